@@ -12,11 +12,12 @@ from warpwood.backends.cuda import (
     heap,
     numbers,
     primitives,
+    radix,
     records,
     routes,
     scan,
     search_tree,
-    topk,
+    topk_plan,
     trie,
 )
 from warpwood.backends.cuda.program import HERE
@@ -31,7 +32,7 @@ def dtypes(*codes):
 TOPK_DTYPES = dtypes("u1", "f2", BFLOAT16, "f4", "i8")
 PROGRAMS = [
     *(numbers.program(dtype) for dtype in dtypes("?", "i4", "u8", "f2", "f4", "f8")),
-    *(search_tree.program(dtype) for dtype in dtypes("i4", "f4", "f8", "M8[s]")),
+    *(search_tree.program(dtype, 32 << 10) for dtype in dtypes("i4", "f4", "f8", "M8[s]")),
     *(
         trie.program(file, *dtypes(*codes))
         for file in ("trie.cu", "trie_insert.cu")
@@ -41,17 +42,25 @@ PROGRAMS = [
     *(decoding.program(dtype) for dtype in dtypes("f2", "f4")),
     scan.program(*dtypes("i4")),
     routes.program(),
+    search_tree.levels_program(*dtypes("u8")),
     *(search_tree.asof_program(dtype) for dtype in dtypes("f4", "i8")),
     *(binary_tree.program(dtype) for dtype in dtypes("f4", "i8")),
-    *(topk.short_program(dtype, 32) for dtype in TOPK_DTYPES),
-    *(topk.maxima_program(dtype) for dtype in TOPK_DTYPES),
-    *(topk.select_program(dtype, kind) for dtype in TOPK_DTYPES[2:] for kind in (topk.NARROW, topk.WIDE, topk.LARGE)),
-    *(topk.sort_program(dtype) for dtype in dtypes("f4", "f8")),
+    *(topk_plan.short_program(dtype, 8, 2) for dtype in TOPK_DTYPES),
+    *(topk_plan.maxima_program(dtype) for dtype in TOPK_DTYPES),
+    *(
+        topk_plan.select_program(dtype, kind)
+        for dtype in TOPK_DTYPES[2:]
+        for kind in (topk_plan.NARROW, topk_plan.WIDE, topk_plan.LARGE)
+    ),
+    *(topk_plan.sort_program(dtype) for dtype in dtypes("f4", "f8")),
     *(records.pack_program(dtype) for dtype in dtypes("u1", "f8")),
+    topk_plan.merge_program(*dtypes("f4")),
+    *(radix.program(dtype) for dtype in dtypes("u1", "f4", "i8")),
     primitives.program(),
     *(primitives.keys_program(dtype) for dtype in dtypes("u1", "f8")),
     records.program(),
     heap.program(),
+    *(heap.build_program(dtype) for dtype in dtypes("u1", "f8")),
     *(graph.out_program(dtype) for dtype in dtypes("u4", "f8")),
     *(
         distances.program(dtype, distances.FEW_SOURCES, mode)

@@ -127,6 +127,7 @@ class EmulatedCard(card.Card):
     index = INDEX
     multiprocessors = 3
     cache_bytes = 20_000
+    shared_bytes = 64 << 10
 
     def __init__(self):
         super().__init__()
@@ -147,12 +148,12 @@ class EmulatedCard(card.Card):
         library = ctypes.CDLL(build(f'#include "cuda.h"\n{program.source}{entries}', "-fvisibility=hidden", *CHECKS))
         return {name: ctypes.cast(getattr(library, f"run_{name}"), ctypes.c_void_p) for name in program.kernels}
 
-    def resident_blocks(self, function, threads):
+    def resident_blocks(self, function, program):
         return self.multiprocessors
 
-    def launch(self, function, blocks, threads, stream, arguments, together):
+    def launch(self, function, program, blocks, stream, arguments, together):
         assert 0 < blocks < (self.multiprocessors + 1 if together else 2**31)
-        scheduler().launch(function, blocks, threads, arguments, together)
+        scheduler().launch(function, blocks, program.threads, arguments, together)
 
     def fill(self, pointer, byte, nbytes, stream):
         ctypes.memset(pointer, byte, nbytes)
@@ -175,12 +176,6 @@ class EmulatedCard(card.Card):
 
     def pinned(self, nbytes):
         return np.empty(nbytes, np.uint8)
-
-    def argsort(self, codes, stream):
-        self.waits += 1
-        host = np.empty(codes.shape, codes.dtype)
-        self.download(host, codes.pointer, stream)
-        return self.library.read(EmulatedArray.of(np.argsort(host, kind="stable").astype(INT64)), "")
 
     def is_capturing(self, stream):
         return False

@@ -20,6 +20,7 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static thread_local
+#define LARGE_SHARED(name) __shared__ uint4 name[SHARED_BYTES / sizeof(uint4)]
 #define WHILE_WAITING sched_yield()
 
 struct alignas(16) uint4 {
@@ -32,7 +33,8 @@ struct Dimension {
 // Defined in scheduler.cpp.
 extern __thread Dimension threadIdx, blockIdx, gridDim;
 void __syncthreads();
-int __syncthreads_or(int vote);
+int __syncthreads_count(bool vote);
+inline bool __syncthreads_or(bool vote) { return __syncthreads_count(vote); }
 // Gives the values that the 32 lanes of this warp passed. `site` tells collectives apart.
 const unsigned long long* exchange(unsigned long long value, int site);
 
@@ -59,6 +61,12 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
     const unsigned long long* votes = exchange(vote, 4);
     unsigned lanes = 0;
     for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned(votes[lane]) << lane;
+    return lanes;
+}
+inline unsigned __match_any_sync(unsigned, unsigned value) {
+    const unsigned long long* values = exchange(value, 6);
+    unsigned lanes = 0;
+    for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned(values[lane] == value) << lane;
     return lanes;
 }
 inline void __syncwarp() { exchange(0, 5); }
@@ -100,6 +108,10 @@ T atomicMin(T* address, T value) {
 template <class T>
 T atomicMax(T* address, T value) {
     return update_atomically(address, [=](T old) { return value > old ? value : old; });
+}
+template <class T>
+T atomicOr(T* address, T value) {
+    return update_atomically(address, [=](T old) { return old | value; });
 }
 template <class T>
 T atomicCAS(T* address, T expected, T value) {

@@ -35,7 +35,7 @@ struct Fiber {
 struct Scheduler {
     jmp_buf state;
     Launch launch;
-    unsigned running, seed, votes;
+    unsigned running, seed, votes[2];
     Barrier barrier;
     Warp warps[MOST_THREADS / 32];
     Fiber fibers[MOST_THREADS];
@@ -134,14 +134,12 @@ void* run_job(void* argument) {
 
 void __syncthreads() { wait_at(scheduler->barrier, scheduler->launch.threads); }
 
-int __syncthreads_or(int vote) {
-    scheduler->votes |= vote;
+// Barriers take two tallies in turn. The first thread to arrive clears the one that all have read by then.
+int __syncthreads_count(bool vote) {
+    unsigned& votes = scheduler->votes[scheduler->barrier.passed % 2];
+    votes = (scheduler->barrier.waiting ? votes : 0) + vote;
     __syncthreads();
-    vote = scheduler->votes;
-    __syncthreads();
-    scheduler->votes = 0;
-    __syncthreads();
-    return vote;
+    return votes;
 }
 
 const unsigned long long* exchange(unsigned long long value, int site) {

@@ -28,6 +28,7 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or is_bfloat16(dtype)
 
 
+@cache
 def is_ordered(dtype: DType) -> bool:
     return dtype in NUMPY_NUMBERS or dtype.kind in "mM" or is_bfloat16(dtype)
 

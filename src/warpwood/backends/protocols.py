@@ -193,7 +193,8 @@ class Records(Protocol[A]):
 class Heaps(Protocol[A]):
     """Binary min-heaps of records, changed in place. `counts` has an int64 for each shard."""
 
-    def heapify(self, heaps: A, shards: Shards) -> None: ...
+    def build(self, priorities: A, items: A | None, shards: Shards) -> A:
+        """The heaps of the first arrivals, as `Records.pack` makes them. The shards have no spare room."""
 
     def relocate(self, heaps: A, shards: Shards, starts: HostArray, filler: int) -> A:
         """A copy with other starts. Free room gets the code `filler` and the item -1."""

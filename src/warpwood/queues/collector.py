@@ -153,6 +153,15 @@ class Queue(Collector[Layout]):
     def _pushing(
         self, priorities: Batch, items: Any, rows: HostArray | None = None
     ) -> Iterator[tuple[Backend[Any], Any]]:
+        """The back end, and the batch as records."""
+        with self._arriving(priorities, items, rows) as (backend, values, own, first):
+            yield backend, backend.records.pack(values, own, first)
+
+    @contextmanager
+    def _arriving(
+        self, priorities: Batch, items: Any, rows: HostArray | None = None
+    ) -> Iterator[tuple[Backend[Any], Any, Any, int]]:
+        """The back end, the priorities, the items if any, and the first arrival number."""
         shape, count = priorities.values.shape, priorities.values.size
         if count > MAX_ITEMS:
             raise ValueError(f"priorities has {count:,} entries; a batch holds at most {MAX_ITEMS:,}")
@@ -163,9 +172,8 @@ class Queue(Collector[Layout]):
             if not given:
                 self._library.check_answer(INT64, self._arrivals + count)
             own = self._integers(backend, given[0], "items") if given else None
-            records = backend.records.pack(values, own, self._arrivals)
             self._arrivals += count
-            yield backend, records
+            yield backend, values, own, self._arrivals - count
 
     def _give_entries(self, backend: Backend[Any], records: Any, shape: Shape | None = None) -> tuple[Any, Any]:
         priorities, items = (backend.empty(shape or records.size, dtype) for dtype in (self.dtype, INT64))

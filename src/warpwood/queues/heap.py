@@ -52,8 +52,8 @@ class Heap(Queue[Any], Drawable):
         count = shape[0] if len(shape) == 2 else read_count(1 if shards is None else shards, "shards", 1)
         sizes = size // count + (np.arange(count) < size % count)
         self._shards = Shards(_starts(sizes), sizes)
-        with self._pushing(batch, items) as (backend, self._layout):
-            backend.heaps.heapify(self._layout, self._shards)
+        with self._arriving(batch, items) as (backend, values, own, _):
+            self._layout = backend.heaps.build(values, own, self._shards)
 
     def __len__(self) -> int:
         return int(self._shards.sizes.sum())

@@ -30,7 +30,7 @@ def _bfloat16() -> DType:
     import ml_dtypes
 
     dtype: DType = np.dtype(ml_dtypes.bfloat16)
-    FROM_TORCH[torch.bfloat16] = dtype
+    FROM_TORCH[torch.bfloat16], TO_TORCH[dtype] = dtype, torch.bfloat16
     return dtype
 
 

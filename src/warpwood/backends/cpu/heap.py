@@ -12,16 +12,18 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.backends.cpu.jit import inline, kernel, unsigned
-from warpwood.backends.cpu.records import beats
+from warpwood.backends.cpu.records import beats, pack
 from warpwood.backends.layouts import RECORD, Shards
 from warpwood.backends.threads import run_ranges
 
 GRAIN = 1 << 13  # sifts
 
 
-def heapify(heaps: HostArray, shards: Shards) -> None:
+def build(priorities: HostArray, items: HostArray | None, shards: Shards) -> HostArray:
+    heaps = pack(priorities, items, 0)
     for level in reversed(range(int(shards.sizes.max()).bit_length() - 1)):
         run_ranges(_heapify_level, shards.sizes.size << level, GRAIN, heaps, shards.starts, shards.sizes, level)
+    return heaps
 
 
 def relocate(heaps: HostArray, shards: Shards, starts: HostArray, filler: int) -> HostArray:

@@ -1,4 +1,4 @@
-// The binary tree. Each step of a level is one launch, with a thread for each key or each group.
+// The binary tree. Each step of a level is one launch, with a thread for each group or each few keys.
 //
 // Keys order by code and then row, so none equals its pivot. The running sum of "below the pivot" gives every key its
 // place in a stable partition, and that of the groups' children gives every child its slot.
@@ -37,50 +37,87 @@ KERNEL choose_pivots(const Bits* codes, const u32* rows, const i64* starts, i64 
     }
 }
 
+// A bit for each key that is below its pivot, and the number of those in each word.
 KERNEL compare(const Bits* codes, const u32* rows, const u32* owners, i64 count, const Bits* pivots,
-               const u32* pivot_rows, u8* below) {
-    for (i64 key = grid_thread(); key < count; key += grid_threads()) {
-        below[key] = is_below(codes[key], rows[key], pivots[owners[key]], pivot_rows[owners[key]]);
+               const u32* pivot_rows, u32* below, u8* below_counts) {
+    const i64 first = (grid_thread() - lane_id()) * KEYS + lane_id();
+    u32 groups[KEYS];
+    Code own[KEYS], pivot[KEYS];
+#pragma unroll
+    for (u32 run = 0; run < KEYS; ++run) {
+        const i64 key = lesser(first + run * WARP, count - 1);
+        groups[run] = owners[key], own[run] = codes[key];
+    }
+#pragma unroll
+    for (u32 run = 0; run < KEYS; ++run) pivot[run] = pivots[groups[run]];
+#pragma unroll
+    for (u32 run = 0; run < KEYS; ++run) {
+        const i64 key = first + run * WARP;
+        const bool is_left =
+            key < count && (own[run] == pivot[run] ? rows[key] < pivot_rows[groups[run]] : own[run] < pivot[run]);
+        const u32 lanes = lanes_where(is_left);
+        if (lane_id() == 0 && key <= count) below[key / WARP] = lanes, below_counts[key / WARP] = __popc(lanes);
     }
 }
 
-struct Sides {
-    i64 lefts, rights;
+DEVICE u32 below_before(const u32* below, const i64* sums, u32 key) {
+    return sums[key / WARP] + __popc(below[key / WARP] & ((1u << key % WARP) - 1));
+}
 
-    DEVICE Sides(const i64* starts, const i64* sums, i64 group)
-        : lefts(sums[starts[group + 1]] - sums[starts[group]]), rights(starts[group + 1] - starts[group] - 1 - lefts) {}
+// What `partition` needs of a group. With b keys below their pivots before it, key k goes to `left + b`, or else to
+// `right + k - b`, less one if it comes after the pivot.
+struct alignas(16) Parting {
+    u32 left, right, pivot_row, lefts;
 };
 
-KERNEL count_children(const i64* starts, const i64* sums, i64 groups, u8* children) {
+KERNEL count_children(const i64* starts, const u32* below, const i64* sums, const u32* pivot_rows, i64 groups,
+                      Parting* partings, u8* children) {
     for (i64 group = grid_thread(); group < groups; group += grid_threads()) {
-        const Sides sides(starts, sums, group);
-        children[group] = (sides.lefts > 0) + (sides.rights > 0);
+        const u32 start = starts[group], end = starts[group + 1];
+        const u32 before = below_before(below, sums, start), through = below_before(below, sums, end);
+        partings[group] = {u32(start - group - before), u32(through - group), pivot_rows[group], through - before};
+        children[group] = (through > before) + (through - before + 1 < end - start);
     }
 }
 
-KERNEL link(const i64* starts, const i64* bases, const i64* sums, const i64* slots, const u32* pivot_rows, i64 groups,
-            i64 next_node, u32* left, u32* right, u32* inorder, i64* new_starts, i64* new_bases) {
+KERNEL link(const i64* starts, const i64* bases, const Parting* partings, const i64* slots, i64 groups, i64 next_node,
+            u32* left, u32* right, u32* inorder, i64* new_starts, i64* new_bases) {
     if (grid_thread() == 0) new_starts[slots[groups]] = starts[groups] - groups;
     for (i64 group = grid_thread(); group < groups; group += grid_threads()) {
-        const Sides sides(starts, sums, group);
+        const i64 lefts = partings[group].lefts, rights = starts[group + 1] - starts[group] - 1 - lefts;
         const i64 first = slots[group], last = slots[group + 1] - 1, start = starts[group] - group, base = bases[group];
-        inorder[base + sides.lefts] = pivot_rows[group];
-        left[group] = sides.lefts ? next_node + first : NO_ROW, right[group] = sides.rights ? next_node + last : NO_ROW;
-        if (sides.lefts) new_starts[first] = start, new_bases[first] = base;
-        if (sides.rights) new_starts[last] = start + sides.lefts, new_bases[last] = base + sides.lefts + 1;
+        inorder[base + lefts] = partings[group].pivot_row;
+        left[group] = lefts ? next_node + first : NO_ROW, right[group] = rights ? next_node + last : NO_ROW;
+        if (lefts) new_starts[first] = start, new_bases[first] = base;
+        if (rights) new_starts[last] = start + lefts, new_bases[last] = base + lefts + 1;
     }
 }
 
-KERNEL partition(const Bits* codes, const u32* rows, const u32* owners, i64 count, const i64* starts, const i64* sums,
-                 const i64* slots, const u32* pivot_rows, Bits* new_codes, u32* new_rows, u32* new_owners) {
-    for (i64 key = grid_thread(); key < count; key += grid_threads()) {
-        const u32 group = owners[key], row = rows[key];
-        if (row == pivot_rows[group]) continue;
-        const bool goes_left = sums[key + 1] > sums[key];
-        const i64 place = goes_left ? starts[group] + sums[key] - sums[starts[group]]
-                                    : key + sums[starts[group + 1]] - sums[key] - (row > pivot_rows[group]);
-        new_codes[place - group] = codes[key], new_rows[place - group] = row;
-        new_owners[place - group] = goes_left ? slots[group] : slots[group + 1] - 1;
+KERNEL partition(const Bits* codes, const u32* rows, const u32* owners, i64 count, const u32* below, const i64* sums,
+                 const Parting* partings, const i64* slots, Bits* new_codes, u32* new_rows, u32* new_owners) {
+    const i64 first = (grid_thread() - lane_id()) * KEYS + lane_id();
+    u32 groups[KEYS], own_rows[KEYS], places[KEYS], children[KEYS];
+    Bits own[KEYS];
+#pragma unroll
+    for (u32 run = 0; run < KEYS; ++run) {
+        const i64 key = lesser(first + run * WARP, count - 1);
+        groups[run] = owners[key], own[run] = codes[key], own_rows[run] = rows[key];
+    }
+#pragma unroll
+    for (u32 run = 0; run < KEYS; ++run) {
+        const u32 key = lesser(first + run * WARP, count - 1), before = below_before(below, sums, key);
+        const bool goes_left = below[key / WARP] >> key % WARP & 1;
+        const Parting parting = partings[groups[run]];
+        places[run] =
+            goes_left ? parting.left + before : parting.right + key - before - (own_rows[run] > parting.pivot_row);
+        children[run] = slots[groups[run]] + (!goes_left && parting.lefts);
+        if (own_rows[run] == parting.pivot_row || first + run * WARP >= count) places[run] = NO_ROW;
+    }
+#pragma unroll
+    for (u32 run = 0; run < KEYS; ++run) {
+        if (places[run] == NO_ROW) continue;
+        new_codes[places[run]] = own[run], new_rows[places[run]] = own_rows[run],
+        new_owners[places[run]] = children[run];
     }
 }
 

@@ -10,10 +10,14 @@ from warpwood.backends.cuda.program import Program, key_settings
 from warpwood.backends.cuda.stream import Stream
 from warpwood.backends.layouts import NO_ROW, PIVOT_SAMPLES, BinaryLayout, Pending
 
+THREADS = 256
+KEYS = 4  # that a thread keeps in flight
+
 
 @cache
 def program(dtype: DType) -> Program:
-    return Program("binary_tree.cu", THREADS=256, **key_settings(dtype), NO_ROW=NO_ROW, PIVOT_SAMPLES=PIVOT_SAMPLES)
+    sizes = {"THREADS": THREADS, "KEYS": KEYS, "PIVOT_SAMPLES": PIVOT_SAMPLES}
+    return Program("binary_tree.cu", **key_settings(dtype), **sizes, NO_ROW=NO_ROW)
 
 
 class CudaBinaryTrees:
@@ -24,27 +28,22 @@ class CudaBinaryTrees:
         stream, kernels, add_up = self._stream, program(tree.dtype), CudaPrimitives(self._stream).offsets
         count, groups, starts = pending.codes.size, pending.bases.size, pending.starts
         first, keys = tree.codes.size - count, (pending.codes, pending.rows, pending.owners, count)
-        pivots, below, children = (
-            (tree.codes[first:], tree.rows[first:]),
-            stream.empty(count, UINT8),
-            stream.empty(groups, UINT8),
-        )
-        stream.launch_over(kernels["choose_pivots"], groups, *keys[:2], starts, groups, seed, *pivots)
-        stream.launch_over(kernels["compare"], count, *keys, *pivots, below)
-        sums = add_up(below)
-        stream.launch_over(kernels["count_children"], groups, starts, sums, groups, children)
-        slots, moved = (
-            add_up(children),
-            [stream.empty(count - groups, dtype) for dtype in (tree.codes.dtype, UINT32, UINT32)],
-        )
-        stream.launch_over(kernels["partition"], count, *keys, starts, sums, slots, pivots[1], *moved)
-        new_groups = int(stream.fetch(slots[groups:])[0])
-        new_starts, new_bases = stream.empty(new_groups + 1, INT64), stream.empty(new_groups, INT64)
-        links = tree.left[first:], tree.right[first:], tree.inorder, new_starts, new_bases
+        pivots, pivot_rows, blocks = tree.codes[first:], tree.rows[first:], count // (THREADS * KEYS) + 1
+        stream.launch_over(kernels["choose_pivots"], groups, *keys[:2], starts, groups, seed, pivots, pivot_rows)
+        below, below_counts = stream.empty(count // 32 + 1, UINT32), stream.empty(count // 32 + 1, UINT8)
+        stream.launch(kernels["compare"], blocks, *keys, pivots, pivot_rows, below, below_counts)
+        sums, partings, children = add_up(below_counts), stream.empty(16 * groups, UINT8), stream.empty(groups, UINT8)
         stream.launch_over(
-            kernels["link"], groups, starts, pending.bases, sums, slots, pivots[1], groups, first + groups, *links
+            kernels["count_children"], groups, starts, below, sums, pivot_rows, groups, partings, children
         )
-        return Pending(moved[0], moved[1], moved[2], new_starts, new_bases)
+        slots = add_up(children)
+        new_groups = int(stream.fetch(slots[groups:])[0])  # the host gets ahead again during the partition
+        codes, rows, owners = (stream.empty(count - groups, dtype) for dtype in (tree.codes.dtype, UINT32, UINT32))
+        stream.launch(kernels["partition"], blocks, *keys, below, sums, partings, slots, codes, rows, owners)
+        new_starts, new_bases = stream.empty(new_groups + 1, INT64), stream.empty(new_groups, INT64)
+        links = first + groups, tree.left[first:], tree.right[first:], tree.inorder, new_starts, new_bases
+        stream.launch_over(kernels["link"], groups, starts, pending.bases, partings, slots, groups, *links)
+        return Pending(codes, rows, owners, new_starts, new_bases)
 
     def find(self, tree: BinaryLayout[GpuArray], queries: GpuArray, fits: GpuArray | None) -> GpuArray:
         found, nodes = self._stream.empty(queries.shape, INT64), (tree.codes, tree.rows, tree.left, tree.right)

@@ -26,6 +26,7 @@ class Card(ABC):
     description: str
     multiprocessors: int
     cache_bytes: int
+    shared_bytes: int  # the most that a block can have
     library: Library  # holds the memory of callers whose own arrays are on the host
 
     def __init__(self) -> None:
@@ -57,11 +58,11 @@ class Card(ABC):
         """The program's kernels by name, compiled if need be."""
 
     @abstractmethod
-    def resident_blocks(self, function: Any, threads: int) -> int:
+    def resident_blocks(self, function: Any, program: Program) -> int:
         """How many blocks of a kernel can run at once on the whole card."""
 
     @abstractmethod
-    def launch(self, function: Any, blocks: int, threads: int, stream: int, arguments: int, together: bool) -> None:
+    def launch(self, function: Any, program: Program, blocks: int, stream: int, arguments: int, together: bool) -> None:
         """`arguments` is the address of a table of pointers. With `together`, all blocks run at once."""
 
     @abstractmethod
@@ -86,10 +87,6 @@ class Card(ABC):
 
     @abstractmethod
     def pinned(self, nbytes: int) -> HostArray: ...
-
-    @abstractmethod
-    def argsort(self, codes: GpuArray, stream: int) -> GpuArray:
-        """The int64 order of a stable sort of unsigned integers. It may wait."""
 
     @abstractmethod
     def is_capturing(self, stream: int) -> bool: ...

@@ -4,18 +4,9 @@
 // the *tight* edges, those that lie on a shortest route. Their results therefore do not depend on any race.
 // FIRST_SOURCE lowers the number of the source; FEWEST_EDGES lowers edges so far << 32 | predecessor.
 
-template <bool WIDE>
-struct BitsOfWidth {
-    using type = u32;
-};
-template <>
-struct BitsOfWidth<true> {
-    using type = u64;
-};
-
 constexpr bool ON_TIGHT_EDGES = MODE == FIRST_SOURCE || MODE == FEWEST_EDGES;
-using Length = BitsOfWidth<sizeof(Weight) == 8>::type;  // a double as its bits, which order alike
-using Distance = BitsOfWidth<sizeof(Weight) == 8 || ON_TIGHT_EDGES>::type;
+using Length = Word<sizeof(Weight) == 8>;  // a double as its bits, which order alike
+using Distance = Word<sizeof(Weight) == 8 || ON_TIGHT_EDGES>;
 constexpr Distance UNREACHED = ~Distance(0);
 // Sums stop growing here, so that one too large to be exact is known.
 constexpr u64 INEXACT = SAME_TYPE<Weight, f64> ? 0x7fefffffffffffff : TOO_FAR;

@@ -36,10 +36,11 @@ class Shape(NamedTuple):
     STAGED: int  # entries of each stage in shared memory, for 32-bit distances
     STEPS_AHEAD: int  # that a block takes alone in one round
     MOST_AHEAD: int  # entries that it takes on alone in one step
+    EAGER: int
 
 
-FEW_SOURCES = Shape(512, 2, 1536, 48, 256)
-MANY_SOURCES = Shape(128, 16, 384, 256, 384)
+FEW_SOURCES = Shape(512, 2, 1536, 48, 256, 7)
+MANY_SOURCES = Shape(128, 16, 384, 256, 384, 0)
 
 # A bucket spans this many typical weights, over the square of the mean degree. Wide buckets relax edges again, and
 # narrow ones take more rounds, which matters less when many searches keep the card busy.

@@ -1,4 +1,4 @@
-"""A real GPU, through the CUDA driver. CuPy supplies the memory pool, pinned memory and the sort."""
+"""A real GPU, through the CUDA driver. CuPy supplies the memory pool and pinned memory."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from cuda.bindings import driver as cu
 
 from warpwood.arrays.libraries.cupy import CuPy
-from warpwood.arrays.memory import INT64, UINT8, GpuArray, HostArray
+from warpwood.arrays.memory import UINT8, HostArray
 from warpwood.backends.cuda.card import INSTALL, Card
 from warpwood.backends.cuda.compiler import cached_binary
 from warpwood.backends.cuda.program import Program
@@ -45,29 +45,20 @@ def current_index() -> int:
     return int(cupy.cuda.runtime.getDevice())
 
 
-class _ForeignStream:
-    """A raw handle, in the form in which libraries pass streams to each other."""
-
-    def __init__(self, handle: int) -> None:
-        self._handle = handle
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._handle
-
-
 class DriverCard(Card):
     def __init__(self, index: int) -> None:
         super().__init__()
         if index >= (count := _count_cards()):
             raise RuntimeError(f"cuda:{index} does not exist; this process sees {count} GPU(s), numbered from 0")
         device = _call(cu.cuDeviceGet, index)
-        major, minor, self.multiprocessors, self.cache_bytes = (
+        major, minor, self.multiprocessors, self.cache_bytes, self.shared_bytes = (
             _call(cu.cuDeviceGetAttribute, getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
             for name in (
                 "COMPUTE_CAPABILITY_MAJOR",
                 "COMPUTE_CAPABILITY_MINOR",
                 "MULTIPROCESSOR_COUNT",
                 "L2_CACHE_SIZE",
+                "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
             )
         )
         self._architecture = 10 * major + minor
@@ -89,16 +80,22 @@ class DriverCard(Card):
 
     def load(self, program: Program) -> dict[str, Any]:
         module = _call(cu.cuModuleLoadData, cached_binary(program, self._architecture))
-        return {name: _call(cu.cuModuleGetFunction, module, name.encode()) for name in program.kernels}
+        functions = {name: _call(cu.cuModuleGetFunction, module, name.encode()) for name in program.kernels}
+        for function in functions.values() if program.shared_bytes else ():
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call(cu.cuFuncSetAttribute, function, limit, program.shared_bytes)
+        return functions
 
-    def resident_blocks(self, function: Any, threads: int) -> int:
-        return int(_call(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, threads, 0) * self.multiprocessors)
+    def resident_blocks(self, function: Any, program: Program) -> int:
+        blocks = _call(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, program.threads, program.shared_bytes)
+        return int(blocks * self.multiprocessors)
 
-    def launch(self, function: Any, blocks: int, threads: int, stream: int, arguments: int, together: bool) -> None:
+    def launch(self, function: Any, program: Program, blocks: int, stream: int, arguments: int, together: bool) -> None:
+        threads, shared = program.threads, program.shared_bytes
         if together:
-            status = cu.cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, arguments)[0]
+            status = cu.cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, arguments)[0]
         else:
-            status = cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, 0)[0]
+            status = cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, arguments, 0)[0]
         if status:
             raise _error(status, "a kernel launch")
 
@@ -122,12 +119,6 @@ class DriverCard(Card):
 
     def pinned(self, nbytes: int) -> HostArray:
         return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), UINT8, nbytes)
-
-    def argsort(self, codes: GpuArray, stream: int) -> GpuArray:
-        memory = cupy.cuda.UnownedMemory(codes.pointer, codes.nbytes, codes, self.index)
-        with cupy.cuda.Stream.from_external(_ForeignStream(stream)):
-            order = cupy.ndarray(codes.shape, codes.dtype, cupy.cuda.MemoryPointer(memory, 0)).argsort()
-        return GpuArray(order.data.ptr, codes.shape, INT64, self.index, stream, order)
 
     def is_capturing(self, stream: int) -> bool:
         status, capture = cu.cuStreamIsCapturing(stream)

@@ -10,12 +10,11 @@ KERNEL list_tails(const u32* tails, const u32* heads, i64 count, i64 arcs, u32* 
     }
 }
 
-KERNEL gather_arcs(const u32* tails, const u32* heads, const Weight* weights, i64 count, const i64* order, i64 arcs,
-                   u32* sorted_tails, u32* sorted_heads, Weight* sorted_weights) {
+KERNEL gather_arcs(const u32* tails, const u32* heads, const Weight* weights, i64 count, const u32* order, i64 arcs,
+                   u32* sorted_heads, Weight* sorted_weights) {
     for (i64 rank = grid_thread(); rank < arcs; rank += grid_threads()) {
         const bool turned = order[rank] >= count;
         const i64 edge = turned ? order[rank] - count : order[rank];
-        sorted_tails[rank] = turned ? heads[edge] : tails[edge];
         sorted_heads[rank] = turned ? tails[edge] : heads[edge];
         sorted_weights[rank] = weights[edge];
     }

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, DType, GpuArray, HostArray
+from warpwood.backends.cuda import radix
 from warpwood.backends.cuda.distances import MODES, Mode, Searches, Targets
 from warpwood.backends.cuda.primitives import CudaPrimitives
 from warpwood.backends.cuda.program import Program
@@ -40,10 +41,10 @@ class CudaGraphs:
         arcs = count if directed else 2 * count
         tails = stream.empty(arcs, UINT32)
         stream.launch_over(kernels["list_tails"], arcs, edges.tails, edges.heads, count, arcs, tails)
-        order = stream.argsort(tails) if arcs else None
+        tails, order = radix.sort(stream, tails)
         heads, weights = stream.empty(arcs, UINT32), stream.empty(arcs, edges.weights.dtype)
         given = edges.tails, edges.heads, edges.weights, count
-        stream.launch_over(kernels["gather_arcs"], arcs, *given, order, arcs, tails, heads, weights)
+        stream.launch_over(kernels["gather_arcs"], arcs, *given, order, arcs, heads, weights)
         offsets = stream.empty(size + 1, UINT32)
         stream.launch_over(kernels["find_offsets"], size + 1, tails, arcs, size, offsets)
         return offsets, heads, weights

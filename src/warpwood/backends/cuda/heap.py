@@ -1,4 +1,4 @@
-"""Launches heap.cu."""
+"""Launches heap_build.cu and heap.cu."""
 
 from __future__ import annotations
 
@@ -6,33 +6,41 @@ from functools import cache
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, GpuArray, HostArray
-from warpwood.backends.cuda.program import Program
+from warpwood.arrays.memory import INT64, DType, GpuArray, HostArray
+from warpwood.backends.cuda.program import Program, key_settings
+from warpwood.backends.cuda.records import CudaRecords
 from warpwood.backends.cuda.stream import Stream
 from warpwood.backends.layouts import RECORD, Shards
 
-SUBTREE_LEVELS = 9  # that a block heapifies in shared memory
+SUBTREE_LEVELS = 11  # that a block heapifies in shared memory
+FEWEST_LEVELS = 8  # a lower heap does not keep a block busy
 
 
 @cache
 def program() -> Program:
-    return Program("heap.cu", THREADS=128, Record=RECORD, SUBTREE_LEVELS=SUBTREE_LEVELS)
+    return Program("heap.cu", THREADS=128, Record=RECORD)
+
+
+@cache
+def build_program(dtype: DType) -> Program:
+    return Program("heap_build.cu", THREADS=128, Record=RECORD, **key_settings(dtype), SUBTREE_LEVELS=SUBTREE_LEVELS)
 
 
 class CudaHeaps:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
-    def heapify(self, heaps: GpuArray, shards: Shards) -> None:
-        table, count = self._table(shards)
+    def build(self, priorities: GpuArray, items: GpuArray | None, shards: Shards) -> GpuArray:
+        stream, kernels, (table, count) = self._stream, build_program(priorities.dtype), self._table(shards)
         levels = int(shards.sizes.max()).bit_length()
-        if levels < SUBTREE_LEVELS:
-            levels -= 1
+        if levels < FEWEST_LEVELS:
+            heaps, levels = CudaRecords(stream).pack(priorities, items, 0), levels - 1
         else:
-            levels -= SUBTREE_LEVELS
-            self._stream.launch(program()["heapify_subtrees"], count << levels, heaps, table, levels)
+            heaps, levels = stream.empty(priorities.size, RECORD), max(levels - SUBTREE_LEVELS, 0)
+            stream.launch(kernels["heapify_subtrees"], count << levels, priorities, items, table, levels, heaps)
         for level in reversed(range(levels)):
-            self._stream.launch_over(program()["heapify_level"], count << level, heaps, table, count, level)
+            stream.launch_over(kernels["heapify_level"], count << level, heaps, table, count, level)
+        return heaps
 
     def relocate(self, heaps: GpuArray, shards: Shards, starts: HostArray, filler: int) -> GpuArray:
         moved, table = self._stream.empty(int(starts[-1]), RECORD), self._table(shards, 0, starts[:-1])

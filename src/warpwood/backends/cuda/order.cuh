@@ -1,14 +1,6 @@
 // The one order of keys, as arrays/order.py defines it. Keys are loaded as their Bits and compared as their Codes.
 
-template <bool WIDE>
-struct CodeOfWidth {
-    using type = u32;
-};
-template <>
-struct CodeOfWidth<true> {
-    using type = u64;
-};
-using Code = CodeOfWidth<sizeof(Bits) == 8>::type;  // a whole register, for narrow keys too
+using Code = Word<sizeof(Bits) == 8>;  // a whole register, for narrow keys too
 
 constexpr Code GREATEST_CODE = Bits(~Bits(0));
 constexpr Code OFFSET = CODE_OFFSET;

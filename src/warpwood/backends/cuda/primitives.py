@@ -9,6 +9,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, DType, GpuArray
 from warpwood.arrays.order import encoding_of
+from warpwood.backends.cuda import numbers, radix
 from warpwood.backends.cuda.program import Program, key_settings
 from warpwood.backends.cuda.stream import Stream
 from warpwood.backends.layouts import NO_ROW, Op
@@ -38,7 +39,7 @@ class CudaPrimitives:
         return codes
 
     def argsort(self, keys: GpuArray, reverse: bool = False) -> GpuArray:
-        return self._stream.argsort(self.encode(keys, reverse)) if keys.size else self._stream.empty(0, INT64)
+        return numbers.convert(self._stream, radix.sort(self._stream, keys, reverse=reverse)[1], INT64)[0]
 
     def take(self, values: GpuArray, positions: GpuArray, fill: object = 0) -> GpuArray:
         taken, bits = (
@@ -62,9 +63,9 @@ class CudaPrimitives:
         )
 
     def arange(self, count: int) -> GpuArray:
-        numbers = self._stream.empty(count, INT64)
-        self._stream.launch_over(program()["arange"], count, count, numbers)
-        return numbers
+        positions = self._stream.empty(count, INT64)
+        self._stream.launch_over(program()["arange"], count, count, positions)
+        return positions
 
     def compute(self, op: Op, first: GpuArray, second: GpuArray | int) -> GpuArray:
         if isinstance(second, GpuArray):

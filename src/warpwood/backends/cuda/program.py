@@ -91,6 +91,7 @@ class Program:
 
     def __init__(self, file: str, **settings: DType | int) -> None:
         self.file, self.settings, self.threads = file, settings, int(str(settings["THREADS"]))
+        self.shared_bytes = int(str(settings.get("SHARED_BYTES", 0)))
         self.types = C_TYPES | {name: value for name, value in settings.items() if isinstance(value, np.dtype)}
         seen: set[str] = set()
         declarations = "".join(_declare(name, value) for name, value in settings.items())

@@ -38,14 +38,18 @@ struct Search {
         for (u32 place = threadIdx.x / VERTEX_LANES; place < count; place += THREADS / VERTEX_LANES) {
             const Entry entry = entries[place];
             const u32 begin = __ldg(offsets + entry.vertex), end = __ldg(offsets + entry.vertex + 1);
-            if (is_stale(entry)) continue;
+            const Distance known = __ldcg(best + entry.vertex);
+            if (!EAGER && entry.distance > known) continue;
             if (end - begin > HUB_EDGES) {
-                if (member == 0) buckets.push_hub(entry, begin, end);
+                if (member == 0 && entry.distance <= known) buckets.push_hub(entry, begin, end);
                 continue;
             }
             for (u32 edge = begin + member; edge < end; edge += VERTEX_LANES) {
                 const Entry next = along(entry, __ldg(heads + edge), __ldg(weights + edge));
-                if (next.distance < __ldcg(best + next.vertex)) improve(next);
+                if (EAGER & 2) prefetch(offsets + next.vertex);
+                if (entry.distance > known) break;
+                if ((EAGER & 4 && end - begin <= 2 * VERTEX_LANES) || next.distance < __ldcg(best + next.vertex))
+                    improve(next);
             }
         }
     }

@@ -1,7 +1,8 @@
-// Scanning: a thread walks down the trie from each byte of the texts.
+// Scanning: a thread walks down the trie from each byte of the texts at which a key might start.
 //
-// Few walks find anything, so the one full pass only notes which do, a bit for each byte. Those are listed, and walked
-// again by full warps: once to count their matches, or find the longest, and once to write them.
+// A sieve has a bit for the hash of each key's first bytes, as many as the shortest key has, up to 8. It spares most
+// walks. Few of the rest find anything, so the one full pass only notes which do, a bit for each byte. Those are
+// listed, and walked again: once to count their matches, or find the longest, and once to write them.
 
 #include "trie.cuh"
 
@@ -43,22 +44,85 @@ struct Scan {
     }
 };
 
-// For each run of 32 bytes: which start a match, how many do, and how many start a character.
+// It starts as zeros.
+struct Sieve {
+    u32 unused_bytes;  // of the 8
+    u32 words[1 << (SIEVE_BITS - 5)];
+
+    DEVICE u32 width() const { return 8 - unused_bytes; }
+    // The first byte is the lowest of `window`.
+    static DEVICE u32 bit_of(u64 window, u32 width) {
+        return (window << (64 - 8 * width) >> (64 - 8 * width)) * 0x9e3779b97f4a7c15 >> (64 - SIEVE_BITS);
+    }
+};
+
+// The depth of a node, up to 9, and the last 8 symbols on the way to it.
+DEVICE u32 climb(const u64* edges, u32 node, u64& window) {
+    u32 depth = 0;
+    for (; node != ROOT && depth <= 8; node = parent_of(edges[node]), ++depth)
+        window = window << 8 | symbol_of(edges[node]);
+    return depth;
+}
+
+// The first launch finds the shortest key, and the second, `sized`, sets the bits.
+KERNEL weave_sieve(const u64* edges, u32 slots, bool sized, Sieve* sieve) {
+    for (i64 slot = grid_thread(); slot < slots; slot += grid_threads()) {
+        if (edges[slot] == NO_EDGE || !(sized || edges[slot] & KEY_FLAG)) continue;
+        u64 window = 0;
+        const u32 depth = climb(edges, slot, window), width = 8 - __ldcg(&sieve->unused_bytes);
+        if (!sized && depth < width) atomicMax(&sieve->unused_bytes, 8 - depth);
+        if (sized && depth == width) {
+            const u32 bit = Sieve::bit_of(window, width);
+            atomicOr(sieve->words + bit / 32, 1u << bit % 32);
+        }
+    }
+}
+
+// For each run of 32 bytes: which start a match, how many do, and how many start a character. A block takes TILE
+// bytes, and queues the starts that pass the sieve, if there is one, so that its warps walk with all their lanes.
 KERNEL mark_starts(const u8* bytes, const Offset* offsets, const bool* nulls, const u64* edges, u32 slots,
-                   const u32* word_bits, i64 size, i64 texts, u32* marks, u8* mark_counts, u8* character_counts) {
+                   const u32* word_bits, const Sieve* sieve, i64 size, i64 texts, u32* marks, u8* mark_counts,
+                   u8* character_counts) {
     __shared__ i64 bounds[2];
+    __shared__ u32 staged[TILE / 4 + 2], tile_marks[TILE / WARP], queued;
+    __shared__ u16 queue[TILE];
     const Scan scan = {bytes, offsets, nulls, edges, slots, word_bits};
-    const i64 first = i64(blockIdx.x) * TILE, end = lesser(first + TILE, size);
-    if (threadIdx.x < 2) bounds[threadIdx.x] = list_holding(offsets, 0, texts - 1, threadIdx.x ? end - 1 : first);
+    const i64 first = i64(blockIdx.x) * TILE;
+    const u32 count = lesser<i64>(TILE, size - first), width = sieve ? sieve->width() : 0;
+    if (threadIdx.x < 2) bounds[threadIdx.x] = list_holding(offsets, 0, texts - 1, first + threadIdx.x * (count - 1));
+    if (threadIdx.x == 0) queued = 0;
+    for (u32 run = threadIdx.x; run < TILE / WARP; run += THREADS) tile_marks[run] = 0;
+#pragma unroll 8
+    for (u32 place = threadIdx.x; place < count + 8; place += THREADS) {
+        reinterpret_cast<u8*>(staged)[place] = first + place < size ? bytes[first + place] : 0;
+    }
     __syncthreads();
-    for (i64 start = first + threadIdx.x; start - lane_id() < end; start += THREADS) {
+
+    for (u32 place = threadIdx.x; place - lane_id() < count; place += THREADS) {
+        const u32* words = staged + lesser(place, count - 1) / 4;
+        const u32 skip = place % 4 * 8;
+        const u64 window = (u64(words[1]) << 32 | words[0]) >> skip | u64(words[2]) << 32 << (32 - skip);
+        bool passes = place < count;
+        if (passes && sieve) {
+            const u32 bit = Sieve::bit_of(window, width);
+            passes = __ldg(sieve->words + bit / 32) >> bit % 32 & 1;
+        }
+        if (passes) queue[atomicAdd(&queued, 1)] = place;
+        const u32 characters = lanes_where(place < count && (window & 0xc0) != 0x80);
+        if (lane_id() == 0) character_counts[(first + place) / WARP] = __popc(characters);
+    }
+    __syncthreads();
+
+    for (u32 entry = threadIdx.x; entry < queued; entry += THREADS) {
+        const u32 place = queue[entry];
         bool found = false;
-        if (start < end)
-            scan.from(list_holding(offsets, bounds[0], bounds[1], start), start, [&](u32, i64) { found = true; });
-        const u32 marked = lanes_where(found), characters = lanes_where(start < end && (bytes[start] & 0xc0) != 0x80);
-        if (lane_id() > 0) continue;
-        marks[start / WARP] = marked, mark_counts[start / WARP] = __popc(marked);
-        character_counts[start / WARP] = __popc(characters);
+        scan.from(list_holding(offsets, bounds[0], bounds[1], first + place), first + place,
+                  [&](u32, i64) { found = true; });
+        if (found) atomicOr(tile_marks + place / WARP, 1u << place % WARP);
+    }
+    __syncthreads();
+    for (u32 run = threadIdx.x; run * WARP < count; run += THREADS) {
+        marks[first / WARP + run] = tile_marks[run], mark_counts[first / WARP + run] = __popc(tile_marks[run]);
     }
 }
 

@@ -12,11 +12,13 @@ from warpwood.backends.cuda.trie import CONSTANTS
 from warpwood.backends.layouts import Keys, TrieLayout
 
 TILE = 8192  # bytes for a block, which bisects the texts' offsets once for them all
+SIEVE_BITS = 20  # a larger sieve lets fewer starts through by chance, but falls out of the nearest cache
+BYTES_PER_SLOT = 4  # texts shorter than this many times the trie's table do not repay a sieve
 
 
 @cache
 def program(offset: DType) -> Program:
-    return Program("scan.cu", **CONSTANTS, Offset=offset, TILE=TILE)
+    return Program("scan.cu", **CONSTANTS, Offset=offset, TILE=TILE, SIEVE_BITS=SIEVE_BITS)
 
 
 class CudaScanning:
@@ -36,9 +38,13 @@ class CudaScanning:
         scan = texts.symbols, texts.offsets, texts.nulls, trie.edges, trie.edges.size, word_bits
         runs = -(-size // 32)
         marks, mark_counts, character_counts = (stream.empty(runs, dtype) for dtype in (UINT32, UINT8, UINT8))
-        stream.launch(
-            kernels["mark_starts"], -(-size // TILE), *scan, size, texts.count, marks, mark_counts, character_counts
-        )
+        sieve = None
+        if size >= BYTES_PER_SLOT * trie.edges.size:
+            sieve = stream.filled(4 + (1 << SIEVE_BITS) // 8, UINT8)
+            for sized in (False, True):
+                stream.launch_over(kernels["weave_sieve"], trie.edges.size, trie.edges, trie.edges.size, sized, sieve)
+        marked = marks, mark_counts, character_counts
+        stream.launch(kernels["mark_starts"], -(-size // TILE), *scan, sieve, size, texts.count, *marked)
         mark_offsets, count = self._add_up(mark_counts)
         starts, counts = stream.empty(count, INT64), stream.empty(count, INT64)
         stream.launch_over(kernels["list_starts"], runs, marks, mark_offsets, runs, starts)

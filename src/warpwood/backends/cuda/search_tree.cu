@@ -1,6 +1,7 @@
 // The search tree. Every goal is turned into "the first code that is not below this one".
 //
-// A block copies one upper level into shared memory, where each thread bisects for its own query. From there down,
+// A block copies one upper level into shared memory, where each thread bisects for its own query: only among the
+// entries that share its leading bits, since the speed is set by the number of memory transactions. From there down,
 // four lanes share each 64-byte node, 16 bytes each, so a node costs one memory transaction, and they keep their four
 // queries in flight together. An entry is the last code under it, so the count of entries below the query is the
 // child to take; queries past the last key are answered apart, so that count never runs off a node.
@@ -12,46 +13,54 @@ constexpr u32 NODE_LANES = 4;
 constexpr u32 FANOUT = NODE_LANES * VECTOR;
 constexpr u32 MOST_LEVELS = 12;
 
-KERNEL gather_leaves(const Bits* codes, const i64* order, const u32* given_rows, i64 count, Bits* leaves, u32* rows) {
-    for (i64 rank = grid_thread(); rank < count; rank += grid_threads()) {
-        const i64 source = order[rank];
-        leaves[rank] = codes[source];
-        rows[rank] = given_rows ? given_rows[source] : u32(source);
-    }
-}
-
-KERNEL fill_level(const Bits* below, i64 nodes, Bits* level) {
-    for (i64 node = grid_thread(); node < nodes; node += grid_threads()) level[node] = below[(node + 1) * FANOUT - 1];
-}
-
+// One upper level, and for each of some equal slices of its range of codes, the entries that lie in that slice.
 struct Top {
-    Bits bisection[TOP_ENTRIES];  // a complete binary tree, level by level from entry 1: the first steps share banks
+    Bits entries[TOP_ENTRIES + TOP_ENTRIES / WARP];
+    u32 slices[SLICES];  // first entry | entry past the last << 16
     i64 level_starts[MOST_LEVELS];
-    u32 steps;
+
+    // A gap after every 32, or the halves, quarters and so on of a range could all lie in one bank.
+    DEVICE Bits& entry(u32 rank) { return entries[rank + rank / WARP]; }
+
+    DEVICE u32 bisect(u32 low, u32 high, Code code) {
+        while (low < high) {
+            const u32 middle = (low + high) / 2;
+            entry(middle) < code ? low = middle + 1 : high = middle;
+        }
+        return low;
+    }
+};
+static_assert(sizeof(Top) <= SHARED_BYTES && TOP_ENTRIES < 1 << 16, "");
+
+struct Slicing {
+    Code least, span;
+    u32 shift;
+
+    DEVICE u32 slice_of(Code code) const { return lesser(greater(code, least) - least, span) >> shift; }
 };
 
-DEVICE void stage_top(Top& top, const Bits* levels, u32 count, u32 top_level) {
+// The last entry is left out: no query is above it, and it may be padding.
+DEVICE Slicing stage_top(Top& top, const Bits* levels, u32 count, u32 top_level) {
     i64 start = 0;
     for (u32 level = 0; level < top_level; ++level) {
         if (threadIdx.x == 0) top.level_starts[level] = start;
         count = (count + FANOUT - 1) / FANOUT;
         start += i64(count) * FANOUT;
     }
-    const u32 steps = count ? bit_length(count - 1) : 0;
-    if (threadIdx.x == 0) top.steps = steps;
-    for (u32 entry = threadIdx.x + 1; entry < 1u << steps; entry += THREADS) {
-        const u32 depth = bit_length(entry) - 1;
-        const u32 rank = ((2 * (entry - (1u << depth)) + 1) << (steps - 1 - depth)) - 1;
-        top.bisection[entry] = rank < count ? levels[start + rank] : GREATEST_CODE;
+    count -= count > 0;
+    for (u32 rank = threadIdx.x; rank < count; rank += THREADS) top.entry(rank) = levels[start + rank];
+    __syncthreads();
+    const Code least = count ? top.entry(0) : 0, span = count ? top.entry(count - 1) - least : 0;
+    const u32 slice_bits = lesser(bit_length(count) + 1, bit_length(SLICES - 1));
+    const Slicing slicing = {least, span, greater(bit_length(span), slice_bits) - slice_bits};
+    const u32 last = span >> slicing.shift;
+    u16* halves = reinterpret_cast<u16*>(top.slices);
+    for (u32 slice = threadIdx.x; slice <= last; slice += THREADS) {
+        const u32 first = top.bisect(0, count, least + (Code(slice) << slicing.shift));
+        halves[2 * slice] = first, halves[slice ? 2 * slice - 1 : 2 * last + 1] = slice ? first : count;
     }
     __syncthreads();
-}
-
-DEVICE u32 bisect(const Top& top, u32 steps, Code code) {
-    u32 entry = 1;
-#pragma unroll 4
-    for (u32 step = 0; step < steps; ++step) entry = 2 * entry + (top.bisection[entry] < code);
-    return entry - (1u << steps);
+    return slicing;
 }
 
 // The lowest `streamed` levels are far larger than the cache, so they are read in a way that leaves it to the others.
@@ -92,12 +101,12 @@ DEVICE u32 descend(const Top& top, const Bits* levels, u32 top_level, u32 stream
     return place;
 }
 
-KERNEL_FITTING(1)
+KERNEL_FITTING(BLOCKS)
 search(const Bits* levels, const u32* rows, u32 count, u32 top_level, u32 streamed, const Key* queries, const u8* fits,
        i64 query_count, u32 goal, i64* answers) {
-    __shared__ Top top;
-    stage_top(top, levels, count, top_level);
-    const u32 steps = top.steps;
+    LARGE_SHARED(shared);
+    Top& top = *reinterpret_cast<Top*>(shared);
+    const Slicing slicing = stage_top(top, levels, count, top_level);
     const Code last = count ? levels[count - 1] : 0;
     const auto load_query = [&](i64 index) {
         return index < query_count ? __ldcs(reinterpret_cast<const Bits*>(queries) + index) : Bits(0);
@@ -112,7 +121,8 @@ search(const Bits* levels, const u32* rows, u32 count, u32 top_level, u32 stream
         const bool beyond = !count || code > last || (step && code == last) || fit == BEYOND;
         code = beyond ? 0 : code + step;
 
-        const u32 rank = descend(top, levels, top_level, streamed, bisect(top, steps, code), code);
+        const u32 slice = top.slices[slicing.slice_of(code)];
+        const u32 rank = descend(top, levels, top_level, streamed, top.bisect(slice & 0xffff, slice >> 16, code), code);
         i64 answer = beyond ? count : rank;
         if (goal == ROW) answer = !beyond && fit == EXACT && levels[rank] == code ? i64(rows[rank]) : -1;
         if (index < query_count) __stcs(answers + index, answer);

@@ -1,30 +1,37 @@
-"""Launches search_tree.cu and asof.cu."""
+"""Launches tree_levels.cu, search_tree.cu and asof.cu."""
 
 from __future__ import annotations
 
-from functools import cache
-from itertools import pairwise
+from functools import cache, lru_cache
 
 from warpwood.arrays.convert import BEYOND, EXACT
-from warpwood.arrays.memory import INT64, UINT32, DType, GpuArray
-from warpwood.arrays.order import Wide
-from warpwood.backends.cuda.primitives import CudaPrimitives
-from warpwood.backends.cuda.program import Program, key_settings
+from warpwood.arrays.memory import INT64, DType, GpuArray
+from warpwood.arrays.order import Wide, encoding_of
+from warpwood.backends.cuda import radix
+from warpwood.backends.cuda.card import Card
+from warpwood.backends.cuda.program import Kernel, Program, key_settings
 from warpwood.backends.cuda.stream import Stream
 from warpwood.backends.layouts import NODE_BYTES, Goal, Measures, Neighbours, TreeLayout, level_starts
 
-THREADS = 1024
-# Shared memory for the top of the tree. More spares a level in global memory, but leaves less for the cache.
-TOP_BYTES = 32 << 10
+THREADS, BLOCKS = 1024, 1
+# Shared memory for the top of the tree, if the card has it. More spares a level, but leaves less for the cache.
+TOP_BYTES = 64 << 10
+SLICES = 4096
 # A block stages no more entries than this many times its queries, so that a small batch does not pay for a large top.
 STAGED_PER_QUERY = 2
 
 
 @cache
-def program(dtype: DType) -> Program:
+def program(dtype: DType, top_bytes: int) -> Program:
+    sizes = {"TOP_ENTRIES": top_bytes // dtype.itemsize, "SHARED_BYTES": top_bytes * 33 // 32 + 4 * SLICES + 128}
+    sizes |= {"THREADS": THREADS, "BLOCKS": BLOCKS, "SLICES": SLICES}
     goals = {goal.name: int(goal) for goal in Goal}
-    sizes = {"THREADS": THREADS, "TOP_ENTRIES": TOP_BYTES // dtype.itemsize}
     return Program("search_tree.cu", **key_settings(dtype), **sizes, **goals, EXACT=EXACT, BEYOND=BEYOND)
+
+
+@cache
+def levels_program(code: DType) -> Program:
+    return Program("tree_levels.cu", THREADS=256, Bits=code, FANOUT=NODE_BYTES // code.itemsize)
 
 
 @cache
@@ -32,35 +39,39 @@ def asof_program(dtype: DType) -> Program:
     return Program("asof.cu", THREADS=256, **key_settings(dtype), **{form.name: int(form) for form in Wide})
 
 
+@lru_cache(maxsize=256)
+def _plan(card: Card, dtype: DType, keys: int, per_block: int) -> tuple[Kernel, int, int]:
+    """The kernel, the level that it stages, and the number of levels that are far larger than the cache."""
+    fanout = NODE_BYTES // dtype.itemsize
+    top_bytes = TOP_BYTES if card.shared_bytes >= 3 * TOP_BYTES // 2 else TOP_BYTES // 2
+    top_level, entries = 0, keys
+    while entries > min(top_bytes // dtype.itemsize, STAGED_PER_QUERY * per_block):
+        top_level, entries = top_level + 1, -(-entries // fanout)
+    streamed = 0
+    while keys * dtype.itemsize > 2 * card.cache_bytes * fanout**streamed:
+        streamed += 1
+    return program(dtype, top_bytes)["search"], top_level, streamed
+
+
 class CudaTrees:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
     def build(self, keys: GpuArray, rows: GpuArray | None) -> TreeLayout[GpuArray]:
-        stream, kernels, count = self._stream, program(keys.dtype), keys.size
-        starts, fanout = level_starts(count, keys.dtype), NODE_BYTES // keys.dtype.itemsize
-        codes = CudaPrimitives(stream).encode(keys)
-        order = stream.argsort(codes) if count else None
-        levels, sorted_rows = stream.empty(starts[-1], codes.dtype), stream.empty(count, UINT32)
-        stream.fill(levels[count:], 0xFF)
-        stream.launch_over(kernels["gather_leaves"], count, codes, order, rows, count, levels, sorted_rows)
-        for below, start in pairwise(starts[:-1]):
-            nodes = (start - below) // fanout
-            stream.launch_over(kernels["fill_level"], nodes, levels[below:], nodes, levels[start:])
+        stream, count, code = self._stream, keys.size, encoding_of(keys.dtype).code
+        end = level_starts(count, keys.dtype)[-1]
+        levels, sorted_rows = radix.sort(stream, keys, rows, codes=stream.empty(end, code))
+        stream.launch_over(levels_program(code)["fill_levels"], end - count, levels, count, end)
         return TreeLayout(keys.dtype, count, levels, sorted_rows)
 
     def search(self, tree: TreeLayout[GpuArray], queries: GpuArray, fits: GpuArray | None, goal: Goal) -> GpuArray:
-        stream, kernel, count = self._stream, program(tree.dtype)["search"], queries.size
+        stream, count = self._stream, queries.size
         answers = stream.empty(queries.shape, INT64)
         if count:
-            blocks, itemsize = min(-(-count // THREADS), stream.resident_blocks(kernel)), tree.dtype.itemsize
-            room = min(TOP_BYTES // itemsize, STAGED_PER_QUERY * max(count // blocks, THREADS))
-            top_level, entries = 0, tree.count
-            while entries > room:
-                top_level, entries = top_level + 1, -(-entries * itemsize // NODE_BYTES)
-            streamed, nbytes = 0, tree.count * itemsize
-            while nbytes > 2 * stream.card.cache_bytes:
-                streamed, nbytes = streamed + 1, nbytes * itemsize // NODE_BYTES
+            blocks = min(-(-count // THREADS), BLOCKS * stream.card.multiprocessors)
+            kernel, top_level, streamed = _plan(
+                stream.card, tree.dtype, tree.count, -(-count // (blocks * THREADS)) * THREADS
+            )
             shape = tree.count, top_level, streamed
             stream.launch(kernel, blocks, tree.levels, tree.rows, *shape, queries, fits, count, goal, answers)
         return answers

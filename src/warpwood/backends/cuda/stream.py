@@ -65,7 +65,7 @@ class Stream:
         if blocks:
             function = kernel.functions.get(self.card.index) or self._load(kernel)
             table = kernel.pack(arguments, self._handle, self._foreign)
-            self.card.launch(function, blocks, kernel.program.threads, self._handle, table, together)
+            self.card.launch(function, kernel.program, blocks, self._handle, table, together)
 
     def launch_over(self, kernel: Kernel, items: int, *arguments: Any) -> None:
         """For a kernel whose threads stride over `items`."""
@@ -75,11 +75,8 @@ class Stream:
     def resident_blocks(self, kernel: Kernel) -> int:
         index = self.card.index
         if index not in kernel.resident:
-            kernel.resident[index] = self.card.resident_blocks(self._load(kernel), kernel.program.threads)
+            kernel.resident[index] = self.card.resident_blocks(self._load(kernel), kernel.program)
         return kernel.resident[index]
-
-    def argsort(self, codes: GpuArray) -> GpuArray:
-        return self.card.argsort(codes, self._handle)
 
     def put(self, array: Array) -> GpuArray:
         if isinstance(array, GpuArray):

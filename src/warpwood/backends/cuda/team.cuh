@@ -14,12 +14,22 @@ DEVICE T load_fresh(const T* address) {
     return *static_cast<const volatile T*>(address);
 }
 
+struct Stretch {
+    u32 begin, end;
+};
+
 struct Team {
     u32 size;  // in blocks
     u32 rank;  // of this block
 
     DEVICE u32 thread() const { return rank * THREADS + threadIdx.x; }
     DEVICE u32 threads() const { return size * THREADS; }
+
+    // This block's part of `count` items. It starts on a whole warp's worth.
+    DEVICE Stretch stretch(u32 count) const {
+        const u64 share = size == 1 ? count : (count / size / WARP + 1) * WARP;
+        return {u32(lesser<u64>(rank * share, count)), u32(lesser<u64>((rank + 1) * share, count))};
+    }
 
     // Waits for the team, and makes its writes visible. `arrivals` is the team's own word, zero at first. The blocks'
     // additions total 2^31, so its top bit flips exactly when the last one arrives, and it needs no reset.
@@ -38,3 +48,9 @@ struct Team {
         __syncthreads();
     }
 };
+
+DEVICE void prefetch(const void* address) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}

@@ -22,8 +22,8 @@ struct Row {
     DEVICE bool holds(u32 vector, u32 count) const {
         return (vector > 0 || skew == 0) && vector + count <= (size + skew) / VECTOR;
     }
-    DEVICE Vector load_whole(u32 vector) const {
-        return reinterpret<Vector>(*reinterpret_cast<const uint4*>(items + first_index(vector)));
+    DEVICE Vector load_whole(u32 vector, u32 further = 0) const {
+        return reinterpret<Vector>(reinterpret_cast<const uint4*>(items + first_index(vector))[further]);
     }
 
     // Items outside the row read as the worst key.
@@ -85,7 +85,10 @@ struct alignas(2 * sizeof(Code)) Entry {
     Code code;
     u32 index;
 
-    DEVICE bool beats(Entry other) const { return code > other.code || (code == other.code && index < other.index); }
+    DEVICE bool beats(Entry other) const {
+        if constexpr (sizeof(Code) == 4) return (u64(code) << 32 | other.index) > (u64(other.code) << 32 | index);
+        return code > other.code || (code == other.code && index < other.index);
+    }
 };
 
 // Where a row and its answer start. Rows of unequal length come with a table of four numbers each.
@@ -101,23 +104,55 @@ struct Job {
     }
 };
 
+// The key that an entry stands for. Only a zero or a NaN has to be read again, for its exact bits.
+DEVICE Key key_of(Entry entry, Code flip, const Key* items) {
+    const Code code = entry.code ^ flip;
+    if (FLOAT_KEYS && (code == OFFSET || code == GREATEST_CODE)) return items[entry.index];
+    return reinterpret<Key>(decode(code));
+}
+
+// Takes the maximum over each run of `lanes` lanes, of each of the COUNT codes that a lane holds for the loads from
+// `load` on. Partners trade halves, so each step moves half as many codes as the one before.
+template <u32 COUNT, u32 DISTANCE, class Store>
+DEVICE void fold_lanes(const Code (&codes)[COUNT], u32 lanes, u32 load, Store store) {
+    if (lanes == DISTANCE) {
+#pragma unroll
+        for (u32 code = 0; code < COUNT; ++code) store(load + code, codes[code]);
+    } else if constexpr (COUNT > 1) {
+        const bool upper = lane_id() & DISTANCE;
+        Code kept[COUNT / 2];
+#pragma unroll
+        for (u32 code = 0; code < COUNT / 2; ++code) {
+            const Code low = codes[code], high = codes[code + COUNT / 2];
+            kept[code] = greater(upper ? high : low, from_partner(upper ? low : high, DISTANCE));
+        }
+        fold_lanes<COUNT / 2, 2 * DISTANCE>(kept, lanes, upper ? load + COUNT / 2 : load, store);
+    } else {
+        Code best = codes[0];
+        for (u32 distance = DISTANCE; distance < lanes; distance *= 2)
+            best = greater(best, from_partner(best, distance));
+        if ((lane_id() & (lanes - 1)) < DISTANCE) store(load, best);
+    }
+}
+
 // Writes the best key of each group in one tile of LOADS * WARP vectors, which one warp takes. A group is
 // 2^group_shift vectors, one for each lane of a run of lanes.
 template <u32 LOADS>
 DEVICE void tile_maxima(const Row& row, u32 tile, u32 group_shift, Code flip, Bits* maxima, u32 groups) {
-    const u32 first = tile * LOADS * WARP, lanes = 1u << group_shift;
-    Vector vectors[LOADS];
-    if (row.holds(first, LOADS * WARP)) {
+    const u32 first = tile * LOADS * WARP + lane_id();
+    Code codes[LOADS];
+    if (row.holds(tile * LOADS * WARP, LOADS * WARP)) {
+        Vector vectors[LOADS];
 #pragma unroll
-        for (u32 load = 0; load < LOADS; ++load) vectors[load] = row.load_whole(first + load * WARP + lane_id());
+        for (u32 load = 0; load < LOADS; ++load) vectors[load] = row.load_whole(first, load * WARP);
+#pragma unroll
+        for (u32 load = 0; load < LOADS; ++load) codes[load] = best_code(vectors[load], flip);
     } else {
 #pragma unroll
-        for (u32 load = 0; load < LOADS; ++load) vectors[load] = row.load(first + load * WARP + lane_id(), flip);
+        for (u32 load = 0; load < LOADS; ++load) codes[load] = best_code(row.load(first + load * WARP, flip), flip);
     }
-#pragma unroll
-    for (u32 load = 0; load < LOADS; ++load) {
-        const Code best = warp_max(best_code(vectors[load], flip), lanes);
-        const u32 group = (first + load * WARP + lane_id()) >> group_shift;
-        if ((lane_id() & (lanes - 1)) == 0 && group < groups) maxima[group] = decode(best ^ flip);
-    }
+    fold_lanes<LOADS, 1>(codes, 1u << group_shift, 0, [&](u32 load, Code best) {
+        const u32 group = (first + load * WARP) >> group_shift;
+        if (group < groups) maxima[group] = decode(best ^ flip);
+    });
 }

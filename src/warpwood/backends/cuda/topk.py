@@ -1,124 +1,30 @@
-"""Plans and launches the top-k kernels. The plan depends only on shapes, so nothing waits for the GPU."""
+"""Launches the top-k kernels, as topk_plan.py chooses them."""
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT8, DType, GpuArray, HostArray, Shape
-from warpwood.backends.cuda.program import Kernel, Program, key_settings
+from warpwood.arrays.memory import INT64, UINT8, UINT32, GpuArray, HostArray, Shape
+from warpwood.arrays.order import encoding_of
+from warpwood.backends.cuda import radix
+from warpwood.backends.cuda.program import Kernel
 from warpwood.backends.cuda.stream import Stream
+from warpwood.backends.cuda.topk_plan import (
+    LARGE,
+    NARROW_ROWS_PER_MULTIPROCESSOR,
+    SHORT_K,
+    VECTOR_BYTES,
+    WARP,
+    Plan,
+    Short,
+    merge_program,
+    plan_for,
+)
 
-WARP = 32
-VECTOR_BYTES = 16
-
-# A warp takes a row of up to this many items, unless k is larger than this, since it finds one answer at a time.
-SHORT_ROW, SHORT_K = 1024, 64
-SHORT_THREADS = 128
-
-MAXIMA_THREADS = 256
-TILE_LOADS = 4  # loads that a thread keeps in flight in the full pass
-OWN_LOADS = 8  # the same, where the selecting block makes that pass itself,
-OWN_PASS_BYTES = 1 << 20  # which it does for many rows, or for rows this short: it spares a launch and the scratch
-SMALLEST_GROUP = 16  # items; the maxima take this much less memory than the input
-TOP_PER_THREAD = 16  # a level with more items than this for each thread of the selection gets a level above it
-
-
-class Selection(NamedTuple):
-    threads: int
-    blocks: int  # on a multiprocessor
-    capacity: int  # of a list in shared memory, for keys of up to 32 bits; 0 for lists in global memory
-
-
-NARROW = Selection(128, 8, 1024)  # for many rows
-WIDE = Selection(512, 2, 3008)  # for few rows, or a larger k
-LARGE = Selection(512, 2, 0)
-NARROW_ROWS_PER_MULTIPROCESSOR = 4  # from here, narrow blocks fill the card
 ITEMS_PER_TEAM_BLOCK = 1 << 14
 LONG_RAGGED_ROW = 1 << 19  # a longer row of a Ragged gets launches of its own, and so the whole card
-
-SORT_THREADS, SORT_TILE = 512, 1024
-
-
-@cache
-def short_program(dtype: DType, per_lane: int) -> Program:
-    return Program("topk_short.cu", **key_settings(dtype), THREADS=SHORT_THREADS, PER_LANE=per_lane)
-
-
-@cache
-def maxima_program(dtype: DType) -> Program:
-    return Program("topk_maxima.cu", **key_settings(dtype), THREADS=MAXIMA_THREADS, TILE_LOADS=TILE_LOADS)
-
-
-@cache
-def select_program(dtype: DType, selection: Selection) -> Program:
-    sizes = {"THREADS": selection.threads, "BLOCKS": selection.blocks, "CAPACITY": _capacity(selection, dtype)}
-    return Program(
-        "topk.cu", **key_settings(dtype), **sizes, OWN_LOADS=OWN_LOADS, MEETING_BYTES=_meeting_bytes(selection)
-    )
-
-
-@cache
-def sort_program(dtype: DType) -> Program:
-    return Program("topk_sort.cu", **key_settings(dtype), THREADS=SORT_THREADS, TILE=SORT_TILE)
-
-
-def _capacity(selection: Selection, dtype: DType) -> int:
-    return selection.capacity // 2 if dtype.itemsize == 8 else selection.capacity
-
-
-def _meeting_bytes(selection: Selection) -> int:
-    return 3 * (16 * selection.threads + 32)
-
-
-def _power_above(count: int) -> int:
-    return 1 << (count - 1).bit_length()
-
-
-class Level(NamedTuple):
-    """A level of maxima: where it starts in a row's scratch, its size, and the tiles of a row of the level below."""
-
-    start: int
-    size: int
-    tiles: int
-
-
-class Plan(NamedTuple):
-    maxima: Kernel | None  # None if there is no pyramid, or the selecting block makes it
-    select: Kernel
-    levels: tuple[Level, ...]
-    stride: int  # of a row's maxima
-    group_shift: int
-    room: int
-    large: bool
-
-
-@lru_cache(maxsize=256)
-def _plan(dtype: DType, length: int, k: int, many_rows: bool, aligned: bool, ragged: bool) -> Plan:
-    room = _power_above(k + k // 4 + 8)  # the spare room lets the first bar that is found do
-    if many_rows and room <= _capacity(NARROW, dtype):
-        selection = NARROW
-    elif k <= _capacity(WIDE, dtype):
-        selection, room = WIDE, min(room, _capacity(WIDE, dtype))
-    else:
-        selection, room = LARGE, min(k + k // 8, length)
-
-    # Groups of about sqrt(length / k) balance the maxima against the items that are read again.
-    vector = VECTOR_BYTES // dtype.itemsize
-    group = min(max(1 << (length // k).bit_length() // 2, SMALLEST_GROUP, vector), WARP * vector)
-    levels, size, stride = [], length if aligned else length + vector - 1, 0
-    while not ragged and size > TOP_PER_THREAD * selection.threads and size // group >= 2 * k:
-        size = -(-size // group)
-        levels.append(Level(stride, size, -(-size * group // (TILE_LOADS * WARP * vector))))
-        stride += -(-size // vector) * vector
-    fits_in_block = len(levels) == 1 and stride * dtype.itemsize <= 8 * selection.capacity
-    own_pass = fits_in_block and (many_rows or length * dtype.itemsize <= OWN_PASS_BYTES)
-    maxima = maxima_program(dtype)["group_maxima"] if levels and not own_pass else None
-    select = select_program(dtype, selection)["select_best"]
-    return Plan(maxima, select, tuple(levels), stride, (group // vector).bit_length() - 1, room, selection is LARGE)
-
 
 Answer: TypeAlias = tuple[GpuArray, GpuArray]
 
@@ -160,7 +66,7 @@ class CudaSelection:
                 labels.shape[-1] if labels is not None and labels.ndim > 1 else 0,
             )
             given = *old, olds, *new, news, labels, stride, shift, rows, shape[-1], largest
-            stream.launch_over(sort_program(old[0].dtype)["merge_best"], rows * (olds + news), *given, *answer)
+            stream.launch_over(merge_program(old[0].dtype)["merge_best"], rows * (olds + news), *given, *answer)
         return answer
 
     def select(
@@ -168,31 +74,33 @@ class CudaSelection:
     ) -> None:
         """With `jobs`, the table of topk.cuh, `length` and `k` are the largest of any row."""
         stream, dtype = self._stream, items.dtype
-        if length <= SHORT_ROW and k <= SHORT_K:
-            kernel = short_program(dtype, max(_power_above(length) // WARP, 4))["short_rows"]
-            stream.launch(kernel, -(-rows * WARP // SHORT_THREADS), items, jobs, rows, length, k, largest, *answer)
-            return
         many_rows = rows >= NARROW_ROWS_PER_MULTIPROCESSOR * stream.card.multiprocessors
-        aligned = not (items.pointer | length * dtype.itemsize) % VECTOR_BYTES
-        plan = _plan(dtype, length, k, many_rows, aligned, jobs is not None)
-        maxima = plan.maxima and self._build_pyramid(plan, plan.maxima, items, rows, length, largest)
-        groups, room = plan.levels[0].size if plan.levels else 0, plan.room
-        task = items, jobs, length, maxima, plan.stride, groups, plan.group_shift, len(plan.levels), k, room, largest
-        if not plan.large:
-            stream.launch(plan.select, rows, *task, 1, None, None, *answer)
+        aligned = jobs is None and not (items.pointer | length * dtype.itemsize) % VECTOR_BYTES
+        plan = plan_for(dtype, length, k, many_rows, aligned, jobs is not None)
+        if isinstance(plan, Short):
+            blocks = -(-rows * plan.lanes // plan.kernel.program.threads)
+            stream.launch(plan.kernel, blocks, items, jobs, rows, length, k, largest, *answer)
             return
 
-        team = max(min(stream.resident_blocks(plan.select) // rows, length // ITEMS_PER_TEAM_BLOCK), 1)
-        meetings = stream.filled(rows * _meeting_bytes(LARGE), UINT8) if team > 1 else None
-        lists = stream.empty(rows * 2 * room * 2 * max(dtype.itemsize, 4), UINT8)
-        stream.launch(plan.select, rows * team, *task, team, meetings, lists, None, None, together=team > 1)
-        kernels, tiles = sort_program(dtype), rows * -(-k // SORT_TILE)
-        stream.launch(kernels["sort_tiles"], tiles, jobs, k, lists, room)
-        run, side = SORT_TILE, 0
-        while run < k:
-            stream.launch(kernels["merge_runs"], tiles, jobs, k, lists, room, side, run)
-            run, side = 2 * run, 1 - side
-        stream.launch(kernels["write_answer"], tiles, jobs, k, lists, room, side, items, length, *answer)
+        room, lists, counts = plan.room, None, None
+        if plan.select:
+            maxima = plan.maxima and self._build_pyramid(plan, plan.maxima, items, rows, length, largest)
+            pyramid = maxima, plan.stride, plan.levels[0].size if plan.levels else 0, plan.group_shift, len(plan.levels)
+            task = items, jobs, length, *pyramid, k, room, largest
+            if not plan.sort:
+                stream.launch(plan.select, rows, *task, 1, None, None, None, None, *answer)
+                return
+            team = max(min(stream.resident_blocks(plan.select) // rows, length // ITEMS_PER_TEAM_BLOCK), 1)
+            meetings = stream.filled(rows * LARGE.meeting_bytes, UINT8) if team > 1 else None
+            lists, counts = stream.empty(rows * room * 2 * max(dtype.itemsize, 4), UINT8), stream.empty(rows, UINT32)
+            scratch = meetings, lists, stream.empty(rows * room, UINT32) if plan.levels else None, counts
+            stream.launch(plan.select, rows * team, *task, team, *scratch, None, None, together=team > 1)
+
+        assert plan.sort
+        team, ledgers = radix.teams(stream, plan.sort, rows, room, dtype)
+        spare = stream.empty(2 * rows * room, encoding_of(dtype).code), stream.empty(2 * rows * room, UINT32)
+        given = items, jobs, length, k, room, largest, lists, counts
+        stream.launch(plan.sort, rows * team, *given, team, ledgers, *spare, *answer, together=team > 1)
 
     def _build_pyramid(
         self, plan: Plan, kernel: Kernel, items: GpuArray, rows: int, length: int, largest: bool
@@ -202,7 +110,7 @@ class CudaSelection:
         for start, groups, tiles in plan.levels:
             level = maxima[start:] if start else maxima
             source = below, stride, size, rows * tiles, tiles
-            blocks = -(-rows * tiles * WARP // MAXIMA_THREADS)
+            blocks = -(-rows * tiles * WARP // kernel.program.threads)
             self._stream.launch(kernel, blocks, *source, plan.group_shift, largest, level, plan.stride, groups)
             below, stride, size = level, plan.stride, groups
         return maxima

@@ -1,57 +1,73 @@
-// Top-k of short rows, a warp to a row.
+// Top-k of short rows, LANES lanes to a row.
 //
-// Each lane owns a shard of PER_LANE consecutive items and knows its best code. k times, the warp takes the best of
-// those heads, from the lowest lane on a tie, and then all lanes together look through that one shard for the item
-// and for its next head. Padding has code 0 and comes last, so it loses to every item.
+// Each lane owns a shard of VECTORS vectors and knows its best entry. k times, the lanes take the best of those heads,
+// and then together look through that one shard for the best entry that it beats, which is the shard's next head.
+// Padding has the worst key and an index outside the row, so it loses to every item.
 
 #include "topk.cuh"
 
-constexpr u32 SHARD_STRIDE = PER_LANE + 1;  // odd, so that the shards start in different banks
+constexpr u32 SHARD = VECTORS * VECTOR;
+constexpr u32 LOOKS = (SHARD + LANES - 1) / LANES;  // items of a shard that each lane looks at
+
+DEVICE Entry best_of_lanes(Entry entry) {
+    const Code code = warp_max(entry.code, LANES);
+    return {code, ~warp_max(entry.code == code ? ~entry.index : 0, LANES)};
+}
 
 KERNEL short_rows(const Key* items, const i64* jobs, i64 rows, u32 length, u32 k, bool largest, Key* values,
                   i64* indices) {
-    __shared__ Code block_codes[WARPS][WARP * SHARD_STRIDE];
-    const i64 row = i64(blockIdx.x) * WARPS + warp_id();
-    if (row >= rows) return;
-    const u32 lane = lane_id();
-    const Job job(jobs, row, length, k);
-    items += job.first, length = job.length, k = job.k;
-    const Bits* bits = reinterpret_cast<const Bits*>(items);
-    Code* codes = block_codes[warp_id()];
+    __shared__ Vector shards[THREADS][VECTORS | 1];  // an odd stride, so that shards start in different banks
+    const i64 row_index = grid_thread() / LANES;
+    if ((grid_thread() - lane_id()) / LANES >= rows) return;
+    const Job job(jobs, lesser(row_index, rows - 1), length, k);
+    const Row row(items + job.first, job.length);
+    const u32 member = threadIdx.x % LANES;
+    const Code flip = flip_for(largest);
+    const auto index_of = [&](u32 shard, u32 item) {
+        return row.first_index(item / VECTOR * LANES + shard) + item % VECTOR;
+    };
 
-    Bits loaded[PER_LANE];
+    Vector loaded[VECTORS];
+    if (row.holds(0, VECTORS * LANES)) {
 #pragma unroll
-    for (u32 load = 0; load < PER_LANE; ++load)
-        loaded[load] = load * WARP + lane < length ? bits[load * WARP + lane] : 0;
+        for (u32 load = 0; load < VECTORS; ++load) loaded[load] = row.load_whole(member, load * LANES);
+    } else {
 #pragma unroll
-    for (u32 load = 0; load < PER_LANE; ++load) {
-        const u32 index = load * WARP + lane;
-        codes[index + index / PER_LANE] = index < length ? encode(loaded[load]) ^ flip_for(largest) : 0;
+        for (u32 load = 0; load < VECTORS; ++load) loaded[load] = row.load(load * LANES + member, flip);
+    }
+    Entry head = {0, NO_INDEX};
+#pragma unroll
+    for (u32 load = 0; load < VECTORS; ++load) {
+#pragma unroll
+        for (u32 item = 0; item < VECTOR; ++item) {
+            const Entry entry = {encode(loaded[load].items[item]) ^ flip, index_of(member, load * VECTOR + item)};
+            if (entry.beats(head)) head = entry;
+            loaded[load].items[item] = entry.code;
+        }
+        shards[threadIdx.x][load] = loaded[load];
     }
     __syncwarp();
-    Code head = 0;
-#pragma unroll
-    for (u32 item = 0; item < PER_LANE; ++item) head = greater(head, codes[lane * SHARD_STRIDE + item]);
 
-    u32 left = PER_LANE;                            // in this lane's shard
-    u32 untaken = lane < PER_LANE ? ALL_LANES : 0;  // bit s: item `lane` of shard s
-    for (u32 first = 0; first < k; first += WARP) {
-        const u32 ranks = lesser(k - first, WARP);
-        u32 my_index = 0;
-        for (u32 rank = 0; rank < ranks; ++rank) {
-            const Code best = warp_max(head);
-            const u32 shard = lowest_lane(lanes_where(head == best && left > 0));
-            const bool present = untaken >> shard & 1;
-            Code code = present ? codes[shard * SHARD_STRIDE + lane] : 0;
-            const u32 item = lowest_lane(lanes_where(present && code == best));
-            if (lane == item) untaken ^= 1u << shard, code = 0;
-            const Code next = warp_max(code);
-            if (lane == shard) head = next, --left;
-            if (lane == rank) my_index = shard * PER_LANE + item;
+    for (u32 first = 0; first < k; first += LANES) {
+        Entry mine = head;
+        for (u32 rank = 0; rank < lesser(k - first, LANES); ++rank) {
+            const Entry best = best_of_lanes(head);
+            const u32 shard = (best.index + row.skew) / VECTOR % LANES;
+            const Vector* codes = shards[threadIdx.x - member + shard];
+            Entry next = {0, NO_INDEX};
+#pragma unroll
+            for (u32 look = 0; look < LOOKS; ++look) {
+                const u32 item = member * LOOKS % SHARD + look;
+                const Entry entry = {codes[item / VECTOR].items[item % VECTOR], index_of(shard, item)};
+                if (best.beats(entry) && entry.beats(next)) next = entry;
+            }
+            next = best_of_lanes(next);
+            if (member == shard) head = next;
+            if (member == rank) mine = best;
         }
-        if (lane < ranks) {
-            values[job.answer + first + lane] = items[my_index];
-            indices[job.answer + first + lane] = my_index;
+        if (row_index < rows && first + member < job.k) {
+            values[job.answer + first + member] = key_of(mine, flip, items + job.first);
+            indices[job.answer + first + member] = mine.index;
         }
     }
 }

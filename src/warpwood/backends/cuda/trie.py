@@ -6,11 +6,14 @@ from functools import cache
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, DType, GpuArray, HostArray, Shape
 from warpwood.backends import layouts
+from warpwood.backends.cuda import radix
 from warpwood.backends.cuda.primitives import CudaPrimitives
 from warpwood.backends.cuda.program import Program
 from warpwood.backends.cuda.stream import Stream
 from warpwood.backends.layouts import EdgeTable, Keys, Reach, Standings, TrieLayout
 
+THREADS = 256
+LISTED = 8  # slots that a thread lists; more share each atomic add
 # Few positions a launch keep warps full as keys finish; many spare launches, each of which the host waits for.
 POSITIONS_PER_LAUNCH = 8
 # With fewer keys left than this, or this deep, one last launch takes them to their ends.
@@ -19,7 +22,7 @@ DEEP = 128
 
 SHARED = ("KEY_FLAG", "MAX_PROBES", "NO_EDGE", "NO_ROW", "ROOT", "ROOT_EDGE", "SKETCH_BITS", "STANDING_BLOCK")
 CONSTANTS: dict[str, DType | int] = {name: getattr(layouts, name) for name in SHARED}
-CONSTANTS |= {"THREADS": 256}
+CONSTANTS |= {"THREADS": THREADS, "LISTED": LISTED}
 
 
 @cache
@@ -58,43 +61,33 @@ class CudaTries:
             count, new_nodes, new_keys, too_full = stream.fetch(tally).tolist()
             if too_full:
                 return None
-            active, depth, node_count, key_count = (
-                survivors,
-                depth + positions,
-                node_count + new_nodes,
-                key_count + new_keys,
-            )
+            active, depth = survivors, depth + positions
+            node_count, key_count = node_count + new_nodes, key_count + new_keys
         return EdgeTable(edges, rows, nodes, node_count, key_count)
 
     def order(self, table: EdgeTable[GpuArray], with_children: bool) -> TrieLayout[GpuArray]:
-        stream, kernels, primitives = self._stream, program("trie_order.cu"), CudaPrimitives(self._stream)
-        edges, first_rows, nodes, count, keys = (
-            table.edges,
-            table.first_rows,
-            table.nodes,
-            table.node_count - 1,
-            table.key_count,
-        )
-        order = stream.argsort(edges)
-        sorted_edges, extremes = primitives.take(edges, order[:count]), stream.filled(3, UINT32)
-        children, spans = (stream.filled((edges.size, 2), UINT32) for _ in range(2))
-        symbols = stream.empty(count, UINT32) if with_children else None
-        stream.launch_over(kernels["link"], count, sorted_edges, count, children, symbols, extremes)
-        stream.launch_over(kernels["count_keys"], count, edges, first_rows, order, count, children, spans, extremes)
-        counts, rows = stream.empty(count, INT64), stream.empty(keys, UINT32)
-        stream.launch_over(kernels["list_counts"], count, first_rows, order, count, spans, counts)
-        given = sorted_edges, first_rows, order, count, children, primitives.offsets(counts), keys
-        stream.launch_over(kernels["place_nodes"], count + 1, *given, spans)
-        stream.launch_over(
-            kernels["rank_keys"], nodes.size, edges, first_rows, nodes, nodes.size, spans, rows, extremes
-        )
-        stream.launch_over(kernels["publish_ranks"], keys, edges, nodes, rows, keys, spans)
-        depth, fanout, symbol_count = stream.fetch(extremes).tolist()
-        has_empty_key = bool(stream.fetch(first_rows[layouts.ROOT : layouts.ROOT + 1])[0] != layouts.NO_ROW)
-        kept = children if with_children else None
-        return TrieLayout(
-            edges, spans, rows, nodes, kept, symbols, count + 1, depth, fanout, symbol_count - 1, has_empty_key
-        )
+        stream, kernels, edges, first_rows = self._stream, program("trie_order.cu"), table.edges, table.first_rows
+        slots, count, keys = edges.size, table.node_count - 1, table.key_count
+        listed = stream.empty(count, UINT64), stream.empty(count, UINT32)
+        key_slots, found = stream.empty(keys, UINT32), stream.filled(6, UINT32)
+        blocks = -(-slots // (LISTED * THREADS))
+        stream.launch(kernels["list_edges"], blocks, edges, first_rows, slots, *listed, key_slots, found)
+        sorted_edges, sorted_slots = listed = radix.sort(stream, *listed)
+
+        children, symbols = stream.filled((slots, 2), UINT32), stream.empty(count, UINT32) if with_children else None
+        stream.launch_over(kernels["link"], count, sorted_edges, count, children, symbols, found)
+        nodes, counts = stream.empty(16 * slots, UINT8), stream.empty(count, INT64)
+        stream.launch_over(kernels["start_nodes"], slots, edges, children, slots, nodes, found)
+        stream.launch_over(kernels["count_keys"], keys, key_slots, keys, children, nodes)
+        stream.launch_over(kernels["list_counts"], count, sorted_slots, count, nodes, counts)
+        sums = CudaPrimitives(stream).offsets(counts)
+        stream.launch_over(kernels["place_nodes"], count, *listed, count, first_rows, children, sums, nodes)
+
+        spans, rows = stream.filled((slots, 2), UINT32) if with_children else children, stream.empty(keys, UINT32)
+        stream.launch_over(kernels["rank_keys"], keys, key_slots, keys, first_rows, nodes, spans, rows, found)
+        _, _, depth, fanout, symbol_count, has_empty_key = stream.fetch(found).tolist()
+        shape = table.node_count, depth, fanout, symbol_count - 1, bool(has_empty_key)
+        return TrieLayout(edges, spans, rows, table.nodes, children if with_children else None, symbols, *shape)
 
     def walk(self, trie: TrieLayout[GpuArray], queries: Keys[GpuArray], reach: Reach, shape: Shape) -> GpuArray:
         answers, kernel = self._stream.empty(shape, INT64), _program_for("trie.cu", queries)["walk"]
@@ -135,10 +128,8 @@ class CudaTries:
         offsets: GpuArray,
         total: int,
     ) -> GpuArray:
-        stream, ranked = (
-            self._stream,
-            (standings.by_rank, standings.tournament, standings.tournament.size // 2, trie.rows),
-        )
+        stream = self._stream
+        ranked = standings.by_rank, standings.tournament, standings.tournament.size // 2, trie.rows
         heaps, found = stream.empty(16 * total, UINT8), stream.empty(total, INT64)
         stream.launch_over(
             program("trie.cu")["complete"], starts.size, *ranked, starts, counts, offsets, starts.size, heaps, found

@@ -15,12 +15,27 @@ using f64 = double;
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
 // A kernel whose registers are capped so that this many blocks fit on a multiprocessor.
 #define KERNEL_FITTING(blocks) extern "C" __global__ void __launch_bounds__(THREADS, blocks)
+// The block's SHARED_BYTES, which unlike __shared__ variables may pass 48 KB.
+#ifndef LARGE_SHARED
+#define LARGE_SHARED(name) extern __shared__ uint4 name[]
+#endif
 #define DEVICE __device__ __forceinline__
 
 template <class A, class B>
 constexpr bool SAME_TYPE = false;
 template <class A>
 constexpr bool SAME_TYPE<A, A> = true;
+
+template <bool WIDE>
+struct WordOfWidth {
+    using type = u32;
+};
+template <>
+struct WordOfWidth<true> {
+    using type = u64;
+};
+template <bool WIDE>
+using Word = typename WordOfWidth<WIDE>::type;
 
 template <class T>
 DEVICE T lesser(T a, T b) {

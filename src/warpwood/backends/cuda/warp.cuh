@@ -38,7 +38,16 @@ DEVICE T warp_max(T value, u32 lanes = WARP) {
 
 template <class T>
 DEVICE T warp_sum(T value) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (SAME_TYPE<T, u32>) return __reduce_add_sync(ALL_LANES, value);
+#endif
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) value += from_partner(value, distance);
+    return value;
+}
+
+template <class T>
+DEVICE T warp_or(T value) {
+    for (u32 distance = WARP / 2; distance > 0; distance /= 2) value |= from_partner(value, distance);
     return value;
 }
 
@@ -58,9 +67,7 @@ DEVICE u32 block_sum_before(u32 value) {
     const u32 running = warp_running_sum(value);
     if (lane_id() == WARP - 1) warp_totals[warp_id()] = running;
     __syncthreads();
-    u32 before = running - value;
-    for (u32 warp = 0; warp < warp_id(); ++warp) before += warp_totals[warp];
-    return before;
+    return running - value + warp_sum(lane_id() < warp_id() ? warp_totals[lane_id()] : 0);
 }
 
 // A place of its own past `*count` for each lane that wants one, at the cost of one atomic add a warp.

@@ -1,0 +1,43 @@
+"""The GPU's sort, under the trees, tries, graphs and top-k."""
+
+import numpy as np
+import pytest
+
+from tests.oracles import NUMBERS, awkward, stable_topk
+from tests.places import on_gpus
+from warpwood.backends import open_backend
+
+
+def check(place, keys, reverse=False):
+    with open_backend(place.device) as backend:
+        order = backend.fetch(backend.primitives.argsort(backend.put(keys), reverse))
+    np.testing.assert_array_equal(order, stable_topk(keys, keys.size, largest=reverse), strict=True)
+
+
+@on_gpus
+@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
+def test_every_dtype_in_both_directions(place, dtype):
+    for reverse in (False, True):
+        check(place, np.random.default_rng(0).choice(awkward(dtype), 700), reverse)
+
+
+@on_gpus
+@pytest.mark.parametrize("dtype", ["u4", "u8"])
+def test_sizes_around_warps_tiles_and_teams(place, dtype):
+    sizes = [0, 1, 2, 32, 33, 512, 513, 3072, 3073, 4095, 4096, 4097, 12_289]
+    for size in sizes + place.size([34_817, 1_000_003, 5_000_000], []):
+        check(place, np.random.default_rng(size).integers(0, np.iinfo(dtype).max, size, dtype, endpoint=True))
+
+
+@on_gpus
+@pytest.mark.parametrize("mask", [0, 1, 1 << 63, 0x1FF, 0xF00F << 28, 0xFF << 56 | 0x180, 0x8080808080808080])
+@pytest.mark.parametrize("low_bytes_in_order", [False, True])
+def test_bits_that_need_no_pass(place, mask, low_bytes_in_order):
+    keys = np.random.default_rng(0).integers(0, 2**64, place.size(60_000, 6500), "u8") & np.uint64(mask)
+    check(place, keys | np.arange(keys.size, dtype="u8") if low_bytes_in_order else ~keys)
+
+
+@on_gpus
+def test_one_descent_anywhere_is_seen(place):
+    for descent in (1, 32, 2175, 2176, 2177, 6499):
+        check(place, np.roll(np.arange(6500), descent))
