@@ -81,7 +81,8 @@ class Structure(Generic[Layout]):
         """The structure's back end, on the caller's stream if the queries are on a GPU."""
         if not isinstance(queries, GpuArray):
             return open_backend(self._device)
-        self._check_device(queries, name)
+        if f"cuda:{queries.device}" != self._device:
+            self._check_device(queries, name)
         return open_backend(self._device, caller.library)
 
     def _remember_library(self, batch: Batch | Sequences, values: Array) -> None:
@@ -114,7 +115,7 @@ def give(backend: Backend[Any], answer: Array, library: Library, on_gpu: bool, l
         return library.on_host().give(answer if answer.flags.writeable else answer.copy(), like)
     if not isinstance(answer, GpuArray):
         answer = backend.put(answer)
-    elif answer.is_view:
+    elif isinstance(answer.owner, GpuArray):
         answer = copy_of(backend, answer)
     return library.give(answer, like)
 

@@ -25,7 +25,7 @@ def test_every_dtype_in_both_directions(place, dtype):
 @pytest.mark.parametrize("dtype", ["u4", "u8"])
 def test_sizes_around_warps_tiles_and_teams(place, dtype):
     sizes = [0, 1, 2, 32, 33, 512, 513, 3072, 3073, 4095, 4096, 4097, 12_289]
-    for size in sizes + place.size([34_817, 1_000_003, 5_000_000], []):
+    for size in sizes + place.size([34_817, 1_000_003, 5_000_000], [24_577, 40_000]):
         check(place, np.random.default_rng(size).integers(0, np.iinfo(dtype).max, size, dtype, endpoint=True))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from warpwood.arrays import libraries
 from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.memory import INT64, GpuArray
+from warpwood.arrays.memory import GpuArray
 from warpwood.backends.cuda import card
 
 INDEX = 99

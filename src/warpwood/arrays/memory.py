@@ -25,13 +25,17 @@ PER_THREAD = 2  # the handle that names a different stream in each thread
 
 
 class GpuArray:
-    """C-contiguous GPU memory, kept alive by `owner`. Once freed, it may be reused by later work on `stream`."""
+    """C-contiguous GPU memory, kept alive by `owner`. Once freed, it may be reused by later work on `stream`.
 
-    __slots__ = ("device", "dtype", "owner", "pointer", "shape", "stream")
+    The owner is another GpuArray, or else an array of the same shape and dtype in some library.
+    """
+
+    __slots__ = ("device", "dtype", "owner", "pointer", "shape", "size", "stream")
 
     def __init__(self, pointer: int, shape: Shape, dtype: DType, device: int, stream: int, owner: Any) -> None:
         self.pointer = pointer
         self.shape = shape
+        self.size = math.prod(shape)
         self.dtype = dtype
         self.device = device
         self.stream = stream
@@ -40,10 +44,6 @@ class GpuArray:
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -64,11 +64,6 @@ class GpuArray:
     def view(self, dtype: DType) -> GpuArray:
         """The same items under another dtype of their width."""
         return GpuArray(self.pointer, self.shape, dtype, self.device, self.stream, self)
-
-    @property
-    def is_view(self) -> bool:
-        """If not, `owner` is an array of the same shape and dtype in some library."""
-        return isinstance(self.owner, GpuArray)
 
 
 Array: TypeAlias = HostArray | GpuArray

@@ -11,7 +11,7 @@ from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries import NUMPY, library_of
 from warpwood.arrays.memory import INT64, DType, HostArray, plain
 from warpwood.arrays.objects import is_column, read_objects
-from warpwood.arrays.order import INTEGERS, is_ordered
+from warpwood.arrays.order import is_ordered
 
 
 def read_numbers(data: Any, name: str) -> Batch:
@@ -41,7 +41,7 @@ def read_integers(data: Any, name: str) -> Batch:
     batch.refuse_nulls(name)
     if not batch.typed:
         batch.values = plain(np.empty(batch.values.shape, INT64))
-    elif batch.values.dtype not in INTEGERS:
+    elif batch.values.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {batch.values.dtype}")
     return batch
 

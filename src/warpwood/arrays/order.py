@@ -55,6 +55,7 @@ def widened(dtype: DType) -> DType:
     return np.dtype("f4" if is_float(dtype) else "i4")
 
 
+@cache
 def kind_of(dtype: DType, zoned: bool = False) -> str:
     """Keys compare only with keys of their own kind."""
     if dtype.kind == "M":

@@ -47,7 +47,7 @@ def read_sequences(data: Any, name: str) -> Sequences:
 
         return read_through_arrow(data, name)
     batch = read_integers(data, name)
-    if not batch.values.ndim:
+    if not batch.values.shape:
         raise TypeError(f"{name} is one integer, not a sequence of them")
     return Sequences("integer sequences", batch.values.shape[:-1], batch.values, None, None, library, data)
 

@@ -73,6 +73,9 @@ class Trees(Protocol[A]):
     def build(self, keys: A, rows: A | None) -> TreeLayout[A]:
         """`rows` gives the row of each key, where that is not its position."""
 
+    def merge(self, codes: A, rows: A, newer: TreeLayout[A]) -> TreeLayout[A]:
+        """The tree of sorted codes with their rows, and of the keys of `newer`, which come later among equals."""
+
     def search(self, tree: TreeLayout[A], queries: A, fits: A | None, goal: Goal) -> A:
         """int64 answers in the shape of the queries, which `Backend.convert` gave with their fits."""
 

@@ -28,7 +28,9 @@ def topk(x: Any, k: int, axis: int = -1, largest: bool = True) -> tuple[Any, Any
     batch = read_numbers(x, "x")
     batch.refuse_nulls("x")
     items, library = batch.values, batch.library
-    k, axis, dimensions = read_count(k, "k", None), read_count(axis, "axis", None), len(items.shape)
+    if type(k) is not int or type(axis) is not int:
+        k, axis = read_count(k, "k", None), read_count(axis, "axis", None)
+    dimensions = len(items.shape)
     if not -dimensions <= axis < dimensions:
         raise ValueError(f"axis {axis} does not exist in x, whose shape is {items.shape}")
     length = items.shape[axis]

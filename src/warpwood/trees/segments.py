@@ -51,10 +51,15 @@ class Segment:
 
     @classmethod
     def of(cls, backend: Backend[Any], parts: list[Entries], dtype: DType) -> Segment:
-        """Among equal keys, the parts must come in the order of their rows."""
-        codes, rows = (concatenate(backend, [getattr(part, field) for part in parts]) for field in ("codes", "rows"))
-        groups = None if parts[0].groups is None else concatenate(backend, [part.groups for part in parts])
-        segment = cls.build(backend, codes, rows, groups)  # a code is its own code
+        """Among equal keys, the parts must come in the order of their rows. All but the last must be sorted."""
+        if parts[0].groups is None:
+            tree = backend.trees.build(parts[-1].codes, parts[-1].rows)  # a code is its own code
+            for part in reversed(parts[:-1]):
+                tree = backend.trees.merge(part.codes, part.rows, tree)
+            segment = cls(tree)
+        else:
+            columns = zip(*((part.codes, part.rows, part.groups) for part in parts), strict=True)
+            segment = cls.build(backend, *(concatenate(backend, list(column)) for column in columns))
         return dataclasses.replace(segment, keys=dataclasses.replace(segment.keys, dtype=dtype))
 
     def __len__(self) -> int:

@@ -22,9 +22,9 @@ WORTH_ESTIMATING = 4096
 
 def put_keys(backend: Backend[Any], read: Sequences, arrays: list[Any] | None = None) -> Keys[Any]:
     """`arrays` stand in for the symbols, offsets and nulls, if those have been moved."""
-    given = arrays or [read.symbols, read.offsets, read.nulls]
-    symbols, offsets, nulls = (None if array is None else backend.put(array) for array in given)
-    return Keys(symbols, offsets, read.width, read.count, nulls)
+    symbols, offsets, nulls = arrays or (read.symbols, read.offsets, read.nulls)
+    offsets = None if offsets is None else backend.put(offsets)
+    return Keys(backend.put(symbols), offsets, read.width, read.count, None if nulls is None else backend.put(nulls))
 
 
 def used_symbols(backend: Backend[Any], keys: Keys[Any]) -> tuple[Any, int]:

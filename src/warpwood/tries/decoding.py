@@ -106,23 +106,25 @@ class Decoder(TrieBase):
             raise ValueError(f"logits has shape {shape}, but needs a row for each of the {given.values.shape} states")
         if trie.last_symbol >= shape[-1]:
             raise ValueError(f"a key holds the symbol {trie.last_symbol}, but logits has only {shape[-1]} columns")
-        batch = read_integers([] if eos is None else eos, "eos")
-        ends = sorted(set(np.asarray(move(batch.values, "cpu", batch.library)).reshape(-1).tolist()))
+        ends = _read_eos(eos)
         if len(ends) > MOST_EOS or any(not 0 <= end < shape[-1] for end in ends):
             raise ValueError(f"eos must be at most {MOST_EOS} symbols from 0 to {shape[-1] - 1}, not {ends!s:.60}")
         return trie, scores, given, ends
 
 
+def _read_eos(eos: Any) -> list[int]:
+    if eos is None or type(eos) is int:
+        return [] if eos is None else [eos]
+    if type(eos) is not list or any(type(end) is not int for end in eos):
+        batch = read_integers(eos, "eos")
+        eos = np.asarray(move(batch.values, "cpu", batch.library)).reshape(-1).tolist()
+    return sorted(set(eos))
+
+
 def _writable(out: Any, like: Batch) -> Array:
-    target = (
-        like.library.writable(out)
-        if isinstance(out, type(like.source) if like.source is not None else np.ndarray)
-        else None
-    )
-    if target is None or (target.shape, target.dtype, device_of(target)) != (
-        like.values.shape,
-        like.values.dtype,
-        device_of(like.values),
-    ):
+    suits = isinstance(out, np.ndarray if like.source is None else type(like.source))
+    target, wanted = like.library.writable(out) if suits else None, like.values
+    form = wanted.shape, wanted.dtype, device_of(wanted)
+    if target is None or (target.shape, target.dtype, device_of(target)) != form:
         raise ValueError("out must be a writable, contiguous array with the library, device, shape and dtype of logits")
     return target

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,19 @@ FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
 
 # What torch's own compiler allocates with, on the current GPU. It skips the parsing and dispatch of torch.empty.
 _empty_here = getattr(getattr(torch._C._dynamo, "guards", None), "_empty_strided_cuda", None)
+# Likewise; torch.cuda.current_stream costs as much as a launch. A build without CUDA lacks it.
+_raw_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", int)
 
 
 @lru_cache(maxsize=256)
 def _sizes_and_strides(shape: Shape) -> tuple[Shape, Shape]:
     sizes = tuple(map(int, shape))
     return sizes, tuple(math.prod(sizes[axis + 1 :]) or 1 for axis in range(len(sizes)))
+
+
+@cache
+def _has_one_gpu() -> bool:
+    return torch.cuda.device_count() == 1
 
 
 def _bfloat16() -> DType:
@@ -44,7 +52,7 @@ class Torch(Library):
         if array.is_cuda:
             array = array.contiguous()
             device = array.get_device()
-            return GpuArray(array.data_ptr(), tuple(array.shape), dtype, device, self.current_stream(device), array)
+            return GpuArray(array.data_ptr(), tuple(array.shape), dtype, device, _raw_stream(device), array)
         if not array.is_cpu:
             raise TypeError(f"{name} is on {array.device}; warpwood runs on the CPU and on CUDA devices")
         return plain(self.to_numpy(array))
@@ -65,13 +73,12 @@ class Torch(Library):
         return self
 
     def current_stream(self, device: int) -> int:
-        # The call that torch's own compiler emits; torch.cuda.current_stream costs as much as a launch.
-        return torch._C._cuda_getCurrentRawStream(device)  # type: ignore[no-any-return]
+        return _raw_stream(device)
 
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
         theirs = TO_TORCH.get(dtype) or getattr(torch, dtype.name)
         try:
-            if _empty_here is not None and torch._C._cuda_getDevice() == device:
+            if _empty_here is not None and (_has_one_gpu() or torch._C._cuda_getDevice() == device):
                 tensor = _empty_here(*_sizes_and_strides(shape), theirs)
             else:
                 tensor = torch.empty(shape, dtype=theirs, device=device)

@@ -32,16 +32,28 @@ ALL_EXACT = plain(np.empty(0, UINT8))
 
 def build(keys: HostArray, rows: HostArray | None) -> TreeLayout[HostArray]:
     bits, count = bits_of(keys), keys.size
-    starts, fanout = level_starts(count, keys.dtype), NODE_BYTES // keys.itemsize
-    levels = aligned_empty(starts[-1], bits.dtype)
-    levels[count:] = np.iinfo(bits.dtype).max
+    levels = aligned_empty(level_starts(count, keys.dtype)[-1], bits.dtype)
     encode(keys, codes=levels)
     rows = np.arange(count, dtype=UINT32) if rows is None else rows.copy()
     sort_pairs(levels[:count], rows)
+    return _with_levels(keys.dtype, levels, rows)
+
+
+def merge(codes: HostArray, rows: HostArray, newer: TreeLayout[HostArray]) -> TreeLayout[HostArray]:
+    count = rows.size + newer.count
+    levels, merged = aligned_empty(level_starts(count, codes.dtype)[-1], codes.dtype), np.empty(count, UINT32)
+    sides = map(plain, (codes, rows, newer.levels[: newer.count], newer.rows))
+    run_ranges(_merge, count, 16 * GRAIN, *sides, levels, merged)
+    return _with_levels(newer.dtype, levels, merged)
+
+
+def _with_levels(dtype: DType, levels: HostArray, rows: HostArray) -> TreeLayout[HostArray]:
+    starts, fanout = level_starts(rows.size, dtype), NODE_BYTES // dtype.itemsize
+    levels[rows.size :] = np.iinfo(levels.dtype).max
     for below, start in pairwise(starts[:-1]):
         last_codes = levels[below + fanout - 1 : start : fanout]
         levels[start : start + last_codes.size] = last_codes
-    return TreeLayout(keys.dtype, count, plain(levels), plain(rows))
+    return TreeLayout(dtype, rows.size, plain(levels), plain(rows))
 
 
 def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> HostArray:
@@ -105,3 +117,26 @@ def _search(
         if goal == ROW:
             for member in range(size):
                 answers[first + member] = -1 if beyond[member] else signed(rows[places[member]])
+
+
+@kernel
+def _merge(
+    start: int,
+    stop: int,
+    old_codes: HostArray,
+    old_rows: HostArray,
+    new_codes: HostArray,
+    new_rows: HostArray,
+    codes: HostArray,
+    rows: HostArray,
+) -> None:
+    old, high = max(start - new_codes.size, 0), min(start, old_codes.size)
+    while old < high:  # how many of the entries before `start` are old
+        middle = (old + high) // 2
+        old, high = (middle + 1, high) if old_codes[middle] <= new_codes[start - 1 - middle] else (old, middle)
+    for place in range(start, stop):
+        new = place - old
+        if new == new_codes.size or (old < old_codes.size and old_codes[old] <= new_codes[new]):
+            codes[place], rows[place], old = old_codes[old], old_rows[old], old + 1
+        else:
+            codes[place], rows[place] = new_codes[new], new_rows[new]

@@ -68,7 +68,7 @@ class CudaBackend(Stream):
         return CudaGraphs(self)
 
     def convert(self, values: Array, dtype: DType) -> tuple[GpuArray, GpuArray | None]:
-        if values.dtype == dtype:
+        if values.dtype is dtype or values.dtype == dtype:
             return self.put(values), None
         if values.dtype.kind not in "mM":
             return numbers.convert(self, self.put(values), dtype)

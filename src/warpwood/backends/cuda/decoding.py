@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from functools import cache
 
 import numpy as np
@@ -27,7 +28,7 @@ def _table(trie: TrieLayout[GpuArray]) -> tuple[object, ...]:
 
 
 def _ends(eos: list[int]) -> bytes:
-    return np.array([len(eos), *eos], UINT32).tobytes()
+    return struct.pack(f"<{len(eos) + 1}I", len(eos), *eos)
 
 
 class CudaDecoding:

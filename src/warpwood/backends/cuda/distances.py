@@ -36,18 +36,18 @@ class Shape(NamedTuple):
     STAGED: int  # entries of each stage in shared memory, for 32-bit distances
     STEPS_AHEAD: int  # that a block takes alone in one round
     MOST_AHEAD: int  # entries that it takes on alone in one step
-    EAGER: int
+    EAGER: bool  # the few edges of a vertex try their atomics without a look first: one wait less, but more work
 
 
-FEW_SOURCES = Shape(512, 2, 1536, 48, 256, 7)
-MANY_SOURCES = Shape(128, 16, 384, 256, 384, 0)
+FEW_SOURCES = Shape(512, 2, 1536, 48, 256, True)
+MANY_SOURCES = Shape(128, 16, 384, 256, 384, False)
 
-# A bucket spans this many typical weights, over the square of the mean degree. Wide buckets relax edges again, and
+# A bucket spans this many typical weights, over the cube of the mean degree. Wide buckets relax edges again, and
 # narrow ones take more rounds, which matters less when many searches keep the card busy.
-WIDTH_FOR_FEW, WIDTH_FOR_MANY = 256.0, 40.0
+WIDTH_FOR_FEW, WIDTH_FOR_MANY = 2400.0, 110.0
 HOPS_PER_BUCKET = 64
 WAVES_OF_FEW = 2  # up to this many cardfuls of searches, large blocks finish sooner than small ones
-EDGES_PER_BLOCK = 1 << 14  # a team gets no more blocks than this allows
+EDGES_PER_BLOCK = 1 << 12  # a team gets no more blocks than this allows
 ROUNDS_PER_LAUNCH = 1024  # between launches, Ctrl-C gets through
 SCRATCH_BYTES = 4 << 30  # for all searches that run at once; less if the card does not have it
 AMPLE_QUEUE_BYTES = 1 << 30  # within this, queues start large enough that a second try is rare
@@ -142,7 +142,7 @@ class Searches:
             kernel = program(dtype, MANY_SOURCES, mode, ROUNDS_PER_LAUNCH)["search"]
         if settled is None:
             degree = max(graph.heads.size / graph.size, 2)
-            width = graph.typical_weight * max((WIDTH_FOR_FEW if team > 1 else WIDTH_FOR_MANY) / degree**2, 1 / degree)
+            width = graph.typical_weight * max((WIDTH_FOR_FEW if team > 1 else WIDTH_FOR_MANY) / degree**3, 1 / degree)
             cutoff = int(np.array(self._job.cutoff, dtype).view(f"u{dtype.itemsize}"))
         else:
             width, cutoff = float(HOPS_PER_BUCKET << 32 if mode == Mode.FEWEST_EDGES else self.sources.size), 2**64 - 2

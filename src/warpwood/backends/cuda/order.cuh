@@ -8,6 +8,11 @@ constexpr bool FLOAT_KEYS = INFINITY_BITS != 0;
 
 DEVICE Code encode(Bits bits) {
     if constexpr (!FLOAT_KEYS) return Bits(bits + OFFSET);
+    if constexpr (SAME_TYPE<Key, f32>) {  // the same, in fewer instructions
+        const u32 sign = i32(bits) >> 31;
+        const f32 key = reinterpret<f32>(u32(bits));
+        return key != key ? GREATEST_CODE : (bits ^ (sign | OFFSET)) - sign;
+    }
     const Code magnitude = bits & (OFFSET - 1);
     return magnitude > INFINITY_BITS ? GREATEST_CODE : bits & OFFSET ? OFFSET - magnitude : OFFSET + magnitude;
 }

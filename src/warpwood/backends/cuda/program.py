@@ -32,10 +32,10 @@ MAX_PARAMETERS = 32
 
 class _Slots(threading.local):
     def __init__(self) -> None:
-        self.values = (ctypes.c_uint64 * MAX_PARAMETERS)()
-        first = ctypes.addressof(self.values)
+        values = (ctypes.c_uint64 * MAX_PARAMETERS)()
+        first = ctypes.addressof(values)
         self.table = (ctypes.c_void_p * MAX_PARAMETERS)(*range(first, first + 8 * MAX_PARAMETERS, 8))
-        self.address = ctypes.addressof(self.table)
+        self.filling = values, ctypes.addressof(self.table)
 
 
 _slots = _Slots()
@@ -71,19 +71,19 @@ class Kernel:
             array = values[place]
             if array is None:
                 values[place] = 0
-                continue
-            if type(array) is not GpuArray or not (dtype is None or array.dtype is dtype or array.dtype == dtype):
+            elif type(array) is GpuArray and (array.dtype is dtype or dtype is None or array.dtype == dtype):
+                values[place] = array.pointer
+                if array.stream != stream:
+                    foreign.append(array)
+            else:
                 found = getattr(array, "dtype", array)
                 raise TypeError(f"{self.name} takes a GPU array of {dtype} as {self._names[place]}, not {found!r}")
-            if array.stream != stream:
-                foreign.append(array)
-            values[place] = array.pointer
-        slots = _slots
+        memory, address = _slots.filling
         try:
-            self._struct.pack_into(slots.values, 0, *values)
+            self._struct.pack_into(memory, 0, *values)
         except struct.error as error:
             raise TypeError(f"a number does not fit its parameter of {self.name}: {error}") from None
-        return slots.address
+        return address
 
 
 class Program:

@@ -9,16 +9,23 @@ from warpwood.arrays.order import encoding_of
 from warpwood.backends.cuda.program import Kernel, Program, key_settings
 from warpwood.backends.cuda.stream import Stream
 
-THREADS, BLOCKS = 512, 2
-TILE_BYTES = 36 << 10  # of shared memory; a larger tile writes longer runs
-MOST_PER_THREAD = 8
-SQUAD = 16
+THREADS, BLOCKS = 256, 2
+TILE_BYTES = 56 << 10  # of shared memory; a larger tile writes longer runs, and takes more registers
+MOST_PER_THREAD = 20
+DEBUG = 0
+DIGITS, SQUAD = 256, 16
+MOST_OWN_TILES = 2  # in a stretch, for its block to move them all; taking turns costs one more wait for the team
 FEWEST_PER_BLOCK = 2048  # with fewer items, waiting for the team costs more than it saves
 
 
+def _per_thread(dtype: DType) -> int:
+    return min(TILE_BYTES // (THREADS * (dtype.itemsize + 4)), MOST_PER_THREAD)
+
+
 def settings(dtype: DType) -> dict[str, DType | int]:
-    per_thread = min(TILE_BYTES // (THREADS * (dtype.itemsize + 4)), MOST_PER_THREAD)
-    return key_settings(dtype) | {"THREADS": THREADS, "BLOCKS": BLOCKS, "PER_THREAD": per_thread, "SQUAD": SQUAD}
+    sizes = {"THREADS": THREADS, "BLOCKS": BLOCKS, "PER_THREAD": _per_thread(dtype)}
+    sizes["SHARED_BYTES"] = THREADS * _per_thread(dtype) * (dtype.itemsize + 4) + DIGITS * (THREADS // 16 + 4) + 16
+    return {**key_settings(dtype), **sizes, "DEBUG": DEBUG, "SQUAD": SQUAD, "MOST_OWN_TILES": MOST_OWN_TILES}
 
 
 @cache
@@ -31,7 +38,8 @@ def teams(stream: Stream, kernel: Kernel, rows: int, count: int, dtype: DType) -
     team = min(stream.resident_blocks(kernel) // rows, count // FEWEST_PER_BLOCK)
     if team < 2:
         return 1, None
-    return team, stream.filled(rows * (8 + 256 * (team + dtype.itemsize * -(-team // SQUAD))), UINT32)
+    squads, tiles = -(-team // SQUAD), (count // team + 32) // (THREADS * _per_thread(dtype)) + 1
+    return team, stream.filled(rows * (16 + DIGITS * (team + dtype.itemsize * squads + team * tiles)), UINT32)
 
 
 def sort(

@@ -38,18 +38,16 @@ struct Search {
         for (u32 place = threadIdx.x / VERTEX_LANES; place < count; place += THREADS / VERTEX_LANES) {
             const Entry entry = entries[place];
             const u32 begin = __ldg(offsets + entry.vertex), end = __ldg(offsets + entry.vertex + 1);
-            const Distance known = __ldcg(best + entry.vertex);
-            if (!EAGER && entry.distance > known) continue;
+            const Distance known = __ldcg(best + entry.vertex);  // looked at late, so the edges are loaded meanwhile
             if (end - begin > HUB_EDGES) {
                 if (member == 0 && entry.distance <= known) buckets.push_hub(entry, begin, end);
                 continue;
             }
+            const bool at_once = EAGER && end - begin <= 2 * VERTEX_LANES;
             for (u32 edge = begin + member; edge < end; edge += VERTEX_LANES) {
                 const Entry next = along(entry, __ldg(heads + edge), __ldg(weights + edge));
-                if (EAGER & 2) prefetch(offsets + next.vertex);
                 if (entry.distance > known) break;
-                if ((EAGER & 4 && end - begin <= 2 * VERTEX_LANES) || next.distance < __ldcg(best + next.vertex))
-                    improve(next);
+                if (at_once || next.distance < __ldcg(best + next.vertex)) improve(next);
             }
         }
     }

@@ -11,8 +11,8 @@ from warpwood.backends.cuda.stream import Stream
 from warpwood.backends.cuda.trie import CONSTANTS
 from warpwood.backends.layouts import Keys, TrieLayout
 
-TILE = 8192  # bytes for a block, which bisects the texts' offsets once for them all
-SIEVE_BITS = 20  # a larger sieve lets fewer starts through by chance, but falls out of the nearest cache
+TILE = 4096  # bytes for a block, which bisects the texts' offsets once for them all
+SIEVE_BITS = 19  # a larger sieve lets fewer starts through by chance, but falls out of the nearest cache
 BYTES_PER_SLOT = 4  # texts shorter than this many times the trie's table do not repay a sieve
 
 

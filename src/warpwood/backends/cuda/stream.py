@@ -9,13 +9,15 @@ from typing import Any, Self
 import numpy as np
 
 from warpwood.arrays.libraries.base import GpuMemory
-from warpwood.arrays.memory import PER_THREAD, UINT8, Array, DType, GpuArray, HostArray, Shape, aligned_empty
+from warpwood.arrays.memory import INT64, PER_THREAD, UINT8, Array, DType, GpuArray, HostArray, Shape, aligned_empty
 from warpwood.backends.cuda import transfer
 from warpwood.backends.cuda.card import Card
 from warpwood.backends.cuda.program import Kernel
 
 # Kernels that loop over their items get at most this many blocks a multiprocessor.
 BLOCKS_PER_MULTIPROCESSOR = 64
+
+WORTH_ALIGNING = 1 << 12  # bytes of a copy on the host
 
 _loading = threading.Lock()
 
@@ -44,11 +46,11 @@ class Stream:
 
     def empty(self, shape: Shape | int, dtype: DType) -> GpuArray:
         shape = shape if isinstance(shape, tuple) else (shape,)
-        if dtype.kind not in "mM" and dtype.names is None:
+        if dtype is INT64 or (dtype.kind not in "mM" and dtype.names is None):
             return self._memory.allocate(shape, dtype, self.card.index, self._handle)
         # No GPU array library has times or records, so those live in plain bytes.
         array = self._memory.allocate((*shape, dtype.itemsize), UINT8, self.card.index, self._handle)
-        array.shape, array.dtype = shape, dtype
+        array.shape, array.size, array.dtype = shape, array.size // dtype.itemsize, dtype
         return array
 
     def filled(self, shape: Shape | int, dtype: DType, byte: int = 0) -> GpuArray:
@@ -69,8 +71,8 @@ class Stream:
 
     def launch_over(self, kernel: Kernel, items: int, *arguments: Any) -> None:
         """For a kernel whose threads stride over `items`."""
-        blocks = min(-(-items // kernel.program.threads), BLOCKS_PER_MULTIPROCESSOR * self.card.multiprocessors)
-        self.launch(kernel, blocks, *arguments)
+        blocks, most = -(-items // kernel.program.threads), BLOCKS_PER_MULTIPROCESSOR * self.card.multiprocessors
+        self.launch(kernel, blocks if blocks < most else most, *arguments)
 
     def resident_blocks(self, kernel: Kernel) -> int:
         index = self.card.index
@@ -89,7 +91,8 @@ class Stream:
         return placed
 
     def fetch(self, array: GpuArray) -> HostArray:
-        host = aligned_empty(array.size, array.dtype).reshape(array.shape)
+        empty = aligned_empty if array.nbytes > WORTH_ALIGNING else np.empty
+        host = empty(array.size, array.dtype).reshape(array.shape)
         self.fetch_into(array, host)
         return host
 

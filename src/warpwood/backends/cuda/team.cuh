@@ -25,10 +25,10 @@ struct Team {
     DEVICE u32 thread() const { return rank * THREADS + threadIdx.x; }
     DEVICE u32 threads() const { return size * THREADS; }
 
-    // This block's part of `count` items. It starts on a whole warp's worth.
-    DEVICE Stretch stretch(u32 count) const {
+    // A block's part of `count` items. It starts on a whole warp's worth.
+    DEVICE Stretch stretch(u32 count, u32 block) const {
         const u64 share = size == 1 ? count : (count / size / WARP + 1) * WARP;
-        return {u32(lesser<u64>(rank * share, count)), u32(lesser<u64>((rank + 1) * share, count))};
+        return {u32(lesser<u64>(block * share, count)), u32(lesser<u64>((block + 1) * share, count))};
     }
 
     // Waits for the team, and makes its writes visible. `arrivals` is the team's own word, zero at first. The blocks'
@@ -48,9 +48,3 @@ struct Team {
         __syncthreads();
     }
 };
-
-DEVICE void prefetch(const void* address) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-#endif
-}

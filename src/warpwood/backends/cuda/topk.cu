@@ -68,8 +68,8 @@ select_best(const Key* items, const i64* jobs, u32 length, const Key* maxima, i6
         // The bar that a group reached, its items up to the last of that group reach too.
         if (!is_top) bar.index = lesser<u64>((((u64(bar.index) + 1) * VECTOR) << group_shift) - 1 - row.skew, NO_INDEX);
         const u32 vectors = is_top ? row.vectors() : count << group_shift;
-        Candidates candidates = {row, is_top ? nullptr : list(level + 1), team.stretch(vectors), group_shift, flip,
-                                 bar};
+        Candidates candidates = {
+            row, is_top ? nullptr : list(level + 1), team.stretch(vectors, team.rank), group_shift, flip, bar};
         const List kept = {list(level), level > 0, room};
         crew.bins = shared_list(level);
 

@@ -74,9 +74,9 @@ class CudaSelection:
     ) -> None:
         """With `jobs`, the table of topk.cuh, `length` and `k` are the largest of any row."""
         stream, dtype = self._stream, items.dtype
-        many_rows = rows >= NARROW_ROWS_PER_MULTIPROCESSOR * stream.card.multiprocessors
+        fill = min(rows // stream.card.multiprocessors, NARROW_ROWS_PER_MULTIPROCESSOR)
         aligned = jobs is None and not (items.pointer | length * dtype.itemsize) % VECTOR_BYTES
-        plan = plan_for(dtype, length, k, many_rows, aligned, jobs is not None)
+        plan = plan_for(dtype, length, k, fill, aligned, jobs is not None)
         if isinstance(plan, Short):
             blocks = -(-rows * plan.lanes // plan.kernel.program.threads)
             stream.launch(plan.kernel, blocks, items, jobs, rows, length, k, largest, *answer)
@@ -100,7 +100,17 @@ class CudaSelection:
         team, ledgers = radix.teams(stream, plan.sort, rows, room, dtype)
         spare = stream.empty(2 * rows * room, encoding_of(dtype).code), stream.empty(2 * rows * room, UINT32)
         given = items, jobs, length, k, room, largest, lists, counts
-        stream.launch(plan.sort, rows * team, *given, team, ledgers, *spare, *answer, together=team > 1)
+        stream.launch(
+            plan.sort,
+            rows * team,
+            *given,
+            team,
+            ledgers,
+            ledgers.size // rows if ledgers else 0,
+            *spare,
+            *answer,
+            together=team > 1,
+        )
 
     def _build_pyramid(
         self, plan: Plan, kernel: Kernel, items: GpuArray, rows: int, length: int, largest: bool

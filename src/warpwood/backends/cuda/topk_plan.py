@@ -109,7 +109,8 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def plan_for(dtype: DType, length: int, k: int, many_rows: bool, aligned: bool, ragged: bool) -> Short | Plan:
+def plan_for(dtype: DType, length: int, k: int, fill: int, aligned: bool, ragged: bool) -> Short | Plan:
+    """`fill` is the number of rows for each multiprocessor, up to NARROW_ROWS_PER_MULTIPROCESSOR."""
     vector = VECTOR_BYTES // dtype.itemsize
     span = length if aligned else length + vector - 1
     if span <= SHORT_ROW and k <= SHORT_K:
@@ -117,7 +118,8 @@ def plan_for(dtype: DType, length: int, k: int, many_rows: bool, aligned: bool, 
         lanes = max(items // LARGEST_SHARD, FEWEST_LANES)
         return Short(short_program(dtype, lanes, items // lanes // vector)["short_rows"], lanes)
 
-    if many_rows and k + k // 2 <= NARROW.room(dtype):
+    narrow_enough = span * dtype.itemsize <= NARROW.first_list_bytes * WARP * vector
+    if fill >= NARROW_ROWS_PER_MULTIPROCESSOR and narrow_enough and k + k // 2 <= NARROW.room(dtype):
         selection = NARROW
     elif k <= WIDE.room(dtype):
         selection = WIDE
@@ -133,7 +135,7 @@ def plan_for(dtype: DType, length: int, k: int, many_rows: bool, aligned: bool, 
     # Groups of about sqrt(length / k) balance the maxima against the items that are read again.
     group = min(max(1 << (length // k).bit_length() // 2, SMALLEST_GROUP, vector), WARP * vector)
     own_maxima = selection.first_list_bytes // dtype.itemsize
-    own_maxima *= many_rows or length * dtype.itemsize <= OWN_PASS_BYTES
+    own_maxima *= fill > 0 or length * dtype.itemsize <= OWN_PASS_BYTES
     if group * own_maxima < span <= 2 * group * own_maxima and group < WARP * vector and span >= 4 * k * group:
         group *= 2
     levels, size, stride = [], span, 0

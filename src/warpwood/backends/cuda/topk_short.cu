@@ -35,23 +35,28 @@ KERNEL short_rows(const Key* items, const i64* jobs, i64 rows, u32 length, u32 k
 #pragma unroll
         for (u32 load = 0; load < VECTORS; ++load) loaded[load] = row.load(load * LANES + member, flip);
     }
-    Entry head = {0, NO_INDEX};
+    // Going backward, an equal code wins. Only the first vector can start with padding, which must not.
+    Code head_code = 0;
+    u32 head_item = SHARD - 1;
 #pragma unroll
-    for (u32 load = 0; load < VECTORS; ++load) {
+    for (u32 load = VECTORS; load-- > 0;) {
 #pragma unroll
-        for (u32 item = 0; item < VECTOR; ++item) {
-            const Entry entry = {encode(loaded[load].items[item]) ^ flip, index_of(member, load * VECTOR + item)};
-            if (entry.beats(head)) head = entry;
-            loaded[load].items[item] = entry.code;
+        for (u32 item = VECTOR; item-- > 0;) {
+            const Code code = loaded[load].items[item] = encode(loaded[load].items[item]) ^ flip;
+            const bool is_padding = load == 0 && member == 0 && item < row.skew;
+            if (code >= head_code && !is_padding) head_code = code, head_item = load * VECTOR + item;
         }
         shards[threadIdx.x][load] = loaded[load];
     }
+    Entry head = {head_code, index_of(member, head_item)};
     __syncwarp();
 
     for (u32 first = 0; first < k; first += LANES) {
         Entry mine = head;
         for (u32 rank = 0; rank < lesser(k - first, LANES); ++rank) {
             const Entry best = best_of_lanes(head);
+            if (member == rank) mine = best;
+            if (first + rank + 1 == k) break;
             const u32 shard = (best.index + row.skew) / VECTOR % LANES;
             const Vector* codes = shards[threadIdx.x - member + shard];
             Entry next = {0, NO_INDEX};
@@ -63,7 +68,6 @@ KERNEL short_rows(const Key* items, const i64* jobs, i64 rows, u32 length, u32 k
             }
             next = best_of_lanes(next);
             if (member == shard) head = next;
-            if (member == rank) mine = best;
         }
         if (row_index < rows && first + member < job.k) {
             values[job.answer + first + member] = key_of(mine, flip, items + job.first);

@@ -6,8 +6,8 @@
 
 KERNEL_FITTING(BLOCKS)
 sort_best(const Key* items, const i64* jobs, u32 length, u32 k, u32 room, bool largest, const Entry* lists,
-          const u32* counts, u32 team_size, u32* ledgers, Bits* spare_codes, u32* spare_tags, Key* values,
-          i64* indices) {
+          const u32* counts, u32 team_size, u32* ledgers, i64 ledger_size, Bits* spare_codes, u32* spare_tags,
+          Key* values, i64* indices) {
     const Team team = {team_size, blockIdx.x % team_size};
     const i64 row = blockIdx.x / team_size;
     const Job job(jobs, row, length, k);
@@ -27,6 +27,6 @@ sort_best(const Key* items, const i64* jobs, u32 length, u32 k, u32 room, bool l
     const auto spare = [=](u32 side) {
         return Columns{spare_codes + (2 * row + side) * room, spare_tags + (2 * row + side) * room};
     };
-    radix_sort(team, Ledger::of(ledgers, team, row), lists ? counts[row] : job.length, source, sink, spare(0),
-               spare(1));
+    radix_sort(team, reinterpret_cast<Ledger*>(ledgers + row * ledger_size), lists ? counts[row] : job.length, source,
+               sink, spare(0), spare(1));
 }

@@ -17,28 +17,30 @@ MOST_THREADS = 12  # each keeps one pinned piece for the life of the process
 
 
 def upload(card: Card, stream: int, host: HostArray, pointer: int) -> None:
+    if host.size <= PIECE:
+        card.upload(pointer, host, stream)
+        return
+
     def send(piece: HostArray, start: int, pinned: HostArray) -> None:
         pinned[:] = piece
         card.upload(pointer + start, pinned, stream)
         card.wait(stream)
 
-    if host.size > PIECE:
-        _in_pieces(card, stream, host, send)
-    else:
-        card.upload(pointer, host, stream)
+    _in_pieces(card, stream, host, send)
 
 
 def download(card: Card, stream: int, host: HostArray, pointer: int) -> None:
+    if host.size <= PIECE:
+        card.download(host, pointer, stream)
+        card.wait(stream)
+        return
+
     def receive(piece: HostArray, start: int, pinned: HostArray) -> None:
         card.download(pinned, pointer + start, stream)
         card.wait(stream)
         piece[:] = pinned
 
-    if host.size > PIECE:
-        _in_pieces(card, stream, host, receive)
-    else:
-        card.download(host, pointer, stream)
-        card.wait(stream)
+    _in_pieces(card, stream, host, receive)
 
 
 def _in_pieces(card: Card, stream: int, host: HostArray, copy: Callable[[HostArray, int, HostArray], None]) -> None:
