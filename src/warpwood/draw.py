@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,7 +65,8 @@ class Drawing:
         self, keys: Sequence[Sequence[Any]], rows: list[int], most_nodes: int, count: Callable[[list[Any]], Any]
     ) -> None:
         """The keys are the first few, in order. `count` gives the number of all keys under each of some prefixes."""
-        paths, ends = [tuple(key) for key in keys], {tuple(key): row for key, row in zip(keys, rows, strict=True)}
+        paths = [tuple(key) for key in keys]
+        ends = dict(zip(paths, rows, strict=True))
         names: dict[tuple[Any, ...], str] = {}
         self._lines.append("rankdir=LR")
         for path in paths or [()]:
@@ -78,8 +80,12 @@ class Drawing:
                 style = f'label="{ends[prefix]}" style=filled' if prefix in ends else 'label="" width=0.15 height=0.15'
                 self._add(names[prefix], parent, style, f"label={_quoted(prefix[-1])}" if depth else "")
         below = dict(zip(names, count(list(names)), strict=True)) if paths else {}
+        drawn = Counter(ends.keys())  # by prefix: its own key, and those under its children that are drawn
         for prefix, total in below.items():
-            if total > (prefix in ends) + sum(part for path, part in below.items() if path and path[:-1] == prefix):
+            if prefix:
+                drawn[prefix[:-1]] += total
+        for prefix, total in below.items():
+            if total > drawn[prefix]:
                 self.add_ellipsis(names[prefix])
 
     def _add(self, name: str, parent: str | None, node_style: str, edge_style: str) -> None:

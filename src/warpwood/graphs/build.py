@@ -14,9 +14,17 @@ from warpwood.arrays.order import is_float
 from warpwood.backends import arrays_of, choose_device
 from warpwood.backends.layouts import Edges, GraphLayout, Survey
 from warpwood.backends.protocols import Backend
+from warpwood.backends.steps import check_length, room_for
 from warpwood.labels import Read, shape_of
 
 MAX_VERTICES = 2**31 - 1
+
+
+def check_lengths(directed: bool, **columns: Any) -> None:
+    """Of the edges' columns as the user gave them."""
+    rule = f"a Graph holds at most {MAX_ITEMS:,} edges, and an undirected edge counts twice"
+    for name, column in columns.items():
+        check_length(column, name, MAX_ITEMS if directed else MAX_ITEMS // 2, rule)
 
 
 def read_weights(weights: Any) -> dict[str, Batch]:
@@ -29,18 +37,14 @@ def read_weights(weights: Any) -> dict[str, Batch]:
     return {"weights": batch}
 
 
-def check_edges(columns: dict[str, Read], directed: bool) -> None:
-    (count, *_), shapes = (
-        shape_of(columns["tails"]) or (0,),
-        {name: shape_of(column) for name, column in columns.items()},
-    )
-    for name, shape in shapes.items():
+def check_shapes(columns: dict[str, Read]) -> None:
+    expected = shape_of(columns["tails"])
+    for name, column in columns.items():
+        shape = shape_of(column)
         if len(shape) != 1:
             raise ValueError(f"{name} must have one dimension, but its shape is {shape}")
-        if shape[0] != count:
-            raise ValueError(f"{name} has {shape[0]:,} entries, but tails has {count:,}")
-    if count * (1 if directed else 2) > MAX_ITEMS:
-        raise ValueError(f"a Graph holds at most {MAX_ITEMS:,} edges, and an undirected edge counts twice")
+        if shape != expected:
+            raise ValueError(f"{name} has {shape[0]:,} entries, but tails has {expected[0]:,}")
 
 
 def device_for(columns: dict[str, Read], device: str | None) -> str:
@@ -62,9 +66,11 @@ def build(backend: Backend[Any], columns: list[Any], size: int | None, directed:
     longest *= 1 if directed else 2
     dtype = FLOAT64 if is_float(weights.dtype) else UINT32 if longest < 2**32 - 1 else UINT64
     tails, heads = (backend.convert(ids, UINT32)[0] for ids in columns[:2])
-    offsets, heads, weights = backend.graphs.build(
-        Edges(tails, heads, backend.convert(weights, dtype)[0]), size, directed
-    )
+    edges = Edges(tails, heads, backend.convert(weights, dtype)[0])
+    advice = "every number below size is a vertex, so if the ids have gaps use Graph.from_labels"
+    least_bytes = UINT32.itemsize * (size + count) + dtype.itemsize * count
+    with room_for(f"a Graph of size {size:,} with {count:,} edges", advice, device_of(tails), least_bytes):
+        offsets, heads, weights = backend.graphs.build(edges, size, directed)
     return GraphLayout(size, offsets, heads, weights, longest, _typical_weight(backend.graphs.sample(weights)))
 
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 from warpwood.arrays.memory import INT64
 from warpwood.arrays.numbers import read_count, read_integers
 from warpwood.backends import arrays_of, open_backend, open_for_build
-from warpwood.graphs.build import MAX_VERTICES, build, check_edges, device_for, read_weights
+from warpwood.backends.steps import check_length
+from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, device_for, read_weights
 from warpwood.graphs.searching import Searching
 from warpwood.graphs.vertices import Vertices
 from warpwood.labels import Column, Read, read_labels
@@ -34,10 +35,12 @@ class Graph(Searching):
         directed: bool = True,
         device: str | None = None,
     ) -> None:
+        check_lengths(directed, tails=tails, heads=heads, weights=weights)
         columns: dict[str, Read] = {"tails": read_integers(tails, "tails"), "heads": read_integers(heads, "heads")}
         if size is not None and (size := read_count(size, "size")) > MAX_VERTICES:
             raise ValueError(f"size is {size:,}, but a Graph holds at most {MAX_VERTICES:,} vertices")
-        self._prepare(columns := columns | read_weights(weights), directed, device)
+        columns |= read_weights(weights)
+        self._prepare(columns, directed, device)
         with open_for_build(self._device, *columns.values()) as (backend, arrays):
             layout = build(backend, [backend.put(array) for array in arrays], size, self._directed)
         self._layout = layout, Vertices(layout.size)
@@ -58,23 +61,19 @@ class Graph(Searching):
         >>> ww.Graph.from_labels(["Oslo", "Bergen"], ["Bergen", "Voss"], [463, 102]).paths("Oslo", "Voss")
         (array(['Oslo', 'Bergen', 'Voss'], dtype=object), np.float64(565.0))
         """
-        graph, given = (
-            object.__new__(cls),
-            {"tails": tails, "heads": heads} | ({} if vertices is None else {"vertices": vertices}),
-        )
-        ids, more = {name: read_labels(column, name) for name, column in given.items()}, read_weights(weights)
+        check_lengths(directed, tails=tails, heads=heads, weights=weights)
+        check_length(vertices, "vertices", MAX_VERTICES, f"a Graph holds at most {MAX_VERTICES:,} vertices")
+        given = {"tails": tails, "heads": heads} | ({} if vertices is None else {"vertices": vertices})
+        ids = {name: read_labels(column, name) for name, column in given.items()}
+        more = read_weights(weights)
+        graph = object.__new__(cls)
         graph._prepare({"tails": ids["tails"], "heads": ids["heads"], **more}, directed, device)
         with open_for_build(graph._device, *ids.values(), *more.values()) as (backend, arrays):
             remaining = iter(arrays)
             columns = [Column.place(backend, read, name, remaining) for name, read in ids.items()]
-            known = (
-                Vertices.met_in(backend, columns[0], columns[1])
-                if vertices is None
-                else Vertices.listed(backend, columns[2])
-            )
-            edges = [known.numbers(backend, column) for column in columns[:2]] + [
-                backend.put(array) for array in remaining
-            ]
+            known = Vertices.met_in(backend, *columns) if vertices is None else Vertices.listed(backend, columns[2])
+            edges = [known.numbers(backend, column) for column in columns[:2]]
+            edges += map(backend.put, remaining)
             graph._layout = build(backend, edges, known.size, graph._directed), known
         return graph
 
@@ -126,8 +125,8 @@ class Graph(Searching):
         return graph
 
     def __repr__(self) -> str:
-        kind, edges = ("directed", 1) if self._directed else ("undirected", 2)
-        edges = self._layout[0].heads.size // edges
+        kind = "directed" if self._directed else "undirected"
+        edges = self._layout[0].heads.size // (1 if self._directed else 2)
         return f"Graph({len(self):,} vertices, {edges:,} edges, {kind}, device={self._device!r})"
 
     @property
@@ -141,17 +140,17 @@ class Graph(Searching):
         """The graph with every edge turned round, for distances *to* a few vertices. It costs one sort."""
         if not self._directed:
             return self
-        (layout, vertices), turned = self._layout, object.__new__(type(self))
+        layout, vertices = self._layout
         with open_backend(self._device) as backend:
             tails = backend.primitives.expand(backend.convert(layout.offsets, INT64)[0], layout.heads.size, None)
-            vars(turned).update(
-                vars(self), _layout=(build(backend, [layout.heads, tails, layout.weights], layout.size, True), vertices)
-            )
+            layout = build(backend, [layout.heads, tails, layout.weights], layout.size, True)
             backend.wait()
+        turned = object.__new__(type(self))
+        vars(turned).update(vars(self), _layout=(layout, vertices))
         return turned
 
     def _prepare(self, columns: dict[str, Read], directed: bool, device: str | None) -> None:
         self._directed = bool(directed)
-        check_edges(columns, self._directed)
+        check_shapes(columns)
         self._device = device_for(columns, device)
         self._remember_library(columns["tails"], arrays_of(columns["tails"])[0])

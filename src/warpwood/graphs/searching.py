@@ -16,11 +16,11 @@ from warpwood.arrays.memory import (
     INT64,
     UINT32,
     UINT64,
-    Array,
     DType,
     GpuArray,
     HostArray,
     Shape,
+    device_of,
     plain,
     position,
 )
@@ -29,13 +29,17 @@ from warpwood.arrays.ragged import Ragged
 from warpwood.backends import arrays_of, open_backend, open_for_input
 from warpwood.backends.layouts import TOO_FAR, GraphLayout, Job
 from warpwood.backends.protocols import Backend
-from warpwood.backends.steps import ranges, sort_by
+from warpwood.backends.steps import ranges, room_for, sort_by
+from warpwood.graphs.batches import Listing, fill_on_host, list_in_batches
 from warpwood.graphs.vertices import Vertices
 from warpwood.labels import Column, Read
 from warpwood.structure import Structure, give_back, give_ragged
 
 STAGING_BYTES = 1 << 30  # of a result that is bound for the host, on the GPU at one time
-WORTH_CHECKING = 1 << 28  # bytes of a result, from which the host's free memory is looked up
+# The most memory in use for each vertex of an answer, while it is put in order.
+WITHIN_BYTES = 72
+ROUTE_BYTES = 32
+FEWEST_PAIRS = 4096  # of one source that share a search, even if memory is short
 
 
 class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
@@ -61,24 +65,20 @@ class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
         array([[ 0.,  2.,  5.],
                [inf,  0.,  3.]])
         """
-        graph, given = self._layout[0], {} if targets is None else {"targets": targets}
+        graph = self._layout[0]
+        given = {} if targets is None else {"targets": targets}
         with self._asking(sources=sources, **given) as (backend, caller, (starts, *ends)):
             caller.library.check_answer(FLOAT64)
-            shape, values = starts.shape + (ends[0].shape if ends else (graph.size,)), arrays_of(caller)[0]
-            answer = _allocate(backend if isinstance(values, GpuArray) else None, shape)
-            starts, columns, cutoff = starts.reshape(-1), ends[0].reshape(-1) if ends else None, _cutoff(limit, graph)
+            cutoff, values = _cutoff(limit, graph), arrays_of(caller)[0]
+            shape = starts.shape + (ends[0].shape if ends else (graph.size,))
+            answer = _allocate(backend, device_of(values), shape)
+            columns = ends[0].reshape(-1) if ends else None
             with _reporting(progress, starts.size) as report:
-                if answer.size and (isinstance(answer, GpuArray) or self._device == "cpu"):
-                    backend.graphs.distances(graph, Job(starts, cutoff, report), columns, answer)
+                job = Job(starts.reshape(-1), cutoff, report)
+                if answer.size and device_of(answer) == self._device:
+                    backend.graphs.distances(graph, job, columns, answer)
                 elif answer.size:
-                    rows = np.asarray(answer).reshape(starts.size, -1)
-                    for first in range(0, starts.size, step := STAGING_BYTES // rows[0].nbytes + 1):
-                        part, staged = (
-                            slice(first, first + step),
-                            backend.empty(rows[first : first + step].shape, FLOAT64),
-                        )
-                        backend.graphs.distances(graph, Job(starts[part], cutoff, report), columns, staged)
-                        backend.fetch_into(staged, rows[part])
+                    fill_on_host(backend, graph, job, columns, answer, STAGING_BYTES)
             return give_back(backend, self._exact(backend, answer), values, caller)
 
     def within(self, sources: Any, limit: float, *, progress: bool = False) -> tuple[Any, Any]:
@@ -94,16 +94,22 @@ class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
         with self._asking(sources=sources) as (backend, caller, (starts,)), _reporting(progress, starts.size) as report:
             _require_flat(starts.shape)
             caller.library.check_answer(FLOAT64)
-            job, primitives = Job(starts.reshape(-1), _cutoff(limit, graph), report), backend.primitives
-            counts, vertices, distances = backend.graphs.within(graph, job) if starts.size else _nothing(backend)
-            offsets = primitives.offsets(counts)
-            order = sort_by(
-                backend, primitives.expand(offsets, vertices.size, None), self._exact(backend, distances), vertices
-            )
-            lists = give_ragged(
-                backend, primitives.take(distances, order), offsets, arrays_of(caller)[0], caller, starts.shape
-            )
-            return self._give_routes(backend, primitives.take(vertices, order), offsets, caller, starts.shape), lists
+            cutoff, primitives = _cutoff(limit, graph), backend.primitives
+
+            def search(part: slice) -> Listing:
+                return backend.graphs.within(graph, Job(starts.reshape(-1)[part], cutoff, report))
+
+            with room_for("the vertices within limit of the sources", "lower limit, or give fewer sources at a time"):
+                most = np.arange(starts.size + 1) * graph.size
+                counts, vertices, distances = list_in_batches(backend, self._device, search, most, WITHIN_BYTES)
+                offsets = primitives.offsets(counts)
+                owners = primitives.expand(offsets, vertices.size, None)
+                order = sort_by(backend, owners, self._exact(backend, distances), vertices)
+                vertices, distances = primitives.take(vertices, order), primitives.take(distances, order)
+                return (
+                    self._give_routes(backend, vertices, offsets, caller, starts.shape),
+                    give_ragged(backend, distances, offsets, arrays_of(caller)[0], caller, starts.shape),
+                )
 
     def nearest(self, sources: Any, *, progress: bool = False) -> tuple[Any, Any]:
         """For each vertex, the row of the source that reaches it soonest, or -1, and the distance. It is one search.
@@ -114,16 +120,12 @@ class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
         with self._asking(sources=sources) as (backend, caller, (starts,)), _reporting(progress, starts.size) as report:
             _require_flat(starts.shape)
             caller.library.check_answer(FLOAT64)
-            rows, distances = (
-                np.full(0 if starts.size else graph.size, -1),
-                np.full(0 if starts.size else graph.size, np.inf),
-            )
             if starts.size:
                 rows, distances = backend.graphs.nearest(graph, Job(starts.reshape(-1), _cutoff(None, graph), report))
-            values = arrays_of(caller)[0]
-            return give_back(backend, rows, values, caller), give_back(
-                backend, self._exact(backend, distances), values, caller
-            )
+            else:
+                rows, distances = np.full(graph.size, -1), np.full(graph.size, np.inf)
+            values, distances = arrays_of(caller)[0], self._exact(backend, distances)
+            return give_back(backend, rows, values, caller), give_back(backend, distances, values, caller)
 
     def paths(self, sources: Any, targets: Any, *, progress: bool = False) -> tuple[Any, Any]:
         """A shortest route for each pair, with both ends and empty if there is none, and its distance.
@@ -136,7 +138,6 @@ class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
         >>> routes.tolist(), totals
         ([[0, 1, 2], []], array([ 5., inf]))
         """
-        graph = self._layout[0]
         with self._asking(sources=sources, targets=targets) as (backend, caller, (starts, ends)):
             if starts.shape and ends.shape and starts.shape != ends.shape:
                 raise ValueError(f"targets has shape {ends.shape}, but sources has {starts.shape}; they go in pairs")
@@ -144,21 +145,30 @@ class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
             caller.library.check_answer(FLOAT64)
             starts, ends = (np.broadcast_to(side, shape).reshape(-1) for side in (starts, ends))
             order, primitives = np.argsort(starts, kind="stable"), backend.primitives
-            distinct, firsts = np.unique(starts[order], return_index=True)
-            with _reporting(progress, distinct.size) as report:
-                given = (
-                    Job(plain(distinct), _cutoff(None, graph), report),
-                    np.append(firsts, order.size),
-                    plain(ends[order]),
-                )
-                counts, vertices, totals = backend.graphs.paths(graph, *given) if order.size else _nothing(backend)
-            back = backend.put(np.argsort(order))
-            places, offsets = ranges(
-                backend, primitives.take(primitives.offsets(counts), back), primitives.take(counts, back)
-            )
-            totals = self._exact(backend, primitives.take(totals, back).reshape(shape))
-            routes = self._give_routes(backend, primitives.take(vertices, places), offsets, caller, shape)
+            with room_for("the routes from sources to targets", "give fewer pairs at a time, or use distances()"):
+                counts, vertices, totals = self._trace(backend, starts[order], plain(ends[order]), progress)
+                back = backend.put(np.argsort(order))
+                firsts = primitives.take(primitives.offsets(counts), back)
+                places, offsets = ranges(backend, firsts, primitives.take(counts, back))
+                totals = self._exact(backend, primitives.take(totals, back).reshape(shape))
+                vertices = primitives.take(vertices, places)
+                routes = self._give_routes(backend, vertices, offsets, caller, shape)
             return routes, give_back(backend, totals, arrays_of(caller)[0], caller)
+
+    def _trace(self, backend: Backend[Any], starts: HostArray, ends: HostArray, progress: bool) -> Listing:
+        """The routes of pairs that are sorted by their sources."""
+        graph = self._layout[0]
+        within_source = np.arange(starts.size) - np.searchsorted(starts, starts)
+        cuts = np.append(np.flatnonzero(within_source % FEWEST_PAIRS == 0), starts.size)
+        with _reporting(progress, int(np.sum(within_source == 0))) as report:
+
+            def search(part: slice) -> Listing:
+                pairs = slice(cuts[part.start], cuts[part.stop])
+                distinct, firsts = np.unique(starts[pairs], return_index=True)
+                job = Job(plain(distinct), _cutoff(None, graph), report)
+                return backend.graphs.paths(graph, job, np.append(firsts, ends[pairs].size), ends[pairs])
+
+            return list_in_batches(backend, self._device, search, cuts * graph.size, ROUTE_BYTES)
 
     @contextmanager
     def _asking(self, **ids: Any) -> Iterator[tuple[Backend[Any], Read, list[HostArray]]]:
@@ -185,11 +195,8 @@ class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):
         real = graph.weights.dtype == FLOAT64
         if graph.longest < (sys.float_info.max if real else TOO_FAR):
             return distances
-        place = (
-            (backend if isinstance(distances, GpuArray) else open_backend("cpu"))
-            .survey(distances, math.inf)
-            .first_outside
-        )
+        holder = backend if isinstance(distances, GpuArray) else open_backend("cpu")
+        place = holder.survey(distances, math.inf).first_outside
         if place is None:
             return distances
         why = "the largest float64" if real else "2^53, where float64 cannot hold every integer; give float weights"
@@ -201,28 +208,12 @@ def _require_flat(shape: Shape) -> None:
         raise ValueError(f"sources must be one vertex or a flat batch of them, but its shape is {shape}")
 
 
-def _nothing(backend: Backend[Any]) -> tuple[Any, Any, Any]:
-    return backend.empty(0, INT64), backend.empty(0, INT64), backend.empty(0, FLOAT64)
-
-
-def _allocate(backend: Backend[Any] | None, shape: Shape) -> Array:
-    """A matrix of distances, on the host if there is no back end."""
-    nbytes = 8 * math.prod(shape)
-    try:
-        if backend is not None:
-            return backend.empty(shape, FLOAT64)  # type: ignore[no-any-return]
-        if nbytes >= WORTH_CHECKING:
-            import psutil
-
-            if nbytes > psutil.virtual_memory().available:
-                raise MemoryError
-        return np.empty(shape)
-    except MemoryError:
-        size = " x ".join(f"{side:,}" for side in shape)
-        raise MemoryError(
-            f"the {size} distances would take {nbytes / 1e9:,.1f} GB, more than is free; "
-            "ask for fewer columns with targets=, or for what is near each source with within()"
-        ) from None
+def _allocate(backend: Backend[Any], device: str, shape: Shape) -> Any:
+    """A matrix of distances, on the host or on the back end's device."""
+    size = " x ".join(f"{side:,}" for side in shape)
+    advice = "ask for fewer columns with targets=, or for what is near each source with within()"
+    with room_for(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
+        return np.empty(shape) if device == "cpu" else backend.empty(shape, FLOAT64)
 
 
 def _cutoff(limit: Any, graph: GraphLayout[Any]) -> float:

@@ -64,22 +64,23 @@ class Vertices:
         if (place := backend.survey(numbers, self.size - 1).first_outside) is not None:
             where = f"{column.name}{position(place, column.shape)}"
             found = _describe(backend, column, place)
-            raise ValueError(
-                f"{where} is {found}, but {'a vertex needs an id' if found == 'null' else f'the graph {known}'}"
-            )
+            rule = "a vertex needs an id" if found == "null" else f"the graph {known}"
+            raise ValueError(f"{where} is {found}, but {rule}")
         return numbers
 
     def ids(self, backend: Backend[Any], numbers: Any) -> Any:
         """Integers on the device, or strings in a NumPy array of objects."""
+        if numbers.size > self.size and self.labels is not None and self.labels.integers is None:
+            # A string that comes many times is made once.
+            return self.ids(backend, backend.primitives.arange(self.size))[backend.fetch(numbers)]
         content = self._content(backend, numbers)
         if not isinstance(content, Keys):
             return content
         from warpwood.arrays.arrow_sequences import to_arrow_strings
 
         assert self.labels is not None
-        strings = to_arrow_strings(
-            self.labels.kind, backend.fetch(content.symbols), backend.fetch(content.offsets), None
-        )
+        symbols, offsets = backend.fetch(content.symbols), backend.fetch(content.offsets)
+        strings = to_arrow_strings(self.labels.kind, symbols, offsets, None)
         return strings.to_numpy(zero_copy_only=False)
 
     def _content(self, backend: Backend[Any], numbers: Any) -> Any:

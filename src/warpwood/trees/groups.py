@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from warpwood.arrays.memory import Shape
 from warpwood.arrays.objects import frame_columns
 from warpwood.backends.layouts import Op
@@ -22,12 +24,19 @@ def read_by(by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
     given = {"by": by} if frame is None else {f"by[{name!r}]": column for name, column in frame.items()}
     if not given:
         raise ValueError("by has no columns")
+    for name, column in given.items():
+        if shape is not None and isinstance(column, np.ndarray):  # before reading, which may copy it
+            _check_shape(name, column.shape, other, shape)
     columns = {name: read_labels(column, name) for name, column in given.items()}
     shape = max(map(shape_of, columns.values()), key=len) if shape is None else shape
     for name, column in columns.items():
-        if shape_of(column) not in (shape, ()):
-            raise ValueError(f"{name} has shape {shape_of(column)}, but {other} has {shape}; their lengths must agree")
+        _check_shape(name, shape_of(column), other, shape)
     return columns
+
+
+def _check_shape(name: str, shape: Shape, other: str, expected: Shape) -> None:
+    if shape not in (expected, ()):
+        raise ValueError(f"{name} has shape {shape}, but {other} has {expected}; their lengths must agree")
 
 
 @dataclass(frozen=True)

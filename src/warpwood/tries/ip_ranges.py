@@ -12,13 +12,17 @@ MOST_INDEX_BITS = 20  # a larger index leaves shorter bisections, but falls out 
 
 def flatten(networks: Addresses[HostArray]) -> tuple[RouteLayout[HostArray], int]:
     """The layout, and the number of distinct networks."""
-    (starts4, rows4, count4), (starts6, rows6, count6) = _ranges(networks, 4, 32), _ranges(networks, 6, 128)
+    starts4, rows4, count4 = _ranges(networks, 4, 32)
+    starts6, rows6, count6 = _ranges(networks, 6, 128)
     starts4 = starts4[:, 1].astype(UINT32)
     bits = min(starts4.size.bit_length(), MOST_INDEX_BITS)
-    index = (
-        np.searchsorted(starts4.astype(UINT64), np.arange(2**bits + 1, dtype=UINT64) << (32 - bits), side="right") - 1
-    )
-    return RouteLayout(index.astype(UINT32), bits, starts4, rows4, starts6, rows6), count4 + count6
+    return RouteLayout(index_of(starts4, bits), bits, starts4, rows4, starts6, rows6), count4 + count6
+
+
+def index_of(starts4: HostArray, bits: int) -> HostArray:
+    """The range of the first address with each value of the top `bits` bits, and the last range."""
+    firsts = np.arange(2**bits + 1, dtype=UINT64) << (32 - bits)
+    return np.array(np.searchsorted(starts4.astype(UINT64), firsts, side="right") - 1, UINT32)
 
 
 def _ranges(networks: Addresses[HostArray], family: int, width: int) -> tuple[HostArray, HostArray, int]:
@@ -45,7 +49,6 @@ def _ranges(networks: Addresses[HostArray], family: int, width: int) -> tuple[Ho
         alike = np.flatnonzero(free == bits)
         alike = alike[np.unique(lows[alike], return_index=True)[1]]
         sizes, count = highs[alike] - lows[alike], count + alike.size
-        owners[np.repeat(highs[alike] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())] = np.repeat(
-            rows[alike], sizes
-        )
+        covered = np.repeat(highs[alike] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+        owners[covered] = np.repeat(rows[alike], sizes)
     return starts, owners, count

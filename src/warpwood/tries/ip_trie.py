@@ -13,7 +13,7 @@ from warpwood.arrays.sequences import Sequences
 from warpwood.backends import choose_device, open_backend, open_for_build
 from warpwood.backends.layouts import Addresses, Keys, RouteLayout
 from warpwood.backends.protocols import Backend
-from warpwood.backends.steps import item_at
+from warpwood.backends.steps import check_length, item_at
 from warpwood.structure import Structure, give_back, map_arrays
 from warpwood.tries.build import put_keys
 from warpwood.tries.ip_ranges import flatten
@@ -33,9 +33,10 @@ class IPTrie(Structure[RouteLayout[Any]]):
     """
 
     def __init__(self, networks: Any, device: str | None = None) -> None:
+        check_length(networks, "networks", MAX_NETWORKS, f"an IPTrie holds at most {MAX_NETWORKS:,}")
         read = _read_strings(networks, "networks")
-        if len(read.shape) != 1 or read.count > MAX_NETWORKS:
-            raise ValueError(f"networks must be a flat list of at most {MAX_NETWORKS:,}, but its shape is {read.shape}")
+        if len(read.shape) != 1:
+            raise ValueError(f"networks must be a flat list, but its shape is {read.shape}")
         self._device, self._row_count = choose_device(device, device_of(read.symbols)), read.count
         with open_for_build(self._device, read) as (backend, arrays):
             parsed = map_arrays(_parse(backend, put_keys(backend, read, arrays), read, "networks"), backend.fetch)
@@ -77,9 +78,9 @@ class IPTrie(Structure[RouteLayout[Any]]):
                         where = position(place, values.shape)
                         raise ValueError(f"addresses{where} is {values.flat[place]}, not from 0 to 2^32 - 1")
                 rows = backend.routes.find4(self._layout, *backend.convert(values, UINT32))
-            return give_back(
-                backend, rows if nulls is None else np.where(nulls, -1, backend.fetch(rows)), values, batch
-            )
+            if nulls is not None:
+                rows = np.where(nulls, -1, backend.fetch(rows))
+            return give_back(backend, rows, values, batch)
 
 
 def _read_strings(data: Any, name: str) -> Sequences:

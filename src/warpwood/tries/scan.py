@@ -10,11 +10,17 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
 from warpwood.backends import move
+from warpwood.backends.layouts import Keys, TrieLayout
+from warpwood.backends.protocols import Backend
+from warpwood.backends.steps import ranges, room_for, room_on
 from warpwood.structure import give_back
 from warpwood.tries.base import TrieBase
 from warpwood.tries.build import put_keys
 
 LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of text
+MATCH_BYTES = 96  # four int64, in buffers that double and are then joined
+# Matches are estimated from this many pieces of this many bytes. The densest few are left out, so as to err low.
+PIECES, PIECE_BYTES, DENSEST = 64, 256, 4
 
 
 class Matches(NamedTuple):
@@ -49,10 +55,29 @@ class Scanner(TrieBase):
         read.library.check_answer(INT64)
         with self._backend_for(read.symbols, read, "texts") as backend:
             word_bits = _word_bits_on(self._device) if whole_words else None
-            found = backend.scanning.scan(
-                trie, put_keys(backend, read), bool(overlapping), word_bits, read.kind == "text"
-            )
-            return Matches(*(give_back(backend, column, read.symbols, read) for column in found))
+            keys, overlapping = put_keys(backend, read), bool(overlapping)
+            nbytes = MATCH_BYTES * keys.symbols.size * (min(trie.depth, len(self)) if overlapping else 1)
+            may_not_fit = self._device == "cpu" and nbytes > room_on("cpu", nbytes)
+            nbytes = MATCH_BYTES * _estimate_matches(backend, trie, keys, overlapping, word_bits) if may_not_fit else 0
+            with room_for("the matches in texts", "scan less text at a time", self._device, nbytes):
+                found = backend.scanning.scan(trie, keys, overlapping, word_bits, read.kind == "text")
+                return Matches(*(give_back(backend, column, read.symbols, read) for column in found))
+
+
+def _estimate_matches(
+    backend: Backend[Any], trie: TrieLayout[Any], texts: Keys[Any], overlapping: bool, word_bits: Any
+) -> int:
+    """From random pieces of texts that are on the host."""
+    assert texts.offsets is not None
+    starts = np.random.default_rng(0).integers(texts.symbols.size, size=PIECES)
+    owners = np.searchsorted(texts.offsets, starts.astype(texts.offsets.dtype), side="right") - 1
+    lengths = np.minimum(texts.offsets[owners + 1] - starts, PIECE_BYTES)
+    places, offsets = ranges(backend, starts, lengths)
+    nulls = None if texts.nulls is None else plain(texts.nulls[owners])
+    pieces = Keys(plain(texts.symbols[places]), plain(offsets), 0, PIECES, nulls)
+    piece, start, _, _ = backend.scanning.scan(trie, pieces, overlapping, word_bits, False)
+    densities = np.bincount(piece[start > 0], minlength=PIECES) / lengths  # a piece may start within a word
+    return int(np.sort(densities)[:-DENSEST].sum() / PIECES * texts.symbols.size)
 
 
 def is_word_character(character: str) -> bool:

@@ -1,0 +1,58 @@
+"""Takes sources a batch at a time, so that a large answer neither fills a GPU nor exhausts the host."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from warpwood.arrays.memory import FLOAT64, INT64, HostArray
+from warpwood.backends.layouts import GraphLayout, Job
+from warpwood.backends.protocols import Backend
+from warpwood.backends.steps import concatenate, room_on
+from warpwood.backends.threads import thread_count
+
+Listing: TypeAlias = tuple[Any, Any, Any]  # the length of each list, the vertices of them all, and distances
+
+
+def fill_on_host(
+    backend: Backend[Any], graph: GraphLayout[Any], job: Job, targets: HostArray | None, answer: HostArray, staging: int
+) -> None:
+    """As `Graphs.distances`, from a GPU into a matrix on the host, about `staging` bytes at a time."""
+    rows = answer.reshape(job.sources.size, -1)
+    step = staging // rows[0].nbytes + 1
+    for first in range(0, len(rows), step):
+        part = slice(first, first + step)
+        staged = backend.empty(rows[part].shape, FLOAT64)
+        backend.graphs.distances(graph, dataclasses.replace(job, sources=job.sources[part]), targets, staged)
+        backend.fetch_into(staged, rows[part])
+
+
+def list_in_batches(
+    backend: Backend[Any], device: str, search: Callable[[slice], Listing], most: HostArray, vertex_bytes: int
+) -> Listing:
+    """Joins the listings of slices of the sources, and raises MemoryError as soon as they outgrow the free memory.
+
+    The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch takes all the
+    sources that are sure to fit, or if those are few, up to twice as many as the last, if they would fit at its rate.
+    """
+    count, parts = most.size - 1, []
+    if not count:
+        return backend.empty(0, INT64), backend.empty(0, INT64), backend.empty(0, FLOAT64)
+    room = room_on(device, int(most[-1]) * vertex_bytes) // vertex_bytes
+    done = likely = 0
+    while done < count:
+        sure = int(np.searchsorted(most, most[done] + room, side="right")) - 1 - done
+        step = min(max(sure, likely, thread_count()), count - done)
+        parts.append(search(slice(done, done + step)))
+        listed = parts[-1][1].size
+        done, room = done + step, room - listed
+        if room < 0:
+            raise MemoryError
+        likely = min(2 * step, room * step // max(listed, 1))
+    if len(parts) == 1:
+        return parts[0]
+    lengths, vertices, distances = (concatenate(backend, list(column)) for column in zip(*parts, strict=True))
+    return lengths, vertices, distances
