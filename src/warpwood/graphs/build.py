@@ -61,8 +61,7 @@ def build(backend: Backend[Any], columns: list[Any], size: int | None, directed:
         size = int(max(end.largest for end in ends)) + 1 if count else 0
     weights = columns[2] if len(columns) > 2 else backend.put(np.ones(count, UINT32))
     seen = _survey(backend, weights, math.inf, "weights", "a weight cannot be negative or NaN")
-    # No sum along a path, with one more edge added, exceeds this. The margin covers the rounding of the total.
-    longest = (min(seen.total, seen.largest * size) + seen.largest) * 1.001
+    longest = longest_sum(seen, size) * 1.001  # the margin covers the rounding of the total
     longest *= 1 if directed else 2
     dtype = FLOAT64 if is_float(weights.dtype) else UINT32 if longest < 2**32 - 1 else UINT64
     tails, heads = (backend.convert(ids, UINT32)[0] for ids in columns[:2])
@@ -72,6 +71,11 @@ def build(backend: Backend[Any], columns: list[Any], size: int | None, directed:
     with room_for(f"a Graph of size {size:,} with {count:,} edges", advice, device_of(tails), least_bytes):
         offsets, heads, weights = backend.graphs.build(edges, size, directed)
     return GraphLayout(size, offsets, heads, weights, longest, _typical_weight(backend.graphs.sample(weights)))
+
+
+def longest_sum(weights: Survey, size: int) -> float:
+    """No sum along a path, with one more edge added, exceeds this."""
+    return min(weights.total, weights.largest * size) + weights.largest
 
 
 def _survey(backend: Backend[Any], values: Any, most: float, name: str, rule: str) -> Survey:

@@ -1,0 +1,31 @@
+"""The expectations in which invariants are written."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.memory import DType, HostArray, Shape
+
+
+def expect(holds: Any, invariant: str) -> None:
+    """`holds` is a truth, or an array or list of them."""
+    if not np.all(holds):
+        raise ValueError(f"a broken invariant: {invariant}")
+
+
+def expect_array(array: Any, dtype: DType, shape: Shape | None = None) -> HostArray:
+    """Without a shape, it must be flat."""
+    invariant = "each array has its dtype and shape"
+    expect(isinstance(array, np.ndarray), invariant)
+    expect(array.dtype == dtype and array.shape == ((array.size,) if shape is None else shape), invariant)
+    return np.asarray(array)
+
+
+def expect_counts(*numbers: Any) -> None:
+    expect([type(number) is int and 0 <= number < 2**63 for number in numbers], "counts are whole numbers")
+
+
+def expect_rows(rows: HostArray, bound: int) -> None:
+    expect(not rows.size or rows.max() < bound, "rows are below the number of rows")
