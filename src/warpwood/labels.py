@@ -19,7 +19,8 @@ from warpwood.tries.strings import Strings, read_keys
 
 Read: TypeAlias = Batch | Sequences
 MAX_LABELS = 2**31 - 1
-FEW, RECENT_SHARE = 1024, 16  # so few labels are always rebuilt whole; more wait for sqrt(RECENT_SHARE * n) new ones
+FEW = 1024  # so few labels are always rebuilt whole
+SMALLEST_BATCH = 32  # fewer new labels than this cost as much to add as this many
 SPARSEST_TABLE = 4  # integers up to this many times their count are looked up directly
 
 
@@ -39,9 +40,8 @@ class Column:
         if isinstance(read, Sequences):
             return cls(name, read.kind, read.shape, put_keys(backend, read, [next(arrays) for _ in range(3)]))
         nulls = None if read.nulls is None else read.nulls.reshape(-1)
-        return cls(
-            name, "integers" if read.typed else None, read.values.shape, backend.put(next(arrays)).reshape(-1), nulls
-        )
+        values = backend.put(next(arrays)).reshape(-1)
+        return cls(name, "integers" if read.typed else None, read.values.shape, values, nulls)
 
 
 def read_labels(data: Any, name: str) -> Read:
@@ -61,7 +61,8 @@ def shape_of(read: Read) -> Shape:
 class Labels:
     """A label's number is its row in `index`, after those of any `older` labels. Integers are also listed by row.
 
-    New labels rebuild only a small `index`, which is folded into the older one when it nears the root of that size.
+    Batches of m new labels rebuild only a small `index`, which is folded into the n older ones when it nears
+    sqrt(m * n). Then the small rebuilds and the large cost about the same.
     """
 
     kind: str | None = None
@@ -98,8 +99,7 @@ class Labels:
     def _rows(self, backend: Backend[Any], column: Column) -> Any:
         content = column.content
         if self.index is None or column.kind is None:
-            count = content.count if isinstance(content, Keys) else content.size
-            return backend.primitives.compute(Op.KEEP_IF, backend.primitives.arange(count), 0)
+            return full(backend, _count(content), -1, INT64)
         if isinstance(self.index, TrieLayout):
             return backend.tries.walk(self.index, content, Reach.ROW, (content.count,))
         if self.by_value is None:
@@ -113,21 +113,19 @@ class Labels:
         numbers = self.find(backend, column)
         if column.kind is None:
             return self, numbers
-        new = (self._new_strings if isinstance(column.content, Keys) else self._new_integers)(backend, column, numbers)
+        list_new = self._new_strings if isinstance(column.content, Keys) else self._new_integers
+        new = list_new(backend, column, numbers)
         if new is None:
             return self, numbers
+        if (count := len(self) + _count(new)) > MAX_LABELS:
+            raise ValueError(f"{column.name} makes {count:,} distinct labels; the limit is {MAX_LABELS:,}")
         older = self if self.older is None else self.older
         recent = new if self.older is None else _join(backend, self.content(backend), new)
-        if (recent.count if isinstance(recent, Keys) else recent.size) ** 2 < RECENT_SHARE * len(older) and len(
-            older
-        ) > FEW:
+        if len(older) > FEW and 2 * _count(recent) ** 2 < max(_count(new), SMALLEST_BATCH) * len(older):
             labels = dataclasses.replace(Labels.of(backend, column.kind, recent), older=older)
         else:
-            labels = Labels.of(
-                backend, column.kind, _join(backend, older.content(backend), recent) if len(older) else recent
-            )
-        if len(labels) > MAX_LABELS:
-            raise ValueError(f"{column.name} makes {len(labels):,} distinct labels; the limit is {MAX_LABELS:,}")
+            whole = _join(backend, older.content(backend), recent) if len(older) else recent
+            labels = Labels.of(backend, column.kind, whole)
         return labels, labels.find(backend, column)
 
     def content(self, backend: Backend[Any]) -> Any:
@@ -141,9 +139,17 @@ class Labels:
             return self
         return Labels.of(backend, self.kind, _join(backend, self.older.content(backend), self.content(backend)))
 
-    def strings_at(self, backend: Backend[Any], numbers: Any) -> Keys[Any]:
-        assert isinstance(self.index, TrieLayout)
-        return spell(backend, self.index, backend.primitives.take_rows(self.index.nodes, numbers), self.kind)
+    def at(self, backend: Backend[Any], numbers: Any) -> Any:
+        """The labels in these rows of `index`."""
+        if isinstance(self.index, TrieLayout):
+            return spell(backend, self.index, backend.primitives.take_rows(self.index.nodes, numbers), self.kind)
+        return backend.primitives.take(self.integers, numbers)
+
+    def only(self, backend: Backend[Any], numbers: Any) -> Labels:
+        """The labels that have these distinct numbers, numbered afresh in that order."""
+        if self.index is None:
+            return self
+        return Labels.of(backend, self.kind, self.folded(backend).at(backend, numbers))
 
     def _new_integers(self, backend: Backend[Any], column: Column, numbers: Any) -> Any:
         primitives, values = backend.primitives, column.content
@@ -173,7 +179,11 @@ class Labels:
         unknown = build_unweighted(backend, keys)
         if not unknown.rows.size:
             return None
-        return Labels(column.kind, unknown).strings_at(backend, backend.convert(unknown.rows, INT64)[0])
+        return Labels(column.kind, unknown).at(backend, backend.convert(unknown.rows, INT64)[0])
+
+
+def _count(content: Any) -> int:
+    return int(content.count if isinstance(content, Keys) else content.size)
 
 
 def _join(backend: Backend[Any], first: Any, second: Any) -> Any:

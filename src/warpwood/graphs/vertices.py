@@ -30,13 +30,13 @@ class Vertices:
             raise ValueError(f"vertices must have one dimension, but its shape is {column.shape}")
         if not isinstance(content, Keys):
             content = concatenate(backend, [backend.convert(content, UINT64 if content.dtype == UINT64 else INT64)[0]])
-        labels, compute = Labels.of(backend, column.kind, content), backend.primitives.compute
-        labels = dataclasses.replace(labels, by_value=None)  # only the index knows which of two repeats is the first
-        firsts = compute(Op.SUBTRACT, labels.find(backend, column), backend.primitives.arange(column.shape[0]))
+        # Only the index knows which of two repeats is the first.
+        labels = dataclasses.replace(Labels.of(backend, column.kind, content), by_value=None)
+        own = backend.primitives.arange(column.shape[0])
+        firsts = backend.primitives.compute(Op.SUBTRACT, labels.find(backend, column), own)
         if (place := backend.survey(firsts, 0).first_outside) is not None:
-            raise ValueError(
-                f"vertices[{place}] is {_describe(backend, column, place)}, but ids must be distinct and not null"
-            )
+            found = _describe(backend, column, place)
+            raise ValueError(f"vertices[{place}] is {found}, but ids must be distinct and not null")
         return cls(len(labels), labels=labels)
 
     @classmethod
@@ -46,8 +46,7 @@ class Vertices:
             tails, heads = heads, tails
         labels = Labels().extended(backend, tails)[0].extended(backend, heads)[0].folded(backend)
         if labels.index is not None:
-            in_order = cls(len(labels), labels=labels)._content(backend, backend.convert(labels.index.rows, INT64)[0])
-            labels = Labels.of(backend, labels.kind, in_order)
+            labels = labels.only(backend, backend.convert(labels.index.rows, INT64)[0])
         return cls(len(labels), labels=labels)
 
     def read(self, ids: Any, name: str) -> Read:
@@ -86,9 +85,7 @@ class Vertices:
     def _content(self, backend: Backend[Any], numbers: Any) -> Any:
         if self.labels is None or self.labels.index is None:
             return backend.primitives.compute(Op.ADD, numbers, self.first) if self.first else numbers
-        if self.labels.integers is None:
-            return self.labels.strings_at(backend, numbers)
-        return backend.primitives.take(self.labels.integers, numbers)
+        return self.labels.at(backend, numbers)
 
 
 def _describe(backend: Backend[Any], column: Column, place: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import Shape
+from warpwood.arrays.memory import HostArray, Shape
 from warpwood.arrays.objects import frame_columns
 from warpwood.backends.layouts import Op
 from warpwood.backends.protocols import Backend
@@ -71,14 +71,42 @@ class Groups:
         def look_up(labels: Labels, column: Column) -> tuple[Labels, Any]:
             return labels.extended(backend, column) if extend else (labels, labels.find(backend, column))
 
-        given = zip(self.columns, by.items(), strict=True)
-        columns, numbers = zip(
-            *(look_up(labels, Column.place(backend, read, name, arrays)) for labels, (name, read) in given), strict=True
-        )
+        columns, numbers = [], []
+        for labels, (name, read) in zip(self.columns, by.items(), strict=True):
+            labels, own = look_up(labels, Column.place(backend, read, name, arrays))
+            columns.append(labels)
+            numbers.append(own)
         groups, pairs, compute = numbers[0], [], backend.primitives.compute
         for labels, more in zip(self.pairs, numbers[1:], strict=True):
             paired = compute(Op.PAIR, groups, more)
             labels, groups = look_up(labels, Column("by", "integers", paired.shape, paired))
             groups = compute(Op.KEEP_IF, groups, compute(Op.ADD, paired, 1))
             pairs.append(labels)
-        return Groups(self.names, columns, tuple(pairs)), spread(backend, groups, shape)
+        return Groups(self.names, tuple(columns), tuple(pairs)), spread(backend, groups, shape)
+
+    @property
+    def label_count(self) -> int:
+        """Of the column or pairing that has the most."""
+        return max(map(len, self.columns + self.pairs))
+
+    def pruned(self, backend: Backend[Any], numbers: Any) -> tuple[Groups, Any] | None:
+        """Only the labels that the groups `numbers` use, and their new numbers; None while those are over half."""
+        kept, renumbered = _renumber(backend.fetch(numbers))
+        if 2 * kept.size > self.label_count:
+            return None
+        columns: list[Labels] = []
+        pairs: list[Labels] = []
+        for column, pairing in zip(self.columns[:0:-1], self.pairs[::-1], strict=True):
+            paired = backend.fetch(pairing.folded(backend).integers)[kept] if kept.size else kept
+            kept, firsts = _renumber(paired >> 32)
+            own, seconds = _renumber(paired & 0xFFFFFFFF)
+            columns.insert(0, column.only(backend, backend.put(own)))
+            pairs.insert(0, Labels.of(backend, "integers", backend.put(firsts << 32 | seconds)))
+        columns.insert(0, self.columns[0].only(backend, backend.put(kept)))
+        return Groups(self.names, tuple(columns), tuple(pairs)), backend.put(renumbered)
+
+
+def _renumber(numbers: HostArray) -> tuple[HostArray, HostArray]:
+    """The distinct numbers in order, and the place of each number among them."""
+    is_used = np.bincount(numbers) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[numbers]
