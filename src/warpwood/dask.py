@@ -41,9 +41,9 @@ def topk(x: Any, k: int, axis: int = -1, largest: bool = True, device: str | Non
     """As `warpwood.topk`, of a Dask array: each chunk is a shard, and the shards' best are merged in a tree."""
     if not isinstance(x, da.Array) or any(map(math.isnan, x.shape)):
         raise TypeError("x must be a Dask array whose chunk sizes are known; see its compute_chunk_sizes()")
-    x, k = da.swapaxes(x, axis, -1) if -x.ndim <= read_count(axis, "axis", None) < x.ndim else None, read_count(k, "k")
-    if x is None:
+    if not -x.ndim <= read_count(axis, "axis", None) < x.ndim:
         raise ValueError(f"axis {axis} does not exist in x")
+    x, k = da.swapaxes(x, axis, -1), read_count(k, "k")
     if k > x.shape[-1]:
         raise ValueError(f"k is {k}, but must be from 0 to {x.shape[-1]}, the length of x along axis {axis}")
     blocks, starts = x.to_delayed(), np.cumsum((0, *x.chunks[-1])).tolist()
@@ -74,27 +74,32 @@ def map_queries(method: Any, queries: Any, *more: Any, device: str | None = None
     structure, name = getattr(method, "__self__", None), getattr(method, "__name__", None)
     if not isinstance(structure, Structure) or name not in ONE_ANSWER:
         raise TypeError(f"method must be one of a structure's {', '.join(ONE_ANSWER)}, such as tree.find")
-    given = [queries, *more, *options.values()]
-    lazy = [place for place, value in enumerate(given) if dask.is_dask_collection(value)]
     is_series = hasattr(queries, "map_partitions")
     if not (is_series or isinstance(queries, da.Array)):
         raise TypeError(f"queries must be a Dask array or series, not {type(queries).__name__}")
-    for place, value in enumerate(given):
-        is_batch = (
-            place in lazy or isinstance(value, list) or getattr(value, "shape", None) or hasattr(value, "to_pylist")
-        )
-        if is_batch and not (hasattr(value, "map_partitions") if is_series else isinstance(value, da.Array)):
+    given = [queries, *more, *options.values()]
+    for value in filter(_is_batch, given):
+        if not (hasattr(value, "map_partitions") if is_series else isinstance(value, da.Array)):
             raise TypeError(f"a further argument must be one value or be cut as queries is, not {type(value).__name__}")
-    call = _Call(
-        name, [None if place in lazy else value for place, value in enumerate(given)], lazy, list(options), device
-    )
-    columns = [given[place] for place in lazy]
+    lazy = [place for place, value in enumerate(given) if dask.is_dask_collection(value)]
+    fixed = [None if place in lazy else value for place, value in enumerate(given)]
+    call, columns = _Call(name, fixed, lazy, list(options), device), [given[place] for place in lazy]
     if is_series:
         from dask import dataframe
 
-        return dataframe.map_partitions(
-            call.as_series, *columns, structure=_shipped(structure), meta=(queries.name, "int64")
-        )
+        meta = (queries.name, "int64")
+        return dataframe.map_partitions(call.as_series, *columns, structure=_shipped(structure), meta=meta)
+    return _map_blocks(call, structure, name, columns)
+
+
+def _is_batch(value: Any) -> bool:
+    is_column = isinstance(value, list) or hasattr(value, "to_pylist")
+    return bool(is_column or dask.is_dask_collection(value) or getattr(value, "shape", None))
+
+
+def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list[Any]) -> Any:
+    """The first of the Dask arrays holds the queries. Where each is a row of integers, their last axis goes."""
+    queries = columns[0]
     axes = tuple(range(queries.ndim))
     in_rows = queries.dtype.kind in "iu" and (
         (isinstance(structure, Trie) and name not in ("step", "rows_at"))
@@ -127,7 +132,8 @@ def distances(
     if sources.ndim != 1 or math.isnan(sources.size):
         raise ValueError(f"sources must be flat and of a known length, but its shape is {sources.shape}")
     rows = min(CHUNK_BYTES // (8 * math.prod(columns) + 1), sources.size // FEWEST_CHUNKS) + 1
-    call, axes = _Call("distances", [None, targets, limit], [0], [], device), tuple(range(1 + len(columns)))
+    call = _Call("distances", [None, targets, limit], [0], [], device)
+    axes = tuple(range(1 + len(columns)))
     return da.blockwise(
         call, axes, sources.rechunk(rows), (0,), structure=_shipped(graph), new_axes=dict(enumerate(columns, 1)),
         meta=np.empty((0,) * len(axes)), name=f"distances-{uuid.uuid4().hex}",
@@ -145,7 +151,11 @@ class _Call:
     def __init__(
         self, name: str, arguments: list[Any], lazy: list[int], keywords: list[str], device: str | None
     ) -> None:
-        self._name, self._arguments, self._lazy, self._keywords, self._device = name, arguments, lazy, keywords, device
+        self._name = name
+        self._arguments = arguments
+        self._lazy = lazy
+        self._keywords = keywords
+        self._device = device
 
     def __call__(self, *chunks: Any, structure: Any) -> Any:
         if self._device not in (None, "cpu"):
@@ -153,11 +163,12 @@ class _Call:
                 if structure not in _on_gpu:
                     _on_gpu[structure] = structure.to(self._device)
                 structure = _on_gpu[structure]
-        filled = dict(enumerate(self._arguments)) | dict(zip(self._lazy, chunks, strict=True))
-        arguments, cut = list(filled.values()), len(filled) - len(self._keywords)
-        return getattr(structure, self._name)(
-            *arguments[:cut], **dict(zip(self._keywords, arguments[cut:], strict=True))
-        )
+        arguments = list(self._arguments)
+        for place, chunk in zip(self._lazy, chunks, strict=True):
+            arguments[place] = chunk
+        cut = len(arguments) - len(self._keywords)
+        options = dict(zip(self._keywords, arguments[cut:], strict=True))
+        return getattr(structure, self._name)(*arguments[:cut], **options)
 
     def as_series(self, *chunks: Any, structure: Any) -> Any:
         series = chunks[0].to_series() if hasattr(chunks[0], "to_series") else chunks[0]

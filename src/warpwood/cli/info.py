@@ -14,10 +14,8 @@ PACKAGES = ("warpwood", "numpy", "numba", "pyarrow", "cupy-cuda12x", "cupy-cuda1
 
 
 def run_info() -> None:
-    rows, installed = (
-        [("python", platform.python_version())],
-        {package.name.replace("_", "-"): package.version for package in metadata.distributions()},
-    )
+    installed = {package.name.replace("_", "-"): package.version for package in metadata.distributions()}
+    rows = [("python", platform.python_version())]
     rows += [(name, installed[name]) for name in PACKAGES if name in installed]
     rows.append(("threads", str(thread_count())))
     for index in itertools.count():

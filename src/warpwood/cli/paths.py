@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,7 +18,8 @@ from warpwood.readers.word_list import read_id_list
 from warpwood.storage import is_saved_file
 
 # A batch of sources ends at either of these.
-SOURCES, PAIRS = 2048, 1 << 20
+SOURCES = 2048
+PAIRS = 1 << 20
 ROUTES_PER_PAIR = 32  # a route weighs about this many plain pairs
 
 
@@ -25,15 +27,13 @@ def open_graph(path: str, columns: str | None, undirected: bool, save: str | Non
     if (columns or undirected) and is_saved_file(path):
         raise ValueError(f"{path} is already built, so --columns and --undirected do not apply")
     names = None if columns is None else [int(name) if name.isdecimal() else name for name in columns.split(",")]
-    return load_or_build(
-        path, ww.Graph, lambda device: ww.Graph.read(path, names, not undirected, device), save, device
-    )
+    return load_or_build(path, ww.Graph, partial(ww.Graph.read, path, names, not undirected), save, device)
 
 
 def run_paths(graph: Any, sources: list[str], targets: list[str], limit: float | None, route: bool) -> None:
     vertices = graph.vertices
     starts, ends = _ids(graph, vertices, sources, "--from"), _ids(graph, vertices, targets, "--to")
-    graph.distances([], limit=limit)
+    graph.distances([], limit=limit)  # a bad limit is refused before the header is printed
     output = csv_output("source", "target", "distance", *(["route"] if route else []))
     step = min(SOURCES, PAIRS // (ends.size * (ROUTES_PER_PAIR if route else 1) + 1) + 1)
     with progress("Searching", starts.size) as advance:
@@ -42,19 +42,20 @@ def run_paths(graph: Any, sources: list[str], targets: list[str], limit: float |
             distances = graph.distances(some, ends, limit).reshape(-1)
             columns: list[Any] = [[repr(value).removesuffix(".0") for value in distances.tolist()]]
             if route:
-                reached = np.flatnonzero(distances < math.inf)
-                routes = dict(
-                    zip(
-                        reached.tolist(),
-                        graph.paths(some[reached // ends.size], ends[reached % ends.size])[0].tolist(),
-                        strict=True,
-                    )
-                )
-                columns.append([json.dumps(routes.get(pair, []), ensure_ascii=False) for pair in range(distances.size)])
-            output.writerows(
-                (*pair, *rest) for pair, *rest in zip(product(some.tolist(), ends.tolist()), *columns, strict=True)
-            )
+                columns.append(_routes(graph, some, ends, distances))
+            pairs = product(some.tolist(), ends.tolist())
+            output.writerows((*pair, *rest) for pair, *rest in zip(pairs, *columns, strict=True))
             advance(some.size)
+
+
+def _routes(graph: Any, starts: Any, ends: Any, distances: Any) -> list[str]:
+    """The route from each start to each end, in JSON. It is empty where the distance is inf."""
+    reached = np.flatnonzero(distances < math.inf)
+    routes, _ = graph.paths(starts[reached // ends.size], ends[reached % ends.size])
+    texts = ["[]"] * distances.size
+    for pair, route in zip(reached.tolist(), routes.tolist(), strict=True):
+        texts[pair] = json.dumps(route, ensure_ascii=False)
+    return texts
 
 
 def _ids(graph: Any, vertices: Any, given: list[str], option: str) -> Any:

@@ -64,8 +64,10 @@ def progress(title: str, total: float | None = None) -> Iterator[Callable[[float
 
 
 def protect_inputs(save: str | None, *inputs: str) -> None:
-    for path in inputs if save is not None and os.path.exists(save) else ():
-        if os.path.exists(path) and os.path.samefile(str(save), path) and not is_saved_file(path):
+    if save is None or not os.path.exists(save):
+        return
+    for path in inputs:
+        if os.path.exists(path) and os.path.samefile(save, path) and not is_saved_file(path):
             raise ValueError(f"--save would overwrite the input, {path}")
 
 

@@ -28,8 +28,9 @@ def run_complete(words: str, prefixes: list[str], k: int, save: str | None, devi
 def run_scan(
     patterns: str, files: list[str], longest: bool, words: bool, count: bool, save: str | None, device: str
 ) -> None:
-    size, trie = sum(map(os.path.getsize, files)), _open_trie(patterns, save, device)
-    trie.scan("")
+    size = sum(map(os.path.getsize, files))
+    trie = _open_trie(patterns, save, device)
+    trie.scan("")  # patterns that cannot be scanned for are refused before the header is printed
     output = csv_output("file", "count") if count else csv_output("file", "start", "end", "pattern")
     with progress("Scanning", size) as advance:
         for path in files:

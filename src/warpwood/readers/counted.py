@@ -29,9 +29,10 @@ def read_counted(lines: Lines) -> FileEdges | None:
 
 
 def _read_dimacs(lines: Lines) -> FileEdges:
-    lines = lines.where(pc.invert(pc.starts_with(pc.ascii_ltrim_whitespace(lines.text), "c")))
+    lines = _without_comments(lines, "c")
     _, problem, size, count = lines.text[0].as_py().split()
-    lines[:1].require([problem == "sp"], "{} is not a shortest-path problem, 'p sp'")
+    if problem != "sp":
+        lines.refuse(0, "{} is not a shortest-path problem, 'p sp'")
     kinds, tails, heads, weights = lines[1:].words(4)
     lines[1:].require(np.asarray(pc.equal(kinds.text, "a")), "{} is not an arc")
     _check_count(lines, int(count))
@@ -41,21 +42,25 @@ def _read_dimacs(lines: Lines) -> FileEdges:
 def _read_matrix_market(lines: Lines) -> FileEdges:
     banner = r"\s*%+matrixmarket\s+matrix\s+coordinate\s+(real|double|integer|pattern)\s+(general|symmetric)\s*"
     kind = re.fullmatch(banner, lines.text[0].as_py().lower())
-    lines[:1].require(
-        [kind], "only coordinate matrices that are real, integer or pattern, and general or symmetric, are graphs"
-    )
-    assert kind is not None
-    lines = lines.where(pc.invert(pc.starts_with(pc.ascii_ltrim_whitespace(lines.text), "%")))
+    if kind is None:
+        kinds = "real, integer or pattern, and general or symmetric"
+        lines.refuse(0, f"only coordinate matrices that are {kinds}, are graphs")
+    lines = _without_comments(lines, "%")
     if not len(lines):
         raise ValueError("the file ends before the line that gives its size")
     lines[:1].require(lines[:1].matches(r"^\s*\d+\s+\d+\s+\d+\s*$"), "{} does not give rows, columns and entries")
     size, width, count = map(int, lines.text[0].as_py().split())
-    lines[:1].require([size == width], "{} is not the size of a square matrix")
+    if size != width:
+        lines.refuse(0, "{} is not the size of a square matrix")
     tails, heads, *weights = lines[1:].words(2 if kind[1] == "pattern" else 3)
     _check_count(lines, count)
     found = read_weights(weights[0]) if weights else None
     found = found.astype(float) if found is not None and kind[1] != "integer" else found
     return FileEdges(_vertices(tails, size), _vertices(heads, size), found, size, kind[2] == "symmetric")
+
+
+def _without_comments(lines: Lines, mark: str) -> Lines:
+    return lines.where(pc.invert(pc.starts_with(pc.ascii_ltrim_whitespace(lines.text), mark)))
 
 
 def _check_count(lines: Lines, claimed: int) -> None:

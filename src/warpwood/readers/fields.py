@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -60,10 +60,13 @@ class Lines:
         return np.asarray(pc.match_substring_regex(self.text, pattern))
 
     def require(self, sound: Any, complaint: str) -> None:
-        """`complaint` has a place, {}, for the text of the first line that is not sound."""
+        """Refuses the first line that is not sound."""
         if not np.all(sound):
-            place = int(np.argmin(sound))
-            raise ValueError(f"line {self.numbers[place]}: {complaint.format(repr(self.text[place].as_py()[:60]))}")
+            self.refuse(int(np.argmin(sound)), complaint)
+
+    def refuse(self, place: int, complaint: str) -> NoReturn:
+        """`complaint` has a place, {}, for the text of the line."""
+        raise ValueError(f"line {self.numbers[place]}: {complaint.format(repr(self.text[place].as_py()[:60]))}")
 
     def words(self, count: int) -> list[Lines]:
         """The fields between runs of white space."""
@@ -91,9 +94,8 @@ def read_ids(tails: Lines, heads: Lines, header: list[str]) -> tuple[Any, Any]:
     if numbers is not None:
         numbers = numbers if pa.array(numbers).cast(both.text.type).equals(both.text) else None
     elif both.matches(r"^-?(0|[1-9]\d*)(\.\d+)?([eE]\+?\d+)?$").all():
-        both.require(
-            ~both.matches(r"^\d\.\d{1,8}[eE]\+?[1-9]\d$"), "the vertex {} has lost digits to scientific notation"
-        )
+        rounded = both.matches(r"^\d\.\d{1,8}[eE]\+?[1-9]\d$")
+        both.require(~rounded, "the vertex {} has lost digits to scientific notation")
         reals = np.asarray(both.text.cast(pa.float64()))
         numbers = reals.astype(np.int64) if np.all((reals == np.floor(reals)) & (np.abs(reals) < 2**53)) else None
     elif 2 * np.sum(both.matches(r"^-?\d+$")) >= len(both):
@@ -107,18 +109,7 @@ def read_weights(fields: Lines, decimal_comma: bool = False, signed: bool = Fals
     fields.require(np.asarray(pc.binary_length(fields.text)), "the weight is empty")
     weights = integers(fields)
     if weights is None:
-        commas = np.asarray(pc.match_substring(fields.text, ","))
-        if commas.any():
-            fields.require(~fields.matches(r"\."), "the weight {} has a point, but others have commas")
-            if not decimal_comma and fields.matches(r"^[1-9]\d{0,2}(,\d{3})+$")[commas].all():
-                fields.require(~commas, "the comma in the weight {} could mark decimals or thousands")
-        points = fields.matches(r"\.")
-        if (
-            decimal_comma
-            and 0 < points.sum() < len(fields)
-            and fields.matches(r"^[1-9]\d{0,2}(\.\d{3})+$")[points].all()
-        ):
-            fields.require(~points, "the point in the weight {} could mark decimals or thousands")
+        _check_marks(fields, decimal_comma)
         plain = Lines(pc.replace_substring(fields.text, ",", "."), fields.numbers)
         fields.require(plain.matches(REAL), "the weight {} is not a number")
         weights = np.asarray(plain.text.cast(pa.float64()))
@@ -126,3 +117,15 @@ def read_weights(fields: Lines, decimal_comma: bool = False, signed: bool = Fals
             fields.require(weights < 2**53, "the weight {} is too large to be exact")
     fields.require(signed or weights >= 0, "the weight {} is negative")
     return weights
+
+
+def _check_marks(fields: Lines, decimal_comma: bool) -> None:
+    """Refuses weights whose commas or points could be read in two ways."""
+    commas, points = (np.asarray(pc.match_substring(fields.text, mark)) for mark in ",.")
+    if commas.any():
+        fields.require(~points, "the weight {} has a point, but others have commas")
+        if not decimal_comma and fields.matches(r"^[1-9]\d{0,2}(,\d{3})+$")[commas].all():
+            fields.require(~commas, "the comma in the weight {} could mark decimals or thousands")
+    some_have_points = 0 < points.sum() < len(fields)
+    if decimal_comma and some_have_points and fields.matches(r"^[1-9]\d{0,2}(\.\d{3})+$")[points].all():
+        fields.require(~points, "the point in the weight {} could mark decimals or thousands")

@@ -38,25 +38,26 @@ def find_layout(lines: Lines, comments: list[str], wanted: Wanted) -> Layout:
         if sum(map(_is_number, row)) > 1 and _is_number(next(filter(str.strip, row))):
             break
 
-    later = [row for row in rows[1:] if len(row) == width]
-    numeric = [
-        column for column in range(width) if 2 * sum(_is_number(row[column]) for row in later) >= max(len(later), 1)
-    ]
-    start = next(
-        (
-            place
-            for place, row in enumerate(rows)
-            if any(_is_number(row[column]) for column in numeric if column < len(row))
-        ),
-        0,
-    )
+    start = _first_with_numbers(rows, width)
     above = rows[start - 1] if start else []
-    if len(above) == width and sum(bool(field.strip()) for field in above) > 1:
+    has_names = sum(bool(field.strip()) for field in above) > 1
+    if has_names and len(above) == width:
         return Layout(separator, width, above, start)
-    if wanted is None and width > 2 and sum(bool(field.strip()) for field in above) > 1:
+    if has_names and wanted is None and width > 2:
         advice = "if it is a title, pass columns=(0, 1, 2) or the like"
-        lines[start - 1 : start].require([False], f"{{}} is neither an edge nor a header for {width} columns; {advice}")
+        lines.refuse(start - 1, f"{{}} is neither an edge nor a header for {width} columns; {advice}")
     return Layout(separator, width, None if start else _commented_header(comments, separator, width, wanted), start)
+
+
+def _first_with_numbers(rows: list[list[str]], width: int) -> int:
+    """The first row with a number in a column that mostly holds numbers, or 0."""
+    later = [row for row in rows[1:] if len(row) == width]
+    counts = [sum(_is_number(row[column]) for row in later) for column in range(width)]
+    numeric = [column for column, count in enumerate(counts) if count and 2 * count >= len(later)]
+    for place, row in enumerate(rows):
+        if any(_is_number(row[column]) for column in numeric if column < len(row)):
+            return place
+    return 0
 
 
 def _is_number(field: str) -> bool:
@@ -68,10 +69,9 @@ def _commented_header(comments: list[str], separator: str, width: int, wanted: W
     for comment in reversed(comments):
         for own in (separator, *SEPARATORS):
             fields = split_line(re.sub(r"^\w+:\s*", "", comment), own)
-            named = (
-                own == separator != SPACE and width > 2 and all(re.fullmatch(r"[A-Za-z]\w*", field) for field in fields)
-            )
-            if len(fields) == width and (named or is_header(fields, wanted)):
+            are_names = all(re.fullmatch(r"[A-Za-z]\w*", field) for field in fields)
+            is_clear = are_names and own == separator != SPACE and width > 2
+            if len(fields) == width and (is_clear or is_header(fields, wanted)):
                 return fields
     return None
 
@@ -84,7 +84,8 @@ def _choose_separator(sample: Lines, wanted: Wanted) -> tuple[str, int]:
         # Of two widths that are as common, the later is that of the edges.
         for width, _ in Counter(map(len, reversed(rows))).most_common(1):
             cuts[separator] = [row for row in rows if len(row) == width]
-    sample[:1].require([bool(cuts)], "{} is not two or more fields")
+    if not cuts:
+        sample.refuse(0, "{} is not two or more fields")
     most = max(map(len, cuts.values()))
     cuts = {separator: rows for separator, rows in cuts.items() if 2 * len(rows) >= most}
     if SPACE in cuts and any(mark in field and not _is_number(field) for mark in cuts for field in cuts[SPACE][-1][:3]):
@@ -98,11 +99,8 @@ def _choose_separator(sample: Lines, wanted: Wanted) -> tuple[str, int]:
         for separator, rows in cuts.items()
     }
     best = max(scores, key=scores.__getitem__)
-    if (
-        best == ","
-        and scores.get(SPACE) == scores[best] > (False, 0)
-        and _is_number(cuts[SPACE][-1][-1])
-        and "," in cuts[SPACE][-1][-1]
-    ):
-        sample[:1].require([False], "in {} the comma could part two columns or mark decimals; add a header")
+    if best == "," and scores.get(SPACE) == scores[best] > (False, 0):
+        last = cuts[SPACE][-1][-1]
+        if "," in last and _is_number(last):
+            sample.refuse(0, "in {} the comma could part two columns or mark decimals; add a header")
     return best, len(cuts[best][0])

@@ -17,10 +17,9 @@ SPACE = " "  # stands for any run of spaces and tabs
 def split_line(line: str, separator: str) -> list[str]:
     if separator == SPACE and '"' not in line:
         return line.split()
+    text = line.strip() if separator == SPACE else line
     try:
-        return next(
-            csv.reader([line.strip() if separator == SPACE else line], delimiter=separator, skipinitialspace=True), []
-        )
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return [line]
 
@@ -29,11 +28,8 @@ def split_lines(lines: Lines, separator: str, width: int) -> list[Lines]:
     quoted = bool(pc.any(pc.match_substring(lines.text, '"')).as_py())
     if not len(lines) or (separator == SPACE and not quoted):
         return lines.words(width)
-    columns = (
-        None
-        if separator == SPACE or (quoted and lines.matches(rf'[{separator}] +"').any())
-        else _at_once(lines, separator, width)
-    )
+    is_padded = separator == SPACE or (quoted and lines.matches(rf'[{separator}] +"').any())
+    columns = None if is_padded else _at_once(lines, separator, width)
     if columns is None or len(columns[0]) != len(lines):
         return _one_by_one(lines, separator, width)
     return [Lines(pc.utf8_trim_whitespace(column), lines.numbers) for column in columns]
@@ -46,13 +42,10 @@ def _at_once(lines: Lines, separator: str, width: int) -> list[pa.Array] | None:
     options = (
         arrow_csv.ReadOptions(column_names=names),
         arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, kind)),
     )
     try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(joined[0].as_buffer()),
-            *options,
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, kind)),
-        )
+        table = arrow_csv.read_csv(pa.BufferReader(joined[0].as_buffer()), *options)
     except pa.ArrowInvalid:
         return None
     return [column.combine_chunks() for column in table.columns]
@@ -67,7 +60,8 @@ def _one_by_one(lines: Lines, separator: str, width: int) -> list[Lines]:
     rows, starts, done = [], [], 0
     try:
         for row in reader:
-            lines[done : done + 1].require([len(row) == width], f"{{}} does not have {width} fields")
+            if len(row) != width:
+                lines.refuse(done, f"{{}} does not have {width} fields")
             rows.append(row)
             starts.append(done)
             done = reader.line_num

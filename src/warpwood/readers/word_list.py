@@ -25,12 +25,10 @@ def read_word_list(path: str) -> tuple[Any, HostArray | None]:
         if not pc.any(pc.match_substring(lines.text, "\t")).as_py():
             return lines.text, None
         lines = lines[_first_key(lines) :]
-        one = pa.scalar("1", lines.text.type)
         text = pc.ascii_rtrim(lines.text, "\t")
-        text = pc.if_else(
-            pc.match_substring(text, "\t"), text, pc.binary_join_element_wise(text, one, pa.scalar("\t", one.type))
-        )
-        keys, weights = (pc.list_element(pc.split_pattern(text, "\t", max_splits=1), side) for side in (0, 1))
+        with_one = pc.binary_join_element_wise(text, pa.scalar("1", text.type), pa.scalar("\t", text.type))
+        fields = pc.split_pattern(pc.if_else(pc.match_substring(text, "\t"), text, with_one), "\t", max_splits=1)
+        keys, weights = (pc.list_element(fields, side) for side in (0, 1))
         return keys, read_weights(Lines(pc.ascii_trim_whitespace(weights), lines.numbers), signed=True)
 
 

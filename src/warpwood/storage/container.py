@@ -9,16 +9,26 @@ import os
 import uuid
 import zlib
 from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, HostArray, aligned_empty
+from warpwood.backends.steps import room_for
 from warpwood.backends.threads import run_tasks
 
 VERSION = 1
 PIECE = 1 << 22  # bytes under one CRC, so that threads can share the work
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
 WIDTHS = {"U8": 1, "U16": 2, "U32": 4, "U64": 8}
+
+
+class Tensor(NamedTuple):
+    """Where an array's bytes lie, counted from the end of the header."""
+
+    start: int
+    stop: int
+    width: int
 
 
 def is_saved_file(path: str) -> bool:
@@ -65,49 +75,70 @@ def write_file(path: str, description: str, arrays: list[HostArray]) -> None:
 def read_file(path: str) -> tuple[str, list[HostArray]]:
     """The description and the arrays, each read straight into aligned memory."""
     with open(path, "rb") as file:
-        size, start = os.fstat(file.fileno()).st_size, file.read(9)
-        length = int.from_bytes(start[:8], "little")
-        if start[8:] != b"{" or length > LONGEST_HEADER:
-            cause = "truncated or foreign: it is too short" if size < 9 else "foreign: warpwood did not save it"
-            raise ValueError(f"{path} is {cause}")
-        if size < 8 + length:
-            raise ValueError(f"{path} is truncated within its header")
-        try:
-            header = json.loads(b"{" + file.read(length - 1))
-        except (ValueError, RecursionError):
-            raise ValueError(f"{path} is damaged: its header is not JSON") from None
+        size = os.fstat(file.fileno()).st_size
+        header = _read_header(file, path, size)
         metadata = header.pop("__metadata__", None)
-        if not isinstance(metadata, dict) or "warpwood" not in metadata:
-            raise ValueError(f"{path} is foreign: warpwood did not save it")
-        try:
-            version, description = int(metadata["warpwood"]), metadata["structure"] + ""
-            places = [
-                (WIDTHS[entry["dtype"]], *map(int, entry["data_offsets"]))
-                for entry in (header[str(n)] for n in range(len(header)))
-            ]
-            ends = [0] + [stop for _, _, stop in sorted(places, key=lambda place: place[1:])]
-            tiled = sorted(first for _, first, _ in places) == ends[:-1] and not any(
-                (stop - first) % width or stop < first for width, first, stop in places
-            )
-        except (ValueError, TypeError, KeyError):
-            version, tiled = int(number) if (number := str(metadata["warpwood"])).isdecimal() else 0, False
-        if version > VERSION:
-            raise ValueError(
-                f"{path} is newer, in format {version}; this warpwood reads up to {VERSION}, so upgrade it"
-            )
-        if not tiled or version < 1 or size > 8 + length + ends[-1]:
+        version = _read_version(metadata, path)
+        description, tensors, origin = metadata.get("structure"), _list_tensors(header), file.tell()
+        end = origin + sum(tensor.stop - tensor.start for tensor in tensors or ())
+        if version < 1 or not isinstance(description, str) or tensors is None or size > end:
             raise ValueError(f"{path} is damaged: its header does not describe its content")
-        if size < 8 + length + ends[-1]:
-            raise ValueError(f"{path} is truncated: it has {size:,} of {8 + length + ends[-1]:,} bytes")
-        arrays = [aligned_empty((stop - first) // width, f"u{width}") for width, first, stop in places]
+        if size < end:
+            raise ValueError(f"{path} is truncated: it has {size:,} of {end:,} bytes")
+
+        with room_for(f"loading {path}", "load it on a machine with more", "cpu", size):
+            arrays = [aligned_empty((stop - start) // width, f"u{width}") for start, stop, width in tensors]
         content = np.memmap(file, UINT8, "r")
 
         def fill(place: int, offset: int, piece: HostArray) -> None:
-            piece[:] = content[8 + length + places[place][1] + offset :][: piece.size]
+            piece[:] = content[origin + tensors[place].start + offset :][: piece.size]
 
         if _checksum(description, arrays, fill) != metadata.get("checksum"):
             raise ValueError(f"{path} is damaged: its checksum does not match")
     return description, arrays
+
+
+def _read_header(file: BinaryIO, path: str, size: int) -> Any:
+    start = file.read(9)
+    length = int.from_bytes(start[:8], "little")
+    if start[8:] != b"{" or length > LONGEST_HEADER:
+        cause = "truncated or foreign: it is too short" if size < 9 else "foreign: warpwood did not save it"
+        raise ValueError(f"{path} is {cause}")
+    if size < 8 + length:
+        raise ValueError(f"{path} is truncated within its header")
+    try:
+        return json.loads(b"{" + file.read(max(length - 1, 0)))
+    except (ValueError, RecursionError):
+        raise ValueError(f"{path} is damaged: its header is not JSON") from None
+
+
+def _read_version(metadata: Any, path: str) -> int:
+    """0 if it is no number."""
+    if not isinstance(metadata, dict) or "warpwood" not in metadata:
+        raise ValueError(f"{path} is foreign: warpwood did not save it")
+    text = str(metadata["warpwood"])
+    version = int(text) if text.isdecimal() else 0
+    if version > VERSION:
+        raise ValueError(f"{path} is newer, in format {version}; this warpwood reads up to {VERSION}, so upgrade it")
+    return version
+
+
+def _list_tensors(header: dict[str, Any]) -> list[Tensor] | None:
+    """In the order of their names. None unless they lie end to end from 0, each a whole number of items."""
+    tensors = []
+    try:
+        for place in range(len(header)):
+            entry = header[str(place)]
+            start, stop = map(int, entry["data_offsets"])
+            tensors.append(Tensor(start, stop, WIDTHS[entry["dtype"]]))
+    except (ValueError, TypeError, KeyError, OverflowError):
+        return None
+    end = 0
+    for start, stop, width in sorted(tensors):
+        if start != end or stop < start or (stop - start) % width:
+            return None
+        end = stop
+    return tensors
 
 
 def _checksum(

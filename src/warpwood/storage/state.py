@@ -16,7 +16,7 @@ import numpy as np
 
 from warpwood.arrays.libraries import NUMPY
 from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.memory import HostArray, plain
+from warpwood.arrays.memory import DType, HostArray, plain
 from warpwood.arrays.numbers import read_dtype
 from warpwood.backends.layouts import (
     RECORD,
@@ -45,7 +45,8 @@ from warpwood.tries.ip_trie import IPTrie
 from warpwood.tries.trie import Trie
 
 # The attributes that are saved, without their underscores, besides `layout`.
-KEYED, COLLECTED = ("dtype", "kind", "row_count"), ("dtype", "kind", "arrivals")
+KEYED = ("dtype", "kind", "row_count")
+COLLECTED = ("dtype", "kind", "arrivals")
 ATTRIBUTES: dict[type, tuple[str, ...]] = {
     SearchTree: KEYED,
     BinaryTree: KEYED,
@@ -72,7 +73,8 @@ LIBRARIES = {"Torch": "torch", "CuPy": "cupy", "Jax": "jax"}
 
 
 def describe(structure: Structure[Any], arrays: list[HostArray]) -> dict[str, Any]:
-    kind, state = next(kind for kind in ATTRIBUTES if isinstance(structure, kind)), structure._compact_state()
+    kind = next(kind for kind in ATTRIBUTES if isinstance(structure, kind))
+    state = structure._compact_state()
     fields = {name: _encode(state[f"_{name}"], arrays) for name in ("layout", *ATTRIBUTES[kind])}
     library = type(structure._library).__name__
     return {
@@ -85,12 +87,12 @@ def describe(structure: Structure[Any], arrays: list[HostArray]) -> dict[str, An
 
 def restore(description: dict[str, Any], arrays: list[HostArray]) -> Structure[Any]:
     """On the CPU, and not yet checked."""
-    kind, library = {kind.__name__: kind for kind in ATTRIBUTES}[description["type"]], _library(description["library"])
+    kind = {kind.__name__: kind for kind in ATTRIBUTES}[description["type"]]
+    library = _library(description["library"])
+    on_gpu = description["on_gpu"] is True and library is not NUMPY
     structure = BLANKS[kind]() if kind in BLANKS else object.__new__(kind)
     state = {f"_{name}": _decode(description["fields"][name], arrays) for name in ("layout", *ATTRIBUTES[kind])}
-    vars(structure).update(
-        state, _device="cpu", _library=library, _answers_on_gpu=description["on_gpu"] is True and library is not NUMPY
-    )
+    vars(structure).update(state, _device="cpu", _library=library, _answers_on_gpu=on_gpu)
     return structure  # type: ignore[no-any-return]
 
 
@@ -134,18 +136,22 @@ def _decode(value: Any, arrays: list[HostArray]) -> Any:
     ((tag, content),) = value.items()
     if tag == "array":
         place, dtype, shape = content
-        return (
-            arrays[place].view(RECORD).reshape(shape)
-            if dtype == "record"
-            else plain(arrays[place].view(read_dtype(dtype + "")).reshape(shape))
-        )
+        if dtype == "record":  # writable, since a queue changes its records in place
+            return arrays[place].view(RECORD).reshape(shape)
+        return plain(arrays[place].view(_named_dtype(dtype)).reshape(shape))
     if tag in PARTS:
         return PARTS[tag](**{name: _decode(part, arrays) for name, part in content.items()})
     readers: dict[str, Any] = {
         "dict": lambda pairs: dict(_decode(pairs, arrays)),
         "set": frozenset,
-        "dtype": lambda name: read_dtype(name + ""),
+        "dtype": _named_dtype,
         "fraction": lambda pair: Fraction(*map(int, pair)),
         "float": float.fromhex,
     }
     return readers[tag](content)
+
+
+def _named_dtype(name: Any) -> DType:
+    if not isinstance(name, str):
+        raise TypeError("a dtype that is not a name")
+    return read_dtype(name)
