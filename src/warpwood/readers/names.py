@@ -45,11 +45,11 @@ def choose_columns(names: list[str], wanted: Sequence[str | int] | None, empty: 
         return [_place_of(name, names, listing) for name in wanted]
     advice = f"{listing}; pass columns=(tail, head, weight), or columns=(tail, head) to count hops"
     places = [place for place, name in enumerate(names) if name.strip() or (place and place not in empty)]
-    pairs = _end_pairs(names) or ([places] if len(places) == 2 else [])
+    weights = [place for place in places if _plain(names[place]) in WEIGHTS]
+    pairs = _end_pairs(names) or ([places] if len(places) == 2 and not weights else [])
     if len(pairs) != 1:
         raise ValueError(f"{'several pairs of' if pairs else 'no two'} columns are named like an edge's ends: {advice}")
     others = [place for place in places if place not in pairs[0]]
-    weights = [place for place in others if _plain(names[place]) in WEIGHTS]
     if others and len(weights) != 1:
         found = " and ".join(repr(names[place]) for place in weights)
         raise ValueError(f"{found + ' could each be the' if weights else 'no column is named like a'} weight: {advice}")
