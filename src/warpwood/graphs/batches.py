@@ -16,6 +16,8 @@ from warpwood.backends.threads import thread_count
 
 Listing: TypeAlias = tuple[Any, Any, Any]  # the length of each list, the vertices of them all, and distances
 
+GROWTH = 4  # from one batch to the next. More makes fewer batches, but trusts a smaller sample.
+
 
 def fill_on_host(
     backend: Backend[Any], graph: GraphLayout[Any], job: Job, targets: HostArray | None, answer: HostArray, staging: int
@@ -35,8 +37,8 @@ def list_in_batches(
 ) -> Listing:
     """Joins the listings of slices of the sources, and raises MemoryError as soon as they outgrow the free memory.
 
-    The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch takes all the
-    sources that are sure to fit, or if those are few, up to twice as many as the last, if they would fit at its rate.
+    The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch gets half of
+    the room that is left. It takes the sources that are sure to fit in that, or more if the last batch's rate allows.
     """
     count, parts = most.size - 1, []
     if not count:
@@ -44,14 +46,14 @@ def list_in_batches(
     room = room_on(device, int(most[-1]) * vertex_bytes) // vertex_bytes
     done = likely = 0
     while done < count:
-        sure = int(np.searchsorted(most, most[done] + room, side="right")) - 1 - done
+        sure = int(np.searchsorted(most, most[done] + room // 2, side="right")) - 1 - done
         step = min(max(sure, likely, thread_count()), count - done)
         parts.append(search(slice(done, done + step)))
         listed = parts[-1][1].size
         done, room = done + step, room - listed
         if room < 0:
             raise MemoryError
-        likely = min(2 * step, room * step // max(listed, 1))
+        likely = min(GROWTH * step, room // 2 * step // max(listed, 1))
     if len(parts) == 1:
         return parts[0]
     lengths, vertices, distances = (concatenate(backend, list(column)) for column in zip(*parts, strict=True))

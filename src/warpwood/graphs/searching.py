@@ -39,7 +39,7 @@ STAGING_BYTES = 1 << 30  # of a result that is bound for the host, on the GPU at
 # The most memory in use for each vertex of an answer, while it is put in order.
 WITHIN_BYTES = 72
 ROUTE_BYTES = 32
-FEWEST_PAIRS = 4096  # of one source that share a search, even if memory is short
+FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
 
 
 class Searching(Structure[tuple[GraphLayout[Any], Vertices]]):

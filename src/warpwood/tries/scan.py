@@ -56,12 +56,18 @@ class Scanner(TrieBase):
         with self._backend_for(read.symbols, read, "texts") as backend:
             word_bits = _word_bits_on(self._device) if whole_words else None
             keys, overlapping = put_keys(backend, read), bool(overlapping)
-            nbytes = MATCH_BYTES * keys.symbols.size * (min(trie.depth, len(self)) if overlapping else 1)
-            may_not_fit = self._device == "cpu" and nbytes > room_on("cpu", nbytes)
-            nbytes = MATCH_BYTES * _estimate_matches(backend, trie, keys, overlapping, word_bits) if may_not_fit else 0
+            nbytes = self._bytes_to_expect(backend, keys, overlapping, word_bits)
             with room_for("the matches in texts", "scan less text at a time", self._device, nbytes):
                 found = backend.scanning.scan(trie, keys, overlapping, word_bits, read.kind == "text")
                 return Matches(*(give_back(backend, column, read.symbols, read) for column in found))
+
+    def _bytes_to_expect(self, backend: Backend[Any], texts: Keys[Any], overlapping: bool, word_bits: Any) -> int:
+        """Of the host's memory; 0 if even the most matches that there could be would fit."""
+        trie = self._layout[0]
+        most = MATCH_BYTES * texts.symbols.size * (min(trie.depth, len(self)) if overlapping else 1)
+        if most <= room_on(self._device, most):
+            return 0
+        return MATCH_BYTES * _estimate_matches(backend, trie, texts, overlapping, word_bits)
 
 
 def _estimate_matches(

@@ -1,0 +1,135 @@
+"""Work and memory grow as the job needs. Work is counted, never timed."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import warpwood as ww
+from tests.places import everywhere
+from warpwood.backends import open_backend
+from warpwood.backends.cpu import records
+from warpwood.labels import Labels
+
+
+def labels_of(numbers, kind):
+    return numbers * 9 if kind is int else numbers.astype(str)
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_batches_of_new_labels_do_not_each_rebuild_the_old(kind, monkeypatch):
+    build, built = Labels.of, []
+
+    def counting(*arguments):
+        built.append(len(labels := build(*arguments)))
+        return labels
+
+    tree = ww.SearchTree(np.zeros(100_000), by=labels_of(np.arange(100_000), kind))
+    monkeypatch.setattr(Labels, "of", counting)
+    for batch in np.arange(100_000, 140_000).reshape(20, -1):
+        tree.insert(np.zeros(batch.size), by=labels_of(batch, kind))
+    assert sum(built) < 20 * 2 * np.sqrt(2000 * 140_000)
+    assert tree.find([0, 0], by=labels_of(np.array([5, 139_999]), kind)).tolist() == [5, 139_999]
+
+
+@everywhere
+@pytest.mark.parametrize("kept", [0, 7, 200])
+@pytest.mark.parametrize("kinds", [(int,), (str,), (str, int, str)])
+def test_pruned_groups_keep_just_the_labels_in_use(place, kinds, kept):
+    numbers = np.arange(200)
+    by = {name: labels_of(numbers // (1 + name), kind) for name, kind in enumerate(kinds)}
+    (segments, groups) = ww.SearchTree(numbers, by, place.device)._layout
+    with open_backend(place.device) as backend:
+        pruned = groups.pruned(backend, segments.parts[0].groups[200 - kept :])
+        if kept == 200:
+            assert pruned is None
+            return
+        groups, renumbered = pruned
+        assert sorted(backend.fetch(renumbered)) == list(range(kept))
+    assert [len(labels) for labels in groups.columns] == [np.unique(own[200 - kept :]).size for own in by.values()]
+    assert groups.label_count == kept
+
+
+@pytest.mark.parametrize("groups", [None, 7])
+def test_a_tree_that_turns_over_stays_small(groups):
+    def by(keys):
+        return None if groups is None else keys % groups
+
+    keys = np.arange(1000)
+    tree = ww.SearchTree(keys, by(keys))
+    most = 2 * tree.nbytes
+    for new in np.arange(1000, 21_000).reshape(-1, 100):
+        tree.insert(new, by=by(new))
+        tree.remove(new - 1000, by=by(new - 1000))
+        assert tree.nbytes < most
+    assert tree.keys.tolist() == list(range(20_000, 21_000))
+
+
+@pytest.mark.parametrize("make", [ww.PriorityQueue, lambda: ww.BucketQueue(100), lambda: ww.Heap([])])
+def test_a_queue_that_turns_over_stays_small(make):
+    queue = make()
+    queue.push(np.arange(1000))
+    for batch in np.arange(1000, 31_000).reshape(-1, 100):
+        queue.push(batch)
+        queue.pop() if isinstance(queue, ww.BucketQueue) else queue.pop(100)
+        assert queue.nbytes <= 8 * 24 * len(queue)
+    assert len(queue) == 1000
+
+
+def test_an_entry_is_merged_a_logarithmic_number_of_times(monkeypatch):
+    merge, merged, queue = records.merge, [], ww.PriorityQueue()
+    monkeypatch.setattr(records, "merge", lambda *runs: merged.append(sum(map(len, runs))) or merge(*runs))
+    for batch in np.arange(10_240).reshape(1024, -1):
+        queue.push(batch)
+    assert 0 < sum(merged) < 2 * 10 * len(queue)
+
+
+def test_a_top_k_holds_only_k():
+    best = ww.TopK(10)
+    for chunk in np.arange(10_000).reshape(100, -1):
+        best.push(chunk)
+    assert best.nbytes == 10 * 16
+
+
+def line(size):
+    return ww.Graph(np.arange(size - 1), np.arange(1, size))
+
+
+JOBS = {
+    "sorted keys": lambda size: ww.SearchTree(np.arange(size)),
+    "equal keys": lambda size: ww.BinaryTree(np.zeros(size)),
+    "equal keys removed": lambda size: ww.SearchTree(np.zeros(size)).remove(np.zeros(size)),
+    "one deep key": lambda size: ww.Trie(["a" * size]).keys_at([0]),
+    "one key repeated": lambda size: ww.Trie(["abc"] * size),
+    "a route along a line": lambda size: line(size).paths(0, size - 1),
+    "small areas of a line": lambda size: line(size).within(np.arange(size), 3),
+}
+
+
+def peak_bytes(job, size):
+    tracemalloc.start()
+    try:
+        job(size)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_ten_times_the_size_takes_ten_times_the_memory(name):
+    JOBS[name](5000)  # loads the kernels
+    assert peak_bytes(JOBS[name], 50_000) < 12 * peak_bytes(JOBS[name], 5000)
+
+
+def test_a_string_that_many_routes_share_is_made_once():
+    routes, _ = ww.Graph.from_labels(["Oslo", "Voss"], ["Voss", "Bergen"]).paths("Oslo", ["Bergen"] * 50)
+    assert routes.tolist() == [["Oslo", "Voss", "Bergen"]] * 50
+    assert len(set(map(id, routes.values))) == 3
+
+
+@pytest.mark.parametrize("dtype", ["i8", ">i8"])
+def test_a_few_rows_of_a_view_do_not_copy_it(dtype):
+    column = np.arange(2_000_000, dtype=dtype).reshape(-1, 2)[:, 1]
+    assert ww.take(column, [[3, -1]]).tolist() == [[7, None]]
+    assert (ww.take(column, 3), ww.take(column, -1, fill=0)) == (7, 0)
+    assert peak_bytes(lambda row: ww.take(column, [row, -1]), 3) < 100_000
