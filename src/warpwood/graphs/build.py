@@ -21,7 +21,6 @@ MAX_VERTICES = 2**31 - 1
 
 
 def check_lengths(directed: bool, **columns: Any) -> None:
-    """Of the edges' columns as the user gave them."""
     rule = f"a Graph holds at most {MAX_ITEMS:,} edges, and an undirected edge counts twice"
     for name, column in columns.items():
         check_length(column, name, MAX_ITEMS if directed else MAX_ITEMS // 2, rule)
@@ -53,6 +52,7 @@ def device_for(columns: dict[str, Read], device: str | None) -> str:
 
 
 def build(backend: Backend[Any], columns: list[Any], size: int | None, directed: bool) -> GraphLayout[Any]:
+    check_lengths(directed, tails=columns[0])  # a stream has no length until it has been read
     last = (MAX_VERTICES if size is None else size) - 1
     rule = f"vertices run from 0 to {last:,}" if last >= 0 else "size is 0"
     ends = [_survey(backend, ids, last, name, rule) for ids, name in zip(columns, ("tails", "heads"), strict=False)]

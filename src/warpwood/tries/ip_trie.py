@@ -33,8 +33,10 @@ class IPTrie(Structure[RouteLayout[Any]]):
     """
 
     def __init__(self, networks: Any, device: str | None = None) -> None:
-        check_length(networks, "networks", MAX_NETWORKS, f"an IPTrie holds at most {MAX_NETWORKS:,}")
+        rule = f"an IPTrie holds at most {MAX_NETWORKS:,}"
+        check_length(networks, "networks", MAX_NETWORKS, rule)
         read = _read_strings(networks, "networks")
+        check_length(read, "networks", MAX_NETWORKS, rule)  # a stream has no length until it has been read
         if len(read.shape) != 1:
             raise ValueError(f"networks must be a flat list, but its shape is {read.shape}")
         self._device, self._row_count = choose_device(device, device_of(read.symbols)), read.count
