@@ -65,6 +65,38 @@ def test_a_tree_that_turns_over_stays_small(groups):
     assert tree.keys.tolist() == list(range(20_000, 21_000))
 
 
+@everywhere
+@pytest.mark.parametrize("kinds", [(int,), (str,), (str, int, str)])
+def test_the_labels_of_removed_keys_are_freed(place, kinds):
+    def by(keys):
+        return {name: labels_of(keys // (1 + name), kind) for name, kind in enumerate(kinds)}
+
+    keys = np.arange(600)
+    tree = ww.SearchTree(keys, by(keys), place.device)
+    most = 4 * tree.nbytes
+    for new in np.arange(600, place.size(12_000, 3000)).reshape(-1, 200):
+        tree.insert(new, by=by(new))
+        assert tree.remove(new - 600, by=by(new - 600)) == 200
+        keys = np.arange(new[-1] - 699, new[-1] + 1)
+        assert tree.find(keys, by=by(keys)).tolist() == [-1] * 100 + keys[100:].tolist()
+        assert tree.nbytes < most
+    tree.check()
+    assert tree._layout[1].label_count < 1500
+
+
+@everywhere
+@pytest.mark.parametrize("kind", [int, str])
+def test_a_tree_that_loses_all_its_labels_takes_new_ones(place, kind):
+    keys = np.arange(2000)
+    tree = ww.SearchTree(keys, {"a": labels_of(keys, kind), "b": keys}, place.device)
+    tree.remove(keys, by={"a": labels_of(keys, kind), "b": keys})
+    tree.check()
+    assert tree._layout[1].label_count == 0
+    by = {"a": labels_of(keys[:2], kind), "b": 1}
+    assert tree.find([0, 1], by=by).tolist() == [-1, -1]
+    assert tree.insert([0, 1], by=by).tolist() == tree.find([0, 1], by=by).tolist() == [2000, 2001]
+
+
 @pytest.mark.parametrize("make", [ww.PriorityQueue, lambda: ww.BucketQueue(100), lambda: ww.Heap([])])
 def test_a_queue_that_turns_over_stays_small(make):
     queue = make()

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import warpwood as ww
-from warpwood.backends import steps
+from warpwood.arrays import limits
 from warpwood.backends.cpu import graph as cpu_graph
 from warpwood.graphs import searching
 
@@ -29,6 +29,15 @@ CALLS = {
     "ww.Heap(on_disk)": "ValueError: priorities .*4,000,000,000",
     "ww.Trie(on_disk[: 2**31, None])": "ValueError: .*2,147,483,647",
     "tokens.insert(on_disk[: 2**31 - 2, None])": "ValueError: .*2,147,483,647",
+    "ww.SearchTree(repeated(2**32))": "ValueError: keys .*4,000,000,000",
+    "ww.SearchTree(range(2**32))": "ValueError: keys .*4,000,000,000",
+    "tree.insert(repeated(2**32))": "ValueError: keys .*4,000,000,000",
+    "ww.BinaryTree(repeated(2**32))": "ValueError: keys .*4,000,000,000",
+    "ww.topk(repeated(2**32), 1)": "ValueError: x .*4,000,000,000",
+    "best.push(repeated(2**32))": "ValueError: chunk .*4,000,000,000",
+    "queue.push(repeated(2**32))": "ValueError: priorities .*4,000,000,000",
+    "heap.push(repeated((2, 2**31)))": "ValueError: priorities .*4,000,000,000",
+    "ww.Trie(repeated(2**31, 'a'))": "ValueError: keys .*2,147,483,647",
     "ww.Trie([[2**31]])": r"ValueError: keys\[0\] holds 2147483648",
     "ww.Trie(['a' * 4097]).scan('a')": "ValueError: .*4,096",
     "tokens.mask(np.zeros((1, 99)), [0], eos=range(32))": "ValueError: eos .*31",
@@ -48,12 +57,13 @@ CALLS = {
     "line.paths(zeros, 9000)": "MemoryError: the routes from sources to targets",
     "tree.in_range(zeros, N)": "MemoryError: .*10,000,000,000 rows",
     "trie.starting_with([''] * N)": "MemoryError: .*10,000,000,000 rows",
-    "trie.complete([''] * N, N)": "MemoryError: ",
+    "trie.complete([''] * N, N)": "MemoryError: .*smaller k",
     "nested.scan('a' * 10**7)": "MemoryError: the matches in texts .*GB",
     "nested.scan(['a' * 100] * N)": "MemoryError: the matches in texts .*GB",
-    "tokens.best_steps(np.zeros((1, 4)), [0], 10**9)": "MemoryError: ",
-    "heap.pop(10**9)": "MemoryError: ",
-    "ww.Heap([1], shards=10**9)": "MemoryError: ",
+    "tokens.best_steps(np.zeros((1, 4)), [0], 10**30)": "MemoryError: k=",
+    "heap.pop(10**9)": "MemoryError: k=",
+    "heap.pop(10**30)": "MemoryError: k=",
+    "ww.Heap([1], shards=10**30)": "MemoryError: .*shards",
     "ww.take(np.zeros((2, N)), zeros)": "MemoryError: .*100,000 rows .*80.0 GB",
     # Large arguments with small answers.
     "ww.topk([1], 10**30)": "ValueError: k is",
@@ -89,7 +99,7 @@ def test_calls_under_a_cap_on_memory(outcomes):
 @pytest.fixture
 def little_memory(monkeypatch):
     """A host with 1 MB free that grants every allocation, as one that overcommits does."""
-    monkeypatch.setattr(steps, "WORTH_CHECKING", 0)
+    monkeypatch.setattr(limits, "WORTH_CHECKING", 0)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**6))
     ww.set_threads(2)
     yield
@@ -137,8 +147,8 @@ def test_answers_in_batches_are_the_same(request, monkeypatch):
 def test_the_cap_of_a_container_counts(monkeypatch, tmp_path):
     if sys.platform != "linux":
         pytest.skip("needs Linux's measures of memory")
-    monkeypatch.setattr(steps, "WORTH_CHECKING", 0)
-    monkeypatch.setattr(steps, "CONTAINER_CAP", tmp_path / "memory.max")
+    monkeypatch.setattr(limits, "WORTH_CHECKING", 0)
+    monkeypatch.setattr(limits, "CONTAINER_CAP", tmp_path / "memory.max")
     (tmp_path / "memory.max").write_text("max\n")
     graph = line(3)
     assert graph.distances(0).tolist() == [0, 1, 2]

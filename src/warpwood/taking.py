@@ -11,12 +11,12 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.convert import convert
 from warpwood.arrays.libraries import NUMPY, library_of
+from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import DType, HostArray, device_of, plain, position
 from warpwood.arrays.numbers import read_integers, read_numbers, read_scalar
 from warpwood.arrays.objects import frame_columns, is_column, is_null
 from warpwood.arrays.order import is_float, is_ordered, kind_of
 from warpwood.backends import move, open_backend, open_for_input
-from warpwood.backends.steps import room_for
 from warpwood.structure import give_back, read_rows
 
 

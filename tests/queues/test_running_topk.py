@@ -57,3 +57,21 @@ def test_a_stream_of_mixed_indices_cannot_be_merged():
     mixed.push([0], indices=[77])
     with pytest.raises(ValueError, match="some chunks with indices"):
         ww.TopK(1).merge(mixed)
+
+
+@everywhere
+def test_many_short_chunks_cost_no_merge_with_all_the_best_each(place, monkeypatch, tmp_path):
+    merged, merge = [], ww.TopK._merge_into_last
+    monkeypatch.setattr(
+        ww.TopK, "_merge_into_last", lambda self, *given: (merge(self, *given), merged.append(self._layout[-1].size))
+    )
+    x, best = np.random.default_rng(0).integers(0, 50, 2000), ww.TopK(900)
+    for chunk in x.reshape(-1, 10):
+        best.push(place.put(chunk))
+        assert best.nbytes < 2 * 900 * 16
+    assert sum(merged) < 12 * x.size
+    best.check()
+    copy = pickle.loads(pickle.dumps(best))
+    best.save(tmp_path / "best.ww")
+    for own in (best, copy, ww.load(tmp_path / "best.ww", place.device)):
+        np.testing.assert_array_equal(host(own.result()[1]), stable_topk(x, 900, largest=True))

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length, room_for
 from warpwood.arrays.memory import FLOAT64, MAX_ITEMS, UINT32, UINT64, HostArray, device_of
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.backends import arrays_of, choose_device
 from warpwood.backends.layouts import Edges, GraphLayout, Survey
 from warpwood.backends.protocols import Backend
-from warpwood.backends.steps import check_length, room_for
 from warpwood.labels import Read, shape_of
 
 MAX_VERTICES = 2**31 - 1

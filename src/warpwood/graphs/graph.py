@@ -6,10 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import Any, Self
 
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64
 from warpwood.arrays.numbers import read_count, read_integers
 from warpwood.backends import arrays_of, open_backend, open_for_build
-from warpwood.backends.steps import check_length
 from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, device_for, read_weights
 from warpwood.graphs.searching import Searching
 from warpwood.graphs.vertices import Vertices

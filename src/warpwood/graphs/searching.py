@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.libraries import NUMPY
+from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import (
     FLOAT64,
     INT64,
@@ -29,7 +30,7 @@ from warpwood.arrays.ragged import Ragged
 from warpwood.backends import arrays_of, open_backend, open_for_input
 from warpwood.backends.layouts import TOO_FAR, GraphLayout, Job
 from warpwood.backends.protocols import Backend
-from warpwood.backends.steps import ranges, room_for, sort_by
+from warpwood.backends.steps import ranges, sort_by
 from warpwood.graphs.batches import Listing, fill_on_host, list_in_batches
 from warpwood.graphs.vertices import Vertices
 from warpwood.labels import Column, Read

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import (
     FLOAT64,
     INT64,
@@ -181,8 +182,13 @@ class Queue(Collector[Layout]):
         return self._give(backend, priorities), self._give(backend, items)
 
 
+def read_priorities(priorities: Any) -> Batch:
+    check_length(priorities, "priorities", MAX_ITEMS, f"a batch holds at most {MAX_ITEMS:,}")
+    return read_numbers(priorities, "priorities")
+
+
 def read_flat(priorities: Any) -> Batch:
-    batch = read_numbers(priorities, "priorities")
+    batch = read_priorities(priorities)
     if batch.values.ndim > 1:
         raise ValueError(f"priorities must have one dimension, but its shape is {batch.values.shape}")
     return batch

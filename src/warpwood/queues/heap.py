@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import BOOL, INT64, HostArray
 from warpwood.arrays.numbers import read_count, read_numbers
 from warpwood.arrays.order import encode, is_float
@@ -14,7 +15,7 @@ from warpwood.backends import move
 from warpwood.backends.layouts import RECORD, Shards
 from warpwood.backends.protocols import Backend
 from warpwood.draw import MOST_NODES, Drawable, Drawing
-from warpwood.queues.collector import Queue
+from warpwood.queues.collector import Queue, read_priorities
 
 SPARSEST = 8  # heaps that fill less of their memory than one part in this many are moved into less
 MOST_SHARDS_DRAWN = 4
@@ -44,14 +45,15 @@ class Heap(Queue[Any], Drawable):
         device: str | None = None,
     ) -> None:
         super().__init__(None, dtype, device)
-        batch = read_numbers(priorities, "priorities")
+        batch = read_priorities(priorities)
         shape, size = batch.values.shape, batch.values.size
         if len(shape) not in (1, 2) or (len(shape) == 2 and (not shape[0] or shards not in (None, shape[0]))):
             raise ValueError(f"priorities has shape {shape}, but must be 1-D, or 2-D with a row for each shard")
         self._sharded = len(shape) == 2 or shards is not None
         count = shape[0] if len(shape) == 2 else read_count(1 if shards is None else shards, "shards", 1)
-        sizes = size // count + (np.arange(count) < size % count)
-        self._shards = Shards(_starts(sizes), sizes)
+        with room_for(f"the {count:,} shards", "ask for fewer shards", "cpu", 3 * INT64.itemsize * count):
+            sizes = size // count + (np.arange(count) < size % count)
+            self._shards = Shards(_starts(sizes), sizes)
         with self._arriving(batch, items) as (backend, values, own, _):
             self._layout = backend.heaps.build(values, own, self._shards)
 
@@ -97,7 +99,7 @@ class Heap(Queue[Any], Drawable):
 
         A heap with shards takes a row, or one entry, for each. Entries that `where` leaves out still count as arrivals.
         """
-        batch, count = read_numbers(priorities, "priorities"), self._shards.sizes.size
+        batch, count = read_priorities(priorities), self._shards.sizes.size
         shape, selected = batch.values.shape, self._selected(where)
         if self._sharded and (len(shape) not in (1, 2) or shape[0] != count):
             raise ValueError(f"priorities has shape {shape}, but needs one row or one entry for each of {count} shards")
@@ -123,8 +125,10 @@ class Heap(Queue[Any], Drawable):
         k, selected = read_count(k, "k"), self._selected(where)
         with self._uninterrupted(), self._giving() as backend:
             counts = selected * np.minimum(self._shards.sizes, min(k, len(self)))
-            shape, popped = self._shape(k), backend.empty(counts.size * k, RECORD)
-            answer = backend.empty(shape, self.dtype), backend.empty(shape, INT64)
+            shape, nbytes = self._shape(k), counts.size * k * (RECORD.itemsize + self.dtype.itemsize + INT64.itemsize)
+            with room_for(f"k={k:,} entries from each shard", "ask for a smaller k", self._device, nbytes):
+                popped = backend.empty(counts.size * k, RECORD)
+                answer = backend.empty(shape, self.dtype), backend.empty(shape, INT64)
             self._remove(backend, counts, popped)
             backend.records.unpack(popped, *answer)
             return self._give(backend, answer[0]), self._give(backend, answer[1])

@@ -1,19 +1,26 @@
-"""Top-k over a stream of chunks."""
+"""Top-k over a stream of chunks.
+
+The layout is the values and indices of a few sorted runs, oldest first, each more than twice as long as the next. So
+chunks much shorter than k are merged among themselves before they meet the k best.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, Shape
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.backends.protocols import Backend
 from warpwood.backends.steps import copy_of
 from warpwood.queues.collector import Collector
 
+Run: TypeAlias = tuple[Any, Any]
+
 
 class TopK(Collector[tuple[Any, ...]]):
-    """The answer of `topk` over all the chunks pushed, joined along their last axis. It keeps only `k` items a row.
+    """The answer of `topk` over all the chunks pushed, joined along their last axis. It keeps O(k) items a row.
 
     >>> import warpwood as ww
     >>> best = ww.TopK(2)
@@ -29,11 +36,12 @@ class TopK(Collector[tuple[Any, ...]]):
         self._numbering: frozenset[str] = frozenset()  # how its chunks got their indices
 
     def __len__(self) -> int:
-        """The number of items kept for each row."""
+        """The number of items in each row of the result."""
         return min(self._k, self._arrivals)
 
     def push(self, chunk: Any, indices: Any = None) -> None:
         """Takes a chunk, at the cost of its `topk`. `indices`, for one row or for each, replace the positions."""
+        check_length(chunk, "chunk", MAX_ITEMS, f"a TopK takes at most {MAX_ITEMS:,} a row in one push", axis=-1)
         batch = read_numbers(chunk, "chunk")
         shape, more = batch.values.shape, [] if indices is None else [read_integers(indices, "indices")]
         if not shape or shape[-1] > MAX_ITEMS:
@@ -74,6 +82,7 @@ class TopK(Collector[tuple[Any, ...]]):
     def result(self) -> tuple[Any, Any]:
         """The values and indices so far, best first: `k` for each row, or as many as have come."""
         with self._giving() as backend:
+            self._fold(backend, wholly=True)
             kept = self._layout or (backend.empty(0, self.dtype), backend.empty(0, INT64))
             values, indices = (self._give(backend, copy_of(backend, part)) for part in kept)
             return values, indices
@@ -82,16 +91,30 @@ class TopK(Collector[tuple[Any, ...]]):
         if self._layout and shape[:-1] != (rows := self._layout[0].shape[:-1]):
             raise ValueError(f"{name} has rows of shape {shape[:-1]}, but the chunks before had {rows}")
 
-    def _join(
-        self, backend: Backend[Any], new: tuple[Any, Any], labels: Any, arrivals: int, shifted: bool = True
-    ) -> None:
-        rows, shift = new[0].shape[:-1], self._arrivals if shifted else 0
-        old = (
-            self._layout
-            if self._arrivals
-            else (backend.empty((*rows, 0), self.dtype), backend.empty((*rows, 0), INT64))
-        )
+    def _compact_state(self) -> dict[str, Any]:
+        with self._giving() as backend:
+            self._fold(backend, wholly=True)
+        return super()._compact_state()
+
+    def _join(self, backend: Backend[Any], new: Run, labels: Any, arrivals: int, shifted: bool = True) -> None:
+        shift, (*rows, width) = self._arrivals if shifted else 0, new[0].shape
         self._arrivals += arrivals
         if labels is None and shifted:
             self._library.check_answer(INT64, self._arrivals)
-        self._layout = backend.selection.merge_best(old, new, labels, shift, (*rows, len(self)), self._largest)
+        if not self._layout or self._layout[-1].shape[-1] > 2 * width:
+            self._layout += backend.empty((*rows, 0), self.dtype), backend.empty((*rows, 0), INT64)
+        self._merge_into_last(backend, new, labels, shift)
+        self._fold(backend, wholly=False)
+
+    def _fold(self, backend: Backend[Any], wholly: bool) -> None:
+        while len(self._layout) > 2 and (wholly or self._layout[-3].shape[-1] <= 2 * self._layout[-1].shape[-1]):
+            self._layout, (values, indices) = self._layout[:-2], self._layout[-2:]
+            self._merge_into_last(backend, (values, indices), None, 0)
+
+    def _merge_into_last(self, backend: Backend[Any], new: Run, labels: Any, shift: int) -> None:
+        *older, values, indices = self._layout
+        shape = (*values.shape[:-1], min(self._k, values.shape[-1] + new[0].shape[-1]))
+        self._layout = (
+            *older,
+            *backend.selection.merge_best((values, indices), new, labels, shift, shape, self._largest),
+        )

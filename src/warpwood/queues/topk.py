@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from warpwood.arrays.libraries import NUMPY, library_of
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, device_of
 from warpwood.arrays.numbers import read_count, read_numbers
 from warpwood.arrays.ragged import Ragged
@@ -25,11 +27,13 @@ def topk(x: Any, k: int, axis: int = -1, largest: bool = True) -> tuple[Any, Any
     """
     if isinstance(x, Ragged):
         return _ragged_topk(x, k, axis, bool(largest))
+    if type(k) is not int or type(axis) is not int:
+        k, axis = read_count(k, "k", None), read_count(axis, "axis", None)
+    if library_of(x) in (NUMPY, None):  # a GPU refuses a copy that is too large by itself
+        check_length(x, "x", MAX_ITEMS, f"topk takes at most {MAX_ITEMS:,} along its axis", axis)
     batch = read_numbers(x, "x")
     batch.refuse_nulls("x")
     items, library = batch.values, batch.library
-    if type(k) is not int or type(axis) is not int:
-        k, axis = read_count(k, "k", None), read_count(axis, "axis", None)
     dimensions = len(items.shape)
     if not -dimensions <= axis < dimensions:
         raise ValueError(f"axis {axis} does not exist in x, whose shape is {items.shape}")

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import UINT8, HostArray, aligned_empty
-from warpwood.backends.steps import room_for
 from warpwood.backends.threads import run_tasks
 
 VERSION = 1

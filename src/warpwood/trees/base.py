@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, GpuArray, Shape
 from warpwood.arrays.numbers import read_numbers
 from warpwood.backends import arrays_of, open_for_input
 from warpwood.backends.layouts import Goal, Op
 from warpwood.backends.protocols import Backend
 from warpwood.backends.steps import keep_valid, positions_of, spread
-from warpwood.labels import Read, shape_of
+from warpwood.labels import FEW, Read, shape_of
 from warpwood.structure import Structure, give_back, map_arrays
 from warpwood.trees.groups import Groups, read_by
-from warpwood.trees.segments import Segments, spans
+from warpwood.trees.segments import Segment, Segments, spans
 
 
 class SearchTreeBase(Structure[tuple[Segments, Groups | None]]):
@@ -90,10 +92,24 @@ def is_plain(layout: tuple[Segments, Groups | None]) -> bool:
     return layout[1] is None and len(layout[0].parts) == 1 and layout[0].parts[0].dead is None
 
 
-def checked_rows(count: int) -> int:
-    if count > MAX_ITEMS:
-        raise ValueError(f"keys makes {count:,} rows; a SearchTree holds at most {MAX_ITEMS:,}")
-    return count
+def without_unused_labels(
+    backend: Backend[Any], before: Segments, after: Segments, groups: Groups | None
+) -> tuple[Segments, Groups | None]:
+    """Looks for them only after a full rebuild, or once labels far outnumber keys, so the cost is paid for."""
+    if groups is None or groups.label_count <= FEW:
+        return after, groups
+    if after.parts[0].keys is before.parts[0].keys and groups.label_count <= 2 * len(after):
+        return after, groups
+    entries = after.merged(backend).entries(backend)
+    if (pruned := groups.pruned(backend, entries.groups)) is None:
+        return after, groups
+    groups, numbers = pruned
+    return Segments((Segment.of(backend, [dataclasses.replace(entries, groups=numbers)], after.dtype),)), groups
+
+
+def check_rows(keys: Any, used: int) -> None:
+    rule = f"a SearchTree holds at most {MAX_ITEMS:,} rows" + (f", and this one has used {used:,}" if used else "")
+    check_length(keys, "keys", MAX_ITEMS - used, rule)
 
 
 def new_entries(

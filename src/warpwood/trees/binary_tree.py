@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, device_of
 from warpwood.arrays.numbers import read_count, read_numbers, require_flat
 from warpwood.arrays.order import widened
@@ -38,6 +39,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable):
     def __init__(self, keys: Any, pivot: Literal["balanced", "first"] = "balanced", device: str | None = None) -> None:
         if pivot not in ("balanced", "first"):
             raise ValueError(f'pivot must be "balanced" or "first", not {pivot!r}')
+        check_length(keys, "keys", MAX_ITEMS, f"a BinaryTree holds at most {MAX_ITEMS:,}")
         batch = read_numbers(keys, "keys")
         require_flat(batch, "keys")
         if batch.values.size > MAX_ITEMS:

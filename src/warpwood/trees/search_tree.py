@@ -14,7 +14,7 @@ from warpwood.backends.layouts import Goal, Op
 from warpwood.backends.steps import concatenate, exactly, keep_valid, ranges, sort_by
 from warpwood.structure import give_back, give_ragged
 from warpwood.trees.asof import DIRECTIONS, asof, neighbours, read_tolerance
-from warpwood.trees.base import SearchTreeBase, checked_rows, is_plain, new_entries
+from warpwood.trees.base import SearchTreeBase, check_rows, is_plain, new_entries, without_unused_labels
 from warpwood.trees.groups import Groups, read_by
 from warpwood.trees.segments import Entries, Segment, Segments, added, spans
 
@@ -33,10 +33,11 @@ class SearchTree(SearchTreeBase):
     """
 
     def __init__(self, keys: Any, by: Any = None, device: str | None = None) -> None:
+        check_rows(keys, 0)
         batch = read_numbers(keys, "keys")
         require_flat(batch, "keys")
         labels = read_by(by, batch.values.shape, "keys")
-        self._row_count, self._dtype, self._kind = checked_rows(batch.values.size), batch.values.dtype, batch.kind
+        self._row_count, self._dtype, self._kind = batch.values.size, batch.values.dtype, batch.kind
         self._device = choose_device(device, device_of(batch.values))
         self._remember_library(batch, batch.values)
         with open_for_build(self._device, batch, *labels.values()) as (backend, (values, *arrays)):
@@ -167,13 +168,15 @@ class SearchTree(SearchTreeBase):
 
     def insert(self, keys: Any, *, by: Any = None) -> Any:
         """Adds keys, and gives their rows. Batches of m into n keys cost about a sort of sqrt(m * n) keys each."""
+        check_rows(keys, self._row_count)
         batch, (segments, groups) = read_numbers(keys, "keys"), self._layout
         shape, first, adopts = batch.values.shape, self._row_count, self._kind is None and batch.typed
         dtype = batch.values.dtype if adopts else self._dtype
         if not adopts:
             batch.conform(self._kind, dtype, "keys", "tree")
         labels = self._labels(groups, {"keys": batch}, by, shape)
-        batch.library.check_answer(INT64, checked_rows(first + batch.values.size))
+        check_rows(batch.values, first)
+        batch.library.check_answer(INT64, first + batch.values.size)
         with open_for_build(self._device, batch, *labels.values()) as (backend, (values, *arrays)):
             if batch.nulls is not None:
                 values = np.where(batch.nulls, np.zeros((), values.dtype), values)
@@ -187,8 +190,9 @@ class SearchTree(SearchTreeBase):
                 segments = Segments((Segment.build(backend, values, kept, numbers),))
             elif values.size:
                 segments = segments.with_entries(backend, Entries(backend.primitives.encode(values), kept, numbers))
+            layout = without_unused_labels(backend, self._layout[0], segments, groups)
             answer = give_back(backend, rows.reshape(shape), batch.values, batch)
-        self._layout, self._row_count = (segments, groups), first + rows.size
+        self._layout, self._row_count = layout, first + rows.size
         self._dtype, self._kind = dtype, self._kind or batch.kind
         return answer
 
@@ -201,6 +205,7 @@ class SearchTree(SearchTreeBase):
             )
             parts = [part.without(backend, starts.reshape(-1), counts.reshape(-1)) for part, starts, counts in found]
             after = before.with_parts(backend, parts)
+            layout = without_unused_labels(backend, before, after, labels)
             backend.wait()
-        self._layout = after, labels
+        self._layout = layout
         return len(before) - len(after)

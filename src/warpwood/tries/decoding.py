@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, Array, GpuArray, device_of
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.arrays.order import is_float
@@ -83,7 +84,10 @@ class Decoder(TrieBase):
         trie, scores, given, ends = self._read_step(logits, states, eos)
         with self._backend_for(scores.values, scores, "logits") as backend:
             placed = backend.put(scores.values), self._wide(backend, given, "states")
-            best = backend.decoding.best_steps(trie, *placed, ends, read_count(k, "k"))
+            k = read_count(k, "k")
+            nbytes = given.values.size * k * (scores.values.dtype.itemsize + INT64.itemsize)
+            with room_for(f"k={k:,} steps for each state", "ask for a smaller k", self._device, nbytes):
+                best = backend.decoding.best_steps(trie, *placed, ends, k)
             values, symbols = (give_back(backend, part, scores.values, scores) for part in best)
             return values, symbols
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import UINT8, UINT32, GpuArray, device_of, position
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import holds_strings
@@ -13,7 +14,7 @@ from warpwood.arrays.sequences import Sequences
 from warpwood.backends import choose_device, open_backend, open_for_build
 from warpwood.backends.layouts import Addresses, Keys, RouteLayout
 from warpwood.backends.protocols import Backend
-from warpwood.backends.steps import check_length, item_at
+from warpwood.backends.steps import item_at
 from warpwood.structure import Structure, give_back, map_arrays
 from warpwood.tries.build import put_keys
 from warpwood.tries.ip_ranges import flatten

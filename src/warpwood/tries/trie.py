@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length, room_for
 from warpwood.arrays.memory import FLOAT64, INT64, device_of
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.arrays.order import is_float
@@ -44,11 +45,12 @@ class Trie(Scanner, Decoder, Drawable):
 
     def __init__(self, keys: Any, weights: Any = None, device: str | None = None) -> None:
         self._kind = None
+        _check_rows(keys, 0)
         read = self._read(keys, "keys")
         if len(read.shape) != 1:
             found = f"has shape {read.shape}" if read.shape else "is a single key"
             raise ValueError(f"keys must be a flat list or column of keys, or a 2-D array of integers, but it {found}")
-        _check_row_count(read.count)
+        _check_rows(read, 0)
         self._kind, more = read.kind, _read_weights(weights, read)
         self._device = choose_device(device, device_of(read.symbols))
         with open_for_build(self._device, read, *more) as (backend, arrays):
@@ -111,7 +113,8 @@ class Trie(Scanner, Decoder, Drawable):
         with self._at_prefixes(trie, prefixes) as (backend, read, nodes):
             starts, counts = spans_of(backend, trie, nodes)
             offsets, total = offsets_and_total(backend, backend.primitives.compute(Op.LESSER, counts, k))
-            rows = backend.tries.complete(trie, standings, starts, counts, offsets, total)
+            with room_for(f"the {total:,} completions", "ask for a smaller k", self._device, INT64.itemsize * total):
+                rows = backend.tries.complete(trie, standings, starts, counts, offsets, total)
             return give_ragged(backend, rows, offsets, read.symbols, read, read.shape)
 
     def keys_at(self, rows: Any) -> Any:
@@ -136,8 +139,9 @@ class Trie(Scanner, Decoder, Drawable):
 
     def insert(self, keys: Any, weights: Any = None) -> Any:
         """Adds keys at the next rows, and gives the rows that `find` now gives for them. It rebuilds the trie."""
+        _check_rows(keys, self._layout[0].nodes.size)
         read, (trie, standings) = self._read(keys, "keys"), self._layout
-        _check_row_count(trie.nodes.size + read.count)
+        _check_rows(read, trie.nodes.size)
         read.library.check_answer(INT64, trie.nodes.size + read.count)
         more, kind = _read_weights(weights, read), self._kind or read.kind
         self._check_device(read.symbols, "keys")
@@ -191,9 +195,9 @@ class Trie(Scanner, Decoder, Drawable):
         return drawing.source()
 
 
-def _check_row_count(count: int) -> None:
-    if count > MAX_ROWS:
-        raise ValueError(f"that makes {count:,} rows; a Trie holds at most {MAX_ROWS:,}")
+def _check_rows(keys: Any, used: int) -> None:
+    rule = f"a Trie holds at most {MAX_ROWS:,} rows" + (f", and this one has used {used:,}" if used else "")
+    check_length(keys, "keys", MAX_ROWS - used, rule, axis=None if isinstance(keys, Sequences) else 0)
 
 
 def _read_weights(weights: Any, keys: Sequences) -> list[Batch]:

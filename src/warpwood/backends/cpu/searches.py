@@ -91,10 +91,15 @@ def trace_paths(
                     if routes[head] == 0:
                         queue[size], size, routes[head] = head, size + 1, onward
                     routes[head] = min(routes[head], onward)
+        # One allocation for all the routes fails before it has used memory. A kernel that raises frees nothing.
+        needed = total
+        for target in own:
+            needed += signed(routes[target] >> HALF)
+        vertices = _with_room(vertices, needed) if total else np.empty(needed, np.int64)
         for pair in range(target_offsets[row], target_offsets[row + 1]):
             vertex, count = unsigned(targets[pair]), signed(routes[targets[pair]] >> HALF)
             counts[pair - first], totals[pair - first] = count, answer_at(best, vertex, weights.dtype.type(0))
-            vertices, total = _with_room(vertices, total + count), total + count
+            total += count
             for step in range(count):
                 vertices[total - 1 - step], vertex = vertex, routes[vertex] & LOW_HALF
         for vertex in queue[:size]:

@@ -66,14 +66,15 @@ def check_top_k(structure: Any) -> None:
     expect(type(structure._k) is int and structure._k >= 0, "k is a whole number")
     _check_collector(structure)
     expect(type(structure._largest) is bool and isinstance(structure._numbering, frozenset), "the options are sound")
-    expect(bool(structure._layout) or not structure._arrivals, "what has arrived is kept")
-    if structure._layout:
-        values, indices = structure._layout
-        shape = (*values.shape[:-1], len(structure))
+    runs = list(zip(structure._layout[::2], structure._layout[1::2], strict=True))
+    for values, indices in runs:
+        shape = (*runs[0][0].shape[:-1], min(values.shape[-1], len(structure)))
         expect_array(values, structure.dtype, shape)
         expect_array(indices, INT64, shape)
         codes = open_backend("cpu").primitives.encode(values, not structure._largest).reshape(shape)
         expect(codes[..., :-1] >= codes[..., 1:], "the best come first")
+    kept = sum(values.shape[-1] for values, _ in runs)
+    expect(len(structure) <= kept <= structure._arrivals, "what has arrived is kept")
 
 
 def _check_collector(structure: Any) -> None:

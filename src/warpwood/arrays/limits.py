@@ -1,0 +1,51 @@
+"""Refuses input that is too long, and answers that would not fit in memory, before any work."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+WORTH_CHECKING = 1 << 28  # bytes, from which the host's free memory is looked up
+AMPLE = 1 << 60  # bytes, more than any device has
+CONTAINER_CAP = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = None) -> None:
+    """Refuses more than `most` entries, in all or along `axis`. It comes before reading, which may copy them."""
+    shape = data.shape if hasattr(data, "shape") else (len(data),) if isinstance(data, Sized) else ()
+    length = math.prod(shape) if axis is None else shape[axis] if -len(shape) <= axis < len(shape) else 0
+    if length > most:
+        raise ValueError(f"{name} has {length:,} entries, but {rule}")
+
+
+def room_on(device: str, wanted: int) -> int:
+    """The bytes that a call may use if it wants up to `wanted`.
+
+    A GPU refuses an allocation that it cannot back, so it needs no check. The host grants one, and kills the process.
+    """
+    if device != "cpu" or wanted < WORTH_CHECKING:
+        return AMPLE
+    import psutil
+
+    process = psutil.Process()
+    used, rooms = process.memory_info(), [psutil.virtual_memory().available]
+    if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        rooms.append(cap - used.vms)
+    with suppress(OSError, ValueError):  # there is no container, or its cap is "max"
+        rooms.append(int(CONTAINER_CAP.read_text()) - (used.rss - used.shared))
+    return max(int(min(rooms)), 0)
+
+
+@contextmanager
+def room_for(what: str, advice: str, device: str = "cpu", nbytes: int = 0) -> Iterator[None]:
+    """Refuses to start if `nbytes` are not free. That MemoryError, and any from within, names `what` and advises."""
+    try:
+        if nbytes > room_on(device, nbytes):
+            raise MemoryError
+        yield
+    except MemoryError:
+        size = f"{nbytes / 1e9:,.1f} GB, more" if nbytes >= WORTH_CHECKING else "more memory"
+        raise MemoryError(f"{what} would take {size} than is free; {advice}") from None
