@@ -4,25 +4,16 @@ import numpy as np
 import pytest
 
 from tests.oracles import BFLOAT16
-from warpwood.backends.cuda import (
-    binary_tree,
-    decoding,
-    distances,
-    graph,
-    heap,
-    numbers,
-    primitives,
-    radix,
-    records,
-    routes,
-    scan,
-    search_tree,
-    topk_plan,
-    trie,
-)
-from warpwood.backends.cuda.program import HERE
+from warpwood.backends.cuda.common import numbers, primitives, radix
+from warpwood.backends.cuda.graphs import distances, graph
+from warpwood.backends.cuda.queues import heap, records, topk_plan
+from warpwood.backends.cuda.runtime.program import KERNELS
+from warpwood.backends.cuda.trees import binary_tree, search_tree
+from warpwood.backends.cuda.tries import decoding, routes, scan, trie
 
-compiler = pytest.importorskip("warpwood.backends.cuda.compiler", reason="needs the nvrtc extra", exc_type=ImportError)
+compiler = pytest.importorskip(
+    "warpwood.backends.cuda.runtime.compiler", reason="needs the nvrtc extra", exc_type=ImportError
+)
 
 
 def dtypes(*codes):
@@ -35,10 +26,10 @@ PROGRAMS = [
     *(search_tree.program(dtype, 32 << 10) for dtype in dtypes("i4", "f4", "f8", "M8[s]")),
     *(
         trie.program(file, *dtypes(*codes))
-        for file in ("trie.cu", "trie_insert.cu")
+        for file in ("tries/trie.cu", "tries/trie_insert.cu")
         for codes in (("u1", "i4"), ("i8", "i8"))
     ),
-    trie.program("trie_order.cu"),
+    trie.program("tries/trie_order.cu"),
     *(decoding.program(dtype) for dtype in dtypes("f2", "f4")),
     scan.program(*dtypes("i4")),
     routes.program(),
@@ -77,7 +68,9 @@ PROGRAMS = [
 
 
 def test_no_file_is_left_out():
-    assert {program.file for program in PROGRAMS} == {path.name for path in HERE.glob("*.cu")}
+    assert {program.file for program in PROGRAMS} == {
+        path.relative_to(KERNELS).as_posix() for path in KERNELS.rglob("*.cu")
+    }
 
 
 @pytest.mark.parametrize("architecture", [75, 90])

@@ -4,7 +4,7 @@ import pytest
 from tests import emulator
 from warpwood.arrays.memory import UINT32, UINT64
 from warpwood.backends import open_backend
-from warpwood.backends.cuda import graph
+from warpwood.backends.cuda.graphs import graph
 
 
 def test_launches_are_checked_against_the_kernels_own_declaration():

@@ -10,7 +10,7 @@ import pytest
 import warpwood as ww
 from tests import emulator
 from tests.places import EMULATOR, GPU, host, needs_gpu, on_gpus
-from warpwood.backends.cuda import transfer
+from warpwood.backends.cuda.runtime import transfer
 
 KEYS = np.random.default_rng(0).permutation(100_000).astype("i4")
 
@@ -75,7 +75,7 @@ def test_a_structure_outlives_its_work_on_another_stream(monkeypatch):
 @pytest.mark.usefixtures("many_threads")
 def test_large_copies_go_in_pieces(place, monkeypatch):
     monkeypatch.setattr(transfer, "PIECE", 30_000)
-    monkeypatch.setattr(ww.backends.cuda.card.CARDS[int(place.device[5:])], "spare_pinned", [])
+    monkeypatch.setattr(ww.backends.cuda.runtime.card.CARDS[int(place.device[5:])], "spare_pinned", [])
     tree = ww.SearchTree(KEYS, device=place.device)
     np.testing.assert_array_equal(tree.find(KEYS[:20_001]), np.arange(20_001))
 

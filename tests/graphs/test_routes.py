@@ -16,7 +16,7 @@ import warpwood as ww
 from benchmarks.graphs import grid, to_scipy
 from tests.graphs.test_distances import SHAPES
 from tests.places import everywhere, host, on_gpus, on_hardware
-from warpwood.backends.cuda import distances as cuda_distances
+from warpwood.backends.cuda.graphs import distances as cuda_distances
 from warpwood.graphs import searching
 
 

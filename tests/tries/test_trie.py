@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import everywhere, host, on_gpus, on_hardware
-from warpwood.backends.cuda import trie as cuda_trie
+from warpwood.backends.cuda.tries import trie as cuda_trie
 from warpwood.tries import build
 
 TEXTS = st.lists(st.none() | st.text("ab\0é🐂", max_size=5), max_size=30)

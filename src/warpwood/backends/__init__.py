@@ -20,7 +20,7 @@ def choose_device(device: Any, home: str) -> str:
     """The full name of the device that the user asked for, by default `home`, where their data lives."""
     name = home if device is None else str(device)
     if name == "cuda":
-        from warpwood.backends.cuda.card import current_index
+        from warpwood.backends.cuda.runtime.card import current_index
 
         return home if home != "cpu" else f"cuda:{current_index()}"
     if not re.fullmatch(r"cpu|cuda:(0|[1-9][0-9]*)", name):
@@ -41,7 +41,7 @@ def _opener(device: str) -> Callable[[Library | None], Backend[Any]]:
         backend = CpuBackend()
         return lambda _: backend
     from warpwood.backends.cuda.backend import CudaBackend
-    from warpwood.backends.cuda.card import open_card
+    from warpwood.backends.cuda.runtime.card import open_card
 
     card = open_card(int(device.removeprefix("cuda:")))
     return lambda library: CudaBackend(card, (library or card.library).gpu_memory())
@@ -51,7 +51,7 @@ def home_library(device: str) -> Library:
     """The library whose arrays hold data on `device` when the caller brought none."""
     if device == "cpu":
         return NUMPY
-    from warpwood.backends.cuda.card import open_card
+    from warpwood.backends.cuda.runtime.card import open_card
 
     return open_card(int(device.removeprefix("cuda:"))).library
 

@@ -6,7 +6,7 @@ import itertools
 import platform
 from importlib import metadata
 
-from warpwood.backends.cuda.card import open_card
+from warpwood.backends.cuda.runtime.card import open_card
 from warpwood.backends.threads import thread_count
 from warpwood.cli.terminal import csv_output
 

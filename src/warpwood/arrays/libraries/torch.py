@@ -31,7 +31,7 @@ def _sizes_and_strides(shape: Shape) -> tuple[Shape, Shape]:
 
 @cache
 def _has_one_gpu() -> bool:
-    return torch.cuda.device_count() == 1
+    return bool(torch.cuda.device_count() == 1)
 
 
 def _bfloat16() -> DType:

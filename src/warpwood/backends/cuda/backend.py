@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from warpwood.arrays.convert import convert
 from warpwood.arrays.memory import Array, DType, GpuArray
-from warpwood.backends.cuda import numbers
-from warpwood.backends.cuda.binary_tree import CudaBinaryTrees
-from warpwood.backends.cuda.decoding import CudaDecoding
-from warpwood.backends.cuda.graph import CudaGraphs
-from warpwood.backends.cuda.heap import CudaHeaps
-from warpwood.backends.cuda.primitives import CudaPrimitives
-from warpwood.backends.cuda.records import CudaRecords
-from warpwood.backends.cuda.routes import CudaRoutes
-from warpwood.backends.cuda.scan import CudaScanning
-from warpwood.backends.cuda.search_tree import CudaTrees
-from warpwood.backends.cuda.stream import Stream
-from warpwood.backends.cuda.topk import CudaSelection
-from warpwood.backends.cuda.trie import CudaTries
+from warpwood.backends.cuda.common import numbers
+from warpwood.backends.cuda.common.primitives import CudaPrimitives
+from warpwood.backends.cuda.graphs.graph import CudaGraphs
+from warpwood.backends.cuda.queues.heap import CudaHeaps
+from warpwood.backends.cuda.queues.records import CudaRecords
+from warpwood.backends.cuda.queues.topk import CudaSelection
+from warpwood.backends.cuda.runtime.stream import Stream
+from warpwood.backends.cuda.trees.binary_tree import CudaBinaryTrees
+from warpwood.backends.cuda.trees.search_tree import CudaTrees
+from warpwood.backends.cuda.tries.decoding import CudaDecoding
+from warpwood.backends.cuda.tries.routes import CudaRoutes
+from warpwood.backends.cuda.tries.scan import CudaScanning
+from warpwood.backends.cuda.tries.trie import CudaTries
 from warpwood.backends.layouts import Survey
 
 

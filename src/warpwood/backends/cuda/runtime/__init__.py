@@ -1,0 +1,1 @@
+"""Compiles, loads and launches kernels, and moves memory. It knows no structure."""
