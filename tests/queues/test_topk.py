@@ -50,7 +50,8 @@ def test_every_dtype_in_long_rows(place, dtype):
         for largest in (True, False):
             check(place, x, 90, largest)
     if place.name != "emulator" or dtype in ("u1", "f8"):
-        check(place, random.choice(pool, 120_001), 2500)
+        check(place, random.choice(pool, 120_001), 3600)
+        check(place, random.choice(pool, (2, 5003)), 4000, largest=False)
 
 
 @everywhere
@@ -60,7 +61,17 @@ def test_every_dtype_in_long_rows(place, dtype):
     [
         (9, 1, 1),
         (5, 129, 33),
+        (70, 16, 16),
+        (9, 61, 5),
         (7, 256, 8),
+        (5, 509, 17),
+        (3, 96, 96),
+        (3, 97, 97),
+        (2, 20_000, 384),
+        (4, 150_001, 2048),
+        (1, 3584, 3584),
+        (2, 3585, 3585),
+        (2, 7171, 3585),
         (3, 1024, 64),
         (3, 1024, 65),
         (13, 1025, 1),

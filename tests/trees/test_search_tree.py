@@ -143,3 +143,13 @@ def test_more_than_two_to_the_31_queries():
     queries[places[-1]] = 7
     rows = ww.SearchTree(np.array([7, 0], "i4"), device="cuda").find(queries)
     assert [int(rows[place]) for place in places] == [1, 1, 0]
+
+
+@everywhere
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+@pytest.mark.parametrize("count", [1500, 4096, 65_536, 131_073])
+def test_keys_that_crowd_together(place, dtype, count):
+    random, limits = np.random.default_rng(count), np.iinfo(dtype)
+    spread = random.integers(limits.min, limits.max, count, dtype)
+    for keys in (spread >> random.integers(0, limits.bits, count, dtype), np.append(spread[2:] % 999, spread[:2])):
+        check_against_numpy(place, keys, random.choice(np.append(keys, keys - 1), place.size(1_200_000, 7000)))

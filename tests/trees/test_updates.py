@@ -134,3 +134,16 @@ def test_new_groups_among_many(place, label):
         assert (tree._layout[1].columns[0].older is None) == (step == 5)
         assert tree.find(np.zeros(len(rows) + 2), by=[*rows, label(6), label(2)]).tolist() == [*rows.values(), 2, -1]
     assert tree.count(0, 1, by=[label(6), label(2)]).tolist() == [1, 0]
+
+
+@everywhere
+@pytest.mark.usefixtures("many_threads")
+@pytest.mark.parametrize("values", [1, 40, 2**62])
+def test_merged_batches_keep_equal_keys_in_row_order(place, values):
+    sizes = [2049, 1023, 1, 1024, place.size(300_000, 5000), 1025]
+    batches = np.split(np.random.default_rng(0).integers(0, values, sum(sizes)), np.cumsum(sizes)[:-1])
+    tree = ww.SearchTree(place.put(batches[0]))
+    for done, batch in enumerate(batches[1:], 2):
+        tree.insert(place.put(batch))
+        tree.check()
+        np.testing.assert_array_equal(host(tree.rows), np.argsort(np.concatenate(batches[:done]), kind="stable"))

@@ -107,3 +107,13 @@ def test_prose(place, real_data, overlapping):
     matches = ww.Trie(words, device=place.device).scan(prose, overlapping)
     expected = expected[np.lexsort((expected[:, 2], expected[:, 1]))]
     np.testing.assert_array_equal(np.stack([matches.row, matches.start, matches.end], axis=1), expected)
+
+
+@everywhere
+@pytest.mark.parametrize("shortest", [1, 3, 4, 5, 8, 9])
+def test_a_long_text_with_keys_of_any_least_length(place, shortest):
+    text = "".join("ab\0"[letter] for letter in np.random.default_rng(shortest).integers(0, 3, 9000))
+    spans = [(0, shortest), (4095, shortest + 1), (4093, 12), (9000 - shortest, shortest)]
+    keys, texts = [text[start : start + length] for start, length in spans], [text[:8190], None, text[8190:]]
+    matches = ww.Trie(keys, device=place.device).scan(ww.Strings(texts, place.device))
+    assert listed(matches) == brute_force(keys, texts, True, False)
