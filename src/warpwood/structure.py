@@ -70,8 +70,10 @@ class Structure(Generic[Layout]):
         return self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        on_host = self._layout if self._device == "cpu" else map_arrays(self._layout, lambda array: move(array, "cpu"))
-        return self.__dict__ | {"_layout": on_host}
+        return self.__dict__ | {"_layout": self._layout_on_host()}
+
+    def _layout_on_host(self) -> Layout:
+        return self._layout if self._device == "cpu" else copy_to_host(self._layout)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -140,6 +142,11 @@ def read_rows(backend: Backend[Any], rows: Array, count: int) -> Any:
         row = item_at(backend, backend.put(rows), place)
         raise ValueError(f"rows{position(place, rows.shape)} is {row}, but must be -1 or one of the {count:,} rows")
     return wide
+
+
+def copy_to_host(layout: Layout) -> Layout:
+    copy: Layout = map_arrays(layout, lambda array: move(array, "cpu"))
+    return copy
 
 
 def map_arrays(layout: Any, change: Callable[[Array], Any]) -> Any:

@@ -43,10 +43,11 @@ PROGRAMS = [
         for dtype in TOPK_DTYPES[2:]
         for kind in (topk_plan.NARROW, topk_plan.WIDE, topk_plan.LARGE)
     ),
-    *(topk_plan.sort_program(dtype) for dtype in dtypes("f4", "f8")),
+    *(topk_plan.sort_program(dtype, radix.SMALL) for dtype in dtypes("f4", "f8")),
     *(records.pack_program(dtype) for dtype in dtypes("u1", "f8")),
     topk_plan.merge_program(*dtypes("f4")),
-    *(radix.program(dtype) for dtype in dtypes("u1", "f4", "i8")),
+    *(radix.program(dtype, radix.SMALL) for dtype in dtypes("u1", "f4", "i8")),
+    radix.program(*dtypes("f8"), radix.LARGE),
     primitives.program(),
     *(primitives.keys_program(dtype) for dtype in dtypes("u1", "f8")),
     records.program(),

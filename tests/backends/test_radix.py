@@ -6,6 +6,8 @@ import pytest
 from tests.oracles import NUMBERS, awkward, stable_topk
 from tests.places import on_gpus
 from warpwood.backends import open_backend
+from warpwood.backends.cuda.common import radix
+from warpwood.backends.cuda.runtime.card import open_card
 
 
 def check(place, keys, reverse=False):
@@ -23,9 +25,14 @@ def test_every_dtype_in_both_directions(place, dtype):
 
 @on_gpus
 @pytest.mark.parametrize("dtype", ["u4", "u8"])
-def test_sizes_around_warps_tiles_and_teams(place, dtype):
-    sizes = [0, 1, 2, 32, 33, 512, 513, 3072, 3073, 4095, 4096, 4097, 12_289]
-    for size in sizes + place.size([34_817, 1_000_003, 5_000_000], [24_577, 40_000]):
+@pytest.mark.parametrize("tiling", [radix.SMALL, radix.LARGE], ids=["small", "large"])
+def test_sizes_around_warps_tiles_and_teams(place, dtype, tiling, monkeypatch):
+    if tiling is radix.LARGE and place.name == "gpu" and radix.tiling_for(open_card(0), 2**30) is not tiling:
+        pytest.skip("the card has too little shared memory")
+    monkeypatch.setattr(radix, "tiling_for", lambda card, count: tiling)
+    tile = tiling.threads * tiling.settings(np.dtype(dtype))["PER_THREAD"]
+    sizes = [0, 1, 2, 32, 33, 513, tile - 1, tile, tile + 1, 6 * tile + 1]
+    for size in sizes + place.size([1_000_003, 4_000_000], []):
         check(place, np.random.default_rng(size).integers(0, np.iinfo(dtype).max, size, dtype, endpoint=True))
 
 

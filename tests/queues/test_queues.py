@@ -327,3 +327,13 @@ def test_ctrl_c_leaves_a_heap_whole(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         heap.pop(3)
     assert heap.smallest(9)[0].tolist() == sorted(X)[3:]
+
+
+@everywhere
+@pytest.mark.parametrize("make", [ww.PriorityQueue, ww.BucketQueue])
+def test_a_copy_holds_no_spare_room(place, make):
+    queue = make(device=place.device)
+    for batch in ([1, 2, 2, 2, 2, 10**9], [2]):
+        queue.push(batch)
+    queue.pop(1) if make is ww.PriorityQueue else queue.pop()
+    assert queue.nbytes > pickle.loads(pickle.dumps(queue)).nbytes == 24 * len(queue)

@@ -88,6 +88,10 @@ class BucketQueue(Queue[Buckets]):
             self._layout, self._cursor = Buckets(near, far), lowest
             return self._give_entries(backend, records)
 
+    def _in_use(self) -> Buckets:
+        near = {bucket: Run.of(run.records) for bucket, run in self._layout.near.items()}
+        return Buckets(near, self._layout.far.trimmed())
+
     def _move_window(self, edges: BucketEdges, lowest: Bucket) -> bool:
         """Moves the window to the lowest bucket in use, once that has left its first half."""
         lowest = min([lowest, *self._layout.near])

@@ -23,10 +23,10 @@ from warpwood.arrays.memory import (
 )
 from warpwood.arrays.numbers import read_dtype, read_integers, read_numbers
 from warpwood.arrays.order import kind_of
-from warpwood.backends import choose_device, move, open_backend, open_for_input
+from warpwood.backends import choose_device, open_backend, open_for_input
 from warpwood.backends.protocols import Backend
 from warpwood.backends.steps import exactly
-from warpwood.structure import Layout, Structure, map_arrays
+from warpwood.structure import Layout, Structure, copy_to_host
 
 
 class Collector(Structure[Layout]):
@@ -55,10 +55,15 @@ class Collector(Structure[Layout]):
             with open_backend(self._device) as backend:
                 backend.follow(self._stream)
             state = super().__getstate__() | {"_stream": None}
-            if self._device == "cpu":
-                state["_layout"] = map_arrays(self._layout, lambda array: move(array, "cpu"))
         del state["_lock"]
         return state
+
+    def _layout_on_host(self) -> Layout:
+        return copy_to_host(self._in_use())
+
+    def _in_use(self) -> Layout:
+        """The layout without spare room, which holds entries that have left, or whatever its memory held before."""
+        return self._layout
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -29,6 +29,9 @@ class PriorityQueue(Queue[Runs]):
     def __len__(self) -> int:
         return len(self._layout)
 
+    def _in_use(self) -> Runs:
+        return self._layout.trimmed()
+
     def push(self, priorities: Any, items: Any = None) -> None:
         """Adds a batch. Over many calls an entry costs one sort of its batch and O(log n) merges."""
         with self._pushing(read_flat(priorities), items) as (backend, records):

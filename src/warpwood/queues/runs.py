@@ -42,6 +42,9 @@ class Runs:
     def __len__(self) -> int:
         return sum(map(len, self.runs))
 
+    def trimmed(self) -> Runs:
+        return Runs(tuple(Run.of(run.records) for run in self.runs))
+
     def with_batch(self, backend: Backend[Any], records: Any) -> Runs:
         return _tidy(backend, [*self.runs, Run.of(backend.records.sort(records))])
 

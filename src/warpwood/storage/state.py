@@ -104,8 +104,6 @@ def _library(name: str | None) -> Library:
 
 
 def _encode(value: Any, arrays: list[HostArray]) -> Any:
-    if isinstance(value, Run):  # its spare room holds nothing, or entries that have left
-        value = Run.of(value.records)
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value).reshape(-1).view(f"u{min(value.itemsize, 8)}"))
         return {"array": [len(arrays) - 1, "record" if value.dtype.names else str(value.dtype), value.shape]}

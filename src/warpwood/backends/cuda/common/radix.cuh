@@ -2,7 +2,8 @@
 //
 // In a pass each block counts the digits of one stretch of the array, and learns from the team's counts where they go.
 // Items then move a tile at a time, grouped by digit in shared memory so that the writes come in runs. Where the
-// stretches are long, the blocks take all the tiles in turn: runs that lie side by side then reach memory together.
+// stretches are long, the blocks draw tickets for all the tiles in order, so that runs which share a sector of
+// memory are written at about the same time.
 // A survey first finds the bits that need no pass: those that never vary, and low bytes that are in order already.
 
 #include "radix_tile.cuh"
@@ -12,10 +13,7 @@ struct Columns {
     Bits* codes;
     u32* tags;
 
-    DEVICE Tagged load(u32 index) const {
-        return DEBUG & 4 ? Tagged{__ldcg(codes + index), __ldcg(tags + index)}
-                         : Tagged{__ldcs(codes + index), __ldcs(tags + index)};
-    }
+    DEVICE Tagged load(u32 index) const { return {__ldcg(codes + index), __ldcg(tags + index)}; }
     DEVICE void store(u32 index, Tagged item) const { codes[index] = item.code, tags[index] = item.tag; }
 };
 
@@ -107,69 +105,99 @@ DEVICE u32 first_place(Team team, Ledger* ledger, u32 pass, u32 count) {
     return block_sum_before(total) + before;
 }
 
+// What the steps of a pass share. Tile t of block b's stretch has the number b * tiles + t.
+struct Pass {
+    Team team;
+    Ledger* ledger;
+    u32 count, number;
+    Digit digit;
+
+    DEVICE u32 share() const { return team.stretch(count, 0).end; }
+    DEVICE u32 tiles() const { return (share() + TILE - 1) / TILE; }
+    DEVICE bool by_ticket() const { return team.size > 1 && tiles() > MOST_OWN_TILES; }
+    DEVICE u32* tile_counts(u32 tile) const { return ledger->tiles(team) + i64(tile) * DIGITS; }
+};
+
+// Gives the place of the block's first item with this thread's digit. With tickets, the ledger gets those of all tiles.
+template <class Load>
+DEVICE u32 plan_pass(const Pass& pass, Stage& stage, Load load) {
+    const Team team = pass.team;
+    u32* own_counts = pass.by_ticket() ? pass.tile_counts(team.rank * pass.tiles()) : nullptr;
+    if (threadIdx.x < DIGITS) stage.by_digit[threadIdx.x] = 0;
+    __syncthreads();
+    count_digits(stage, team.stretch(pass.count, team.rank), pass.digit, own_counts, load);
+    __syncthreads();
+    const u32 place =
+        first_place(team, pass.ledger, pass.number, threadIdx.x < DIGITS ? stage.by_digit[threadIdx.x] : 0);
+    if (own_counts) {
+        if (threadIdx.x < DIGITS) own_counts[threadIdx.x] = place;
+        team.sync(&pass.ledger->arrivals);
+    }
+    return place;
+}
+
+// Each tile is read while the one before it is written.
+template <class Read, class Write>
+DEVICE void move_tiles(const Pass& pass, Stage& stage, u32 next, Read read, Write write) {
+    const Team team = pass.team;
+    const bool by_ticket = pass.by_ticket();
+    const u32 share = pass.share(), tiles = pass.tiles(), last = (by_ticket ? team.size : team.rank + 1) * tiles;
+    Tile tile = {};
+    u32 stretch_start = 0, within_stretch = 0;
+    const auto fetch = [&](u32 number) {
+        const u32 step = number % tiles;
+        const u64 first = u64(number / tiles) * share + step * TILE;
+        const bool exists = number < last && first < pass.count;
+        read(tile, first, exists ? lesser(lesser(TILE, share - step * TILE), pass.count - u32(first)) : 0);
+        if (!by_ticket || !exists || threadIdx.x >= DIGITS) return;
+        stretch_start = __ldcg(pass.tile_counts(number - step) + threadIdx.x);
+        within_stretch = step ? __ldcg(pass.tile_counts(number) + threadIdx.x) : 0;
+    };
+    u32 number = by_ticket ? team.rank : team.rank * tiles;
+    if (number < last) fetch(number);
+    while (number < last) {
+        const bool leads = threadIdx.x == THREADS - 1;
+        const u32 upcoming =
+            by_ticket && leads ? team.size + atomicAdd(pass.ledger->tickets + pass.number, 1) : number + 1;
+        const u32 size = tile.size;
+        if (by_ticket) next = stretch_start + within_stretch;
+        tile.group(stage, pass.digit, next);
+        if (leads) stage.upcoming = upcoming;
+        __syncthreads();
+        fetch(number = stage.upcoming);
+        write(size);
+    }
+}
+
 // The first pass reads from `source` and the last writes to `sink`. The pass before the last writes to `near`, and the
 // one before that to `far`, which may therefore be the sink's own memory.
 template <class Source, class Sink>
 DEVICE void radix_sort(Team team, Ledger* ledger, u32 count, Source source, Sink sink, Columns near, Columns far) {
     LARGE_SHARED(shared);
     Stage& stage = *reinterpret_cast<Stage*>(shared);
-    const Stretch own = team.stretch(count, team.rank);
-    const u32 share = team.stretch(count, 0).end, tiles = (share + TILE - 1) / TILE;
-    const bool in_turn = team.size > 1 && tiles > MOST_OWN_TILES;
-    u32* own_tiles = in_turn ? ledger->tiles(team) + i64(team.rank) * tiles * DIGITS : nullptr;
     const auto after_a_pass = [](u64 bits) { return bits & ~((bits & -bits) * (DIGITS - 1)); };
-    u64 bits = survey(team, ledger, own, source);
-    u32 passes = 1;
+    u64 bits = survey(team, ledger, team.stretch(count, team.rank), source);
+    u32 passes = 1;  // with no bits to go by, it is a copy
     for (u64 left = after_a_pass(bits); left; left = after_a_pass(left)) ++passes;
 
-    for (u32 pass = 0; pass < passes; ++pass, bits = after_a_pass(bits)) {
+    for (u32 number = 0; number < passes; ++number, bits = after_a_pass(bits)) {
         const Digit digit = bits ? Digit{bit_length(bits & -bits) - 1, DIGITS - 1} : Digit{0, 0};
-        const Columns from = (passes - pass) % 2 ? near : far, to = (passes - pass) % 2 ? far : near;
-        if (pass > 0) team.sync(ledger ? &ledger->arrivals : nullptr);
-        if (threadIdx.x < DIGITS) stage.by_digit[threadIdx.x] = 0;
-        __syncthreads();
-        pass == 0 ? count_digits(stage, own, digit, own_tiles, [&](u32 index) { return source(index).code; })
-                  : count_digits(stage, own, digit, own_tiles, [&](u32 index) { return __ldcg(from.codes + index); });
-        __syncthreads();
-        u32 next = first_place(team, ledger, pass, threadIdx.x < DIGITS ? stage.by_digit[threadIdx.x] : 0);
-        if (DEBUG & 2) next = 0;
-        if (in_turn) {
-            if (threadIdx.x < DIGITS) own_tiles[threadIdx.x] = next;
-            team.sync(&ledger->arrivals);
-        }
+        const Pass pass = {team, ledger, count, number, digit};
+        const bool is_first = number == 0, is_last = number == passes - 1, odd = (passes - number) % 2;
+        const Columns from = odd ? near : far, to = odd ? far : near;
+        const auto load = [&](u32 index) { return from.load(index); };
+        const auto store = [&](u32 place, Tagged item) { to.store(place, item); };
 
-        // A tile is read while the one before it is written.
-        Tile tile = {};
-        u32 stretch_start = 0, within_stretch = 0;
-        const u32 last = in_turn ? team.size * tiles : (team.rank + 1) * tiles;
-        const auto read = [&](u32 number) {
-            const u32 step = number % tiles;
-            const u64 first = u64(number / tiles) * share + step * TILE;
-            const u32 size =
-                number < last && first < count ? lesser(lesser(TILE, share - step * TILE), count - u32(first)) : 0;
-            pass == 0 ? tile.read(first, size, source)
-                      : tile.read(first, size, [&](u32 index) { return from.load(index); });
-            if (!in_turn || !size || threadIdx.x >= DIGITS) return;
-            const u32* counts = ledger->tiles(team) + i64(number) * DIGITS + threadIdx.x;
-            stretch_start = __ldcg(counts - i64(step) * DIGITS), within_stretch = step ? __ldcg(counts) : 0;
-        };
-        u32 number = in_turn ? team.rank : team.rank * tiles;
-        if (number < last) read(number);
-        while (number < last) {
-            const u32 size = tile.size;
-            const bool draws = in_turn && threadIdx.x == THREADS - 1;
-            const u32 upcoming = draws ? team.size + atomicAdd(ledger->tickets + pass, 1) : number + 1;
-            if (in_turn) next = stretch_start + within_stretch;
-            tile.group(stage, digit, next);
-            if (threadIdx.x == THREADS - 1) stage.upcoming = upcoming;
-            if (DEBUG & 1 && threadIdx.x < DIGITS)
-                stage.by_digit[threadIdx.x] = number / tiles * share + number % tiles * TILE;
-            __syncthreads();
-            read(number = stage.upcoming);
-            if (DEBUG & 2) continue;
-            pass == passes - 1
-                ? write_stage(stage, size, digit, sink)
-                : write_stage(stage, size, digit, [&](u32 place, Tagged item) { to.store(place, item); });
-        }
+        if (!is_first) team.sync(ledger ? &ledger->arrivals : nullptr);
+        const u32 next = is_first ? plan_pass(pass, stage, [&](u32 index) { return source(index).code; })
+                                  : plan_pass(pass, stage, [&](u32 index) { return __ldcg(from.codes + index); });
+        move_tiles(
+            pass, stage, next,
+            [&](Tile& tile, u32 first, u32 size) {
+                is_first ? tile.read(first, size, source) : tile.read(first, size, load);
+            },
+            [&](u32 size) {
+                is_last ? write_stage(stage, size, digit, sink) : write_stage(stage, size, digit, store);
+            });
     }
 }

@@ -7,15 +7,17 @@
 #include "../common/team.cuh"
 #include "distance.cuh"
 
+using Index = Distance;  // as wide, so that entries have no padding which is read but never written
+
 struct alignas(2 * sizeof(Distance)) Entry {
     Distance distance;
-    u32 vertex;
+    Index vertex;
 };
 
 // Some of the edges of a hub.
 struct alignas(4 * sizeof(Distance)) Piece {
     Entry hub;
-    u32 begin, end;
+    Index begin, end;
 };
 
 // What a team pushed in one round. It takes three in turn: one fills, one is read, one is cleared.

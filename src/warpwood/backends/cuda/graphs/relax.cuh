@@ -63,7 +63,7 @@ struct Search {
                 Distance known[LOADS];
 #pragma unroll
                 for (u32 load = 0; load < LOADS; ++load) {
-                    const u32 edge = lesser(first + load * WARP, piece.end - 1);
+                    const u32 edge = lesser<u32>(first + load * WARP, piece.end - 1);
                     next[load] = along(piece.hub, __ldcs(heads + edge), __ldcs(weights + edge));
                 }
 #pragma unroll

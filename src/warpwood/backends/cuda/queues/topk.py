@@ -19,6 +19,7 @@ from warpwood.backends.cuda.queues.topk_plan import (
     Short,
     merge_program,
     plan_for,
+    sort_program,
 )
 from warpwood.backends.cuda.runtime.program import Kernel
 from warpwood.backends.cuda.runtime.stream import Stream
@@ -87,7 +88,7 @@ class CudaSelection:
             maxima = plan.maxima and self._build_pyramid(plan, plan.maxima, items, rows, length, largest)
             pyramid = maxima, plan.stride, plan.levels[0].size if plan.levels else 0, plan.group_shift, len(plan.levels)
             task = items, jobs, length, *pyramid, k, room, largest
-            if not plan.sort:
+            if not plan.large:
                 stream.launch(plan.select, rows, *task, 1, None, None, None, None, *answer)
                 return
             team = max(min(stream.resident_blocks(plan.select) // rows, length // ITEMS_PER_TEAM_BLOCK), 1)
@@ -96,12 +97,12 @@ class CudaSelection:
             scratch = meetings, lists, stream.empty(rows * room, UINT32) if plan.levels else None, counts
             stream.launch(plan.select, rows * team, *task, team, *scratch, None, None, together=team > 1)
 
-        assert plan.sort
-        team, ledgers = radix.teams(stream, plan.sort, rows, room, dtype)
+        kernel = sort_program(dtype, radix.tiling_for(stream.card, room))["sort_best"]
+        team, ledgers = radix.teams(stream, kernel, rows, room, dtype)
         spare = stream.empty(2 * rows * room, encoding_of(dtype).code), stream.empty(2 * rows * room, UINT32)
         given = items, jobs, length, k, room, largest, lists, counts
         stream.launch(
-            plan.sort,
+            kernel,
             rows * team,
             *given,
             team,

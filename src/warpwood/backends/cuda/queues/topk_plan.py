@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from warpwood.arrays.memory import DType
-from warpwood.backends.cuda.common import radix
+from warpwood.backends.cuda.common.radix import Tiling
 from warpwood.backends.cuda.runtime.program import Kernel, Program, key_settings
 
 WARP = 32
@@ -76,8 +76,8 @@ def select_program(dtype: DType, selection: Selection) -> Program:
 
 
 @cache
-def sort_program(dtype: DType) -> Program:
-    return Program("queues/topk_sort.cu", **radix.settings(dtype))
+def sort_program(dtype: DType, tiling: Tiling) -> Program:
+    return Program("queues/topk_sort.cu", **tiling.settings(dtype))
 
 
 @cache
@@ -100,7 +100,7 @@ class Short(NamedTuple):
 
 class Plan(NamedTuple):
     select: Kernel | None  # None if the whole row is sorted
-    sort: Kernel | None  # None if the selecting block orders the answer
+    large: bool  # the answer is ordered by a sort in global memory, not by the selecting block
     room: int
     maxima: Kernel | None = None  # None if there is no pyramid, or the selecting block makes it
     levels: tuple[Level, ...] = ()
@@ -124,13 +124,13 @@ def plan_for(dtype: DType, length: int, k: int, fill: int, aligned: bool, ragged
     elif k <= WIDE.room(dtype):
         selection = WIDE
     elif 2 * k >= length:
-        return Plan(None, sort_program(dtype)["sort_best"], length)
+        return Plan(None, True, length)
     else:
         selection = LARGE
     select, room = select_program(dtype, selection)["select_best"], selection.room(dtype) or k + k // 2
-    sort = sort_program(dtype)["sort_best"] if selection is LARGE else None
+    large = selection is LARGE
     if ragged:
-        return Plan(select, sort, room)
+        return Plan(select, large, room)
 
     # Groups of about sqrt(length / k) balance the maxima against the items that are read again.
     group = min(max(1 << (length // k).bit_length() // 2, SMALLEST_GROUP, vector), WARP * vector)
@@ -145,4 +145,4 @@ def plan_for(dtype: DType, length: int, k: int, fill: int, aligned: bool, ragged
         stride += -(-size // vector) * vector
     own_pass = len(levels) == 1 and stride <= own_maxima
     maxima = maxima_program(dtype)["group_maxima"] if levels and not own_pass else None
-    return Plan(select, sort, room, maxima, tuple(levels), stride, (group // vector).bit_length() - 1)
+    return Plan(select, large, room, maxima, tuple(levels), stride, (group // vector).bit_length() - 1)

@@ -91,14 +91,20 @@ class Program:
     """A dtype among the settings becomes a type alias, and a number a constant. All kernels run THREADS to a block."""
 
     def __init__(self, file: str, **settings: DType | int) -> None:
-        self.file, self.settings, self.threads = file, settings, int(str(settings["THREADS"]))
-        self.shared_bytes = int(str(settings.get("SHARED_BYTES", 0)))
+        self.file, self.settings = file, settings
+        self.threads, self.shared_bytes = self.constant("THREADS"), self.constant("SHARED_BYTES")
         self.types = C_TYPES | {name: value for name, value in settings.items() if isinstance(value, np.dtype)}
         seen: set[str] = set()
         declarations = "".join(_declare(name, value) for name, value in settings.items())
         self.source = _with_headers("common/types.cuh", seen) + declarations + _with_headers(file, seen)
         signatures = re.findall(r"^KERNEL(?:_FITTING\([^)]+\))?\s+(\w+)\(([^)]*)\)", self.source, re.MULTILINE)
         self.kernels = {name: Kernel(self, name, parameters) for name, parameters in signatures}
+
+    def constant(self, name: str) -> int:
+        """0 if it is not set."""
+        value = self.settings.get(name, 0)
+        assert isinstance(value, int)
+        return value
 
     def __getitem__(self, name: str) -> Kernel:
         return self.kernels[name]
