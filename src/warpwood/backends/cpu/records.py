@@ -13,7 +13,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, plain
 from warpwood.arrays.order import encoding_of
-from warpwood.backends.cpu.intrinsics import as_pointer, code_at, fetch_add
+from warpwood.backends.cpu.intrinsics import as_pointer, code_at, fetch_add, pick
 from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.cpu.order import Order, bits_for, bits_of, order_of
 from warpwood.backends.cpu.sort import sort_pairs
@@ -151,22 +151,42 @@ def _count_beating(run: HostArray, code: Any, arrival: int) -> int:
     return low
 
 
+@inline
+def _precedes(one: Any, other: Any) -> Any:
+    """As `beats`, with a branch: in a merge ties are rare or come in stretches, so it is predicted."""
+    return one.code < other.code if one.code != other.code else one.arrival < other.arrival
+
+
+@kernel
+def _from_first(first: HostArray, second: HostArray, count: Any) -> Any:
+    """How many of the `count` smallest of two runs are in the first."""
+    low, high = max(signed(count) - second.size, 0), min(signed(count), first.size)
+    while low < high:
+        middle = (low + high) >> 1
+        too_few = _precedes(first[middle], second[signed(count) - 1 - middle])
+        low, high = (middle + 1, high) if too_few else (low, middle)
+    return unsigned(low)
+
+
 @kernel
 def _merge(start: int, stop: int, first: HostArray, second: HostArray, merged: HostArray) -> None:
-    low, high = max(start - second.size, 0), min(start, first.size)
-    while low < high:
-        middle = (low + high) // 2
-        too_few = beats(first[middle].code, first[middle].arrival, second[start - 1 - middle])
-        low, high = (middle + 1, high) if too_few else (low, middle)
-    left, right, index = unsigned(low), unsigned(start - low), unsigned(start)
-    while index < unsigned(stop) and left < unsigned(first.size) and right < unsigned(second.size):
-        one, other = first[left], second[right]
-        from_left = beats(one.code, one.arrival, other)
-        merged[index] = one if from_left else other
-        left, right, index = left + unsigned(from_left), right + unsigned(not from_left), index + ONE
-    rest, place = (first, left) if left < unsigned(first.size) else (second, right)
-    for step in range(unsigned(stop) - index):
-        merged[index + step] = rest[place + step]
+    """Works from both ends at once, since each step must wait for the one before it at its own end."""
+    front, back = unsigned(start), unsigned(stop)
+    left, left_end = _from_first(first, second, front), _from_first(first, second, back)
+    right, right_end = front - left, back - left_end
+    while left < left_end and right < right_end:
+        for _ in range(min(left_end - left, right_end - right)):
+            one, other = first[left], second[right]
+            from_left = _precedes(one, other)
+            merged[front] = pick(from_left, one, other)
+            left, right, front = left + unsigned(from_left), right + unsigned(not from_left), front + ONE
+            one, other, back = first[left_end - ONE], second[right_end - ONE], back - ONE
+            from_right = _precedes(one, other)
+            merged[back] = pick(from_right, other, one)
+            left_end, right_end = left_end - unsigned(not from_right), right_end - unsigned(from_right)
+    rest, place = (first, left) if left < left_end else (second, right)
+    for step in range(back - front):
+        merged[front + step] = rest[place + step]
 
 
 @kernel
