@@ -14,13 +14,13 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT64, DType, HostArray, plain
 from warpwood.arrays.order import Wide
 from warpwood.backends.cpu.intrinsics import as_double, code_at, multiply_add, prefetch
-from warpwood.backends.cpu.jit import inline, kernel, signed, unsigned
+from warpwood.backends.cpu.jit import ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.cpu.order import Order, bits_for, bits_of, order_of
 from warpwood.backends.layouts import Measures, Neighbours, TreeLayout
 from warpwood.backends.threads import run_ranges
 
 GRAIN = 1 << 14
-AHEAD = 16
+FLOCK = unsigned(128)  # queries whose cache misses overlap
 UNSIGNED, SIGNED, REAL, TIME = map(int, Wide)
 LOW_HALF, NAT = unsigned(2**32 - 1), unsigned(2**63)
 NO_PAIRS, NO_ROWS = plain(np.empty(0, UINT64)), plain(np.empty(0, INT64))
@@ -96,25 +96,27 @@ def _neighbours(
     best_keys: HostArray,
     best_rows: HostArray,
 ) -> None:
-    for query in range(start, stop):
-        soon = positions[min(query + AHEAD, stop - 1)]
-        if groups.size:
-            prefetch(pairs, positions[min(query + 2 * AHEAD, stop - 1)])
-            soon = signed(pairs[soon] & LOW_HALF) if 0 <= soon < rows.size else 0
-        prefetch(codes, soon)
-        prefetch(rows, soon)
-        place = positions[query]
-        if first_try:
-            best_keys[query], best_rows[query] = 0, -1
-        if not 0 <= place < rows.size:
-            continue
-        if groups.size:
-            pair = signed(pairs[place] ^ NAT)
-            if pair >> 32 != groups[query]:
-                continue
-            place = pair & 0xFFFFFFFF
-        if best_rows[query] < 0 or (codes[place] >= code_at(best_keys, query, order)) == before:
-            best_keys[query], best_rows[query] = bits_for(unsigned(codes[place]), order), rows[place]
+    places = np.empty(FLOCK, np.int64)
+    for first in range(unsigned(start), unsigned(stop), FLOCK):
+        size = min(FLOCK, unsigned(stop) - first)
+        for member in range(size if groups.size else ZERO):
+            prefetch(pairs, positions[first + member])
+        for member in range(size):
+            place = positions[first + member]
+            place = place if unsigned(place) < unsigned(rows.size) else -1
+            if groups.size and place >= 0:
+                pair = signed(pairs[unsigned(place)] ^ NAT)
+                place = pair & 0xFFFFFFFF if pair >> 32 == groups[first + member] else -1
+            places[member] = place
+            prefetch(codes, place)
+            prefetch(rows, place)
+        for member in range(size):
+            query, entry = first + member, unsigned(places[member])
+            if places[member] < 0:
+                if first_try:
+                    best_keys[query], best_rows[query] = 0, -1
+            elif first_try or best_rows[query] < 0 or (codes[entry] >= code_at(best_keys, query, order)) == before:
+                best_keys[query], best_rows[query] = bits_for(unsigned(codes[entry]), order), rows[entry]
 
 
 @inline

@@ -112,9 +112,10 @@ def _take(
 
 @kernel
 def _take_rows(start: int, stop: int, rows: HostArray, positions: HostArray, taken: HostArray) -> None:
-    for index in range(start, stop):
-        prefetch(rows, positions[min(index + AHEAD, stop - 1)])
-        row = rows[unsigned(positions[index])] if 0 <= positions[index] < rows.size else NO_ROW
+    for index in range(unsigned(start), unsigned(stop)):
+        prefetch(rows, positions[min(index + unsigned(AHEAD), unsigned(stop - 1))])
+        position = unsigned(positions[index])
+        row = rows[position] if position < unsigned(rows.size) else NO_ROW
         taken[index] = -1 if row == NO_ROW else row
 
 
