@@ -2,7 +2,7 @@
 
 The walks of a window of bytes advance together, one probe each in a round, and those that fall off are dropped with no
 branch to mispredict. Threads take ranges of starting bytes, and read on past their ends as far as a text goes.
-A long text is first sieved by the six bytes at each place, since most walks would fall off within those.
+A long text first goes through `scan_sieve.py`, since most walks would fall off within a few bytes.
 """
 
 from __future__ import annotations
@@ -14,27 +14,22 @@ import numpy as np
 from warpwood.arrays.memory import BOOL, UINT32, HostArray, plain
 from warpwood.backends.cpu.intrinsics import prefetch
 from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.scan_sieve import NO_SIEVE, make_sieve, sift
 from warpwood.backends.cpu.trie_edges import (
-    FIRST_MIX,
     HALF,
     IS_KEY,
-    SYMBOL,
     UNFLAGGED,
     VACANT,
     first_slot,
     flat,
     next_slot,
 )
-from warpwood.backends.layouts import ROOT, Keys, TrieLayout
+from warpwood.backends.layouts import Keys, TrieLayout
 from warpwood.backends.threads import run_tasks, split
 
 GRAIN = 1 << 15
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
 WALK = np.dtype([(field, "u8") for field in ("edge", "slot", "place", "owner")], align=True)
-# A key is flagged by a hash of its first 6 bytes, or if it is shorter by that of its first 4 or 2.
-GRAM = 6
-FOUR_BYTES, TWO_BYTES = unsigned(2**32 - 1), unsigned(2**16 - 1)
-SIEVE_BITS = 21
 BYTES_PER_SLOT = 2  # a text this many times the trie's table repays making a sieve from it
 TEXT, START, END, ROW = range(4)
 
@@ -50,7 +45,7 @@ def scan(
     nulls = plain(np.empty(0, BOOL)) if texts.nulls is None else texts.nulls
     word_bits = plain(np.empty(0, UINT32)) if word_bits is None else word_bits
     worth_sieving = symbols.size > BYTES_PER_SLOT * trie.edges.size + GRAIN
-    sieve = _make_sieve(trie.edges) if worth_sieving else np.empty(0, np.uint64)
+    sieve = make_sieve(trie.edges) if worth_sieving else NO_SIEVE
     bounds = split(symbols.size, GRAIN)
     parts: list[Any] = [None] * (len(bounds) - 1)
 
@@ -65,61 +60,6 @@ def scan(
     cuts = split(found.shape[1], GRAIN, per_thread=1)
     run_tasks(lambda part: _localise(cuts[part], cuts[part + 1], symbols, offsets, characters, found), len(cuts) - 1)
     return found[TEXT], found[START], found[END], found[ROW]
-
-
-@inline
-def _flag_of(gram: Any, part: int) -> tuple[Any, Any]:
-    """A word of the sieve, and a bit of it. Each length of gram has its own part, so short ones let little through."""
-    flag = (gram * FIRST_MIX) >> unsigned(64 - SIEVE_BITS) | unsigned(part << SIEVE_BITS)
-    return flag >> unsigned(6), flag & unsigned(63)
-
-
-@inline
-def _is_flagged(sieve: HostArray, gram: Any, part: int) -> Any:
-    word, bit = _flag_of(gram, part)
-    return sieve[word] >> bit & ONE
-
-
-@kernel
-def _make_sieve(edges: HostArray) -> HostArray:
-    """Flags the bytes that lead to a node of depth six, or to a key above that. The first byte is the lowest."""
-    sieve = np.zeros(3 << (SIEVE_BITS - 6), np.uint64)
-    for slot in range(ROOT + 1, edges.size):
-        node, gram, depth = unsigned(slot), ZERO, 0
-        while node != ROOT and depth < GRAM and edges[node] != VACANT:
-            node, gram, depth = edges[node] >> HALF, gram << unsigned(8) | edges[node] & SYMBOL, depth + 1
-        if node == ROOT and depth == GRAM:
-            word, bit = _flag_of(gram, 0)
-            sieve[word] |= ONE << bit
-        elif node == ROOT and edges[slot] & IS_KEY:
-            for second in range(256 if depth == 1 else 1):
-                word, bit = (
-                    _flag_of(gram & FOUR_BYTES, 1)
-                    if depth >= 4
-                    else _flag_of(gram & TWO_BYTES | unsigned(second << 8), 2)
-                )
-                sieve[word] |= ONE << bit
-    return sieve
-
-
-@inline
-def _sift(symbols: HostArray, first: int, width: int, sieve: HostArray, passed: HostArray) -> Any:
-    """Lists the places in a window from which a key might start."""
-    count, sieved = ZERO, unsigned(max(min(width, symbols.size - first - GRAM), 0) if sieve.size else 0)
-    gram = ZERO
-    for step in range(GRAM - 1 if sieved else 0):
-        gram = gram >> unsigned(8) | unsigned(symbols[first + step]) << unsigned(40)
-    for place in range(sieved):
-        gram = gram >> unsigned(8) | unsigned(symbols[unsigned(first + GRAM - 1) + place]) << unsigned(40)
-        passed[count] = place
-        count += (
-            _is_flagged(sieve, gram, 0)
-            | _is_flagged(sieve, gram & FOUR_BYTES, 1)
-            | _is_flagged(sieve, gram & TWO_BYTES, 2)
-        )
-    for place in range(sieved, unsigned(width)):
-        passed[count], count = place, count + ONE
-    return count
 
 
 @inline
@@ -169,15 +109,15 @@ def _find_all(
     # Each window's hits are chained by their start, shortest first.
     hits, heads, tails = np.empty(4 * WINDOW, WALK), np.empty(WINDOW, np.uint64), np.empty(WINDOW, np.uint64)
     found, count, text = np.empty((4, WINDOW), np.int64), 0, 0
-    high, passed = offsets.size - 1, np.empty(WINDOW, np.int64)
+    high, passed, flags = offsets.size - 1, np.empty(WINDOW, np.int64), np.empty(WINDOW, np.uint8)
     while text < high:
         middle = (text + high) // 2
         text, high = (middle + 1, high) if offsets[middle + 1] <= start else (text, middle)
 
     for first in range(start, stop, WINDOW):
-        size, width, hit_count = ZERO, signed(_sift(symbols, first, min(WINDOW, stop - first), sieve, passed)), ZERO
+        width = signed(sift(symbols, first, min(WINDOW, stop - first), sieve, passed, flags))
+        size, hit_count = ZERO, ZERO
         for owner in range(width):
-            passed[owner] += first
             while offsets[text + 1] <= passed[owner]:
                 text += 1
             walk, texts[owner], ends[owner], heads[owner] = walks[size], text, offsets[text + 1], VACANT
@@ -209,6 +149,7 @@ def _find_all(
             size = kept
 
         for index in range(hit_count):
+            prefetch(spans, hits[index].slot + hits[index].slot)
             hit, owner = hits[index], signed(hits[index].owner)
             begin, end = signed(offsets[texts[owner]]), signed(ends[owner])
             if word_bits.size and not _stands_alone(symbols, begin, passed[owner], signed(hit.place), end, word_bits):

@@ -1,4 +1,4 @@
-"""The trie's queries on the CPU: walks down, spelling keys on the way up, and ranked completion."""
+"""The trie's queries on the CPU: single steps down, spelling keys on the way up, and ranked completion."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT64, HostArray, Shape, plain
+from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
 from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.jit import ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.cpu.trie_edges import (
     FLOCK,
     HALF,
@@ -16,30 +16,21 @@ from warpwood.backends.cpu.trie_edges import (
     SYMBOL,
     UNFLAGGED,
     VACANT,
-    WALKER,
     first_slot,
-    flat,
     is_node,
     next_slot,
 )
 from warpwood.backends.cpu.trie_insert import insert as insert
 from warpwood.backends.cpu.trie_insert import sketch as sketch
 from warpwood.backends.cpu.trie_order import order as order
-from warpwood.backends.layouts import NO_ROW, ROOT, STANDING_BLOCK, Keys, Reach, Standings, TrieLayout
+from warpwood.backends.cpu.trie_walk import rows_of_keys
+from warpwood.backends.cpu.trie_walk import walk as walk
+from warpwood.backends.layouts import NO_ROW, ROOT, STANDING_BLOCK, Standings, TrieLayout
 from warpwood.backends.threads import run_ranges
 
 GRAIN = 1 << 11
-NODE, ROW, LONGEST_ROW, COUNT = map(int, Reach)
 NOBODY = ~ZERO
 RANGE = np.dtype([("best", UINT64), ("start", INT64), ("stop", INT64)], align=True)
-
-
-def walk(trie: TrieLayout[HostArray], queries: Keys[HostArray], reach: Reach, shape: Shape) -> HostArray:
-    answers = np.empty(queries.count, INT64)
-    run_ranges(_walk, queries.count, GRAIN, *flat(queries), trie.edges, trie.spans, trie.rows, int(reach), answers)
-    if queries.nulls is not None:
-        answers[queries.nulls] = 0 if reach == COUNT else -1
-    return answers.reshape(shape)
 
 
 def step(trie: TrieLayout[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
@@ -81,69 +72,12 @@ def complete(
 
 
 @kernel
-def _walk(
-    start: int,
-    stop: int,
-    symbols: HostArray,
-    offsets: HostArray,
-    edges: HostArray,
-    spans: HostArray,
-    rows: HostArray,
-    reach: int,
-    answers: HostArray,
-) -> None:
-    slots, flock = unsigned(edges.size), np.empty(FLOCK, WALKER)
-    size, waiting, longest = ZERO, unsigned(start), reach == LONGEST_ROW
-    while size or waiting < stop:
-        while size < FLOCK and waiting < stop:
-            walker, answers[waiting] = flock[size], ROOT
-            walker.key, walker.place, walker.end = waiting, offsets[waiting], offsets[waiting + ONE]
-            if walker.place < walker.end:
-                walker.edge = symbols[walker.place]
-                walker.slot = first_slot(walker.edge, slots)
-                size += ONE
-            waiting += ONE
-        member = ZERO
-        while member < size:
-            walker = flock[member]
-            edge, slot = walker.edge, walker.slot
-            held = edges[slot]
-            hit = held & UNFLAGGED == edge
-            if longest and held == edge | IS_KEY:
-                answers[walker.key] = slot
-            if hit and walker.place + ONE < walker.end:
-                walker.place += ONE
-                walker.edge = edge = slot << HALF | unsigned(symbols[walker.place])
-                slot = first_slot(edge, slots)
-            elif not hit and held != VACANT:
-                slot = next_slot(slot, slots)
-            else:
-                if not longest:
-                    answers[walker.key] = signed(slot) if hit else -1
-                size -= ONE
-                flock[member] = flock[size]
-                continue
-            walker.slot = slot
-            prefetch(edges, slot)
-            member += ONE
-    if reach == COUNT:
-        for query in range(start, stop):
-            answers[query] = 0 if answers[query] < 0 else spans[answers[query], 1]
-    elif reach != NODE:
-        _rows_at(start, stop, edges, spans, rows, answers)
-
-
-@kernel
 def _rows_at(start: int, stop: int, edges: HostArray, spans: HostArray, rows: HostArray, answers: HostArray) -> None:
-    """Turns nodes into rows, by way of ranks."""
     for query in range(start, stop):
-        node, later = answers[query], answers[min(query + FLOCK, stop - 1)]
-        prefetch(edges, later)
-        prefetch(spans, 2 * later)
-        answers[query] = spans[node, 0] if is_node(edges, node) and edges[node] & IS_KEY else -1
-    for query in range(start, stop):
-        prefetch(rows, answers[min(query + FLOCK, stop - 1)])
-        answers[query] = -1 if answers[query] < 0 else rows[answers[query]]
+        prefetch(edges, answers[min(query + FLOCK, stop - 1)])
+        if not (is_node(edges, answers[query]) and edges[answers[query]] & IS_KEY):
+            answers[query] = -1
+    rows_of_keys(unsigned(start), unsigned(stop), edges, spans, rows, answers)
 
 
 @kernel

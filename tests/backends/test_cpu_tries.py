@@ -1,0 +1,51 @@
+"""The CPU's shortcuts through a trie, which only large batches and long texts take."""
+
+import bisect
+
+import numpy as np
+import pytest
+
+import warpwood as ww
+
+
+def words(count, alphabet, shortest, longest, seed):
+    random = np.random.default_rng(seed)
+    letters = random.choice(np.frombuffer(alphabet, "u1"), (count, longest))
+    return [
+        row[:length].tobytes()
+        for row, length in zip(letters, random.integers(shortest, longest + 1, count), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize(
+    ("alphabet", "shortest"), [(b"\0a\xff", 0), (b"\0abcdef\xff", 1), (bytes(range(256)), 5)], ids=["3", "8", "256"]
+)
+def test_the_memo_of_stems_is_exact(alphabet, shortest, threads):
+    keys = words(30_000, alphabet, shortest, 11, 0)
+    queries = words(90_000, alphabet, 0, 12, 1) + keys + [key[:7] for key in keys] + keys[:9]
+    trie, rows = ww.Trie(keys), {key: row for row, key in reversed(list(enumerate(keys)))}
+    ww.set_threads(threads)
+    try:
+        found, counts = trie.find(queries), trie.count(queries)
+    finally:
+        ww.set_threads(None)
+    ordered = sorted(rows)
+    assert found.tolist() == [rows.get(query, -1) for query in queries]
+    assert counts.tolist() == [
+        bisect.bisect(ordered, query + b"\xff" * 12) - bisect.bisect_left(ordered, query) for query in queries
+    ]
+
+
+def test_a_large_batch_with_hardly_any_bytes():
+    assert ww.Trie(["", "abcdefg"]).find([""] * 140_000 + ["abcdefg"]).tolist() == [0] * 140_000 + [1]
+
+
+@pytest.mark.parametrize("shortest", range(1, 11))
+def test_the_sieve_keeps_keys_of_every_length(shortest):
+    keys = list(dict.fromkeys(words(60, b"\0a\xff", shortest, 10, shortest)))
+    text = words(1, b"\0a\xff", 40_000, 40_000, 0)[0] + b"".join(keys)
+    rows = {key: row for row, key in enumerate(keys)}
+    spans = ((start, end) for start in range(len(text)) for end in range(start, min(start + 10, len(text)) + 1))
+    expected = [(start, end, rows[text[start:end]]) for start, end in spans if text[start:end] in rows]
+    assert list(zip(*(column.tolist() for column in ww.Trie(keys).scan(text)[1:]), strict=True)) == expected
