@@ -3,6 +3,7 @@
 A bucket holds the vertices whose tentative distances fall in one interval, first in, first out. The cursor empties the
 lowest bucket and only moves forward. A vertex whose distance improves is pushed again, and its older entry is skipped
 when it comes up. Entries past the ring's horizon wait in a binary heap, so a far distance costs no buckets.
+Whether an edge improves its head cannot be predicted, so edges are listed, tested and acted on a batch at a time.
 
 Every improvement is followed up, so the answer is the same for any width: the width only sets the amount of work. A
 search that expands its vertices too often, or runs out of entries, starts again with a narrower bucket or more room.
@@ -17,13 +18,15 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.backends.cpu.intrinsics import as_bits, as_double, prefetch
+from warpwood.backends.cpu.intrinsics import as_bits, as_double, pick, prefetch
 from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.layouts import TOO_FAR
 
 RING = unsigned(256)  # buckets; a power of two
 LAST = RING - ONE
 MOST_EXPANSIONS = unsigned(4)  # for each vertex reached
+BATCH = unsigned(256)  # edges; a larger batch has fewer loop ends to mispredict, but acts on older distances
+USUAL_DEGREE = unsigned(4)  # every vertex pays for listing this many edges, and only one with more for a branch
 LARGEST_DOUBLE = unsigned(0x7FEFFFFFFFFFFFFF)
 
 # What a thread keeps from search to search. `reached` vertices stand at the front of its list of them.
@@ -115,6 +118,7 @@ def _try_to_settle(
     room, cutoff, per_bucket, kind = state.room + sources.size, state.cutoff, state.per_bucket, weights.dtype.type(0)
     vertices, distances, links = np.empty(room, np.uint32), np.empty(room, np.uint64), np.empty(room, np.uint64)
     far_vertices, far_distances, ends = np.empty(room, np.uint32), np.empty(room, np.uint64), np.empty(RING, np.uint64)
+    batch, lengths = np.empty(BATCH + BATCH, np.uint32), np.empty(BATCH + BATCH, np.uint64)
     for bucket in range(RING):
         ends[bucket] = bucket
     free, used, in_ring, in_heap = ZERO, RING, ZERO, ZERO  # `free` heads the list of spent entries; 0 ends it
@@ -140,33 +144,57 @@ def _try_to_settle(
             _append(links, ends, unsigned(signed(soonest)) & LAST, entry)
             in_ring, in_heap = in_ring + ONE, _pop_heap(far_vertices, far_distances, in_heap)
 
-        bucket, settled = cursor & LAST, ZERO
-        while ends[bucket] != bucket and outcome == SETTLED:
-            entry, final = links[bucket], ends[bucket]
-            ends[bucket] = bucket
-            while True:
+        # `entry` is the next of a list that has been taken from the bucket, or 0. Edges from `edge` to `stop` wait.
+        bucket, settled, entry, edge, stop, distance = cursor & LAST, ZERO, ZERO, ZERO, ZERO, ZERO
+        while (entry or edge < stop or ends[bucket] != bucket) and outcome == SETTLED:
+            if not entry and ends[bucket] != bucket:
+                links[ends[bucket]] = 0
+                entry, ends[bucket] = links[bucket], bucket
+
+            # List a batch of edges: the first few of a vertex with no test, and any others if they improve.
+            count = ZERO
+            while count < BATCH and (entry or edge < stop):
+                if edge < stop:
+                    some = min(stop - edge, BATCH)
+                    for other in range(edge, edge + some):
+                        if add(distance, weights[other]) < length_at(best, heads[other]):
+                            batch[count], lengths[count], count = other, distance, count + ONE
+                    edge += some
+                    continue
                 vertex, distance, spent = unsigned(vertices[entry]), distances[entry], entry
                 entry, links[spent], free, in_ring = links[spent], free, spent, in_ring - ONE
-                fresh = distance == length_at(best, vertex)
+                fresh, edge = distance == length_at(best, vertex), unsigned(offsets[vertex])
                 expanded, settled = expanded + unsigned(fresh), max(settled, distance)
-                for edge in range(unsigned(offsets[vertex]), unsigned(offsets[vertex + ONE]) if fresh else ZERO):
-                    head, total = heads[edge], add(distance, weights[edge])
-                    if total >= length_at(best, head) or total > cutoff:
-                        continue
-                    listed[reached], reached = head, reached + unsigned(best[head] == 0)
-                    best[head], ahead = ~total, _above(total, base, kind) * per_bucket
-                    if ahead < horizon and (free or used < room):
-                        added, free, used = _take_entry(links, free, used)
-                        vertices[added], distances[added], in_ring = head, total, in_ring + ONE
-                        _append(links, ends, unsigned(signed(ahead)) & LAST, added)
-                        prefetch(heads, offsets[head])
-                        prefetch(weights, offsets[head])
-                    elif ahead >= horizon and in_heap < room:
-                        in_heap = _push_heap(far_vertices, far_distances, in_heap, head, total)
-                    else:
-                        outcome = NO_ROOM
-                if spent == final:
-                    break
+                for step in range(USUAL_DEGREE):
+                    batch[count + step], lengths[count + step] = edge + step, distance
+                stop = pick(fresh, unsigned(offsets[vertex + ONE]), edge)
+                some = min(stop - edge, USUAL_DEGREE)
+                count, edge = count + some, edge + some
+
+            # Keep the heads that come nearer, with their distances.
+            better = ZERO
+            for index in range(count):
+                head, total = heads[batch[index]], add(lengths[index], weights[batch[index]])
+                batch[better], lengths[better] = head, total
+                better += unsigned((total < length_at(best, head)) & (total <= cutoff))
+
+            # Push them, unless another edge of the batch has done as well.
+            for index in range(better):
+                head, total = batch[index], lengths[index]
+                if total >= length_at(best, head):
+                    continue
+                listed[reached], reached = head, reached + unsigned(best[head] == 0)
+                best[head], ahead = ~total, _above(total, base, kind) * per_bucket
+                if ahead < horizon and (free or used < room):
+                    added, free, used = _take_entry(links, free, used)
+                    vertices[added], distances[added], in_ring = head, total, in_ring + ONE
+                    _append(links, ends, unsigned(signed(ahead)) & LAST, added)
+                    prefetch(heads, offsets[head])
+                    prefetch(weights, offsets[head])
+                elif ahead >= horizon and in_heap < room:
+                    in_heap = _push_heap(far_vertices, far_distances, in_heap, head, total)
+                else:
+                    outcome = NO_ROOM
             if expanded > MOST_EXPANSIONS * reached and per_bucket < 1e300:
                 outcome = TOO_WIDE
         while waiting < targets.size and length_at(best, targets[waiting]) <= settled:

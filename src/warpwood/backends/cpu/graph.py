@@ -20,7 +20,7 @@ from warpwood.backends.threads import run_ranges, run_tasks
 GRAIN = 1 << 16
 EDGES_PER_TASK = 1 << 18
 # A bucket spans this many typical weights, over the mean degree. Wide ones relax edges twice; narrow ones stand empty.
-WIDTH = 1.0
+WIDTH = 2.0
 
 
 def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray, HostArray, HostArray]:
