@@ -141,4 +141,9 @@ def split(size: int, grain: int, per_thread: int = TASKS_PER_THREAD) -> list[int
 def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments: object) -> None:
     """Runs kernel(start, stop, *arguments) over ranges that cover `size` items."""
     bounds = split(size, grain)
-    run_tasks(lambda part: kernel(bounds[part], bounds[part + 1], *arguments), len(bounds) - 1)
+    # Ranges that run at the same time lie far apart. Neighbours would fault on the same huge page of a fresh answer,
+    # and each would clear a page of its own, only for all but one to be thrown away.
+    count = len(bounds) - 1
+    step = -(-count // thread_count()) if count > 1 else 1
+    order = [part for first in range(step) for part in range(first, count, step)]
+    run_tasks(lambda task: kernel(bounds[order[task]], bounds[order[task] + 1], *arguments), count)
