@@ -49,3 +49,21 @@ def test_the_sieve_keeps_keys_of_every_length(shortest):
     spans = ((start, end) for start in range(len(text)) for end in range(start, min(start + 10, len(text)) + 1))
     expected = [(start, end, rows[text[start:end]]) for start, end in spans if text[start:end] in rows]
     assert list(zip(*(column.tolist() for column in ww.Trie(keys).scan(text)[1:]), strict=True)) == expected
+
+
+@pytest.mark.parametrize("company", [0, 1, 70])
+def test_a_walk_that_outlasts_the_others(company):
+    long = b"ab" * 150
+    trie = ww.Trie([b"a", long[:100], long, long + b"cd"])
+    cases = [(long, 2, 2, 2), (long + b"c", -1, 2, 1), (long[:99], -1, 0, 3), (long[:200] + b"x", -1, 1, 0)]
+    for query, *expected in cases:
+        queries = [b"ab"] * company + [query]
+        assert [ask(queries)[-1] for ask in (trie.find, trie.longest_prefix, trie.count)] == expected
+
+
+@pytest.mark.usefixtures("many_threads")
+def test_the_order_of_a_trie_of_many_blocks():
+    keys = words(60_000, b"\0abcdef\xff", 0, 12, 2)
+    rows = {key: row for row, key in reversed(list(enumerate(keys)))}
+    for given, everything in ((keys, [b""]), (list(map(list, keys)), [[]])):
+        assert ww.Trie(given).starting_with(everything).tolist() == [[rows[key] for key in sorted(rows)]]

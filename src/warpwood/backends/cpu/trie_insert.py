@@ -31,6 +31,7 @@ POSITIONS_PER_PASS = 24
 # With fewer keys left than this, or this deep, one last pass takes them to their ends.
 FEW_KEYS = 1 << 12
 DEEP = 128
+ROWS_PER_BAR = 1 << 13  # keys that repay a look at all the ranks of a sketch
 
 NODES, KEYS, SURVIVORS, TOO_FULL = range(4)  # the entries of a build's tally
 
@@ -69,14 +70,18 @@ def _clear(start: int, stop: int, edges: HostArray, rows: HostArray) -> None:
 
 @kernel
 def _sketch(start: int, stop: int, symbols: HostArray, offsets: HostArray, ranks: HostArray) -> None:
+    bar = ~ZERO  # a hash above this has too few leading zeros to raise any rank
     for row in range(start, stop):
+        if (row - start) % ROWS_PER_BAR == ROWS_PER_BAR - 1:
+            bar = ~ZERO >> unsigned(min(ranks.min(), 63))
         prefix = ZERO
         for place in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
             prefix = (prefix + unsigned(symbols[place]) + ONE) * FIRST_MIX  # all that the next symbol waits for
             mixed = (prefix ^ prefix >> HALF) * SECOND_MIX
-            bucket, rank = mixed >> unsigned(64 - SKETCH_BITS), leading_zeros(mixed << unsigned(SKETCH_BITS)) + ONE
-            if rank > ranks[bucket]:
-                ranks[bucket] = rank
+            if mixed << unsigned(SKETCH_BITS) <= bar:
+                bucket, rank = mixed >> unsigned(64 - SKETCH_BITS), leading_zeros(mixed << unsigned(SKETCH_BITS)) + ONE
+                if rank > ranks[bucket]:
+                    ranks[bucket] = rank
 
 
 @kernel

@@ -6,11 +6,13 @@ children follow their parents; along that list, counts add up backward and ranks
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT32, UINT64, HostArray, plain
 from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, kernel, unsigned
+from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, unsigned
 from warpwood.backends.cpu.sort import sort_pairs
 from warpwood.backends.cpu.trie_edges import HALF, IS_KEY, SYMBOL
 from warpwood.backends.layouts import NO_ROW, ROOT, ROOT_EDGE, EdgeTable, TrieLayout
@@ -18,6 +20,8 @@ from warpwood.backends.threads import run_ranges
 
 GRAIN = 1 << 16
 AHEAD = unsigned(32)
+BLOCK = 1 << 14  # slots that stay in the cache while they are linked, and repay two searches of the edges
+START, ROW = range(2)  # of a slot's link, side by side so that one cache miss fetches both
 SPARE = 3  # entries past the edges: the root, and room for writes that are made without a test
 # What the breadth-first pass needs to know of a node, kept beside its siblings.
 NODE = np.dtype([(field, UINT32) for field in ("slot", "row", "start", "stop")], align=True)
@@ -30,16 +34,20 @@ def order(table: EdgeTable[HostArray], with_children: bool) -> TrieLayout[HostAr
     sorted_edges, slots = siblings.view(UINT64)[: count + SPARE], np.empty(count + 1, UINT32)
     _list_edges(edges, table.first_rows, sorted_edges, slots)
     sort_pairs(sorted_edges[:count], slots[:count], nodes.view(UINT8))
-    children = np.zeros((edges.size, 2), UINT32)
-    run_ranges(_link, count, GRAIN, sorted_edges[:count], children)
+    links = np.empty((edges.size + 1, 2), UINT32)
+    run_ranges(_link, edges.size, GRAIN, sorted_edges[:count], table.first_rows, links)
+    links[-1, START] = count
     symbols = (sorted_edges[:count] & SYMBOL).astype(UINT32) if with_children else None
     slots[count] = ROOT
-    run_ranges(_describe, count + 1, GRAIN, slots, table.first_rows, children, siblings)
+    run_ranges(_describe, count + 1, GRAIN, slots, links, siblings)
+    children, by_slot = np.empty((edges.size if with_children else 0, 2), UINT32), links[:-1]
+    if with_children:
+        run_ranges(_list_children, edges.size, GRAIN, links, children)
+    run_ranges(_clear, by_slot.size, 4 * GRAIN, by_slot.reshape(-1))
 
     spans, rows = sorted_edges.view(UINT32).reshape(-1, 2), np.empty(table.key_count + 1, UINT32)
     depth, fanout = _breadth_first(siblings, count + 1, nodes)
     _rank(nodes, count + 1, spans, rows)
-    by_slot = np.zeros_like(children) if with_children else children
     run_ranges(_publish, count + 1, GRAIN, nodes, spans, by_slot)
     return TrieLayout(
         plain(edges),
@@ -67,24 +75,54 @@ def _list_edges(edges: HostArray, first_rows: HostArray, listed: HostArray, slot
 
 
 @kernel
-def _link(start: int, stop: int, sorted_edges: HostArray, children: HostArray) -> None:
-    for index in range(start, stop):
-        parent = sorted_edges[index] >> HALF
-        if index == 0 or sorted_edges[index - 1] >> HALF != parent:
-            children[parent, 0] = index
-        if index == sorted_edges.size - 1 or sorted_edges[index + 1] >> HALF != parent:
-            children[parent, 1] = index + 1
+def _link(start: int, stop: int, sorted_edges: HostArray, first_rows: HostArray, links: HostArray) -> None:
+    """Gives each slot its row, and the number of edges with an earlier parent, which is where its own start."""
+    for first in range(start, stop, BLOCK):
+        last = min(first + BLOCK, stop)
+        low, high = _edges_before(sorted_edges, first), _edges_before(sorted_edges, last)
+        for slot in range(unsigned(first), unsigned(last)):
+            links[slot, START], links[slot, ROW] = 0, first_rows[slot]
+        for index in range(low, high):
+            links[sorted_edges[index] >> HALF, START] += ONE
+        for slot in range(unsigned(first), unsigned(last)):
+            links[slot, START], low = low, low + unsigned(links[slot, START])
 
 
 @kernel
-def _describe(
-    start: int, stop: int, slots: HostArray, first_rows: HostArray, children: HostArray, siblings: HostArray
-) -> None:
+def _edges_before(sorted_edges: HostArray, parent: int) -> Any:
+    low, high = 0, sorted_edges.size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if sorted_edges[middle] >> HALF < unsigned(parent) else (low, middle)
+    return unsigned(low)
+
+
+@inline
+def _children_of(links: HostArray, slot: Any) -> tuple[Any, Any]:
+    """A leaf's range is empty at 0, where reading past it misses no cache."""
+    first, last = links[slot, START], links[slot + ONE, START]
+    return first * (first < last), last * (first < last)
+
+
+@kernel
+def _describe(start: int, stop: int, slots: HostArray, links: HostArray, siblings: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
-        node, slot, later = siblings[index], slots[index], unsigned(slots[min(index + AHEAD, unsigned(stop) - ONE)])
-        prefetch(first_rows, later)
-        prefetch(children, later + later)
-        node.slot, node.row, node.start, node.stop = slot, first_rows[slot], children[slot, 0], children[slot, 1]
+        node, slot = siblings[index], unsigned(slots[index])
+        later = unsigned(slots[min(index + AHEAD, unsigned(stop) - ONE)])
+        prefetch(links, later + later)
+        prefetch(links, later + later + unsigned(2))
+        node.slot, node.row, (node.start, node.stop) = slot, links[slot, ROW], _children_of(links, slot)
+
+
+@kernel
+def _list_children(start: int, stop: int, links: HostArray, children: HostArray) -> None:
+    for slot in range(unsigned(start), unsigned(stop)):
+        children[slot, 0], children[slot, 1] = _children_of(links, slot)
+
+
+@kernel
+def _clear(start: int, stop: int, array: HostArray) -> None:
+    array[start:stop] = 0
 
 
 @kernel

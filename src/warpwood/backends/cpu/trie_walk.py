@@ -14,7 +14,17 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT64, HostArray, Shape
 from warpwood.backends.cpu.intrinsics import pick, prefetch, trailing_zeros, word_at
 from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import FIRST_MIX, FLOCK, HALF, IS_KEY, first_slot, flat
+from warpwood.backends.cpu.trie_edges import (
+    FIRST_MIX,
+    FLOCK,
+    HALF,
+    IS_KEY,
+    UNFLAGGED,
+    VACANT,
+    first_slot,
+    flat,
+    next_slot,
+)
 from warpwood.backends.cpu.trie_lanes import EDGE, END, FOUND, KEY, LANES, PLACE, SLOT, WIDTH, probe
 from warpwood.backends.layouts import ROOT, Keys, Reach, TrieLayout
 from warpwood.backends.threads import run_ranges
@@ -131,6 +141,10 @@ def _follow(symbols: HostArray, edges: HostArray, walks: HostArray, reach: int, 
             prefetch(edges, slot)
             flock[EDGE, lane], flock[SLOT, lane], flock[FOUND, lane] = edge, slot, ROOT
             flock[KEY, lane], flock[PLACE, lane], flock[END, lane] = own.key, own.place, own.end
+        if not busy & busy - ONE:  # one walk is left, which a vector would only slow down
+            lane = trailing_zeros(busy)
+            answers[flock[KEY, lane]] = _finish(symbols, edges, flock, lane, reach)
+            return
         ended = ZERO
         for lane in range(ZERO, unsigned(LANES), unsigned(WIDTH)):
             if busy >> lane & unsigned((1 << WIDTH) - 1):
@@ -139,6 +153,24 @@ def _follow(symbols: HostArray, edges: HostArray, walks: HostArray, reach: int, 
         while ended:
             lane, ended = trailing_zeros(ended), ended & ended - ONE
             answers[flock[KEY, lane]] = flock[FOUND, lane]
+
+
+@inline
+def _finish(symbols: HostArray, edges: HostArray, flock: HostArray, lane: Any, reach: int) -> Any:
+    """What `probe` would find for a lane in the end."""
+    edge, slot, place, last_key = flock[EDGE, lane], flock[SLOT, lane], flock[PLACE, lane], signed(flock[FOUND, lane])
+    slots, node = unsigned(edges.size), -1
+    while edges[slot] != VACANT:
+        if edges[slot] & UNFLAGGED != edge:
+            slot = next_slot(slot, slots)
+            continue
+        last_key, place = signed(slot) if edges[slot] & IS_KEY else last_key, place + ONE
+        if place == flock[END, lane]:
+            node = signed(slot) if reach != ROW or edges[slot] & IS_KEY else -1
+            break
+        edge = slot << HALF | unsigned(symbols[place])
+        slot = first_slot(edge, slots)
+    return last_key if reach == LONGEST_ROW else node
 
 
 @kernel
