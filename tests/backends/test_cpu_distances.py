@@ -21,3 +21,19 @@ def test_degrees_on_both_sides_of_a_batch(scale, most):
     assert np.array_equal(graph.distances(sources), expected)
     assert np.array_equal(graph.distances(sources, [5, 77]), expected[:, [5, 77]])
     assert np.array_equal(graph.distances(sources, limit=limit), np.where(expected <= limit, expected, np.inf))
+
+
+def test_long_stretches_of_empty_buckets():
+    random, size = np.random.default_rng(0), 5000
+    tails = np.concatenate([np.arange(size - 1), random.integers(0, size, 40)])
+    heads = np.concatenate([np.arange(1, size), random.integers(0, size, 40)])
+    edges = tails, heads, random.pareto(0.5, tails.size)
+    assert np.array_equal(ww.Graph(*edges).distances([0, 9]), dijkstra(to_scipy(*edges), indices=[0, 9]))
+
+
+def test_running_out_of_room_halfway_through_the_only_bucket():
+    near, far = np.arange(1, 501), np.arange(501, 20_501)
+    tails = np.concatenate([near * 0, np.repeat(near, 40), far[1:]])
+    weights = np.concatenate([near * 0, far + 10**6, far[1:] * 0 + 1])
+    edges = tails, np.concatenate([near, far, far[:-1]]), weights
+    assert np.array_equal(ww.Graph(*edges).distances([0]), dijkstra(to_scipy(*edges), indices=[0]))

@@ -138,12 +138,19 @@ def split(size: int, grain: int, per_thread: int = TASKS_PER_THREAD) -> list[int
     return [size * part // parts for part in range(parts + 1)]
 
 
+def far_apart(count: int) -> list[int]:
+    """An order for the parts of one fresh answer, in which those that run at the same time lie far apart.
+
+    Neighbours would fault on the same huge page, and each would clear one, only for all but one to be thrown away.
+    """
+    if count < 2:
+        return [0] * count
+    step = -(-count // thread_count())
+    return [part for first in range(step) for part in range(first, count, step)]
+
+
 def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments: object) -> None:
     """Runs kernel(start, stop, *arguments) over ranges that cover `size` items."""
     bounds = split(size, grain)
-    # Ranges that run at the same time lie far apart. Neighbours would fault on the same huge page of a fresh answer,
-    # and each would clear a page of its own, only for all but one to be thrown away.
-    count = len(bounds) - 1
-    step = -(-count // thread_count()) if count > 1 else 1
-    order = [part for first in range(step) for part in range(first, count, step)]
-    run_tasks(lambda task: kernel(bounds[order[task]], bounds[order[task] + 1], *arguments), count)
+    order = far_apart(len(bounds) - 1)
+    run_tasks(lambda task: kernel(bounds[order[task]], bounds[order[task] + 1], *arguments), len(order))

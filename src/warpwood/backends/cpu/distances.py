@@ -128,7 +128,7 @@ def _try_to_settle(
             in_heap += ONE
     base, cursor, reached, expanded, waiting, outcome = ZERO, ZERO, in_heap, ZERO, 0, SETTLED
 
-    while (in_ring or in_heap) and outcome == SETTLED:
+    while in_ring or in_heap:
         if not in_ring:
             base, cursor = far_distances[0], ZERO
         horizon = float(signed(cursor + RING))
@@ -199,9 +199,11 @@ def _try_to_settle(
                 outcome = TOO_WIDE
         while waiting < targets.size and length_at(best, targets[waiting]) <= settled:
             waiting += 1
-        if 0 < waiting == targets.size:
+        if outcome != SETTLED or 0 < waiting == targets.size:
             break
-        cursor += ONE
+        # Whatever waits in the heap lies past the whole ring, so empty buckets need no look at it.
+        while in_ring and ends[cursor & LAST] == cursor & LAST:
+            cursor += ONE
     state.reached = reached
     return outcome
 

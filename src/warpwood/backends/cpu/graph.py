@@ -15,12 +15,12 @@ from warpwood.backends.cpu.jit import kernel, unsigned
 from warpwood.backends.cpu.sort import sort_pairs
 from warpwood.backends.layouts import Edges, GraphLayout, Job
 from warpwood.backends.protocols import SAMPLE_SIZE
-from warpwood.backends.threads import run_ranges, run_tasks
+from warpwood.backends.threads import far_apart, run_ranges, run_tasks
 
 GRAIN = 1 << 16
 EDGES_PER_TASK = 1 << 18
 # A bucket spans this many typical weights, over the mean degree. Wide ones relax edges twice; narrow ones stand empty.
-WIDTH = 2.0
+WIDTH = 1.0
 
 
 def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray, HostArray, HostArray]:
@@ -88,7 +88,8 @@ def _over_sources(graph: GraphLayout[HostArray], job: Job, work: Callable[..., A
         spare.append(scratch)
         job.report(part.stop - part.start)
 
-    run_tasks(search, len(results))
+    order = far_apart(len(results))
+    run_tasks(lambda task: search(order[task]), len(order))
     return results
 
 
