@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from warpwood.arrays.convert import convert
 from warpwood.arrays.memory import FLOAT64, UINT8, Array, DType, HostArray, Shape, plain
 from warpwood.arrays.order import is_float
 from warpwood.backends.cpu import (
@@ -22,6 +21,7 @@ from warpwood.backends.cpu import (
     topk,
     trie,
 )
+from warpwood.backends.cpu.converting import convert
 from warpwood.backends.layouts import Survey
 from warpwood.backends.protocols import (
     BinaryTrees,
