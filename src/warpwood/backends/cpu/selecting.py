@@ -110,7 +110,11 @@ def _by_sample(row: HostArray, k: Any, order: Order, codes: HostArray, places: H
         if count >= k:
             return count
         rank += rank
-    return _collect(row, ZERO, top, k, order, codes, places, ZERO, spare)
+    if length > unsigned(codes.size):
+        return _collect(row, ZERO, top, k, order, codes, places, ZERO, spare)
+    for place in range(length):
+        codes[place], places[place] = code_at(row, place, order), place
+    return length
 
 
 @kernel
