@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from warpwood.backends.cpu.intrinsics import emit_prefetch, spread
-from warpwood.backends.layouts import KEY_FLAG, MIX, NO_EDGE, Reach
+from warpwood.backends.layouts import KEY_FLAG, MIX, NO_EDGE, ROOT, Reach
 
 LANES = 64  # one for each bit of a word, and enough to cover the latency of memory
 WIDTH = 8  # lanes in a vector
@@ -69,12 +69,13 @@ def probe(typing: Any, flock: Any, lane: Any, edges: Any, symbols: Any, reach: A
         beside = builder.select(builder.icmp_unsigned("==", beside, slots), _all(0), beside)
         slot = builder.select(hit, _first_slots(builder, onward, slots), beside)
         edge, place = builder.select(hit, onward, edge), builder.select(hit, following, place)
+        ended = builder.or_(builder.icmp_unsigned("==", held, _all(-1)), builder.icmp_unsigned("==", place, end))
+        slot = builder.select(ended, _all(ROOT), slot)  # so as not to fetch a slot that nobody will read
 
         for field, value in ((EDGE, edge), (SLOT, slot), (PLACE, place), (FOUND, found)):
             builder.store(value, fields[field], align=8)
         for member in map(WORD, range(WIDTH)):
             emit_prefetch(builder, builder.gep(table.data, [builder.extract_element(slot, member)]))
-        ended = builder.or_(builder.icmp_unsigned("==", held, _all(-1)), builder.icmp_unsigned("==", place, end))
         return builder.zext(builder.bitcast(ended, ir.IntType(WIDTH)), WORD)
 
     return types.uint64(flock, types.uint64, edges, symbols, types.int64), generate

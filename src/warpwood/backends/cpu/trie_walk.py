@@ -16,7 +16,6 @@ from warpwood.backends.cpu.intrinsics import pick, prefetch, trailing_zeros, wor
 from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.cpu.trie_edges import (
     FIRST_MIX,
-    FLOCK,
     HALF,
     IS_KEY,
     UNFLAGGED,
@@ -30,11 +29,12 @@ from warpwood.backends.layouts import ROOT, Keys, Reach, TrieLayout
 from warpwood.backends.threads import run_ranges
 
 GRAIN = 1 << 11
-BLOCK = unsigned(2048)  # keys; a longer block keeps the lanes full for longer, a shorter one its nodes in the cache
+BLOCK = unsigned(8192)  # keys; a longer block keeps the lanes full for longer, a shorter one its walks in the cache
+AHEAD = unsigned(64)  # how far a gather prefetches
 STEM = unsigned(6)  # bytes: 32 bits in an entry, and 16 or more in its place
 # A larger memo forgets less, but takes longer to clear and misses the cache more.
-FEWEST_ENTRIES, MOST_ENTRIES, KEYS_PER_ENTRY = 1 << 16, 1 << 18, 2
-PATIENCE = 8  # blocks in a row in which the memo knew under an eighth of the keys, after which a task does without
+FEWEST_ENTRIES, MOST_ENTRIES, KEYS_PER_ENTRY = 1 << 16, 1 << 19, 2
+PATIENCE = 3  # blocks in a row in which the memo knew under an eighth of the keys, after which a task does without
 NO_MEMO = np.empty(0, UINT64)
 LOW_HALF = unsigned(2**32 - 1)
 NODE, ROW, LONGEST_ROW, COUNT = map(int, Reach)
@@ -112,7 +112,7 @@ def _follow_stems(
         return known
     final = unsigned(symbols.size - 8)
     for key in range(first, last):
-        later = unsigned(offsets[min(key + unsigned(FLOCK), last)])
+        later = unsigned(offsets[min(key + AHEAD, last)])
         prefetch(memo, _entry_of(symbols, min(later, final), memo)[0])
         own, place = walks[unknown], unsigned(offsets[key])
         entry, stem = _entry_of(symbols, min(place, final), memo)
@@ -176,10 +176,10 @@ def _finish(symbols: HostArray, edges: HostArray, flock: HostArray, lane: Any, r
 @kernel
 def rows_of_keys(first: Any, last: Any, edges: HostArray, spans: HostArray, rows: HostArray, nodes: HostArray) -> None:
     """Turns nodes into rows, by way of ranks. Each must be a key's, the root or -1."""
-    lowest, ahead = 0 if edges[ROOT] & IS_KEY else 1, unsigned(FLOCK)
+    lowest = 0 if edges[ROOT] & IS_KEY else 1
     for key in range(first, last):
-        prefetch(spans, 2 * nodes[min(key + ahead, last - ONE)])
+        prefetch(spans, 2 * nodes[min(key + AHEAD, last - ONE)])
         nodes[key] = spans[unsigned(nodes[key]), 0] if nodes[key] >= lowest else -1
     for key in range(first, last):
-        prefetch(rows, nodes[min(key + ahead, last - ONE)])
+        prefetch(rows, nodes[min(key + AHEAD, last - ONE)])
         nodes[key] = rows[unsigned(nodes[key])] if nodes[key] >= 0 else -1
