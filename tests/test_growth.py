@@ -8,7 +8,7 @@ import pytest
 import warpwood as ww
 from tests.places import everywhere
 from warpwood.backends import open_backend
-from warpwood.backends.cpu import records
+from warpwood.backends.cpu.queues import records
 from warpwood.labels import Labels
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import warpwood as ww
 from warpwood.arrays import limits
-from warpwood.backends.cpu import graph as cpu_graph
+from warpwood.backends.cpu.graphs import graph as cpu_graph
 from warpwood.graphs import searching
 
 # Each call, in the names that tests/capped.py gives, and how its error or its answer starts.

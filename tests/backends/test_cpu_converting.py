@@ -5,7 +5,7 @@ import pytest
 
 from tests.oracles import awkward
 from warpwood.arrays.convert import convert
-from warpwood.backends.cpu import converting
+from warpwood.backends.cpu.common import converting
 
 
 @pytest.mark.parametrize(("source", "target"), converting.METHODS, ids=str)

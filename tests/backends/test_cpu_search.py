@@ -5,7 +5,7 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import awkward
-from warpwood.backends.cpu import search_tree
+from warpwood.backends.cpu.trees import search_tree
 
 
 def keys_of(size, dtype):

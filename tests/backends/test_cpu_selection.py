@@ -5,9 +5,9 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import awkward, stable_topk
-from warpwood.backends.cpu import selecting
-from warpwood.backends.cpu.jit import unsigned
-from warpwood.backends.cpu.order import bits_of, order_of
+from warpwood.backends.cpu.common.jit import unsigned
+from warpwood.backends.cpu.common.order import bits_of, order_of
+from warpwood.backends.cpu.queues import topk_select
 
 
 def rows_of(shape, dtype):
@@ -45,5 +45,5 @@ def test_a_bar_that_lets_too_many_through_is_raised(k):
         room, top = 3 * k + 128, unsigned(2**32 - 1)
         codes, places, spare = np.empty(room, "u4"), np.empty(room, "u4"), np.empty(2 * room, "u4")
         given = bits_of(x), unsigned(0), top, unsigned(k), order_of(x.dtype), codes, places, unsigned(0), spare
-        found = places[: selecting._collect(*given)]
+        found = places[: topk_select._collect(*given)]
         assert np.array_equal(found[stable_topk(x[found], k)], stable_topk(x, k))

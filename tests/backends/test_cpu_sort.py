@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from warpwood.backends.cpu import records, sort
+from warpwood.backends.cpu.common import sort
+from warpwood.backends.cpu.queues import records
 
 pytestmark = pytest.mark.usefixtures("many_threads")
 

@@ -89,8 +89,12 @@ class Trees(Protocol[A]):
         groups: A | None,
         before: bool,
         best: Neighbours[A] | None,
+        with_keys: bool,
     ) -> Neighbours[A]:
-        """The entry at each position, if it is in the group and closer than `best`, which has only earlier rows."""
+        """The entry at each position, if it is in the group and closer than `best`, which has only earlier rows.
+
+        Unless `with_keys`, there is no `best`, and the answer's keys are an empty array.
+        """
 
     def choose(self, queries: A, before: Neighbours[A] | None, after: Neighbours[A] | None, measures: Measures) -> A:
         """The row of the nearer neighbour, if that is within the tolerance. Keys and queries are 64 bits wide."""

@@ -33,13 +33,13 @@ def read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
 
 
 def neighbours(
-    backend: Backend[Any], segments: Segments, ranks: list[Any], groups: Any, before: bool
+    backend: Backend[Any], segments: Segments, ranks: list[Any], groups: Any, before: bool, with_keys: bool
 ) -> Neighbours[Any]:
     """The last entry before, or the first at, each query's rank in any segment, within its group."""
-    best = None
+    best, with_keys = None, with_keys or len(segments.parts) > 1
     for segment, own in zip(segments.parts, ranks, strict=True):
         positions = segment.positions(backend, backend.primitives.compute(Op.SUBTRACT, own, 1) if before else own)
-        best = backend.trees.neighbours(segment.keys, segment.pairs, positions, groups, before, best)
+        best = backend.trees.neighbours(segment.keys, segment.pairs, positions, groups, before, best, with_keys)
     assert best is not None
     return best
 
@@ -64,18 +64,17 @@ def asof(
         goal: [part.ranks(backend, converted, fits, groups, goal) for part in segments.parts]
         for goal in set(goals.values())
     }
-    sides = {before: neighbours(backend, segments, ranks[goal], groups, before) for before, goal in goals.items()}
-
     measured = direction == "nearest" or tolerance is not None
-    if not measured and segments.dtype.kind in "iu" and queries.dtype.kind in "biu":  # there is no NaN to rule out
+    with_keys = measured or segments.dtype.kind not in "iu" or queries.dtype.kind not in "biu"  # or to rule out NaN
+    sides = {
+        before: neighbours(backend, segments, ranks[goal], groups, before, with_keys) for before, goal in goals.items()
+    }
+    if not with_keys:
         return sides[direction == "backward"].rows
-    if (
-        measured
-        and isinstance(queries, np.ndarray)
-        and _is_calendar(queries.dtype)
-        and not _is_calendar(segments.dtype)
-    ):
-        queries = convert(queries, np.dtype("M8[D]"))[0]
+
+    in_months = isinstance(queries, np.ndarray) and _is_calendar(queries.dtype)
+    if measured and in_months and not _is_calendar(segments.dtype):
+        queries = convert(np.asarray(queries), np.dtype("M8[D]"))[0]
     measures = _measures(segments.dtype, queries.dtype, tolerance) if measured else Measures(1, 1, 1, math.inf, 0)
     wide = {before: Neighbours(_widest(backend, side.keys), side.rows) for before, side in sides.items()}
     return backend.trees.choose(_widest(backend, queries), wide.get(True), wide.get(False), measures)

@@ -57,7 +57,7 @@ class SearchTree(SearchTreeBase):
 
     @property
     def keys(self) -> Any:
-        """A copy of the keys in order, whatever their groups. After an update it costs a sort."""
+        """A copy of the keys in order, whatever their groups. After an update it costs a rebuild."""
         self._library.check_answer(self._dtype, 2**63)
         with self._own_backend() as backend:
             tree = self._layout[0].merged(backend).keys
@@ -103,7 +103,7 @@ class SearchTree(SearchTreeBase):
             return self._search(layout[0], batch, Goal.ROW)
         with self._asking(layout, {"queries": batch}, by) as (backend, (values,), groups):
             starts, counts = spans(backend, layout[0], values, values, groups, Goal.RANK_RIGHT, batch.nulls)
-            rows = neighbours(backend, layout[0], starts, groups, before=False).rows
+            rows = neighbours(backend, layout[0], starts, groups, before=False, with_keys=False).rows
             return give_back(
                 backend, backend.primitives.compute(Op.KEEP_IF, rows, added(backend, counts)), batch.values, batch
             )
@@ -167,7 +167,7 @@ class SearchTree(SearchTreeBase):
             return give_ragged(backend, rows[0], offsets, caller.values, caller, shape)
 
     def insert(self, keys: Any, *, by: Any = None) -> Any:
-        """Adds keys, and gives their rows. Batches of m into n keys cost about a sort of sqrt(m * n) keys each."""
+        """Adds keys, and gives their rows. Batches of m into n keys each rewrite about sqrt(m * n) keys."""
         check_rows(keys, self._row_count)
         batch, (segments, groups) = read_numbers(keys, "keys"), self._layout
         shape, first, adopts = batch.values.shape, self._row_count, self._kind is None and batch.typed

@@ -123,7 +123,7 @@ class Segment:
 @dataclass(frozen=True)
 class Segments:
     parts: tuple[Segment, ...]  # the large one first
-    upkeep: int = 0  # entries sorted for the small parts since the last full build
+    upkeep: int = 0  # entries rewritten for the small parts since the last full build
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))

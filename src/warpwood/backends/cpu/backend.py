@@ -8,20 +8,12 @@ import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, UINT8, Array, DType, HostArray, Shape, plain
 from warpwood.arrays.order import is_float
-from warpwood.backends.cpu import (
-    binary_tree,
-    decoding,
-    graph,
-    heap,
-    primitives,
-    records,
-    routes,
-    scan,
-    search_tree,
-    topk,
-    trie,
-)
-from warpwood.backends.cpu.converting import convert
+from warpwood.backends.cpu.common import primitives
+from warpwood.backends.cpu.common.converting import convert
+from warpwood.backends.cpu.graphs import graph
+from warpwood.backends.cpu.queues import heap, records, topk
+from warpwood.backends.cpu.trees import binary_tree, search_tree
+from warpwood.backends.cpu.tries import decoding, routes, scan, trie
 from warpwood.backends.layouts import Survey
 from warpwood.backends.protocols import (
     BinaryTrees,

@@ -34,7 +34,7 @@ def check_tree_layout(tree: TreeLayout[HostArray], row_bound: int) -> HostArray:
 
 
 def check_trie_layout(trie: TrieLayout[HostArray], integers: bool) -> None:
-    from warpwood.backends.cpu.trie_check import find_fault
+    from warpwood.backends.cpu.tries.trie_check import find_fault
 
     slots = expect_array(trie.edges, UINT64).size
     expect_counts(trie.node_count, trie.depth, trie.fanout, trie.last_symbol + 1)

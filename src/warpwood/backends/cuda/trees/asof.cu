@@ -27,7 +27,7 @@ KERNEL neighbours(const Bits* codes, const u32* rows, i64 size, const u64* pairs
             found = (codes[place] >= encode(reinterpret<Bits>(best_keys[query]))) == before;
         }
         if (!found && !first_try) continue;
-        best_keys[query] = reinterpret<Key>(decode(found ? codes[place] : OFFSET));
+        if (best_keys) best_keys[query] = reinterpret<Key>(decode(found ? codes[place] : OFFSET));
         best_rows[query] = found ? i64(rows[place]) : -1;
     }
 }

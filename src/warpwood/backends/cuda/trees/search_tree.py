@@ -105,21 +105,15 @@ class CudaTrees:
         groups: GpuArray | None,
         before: bool,
         best: Neighbours[GpuArray] | None,
+        with_keys: bool,
     ) -> Neighbours[GpuArray]:
         stream, count = self._stream, positions.size
-        found = best or Neighbours(stream.empty(positions.shape, keys.dtype), stream.empty(positions.shape, INT64))
-        given = (
-            keys.levels,
-            keys.rows,
-            keys.count,
-            pairs and pairs.levels,
-            groups,
-            positions,
-            count,
-            before,
-            best is None,
-        )
-        stream.launch_over(asof_program(keys.dtype)["neighbours"], count, *given, found.keys, found.rows)
+        shape = positions.shape
+        found = best or Neighbours(stream.empty(shape if with_keys else 0, keys.dtype), stream.empty(shape, INT64))
+        entries = keys.levels, keys.rows, keys.count, pairs and pairs.levels
+        asked = groups, positions, count, before, best is None
+        kernel = asof_program(keys.dtype)["neighbours"]
+        stream.launch_over(kernel, count, *entries, *asked, found.keys if with_keys else None, found.rows)
         return found
 
     def choose(

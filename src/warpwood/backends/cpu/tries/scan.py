@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, UINT32, HostArray, plain
-from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.scan_sieve import NO_SIEVE, make_sieve, sift
-from warpwood.backends.cpu.trie_edges import (
+from warpwood.backends.cpu.common.intrinsics import prefetch
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.tries.scan_sieve import NO_SIEVE, make_sieve, sift
+from warpwood.backends.cpu.tries.trie_edges import (
     HALF,
     IS_KEY,
     UNFLAGGED,

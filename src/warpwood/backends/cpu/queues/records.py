@@ -13,10 +13,10 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, plain
 from warpwood.arrays.order import encoding_of
-from warpwood.backends.cpu.intrinsics import as_pointer, code_at, fetch_add, pick
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.order import Order, bits_for, bits_of, order_of
-from warpwood.backends.cpu.sort import sort_pairs
+from warpwood.backends.cpu.common.intrinsics import as_pointer, code_at, fetch_add, pick
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.common.order import Order, bits_for, bits_of, order_of
+from warpwood.backends.cpu.common.sort import sort_pairs
 from warpwood.backends.layouts import RECORD, Census, Window
 from warpwood.backends.threads import run_ranges, run_tasks, split
 

@@ -18,15 +18,15 @@ import numpy as np
 
 from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, DType, HostArray, plain
-from warpwood.backends.cpu.asof import choose as choose
-from warpwood.backends.cpu.asof import decode as decode
-from warpwood.backends.cpu.asof import neighbours as neighbours
-from warpwood.backends.cpu.intrinsics import FLAGS, code_at, count_below, flags_within, prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, kernel, signed, unsigned
-from warpwood.backends.cpu.order import Order, bits_of, order_of
-from warpwood.backends.cpu.sort import bit_length
-from warpwood.backends.cpu.tree_build import build as build
-from warpwood.backends.cpu.tree_build import merge as merge
+from warpwood.backends.cpu.common.intrinsics import FLAGS, code_at, count_below, flags_within, prefetch
+from warpwood.backends.cpu.common.jit import ONE, ZERO, kernel, signed, unsigned
+from warpwood.backends.cpu.common.order import Order, bits_of, order_of
+from warpwood.backends.cpu.common.sort import bit_length
+from warpwood.backends.cpu.trees.asof import choose as choose
+from warpwood.backends.cpu.trees.asof import decode as decode
+from warpwood.backends.cpu.trees.asof import neighbours as neighbours
+from warpwood.backends.cpu.trees.tree_build import build as build
+from warpwood.backends.cpu.trees.tree_build import merge as merge
 from warpwood.backends.layouts import NODE_BYTES, Goal, TreeLayout, level_starts
 from warpwood.backends.threads import run_ranges, thread_count
 

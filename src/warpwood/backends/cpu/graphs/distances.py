@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.backends.cpu.intrinsics import as_bits, as_double, pick, prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.common.intrinsics import as_bits, as_double, pick, prefetch
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.layouts import TOO_FAR
 
 RING = unsigned(256)  # buckets; a power of two

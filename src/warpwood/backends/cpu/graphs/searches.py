@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.backends.cpu.distances import add, answer_at, clear, length_at, settle
-from warpwood.backends.cpu.jit import ONE, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.common.jit import ONE, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.graphs.distances import add, answer_at, clear, length_at, settle
 
 HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
 

@@ -19,8 +19,8 @@ unsigned: Any = np.uint64
 signed: Any = np.int64
 ZERO, ONE = unsigned(0), unsigned(1)
 
-_HERE = Path(__file__).parent
-_SOURCES = (*sorted(_HERE.glob("*.py")), _HERE.parent / "layouts.py")
+_CPU = Path(__file__).parent.parent
+_SOURCES = (*sorted(_CPU.rglob("*.py")), _CPU.parent / "layouts.py")
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from warpwood.arrays import convert as any_dtypes
 from warpwood.arrays.convert import BEYOND, LATEST, NAT, SECONDS
 from warpwood.arrays.memory import FLOAT64, INT32, INT64, UINT8, DType, HostArray, plain
-from warpwood.backends.cpu.intrinsics import as_bits, pick
-from warpwood.backends.cpu.jit import kernel, signed, unsigned
+from warpwood.backends.cpu.common.intrinsics import as_bits, pick
+from warpwood.backends.cpu.common.jit import kernel, signed, unsigned
 from warpwood.backends.threads import run_ranges
 
 GRAIN = 1 << 16  # fewer values than this do not repay loading a kernel

@@ -17,9 +17,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray
-from warpwood.backends.cpu.intrinsics import FLAGS, STREAMS, code_at, flags_within, greatest_codes, trailing_zeros
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, unsigned
-from warpwood.backends.cpu.order import Order
+from warpwood.backends.cpu.common.intrinsics import (
+    FLAGS,
+    STREAMS,
+    code_at,
+    flags_within,
+    greatest_codes,
+    trailing_zeros,
+)
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.backends.cpu.common.order import Order
 from warpwood.backends.layouts import NODE_BYTES
 
 BLOCK = unsigned(FLAGS)  # items that one test compares with the bar

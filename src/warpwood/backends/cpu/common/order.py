@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.memory import DType, HostArray, plain
 from warpwood.arrays.order import encoding_of
-from warpwood.backends.cpu.jit import inline
+from warpwood.backends.cpu.common.jit import inline
 
 Order: TypeAlias = tuple[Any, Any, Any]  # offset, infinity, flip
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from warpwood.backends.cpu.intrinsics import emit_prefetch, spread
+from warpwood.backends.cpu.common.intrinsics import emit_prefetch, spread
 from warpwood.backends.layouts import KEY_FLAG, MIX, NO_EDGE, ROOT, Reach
 
 LANES = 64  # one for each bit of a word, and enough to cover the latency of memory

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, UINT32, DType, HostArray, aligned_empty, plain
-from warpwood.backends.cpu.intrinsics import code_at
-from warpwood.backends.cpu.jit import ONE, ZERO, kernel, unsigned
-from warpwood.backends.cpu.order import Order, bits_of, order_of
-from warpwood.backends.cpu.sort import sort_pairs
+from warpwood.backends.cpu.common.intrinsics import code_at
+from warpwood.backends.cpu.common.jit import ONE, ZERO, kernel, unsigned
+from warpwood.backends.cpu.common.order import Order, bits_of, order_of
+from warpwood.backends.cpu.common.sort import sort_pairs
 from warpwood.backends.layouts import NODE_BYTES, TreeLayout, level_starts
 from warpwood.backends.threads import run_ranges
 

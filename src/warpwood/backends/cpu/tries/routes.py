@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, Shape, plain
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import flat
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.tries.trie_edges import flat
 from warpwood.backends.layouts import NO_ROW, Addresses, Keys, RouteLayout
 from warpwood.backends.threads import run_ranges
 

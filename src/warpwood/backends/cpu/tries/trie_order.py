@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT32, UINT64, HostArray, plain
-from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, unsigned
-from warpwood.backends.cpu.sort import sort_pairs
-from warpwood.backends.cpu.trie_edges import HALF, IS_KEY, SYMBOL
+from warpwood.backends.cpu.common.intrinsics import prefetch
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.backends.cpu.common.sort import sort_pairs
+from warpwood.backends.cpu.tries.trie_edges import HALF, IS_KEY, SYMBOL
 from warpwood.backends.layouts import NO_ROW, ROOT, ROOT_EDGE, EdgeTable, TrieLayout
 from warpwood.backends.threads import run_ranges
 

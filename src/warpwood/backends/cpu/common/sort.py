@@ -16,8 +16,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray
-from warpwood.backends.cpu.intrinsics import as_bits, leading_zeros
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.common.intrinsics import as_bits, leading_zeros
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.backends.threads import run_tasks, split, thread_count
 
 # Wider digits take fewer passes, but write to more places at once, which only a stretch that fits the cache can afford.

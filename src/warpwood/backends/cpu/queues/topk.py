@@ -1,6 +1,6 @@
 """Top-k on the CPU.
 
-`selecting.py` finds a row's best items, and they are then sorted. A long row is first cut into shards for the threads,
+`topk_select.py` finds a row's best items, and they are then sorted. A long row is first cut into shards for the threads,
 and their best are merged. Equal candidates stay in index order until the last, stable sort, which is what settles ties.
 """
 
@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, Shape
-from warpwood.backends.cpu.intrinsics import code_at, prefetch
-from warpwood.backends.cpu.jit import ZERO, inline, kernel, unsigned
-from warpwood.backends.cpu.order import Order, bits_of, order_of
-from warpwood.backends.cpu.selecting import keep_best, make_scratch, plan, select
-from warpwood.backends.cpu.sort import sort_across, sort_pairs
+from warpwood.backends.cpu.common.intrinsics import code_at, prefetch
+from warpwood.backends.cpu.common.jit import ZERO, inline, kernel, unsigned
+from warpwood.backends.cpu.common.order import Order, bits_of, order_of
+from warpwood.backends.cpu.common.sort import sort_across, sort_pairs
+from warpwood.backends.cpu.queues.topk_select import keep_best, make_scratch, plan, select
 from warpwood.backends.threads import run_ranges, run_tasks, split, thread_count
 
 GRAIN = 1 << 18  # items

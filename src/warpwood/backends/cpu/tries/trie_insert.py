@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray
-from warpwood.backends.cpu.intrinsics import compare_and_swap, fetch_add, fetch_min, leading_zeros, prefetch
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, unsigned
-from warpwood.backends.cpu.trie_edges import (
+from warpwood.backends.cpu.common.intrinsics import compare_and_swap, fetch_add, fetch_min, leading_zeros, prefetch
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.backends.cpu.tries.trie_edges import (
     FIRST_MIX,
     FLOCK,
     HALF,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
-from warpwood.backends.cpu.intrinsics import code_at, prefetch
-from warpwood.backends.cpu.jit import kernel, unsigned
-from warpwood.backends.cpu.order import Order, bits_of, order_of
-from warpwood.backends.cpu.sort import sort_pairs
+from warpwood.backends.cpu.common.intrinsics import code_at, prefetch
+from warpwood.backends.cpu.common.jit import kernel, unsigned
+from warpwood.backends.cpu.common.order import Order, bits_of, order_of
+from warpwood.backends.cpu.common.sort import sort_pairs
 from warpwood.backends.layouts import NO_ROW, Op
 from warpwood.backends.threads import run_ranges, run_tasks, split
 

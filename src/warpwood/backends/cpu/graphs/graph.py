@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, HostArray, plain
-from warpwood.backends.cpu import searches
-from warpwood.backends.cpu.distances import STATE
-from warpwood.backends.cpu.jit import kernel, unsigned
-from warpwood.backends.cpu.sort import sort_pairs
+from warpwood.backends.cpu.common.jit import kernel, unsigned
+from warpwood.backends.cpu.common.sort import sort_pairs
+from warpwood.backends.cpu.graphs import searches
+from warpwood.backends.cpu.graphs.distances import STATE
 from warpwood.backends.layouts import Edges, GraphLayout, Job
 from warpwood.backends.protocols import SAMPLE_SIZE
 from warpwood.backends.threads import far_apart, run_ranges, run_tasks

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.backends.cpu.intrinsics import prefetch, trailing_zeros, word_at
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import FIRST_MIX, FLOCK, HALF, IS_KEY, SYMBOL, VACANT
+from warpwood.backends.cpu.common.intrinsics import prefetch, trailing_zeros, word_at
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.tries.trie_edges import FIRST_MIX, FLOCK, HALF, IS_KEY, SYMBOL, VACANT
 from warpwood.backends.layouts import ROOT
 
 GRAM = 8

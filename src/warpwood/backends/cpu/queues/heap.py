@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.backends.cpu.jit import inline, kernel, unsigned
-from warpwood.backends.cpu.records import beats, pack
+from warpwood.backends.cpu.common.jit import inline, kernel, unsigned
+from warpwood.backends.cpu.queues.records import beats, pack
 from warpwood.backends.layouts import RECORD, Shards
 from warpwood.backends.threads import run_ranges
 

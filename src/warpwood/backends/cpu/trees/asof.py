@@ -13,9 +13,9 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, DType, HostArray, plain
 from warpwood.arrays.order import Wide
-from warpwood.backends.cpu.intrinsics import as_double, code_at, multiply_add, prefetch
-from warpwood.backends.cpu.jit import ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.order import Order, bits_for, bits_of, order_of
+from warpwood.backends.cpu.common.intrinsics import as_double, code_at, multiply_add, prefetch
+from warpwood.backends.cpu.common.jit import ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.common.order import Order, bits_for, bits_of, order_of
 from warpwood.backends.layouts import Measures, Neighbours, TreeLayout
 from warpwood.backends.threads import run_ranges
 
@@ -39,22 +39,17 @@ def neighbours(
     groups: HostArray | None,
     before: bool,
     best: Neighbours[HostArray] | None,
+    with_keys: bool,
 ) -> Neighbours[HostArray]:
     first_try = best is None
-    best = best or Neighbours(np.empty(positions.shape, keys.dtype), np.empty(positions.shape, INT64))
+    best = best or Neighbours(
+        np.empty(positions.shape if with_keys else 0, keys.dtype), np.empty(positions.shape, INT64)
+    )
+    entries = keys.levels, plain(keys.rows), order_of(keys.dtype)
     grouping = (NO_PAIRS, NO_ROWS) if pairs is None or groups is None else (pairs.levels, plain(groups.reshape(-1)))
-    given = (
-        keys.levels,
-        plain(keys.rows),
-        order_of(keys.dtype),
-        *grouping,
-        plain(positions.reshape(-1)),
-        before,
-        first_try,
-    )
-    run_ranges(
-        _neighbours, positions.size, GRAIN, *given, best.keys.reshape(-1).view(keys.levels.dtype), best.rows.reshape(-1)
-    )
+    asked = plain(positions.reshape(-1)), before, first_try
+    found = best.keys.reshape(-1).view(keys.levels.dtype), best.rows.reshape(-1)
+    run_ranges(_neighbours, positions.size, GRAIN, *entries, *grouping, *asked, *found)
     return best
 
 
@@ -108,11 +103,13 @@ def _neighbours(
                 pair = signed(pairs[unsigned(place)] ^ NAT)
                 place = pair & 0xFFFFFFFF if pair >> 32 == groups[first + member] else -1
             places[member] = place
-            prefetch(codes, place)
+            prefetch(codes, place if best_keys.size else 0)
             prefetch(rows, place)
         for member in range(size):
             query, entry = first + member, unsigned(places[member])
-            if places[member] < 0:
+            if not best_keys.size:
+                best_rows[query] = -1 if places[member] < 0 else signed(rows[entry])
+            elif places[member] < 0:
                 if first_try:
                     best_keys[query], best_rows[query] = 0, -1
             elif first_try or best_rows[query] < 0 or (codes[entry] >= code_at(best_keys, query, order)) == before:

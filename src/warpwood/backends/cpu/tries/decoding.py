@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
-from warpwood.backends.cpu import primitives
-from warpwood.backends.cpu.jit import kernel, signed
-from warpwood.backends.cpu.order import bits_of
-from warpwood.backends.cpu.topk import ragged_topk
-from warpwood.backends.cpu.trie_edges import IS_KEY, is_node
+from warpwood.backends.cpu.common import primitives
+from warpwood.backends.cpu.common.jit import kernel, signed
+from warpwood.backends.cpu.common.order import bits_of
+from warpwood.backends.cpu.queues.topk import ragged_topk
+from warpwood.backends.cpu.tries.trie_edges import IS_KEY, is_node
 from warpwood.backends.layouts import TrieLayout
 from warpwood.backends.threads import run_ranges
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import HALF, IS_KEY, UNFLAGGED, VACANT, first_slot
+from warpwood.backends.cpu.common.intrinsics import prefetch
+from warpwood.backends.cpu.common.jit import kernel, signed, unsigned
+from warpwood.backends.cpu.tries.trie_edges import HALF, IS_KEY, UNFLAGGED, VACANT, first_slot
 from warpwood.backends.layouts import NO_ROW, ROOT, ROOT_EDGE, TrieLayout
 
 AHEAD = 32

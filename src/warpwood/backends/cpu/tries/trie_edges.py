@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray, plain
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, unsigned
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, unsigned
 from warpwood.backends.layouts import KEY_FLAG, MIX, NO_EDGE, Keys
 
 # Every step along a key is a probe into a large table, and so a cache miss. A thread therefore walks a flock of keys at

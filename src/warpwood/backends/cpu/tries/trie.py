@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
-from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import (
+from warpwood.backends.cpu.common.intrinsics import prefetch
+from warpwood.backends.cpu.common.jit import ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.tries.trie_edges import (
     FLOCK,
     HALF,
     IS_KEY,
@@ -20,11 +20,11 @@ from warpwood.backends.cpu.trie_edges import (
     is_node,
     next_slot,
 )
-from warpwood.backends.cpu.trie_insert import insert as insert
-from warpwood.backends.cpu.trie_insert import sketch as sketch
-from warpwood.backends.cpu.trie_order import order as order
-from warpwood.backends.cpu.trie_walk import rows_of_keys
-from warpwood.backends.cpu.trie_walk import walk as walk
+from warpwood.backends.cpu.tries.trie_insert import insert as insert
+from warpwood.backends.cpu.tries.trie_insert import sketch as sketch
+from warpwood.backends.cpu.tries.trie_order import order as order
+from warpwood.backends.cpu.tries.trie_walk import rows_of_keys
+from warpwood.backends.cpu.tries.trie_walk import walk as walk
 from warpwood.backends.layouts import NO_ROW, ROOT, STANDING_BLOCK, Standings, TrieLayout
 from warpwood.backends.threads import run_ranges
 

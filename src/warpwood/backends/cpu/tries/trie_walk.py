@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, Shape
-from warpwood.backends.cpu.intrinsics import pick, prefetch, trailing_zeros, word_at
-from warpwood.backends.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import (
+from warpwood.backends.cpu.common.intrinsics import pick, prefetch, trailing_zeros, word_at
+from warpwood.backends.cpu.common.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.tries.trie_edges import (
     FIRST_MIX,
     HALF,
     IS_KEY,
@@ -24,7 +24,7 @@ from warpwood.backends.cpu.trie_edges import (
     flat,
     next_slot,
 )
-from warpwood.backends.cpu.trie_lanes import EDGE, END, FOUND, KEY, LANES, PLACE, SLOT, WIDTH, probe
+from warpwood.backends.cpu.tries.trie_lanes import EDGE, END, FOUND, KEY, LANES, PLACE, SLOT, WIDTH, probe
 from warpwood.backends.layouts import ROOT, Keys, Reach, TrieLayout
 from warpwood.backends.threads import run_ranges
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from warpwood.arrays.convert import EXACT
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
-from warpwood.backends.cpu import primitives
-from warpwood.backends.cpu.intrinsics import prefetch
-from warpwood.backends.cpu.jit import ONE, inline, kernel, signed, unsigned
-from warpwood.backends.cpu.trie_edges import HALF, mix
+from warpwood.backends.cpu.common import primitives
+from warpwood.backends.cpu.common.intrinsics import prefetch
+from warpwood.backends.cpu.common.jit import ONE, inline, kernel, signed, unsigned
+from warpwood.backends.cpu.tries.trie_edges import HALF, mix
 from warpwood.backends.layouts import NO_ROW, PIVOT_SAMPLES, BinaryLayout, Pending
 from warpwood.backends.threads import run_ranges
 

@@ -1,0 +1,1 @@
+"""The kernels of graphs and shortest paths."""

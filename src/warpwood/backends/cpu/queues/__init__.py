@@ -1,0 +1,1 @@
+"""The kernels of top-k, heaps and queues."""

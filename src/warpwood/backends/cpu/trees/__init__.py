@@ -1,0 +1,1 @@
+"""The kernels of search trees and binary trees."""

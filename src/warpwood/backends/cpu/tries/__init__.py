@@ -1,0 +1,1 @@
+"""The kernels of tries, scanning, decoding and routes."""
