@@ -1,7 +1,7 @@
 """Top-k on the CPU.
 
-`topk_select.py` finds a row's best items, and they are then sorted. A long row is first cut into shards for the threads,
-and their best are merged. Equal candidates stay in index order until the last, stable sort, which is what settles ties.
+`topk_select.py` finds a row's best items, and they are then sorted. A long row is first cut into shards for the
+threads, and their best are merged. Equal candidates stay in index order until the last, stable sort, which keeps ties.
 """
 
 from __future__ import annotations
