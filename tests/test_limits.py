@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import warpwood as ww
+from tests import emulator
 from warpwood.arrays import limits
 from warpwood.backends.cpu.graphs import graph as cpu_graph
 from warpwood.graphs import searching
@@ -161,3 +162,15 @@ def test_a_file_that_cannot_fit_is_not_read(little_memory, tmp_path):
     ww.SearchTree(np.arange(100_000)).save(tmp_path / "saved")
     with pytest.raises(MemoryError, match=r"loading .*saved"):
         ww.load(tmp_path / "saved")
+
+
+def test_an_answer_from_a_gpu_must_fit_on_the_host(little_memory):
+    tree = ww.SearchTree(np.arange(1000), device=emulator.DEVICE)
+    with pytest.raises(MemoryError, match="a copy on the host"):
+        tree.in_range(np.zeros(200, int), 1000)
+    assert tree.in_range(1, 3).tolist() == [1, 2]
+
+
+def test_a_lazy_column_has_no_length_to_check():
+    frames, pandas = pytest.importorskip("dask.dataframe"), pytest.importorskip("pandas")
+    assert ww.topk(frames.from_pandas(pandas.Series([3, 1, 4]), npartitions=1), 1)[1].tolist() == [2]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import everywhere, host, on_hardware
+from warpwood.backends.cpu.tries import scan as cpu_scan
 
 LETTERS = "aab _é\u0301🐂٣"
 
@@ -117,3 +118,13 @@ def test_a_long_text_with_keys_of_any_least_length(place, shortest):
     keys, texts = [text[start : start + length] for start, length in spans], [text[:8190], None, text[8190:]]
     matches = ww.Trie(keys, device=place.device).scan(ww.Strings(texts, place.device))
     assert listed(matches) == brute_force(keys, texts, True, False)
+
+
+def test_overlapping_candidates_do_not_pile_up(many_threads, monkeypatch):
+    widths, keep = [], cpu_scan._keep_leftmost
+    monkeypatch.setattr(cpu_scan, "WAVE", 125)
+    monkeypatch.setattr(
+        cpu_scan, "_keep_leftmost", lambda found, free: widths.append(found.shape[1]) or keep(found, free)
+    )
+    assert ww.Trie(["a" * 7]).scan("a" * 9000, overlapping=False).start.tolist() == list(range(0, 8994, 7))
+    assert max(widths) == 1000

@@ -16,6 +16,8 @@ CONTAINER_CAP = Path("/sys/fs/cgroup/memory.max")
 def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = None) -> None:
     """Refuses more than `most` entries, in all or along `axis`. It comes before reading, which may copy them."""
     shape = data.shape if hasattr(data, "shape") else (len(data),) if isinstance(data, Sized) else ()
+    if not all(isinstance(size, int) for size in shape):  # a lazy array does not know it yet
+        return
     length = math.prod(shape) if axis is None else shape[axis] if -len(shape) <= axis < len(shape) else 0
     if length > most:
         raise ValueError(f"{name} has {length:,} entries, but {rule}")

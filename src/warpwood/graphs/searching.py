@@ -38,8 +38,8 @@ from warpwood.structure import Structure, give_back, give_ragged
 
 STAGING_BYTES = 1 << 30  # of a result that is bound for the host, on the GPU at one time
 # The most memory in use for each vertex of an answer, while it is put in order.
-WITHIN_BYTES = 72
-ROUTE_BYTES = 32
+WITHIN_BYTES = 64
+ROUTE_BYTES = 24
 FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
 
 

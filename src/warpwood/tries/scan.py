@@ -19,7 +19,7 @@ from warpwood.tries.base import TrieBase
 from warpwood.tries.build import put_keys
 
 LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of text
-MATCH_BYTES = 96  # four int64, in buffers that double and are then joined
+MATCH_BYTES = 64  # four int64, in parts and then joined
 # Matches are estimated from this many pieces of this many bytes. The densest few are left out, so as to err low.
 PIECES, PIECE_BYTES, DENSEST = 64, 256, 4
 

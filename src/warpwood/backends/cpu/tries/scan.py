@@ -25,9 +25,10 @@ from warpwood.backends.cpu.tries.trie_edges import (
     next_slot,
 )
 from warpwood.backends.layouts import Keys, TrieLayout
-from warpwood.backends.threads import run_tasks, split
+from warpwood.backends.threads import run_tasks, split, thread_count
 
 GRAIN = 1 << 15
+WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
 WALK = np.dtype([(field, "u8") for field in ("edge", "slot", "place", "owner")], align=True)
 BYTES_PER_SLOT = 2  # a text this many times the trie's table repays making a sieve from it
@@ -46,20 +47,30 @@ def scan(
     word_bits = plain(np.empty(0, UINT32)) if word_bits is None else word_bits
     worth_sieving = symbols.size > BYTES_PER_SLOT * trie.edges.size + GRAIN
     sieve = make_sieve(trie.edges) if worth_sieving else NO_SIEVE
-    bounds = split(symbols.size, GRAIN)
-    parts: list[Any] = [None] * (len(bounds) - 1)
-
-    def search(part: int) -> None:
-        given = symbols, offsets, nulls, trie.edges, trie.spans, trie.rows, word_bits, sieve
-        parts[part] = _find_all(bounds[part], bounds[part + 1], *given, overlapping)
-
-    run_tasks(search, len(parts))
+    given = symbols, offsets, nulls, trie.edges, trie.spans, trie.rows, word_bits, sieve, overlapping
+    parts, free, wave = [], 0, max(symbols.size, 1) if overlapping else WAVE * thread_count()
+    for first in range(0, max(symbols.size, 1), wave):
+        for part in _find_in_parts(first, min(wave, symbols.size - first), given):
+            if not overlapping:
+                kept, free = _keep_leftmost(part, free)
+                part = part[:, :kept].copy()
+            parts.append(part)
     found = np.concatenate(parts, axis=1)
-    if not overlapping:
-        found = found[:, : _keep_leftmost(found)]
+    del parts
     cuts = split(found.shape[1], GRAIN, per_thread=1)
     run_tasks(lambda part: _localise(cuts[part], cuts[part + 1], symbols, offsets, characters, found), len(cuts) - 1)
     return found[TEXT], found[START], found[END], found[ROW]
+
+
+def _find_in_parts(first: int, size: int, given: tuple[Any, ...]) -> list[HostArray]:
+    bounds = [first + bound for bound in split(size, GRAIN)]
+    parts: list[Any] = [None] * (len(bounds) - 1)
+
+    def search(part: int) -> None:
+        parts[part] = _find_all(bounds[part], bounds[part + 1], *given)
+
+    run_tasks(search, len(parts))
+    return parts
 
 
 @inline
@@ -172,14 +183,15 @@ def _find_all(
 
 
 @kernel
-def _keep_leftmost(found: HostArray) -> int:
-    kept, free = 0, 0
+def _keep_leftmost(found: HostArray, free: int) -> tuple[int, int]:
+    """Moves to the front the matches from `free` on that no earlier one overlaps. Gives their count and end."""
+    kept = 0
     for match in range(found.shape[1]):
         if found[START, match] >= free:
             for field in range(4):
                 found[field, kept] = found[field, match]
             kept, free = kept + 1, found[END, match]
-    return kept
+    return kept, free
 
 
 @inline

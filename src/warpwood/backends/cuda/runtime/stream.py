@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from warpwood.arrays.libraries.base import GpuMemory
+from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, PER_THREAD, UINT8, Array, DType, GpuArray, HostArray, Shape, aligned_empty
 from warpwood.backends.cuda.runtime import transfer
 from warpwood.backends.cuda.runtime.card import Card
@@ -17,7 +18,7 @@ from warpwood.backends.cuda.runtime.program import Kernel
 # Kernels that loop over their items get at most this many blocks a multiprocessor.
 BLOCKS_PER_MULTIPROCESSOR = 64
 
-WORTH_ALIGNING = 1 << 12  # bytes of a copy on the host
+SMALL_COPY = 1 << 12  # bytes, up to which a copy on the host is neither aligned nor checked against free memory
 
 _loading = threading.Lock()
 
@@ -91,8 +92,11 @@ class Stream:
         return placed
 
     def fetch(self, array: GpuArray) -> HostArray:
-        empty = aligned_empty if array.nbytes > WORTH_ALIGNING else np.empty
-        host = empty(array.size, array.dtype).reshape(array.shape)
+        if array.nbytes <= SMALL_COPY:
+            host = np.empty(array.shape, array.dtype)
+        else:
+            with room_for("a copy on the host", "ask for less, or pass GPU arrays", "cpu", array.nbytes):
+                host = aligned_empty(array.size, array.dtype).reshape(array.shape)
         self.fetch_into(array, host)
         return host
 
