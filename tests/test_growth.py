@@ -149,7 +149,7 @@ def peak_bytes(job, size):
 
 @pytest.mark.parametrize("name", JOBS)
 def test_ten_times_the_size_takes_ten_times_the_memory(name):
-    JOBS[name](5000)  # loads the kernels
+    JOBS[name](50_000)  # loads the kernels, some of which only large input needs
     assert peak_bytes(JOBS[name], 50_000) < 12 * peak_bytes(JOBS[name], 5000)
 
 
