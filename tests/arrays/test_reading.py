@@ -9,6 +9,8 @@ import pyarrow as pa
 import pytest
 
 import warpwood as ww
+from warpwood.arrays.arrow_sequences import read_through_arrow
+from warpwood.arrays.sequences import read_sequences
 
 BIG = 2**53 + 1
 
@@ -185,3 +187,12 @@ def test_arrays_inside_lists():
 def test_columns_of_objects():
     assert ww.Strings(polars().Series(["ab"], dtype=polars().Object)).tolist() == ["ab"]
     assert ww.Trie({"a": 1, "b": 2}.keys()).find("b") == 1
+
+
+@pytest.mark.parametrize("data", ["", "łoś", [""], ["a\0", "", "🐂"], [np.str_("a")], ["ab"] * 512, ["ab"] * 513])
+def test_a_few_strings_are_read_as_arrow_reads_them(data):
+    ours, arrows = read_sequences(data, "keys"), read_through_arrow(data, "keys")
+    assert (ours.kind, ours.shape, ours.nulls) == (arrows.kind, arrows.shape, arrows.nulls)
+    for own, other in ((ours.symbols, arrows.symbols), (ours.offsets, arrows.offsets)):
+        np.testing.assert_array_equal(own, other, strict=True)
+        assert not own.flags.writeable

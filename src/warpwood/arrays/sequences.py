@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,13 +12,15 @@ import numpy as np
 
 from warpwood.arrays.libraries import NUMPY, library_of
 from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.memory import INT64, Array, Shape, plain
+from warpwood.arrays.memory import INT64, UINT8, Array, Shape, plain
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.order import INTEGERS
 from warpwood.arrays.ragged import Ragged
 
 Kind = Literal["text", "bytes", "integer sequences"]
 MAX_SYMBOL = 2**31 - 1
+# Up to here, joining text is faster than Arrow, whose first conversion of a list also imports pandas.
+FEW_STRINGS = 512
 
 
 @dataclass(slots=True)
@@ -41,6 +45,9 @@ class Sequences:
 def read_sequences(data: Any, name: str) -> Sequences:
     if isinstance(data, Ragged):
         return _read_ragged(data, name)
+    if type(data) is str or (type(data) is list and 0 < len(data) <= FEW_STRINGS):
+        with contextlib.suppress(TypeError, UnicodeError):  # the general reader takes the rest, and explains errors
+            return _read_few_strings(data)
     library = library_of(data)
     if library is None or (library is NUMPY and data.dtype.kind in "OUST"):
         from warpwood.arrays.arrow_sequences import read_through_arrow
@@ -50,6 +57,13 @@ def read_sequences(data: Any, name: str) -> Sequences:
     if not batch.values.shape:
         raise TypeError(f"{name} is one integer, not a sequence of them")
     return Sequences("integer sequences", batch.values.shape[:-1], batch.values, None, None, library, data)
+
+
+def _read_few_strings(data: str | list[str]) -> Sequences:
+    encoded = list(map(str.encode, [data] if isinstance(data, str) else data))
+    offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), INT64, len(encoded) + 1)
+    shape = () if isinstance(data, str) else (len(data),)
+    return Sequences("text", shape, np.frombuffer(b"".join(encoded), UINT8), plain(offsets))
 
 
 def _read_ragged(ragged: Ragged, name: str) -> Sequences:
