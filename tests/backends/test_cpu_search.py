@@ -1,5 +1,7 @@
 """The shortcuts of the CPU's search tree, against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -48,3 +50,20 @@ def test_a_build_notices_one_key_out_of_order(fall):
     if fall:
         keys[fall:] -= 5
     check(ww.SearchTree(keys), keys, keys[::7])
+
+
+TIMES = np.array([-(2**40), -3, 0, 0, 5, 86_400, 2**40, "NaT"], "m8[s]")
+POOLS = [awkward(np.dtype(code)) for code in ("i2", "i4", "u8", "i8", "f4", "f8")]
+
+
+@pytest.mark.parametrize(
+    ("keys", "queries"),
+    [
+        *itertools.product([*POOLS, np.array([7, 0, 7, 2]), np.array([np.nan, -0.0, 0.5, np.inf])], POOLS),
+        *itertools.product([TIMES, TIMES[1:6], TIMES[[7, 5, 2]]], [TIMES.view("m8[ns]"), TIMES.view("m8[D]")]),
+    ],
+)
+def test_many_queries_of_another_dtype_get_the_answers_of_few(keys, queries):
+    tree, copies = ww.SearchTree(keys), 50_000 // queries.size
+    for ask in (tree.find, tree.searchsorted, lambda given: tree.searchsorted(given, "right")):
+        np.testing.assert_array_equal(ask(np.tile(queries, copies)), np.tile(ask(queries), copies))

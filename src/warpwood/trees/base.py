@@ -7,18 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, GpuArray, Shape
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, Array, GpuArray, Shape
 from warpwood.arrays.numbers import read_numbers
+from warpwood.arrays.order import widened
 from warpwood.backends import arrays_of, open_for_input
-from warpwood.backends.layouts import Goal, Op
+from warpwood.backends.layouts import Goal, Op, TreeLayout
 from warpwood.backends.protocols import Backend
-from warpwood.backends.steps import keep_valid, positions_of, spread
+from warpwood.backends.steps import exactly, keep_valid, positions_of, spread
 from warpwood.labels import FEW, Read, shape_of
 from warpwood.structure import Structure, give_back, map_arrays
 from warpwood.trees.groups import Groups, read_by
 from warpwood.trees.segments import Segment, Segments, spans
+
+FEWEST_TO_SPARE, QUERIES_PER_KEY = 1 << 15, 16  # conversions of queries that repay a copy of the tree, and each key
 
 
 class SearchTreeBase(Structure[tuple[Segments, Groups | None]]):
@@ -40,6 +45,8 @@ class SearchTreeBase(Structure[tuple[Segments, Groups | None]]):
         """The short way, for a tree that is one static index."""
         tree, queries = segments.parts[0].keys, batch.values
         with self._backend_for(queries, batch, "queries") as backend:
+            if queries.dtype is not tree.dtype and isinstance(tree.levels, np.ndarray):
+                tree = _in_dtype_of(backend, tree, queries)
             answer = backend.trees.search(tree, *backend.convert(queries, tree.dtype), goal)
             return give_back(backend, keep_valid(backend, answer, batch.nulls), queries, batch)
 
@@ -86,6 +93,18 @@ class SearchTreeBase(Structure[tuple[Segments, Groups | None]]):
             )
             starts, counts = spans(backend, layout[0], values[0], values[1], groups, Goal.RANK_LEFT, *nulls)
             yield backend, layout[0], caller, shape, [spread(backend, start, shape) for start in starts], counts
+
+
+def _in_dtype_of(backend: Backend[Any], tree: TreeLayout[Any], queries: Array) -> TreeLayout[Any]:
+    """A copy of a small tree in the dtype of many queries, if that holds its keys exactly; or else the tree.
+
+    On the host, converting a query takes longer than searching a small tree.
+    """
+    worth_it = 0 < tree.count < (queries.size - FEWEST_TO_SPARE) // QUERIES_PER_KEY
+    if not worth_it or queries.dtype == tree.dtype or queries.dtype != widened(queries.dtype):
+        return tree
+    keys, changed = exactly(backend, backend.trees.decode(tree.levels[: tree.count], tree.dtype), queries.dtype)
+    return backend.trees.build(keys, tree.rows) if changed is None else tree
 
 
 def is_plain(layout: tuple[Segments, Groups | None]) -> bool:
