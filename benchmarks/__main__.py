@@ -35,7 +35,7 @@ def describe_machine(device: str) -> dict[str, object]:
 def show_time(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    unit, scale = ("s", 1) if seconds >= 0.9995 else ("ms", 1e3) if seconds >= 0.9995e-3 else ("µs", 1e6)
     return f"{seconds * scale:.3g} {unit}"
 
 
