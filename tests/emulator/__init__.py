@@ -102,7 +102,7 @@ class EmulatedLibrary(Library):
 def build(source, *flags):
     """The path of a shared library made from `source`, cached by content."""
     command = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-fno-strict-aliasing"]
-    command.append("-ffp-contract=off")
+    command += ["-ffp-contract=off", "-Wno-psabi"]
     key = repr((source, command, flags, (HERE / "cuda.h").read_text()))
     path = BUILD / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.so"
     if not path.exists():

@@ -101,6 +101,16 @@ def test_a_bucket_that_is_far_too_wide_narrows(place, heavy):
 
 
 @everywhere
+def test_a_hub_that_improves_at_every_step_narrows_the_bucket(place):
+    # Left as it is, each step along the line would go over all the hub's edges again: 10^11 of them at full size.
+    hub = place.size(120_000, 1200)
+    line, leaves = np.arange(hub), hub + 1 + np.arange(8 * hub)
+    edges = [(line[:-1], line[1:], 1), (line, hub, 2 * (hub - line)), (hub, leaves, 10**7), (0, leaves, 2 * 10**7)]
+    graph = ww.Graph(*np.hstack([np.broadcast_arrays(*part) for part in edges]), device=place.device)
+    np.testing.assert_array_equal(graph.distances(0), [*line, hub + 1, *np.full(leaves.size, hub + 1 + 10**7)])
+
+
+@everywhere
 def test_cases_that_other_libraries_got_wrong(place):
     matrix = sparse.coo_array(([9, 2, 0], ([0, 0, 1], [1, 1, 2])), shape=(4, 4))
     assert ww.Graph.from_scipy(matrix, device=place.device).distances([0]).tolist() == [[0, 2, 2, inf]]

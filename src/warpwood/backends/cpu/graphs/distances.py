@@ -6,7 +6,8 @@ when it comes up. Entries past the ring's horizon wait in a binary heap, so a fa
 Whether an edge improves its head cannot be predicted, so edges are listed, tested and acted on a batch at a time.
 
 Every improvement is followed up, so the answer is the same for any width: the width only sets the amount of work. A
-search that expands its vertices too often, or runs out of entries, starts again with a narrower bucket or more room.
+search that goes over its vertices or edges too often, or runs out of entries, starts again with a narrower bucket
+or more room.
 
 Distances are stored with their bits flipped, so that untouched, zeroed memory means "unreached".
 """
@@ -24,7 +25,7 @@ from warpwood.backends.layouts import TOO_FAR
 
 RING = unsigned(256)  # buckets; a power of two
 LAST = RING - ONE
-MOST_EXPANSIONS = unsigned(4)  # for each vertex reached
+MOST_EXPANSIONS = unsigned(4)  # for each vertex reached, and for each edge of the graph
 BATCH = unsigned(256)  # edges; a larger batch has fewer loop ends to mispredict, but acts on older distances
 USUAL_DEGREE = unsigned(4)  # every vertex pays for listing this many edges, and only one with more for a branch
 LARGEST_DOUBLE = unsigned(0x7FEFFFFFFFFFFFFF)
@@ -127,6 +128,7 @@ def _try_to_settle(
             best[source], listed[in_heap], far_vertices[in_heap], far_distances[in_heap] = ~ZERO, source, source, ZERO
             in_heap += ONE
     base, cursor, reached, expanded, waiting, outcome = ZERO, ZERO, in_heap, ZERO, 0, SETTLED
+    scanned = ZERO  # edges past the first few of their vertex
 
     while in_ring or in_heap:
         if not in_ring:
@@ -159,7 +161,7 @@ def _try_to_settle(
                     for other in range(edge, edge + some):
                         if add(distance, weights[other]) < length_at(best, heads[other]):
                             batch[count], lengths[count], count = other, distance, count + ONE
-                    edge += some
+                    edge, scanned = edge + some, scanned + some
                     continue
                 vertex, distance, spent = unsigned(vertices[entry]), distances[entry], entry
                 entry, links[spent], free, in_ring = links[spent], free, spent, in_ring - ONE
@@ -195,7 +197,8 @@ def _try_to_settle(
                     in_heap = _push_heap(far_vertices, far_distances, in_heap, head, total)
                 else:
                     outcome = NO_ROOM
-            if expanded > MOST_EXPANSIONS * reached and per_bucket < 1e300:
+            wasteful = expanded > MOST_EXPANSIONS * reached or scanned > MOST_EXPANSIONS * unsigned(heads.size)
+            if wasteful and per_bucket < 1e300:
                 outcome = TOO_WIDE
         while waiting < targets.size and length_at(best, targets[waiting]) <= settled:
             waiting += 1

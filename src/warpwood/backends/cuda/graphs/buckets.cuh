@@ -31,7 +31,7 @@ struct Tally {
 // Where a search stands between rounds. Every block of the team keeps the same copy.
 struct Cursor {
     Distance floor, ceiling, closest_flipped;
-    u64 expanded;  // since the bucket was last narrowed
+    u64 expanded, pieced;  // vertices, and pieces of hubs, since the bucket was last narrowed
     u32 reached;
     u32 round, near, far, pieces, far_side;
     i32 narrowing, widening;  // the bucket is 2^(widening - narrowing) times its usual width

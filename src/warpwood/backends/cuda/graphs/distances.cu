@@ -41,18 +41,20 @@ DEVICE u32 begin_round(Stage& stage, Progress* progress, Entry* queues, Piece* p
 }
 
 // One thread of each block does this, once the team has finished the round.
-DEVICE u32 end_round(Stage& stage, Team team, u32 split) {
+DEVICE u32 end_round(Stage& stage, Team team, u32 split, u32 edges) {
     Cursor& cursor = stage.cursor;
     const Tally* tally = stage.tally;
     cursor.expanded += cursor.near + load_fresh(&tally->expanded), cursor.reached += load_fresh(&tally->reached);
     cursor.near = load_fresh(&tally->near), cursor.pieces = load_fresh(&tally->pieces);
-    cursor.far += load_fresh(&tally->far);
+    cursor.far += load_fresh(&tally->far), cursor.pieced += cursor.pieces;
     cursor.closest_flipped = greater(cursor.closest_flipped, load_fresh(&tally->closest_flipped));
     cursor.round = cursor.round % 6 + 1;
     // Either of two things would take quadratic time: a bucket so wide that vertices are expanded over and over, or so
     // narrow that a large far bucket is split for next to nothing. The ceiling rises only when the near one is empty.
-    if (cursor.expanded > MOST_EXPANSIONS * (u64(cursor.reached) + THREADS)) {
-        cursor.expanded = 0, cursor.widening = 0, cursor.narrowing = lesser(2 * cursor.narrowing + 4, 2048);
+    if (cursor.expanded > MOST_EXPANSIONS * (u64(cursor.reached) + THREADS) ||
+        cursor.pieced > MOST_EXPANSIONS * u64(edges / HUB_EDGES + THREADS)) {
+        cursor.expanded = cursor.pieced = 0, cursor.widening = 0,
+        cursor.narrowing = lesser(2 * cursor.narrowing + 4, 2048);
     } else if (split > 4 * team.threads() && load_fresh(&tally->drawn) < split / FRUITLESS_SPLIT) {
         cursor.widening += near_is_empty(cursor);
     } else if (split > 0 && cursor.widening > 0) {
@@ -132,7 +134,7 @@ search(const u32* offsets, const u32* heads, const Weight* weights, u32 size, co
         }
         if (team.thread() == 0) progress->tallies[(cursor.round + 1) % 3] = {};
         team.sync(&progress->arrivals);
-        if (threadIdx.x == 0) status = end_round(stage, team, to_split);
+        if (threadIdx.x == 0) status = end_round(stage, team, to_split, __ldg(offsets + size));
     }
     if (team.thread() == 0) progress->cursor = cursor, statuses[which] = status;
 }
