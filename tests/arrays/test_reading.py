@@ -189,8 +189,10 @@ def test_columns_of_objects():
     assert ww.Trie({"a": 1, "b": 2}.keys()).find("b") == 1
 
 
-@pytest.mark.parametrize("data", ["", "łoś", [""], ["a\0", "", "🐂"], [np.str_("a")], ["ab"] * 512, ["ab"] * 513])
-def test_a_few_strings_are_read_as_arrow_reads_them(data):
+@pytest.mark.parametrize(
+    "data", ["", "ł\0oś", [""], ["\0"], ["", ""], ["", "łoś", "", "🐂", ""], ["a\0", "", "🐂"], [np.str_("a"), "bc"]]
+)
+def test_joined_strings_are_read_as_arrow_reads_them(data):
     ours, arrows = read_sequences(data, "keys"), read_through_arrow(data, "keys")
     assert (ours.kind, ours.shape, ours.nulls) == (arrows.kind, arrows.shape, arrows.nulls)
     for own, other in ((ours.symbols, arrows.symbols), (ours.offsets, arrows.offsets)):

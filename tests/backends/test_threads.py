@@ -65,3 +65,7 @@ def test_the_cap_on_threads(monkeypatch):
 
 def test_importing_loads_no_heavy_library():
     run("import sys, warpwood; assert not {'numba', 'cupy', 'torch', 'pyarrow', 'ml_dtypes'} & set(sys.modules)")
+
+
+def test_a_list_of_words_is_read_without_pandas():
+    run("import sys, warpwood; warpwood.Strings(list(map(str, range(10**5)))); assert 'pandas' not in sys.modules")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -19,8 +18,9 @@ from warpwood.arrays.ragged import Ragged
 
 Kind = Literal["text", "bytes", "integer sequences"]
 MAX_SYMBOL = 2**31 - 1
-# Up to here, joining text is faster than Arrow, whose first conversion of a list also imports pandas.
-FEW_STRINGS = 512
+# Up to here, joining a list of text is about as fast as Arrow, whose first conversion of a list also imports pandas.
+# The characters are judged by the first string, since counting them would add a quarter to the time.
+JOINED_STRINGS, JOINED_CHARACTERS = 1 << 20, 1 << 24
 
 
 @dataclass(slots=True)
@@ -45,9 +45,10 @@ class Sequences:
 def read_sequences(data: Any, name: str) -> Sequences:
     if isinstance(data, Ragged):
         return _read_ragged(data, name)
-    if type(data) is str or (type(data) is list and 0 < len(data) <= FEW_STRINGS):
+    if type(data) in (str, list):
         with contextlib.suppress(TypeError, UnicodeError):  # the general reader takes the rest, and explains errors
-            return _read_few_strings(data)
+            if (text := _read_text(data)) is not None:
+                return text
     library = library_of(data)
     if library is None or (library is NUMPY and data.dtype.kind in "OUST"):
         from warpwood.arrays.arrow_sequences import read_through_arrow
@@ -59,11 +60,20 @@ def read_sequences(data: Any, name: str) -> Sequences:
     return Sequences("integer sequences", batch.values.shape[:-1], batch.values, None, None, library, data)
 
 
-def _read_few_strings(data: str | list[str]) -> Sequences:
-    encoded = list(map(str.encode, [data] if isinstance(data, str) else data))
-    offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), INT64, len(encoded) + 1)
-    shape = () if isinstance(data, str) else (len(data),)
-    return Sequences("text", shape, np.frombuffer(b"".join(encoded), UINT8), plain(offsets))
+def _read_text(data: str | list[Any]) -> Sequences | None:
+    if isinstance(data, str):
+        encoded = data.encode()
+        return Sequences("text", (), np.frombuffer(encoded, UINT8), plain(np.array([0, len(encoded)], INT64)))
+    count = len(data)
+    if not 0 < count <= JOINED_STRINGS or not isinstance(data[0], str) or count * len(data[0]) > JOINED_CHARACTERS:
+        return None
+    encoded = "\0".join(data).encode()
+    (marks,) = (np.frombuffer(encoded, UINT8) == 0).nonzero()
+    if marks.size >= count:  # a string has a zero of its own
+        return None
+    symbols, offsets = np.frombuffer(encoded.replace(b"\0", b""), UINT8), np.zeros(count + 1, INT64)
+    offsets[1:-1], offsets[-1] = marks - np.arange(marks.size), symbols.size
+    return Sequences("text", (count,), symbols, plain(offsets))
 
 
 def _read_ragged(ragged: Ragged, name: str) -> Sequences:
