@@ -108,6 +108,9 @@ def test_a_hub_that_improves_at_every_step_narrows_the_bucket(place):
     edges = [(line[:-1], line[1:], 1), (line, hub, 2 * (hub - line)), (hub, leaves, 10**7), (0, leaves, 2 * 10**7)]
     graph = ww.Graph(*np.hstack([np.broadcast_arrays(*part) for part in edges]), device=place.device)
     np.testing.assert_array_equal(graph.distances(0), [*line, hub + 1, *np.full(leaves.size, hub + 1 + 10**7)])
+    reached, distances = graph.within(0, 10**8)
+    np.testing.assert_array_equal(reached, np.arange(leaves[-1] + 1))
+    np.testing.assert_array_equal(distances, graph.distances(0))
 
 
 @everywhere

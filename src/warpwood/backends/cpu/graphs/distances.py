@@ -25,7 +25,7 @@ from warpwood.backends.layouts import TOO_FAR
 
 RING = unsigned(256)  # buckets; a power of two
 LAST = RING - ONE
-MOST_EXPANSIONS = unsigned(4)  # for each vertex reached, and for each edge of the graph
+MOST_EXPANSIONS = unsigned(4)  # for each vertex reached, and for each of their edges
 BATCH = unsigned(256)  # edges; a larger batch has fewer loop ends to mispredict, but acts on older distances
 USUAL_DEGREE = unsigned(4)  # every vertex pays for listing this many edges, and only one with more for a branch
 LARGEST_DOUBLE = unsigned(0x7FEFFFFFFFFFFFFF)
@@ -129,6 +129,7 @@ def _try_to_settle(
             in_heap += ONE
     base, cursor, reached, expanded, waiting, outcome = ZERO, ZERO, in_heap, ZERO, 0, SETTLED
     scanned = ZERO  # edges past the first few of their vertex
+    degrees, summed = BATCH, ZERO  # of the first `summed` vertices reached, with some slack
 
     while in_ring or in_heap:
         if not in_ring:
@@ -197,7 +198,10 @@ def _try_to_settle(
                     in_heap = _push_heap(far_vertices, far_distances, in_heap, head, total)
                 else:
                     outcome = NO_ROOM
-            wasteful = expanded > MOST_EXPANSIONS * reached or scanned > MOST_EXPANSIONS * unsigned(heads.size)
+            while scanned > MOST_EXPANSIONS * degrees and summed < reached:
+                vertex, summed = unsigned(listed[summed]), summed + ONE
+                degrees += unsigned(offsets[vertex + ONE]) - unsigned(offsets[vertex])
+            wasteful = expanded > MOST_EXPANSIONS * reached or scanned > MOST_EXPANSIONS * degrees
             if wasteful and per_bucket < 1e300:
                 outcome = TOO_WIDE
         while waiting < targets.size and length_at(best, targets[waiting]) <= settled:

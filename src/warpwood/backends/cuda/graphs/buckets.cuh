@@ -25,14 +25,14 @@ struct Tally {
     Distance closest_flipped;  // of the far entries
     u32 near, far, pieces, overflowed;
     u32 drawn;  // out of the far bucket
-    u32 expanded, reached;
+    u32 expanded, reached, degrees;
 };
 
 // Where a search stands between rounds. Every block of the team keeps the same copy.
 struct Cursor {
     Distance floor, ceiling, closest_flipped;
     u64 expanded, pieced;  // vertices, and pieces of hubs, since the bucket was last narrowed
-    u32 reached;
+    u32 reached, degrees;  // vertices, and in LIST the edges of the hubs among them
     u32 round, near, far, pieces, far_side;
     i32 narrowing, widening;  // the bucket is 2^(widening - narrowing) times its usual width
 };
@@ -48,7 +48,7 @@ static_assert(sizeof(Progress) <= PROGRESS_BYTES, "");
 // A block's state. Its near stage has two sides too, and three counts that it takes in turn.
 struct Stage {
     Entry near[2][STAGED], far[STAGED];
-    u32 near_counts[3], far_count, drawn, expanded, reached;
+    u32 near_counts[3], far_count, drawn, expanded, reached, degrees;
     u32 near_start, far_start;
     Distance closest_flipped;
     Cursor cursor;

@@ -36,7 +36,7 @@ DEVICE u32 begin_round(Stage& stage, Progress* progress, Entry* queues, Piece* p
     stage.far_out = queues + i64(2 + cursor.far_side) * stage.room;
     stage.pieces_out = pieces + i64(1 - cursor.round % 2) * (stage.room / ENTRIES_PER_PIECE);
     stage.near_counts[0] = stage.near_counts[1] = stage.near_counts[2] = 0;
-    stage.far_count = stage.drawn = stage.expanded = stage.reached = stage.closest_flipped = 0;
+    stage.far_count = stage.drawn = stage.expanded = stage.reached = stage.degrees = stage.closest_flipped = 0;
     return to_split;
 }
 
@@ -49,6 +49,8 @@ DEVICE u32 end_round(Stage& stage, Team team, u32 split, u32 edges) {
     cursor.far += load_fresh(&tally->far), cursor.pieced += cursor.pieces;
     cursor.closest_flipped = greater(cursor.closest_flipped, load_fresh(&tally->closest_flipped));
     cursor.round = cursor.round % 6 + 1;
+    // Only LIST must cost no more than the area reached, so only it pays for counting that area's edges.
+    if (MODE == LIST) edges = cursor.degrees += load_fresh(&tally->degrees);
     // Either of two things would take quadratic time: a bucket so wide that vertices are expanded over and over, or so
     // narrow that a large far bucket is split for next to nothing. The ceiling rises only when the near one is empty.
     if (cursor.expanded > MOST_EXPANSIONS * (u64(cursor.reached) + THREADS) ||
@@ -131,6 +133,7 @@ search(const u32* offsets, const u32* heads, const Weight* weights, u32 size, co
             if (stage.drawn) atomicAdd(&stage.tally->drawn, stage.drawn);
             if (stage.expanded) atomicAdd(&stage.tally->expanded, stage.expanded);
             if (stage.reached) atomicAdd(&stage.tally->reached, stage.reached);
+            if (MODE == LIST && stage.degrees) atomicAdd(&stage.tally->degrees, stage.degrees);
         }
         if (team.thread() == 0) progress->tallies[(cursor.round + 1) % 3] = {};
         team.sync(&progress->arrivals);

@@ -59,7 +59,7 @@ CONSTANTS = {
     "PIECES_PER_WARP": 2,  # between flushes
     "ENTRIES_PER_PIECE": 4,  # the room of the other queues against that for pieces
     "FRUITLESS_SPLIT": 64,  # a split that moves less than one entry in this many widens the next bucket
-    "MOST_EXPANSIONS": 24,  # for each vertex reached, or piece that the graph could have, past which the bucket narrows
+    "MOST_EXPANSIONS": 24,  # for each vertex reached, or piece that the hubs could make, past which the bucket narrows
     "PROGRESS_BYTES": 256,
     "TOO_FAR": TOO_FAR,
     "RUNNING": RUNNING,

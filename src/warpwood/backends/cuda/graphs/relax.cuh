@@ -29,7 +29,10 @@ struct Search {
         if (entry.distance < before) buckets.push(entry);
         if (before != UNREACHED) return;
         atomicAdd(&buckets.stage.reached, 1);
-        if (MODE == LIST) buckets.stage.listed[atomicAdd(buckets.stage.listed_count, 1)] = entry.vertex;
+        if (MODE != LIST) return;
+        const u32 degree = __ldg(offsets + entry.vertex + 1) - __ldg(offsets + entry.vertex);
+        buckets.stage.listed[atomicAdd(buckets.stage.listed_count, 1)] = entry.vertex;
+        if (degree > HUB_EDGES) atomicAdd(&buckets.stage.degrees, degree);
     }
 
     // VERTEX_LANES lanes share the edges of a vertex. A hub's edges wait for whole warps, in the next round.
