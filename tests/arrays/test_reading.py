@@ -1,6 +1,7 @@
 """Lists and columns come in with every value exact, and nulls as nulls."""
 
 import datetime as dt
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -198,3 +199,13 @@ def test_joined_strings_are_read_as_arrow_reads_them(data):
     for own, other in ((ours.symbols, arrows.symbols), (ours.offsets, arrows.offsets)):
         np.testing.assert_array_equal(own, other, strict=True)
         assert not own.flags.writeable
+
+
+def test_much_text_below_a_short_title_is_not_joined():
+    lines = ["🐂", *["x" * 1000] * 30_000]
+    tracemalloc.start()  # it sees Python's and NumPy's memory, and not Arrow's
+    try:
+        symbols, (_, peak) = read_sequences(lines, "keys").symbols, tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2 * symbols.size == 60_000_008

@@ -18,9 +18,9 @@ from warpwood.arrays.ragged import Ragged
 
 Kind = Literal["text", "bytes", "integer sequences"]
 MAX_SYMBOL = 2**31 - 1
-# Up to here, joining a list of text is about as fast as Arrow, whose first conversion of a list also imports pandas.
-# The characters are judged by the first string, since counting them would add a quarter to the time.
-JOINED_STRINGS, JOINED_CHARACTERS = 1 << 20, 1 << 24
+# Up to here, joining a list of text is about as fast as Arrow's first reading of it, which also imports pandas.
+# The characters are judged from a sample, since counting them all would add a quarter to the time.
+JOINED_STRINGS, JOINED_CHARACTERS, SAMPLED_STRINGS = 1 << 20, 1 << 24, 64
 
 
 @dataclass(slots=True)
@@ -65,12 +65,14 @@ def _read_text(data: str | list[Any]) -> Sequences | None:
         encoded = data.encode()
         return Sequences("text", (), np.frombuffer(encoded, UINT8), plain(np.array([0, len(encoded)], INT64)))
     count = len(data)
-    if not 0 < count <= JOINED_STRINGS or not isinstance(data[0], str) or count * len(data[0]) > JOINED_CHARACTERS:
+    stride = count // SAMPLED_STRINGS + 1
+    if not 0 < count <= JOINED_STRINGS or stride * sum(map(str.__len__, data[::stride])) > JOINED_CHARACTERS:
         return None
     encoded = "\0".join(data).encode()
-    (marks,) = (np.frombuffer(encoded, UINT8) == 0).nonzero()
-    if marks.size >= count:  # a string has a zero of its own
+    is_mark = np.frombuffer(encoded, UINT8) == 0
+    if np.count_nonzero(is_mark) >= count:  # a string has a zero of its own
         return None
+    (marks,) = is_mark.nonzero()
     symbols, offsets = np.frombuffer(encoded.replace(b"\0", b""), UINT8), np.zeros(count + 1, INT64)
     offsets[1:-1], offsets[-1] = marks - np.arange(marks.size), symbols.size
     return Sequences("text", (count,), symbols, plain(offsets))
