@@ -1,5 +1,6 @@
 """The rows that need a new process."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -14,9 +15,10 @@ CALLS = {
 
 
 def _in_new_process(setup: str, statement: str, runs: int) -> float:
-    """The median, after one run that fills the caches."""
+    """The median, after one run that fills the caches, among them the bytecode that an installed package has."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     program = f"import time; {setup}; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
-    outputs = [subprocess.check_output([sys.executable, "-c", program]) for _ in range(runs + 1)]
+    outputs = [subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(runs + 1)]
     return statistics.median(map(float, outputs[1:]))
 
 

@@ -69,3 +69,19 @@ def test_importing_loads_no_heavy_library():
 
 def test_a_list_of_words_is_read_without_pandas():
     run("import sys, warpwood; warpwood.Strings(list(map(str, range(10**5)))); assert 'pandas' not in sys.modules")
+
+
+def test_cached_kernels_run_without_the_compiler_and_others_still_compile():
+    calls = """
+import sys, warpwood as ww
+assert ww.SearchTree([3, 1, 2]).find([1]).tolist() == [1]
+assert ww.Trie(["a", "b"]).find(["b"]).tolist() == [1]
+assert ww.Graph([0], [1], [0.5]).distances(0).tolist() == [0, 0.5]
+assert ww.topk([1.0, 2.0], 1)[1].tolist() == [1]
+"""
+    run(calls)
+    run(f"""{calls}
+assert "scipy.linalg" not in sys.modules
+import numba, numpy as np
+assert numba.njit(lambda values: np.sort(values)[0])(np.array([3, 2])) == 2
+""")

@@ -98,7 +98,7 @@ def _by_groups(
 
 @inline
 def _by_sample(row: HostArray, k: Any, order: Order, codes: HostArray, places: HostArray, spare: HostArray) -> Any:
-    length, top = unsigned(row.size), unsigned(np.iinfo(row.dtype).max)
+    length, top = unsigned(row.size), unsigned(row.dtype.type(~ZERO))
     # This many of the k best should be in the sample, which balances its cost against that of the margin.
     expected = max(math.sqrt(float(k) * k / length), 2.0)
     stride = max(unsigned(k / expected), length // unsigned(codes.size) + ONE)
