@@ -180,6 +180,9 @@ class Records(Protocol[A]):
 
     def unpack(self, records: A, priorities: A, items: A) -> None: ...
 
+    def unpack_sorted(self, records: A, priorities: A, items: A) -> None:
+        """`sort` and then `unpack`, which a GPU does in one launch."""
+
     def sort(self, records: A) -> A:
         """A new run."""
 

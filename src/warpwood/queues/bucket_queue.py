@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from warpwood.arrays.memory import position
+from warpwood.arrays.memory import INT64, position
 from warpwood.arrays.numbers import read_number
 from warpwood.arrays.order import decode
 from warpwood.backends.layouts import MOST_BUCKETS, RECORD, Census
@@ -73,20 +73,23 @@ class BucketQueue(Queue[Buckets]):
     def pop(self) -> tuple[Any, Any]:
         """The priorities and items of the lowest bucket, by priority and then arrival. It costs one sort of them."""
         with self._giving() as backend:
-            near, far, records = dict(self._layout.near), self._layout.far, None
+            near, far = self._layout.near.copy(), self._layout.far
             lowest = min([*near, self._nearest_far] if self._nearest_far is not None else near, default=None)
             if lowest is None:
                 return self._give_entries(backend, backend.empty(0, RECORD))
-            if lowest in near:
-                records = backend.records.sort(near.pop(lowest).records)
             if lowest == self._nearest_far:
                 edges = BucketEdges(self._width, self.dtype)
-                waiting, counts = far.smallest(backend, sum(far.count_up_to(backend, edges.codes_of(lowest)[1])))
-                records = waiting if records is None else backend.records.merge(records, waiting)
-                far = far.without_first(backend, counts)
+                records, counts = far.smallest(backend, sum(far.count_up_to(backend, edges.codes_of(lowest)[1])))
+                if lowest in near:
+                    records = backend.records.merge(backend.records.sort(near.pop(lowest).records), records)
+                far, unpack = far.without_first(backend, counts), backend.records.unpack
                 self._nearest_far = _first_bucket(backend, far, edges)
+            else:
+                records, unpack = near.pop(lowest).records, backend.records.unpack_sorted
             self._layout, self._cursor = Buckets(near, far), lowest
-            return self._give_entries(backend, records)
+            priorities, items = backend.empty(records.size, self.dtype), backend.empty(records.size, INT64)
+            unpack(records, priorities, items)
+            return self._give(backend, priorities), self._give(backend, items)
 
     def _in_use(self) -> Buckets:
         near = {bucket: Run.of(run.records) for bucket, run in self._layout.near.items()}
@@ -109,7 +112,7 @@ class BucketQueue(Queue[Buckets]):
         for step, count in enumerate(counts):
             if count:
                 bucket = near[self._base + step] = _grown(backend, near.get(self._base + step), count)
-                tails[step] = bucket.memory[bucket.stop - count :]
+                tails[step] = bucket.memory if count == bucket.stop else bucket.memory[bucket.stop - count :]
         tails.append(backend.empty(outside, RECORD) if outside else None)
         backend.records.distribute(records, self._window, tails)
         if outside:

@@ -38,6 +38,10 @@ def unpack(records: HostArray, priorities: HostArray, items: HostArray) -> None:
     run_ranges(_unpack, records.size, GRAIN, records, order_of(priorities.dtype), bits, items.reshape(-1))
 
 
+def unpack_sorted(records: HostArray, priorities: HostArray, items: HostArray) -> None:
+    unpack(sort(records), priorities, items)
+
+
 def sort(records: HostArray) -> HostArray:
     done, order = np.empty(records.size, RECORD), np.arange(records.size, dtype=UINT32)
     if records.size <= FEW:

@@ -2,28 +2,10 @@
 //
 // No two records are equal, so a record's place in a merge of many runs is the number that beat it in each.
 
-#include "../common/team.cuh"
-#include "record.cuh"
+#include "record_sort.cuh"
 
-// All blocks run at once, and meet between the passes. The last pass writes `sorted`.
 KERNEL sort(const Record* records, i64 size, Record* sorted, Record* spare, u32* arrivals) {
-    __shared__ Record staged[TILE];
-    const Team team = {gridDim.x, blockIdx.x};
-    u32 passes = bit_length(u64(size - 1) / TILE);
-    const auto target = [&] { return passes % 2 ? spare : sorted; };
-    for (i64 first = i64(team.rank) * TILE; first < size; first += i64(team.size) * TILE) {
-        sort_tile<TILE>(records, target(), size, first, staged);
-        __syncthreads();
-    }
-    for (i64 run = TILE; passes > 0; run *= 2) {
-        team.sync(arrivals);
-        const Record* source = target();
-        --passes;
-        for (i64 first = i64(team.rank) * TILE; first < size; first += i64(team.size) * TILE) {
-            double_runs<TILE>(source, target(), size, first, run, staged);
-            __syncthreads();
-        }
-    }
+    sort_records(records, size, sorted, spare, arrivals);
 }
 
 KERNEL merge_two(const Record* left, i64 left_size, const Record* right, i64 right_size, Record* merged) {

@@ -25,7 +25,7 @@ def program() -> Program:
 
 @cache
 def pack_program(dtype: DType) -> Program:
-    return Program("queues/records_pack.cu", THREADS=256, Record=RECORD, **key_settings(dtype))
+    return Program("queues/records_pack.cu", THREADS=THREADS, Record=RECORD, TILE=TILE, **key_settings(dtype))
 
 
 class CudaRecords:
@@ -41,6 +41,13 @@ class CudaRecords:
     def unpack(self, records: GpuArray, priorities: GpuArray, items: GpuArray) -> None:
         kernel = pack_program(priorities.dtype)["unpack"]
         self._stream.launch_over(kernel, records.size, records, records.size, priorities, items)
+
+    def unpack_sorted(self, records: GpuArray, priorities: GpuArray, items: GpuArray) -> None:
+        stream, kernel, size = self._stream, pack_program(priorities.dtype)["unpack_sorted"], records.size
+        blocks = min(-(-size // TILE), stream.resident_blocks(kernel))
+        scratch = stream.empty(2 * size if size > TILE else size, RECORD)
+        arrivals = stream.filled(1, UINT32) if blocks > 1 else None
+        stream.launch(kernel, blocks, records, size, scratch, arrivals, priorities, items, together=blocks > 1)
 
     def sort(self, records: GpuArray) -> GpuArray:
         stream, kernel, size = self._stream, program()["sort"], records.size
