@@ -12,7 +12,7 @@ def test_launches_are_checked_against_the_kernels_own_declaration():
     with open_backend(emulator.DEVICE) as stream:
         tails, offsets = stream.put(np.array([0, 0, 1], UINT32)), stream.empty(3, UINT32)
         for arguments, message in [
-            ((tails, 3, 2), "takes 4 arguments, not 3"),
+            ((tails, 3, 2), "missing 1 required"),
             ((tails, 3, 2, stream.empty(3, UINT64)), "uint32 as offsets"),
             ((np.zeros(3, UINT32), 3, 2, offsets), "GPU array of uint32 as sorted_tails"),
             ((tails, 2**32, 2, offsets), "does not fit"),

@@ -2,6 +2,9 @@
 
 Every launch is checked: the number of arguments, the dtype behind each pointer and the range of each number. A struct
 is passed as any Python object with attributes named as its fields, such as a layout, or as None for all zeros.
+
+A loop over the parameters would cost as much as the launch itself. So, as `dataclasses` does for a class, each kernel
+gets a function written for it, with one expression for each number or pointer.
 """
 
 from __future__ import annotations
@@ -10,14 +13,34 @@ import ctypes
 import re
 import struct
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from warpwood.arrays.memory import UINT8, DType, GpuArray
 
 # The struct module lays these out as C does. A count of zero only aligns.
 POINTER, ALIGN = "Q", "0Q"
+
+PACKER = """
+def {name}(stream, foreign, {parameters}):
+    {structs}
+    memory, address = slots.filling
+    try:
+        pack_into(memory, 0, {values})
+    except error as reason:
+        raise TypeError(f"a number does not fit its parameter of {name}: {{reason}}") from None
+    return address
+"""
+STRUCT = "{local} = {zeros} if (fields := {source}) is None else fields"
+# An array that is just as expected gives its address at once.
+ADDRESS = """(
+    0 if (array := {source}) is None
+    else array.pointer if type(array) is GpuArray and {is_expected} and array.stream == stream
+    else address_of(array, {dtype}, "{name}", stream, foreign)
+)"""
 
 
 @dataclass(frozen=True)
@@ -47,66 +70,84 @@ class _Slots(threading.local):
 class Signature:
     def __init__(self, name: str, parameters: str, source: str, types: dict[str, DType]) -> None:
         self._name, self._source, self._types = name, source, types
-        self._leaves: list[str] = []  # the names of the numbers and pointers, with structs spelled out
-        self._pointers: list[tuple[int, DType | None]] = []  # their places among the leaves; None takes any dtype
-        self._structs: list[tuple[int, Any, tuple[Any, ...]]] = []  # in the order of unfolding: place, getter, zeros
         self._format = "@"
+        self._structs: list[str] = []  # the packer's statements
+        self._values: list[str] = []  # its expressions, one for each entry of the format
+        self._constants: dict[str, Any] = {}  # what those refer to
         self.offsets: list[int] = []
-        for parameter in parameters.split(","):
+        for place, parameter in enumerate(parameters.split(",")):
             self.offsets.append(struct.calcsize(self._format))
-            self._add(*Variable.parse(parameter))
+            (variable,) = Variable.parse(parameter)
+            self._add(variable, f"argument{place}")
             self._format += ALIGN
-        self._packing = struct.Struct(self._format)
-        self.size = self._packing.size
-        self._slots = _Slots(self.size, self.offsets)
+        self.size = struct.calcsize(self._format)
 
-    def pack(self, arguments: tuple[Any, ...], stream: int, foreign: list[GpuArray]) -> int:
-        """The address of this thread's table of the arguments. Arrays of another stream are added to `foreign`."""
-        if len(arguments) != len(self.offsets):
-            raise TypeError(f"{self._name} takes {len(self.offsets)} arguments, not {len(arguments)}")
-        values = list(arguments)
-        for place, fields_of, zeros in self._structs:
-            values[place : place + 1] = zeros if values[place] is None else fields_of(values[place])
-        for place, dtype in self._pointers:
-            array = values[place]
-            if array is None:
-                values[place] = 0
-            elif type(array) is GpuArray and (array.dtype is dtype or dtype is None or array.dtype == dtype):
-                values[place] = array.pointer
-                if array.stream != stream:
-                    foreign.append(array)
-            else:
-                found = getattr(array, "dtype", array)
-                raise TypeError(f"{self._name} takes a GPU array of {dtype} as {self._leaves[place]}, not {found!r}")
-        memory, address = self._slots.filling
-        try:
-            self._packing.pack_into(memory, 0, *values)
-        except struct.error as error:
-            raise TypeError(f"a number does not fit its parameter of {self._name}: {error}") from None
-        return address
+    @cached_property
+    def pack(self) -> Callable[..., int]:
+        """`pack(stream, foreign, *arguments)` gives the address of this thread's table of the arguments.
 
-    def _add(self, variable: Variable) -> None:
+        Arrays of another stream are added to the list `foreign`.
+        """
+        text = PACKER.format(
+            name=self._name,
+            parameters=", ".join(f"argument{place}" for place in range(len(self.offsets))),
+            structs="; ".join(self._structs),
+            values=", ".join(self._values),
+        )
+        names = self._constants | {
+            "GpuArray": GpuArray,
+            "address_of": self._address_of,
+            "error": struct.error,
+            "pack_into": struct.Struct(self._format).pack_into,
+            "slots": _Slots(self.size, self.offsets),
+        }
+        defined: dict[str, Callable[..., int]] = {}
+        exec(compile(text, f"<the packer of {self._name}>", "exec"), names, defined)
+        return defined[self._name]
+
+    def _address_of(self, array: Any, dtype: DType | None, name: str, stream: int, foreign: list[GpuArray]) -> int:
+        if type(array) is not GpuArray or (dtype is not None and array.dtype != dtype):
+            found = getattr(array, "dtype", array)
+            raise TypeError(f"{self._name} takes a GPU array of {dtype} as {name}, not {found!r}")
+        if array.stream != stream:
+            foreign.append(array)
+        return array.pointer
+
+    def _add(self, variable: Variable, source: str) -> None:
+        """`source` is the packer's expression for the variable's value."""
         dtype = self._types.get(variable.kind)
         if variable.is_pointer:
             # Scratch for the kernel's own structs is passed as bytes.
-            self._pointers.append((len(self._leaves), None if variable.kind == "void" else dtype or UINT8))
-            self._format += POINTER
+            self._add_pointer(variable.name, source, None if variable.kind == "void" else dtype or UINT8)
         elif dtype is None:
-            self._add_struct(variable)
-            return
+            self._add_struct(variable.kind, source)
         else:
             self._format += f"{dtype.itemsize}s" if dtype.names else dtype.char  # a record comes as bytes
-        self._leaves.append(variable.name)
+            self._values.append(source)
 
-    def _add_struct(self, variable: Variable) -> None:
-        """Its fields, two or more, come first in its definition and end at an empty line. One has 64 bits."""
-        body = re.search(rf"^struct {variable.kind} {{\n(.*?)(\n\n|\n}};)", self._source, re.MULTILINE | re.DOTALL)
-        assert body, f"{variable.kind} is neither a known type nor a struct"
+    def _add_pointer(self, name: str, source: str, dtype: DType | None) -> None:
+        """With no dtype, it takes any."""
+        expected = self._constant(dtype)
+        is_expected = "True" if dtype is None else f"array.dtype is {expected}"
+        self._format += POINTER
+        self._values.append(ADDRESS.format(source=source, is_expected=is_expected, dtype=expected, name=name))
+
+    def _add_struct(self, kind: str, source: str) -> None:
+        """Its fields come first in its definition, and end at an empty line. One has 64 bits."""
+        body = re.search(rf"^struct {kind} {{\n(.*?)(\n\n|\n}};)", self._source, re.MULTILINE | re.DOTALL)
+        assert body, f"{kind} is neither a known type nor a struct"
         declarations = re.sub(r"//.*", "", body[1]).split(";")[:-1]
         fields = [field for declaration in declarations for field in Variable.parse(declaration)]
-        zeros = tuple(0 if field.kind in self._types and not field.is_pointer else None for field in fields)
-        self._structs.append((len(self._leaves), attrgetter(*(field.name for field in fields)), zeros))
+        zeros = {field.name: 0 if field.kind in self._types and not field.is_pointer else None for field in fields}
+        local = f"struct{len(self._structs)}"
+        self._structs.append(STRUCT.format(local=local, zeros=self._constant(SimpleNamespace(**zeros)), source=source))
         self._format += ALIGN
         for field in fields:
-            self._add(field)
+            self._add(field, f"{local}.{field.name}")
         self._format += ALIGN
+
+    def _constant(self, value: object) -> str:
+        """A name by which the packer knows the value."""
+        name = f"constant{len(self._constants)}"
+        self._constants[name] = value
+        return name

@@ -78,9 +78,10 @@ class Stream:
     def launch(self, kernel: Kernel, blocks: int, *arguments: Any, together: bool = False) -> None:
         """With `together`, the blocks run at the same time and may wait for each other."""
         if blocks:
-            function = kernel.functions.get(self.card.index) or self._load(kernel)
-            table = kernel.signature.pack(arguments, self._handle, self._foreign)
-            self.card.launch(function, kernel.program, blocks, self._handle, table, together)
+            card, handle = self.card, self._handle
+            function = kernel.functions.get(card.index) or self._load(kernel)
+            table = kernel.signature.pack(handle, self._foreign, *arguments)
+            card.launch(function, kernel.program, blocks, handle, table, together)
 
     def launch_over(self, kernel: Kernel, items: int, *arguments: Any) -> None:
         """For a kernel whose threads stride over `items`."""
