@@ -204,19 +204,12 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         True
         """
         with self._own_backend() as backend:
-            sizes, drawing = self._shards.sizes, Drawing()
-            shown = min(sizes.size, MOST_SHARDS_DRAWN)
-            for shard, (start, size) in enumerate(
-                zip(self._shards.starts[:shown].tolist(), sizes.tolist(), strict=False)
-            ):
-                count = min(size, max(read_count(most_nodes, "most_nodes") // shown, 1))
-                priorities, items = backend.empty(count, self.dtype), backend.empty(count, INT64)
-                record_kernels(backend).unpack(self._layout[start : start + count], priorities, items)
-                children = [
-                    [child if child < size else -1 for child in (2 * node + 1, 2 * node + 2)] for node in range(count)
-                ]
-                drawing.add_binary_tree(f"s{shard}_", backend.fetch(priorities), children)
-            if shown < sizes.size:
+            shard_count, drawing = self._shards.sizes.size, Drawing()
+            shown = min(shard_count, MOST_SHARDS_DRAWN)
+            most_each = max(read_count(most_nodes, "most_nodes") // shown, 1)
+            for shard in range(shown):
+                drawing.add_binary_tree(f"s{shard}_", *self._top_of(backend, shard, most_each))
+            if shown < shard_count:
                 drawing.add_ellipsis(None)
             return drawing.source()
 
@@ -452,6 +445,15 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
     def _verify(self) -> None:
         saved.verify_entries([self._layout], self.dtype, self._arrivals)
         saved.verify_heaps(self._layout, self._shards.starts)
+
+    def _top_of(self, backend: Backend[Any], shard: int, most: int) -> tuple[HostArray, list[list[int]]]:
+        """The priorities of a shard's first nodes, and the two children of each, with -1 for none."""
+        start, size = int(self._shards.starts[shard]), int(self._shards.sizes[shard])
+        count = min(size, most)
+        priorities, items = backend.empty(count, self.dtype), backend.empty(count, INT64)
+        record_kernels(backend).unpack(self._layout[start : start + count], priorities, items)
+        children = [[child if child < size else -1 for child in (2 * node + 1, 2 * node + 2)] for node in range(count)]
+        return backend.fetch(priorities), children
 
     def _smallest(self, backend: Backend[Any], k: int) -> tuple[Any, HostArray]:
         """Merges a few of each shard's smallest, and looks deeper into the shards that gave all they were asked for."""
