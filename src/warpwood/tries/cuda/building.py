@@ -105,7 +105,7 @@ class CudaBuilding:
         stream.launch(kernels["list_edges"], -(-slots // (LISTED * THREADS)), table.edges, slots, *listed, found)
         listed = radix.sort(stream, *listed)
         edges = Sorted(*listed, stream.empty(slots, UINT32), stream.filled(2 * slots, UINT32))
-        stream.launch_over(kernels["find_children"], size, edges, size)
+        stream.launch_over(kernels["find_children"], size, edges, table.ends, size)
         tree = Tree(*self._blank_edges(size, labels), stream.empty(RUNG_BYTES * size, UINT8), size)
         stream.launch_over(kernels["write_edges"], size, edges, table.ends, tree, found)
         return tree, edges.edge_of

@@ -43,48 +43,61 @@ struct Sorted {
     const u64* edges;
     const u32* slots;
     u32* edge_of;   // by slot
-    u32* children;  // by slot, the first edge and the end; it starts as zeros
+    u32* children;  // by slot: the first edge, with KEY_FLAG if a key ends there too, and the end; it starts as zeros
 
     DEVICE u32 parent_slot(i64 edge) const { return edges[edge - 1] >> 32; }
 };
 
-KERNEL find_children(Sorted sorted, i64 size) {
+KERNEL find_children(Sorted sorted, const u32* ends, i64 size) {
     for (i64 edge = grid_thread(); edge < size; edge += grid_threads()) {
         sorted.edge_of[edge ? sorted.slots[edge - 1] : ROOT] = edge;
         if (edge == 0) continue;
         const i64 parent = sorted.parent_slot(edge);
-        if (edge == 1 || sorted.parent_slot(edge - 1) != parent) sorted.children[2 * parent] = edge;
+        if (edge == 1 || sorted.parent_slot(edge - 1) != parent)
+            sorted.children[2 * parent] = edge | (ends[parent] ? KEY_FLAG : 0);
         if (edge == size - 1 || sorted.parent_slot(edge + 1) != parent) sorted.children[2 * parent + 1] = edge + 1;
     }
 }
 
-// All but the skips.
+// All but the skips. A node's count starts as if each child had one entry, which on a long key's tail is right.
 KERNEL write_edges(Sorted sorted, const u32* ends, Tree tree, u32* found) {
     u32 fanout = 0, symbol_count = 0;
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         const i64 slot = edge ? sorted.slots[edge - 1] : ROOT;
         const u64 children = reinterpret_cast<const u64*>(sorted.children)[slot];
-        const u32 first = children, degree = (children >> 32) - first, symbol = edge ? u32(sorted.edges[edge - 1]) : 0;
+        const u32 first = children & SKIP, degree = (children >> 32) - first;
+        const u32 own = degree == 0 || children & KEY_FLAG ? ends[slot] : 0;
+        const u32 symbol = edge ? u32(sorted.edges[edge - 1]) : 0;
         tree.labels[edge] = label_for(symbol, degree);
-        tree.links[edge] = link_for(first, degree, ends[slot] != 0, 0);
-        tree.rungs[edge] = {degree, ends[slot], edge ? sorted.edge_of[sorted.parent_slot(edge)] : 0, 0};
+        tree.links[edge] = link_for(first, degree, own != 0, 0);
+        tree.rungs[edge] = {degree, own + degree, edge ? sorted.edge_of[sorted.parent_slot(edge)] : 0, 0};
         fanout = greater(fanout, degree);
         symbol_count = greater(symbol_count, edge ? symbol + 1 : 0);
-        if (edge == 0) found[EMPTY_KEY] = ends[slot];
+        if (edge == 0) found[EMPTY_KEY] = own;
     }
     raise(found, FANOUT, fanout);
     raise(found, SYMBOLS, symbol_count);
 }
 
-// One 64-bit add takes a child off those that its parent waits for, and brings the child's entries.
+// One 64-bit add takes a child off those that its parent waits for, and brings the child's entries past the first. A
+// child that finds itself the last has no rival, and writes only if it has any to bring.
 KERNEL count_entries(Tree tree) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (tree.links[leaf] >> 32) continue;
-        for (u32 edge = leaf, count = tree.rungs[leaf].count; edge != 0;) {
-            edge = tree.rungs[edge].parent;
-            const u64 before = atomicAdd(reinterpret_cast<u64*>(tree.rungs + edge), (u64(count) << 32) - 1);
-            if (u32(before) != 1) break;
-            count += before >> 32;
+        Rung child = tree.rungs[leaf];
+        for (u32 edge = leaf; edge != 0;) {
+            edge = child.parent;
+            Rung parent = reinterpret<Rung>(__ldcg(reinterpret_cast<const uint4*>(tree.rungs + edge)));
+            const u32 more = child.count - 1;
+            if (parent.waiting != 1) {
+                const u64 before = atomicAdd(reinterpret_cast<u64*>(tree.rungs + edge), (u64(more) << 32) - 1);
+                if (u32(before) != 1) break;
+                parent.count = before >> 32;
+            } else if (more) {
+                tree.rungs[edge].count = parent.count + more;
+            }
+            child = parent;
+            child.count += more;
         }
     }
 }
@@ -93,17 +106,28 @@ KERNEL list_counts(Tree tree, i64* counts) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) counts[edge] = tree.rungs[edge].count;
 }
 
-// An edge skips all of its parent's entries but those under itself and its later siblings. It also arms the next climb.
+DEVICE void set_skip(const Tree& tree, u32 edge, u32 skip) {
+    tree.rungs[edge].skip = skip;
+    reinterpret_cast<u32*>(tree.links + edge)[0] |= skip;
+}
+
+// An edge skips all of its parent's entries but those under itself and its later siblings. Most edges have no sibling
+// and skip nothing, so such an edge never reads its parent, which sets the skip if there is one. This kernel also arms
+// the next climb.
 KERNEL write_skips(Tree tree, const i64* sums) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
-        tree.rungs[edge].waiting = tree.node_at(edge).degree();
+        const Node node = tree.node_at(edge);
+        if (node.degree() > 1) tree.rungs[edge].waiting = node.degree();
+        if (node.degree() == 1 && node.is_key)
+            set_skip(tree, node.first, tree.rungs[edge].count - tree.rungs[node.first].count);
         if (edge == 0) continue;
         const u32 parent = tree.rungs[edge].parent;
+        const bool has_earlier = edge > 1 && tree.rungs[edge - 1].parent == parent;
+        const bool has_later = edge + 1 < tree.size && tree.rungs[edge + 1].parent == parent;
+        if (!has_earlier && !has_later) continue;
         const u32* halves = reinterpret_cast<const u32*>(tree.links + parent);  // another thread writes the low one
         const u32 end = halves[1] + u32(tree.labels[parent] >> SYMBOL_BITS) + 1;
-        const u32 skip = tree.rungs[parent].count - (sums[end] - sums[edge]);
-        tree.rungs[edge].skip = skip;
-        reinterpret_cast<u32*>(tree.links + edge)[0] |= skip;
+        set_skip(tree, edge, tree.rungs[parent].count - (sums[end] - sums[edge]));
     }
 }
 
