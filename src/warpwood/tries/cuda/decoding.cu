@@ -39,6 +39,9 @@ struct Legal {
 
     DEVICE i64 symbol(u32 child) const { return automaton.symbol_at(first + child); }
     DEVICE u32 count_below(u64 symbol) const { return automaton.lower_bound(first, first + count, symbol) - first; }
+    DEVICE u32 count_within(i64 width) const {
+        return count && symbol(count - 1) >= width ? count_below(width) : count;
+    }
 };
 
 // A block takes TILE columns of a row, and reads only the legal logits. The bits of negative floats grow toward -inf,
@@ -69,44 +72,71 @@ KERNEL mask(States given, Strided logits, const bool* where, u64 floor, u32 tile
     }
 }
 
-// A block lists a row's legal symbols in order, with their logits, and writes the row's job for the top-k kernels.
-KERNEL list_steps(States given, Strided logits, i64 room, i64 k, Key* listed, u32* listed_symbols, i64* jobs,
-                  Ends ends) {
+// Each row's legal symbols in order, with their logits, and the row's job for the top-k kernels.
+struct Lists {
+    Key* logits;
+    u32* symbols;
+    i64* jobs;
+    i64 room;  // of a row
+};
+
+// The answer: k for each row.
+struct Steps {
+    Key* values;
+    i64* symbols;
+    i64 k;
+};
+
+// A block makes a row's list, and fills up the row's answer past the end of that.
+KERNEL list_steps(States given, Strided logits, Lists lists, Steps steps, Ends ends) {
+    constexpr u32 AT_ONCE = 8;  // reads that a thread keeps in flight
     __shared__ u32 extras[MOST_EOS], extra_count;
     const i64 row = blockIdx.x;
-    Legal legal(given, row);
-    if (legal.count && legal.symbol(legal.count - 1) >= given.width) legal.count = legal.count_below(given.width);
-    const auto list = [&](u32 place, u32 symbol) {
-        listed[row * room + place] = logits.row(row)[symbol], listed_symbols[row * room + place] = symbol;
+    const Legal legal(given, row);
+    const auto list = [&](u32 place, u32 symbol, Key logit) {
+        lists.logits[row * lists.room + place] = logit, lists.symbols[row * lists.room + place] = symbol;
     };
     if (threadIdx.x == 0) {
         u32 count = 0;
         for (u32 end = 0; legal.may_end && end < ends.count; ++end) {
             const u32 symbol = ends.symbols[end], below = legal.count_below(symbol);
             if (below < legal.count && legal.symbol(below) == symbol) continue;
-            list(below + count, symbol);
+            list(below + count, symbol, logits.row(row)[symbol]);
             extras[count++] = symbol;
         }
-        extra_count = count, count += legal.count;
-        i64* job = jobs + 4 * row;
-        job[0] = row * room, job[1] = row * k, job[2] = count, job[3] = lesser<i64>(count, k);
+        extra_count = count;
     }
     __syncthreads();
-#pragma unroll 4
-    for (u32 child = threadIdx.x; child < legal.count; child += THREADS) {
-        const u32 symbol = legal.symbol(child);
-        u32 place = child;
-        for (u32 extra = 0; extra < extra_count; ++extra) place += extras[extra] < symbol;
-        list(place, symbol);
+    for (u32 first = threadIdx.x; first < legal.count; first += AT_ONCE * THREADS) {
+        u32 symbols[AT_ONCE];
+        Key values[AT_ONCE];
+#pragma unroll
+        for (u32 own = 0; own < AT_ONCE; ++own)
+            symbols[own] = legal.symbol(lesser(first + own * THREADS, legal.count - 1));
+#pragma unroll
+        for (u32 own = 0; own < AT_ONCE; ++own)
+            values[own] = logits.row(row)[lesser<i64>(symbols[own], given.width - 1)];
+#pragma unroll
+        for (u32 own = 0; own < AT_ONCE; ++own) {
+            u32 place = first + own * THREADS;
+            if (place >= legal.count) break;
+            for (u32 extra = 0; extra < extra_count; ++extra) place += extras[extra] < symbols[own];
+            list(place, symbols[own], values[own]);
+        }
+    }
+    const i64 count = legal.count_within(given.width) + extra_count;
+    for (i64 place = count + threadIdx.x; place < steps.k; place += THREADS)
+        steps.values[row * steps.k + place] = reinterpret<Key>(BARRED), steps.symbols[row * steps.k + place] = -1;
+    if (threadIdx.x == 0) {
+        i64* job = lists.jobs + 4 * row;
+        job[0] = row * lists.room, job[1] = row * steps.k, job[2] = count, job[3] = lesser(count, steps.k);
     }
 }
 
-// Turns places in the lists into symbols, and fills up the rows.
-KERNEL name_steps(const i64* jobs, const u32* listed_symbols, i64 k, i64 count, Key* values, i64* steps) {
-    for (i64 place = grid_thread(); place < count; place += grid_threads()) {
-        const i64* job = jobs + 4 * (place / k);
-        const bool found = place % k < job[3];
-        steps[place] = found ? i64(listed_symbols[job[0] + steps[place]]) : -1;
-        if (!found) values[place] = reinterpret<Key>(BARRED);
+// Turns places in the lists into symbols.
+KERNEL name_steps(Lists lists, Steps steps, i64 count) {
+    for (i64 step = grid_thread(); step < count; step += grid_threads()) {
+        const i64 place = steps.symbols[step];
+        if (place >= 0) steps.symbols[step] = lists.symbols[step / steps.k * lists.room + place];
     }
 }

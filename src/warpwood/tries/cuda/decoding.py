@@ -26,6 +26,19 @@ class States(NamedTuple):
     width: int
 
 
+class Lists(NamedTuple):
+    logits: GpuArray
+    symbols: GpuArray
+    jobs: GpuArray
+    room: int
+
+
+class Steps(NamedTuple):
+    values: GpuArray
+    symbols: GpuArray
+    k: int
+
+
 @cache
 def decoding_program(dtype: DType, label: DType) -> Program:
     settings = CONSTANTS | key_settings(dtype)
@@ -60,9 +73,10 @@ class CudaDecoding:
         kernels, room = decoding_program(dtype, automaton.labels.dtype), stored.index.bounds.fanout + len(eos) + 1
         answer = stream.empty((*states.shape, k), dtype), stream.empty((*states.shape, k), INT64)
         if rows and k:
-            listed, symbols = stream.empty(rows * room, dtype), stream.empty(rows * room, UINT32)
-            jobs, given = stream.empty((rows, 4), INT64), States(automaton, states, stored.first_state, width)
-            stream.launch(kernels["list_steps"], rows, given, logits, room, k, listed, symbols, jobs, _ends(eos))
-            CudaSelection(stream).select(listed, jobs, rows, room, min(k, room), True, answer)
-            stream.launch_over(kernels["name_steps"], rows * k, jobs, symbols, k, rows * k, *answer)
+            logit_lists, symbol_lists = stream.empty(rows * room, dtype), stream.empty(rows * room, UINT32)
+            lists, steps = Lists(logit_lists, symbol_lists, stream.empty((rows, 4), INT64), room), Steps(*answer, k)
+            given = States(automaton, states, stored.first_state, width)
+            stream.launch(kernels["list_steps"], rows, given, logits, lists, steps, _ends(eos))
+            CudaSelection(stream).select(lists.logits, lists.jobs, rows, room, min(k, room), True, answer)
+            stream.launch_over(kernels["name_steps"], rows * k, lists, steps, rows * k)
         return answer
