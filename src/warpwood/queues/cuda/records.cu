@@ -22,21 +22,29 @@ struct Run {
     u64 count;
 };
 
-// A thread for each of the first k records of each run. It counts how many of the smallest each run gives.
+// The number of records in all runs that beat the one at `place` of run `own`, or some number from k on.
+DEVICE i64 rank_among(const Run* runs, u32 run_count, u32 own, i64 place, i64 k) {
+    const Record record = runs[own].records[place];
+    i64 rank = place;
+    for (u32 other = 0; other < run_count && rank < k; ++other) {
+        if (other != own) rank += count_beating(runs[other].records, lesser(runs[other].size, k - rank), record);
+    }
+    return rank;
+}
+
+// A thread for each of the first k records of each run. It counts how many of the smallest each run gives: those are
+// its first ones, so only the last of them in each warp has to report.
 KERNEL take_smallest(u64* table, u32 run_count, i64 candidates, i64 k, Record* smallest) {
     Run* runs = reinterpret_cast<Run*>(table);
-    for (i64 candidate = grid_thread(); candidate < candidates; candidate += grid_threads()) {
+    for (i64 candidate = grid_thread(); candidate - lane_id() < candidates; candidate += grid_threads()) {
         u32 own = 0;
-        i64 place = candidate;
+        i64 place = lesser(candidate, candidates - 1);
         for (; place >= runs[own].size; ++own) place -= runs[own].size;
-        const Record record = runs[own].records[place];
-        i64 rank = place;
-        for (u32 other = 0; other < run_count && rank < k; ++other) {
-            if (other != own) rank += count_beating(runs[other].records, lesser(runs[other].size, k - rank), record);
-        }
+        const i64 rank = candidate < candidates ? rank_among(runs, run_count, own, place, k) : k;
+        const bool next_is_taken = lanes_where(rank < k && place > 0) >> lane_id() & 2;
         if (rank >= k) continue;
-        smallest[rank] = record;
-        atomicAdd(&runs[own].count, 1ull);
+        smallest[rank] = runs[own].records[place];
+        if (!next_is_taken) atomicMax(&runs[own].count, u64(place + 1));
     }
 }
 
