@@ -1,8 +1,9 @@
 // Scanning: a thread walks down the automaton from each byte of the texts at which a key might start.
 //
-// A Bloom filter has a bit for the hash of each key's first bytes, as many as the shortest key has, up to GRAM. It
-// spares most walks. Few of the rest find anything, so the one full pass only notes which do, a bit for each byte.
-// Those are listed, and walked again: once to count their matches, or find the longest, and once to write them.
+// A key's *gram* is its first bytes, as many as the shortest key has, up to GRAM. A Bloom filter of the grams spares
+// most walks, and a hash table from each gram to its node spares the rest their first and slowest steps. Few walks find
+// anything, so the one full pass only notes which do, a bit for each byte. Those are listed, and walked again: once to
+// count their matches, or find the longest, and once to write them.
 
 #include "edges.cuh"
 #include "keys.cuh"
@@ -21,9 +22,64 @@ DEVICE bool is_word_at(const u8* bytes, i64 place, i64 end, const u32* word_bits
     return point < 0x110000 && word_bits[point / 32] >> point % 32 & 1;
 }
 
+// It starts as zeros. A gram has two bits, in one word.
+struct Filter {
+    u32 unused_bytes;  // of GRAM
+    u32 words[1 << (FILTER_BITS - 5)];
+
+    DEVICE u32 width() const { return GRAM - unused_bytes; }
+    static DEVICE u32 word_of(u64 hash) { return hash >> (64 - FILTER_BITS + 5); }
+    static DEVICE u32 bits_of(u64 hash) {
+        return 1u << (hash >> (64 - FILTER_BITS) & 31) | 1u << (hash >> (64 - FILTER_BITS - 5) & 31);
+    }
+    DEVICE bool may_hold(u64 hash) const { return !(bits_of(hash) & ~__ldg(words + word_of(hash))); }
+};
+
+// The first byte is the lowest of `window`. The factor is odd, so no two grams have the same hash.
+DEVICE u64 hash_of_gram(u64 window, u32 width) { return (window & ~u64(0) >> (64 - 8 * width)) * 0x9e3779b97f4a7c15; }
+
+DEVICE u64 hash_of_gram(const u8* bytes, u32 width) {
+    u64 window = 0;
+#pragma unroll
+    for (u32 byte = 0; byte < GRAM; ++byte) window |= byte < width ? u64(bytes[byte]) << 8 * byte : 0;
+    return hash_of_gram(window, width);
+}
+
+// Where a gram leads. In a vacant slot, `edge` is 0.
+struct alignas(16) Shortcut {
+    u64 hash;
+    u32 edge, rank;
+};
+
+// For text that is too short to repay them, both are null.
+struct Grams {
+    Filter* filter;
+    Shortcut* shortcuts;
+    u32 slots;
+
+    DEVICE u32 first_slot(u64 hash) const { return (hash >> 32) * slots >> 32; }
+    DEVICE u32 next_slot(u32 slot) const { return slot + 1 < slots ? slot + 1 : 0; }
+
+    DEVICE Shortcut look_up(u64 hash) const {
+        for (u32 slot = first_slot(hash);; slot = next_slot(slot)) {
+            const Shortcut held = reinterpret<Shortcut>(__ldg(reinterpret_cast<const uint4*>(shortcuts + slot)));
+            if (held.edge == 0 || held.hash == hash) return held;
+        }
+    }
+
+    // No other thread may add the same gram.
+    DEVICE void add(Shortcut shortcut) const {
+        atomicOr(filter->words + Filter::word_of(shortcut.hash), Filter::bits_of(shortcut.hash));
+        u32 slot = first_slot(shortcut.hash);
+        while (atomicCAS(&shortcuts[slot].edge, 0u, shortcut.edge) != 0) slot = next_slot(slot);
+        shortcuts[slot].hash = shortcut.hash, shortcuts[slot].rank = shortcut.rank;
+    }
+};
+
 struct Scan {
     Automaton automaton;
     Keys texts;
+    Grams grams;
     const u32* word_bits;
     const u32* inner;
 
@@ -36,30 +92,27 @@ struct Scan {
         return start > begin && is_word_at(texts.symbols, before, start, word_bits);
     }
 
-    // Tells `at_match` the first rank and the end of each key that starts at `start`, shortest first.
+    // Tells `at_match` the first rank and the end of each key that starts at `start`, shortest first, for as long as it
+    // asks for more.
     template <class AtMatch>
     DEVICE void from(i64 text, i64 start, AtMatch at_match) const {
         const Span whole = texts.span_of(text);
         if (texts.is_null(text) || is_inner(start) || (word_bits && follows_word(whole.place, start))) return;
-        Node node = automaton.node_at(automaton.root);
-        u32 rank = 0;
-        for (i64 place = start; place < whole.end && automaton.advance(node, texts.symbols[place++]);) {
-            rank += node.skip;
-            if (!node.is_key || is_inner(place)) continue;
-            if (!word_bits || !is_word_at(texts.symbols, place, whole.end, word_bits)) at_match(rank, place);
+        Shortcut first = {0, automaton.root, 0};
+        i64 place = start;
+        if (grams.filter) {
+            place += grams.filter->width();
+            if (place > whole.end) return;
+            first = grams.look_up(hash_of_gram(texts.symbols + start, place - start));
+            if (first.edge == 0) return;
         }
-    }
-};
-
-// It starts as zeros.
-struct Filter {
-    u32 unused_bytes;  // of a gram
-    u32 words[1 << (FILTER_BITS - 5)];
-
-    DEVICE u32 width() const { return GRAM - unused_bytes; }
-    // The first byte is the lowest of `window`.
-    static DEVICE u32 bit_of(u64 window, u32 width) {
-        return (window << (64 - 8 * width) >> (64 - 8 * width)) * 0x9e3779b97f4a7c15 >> (64 - FILTER_BITS);
+        Node node = automaton.node_at(first.edge);
+        for (u32 rank = first.rank;; rank += node.skip) {
+            const bool is_match = node.is_key && !is_inner(place) &&
+                                  !(word_bits && is_word_at(texts.symbols, place, whole.end, word_bits));
+            if (is_match && !at_match(rank, place)) return;
+            if (place == whole.end || !automaton.advance(node, texts.symbols[place++])) return;
+        }
     }
 };
 
@@ -70,21 +123,25 @@ KERNEL find_shortest(const i64* offsets, i64 count, Filter* filter) {
     }
 }
 
-KERNEL fill_filter(const u8* grams, const i64* offsets, i64 count, Filter* filter) {
-    for (i64 key = grid_thread(); key < count; key += grid_threads()) {
-        u64 window = 0;
-        for (u32 byte = 0; byte < filter->width(); ++byte) window |= u64(grams[offsets[key] + byte]) << 8 * byte;
-        const u32 bit = Filter::bit_of(window, filter->width());
-        atomicOr(filter->words + bit / 32, 1u << bit % 32);
+// The keys come by rank, so those that share a gram are neighbours. The first of them adds it.
+KERNEL add_grams(Automaton automaton, const u8* bytes, const i64* offsets, i64 count, Grams grams) {
+    const u32 width = grams.filter->width();
+    for (i64 rank = grid_thread(); rank < count; rank += grid_threads()) {
+        const u64 hash = hash_of_gram(bytes + offsets[rank], width);
+        if (rank > 0 && hash == hash_of_gram(bytes + offsets[rank - 1], width)) continue;
+        Node node = automaton.node_at(automaton.root);
+        for (u32 byte = 0; byte < width; ++byte) automaton.advance(node, bytes[offsets[rank] + byte]);
+        grams.add({hash, node.edge, u32(rank)});
     }
 }
 
 // For each run of 32 bytes: which start a match, and how many do. A block takes TILE bytes, and queues the starts that
 // pass the filter, if there is one, so that its warps walk with all their lanes.
-KERNEL mark_starts(Scan scan, const Filter* filter, i64 size, u32* marks, u8* mark_counts) {
+KERNEL mark_starts(Scan scan, i64 size, u32* marks, u8* mark_counts) {
     __shared__ i64 bounds[2];
     __shared__ u32 staged[TILE / 4 + 2], tile_marks[TILE / WARP], queued;
     __shared__ u16 queue[TILE];
+    const Filter* filter = scan.grams.filter;
     const i64 first = i64(blockIdx.x) * TILE;
     const u32 count = lesser<i64>(TILE, size - first), width = filter ? filter->width() : 0;
     if (threadIdx.x < 2) bounds[threadIdx.x] = scan.text_holding(first + threadIdx.x * (count - 1));
@@ -100,17 +157,17 @@ KERNEL mark_starts(Scan scan, const Filter* filter, i64 size, u32* marks, u8* ma
         const u32* words = staged + place / 4;
         const u32 skip = place % 4 * 8;
         const u64 window = (u64(words[1]) << 32 | words[0]) >> skip | u64(words[2]) << 32 << (32 - skip);
-        const u32 bit = filter ? Filter::bit_of(window, width) : 0;
-        if (!filter || __ldg(filter->words + bit / 32) >> bit % 32 & 1) queue[atomicAdd(&queued, 1)] = place;
+        if (!filter || filter->may_hold(hash_of_gram(window, width))) queue[atomicAdd(&queued, 1)] = place;
     }
     __syncthreads();
 
     for (u32 entry = threadIdx.x; entry < queued; entry += THREADS) {
         const u32 place = queue[entry];
         const i64 text = list_holding(scan.texts.offsets, bounds[0], bounds[1], first + place);
-        bool found = false;
-        scan.from(text, first + place, [&](u32, i64) { found = true; });
-        if (found) atomicOr(tile_marks + place / WARP, 1u << place % WARP);
+        scan.from(text, first + place, [&](u32, i64) {
+            atomicOr(tile_marks + place / WARP, 1u << place % WARP);
+            return false;
+        });
     }
     __syncthreads();
     for (u32 run = threadIdx.x; run * WARP < count; run += THREADS) {
@@ -131,7 +188,10 @@ KERNEL measure(Scan scan, const i64* starts, i64 count, i64* counts, i64* jumps)
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
         const i64 start = starts[index];
         i64 matches = 0, end = start;
-        scan.from(scan.text_holding(start), start, [&](u32, i64 stop) { ++matches, end = stop; });
+        scan.from(scan.text_holding(start), start, [&](u32, i64 stop) {
+            ++matches, end = stop;
+            return true;
+        });
         counts[index] = jumps ? index == 0 : matches;
         if (jumps) jumps[index] = list_holding(starts, index, lesser(index + end - start, count) - 1, end - 1) + 1;
     }
@@ -161,6 +221,7 @@ KERNEL write_matches(Scan scan, const i64* starts, i64 count, const i64* match_o
             found.text[place] = text, found.start[place] = start;
             found.end[place] = stop, found.rank[place] = rank;
             place = lesser(place + 1, last);  // a longer match takes the place of a shorter, if only one is wanted
+            return true;
         });
     }
 }

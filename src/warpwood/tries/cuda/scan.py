@@ -14,11 +14,20 @@ from warpwood.tries.layout import BYTE_LABELS, Automaton, Index, ScanOptions
 
 TILE = 4096  # bytes for a block, which bisects the texts' offsets once for them all
 FILTER_BITS = 19  # a larger filter lets fewer starts through by chance, but falls out of the nearest cache
+SLOTS_PER_KEY = 1.5  # of the table of grams, which keys that share a gram leave emptier
+SHORTCUT_BYTES = 16
+
+
+class Grams(NamedTuple):
+    filter: GpuArray
+    shortcuts: GpuArray
+    slots: int
 
 
 class Scan(NamedTuple):
     automaton: Automaton[GpuArray]
     texts: Keys[GpuArray]
+    grams: Grams | None
     word_bits: GpuArray | None
     inner: GpuArray | None
 
@@ -41,28 +50,28 @@ class CudaScanning:
     def scan(self, index: Index[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray]) -> Found:
         assert texts.offsets is not None
         stream, kernels = self._stream, scan_program(texts.offsets.dtype)
-        scan = Scan(index.automaton, texts, options.word_bits, options.inner)
-        starts = self._find_starts(kernels, scan, self._filter(kernels, options.starts))
+        grams = None if options.starts is None else self._index_grams(kernels, index.automaton, options.starts)
+        scan = Scan(index.automaton, texts, grams, options.word_bits, options.inner)
+        starts = self._find_starts(kernels, scan)
         offsets, total = self._add_up(self._count_matches(kernels, scan, starts, options.overlapping))
         found = Found(*(stream.empty(total, INT64) for _ in Found._fields))
         stream.launch_over(kernels["write_matches"], starts.size, scan, starts, starts.size, offsets, found)
         return found
 
-    def _filter(self, kernels: Program, grams: Keys[GpuArray] | None) -> GpuArray | None:
-        if grams is None:
-            return None
-        stream, count = self._stream, grams.count
+    def _index_grams(self, kernels: Program, automaton: Automaton[GpuArray], starts: Keys[GpuArray]) -> Grams:
+        stream, count, slots = self._stream, starts.count, int(SLOTS_PER_KEY * starts.count) + 1
         bits = stream.filled(4 + (1 << FILTER_BITS) // 8, UINT8)
-        stream.launch_over(kernels["find_shortest"], count, grams.offsets, count, bits)
-        stream.launch_over(kernels["fill_filter"], count, grams.symbols, grams.offsets, count, bits)
-        return bits
+        grams = Grams(bits, stream.filled(SHORTCUT_BYTES * slots, UINT8), slots)
+        stream.launch_over(kernels["find_shortest"], count, starts.offsets, count, bits)
+        stream.launch_over(kernels["add_grams"], count, automaton, starts.symbols, starts.offsets, count, grams)
+        return grams
 
-    def _find_starts(self, kernels: Program, scan: Scan, filter_bits: GpuArray | None) -> GpuArray:
+    def _find_starts(self, kernels: Program, scan: Scan) -> GpuArray:
         """The places where some match starts, in order."""
         stream, size = self._stream, scan.texts.symbols.size
         runs = -(-size // 32)
         marks, mark_counts = stream.empty(runs, UINT32), stream.empty(runs, UINT8)
-        stream.launch(kernels["mark_starts"], -(-size // TILE), scan, filter_bits, size, marks, mark_counts)
+        stream.launch(kernels["mark_starts"], -(-size // TILE), scan, size, marks, mark_counts)
         mark_offsets, count = self._add_up(mark_counts)
         starts = stream.empty(count, INT64)
         stream.launch_over(kernels["list_starts"], runs, marks, mark_offsets, runs, starts)
