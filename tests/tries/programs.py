@@ -1,7 +1,7 @@
 """The programs that tests/devices/test_compile.py compiles."""
 
 from tests.oracles import dtypes
-from warpwood.tries.cuda import building, decoding, ip, merge, programs, scan
+from warpwood.tries.cuda import building, decoding, ip, merge, programs, ranking, scan
 
 PROGRAMS = [
     *(
@@ -10,7 +10,8 @@ PROGRAMS = [
         for codes in (("u2", "u1", "i4"), ("u8", "i8", "i8"))
     ),
     *(make(label) for make in (building.order_program, merge.merge_program) for label in dtypes("u2", "u8")),
-    *(programs.program(name) for name in ("sharing", "ranking")),
+    programs.program("sharing"),
+    ranking.ranking_program(),
     merge.splice_program(*dtypes("u8")),
     *(decoding.decoding_program(*dtypes(code, "u8")) for code in ("f2", "f4")),
     scan.scan_program(*dtypes("i4")),

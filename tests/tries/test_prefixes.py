@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import everywhere, host, on_hardware
+from warpwood.tries.cuda.ranking import FEW_RANGES
 
 KEYS = {
     "text": st.text("ab\0é🐂", max_size=4),
@@ -81,7 +82,9 @@ def test_completion_in_long_ranges(place):
     random, model = np.random.default_rng(0), Model()
     keys, weights = [f"{number:o}" for number in random.integers(0, 9000, 3001)], random.integers(0, 50, 3001).tolist()
     model.insert(keys, weights)
-    model.check(ww.Trie(keys, weights, place.device), ["", "1", "17", "2", "777", "8"], 70)
+    trie = ww.Trie(keys, weights, place.device)
+    for k in (FEW_RANGES, FEW_RANGES + 1, 3 * FEW_RANGES):
+        model.check(trie, ["", "1", "17", "2", "777", "8"], k)
 
 
 @everywhere

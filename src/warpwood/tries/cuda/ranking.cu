@@ -2,8 +2,6 @@
 
 #include "devices/cuda/common/warp.cuh"
 
-constexpr u32 READS_AT_ONCE = 4;  // more hide more latency, and waste more reads on short runs
-
 // Without weights there are no codes, and each counts as 0.
 struct Entry {
     u64 code;
@@ -15,6 +13,26 @@ struct Entry {
 DEVICE Entry nobody() { return {0, ~u64(0)}; }
 DEVICE Entry better(Entry a, Entry b) { return a.beats(b) ? a : b; }
 
+constexpr u32 NOWHERE = ~0u;
+
+// The best of `best` and of the entries at some places, each of which may be NOWHERE. Scattered reads are what a search
+// costs, so all codes come first, and then only the winners that they leave in the running.
+template <u32 COUNT, class WinnerAt>
+DEVICE Entry best_of(Entry best, const u32 (&places)[COUNT], const u64* codes, WinnerAt winner_at) {
+    u64 read[COUNT], top = best.code;
+#pragma unroll
+    for (u32 own = 0; own < COUNT; ++own) read[own] = codes && places[own] != NOWHERE ? codes[places[own]] : 0;
+#pragma unroll
+    for (u32 own = 0; own < COUNT; ++own) top = greater(top, read[own]);
+#pragma unroll
+    for (u32 own = 0; own < COUNT; ++own)
+        read[own] = read[own] == top && places[own] != NOWHERE ? winner_at(places[own]) : nobody().winner;
+    u64 winner = top == best.code ? best.winner : nobody().winner;
+#pragma unroll
+    for (u32 own = 0; own < COUNT; ++own) winner = lesser(winner, read[own]);
+    return {top, winner};
+}
+
 struct Tournament {
     const u32* rows;
     const u64* codes;
@@ -24,33 +42,38 @@ struct Tournament {
 
     DEVICE Entry node(u32 index) const { return {codes ? winner_codes[index] : 0, winners[index]}; }
 
-    DEVICE Entry best_one_by_one(u32 start, u32 stop) const {
-        Entry best = nobody();
-        // A rank past the end stands for the last, so that a run's reads need not wait for each other.
-        for (u32 first = start; first < stop; first += READS_AT_ONCE) {
+    // With a range of ranks that is no longer than a block.
+    DEVICE Entry with_ranks(Entry best, u32 start, u32 stop) const {
+        u32 ranks[TOURNAMENT_BLOCK];
 #pragma unroll
-            for (u32 step = 0; step < READS_AT_ONCE; ++step) {
-                const u32 rank = lesser(first + step, stop - 1);
-                best = better(best, {codes ? __ldg(codes + rank) : 0, u64(__ldg(rows + rank)) << 32 | rank});
+        for (u32 step = 0; step < TOURNAMENT_BLOCK; ++step) ranks[step] = start + step < stop ? start + step : NOWHERE;
+        return best_of(best, ranks, codes, [&](u32 rank) { return u64(rows[rank]) << 32 | rank; });
+    }
+
+    // Of the nodes from `low` up to `high`, which are of one level.
+    DEVICE Entry best_in_nodes(u32 low, u32 high) const {
+        Entry best = nobody();
+        while (low < high) {
+            u32 nodes[2 * LEVELS_AT_ONCE];
+#pragma unroll
+            for (u32 level = 0; level < LEVELS_AT_ONCE; ++level, low = (low + 1) / 2, high /= 2) {
+                nodes[2 * level] = low < high && low & 1 ? low : NOWHERE;
+                nodes[2 * level + 1] = low < high && high & 1 ? high - 1 : NOWHERE;
             }
+            best = best_of(best, nodes, winner_codes, [&](u32 index) { return winners[index]; });
         }
         return best;
     }
 
     DEVICE Entry best_in_range(u32 start, u32 stop) const {
-        u32 low = (start + TOURNAMENT_BLOCK - 1) / TOURNAMENT_BLOCK, high = stop / TOURNAMENT_BLOCK;
-        if (low >= high) return best_one_by_one(start, stop);
-        Entry best =
-            better(best_one_by_one(start, low * TOURNAMENT_BLOCK), best_one_by_one(high * TOURNAMENT_BLOCK, stop));
-        for (low += blocks, high += blocks; low < high; low = (low + 1) / 2, high /= 2) {
-            best = better(best, better(node(low & 1 ? low : 0), node(high & 1 ? high - 1 : 0)));  // node 0 holds nobody
-        }
-        return best;
+        const u32 low = (start + TOURNAMENT_BLOCK - 1) / TOURNAMENT_BLOCK, high = stop / TOURNAMENT_BLOCK;
+        const u32 head_stop = lesser(low * TOURNAMENT_BLOCK, stop), tail = greater(high * TOURNAMENT_BLOCK, head_stop);
+        return with_ranks(with_ranks(best_in_nodes(low + blocks, high + blocks), start, head_stop), tail, stop);
     }
 
     DEVICE void play(u32 index) const {
         const u32 start = (index - blocks) * TOURNAMENT_BLOCK;
-        const Entry best = index >= blocks ? best_one_by_one(start, start + TOURNAMENT_BLOCK)
+        const Entry best = index >= blocks ? with_ranks(nobody(), start, start + TOURNAMENT_BLOCK)
                            : index == 0    ? nobody()
                                            : better(node(2 * index), node(2 * index + 1));
         winners[index] = best.winner;
@@ -101,19 +124,51 @@ struct Heap {
     }
 };
 
-// Taking the best entry of a range leaves two ranges. They wait in a heap, under their own best entries; before the
-// n-th entry is taken it holds at most n.
+// A few ranges in no order, in the thread's own memory. All threads of a warp scan theirs in step, which the memory
+// serves as one read, where their heaps would take one each.
+struct Few {
+    Range ranges[FEW_RANGES];
+    u32 size = 0;
+
+    DEVICE void push(Range range) { ranges[size++] = range; }
+
+    DEVICE Range pop() {
+        Entry best = nobody();
+        u32 chosen = 0;
+        for (u32 place = 0; place < size; ++place) {
+            if (ranges[place].best.beats(best)) best = ranges[place].best, chosen = place;
+        }
+        const Range top = {best, ranges[chosen].start, ranges[chosen].stop};
+        ranges[chosen] = ranges[--size];
+        return top;
+    }
+};
+
+// Taking the best entry of a range leaves two ranges. They wait under their own best entries; before the n-th entry is
+// taken there are at most n.
+template <class Waiting>
+DEVICE void take_best(const Tournament& tournament, u32 start, u32 stop, Waiting& waiting, bool as_ranks, i64* found,
+                      u32 wanted) {
+    for (u32 place = 0, rank = stop; place < wanted; ++place) {
+        if (start < rank) waiting.push({tournament.best_in_range(start, rank), start, rank});
+        if (rank + 1 < stop) waiting.push({tournament.best_in_range(rank + 1, stop), rank + 1, stop});
+        const Range taken = waiting.pop();
+        start = taken.start, stop = taken.stop, rank = taken.best.winner;
+        found[place] = as_ranks ? rank : taken.best.winner >> 32;
+    }
+}
+
 KERNEL find_best(Tournament tournament, const i64* starts, const i64* counts, const i64* offsets, i64 count,
                  bool as_ranks, Range* heaps, i64* found) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
-        Heap heap = {heaps + offsets[query], 0};
-        u32 start = starts[query], stop = start + counts[query], rank = stop;
-        for (i64 place = offsets[query]; place < offsets[query + 1]; ++place) {
-            if (start < rank) heap.push({tournament.best_in_range(start, rank), start, rank});
-            if (rank + 1 < stop) heap.push({tournament.best_in_range(rank + 1, stop), rank + 1, stop});
-            const Range taken = heap.pop();
-            start = taken.start, stop = taken.stop, rank = taken.best.winner;
-            found[place] = as_ranks ? rank : taken.best.winner >> 32;
+        const i64 first = offsets[query];
+        const u32 start = starts[query], stop = start + counts[query], wanted = offsets[query + 1] - first;
+        if (wanted <= FEW_RANGES) {
+            Few few;
+            take_best(tournament, start, stop, few, as_ranks, found + first, wanted);
+        } else {
+            Heap heap = {heaps + first, 0};
+            take_best(tournament, start, stop, heap, as_ranks, found + first, wanted);
         }
     }
 }

@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, GpuArray
+from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.cuda.programs import THREADS, program
 from warpwood.tries.layout import TOURNAMENT_BLOCK, Ranking
 
 RANGE_BYTES = 24
 LAST_ROUNDS = 16 * THREADS  # nodes from which one block plays on, which is quicker than more launches
+LEVELS_AT_ONCE = 4  # of the tournament, that a search reads together; more hide more latency, and take more registers
+FEW_RANGES = 24  # that a thread scans for the best; a query that wants more keeps them in a heap
+
+
+def ranking_program() -> Program:
+    return program("ranking", LEVELS_AT_ONCE=LEVELS_AT_ONCE, FEW_RANGES=FEW_RANGES)
 
 
 class Tournament(NamedTuple):
@@ -26,7 +33,7 @@ class CudaRanking:
         self._stream = stream
 
     def tournament(self, rows: GpuArray, codes: GpuArray | None) -> tuple[GpuArray, GpuArray | None]:
-        stream, kernels, blocks = self._stream, program("ranking"), rows.size // TOURNAMENT_BLOCK
+        stream, kernels, blocks = self._stream, ranking_program(), rows.size // TOURNAMENT_BLOCK
         winner_codes = None if codes is None else stream.empty(2 * blocks, UINT64)
         played = Tournament(rows, codes, stream.empty(2 * blocks, UINT64), winner_codes, blocks)
         first, last = blocks, 2 * blocks
@@ -49,6 +56,6 @@ class CudaRanking:
         played = Tournament(rows, ranking.codes, ranking.winners, ranking.winner_codes, ranking.winners.size // 2)
         heaps, found = stream.empty(RANGE_BYTES * total, UINT8), stream.empty(total, INT64)
         stream.launch_over(
-            program("ranking")["find_best"], count, played, *spans, offsets, count, as_ranks, heaps, found
+            ranking_program()["find_best"], count, played, *spans, offsets, count, as_ranks, heaps, found
         )
         return found
