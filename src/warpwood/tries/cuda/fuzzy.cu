@@ -1,7 +1,9 @@
-// The keys within a few edits of each query, a thread to a query. fuzzy.py, in the folder above, has the method.
+// The keys within a few edits of each query. fuzzy.py, in the folder above, has the method.
 //
 // The states of a query are a byte for each number of edits. Bit b of a byte stands for having read depth + b -
 // MOST_EDITS characters of the query. Each turn of the main loop tries one edge, so the lanes of a warp stay together.
+// Queries differ greatly in their work, so each is cut into tasks by the root's edges, and a thread that has finished
+// one takes the next from a counter.
 
 #include "edges.cuh"
 #include "keys.cuh"
@@ -13,13 +15,14 @@ struct Tolerance {
     bool transpositions, of_prefixes, is_text, backward;
 };
 
-// Four rows of `room`: the query, the distance, the first rank and the count.
+// Four rows of `room`: the query, the distance, the first rank and the count. With no `total`, hits are dropped.
 struct Hits {
     i64* columns;
     u64* total;
     i64 room;
 
     DEVICE void report(i64 query, u32 distance, u32 rank, u32 count) const {
+        if (!total) return;
         const i64 place = atomicAdd(total, u64(1));
         if (place >= room) return;
         columns[place] = query, columns[room + place] = distance;
@@ -134,26 +137,77 @@ struct Query {
     }
 };
 
-// With no edit to spare, only the query's own characters lead anywhere.
+// With no edit to spare, only the query's own characters lead anywhere. Their first bytes are kept in a word, by their
+// low bits, so an edge that stays may still prove useless.
 DEVICE void pass_useless_edges(const Automaton& automaton, Frame& frame) {
-    u32 useful = frame.rows | frame.swaps >> 1 | (frame.rows & frame.allowed >> 8) << 1;
-    useful = (useful | useful >> 8 | useful >> 16 | useful >> 24) & 0xff;
-    while (frame.next < frame.end && !(bytes_equal(frame.window, automaton.symbol_at(frame.next) & 0xff) & useful))
-        ++frame.next;
+    constexpr u32 AT_ONCE = 4;
+    u32 useful = frame.rows | frame.swaps >> 1 | (frame.rows & frame.allowed >> 8) << 1, wanted = 0;
+    useful |= useful >> 8 | useful >> 16 | useful >> 24;
+#pragma unroll
+    for (u32 place = 0; place < 8; ++place) wanted |= (useful >> place & 1) << (frame.window >> 8 * place) % 32;
+    for (u32 found = 0; !found && frame.next < frame.end;) {
+#pragma unroll
+        for (u32 step = 0; step < AT_ONCE; ++step)
+            found |= (wanted >> automaton.symbol_at(lesser(frame.next + step, frame.end - 1)) % 32 & 1) << step;
+        frame.next = lesser(frame.next + (found ? lowest_lane(found) : AT_ONCE), frame.end);
+    }
 }
 
-DEVICE void search(const Automaton& automaton, const Query& query, const Hits& hits) {
-    Frame stack[MOST_FRAMES], frame = query.start(automaton.entry_count);
-    if (!query.arrive(automaton, automaton.node_at(automaton.root), frame, hits)) return;
-    for (u32 height = 0;;) {
-        if (frame.next == frame.end && !frame.put_off) {
-            if (height == 0) return;
-            frame = stack[--height];
+// Each query's characters, which start where its symbols do.
+struct Spelled {
+    u32* characters;
+    i64* starts;
+    i64* lengths;  // -1 for a null
+    i64 count;
+};
+
+// Task t is share t / count of the root's edges, for query t % count.
+struct Tasks {
+    u64* next;  // it starts as zero
+    u32 most_shares;
+};
+
+// One thread's search: the node that it is at, and those above that have edges left.
+struct Search {
+    const Automaton& automaton;
+    const Hits& hits;
+    Query query;
+    Frame frame;
+    Frame* stack;
+    u32 height;
+
+    // Goes back up if this node is done, and says whether there is an edge left to try.
+    DEVICE bool resume() {
+        if (frame.next < frame.end || frame.put_off) return true;
+        if (height == 0) return false;
+        frame = stack[--height];
+        return true;
+    }
+
+    // Says whether there was a task left. It may have no edges.
+    DEVICE bool take_task(const Spelled& queries, const Tasks& tasks) {
+        const Node root = automaton.node_at(automaton.root);
+        const u64 task = atomicAdd(tasks.next, u64(1)), share = task / queries.count;
+        const u32 shares = greater(lesser(root.degree(), tasks.most_shares), 1u);
+        if (share >= shares) return false;
+        query.number = task - share * queries.count;
+        query.characters = queries.characters + queries.starts[query.number];
+        query.length = queries.lengths[query.number];
+        frame = query.start(automaton.entry_count);
+        if (query.length >= 0 && query.arrive(automaton, root, frame, share == 0 ? hits : Hits{})) {
+            frame.next = root.first + root.degree() * share / shares;
+            frame.end = root.first + root.degree() * (share + 1) / shares;
+            frame.high = automaton.skip_or(frame.end, root.end, frame.high);
+        } else {
+            frame = {};
         }
-        const u32 edited = query.closed(frame.rows << 8 | frame.rows << 7, frame.depth + 1, frame.allowed);
-        if (!edited && !frame.partial) pass_useless_edges(automaton, frame);
+        return true;
+    }
+
+    // `edited` has the states that any character would lead to.
+    DEVICE void try_next_edge(u32 edited) {
         const u32 edge = frame.next < frame.end ? frame.next++ : frame.put_off;
-        if (!edge) continue;
+        if (!edge) return;
         if (edge == frame.put_off) frame.put_off = 0;
 
         const Node node = automaton.node_at(edge);
@@ -162,32 +216,44 @@ DEVICE void search(const Automaton& automaton, const Query& query, const Hits& h
         child.high = frame.low + automaton.skip_or(edge + 1, frame.end, frame.high - frame.low);
         if (frame.next < frame.end && child.high - child.low > (frame.high - frame.low) / 2) {
             frame.put_off = edge;
-            continue;
+            return;
         }
         query.read(automaton.symbol_at(edge), edited, child);
-        if (!query.arrive(automaton, node, child, hits)) continue;
+        if (!query.arrive(automaton, node, child, hits)) return;
         if (frame.next < frame.end || frame.put_off) stack[height++] = frame;
         frame = child;
     }
+};
+
+KERNEL search_all(Automaton automaton, Spelled queries, Tasks tasks, Tolerance tolerance, Hits hits) {
+    Frame stack[MOST_FRAMES];
+    Search search = {automaton, hits, {nullptr, 0, 0, tolerance}, {}, stack, 0};
+    Frame& frame = search.frame;
+    for (bool is_busy = true; lanes_where(is_busy);) {
+        is_busy = is_busy && (search.resume() || search.take_task(queries, tasks));
+        __syncwarp();
+        const u32 edited = search.query.closed(frame.rows << 8 | frame.rows << 7, frame.depth + 1, frame.allowed);
+        if (!edited && !frame.partial) pass_useless_edges(automaton, frame);
+        __syncwarp();
+        search.try_next_edge(edited);
+    }
 }
 
-// `characters` is scratch, with room for one at the place of each symbol. A symbol that no key can have becomes
-// KEY_FLAG.
-KERNEL search_all(Automaton automaton, Keys queries, i64 first, i64 count, Tolerance tolerance, u32* characters,
-                  Hits hits) {
-    for (i64 number = grid_thread(); number < count; number += grid_threads()) {
-        if (queries.is_null(first + number)) continue;
+// For the queries from `first` on. A symbol that no key can have becomes KEY_FLAG.
+KERNEL read_characters(Keys queries, i64 first, bool is_text, Spelled spelled) {
+    for (i64 number = grid_thread(); number < spelled.count; number += grid_threads()) {
         Span rest = queries.span_of(first + number);
-        u32* own = characters + rest.place;
+        const i64 start = rest.place;
         i64 length = 0;
         while (rest.place < rest.end) {
-            const u32 size = character_size(queries.symbols, rest, tolerance.is_text);
+            const u32 size = character_size(queries.symbols, rest, is_text);
             u32 character = 0;
             for (u32 byte = 0; byte < size; ++byte)
                 character |= u32(lesser<u64>(queries.symbols[rest.place++], KEY_FLAG)) << 8 * byte;
-            own[length++] = character;
+            spelled.characters[start + length++] = character;
         }
-        search(automaton, {own, length, number, tolerance}, hits);
+        spelled.starts[number] = start;
+        spelled.lengths[number] = queries.is_null(first + number) ? -1 : length;
     }
 }
 
