@@ -58,10 +58,11 @@ KERNEL choose_splits(Tree tree, const Real* points, Lists lists, u32 height) {
 DEVICE u32 split_axis(const Tree& tree, u32 place, u32 height) { return tree.axes[tree.leaf_at(place) >> height]; }
 DEVICE bool is_right_of_middle(u32 place, u32 height) { return place / LEAF >> (height - 1) & 1; }
 
-KERNEL mark_sides(Tree tree, Lists lists, u32 height, bool* goes_right) {
+// A point's mark is the last height at which it went right. So only half of these scattered writes are made.
+KERNEL mark_sides(Tree tree, Lists lists, u32 height, u8* marks) {
     for (i64 place = grid_thread(); place < tree.count; place += grid_threads()) {
-        const u32 point = lists.entries[split_axis(tree, place, height) * lists.stride + place];
-        goes_right[point] = is_right_of_middle(place, height);
+        if (!is_right_of_middle(place, height)) continue;
+        marks[lists.entries[split_axis(tree, place, height) * lists.stride + place]] = height;
     }
 }
 
@@ -73,7 +74,7 @@ struct Tile {
     DEVICE u32 place(u32 item) const { return first + item * THREADS + threadIdx.x; }
 };
 
-KERNEL gather_sides(Tree tree, Lists lists, u32 height, const bool* goes_right, u32* bits, u8* counts) {
+KERNEL gather_sides(Tree tree, Lists lists, u32 height, const u8* marks, u32* bits, u8* counts) {
     const Tile tile(tree.space.dims);
     const i64 start = tile.axis * lists.stride;
     u32 points[ITEMS];
@@ -85,7 +86,7 @@ KERNEL gather_sides(Tree tree, Lists lists, u32 height, const bool* goes_right, 
         const u32 place = tile.place(item);
         sides[item] =
             place < tree.count && (split_axis(tree, place, height) == tile.axis ? is_right_of_middle(place, height)
-                                                                                : goes_right[points[item]]);
+                                                                                : marks[points[item]] == height);
     }
     for (u32 item = 0; item < ITEMS; ++item) {
         const u32 word = lanes_where(sides[item]);

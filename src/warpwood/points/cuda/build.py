@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from warpwood.arrays.memory import BOOL, UINT8, UINT32, GpuArray
+from warpwood.arrays.memory import UINT8, UINT32, GpuArray
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.stream import Stream
@@ -53,13 +53,13 @@ def _sorted_lists(stream: Stream, tree: Tree[GpuArray], points: GpuArray) -> Lis
 
 def _split_all(stream: Stream, tree: Tree[GpuArray], points: GpuArray, lists: Lists) -> Lists:
     kernels, size = build_program(tree.dtype), lists.entries.size
-    spare, goes_right = stream.empty(size, UINT32), stream.empty(tree.count, BOOL)
+    spare, marks = stream.empty(size, UINT32), stream.filled(tree.count, UINT8)
     bits, counts = stream.empty(size // WARP, UINT32), stream.empty(size // WARP, UINT8)
     tiles = -(-tree.count // (kernels.threads * kernels.constant("ITEMS"))) * tree.space.dims
     for height in range(tree.height if tree.count else 0, 0, -1):
         stream.launch_over(kernels["choose_splits"], tree.planes.size >> height, tree, points, lists, height)
-        stream.launch_over(kernels["mark_sides"], tree.count, tree, lists, height, goes_right)
-        stream.launch(kernels["gather_sides"], tiles, tree, lists, height, goes_right, bits, counts)
+        stream.launch_over(kernels["mark_sides"], tree.count, tree, lists, height, marks)
+        stream.launch(kernels["gather_sides"], tiles, tree, lists, height, marks, bits, counts)
         sides = Sides(bits, CudaPrimitives(stream).offsets(counts))
         stream.launch(kernels["partition"], tiles, tree, lists, height, sides, spare)
         lists, spare = Lists(spare, lists.stride), lists.entries
