@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import everywhere, host, on_hardware
+from warpwood.tries import scan
 from warpwood.tries.cpu import scan as cpu_scan
+from warpwood.tries.layout import GRAM
 
 LETTERS = "aab _é\u0301🐂٣"
 
@@ -56,6 +58,20 @@ def test_matches_everywhere_and_across_every_boundary(place, overlapping):
     texts = ["a" * size, "", "a", "aaé" * (size // 4), *["aa"] * 3000]
     matches = ww.Trie(keys, device=place.device).scan(texts, overlapping)
     assert listed(matches) == brute_force(keys, texts, overlapping, False)
+
+
+@everywhere
+@pytest.mark.parametrize("shortest", [1, 3, GRAM, GRAM + 2])
+def test_a_filtered_scan_after_updates(place, shortest, monkeypatch):
+    monkeypatch.setattr(scan, "FILTER_BYTES", -(10**9))
+    random = np.random.default_rng(shortest)
+    text = random.choice(list(b"ab\0"), 400).astype("u1").tobytes().decode()
+    starts, sizes = random.integers(380, size=60), random.integers(shortest, shortest + 4, 60)
+    keys = list(dict.fromkeys(text[start : start + size] for start, size in zip(starts, sizes, strict=True)))
+    trie, texts = ww.Trie(keys[:-3], device=place.device), [text, keys[-1][:-1], keys[-1], text[:100]]
+    trie.insert(keys[-3:])
+    trie.remove(keys[:2])
+    assert listed(trie.scan(texts)) == brute_force(["gone", "gone", *keys[2:]], texts, True, False)
 
 
 @given(keys=st.lists(st.text("abc\0", min_size=1, max_size=8), max_size=9), text=st.text("abc\0", min_size=20))
