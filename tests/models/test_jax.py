@@ -44,6 +44,16 @@ def test_dtypes_and_empty_answers(place, x64):
 
 
 @on_hardware
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_answers_of_one_dtype_keep_their_own_buffers(place, x64, axis):
+    with jax.enable_x64(x64):
+        x = np.random.default_rng(0).permutation(36).reshape(6, 6).astype("i8" if x64 else "i4")
+        for k in (2, 6):
+            same(jax.jit(lambda x, k=k: ww.topk(x, k, axis))(put(x, place)), ww.topk(x, k, axis))
+
+
+@on_hardware
 def test_a_jitted_function_keeps_its_structure_and_sees_updates(place):
     tree, x = ww.SearchTree(np.array([2], "f4"), device=place.device), put(np.array([1, 3], "f4"), place)
     ranks = jax.jit(lambda y, tree=tree: tree.searchsorted(y) + tree.searchsorted(x)).lower(x).compile()

@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -18,7 +13,6 @@ from warpwood.arrays.memory import BORROWED, PER_THREAD, UNORDERED, Array, DType
 
 class CuPy(Library):
     name = "cupy"
-    array_type = cupy.ndarray
 
     def read(self, array: Any, name: str) -> Array:
         device = array.device.id
@@ -36,29 +30,6 @@ class CuPy(Library):
         assert isinstance(borrowed, GpuArray)
         borrowed.stream = BORROWED
         return borrowed
-
-    @contextmanager
-    def on_stream(self, device: int, stream: int) -> Iterator[None]:
-        """Makes another library's stream the current one."""
-        with cupy.cuda.Device(device), _external(device, stream):
-            yield
-
-    def view(self, buffer: Any, device: int, kind: type) -> Any:
-        """A contiguous buffer of another library as an array of type `kind`, for use on that library's stream."""
-        shape, dtype = tuple(buffer.shape), np.dtype(buffer.dtype)
-        if 0 in shape:
-            return kind(shape, dtype)
-        pointer, nbytes = buffer.__cuda_array_interface__["data"][0], math.prod(shape) * dtype.itemsize
-        return kind(shape, dtype, cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(pointer, nbytes, buffer, device), 0))
-
-    def assign(self, target: Any, source: Any) -> None:
-        """Onto a contiguous array. Floats are copied as their bytes, since CuPy's kernels flush subnormals."""
-        source = cupy.asarray(source)
-        if source.dtype != target.dtype:
-            target[...] = source
-        elif source.size:
-            source = cupy.ascontiguousarray(source)
-            target.data.copy_from_device_async(source.data, source.nbytes)
 
     def writable(self, array: Any) -> Array | None:
         read = self.read(array, "out")
@@ -92,9 +63,3 @@ class CuPy(Library):
 
     def to_numpy(self, array: Any) -> HostArray:
         return np.asarray(array.get())
-
-
-@lru_cache(maxsize=64)
-def _external(device: int, stream: int) -> Any:
-    """It is made on its device, and holds only the handle."""
-    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))

@@ -6,7 +6,7 @@ The callback holds the structure, and reads it afresh each time that XLA gets th
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,9 +17,10 @@ from jax.experimental.buffer_callback import buffer_callback
 from warpwood.arrays.libraries import BY_TYPE
 from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.libraries.jax import Jax, cupy_library, refuse_narrowing
-from warpwood.arrays.memory import INT64, DType
+from warpwood.arrays.memory import INT32, INT64, DType, Shape
 from warpwood.arrays.tracing.calls import Call, arguments_of, as_answer, parts_of, replaced, take_apart
 from warpwood.arrays.tracing.forms import Form, Spec
+from warpwood.system.forks import on_first_use
 
 DLPACK_CPU = 1
 
@@ -64,44 +65,58 @@ def _with_fixed_options(call: Call, arrays: list[Any]) -> tuple[Call, list[Any]]
 
 
 def _opaque(call: Call, form: Form, *arrays: Any) -> Any:
-    shapes, narrows = [], False
-    for part in parts_of(form.answer):
-        Jax().check_answer(part.dtype)
-        dtype = jax.dtypes.canonicalize_dtype(part.dtype)
-        shapes.append(jax.ShapeDtypeStruct(call.batch_of(arrays) + part.shape, dtype))
-        narrows |= part.dtype == INT64 and dtype != INT64
-    callback = buffer_callback(partial(_run, call, narrows), shapes, vmap_method="broadcast_all")
-    return as_answer(form, callback(*map(jax.lax.stop_gradient, arrays)))
+    """Where JAX has no int64, one leaves the callback as two int32, and XLA takes the low one."""
+    specs, batch = parts_of(form.answer), call.batch_of(arrays)
+    for spec in specs:
+        Jax().check_answer(spec.dtype)
+    narrows = jax.dtypes.canonicalize_dtype(INT64) != INT64
+    halved = [narrows and spec.dtype == INT64 for spec in specs]
+    shapes = [
+        jax.ShapeDtypeStruct(batch + spec.shape + ((2,) if is_halved else ()), INT32 if is_halved else spec.dtype)
+        for spec, is_halved in zip(specs, halved, strict=True)
+    ]
+    callback = buffer_callback(partial(_run, call, halved), shapes, vmap_method="broadcast_all")
+    parts = callback(*map(jax.lax.stop_gradient, arrays))
+    return as_answer(form, [part[..., 0] if is_halved else part for part, is_halved in zip(parts, halved, strict=True)])
 
 
-def _run(call: Call, narrows: bool, context: Any, answers: list[Any], *buffers: Any) -> None:
+def _run(call: Call, halved: list[bool], context: Any, answers: list[Any], *buffers: Any) -> None:
     platform, device = buffers[0].__dlpack_device__()
-    if platform == DLPACK_CPU:
-        kind = _narrowing(np.ndarray, Library) if narrows else np.ndarray
-        parts = call.run([np.asarray(buffer).view(kind) for buffer in buffers], {})
-        for answer, part in zip(answers, parts, strict=True):
-            np.asarray(answer)[...] = part
+    outputs = list(map(_output, answers, halved))
+    if platform != DLPACK_CPU:
+        _on_gpu()(outputs, partial(call.run, more={}), buffers, device, context.stream, any(halved))
         return
-    cupy = cupy_library()
-    kind = _narrowing(cupy.array_type, cupy.__class__) if narrows else cupy.array_type
-    with cupy.on_stream(device, context.stream):
-        parts = call.run([cupy.view(buffer, device, kind) for buffer in buffers], {})
-        for answer, part in zip(answers, parts, strict=True):
-            cupy.assign(cupy.view(answer, device, cupy.array_type), part)
+    kind = _NarrowedArgument if any(halved) else np.ndarray
+    parts = call.run([np.asarray(buffer).view(kind) for buffer in buffers], {})
+    for (answer, shape, dtype), part in zip(outputs, parts, strict=True):
+        np.asarray(answer).view(dtype).reshape(shape)[...] = part
 
 
-@cache
-def _narrowing(array_type: type, library: type[Library]) -> Any:
-    """A subclass of arrays, whose calls refuse rows that int32 could not hold."""
+def _output(buffer: Any, is_halved: bool) -> tuple[Any, Shape, DType]:
+    """With the shape and dtype that the call gives."""
+    shape = tuple(buffer.shape)
+    return (buffer, shape[:-1], INT64) if is_halved else (buffer, shape, np.dtype(buffer.dtype))
 
-    class Narrowing(library):  # type: ignore[valid-type, misc]
-        def check_answer(self, dtype: DType, bound: int = 0) -> None:
-            if dtype == INT64:
-                refuse_narrowing(dtype, bound)
 
-    kind = type("Buffer", (array_type,), {})
-    BY_TYPE[kind] = Narrowing()
-    return kind
+@on_first_use
+def _on_gpu() -> Callable[..., None]:
+    cupy_library()  # which says what to install
+    from warpwood.arrays.libraries.xla import answer_into
+
+    return answer_into
+
+
+class _NarrowedArgument(np.ndarray):
+    """Its type leads a call to the adapter below, which refuses rows that int32 could not hold."""
+
+
+class _Narrowing(Library):
+    def check_answer(self, dtype: DType, bound: int = 0) -> None:
+        if dtype == INT64:
+            refuse_narrowing(dtype, bound)
+
+
+BY_TYPE[_NarrowedArgument] = _Narrowing()
 
 
 class _Autograd:
