@@ -18,11 +18,11 @@ class Batch:
     values: Array
     library: Library = NUMPY  # answers go back in this library,
     source: Any = None  # on the device of this array
+    on_gpu: bool = False  # where the caller has it, and so where answers go
     nulls: HostArray | None = None  # None unless some entry is null; only host data has nulls
     zoned: bool = False  # the values are UTC instants
     typed: bool = True  # False for a list that is empty or all null, whose dtype is arbitrary
     any_time: bool = False  # nothing but a NaT that has no unit, which suits every kind of time
-    on_gpu: bool = False  # where the caller has it, and so where answers go
 
     @property
     def shape(self) -> Shape:

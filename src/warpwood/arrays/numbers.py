@@ -12,7 +12,7 @@ from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.memory import INT64, DType, GpuArray, HostArray, plain
 from warpwood.arrays.objects import is_column, is_masked_type, read_objects
-from warpwood.arrays.order import bfloat16, is_ordered
+from warpwood.arrays.order import NUMPY_NUMBERS, bfloat16, is_ordered
 from warpwood.system.forks import fork_barrier
 
 
@@ -23,7 +23,7 @@ def read_numbers(data: Any, name: str) -> Batch:
         batch = _read_numpy(data, name)
     elif library is not None:
         values = library.read(data, name)
-        batch = Batch(values, library, data, on_gpu=type(values) is GpuArray)
+        batch = Batch(values, library, data, type(values) is GpuArray)
     elif is_column(data):
         with fork_barrier():
             from warpwood.arrays.columns import read_number_column
@@ -32,6 +32,8 @@ def read_numbers(data: Any, name: str) -> Batch:
     else:
         batch = read_objects(data, name)
     dtype = batch.values.dtype
+    if dtype in NUMPY_NUMBERS:
+        return batch
     if not is_ordered(dtype):
         found = "text" if dtype.kind in "UST" else dtype
         raise TypeError(f"{name} must hold bools, integers, floats of up to 64 bits or times, not {found}")

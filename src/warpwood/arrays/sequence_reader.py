@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.libraries import library_of
-from warpwood.arrays.libraries.base import NUMPY
-from warpwood.arrays.memory import INT32, INT64, UINT8, plain
+from warpwood.arrays.libraries.base import NUMPY, Library
+from warpwood.arrays.memory import INT32, INT64, UINT8, Array, GpuArray, plain
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
 from warpwood.arrays.ragged import Ragged
@@ -40,6 +40,9 @@ def holds_strings(data: Any) -> bool:
 
 
 def read_sequences(data: Any, name: str) -> Sequences:
+    library = library_of(data)
+    if library is not None and library is not NUMPY:
+        return _read_rows(library.read(data, name), library, data, name)
     if isinstance(data, Ragged):
         return _read_ragged(data, name)
     if type(data) in (str, list):
@@ -48,18 +51,22 @@ def read_sequences(data: Any, name: str) -> Sequences:
                 return text
         except (TypeError, UnicodeError):
             pass  # the general reader takes the rest, and explains errors
-    library = library_of(data)
-    if library is None or (library is NUMPY and data.dtype.kind in "OUST"):
+    if library is None or data.dtype.kind in "OUST":
         with fork_barrier():
             from warpwood.arrays.arrow_sequences import read_through_arrow
 
             return read_through_arrow(data, name)
-    batch = read_integers(data, name)
-    if not batch.values.shape:
+    return _read_rows(read_integers(data, name).values, NUMPY, data, name)
+
+
+def _read_rows(symbols: Array, library: Library, source: Any, name: str) -> Sequences:
+    """An array whose last axis runs along each sequence."""
+    if symbols.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, not {symbols.dtype}")
+    if not symbols.shape:
         raise TypeError(f"{name} is one integer, not a sequence of them")
-    return Sequences(
-        "integer sequences", batch.values.shape[:-1], batch.values, None, None, library, data, batch.on_gpu
-    )
+    on_gpu = type(symbols) is GpuArray
+    return Sequences("integer sequences", symbols.shape[:-1], symbols, None, None, library, source, on_gpu)
 
 
 def _read_text(data: str | list[Any]) -> Sequences | None:

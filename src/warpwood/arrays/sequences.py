@@ -22,7 +22,7 @@ class Sequences:
     kind: Kind | None  # None for a list that is empty or all null
     shape: Shape  # of the batch: one entry a sequence
     symbols: Array
-    offsets: Array | None  # sequence i is symbols[offsets[i]:offsets[i + 1]]; None if all are of one `width`
+    offsets: Array | None  # sequence i is symbols[offsets[i]:offsets[i + 1]]; None if each is a row of `symbols`
     nulls: Array | None = None
     library: Library = NUMPY
     source: Any = None
@@ -41,10 +41,6 @@ class Sequences:
     @property
     def count(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def width(self) -> int:
-        return self.symbols.shape[-1] if self.offsets is None else 0
 
 
 @blocks_forks

@@ -18,9 +18,10 @@ SHOWN_BYTES = 60  # of a string in a message
 
 
 def put_keys(backend: Backend[Any], read: Sequences) -> Keys[Any]:
-    offsets = None if read.offsets is None else backend.put(read.offsets)
-    nulls = None if read.nulls is None else backend.put(read.nulls)
-    return Keys(backend.put(read.symbols), offsets, read.width, read.count, nulls)
+    symbols, nulls = backend.put(read.symbols), None if read.nulls is None else backend.put(read.nulls)
+    if read.offsets is None:
+        return Keys(symbols, None, symbols.shape[-1], read.count, nulls)
+    return Keys(symbols, backend.put(read.offsets), 0, read.count, nulls)
 
 
 def used_symbols(backend: Backend[Any], keys: Keys[Any]) -> tuple[Any, int]:

@@ -54,8 +54,7 @@ def _opener(device: str) -> Callable[[Library | None], Backend[Any]]:
         return lambda _: backend
     from warpwood.devices.cuda.backend import CudaBackend
 
-    card = open_card(int(device.removeprefix("cuda:")))
-    return lambda library: CudaBackend(card, (library or card.library).gpu_memory())
+    return partial(CudaBackend, open_card(int(device.removeprefix("cuda:"))))
 
 
 def home_library(device: str) -> Library:

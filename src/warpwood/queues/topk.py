@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, SupportsIndex, TypeVar, overload
+from typing import Any, Generic, NamedTuple, NoReturn, SupportsIndex, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from warpwood.arrays.hints import (
     Tensor,
 )
 from warpwood.arrays.libraries import library_of
-from warpwood.arrays.libraries.base import NUMPY, Autograd, Library
+from warpwood.arrays.libraries.base import NUMPY, Autograd
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT32, INT64, MAX_ITEMS, Array, Shape, device_of
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
@@ -191,30 +191,43 @@ def topk(
         check_length(x, "x", MAX_ITEMS, f"topk takes at most {MAX_ITEMS:,} along its axis", axis)
     batch = read_numbers(x, "x")  # before `k`, since reading a traced one would pin it to the example's value
     k = k if type(k) is int else read_count(k, "k", None)
-    items, library, last = batch.values, batch.library, len(batch.values.shape) - 1
-    if batch.nulls is not None or not -last - 1 <= axis <= last or not 0 <= k <= items.shape[axis]:
-        batch.refuse_nulls("x")
-        _check_axis(items.shape, axis)
-        _check_k(k, items.shape[axis], axis)
-    length = items.shape[axis]
-    if length > MAX_ITEMS:
-        raise ValueError(f"x has {length:,} items along axis {axis}; topk takes at most {MAX_ITEMS:,}")
-    library.check_answer(INT64, length)
+    items, library, shape = batch.values, batch.library, batch.values.shape
+    if batch.nulls is not None or not -len(shape) <= axis < len(shape) or not 0 <= k <= shape[axis] <= MAX_ITEMS:
+        _refuse(batch, k, axis)
+    library.check_answer(INT64, shape[axis])
 
-    axis %= last + 1
-    if axis != last:
-        items = library.read(_moved(library, x, axis, last), "x") if batch.on_gpu else _moved(None, items, axis, last)
-    cut = None if lengths is None else _read_lengths(lengths, items)
-    with open_backend(device_of(items), library) if cut is None else open_for(device_of(items), batch, cut) as backend:
-        placed = None if cut is None else _put_lengths(backend, cut.values)
-        best, places = topk_kernels(backend).topk(items, k, bool(largest), bool(sorted), placed)
-        if axis != last and not batch.on_gpu:
-            best, places = _moved(None, best, last, axis), _moved(None, places, last, axis)
-        values, indices = library.wrap(best, x), library.wrap(places, x)
-    if axis != last and batch.on_gpu:
-        values, indices = _moved(library, values, last, axis), _moved(library, indices, last, axis)
+    if lengths is None and (axis == -1 or axis == len(shape) - 1):
+        with open_backend(device_of(items), library) as backend:
+            best, places = topk_kernels(backend).topk(items, k, bool(largest), bool(sorted))
+            values, indices = library.wrap(best, x), library.wrap(places, x)
+    else:
+        values, indices = _along_any_axis(x, batch, k, axis % len(shape), (bool(largest), bool(sorted)), lengths)
     autograd = library.autograd(x)
     return Best(values if autograd is None else _values_at(autograd, x, axis, indices, lengths, largest), indices)
+
+
+def _along_any_axis(x: Any, batch: Batch, k: int, axis: int, order: tuple[bool, bool], lengths: Any) -> tuple[Any, Any]:
+    """`order` is `largest` and `sorted`."""
+    items, library, last = batch.values, batch.library, len(batch.shape) - 1
+    if axis != last:
+        items = library.read(library.move_axis(x, axis, last), "x") if batch.on_gpu else _moved(items, axis, last)
+    cuts = [] if lengths is None else [_read_lengths(lengths, items)]
+    with open_for(device_of(items), batch, *cuts) as backend:
+        placed = _put_lengths(backend, cuts[0].values) if cuts else None
+        parts = topk_kernels(backend).topk(items, k, *order, placed)
+        if axis != last and not batch.on_gpu:
+            parts = _moved(parts[0], last, axis), _moved(parts[1], last, axis)
+        values, indices = (library.wrap(part, x) for part in parts)
+    if axis != last and batch.on_gpu:
+        return library.move_axis(values, last, axis), library.move_axis(indices, last, axis)
+    return values, indices
+
+
+def _refuse(batch: Batch, k: int, axis: int) -> NoReturn:
+    batch.refuse_nulls("x")
+    _check_axis(batch.shape, axis)
+    _check_k(k, batch.shape[axis], axis)
+    raise ValueError(f"x has {batch.shape[axis]:,} items along axis {axis}; topk takes at most {MAX_ITEMS:,}")
 
 
 def _read_axis(axis: Any, dim: Any) -> int:
@@ -223,9 +236,9 @@ def _read_axis(axis: Any, dim: Any) -> int:
     return read_count(axis, "axis", None) if dim is None else read_count(dim, "dim", None)
 
 
-def _moved(library: Library | None, array: Any, source: int, target: int) -> Any:
-    """A GPU's array is moved by its library, and the host's by a kernel."""
-    return host_axis_mover()(array, source, target) if library is None else library.move_axis(array, source, target)
+def _moved(array: Any, source: int, target: int) -> Any:
+    """For an array on the host. One on a GPU is moved by its library."""
+    return host_axis_mover()(array, source, target)
 
 
 def _read_lengths(lengths: Any, items: Array) -> Batch:

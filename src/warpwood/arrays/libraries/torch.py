@@ -16,8 +16,7 @@ from warpwood.arrays.libraries.base import Autograd, GpuMemory, Library, Traced,
 from warpwood.arrays.memory import Array, DType, GpuArray, HostArray, Shape
 from warpwood.arrays.order import NUMPY_NUMBERS, bfloat16, is_bfloat16
 
-TO_TORCH = {dtype: getattr(torch, dtype.name) for dtype in NUMPY_NUMBERS}
-FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
+FROM_TORCH = {getattr(torch, dtype.name): dtype for dtype in NUMPY_NUMBERS}
 
 
 def _private(path: str) -> Any:
@@ -33,14 +32,17 @@ def _public_stream(device: int) -> int:
 _empty_on_current_gpu = _private("_C._dynamo.guards._empty_strided_cuda")
 _current_stream: Callable[[int], int] = _private("_C._cuda_getCurrentRawStream") or _public_stream
 
+_is_in_a_mode = _python_dispatch.is_in_torch_dispatch_mode
 _is_jit_tracing = _private("_C._is_tracing") or torch.jit.is_tracing
 _is_transformed = _private("_C._functorch.is_functorch_wrapped_tensor") or (lambda _: False)
 
 
 @lru_cache(maxsize=256)
-def _sizes_and_strides(shape: Shape) -> tuple[Shape, Shape]:
+def _layout_for(shape: Shape, dtype: DType) -> tuple[Shape, Shape, Any]:
+    """The sizes, strides and dtype of a new tensor."""
     sizes = tuple(map(int, shape))
-    return sizes, tuple(math.prod(sizes[axis + 1 :]) or 1 for axis in range(len(sizes)))
+    strides = tuple(math.prod(sizes[axis + 1 :]) or 1 for axis in range(len(sizes)))
+    return sizes, strides, getattr(torch, dtype.name)
 
 
 @cache
@@ -52,7 +54,7 @@ def dtype_of(tensor: Any, name: str) -> DType:
     if tensor.dtype in FROM_TORCH:
         return FROM_TORCH[tensor.dtype]
     if tensor.dtype == torch.bfloat16:
-        FROM_TORCH[torch.bfloat16], TO_TORCH[bfloat16()] = bfloat16(), torch.bfloat16
+        FROM_TORCH[torch.bfloat16] = bfloat16()
         return bfloat16()
     raise TypeError(f"{name} must hold real numbers, not {tensor.dtype}")
 
@@ -78,7 +80,7 @@ def _has_gradient(tensor: Any) -> bool:
 
 def _is_recording() -> bool:
     """Whether this thread is in make_fx or a FakeTensorMode, where even real tensors must go through operators."""
-    if not _python_dispatch.is_in_torch_dispatch_mode():
+    if not _is_in_a_mode():
         return False
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -126,7 +128,7 @@ class Torch(Library):
         dtype = FROM_TORCH.get(array.dtype) or dtype_of(array, name)
         if array.layout is not torch.strided or array.is_nested:
             raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
-        if _is_jit_tracing() or _is_recording():
+        if _is_jit_tracing() or (_is_in_a_mode() and _is_recording()):
             raise _traced(name)
         if array.is_neg() or not array.is_contiguous():
             array = array.resolve_neg().contiguous()
@@ -173,10 +175,10 @@ class Torch(Library):
         return _current_stream(device)
 
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
-        theirs = TO_TORCH.get(dtype) or getattr(torch, dtype.name)
+        sizes, strides, theirs = _layout_for(shape, dtype)
         try:
             if _empty_on_current_gpu is not None and (_has_one_gpu() or torch.cuda.current_device() == device):
-                tensor = _empty_on_current_gpu(*_sizes_and_strides(shape), theirs)
+                tensor = _empty_on_current_gpu(sizes, strides, theirs)
             else:
                 tensor = torch.empty(shape, dtype=theirs, device=device)
         except torch.cuda.OutOfMemoryError as error:

@@ -87,15 +87,14 @@ class CudaSelection:
     def topk(
         self, items: GpuArray, k: int, largest: bool, in_order: bool = True, lengths: GpuArray | None = None
     ) -> Answer:
-        shape, length = (*items.shape[:-1], k), items.shape[-1]
-        answer = self._stream.empty(shape, items.dtype), self._stream.empty(shape, INT64)
-        if 0 not in shape:
-            cut = None
-            if lengths is not None:
-                filler = worst_key(items.dtype, largest).view(encoding_of(items.dtype).code).item()
-                cut = Lengths(lengths, filler, lengths.dtype != INT32)
-            self._select(Rows(items, None, cut, items.size // length, length, k, largest), in_order, answer)
-        return answer
+        stream, shape, length, cut = self._stream, (*items.shape[:-1], k), items.shape[-1], None
+        values, indices = stream.empty(shape, items.dtype), stream.empty(shape, INT64)
+        if lengths is not None:
+            filler = worst_key(items.dtype, largest).view(encoding_of(items.dtype).code).item()
+            cut = Lengths(lengths, filler, lengths.dtype != INT32)
+        if values.size:
+            self._select(Rows(items, None, cut, values.size // k, length, k, largest), in_order, values, indices)
+        return values, indices
 
     def ragged_topk(self, items: GpuArray, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> Answer:
         """Rows whose lengths round up to the same power of two share launches."""
@@ -130,35 +129,33 @@ class CudaSelection:
         self, items: GpuArray, jobs: GpuArray | None, rows: int, length: int, k: int, largest: bool, answer: Answer
     ) -> None:
         """With `jobs`, the table of topk.cuh, `length` and `k` are the largest of any row."""
-        self._select(Rows(items, jobs, None, rows, length, k, largest), True, answer)
+        self._select(Rows(items, jobs, None, rows, length, k, largest), True, *answer)
 
-    def _select(self, rows: Rows, in_order: bool, answer: Answer) -> None:
-        stream, items, length, ragged = self._stream, rows.items, rows.length, rows.jobs is not None
-        aligned = not ragged and not (items.pointer | length * items.dtype.itemsize) % VECTOR_BYTES
-        sizes = rows.count, length, rows.k, stream.card.multiprocessors
-        plan = plan_for(items.dtype, *sizes, aligned, ragged, in_order, rows.lengths is not None)
+    def _select(self, rows: Rows, in_order: bool, values: GpuArray, indices: GpuArray) -> None:
+        stream, dtype, ragged, is_cut = self._stream, rows.items.dtype, rows.jobs is not None, rows.lengths is not None
+        aligned = not ragged and not (rows.items.pointer | rows.length * dtype.itemsize) % VECTOR_BYTES
+        multiprocessors = stream.card.multiprocessors
+        plan = plan_for(dtype, rows.count, rows.length, rows.k, multiprocessors, aligned, ragged, in_order, is_cut)
         if isinstance(plan, ShortPlan):
-            blocks = -(-rows.count * plan.lanes // plan.kernel.program.threads)
-            given = items, rows.jobs, rows.lengths, rows.count, length, rows.k, rows.largest
-            stream.launch(plan.kernel, blocks, *given, *answer)
-        elif isinstance(plan, LongPlan):
-            self._select_in_long_rows(plan, rows, in_order, answer)
+            stream.launch(plan.kernel, plan.blocks, rows, rows.count, values, indices)
+        elif not isinstance(plan, LongPlan):
+            stream.launch(plan.kernel, plan.blocks, rows, values, indices)
+        elif plan.select is None:
+            self._sort_best(rows, None, plan.capacity, (values, indices))
+        elif plan.is_large_k:
+            self._select_many(plan.select, plan, rows, in_order, (values, indices))
         else:
-            stream.launch(plan.kernel, rows.count * plan.cluster, rows, *answer)
+            maxima, blocks = self._build_pyramid(plan, rows), rows.count * plan.cluster
+            stream.launch(plan.select, blocks, rows, maxima, plan.pyramid, plan.capacity, None, values, indices)
 
-    def _select_in_long_rows(self, plan: LongPlan, rows: Rows, in_order: bool, answer: Answer) -> None:
-        maxima = self._build_pyramid(plan.maxima, plan, rows) if plan.maxima else None
-        if plan.select is None:
-            self._sort_best(rows, None, plan.capacity, answer)
-        elif not plan.is_large_k:
-            blocks = rows.count * plan.cluster
-            self._stream.launch(plan.select, blocks, rows, maxima, plan.pyramid, plan.capacity, None, *answer)
-        elif in_order:
-            self._sort_best(rows, self._list_best(plan.select, plan, rows, maxima, None), plan.capacity, answer)
-        else:
-            self._list_best(plan.select, plan, rows, maxima, answer)
+    def _select_many(self, kernel: Kernel, plan: LongPlan, rows: Rows, in_order: bool, answer: Answer) -> None:
+        lists = self._list_best(kernel, plan, rows, self._build_pyramid(plan, rows), None if in_order else answer)
+        if in_order:
+            self._sort_best(rows, lists, plan.capacity, answer)
 
-    def _build_pyramid(self, kernel: Kernel, plan: LongPlan, rows: Rows) -> GpuArray:
+    def _build_pyramid(self, plan: LongPlan, rows: Rows) -> GpuArray | None:
+        if (kernel := plan.maxima) is None:
+            return None
         below, lengths = rows.items, rows.lengths
         maxima = self._stream.empty((rows.count * plan.pyramid.stride,), below.dtype)
         for level in plan.levels:

@@ -135,12 +135,12 @@ class Level(NamedTuple):
 
 class ShortPlan(NamedTuple):
     kernel: Kernel
-    lanes: int
+    blocks: int
 
 
 class UnsortedPlan(NamedTuple):
     kernel: Kernel
-    cluster: int
+    blocks: int
 
 
 class LongPlan(NamedTuple):
@@ -168,13 +168,13 @@ def plan_for(
     vector, load = VECTOR_BYTES // dtype.itemsize, rows // multiprocessors
     span = length if aligned else length + vector - 1  # items, from the start of the row's first vector
     if span <= SHORT_ROW and k <= SHORT_K:
-        return _plan_short(dtype, span)
+        return _plan_short(dtype, rows, span)
 
     cluster = _cluster_size(multiprocessors // rows, length * dtype.itemsize)
     likely_length = length // 2 if is_cut else length  # the host does not know the rows' own lengths
     is_radix_faster = k >= UNSORTED_LEAST_K and likely_length <= UNSORTED_ITEMS_PER_K * k * cluster
     if not in_order and is_radix_faster and (load or length <= UNSORTED_LONGEST):
-        return UnsortedPlan(unsorted_program(dtype, cluster)["select_unsorted"], cluster)
+        return UnsortedPlan(unsorted_program(dtype, cluster)["select_unsorted"], rows * cluster)
 
     tuning = _tuning_for(dtype, span, k, load)
     is_large_k = tuning is LARGE
@@ -205,11 +205,12 @@ def _cluster_size(multiprocessors_per_row: int, row_bytes: int) -> int:
     return 1 << (most.bit_length() - 1)
 
 
-def _plan_short(dtype: DType, span: int) -> ShortPlan:
+def _plan_short(dtype: DType, rows: int, span: int) -> ShortPlan:
     vector = VECTOR_BYTES // dtype.itemsize
     items = max(1 << (span - 1).bit_length(), FEWEST_LANES * vector)
     lanes = max(items // LONGEST_STRIP, FEWEST_LANES)
-    return ShortPlan(short_program(dtype, lanes, items // lanes // vector)["short_rows"], lanes)
+    kernel = short_program(dtype, lanes, items // lanes // vector)["short_rows"]
+    return ShortPlan(kernel, -(-rows * lanes // SHORT_THREADS))
 
 
 def _tuning_for(dtype: DType, span: int, k: int, load: int) -> Tuning:

@@ -68,19 +68,17 @@ DEVICE Entry next_head(const Row& row, const Strip& strip, u32 owner, Entry take
     return best_of_lanes(next);
 }
 
-// The fields of `Rows` come one by one, since a tiny call would notice the host's time to pack a struct.
-KERNEL short_rows(const Key* items, const i64* jobs, Lengths lengths, i64 rows, u32 length, u32 k, bool largest,
-                  Key* values, i64* indices) {
+KERNEL short_rows(Rows rows, i64 row_count, Key* values, i64* indices) {
     __shared__ Strip strips[THREADS];
     const i64 row_index = grid_thread() / LANES;
-    if ((grid_thread() - lane_id()) / LANES >= rows) return;  // only whole warps may leave
-    const Rows all = {items, jobs, lengths, length, k, largest};
-    const Job job = all.job(lesser(row_index, rows - 1));
-    const Row row(items + job.first, job.length);
+    if ((grid_thread() - lane_id()) / LANES >= row_count) return;  // only whole warps may leave
+    const Job job = rows.job(lesser(row_index, row_count - 1));
+    const u32 k = rows.k;
+    const Row row(rows.items + job.first, job.length);
     const u32 member = member_id();
-    const Code flip = flip_for(largest);
+    const Code flip = flip_for(rows.largest);
     Entry head = load_strip(row, flip, strips[threadIdx.x]);
-    if (row_index < rows) all.pad(job, member, LANES, values, indices);
+    if (row_index < row_count) rows.pad(job, member, LANES, values, indices);
     __syncwarp();
 
     // Each lane keeps one of LANES winners in a row, so that they are written together.
@@ -94,8 +92,8 @@ KERNEL short_rows(const Key* items, const i64* jobs, Lengths lengths, i64 rows, 
             const Entry next = next_head(row, strips[threadIdx.x - member + owner], owner, winner);
             if (member == owner) head = next;
         }
-        if (row_index < rows && first + member < job.k) {
-            values[job.answer + first + member] = key_of(kept, flip, items + job.first);
+        if (row_index < row_count && first + member < job.k) {
+            values[job.answer + first + member] = key_of(kept, flip, rows.items + job.first);
             indices[job.answer + first + member] = kept.index;
         }
     }

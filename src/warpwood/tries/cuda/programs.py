@@ -25,5 +25,5 @@ def program(
     return Program(f"tries/cuda/{name}.cu", Label=label, Symbol=symbol, Offset=offset, **CONSTANTS, **more)
 
 
-def program_for(name: str, keys: Keys[GpuArray], label: DType = layout.BYTE_LABELS, **more: DType | int) -> Program:
-    return program(name, label, keys.symbols.dtype, INT64 if keys.offsets is None else keys.offsets.dtype, **more)
+def program_for(name: str, keys: Keys[GpuArray], label: DType = layout.BYTE_LABELS) -> Program:
+    return program(name, label, keys.symbols.dtype, INT64 if keys.offsets is None else keys.offsets.dtype)

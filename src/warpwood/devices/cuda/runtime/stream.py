@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from warpwood.arrays.libraries.base import GpuMemory
+from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import (
     BORROWED,
@@ -38,9 +38,9 @@ _loading = threading.Lock()
 class Stream:
     __slots__ = ("_foreign", "_handle", "_memory", "card")
 
-    def __init__(self, card: Card, memory: GpuMemory) -> None:
-        self.card, self._memory = card, memory
-        self._handle = memory.current_stream(card.index)
+    def __init__(self, card: Card, library: Library | None) -> None:
+        self.card, self._memory = card, (library or card.library).gpu_memory()
+        self._handle = self._memory.current_stream(card.index)
         self._foreign: list[GpuArray] = []
 
     def __enter__(self) -> Self:
