@@ -140,16 +140,22 @@ struct Query {
 // With no edit to spare, only the query's own characters lead anywhere. Their first bytes are kept in a word, by their
 // low bits, so an edge that stays may still prove useless.
 DEVICE void pass_useless_edges(const Automaton& automaton, Frame& frame) {
-    constexpr u32 AT_ONCE = 4;
+    constexpr u32 AT_ONCE = sizeof(uint4) / sizeof(Label);
+    struct Labels {
+        Label of[AT_ONCE];
+    };
     u32 useful = frame.rows | frame.swaps >> 1 | (frame.rows & frame.allowed >> 8) << 1, wanted = 0;
     useful |= useful >> 8 | useful >> 16 | useful >> 24;
 #pragma unroll
     for (u32 place = 0; place < 8; ++place) wanted |= (useful >> place & 1) << (frame.window >> 8 * place) % 32;
     for (u32 found = 0; !found && frame.next < frame.end;) {
+        const uint4* vectors = reinterpret_cast<const uint4*>(automaton.labels);
+        const Labels labels = reinterpret<Labels>(__ldg(vectors + frame.next / AT_ONCE));
 #pragma unroll
-        for (u32 step = 0; step < AT_ONCE; ++step)
-            found |= (wanted >> automaton.symbol_at(lesser(frame.next + step, frame.end - 1)) % 32 & 1) << step;
-        frame.next = lesser(frame.next + (found ? lowest_lane(found) : AT_ONCE), frame.end);
+        for (u32 lane = 0; lane < AT_ONCE; ++lane) found |= (wanted >> labels.of[lane] % 32 & 1) << lane;
+        const u32 before = frame.next % AT_ONCE;
+        found >>= before;
+        frame.next = lesser(frame.next + (found ? lowest_lane(found) : AT_ONCE - before), frame.end);
     }
 }
 
@@ -204,7 +210,14 @@ struct Search {
         return true;
     }
 
-    // `edited` has the states that any character would lead to.
+    // Takes a frame to its next edge that is worth trying, and gives the states that any character would lead to.
+    DEVICE u32 look_ahead(Frame& at) const {
+        const u32 edited = query.closed(at.rows << 8 | at.rows << 7, at.depth + 1, at.allowed);
+        if (!edited && !at.partial) pass_useless_edges(automaton, at);
+        return edited;
+    }
+
+    // Most children have no edge worth trying, and are never entered.
     DEVICE void try_next_edge(u32 edited) {
         const u32 edge = frame.next < frame.end ? frame.next++ : frame.put_off;
         if (!edge) return;
@@ -220,6 +233,8 @@ struct Search {
         }
         query.read(automaton.symbol_at(edge), edited, child);
         if (!query.arrive(automaton, node, child, hits)) return;
+        look_ahead(child);
+        if (child.next == child.end) return;
         if (frame.next < frame.end || frame.put_off) stack[height++] = frame;
         frame = child;
     }
@@ -228,12 +243,10 @@ struct Search {
 KERNEL search_all(Automaton automaton, Spelled queries, Tasks tasks, Tolerance tolerance, Hits hits) {
     Frame stack[MOST_FRAMES];
     Search search = {automaton, hits, {nullptr, 0, 0, tolerance}, {}, stack, 0};
-    Frame& frame = search.frame;
     for (bool is_busy = true; lanes_where(is_busy);) {
         is_busy = is_busy && (search.resume() || search.take_task(queries, tasks));
         __syncwarp();
-        const u32 edited = search.query.closed(frame.rows << 8 | frame.rows << 7, frame.depth + 1, frame.allowed);
-        if (!edited && !frame.partial) pass_useless_edges(automaton, frame);
+        const u32 edited = search.look_ahead(search.frame);
         __syncwarp();
         search.try_next_edge(edited);
     }
