@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, GpuArray, HostArray, Shape
+from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray, HostArray, Shape
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import radix
+from warpwood.devices.cuda.runtime.prepared import Prepared, stand_ins
 from warpwood.devices.cuda.runtime.program import Kernel
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.queues.cuda.topk_plan import (
@@ -17,7 +19,9 @@ from warpwood.queues.cuda.topk_plan import (
     SHORT_K,
     VECTOR_BYTES,
     LongPlan,
+    Plan,
     ShortPlan,
+    UnsortedPlan,
     merge_program,
     plan_for,
     sort_program,
@@ -29,6 +33,12 @@ LONG_RAGGED_ROW = 1 << 19  # a longer row of a Ragged gets launches of its own, 
 LENGTH, K = 2, 3  # columns of a table of jobs
 
 Answer: TypeAlias = tuple[GpuArray, GpuArray]  # values, indices
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    blocks: int
+    arguments: tuple[Any, ...]
 
 
 # These are the kernels' structs of the same names.
@@ -80,6 +90,39 @@ class Naming:
     shift: int
 
 
+def _plan(rows: Rows, in_order: bool, multiprocessors: int, skew: int) -> Plan:
+    """`skew` is the number of bytes by which the items start past a whole vector."""
+    dtype, ragged, is_cut = rows.items.dtype, rows.jobs is not None, rows.lengths is not None
+    aligned = not ragged and not (skew | rows.length * dtype.itemsize) % VECTOR_BYTES
+    return plan_for(dtype, rows.count, rows.length, rows.k, multiprocessors, aligned, ragged, in_order, is_cut)
+
+
+def _last_launch(plan: Plan, rows: Rows, maxima: GpuArray | None, answer: Answer) -> Launch | None:
+    """The launch that ends in the answer; or None for a k so large that it takes lists in global memory."""
+    if isinstance(plan, ShortPlan):
+        return Launch(plan.kernel, plan.blocks, (rows, rows.count, *answer))
+    if isinstance(plan, UnsortedPlan):
+        return Launch(plan.kernel, plan.blocks, (rows, *answer))
+    if plan.select is None or plan.is_large_k:
+        return None
+    return Launch(plan.select, rows.count * plan.cluster, (rows, maxima, plan.pyramid, plan.capacity, None, *answer))
+
+
+@lru_cache(maxsize=256)
+def _prepare(
+    dtype: DType, shape: Shape, k: int, largest: bool, in_order: bool, multiprocessors: int, skew: int
+) -> tuple[Shape, Prepared | None]:
+    """The shape of the answer, and for whole rows the launch, if one is all that they take."""
+    answer_shape = (*shape[:-1], k)
+    if 0 in answer_shape:
+        return answer_shape, None
+    items, values, indices = stand_ins((shape, dtype), (answer_shape, dtype), (answer_shape, INT64))
+    rows = Rows(items, None, None, values.size // k, shape[-1], k, largest)
+    plan = _plan(rows, in_order, multiprocessors, skew)
+    launch = None if isinstance(plan, LongPlan) and plan.maxima else _last_launch(plan, rows, None, (values, indices))
+    return answer_shape, None if launch is None else Prepared(*launch, (items, values, indices))
+
+
 class CudaSelection:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -87,14 +130,18 @@ class CudaSelection:
     def topk(
         self, items: GpuArray, k: int, largest: bool, in_order: bool = True, lengths: GpuArray | None = None
     ) -> Answer:
-        stream, shape, length, cut = self._stream, (*items.shape[:-1], k), items.shape[-1], None
-        values, indices = stream.empty(shape, items.dtype), stream.empty(shape, INT64)
-        if lengths is not None:
-            filler = worst_key(items.dtype, largest).view(encoding_of(items.dtype).code).item()
-            cut = Lengths(lengths, filler, lengths.dtype != INT32)
-        if values.size:
-            self._select(Rows(items, None, cut, values.size // k, length, k, largest), in_order, values, indices)
-        return values, indices
+        stream, dtype, skew = self._stream, items.dtype, items.pointer % VECTOR_BYTES
+        shape, launch = _prepare(dtype, items.shape, k, largest, in_order, stream.card.multiprocessors, skew)
+        answer = values, indices = stream.empty(shape, dtype), stream.empty(shape, INT64)
+        if launch is not None and lengths is None:
+            stream.launch_prepared(launch, items, values, indices)
+        elif values.size:
+            cut = None
+            if lengths is not None:
+                filler = worst_key(dtype, largest).view(encoding_of(dtype).code).item()
+                cut = Lengths(lengths, filler, lengths.dtype != INT32)
+            self._select(Rows(items, None, cut, values.size // k, items.shape[-1], k, largest), in_order, answer)
+        return answer
 
     def ragged_topk(self, items: GpuArray, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> Answer:
         """Rows whose lengths round up to the same power of two share launches."""
@@ -129,33 +176,23 @@ class CudaSelection:
         self, items: GpuArray, jobs: GpuArray | None, rows: int, length: int, k: int, largest: bool, answer: Answer
     ) -> None:
         """With `jobs`, the table of topk.cuh, `length` and `k` are the largest of any row."""
-        self._select(Rows(items, jobs, None, rows, length, k, largest), True, *answer)
+        self._select(Rows(items, jobs, None, rows, length, k, largest), True, answer)
 
-    def _select(self, rows: Rows, in_order: bool, values: GpuArray, indices: GpuArray) -> None:
-        stream, dtype, ragged, is_cut = self._stream, rows.items.dtype, rows.jobs is not None, rows.lengths is not None
-        aligned = not ragged and not (rows.items.pointer | rows.length * dtype.itemsize) % VECTOR_BYTES
-        multiprocessors = stream.card.multiprocessors
-        plan = plan_for(dtype, rows.count, rows.length, rows.k, multiprocessors, aligned, ragged, in_order, is_cut)
-        if isinstance(plan, ShortPlan):
-            stream.launch(plan.kernel, plan.blocks, rows, rows.count, values, indices)
-        elif not isinstance(plan, LongPlan):
-            stream.launch(plan.kernel, plan.blocks, rows, values, indices)
-        elif plan.select is None:
-            self._sort_best(rows, None, plan.capacity, (values, indices))
-        elif plan.is_large_k:
-            self._select_many(plan.select, plan, rows, in_order, (values, indices))
+    def _select(self, rows: Rows, in_order: bool, answer: Answer) -> None:
+        plan = _plan(rows, in_order, self._stream.card.multiprocessors, rows.items.pointer % VECTOR_BYTES)
+        maxima = self._build_pyramid(plan.maxima, plan, rows) if isinstance(plan, LongPlan) and plan.maxima else None
+        if launch := _last_launch(plan, rows, maxima, answer):
+            self._stream.launch(launch.kernel, launch.blocks, *launch.arguments)
+            return
+        assert isinstance(plan, LongPlan)
+        if plan.select is None:
+            self._sort_best(rows, None, plan.capacity, answer)
+        elif in_order:
+            self._sort_best(rows, self._list_best(plan.select, plan, rows, maxima, None), plan.capacity, answer)
         else:
-            maxima, blocks = self._build_pyramid(plan, rows), rows.count * plan.cluster
-            stream.launch(plan.select, blocks, rows, maxima, plan.pyramid, plan.capacity, None, values, indices)
+            self._list_best(plan.select, plan, rows, maxima, answer)
 
-    def _select_many(self, kernel: Kernel, plan: LongPlan, rows: Rows, in_order: bool, answer: Answer) -> None:
-        lists = self._list_best(kernel, plan, rows, self._build_pyramid(plan, rows), None if in_order else answer)
-        if in_order:
-            self._sort_best(rows, lists, plan.capacity, answer)
-
-    def _build_pyramid(self, plan: LongPlan, rows: Rows) -> GpuArray | None:
-        if (kernel := plan.maxima) is None:
-            return None
+    def _build_pyramid(self, kernel: Kernel, plan: LongPlan, rows: Rows) -> GpuArray:
         below, lengths = rows.items, rows.lengths
         maxima = self._stream.empty((rows.count * plan.pyramid.stride,), below.dtype)
         for level in plan.levels:

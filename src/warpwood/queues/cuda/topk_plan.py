@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from warpwood.arrays.memory import DType
 from warpwood.devices.cuda.common.radix import WARP, Tiling
@@ -153,6 +153,9 @@ class LongPlan(NamedTuple):
     cluster: int = 1
 
 
+Plan: TypeAlias = ShortPlan | UnsortedPlan | LongPlan
+
+
 @lru_cache(maxsize=256)
 def plan_for(
     dtype: DType,
@@ -164,7 +167,7 @@ def plan_for(
     ragged: bool,
     in_order: bool,
     is_cut: bool,
-) -> ShortPlan | UnsortedPlan | LongPlan:
+) -> Plan:
     vector, load = VECTOR_BYTES // dtype.itemsize, rows // multiprocessors
     span = length if aligned else length + vector - 1  # items, from the start of the row's first vector
     if span <= SHORT_ROW and k <= SHORT_K:

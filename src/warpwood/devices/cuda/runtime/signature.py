@@ -64,7 +64,7 @@ class _Slots(threading.local):
     def __init__(self, size: int, offsets: list[int]) -> None:
         memory = (ctypes.c_uint64 * (size // 8))()
         self.table = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(memory) + offset for offset in offsets))
-        self.filling = memory, ctypes.addressof(self.table)
+        self.filling = memoryview(memory).cast("B").cast("Q"), ctypes.addressof(self.table)
 
 
 class Signature:
@@ -81,6 +81,7 @@ class Signature:
             self._add(variable, f"argument{place}")
             self._format += ALIGN
         self.size = struct.calcsize(self._format)
+        self.slots = _Slots(self.size, self.offsets)
 
     @cached_property
     def pack(self) -> Callable[..., int]:
@@ -99,7 +100,7 @@ class Signature:
             "address_of": self._address_of,
             "error": struct.error,
             "pack_into": struct.Struct(self._format).pack_into,
-            "slots": _Slots(self.size, self.offsets),
+            "slots": self.slots,
         }
         defined: dict[str, Callable[..., int]] = {}
         exec(compile(text, f"<the packer of {self._name}>", "exec"), names, defined)
