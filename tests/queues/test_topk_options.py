@@ -5,10 +5,10 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import BFLOAT16, NUMBERS, awkward, stable_topk
-from tests.places import CPU, GPU, everywhere, host, needs_gpu, on
+from tests.places import CPU, GPU, everywhere, host, needs_gpu, on, on_gpus
 from tests.queues.test_topk import PATTERNS, make
 from warpwood.queues.cpu import axes
-from warpwood.queues.cuda.topk_plan import UNSORTED_LEAST_K, UNSORTED_LONGEST
+from warpwood.queues.cuda.topk_plan import GOLDEN, UNSORTED_LEAST_K, UNSORTED_LONGEST, UNSORTED_THREADS
 
 # Rows, length and k, for each kernel: short rows; no pyramid, its own and a separate one; radix select; teams; a sort.
 SHAPES = [
@@ -67,6 +67,18 @@ def test_every_dtype_in_any_order(place, dtype):
         x = np.random.default_rng(0).choice(awkward(dtype), (2, place.size(70_001, 9001)))
         check(place, x, 3000, True, False)
         check(place, x, 3000, False, False)
+
+
+@on_gpus
+def test_a_sample_that_misleads(place):
+    """The sample of one row has none of its k best, and that of the other little else."""
+    length, k, threads = 4 * UNSORTED_THREADS, UNSORTED_LEAST_K, np.arange(UNSORTED_THREADS)
+    sampled = (threads * length + (threads * GOLDEN % 2**32 * length >> 32)) // UNSORTED_THREADS
+    x = np.random.default_rng(0).uniform(1, 2, (2, length)).astype("f4")
+    x[0, np.setdiff1d(np.arange(length), sampled)[: k + 9]] *= 1000
+    x[1, sampled[: k - 1]] *= 1000
+    check(place, x, k, True, False)
+    check(place, -x, k, False, False)
 
 
 @on(CPU, GPU)

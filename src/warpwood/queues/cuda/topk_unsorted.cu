@@ -5,6 +5,9 @@
 // bin, and the first ones in it. The blocks of a cluster each take a part of the row, which stays in their cache. From
 // each other's histograms they also learn where their part of the answer starts, so the answer is the same in every
 // run.
+//
+// A sample of the row stands in for the first pass, which would crowd all items into a few bins. It gives a range that
+// almost surely holds the k-th best. If that proves wrong, the passes start again from all codes.
 
 #define IN_CLUSTERS
 #include "cluster.cuh"
@@ -66,19 +69,56 @@ struct Range {
     DEVICE u32 bin_shift() const { return greater(bit_length(span), DIGIT_BITS) - DIGIT_BITS; }
 };
 
-DEVICE void count_digits(const Part& part, const Range& range, Histogram& histogram) {
+DEVICE Range all_codes() { return {GREATEST_CODE, GREATEST_CODE, {0, 0}, {0, 0}}; }
+
+// From an item of each thread, the same in every block. The sample has about `expected` of the row's k best, and the
+// range reaches DEVIATIONS standard deviations to each side of that rank. Its counts are not known.
+DEVICE Range guess_range(const Part& part, u32 k, Histogram& histogram) {
+    __shared__ u32 first_bin, last_bin;
+    const u32 size = part.row.size, shift = all_codes().bin_shift();
+    const u64 jitter = u64(threadIdx.x * GOLDEN) * size >> 32;  // so that no period of the row can match the sample's
+    const u32 index = (u64(threadIdx.x) * size + jitter) / THREADS;
+    const Code code = encode(part.row.items[index]) ^ part.flip;
+    const f32 expected = f32(k) / size * THREADS, margin = DEVIATIONS * sqrtf(expected) + 1;
+    const u32 first_rank = greater(expected - margin, 0.0f), last_rank = lesser(u32(expected + margin), THREADS - 1);
+    histogram[threadIdx.x] = {};
+    __syncthreads();
+    atomicAdd(reinterpret_cast<u32*>(histogram) + (Code(GREATEST_CODE - code) >> shift), 1);
+    __syncthreads();
+    const OwnBins own = histogram[threadIdx.x];
+    u32 above = 0;
+#pragma unroll
+    for (u32 bin = 0; bin < OWN_BINS; ++bin) above += own.counts[bin];
+    above = block_sum_before(above);
+#pragma unroll
+    for (u32 bin = 0; bin < OWN_BINS; above += own.counts[bin++]) {
+        if (first_rank - above < own.counts[bin]) first_bin = greater(threadIdx.x * OWN_BINS + bin, 1u) - 1;
+        if (last_rank - above < own.counts[bin]) last_bin = threadIdx.x * OWN_BINS + bin;
+    }
+    __syncthreads();
+    const Code high = GREATEST_CODE - (Code(first_bin) << shift);
+    return {high, Code((Code(last_bin + 1 - first_bin) << shift) - 1), {0, 0}, {0, 0}};
+}
+
+// For a range that is a guess, the first bin also takes all that lies above it.
+DEVICE void count_digits(const Part& part, const Range& range, bool is_guess, Histogram& histogram) {
     u32* bins = reinterpret_cast<u32*>(histogram);
     const u32 shift = range.bin_shift();
+    u32 above = 0;
     for (u32 first = part.own.begin + threadIdx.x; first < part.own.end; first += LOADS * THREADS) {
         part.for_each_in_strip(first, THREADS, [&](u32, Code code) {
+            above += code > range.high;
             if (range.holds(code)) atomicAdd(bins + (Code(range.high - code) >> shift), 1);
         });
     }
+    above = is_guess ? warp_sum(above) : 0;
+    if (above && lane_id() == 0) atomicAdd(bins, above);
 }
 
-// The bin that holds the k-th best, going by the histograms of the whole cluster.
+// The bin that holds the k-th best, going by the histograms of the whole cluster. If none does, it has no items.
 DEVICE Range narrowed(const Range& range, Histogram& histogram, u32 k) {
     __shared__ Range found;
+    if (threadIdx.x == 0) found.in_row.within = 0;
     OwnBins all = {}, earlier = {};
     u32 sum_of_all = 0, sum_of_earlier = 0;
 #pragma unroll
@@ -118,16 +158,24 @@ DEVICE Range narrowed(const Range& range, Histogram& histogram, u32 k) {
 // Passes take two histograms in turn, since slower blocks may still be reading the last one.
 DEVICE Range find_range(const Part& part, u32 k) {
     __shared__ Histogram histograms[2];
-    Range range = {GREATEST_CODE, GREATEST_CODE, {0, part.row.size}, {0, 0}};
-    for (u32 pass = 0; pass == 0 || (range.span && range.in_row.above + range.in_row.within > k); ++pass) {
+    bool is_guess = all_codes().bin_shift() > 0;
+    Range range = is_guess ? guess_range(part, k, histograms[1]) : all_codes();
+    for (u32 pass = 0;; ++pass, is_guess = false) {
         Histogram& histogram = histograms[pass % 2];
         histogram[threadIdx.x] = {};
         __syncthreads();
-        count_digits(part, range, histogram);
+        count_digits(part, range, is_guess, histogram);
         cluster_sync();
-        range = narrowed(range, histogram, k);
+        const Range bin = narrowed(range, histogram, k);
+        const bool is_open_above = bin.high == range.high && range.high != GREATEST_CODE;
+        if (is_guess && (bin.in_row.within == 0 || is_open_above)) {
+            range = all_codes();
+        } else if (bin.span && bin.in_row.above + bin.in_row.within > k) {
+            range = bin;
+        } else {
+            return bin;
+        }
     }
-    return range;
 }
 
 // A tile's chosen items are first listed in shared memory, so that neighbouring threads write neighbouring answers.
