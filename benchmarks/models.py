@@ -1,8 +1,9 @@
 """The rows of top-k and decoding inside models: unsorted, replayed, compiled and jitted."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -17,26 +18,28 @@ VOCABULARY, TOP = 128_256, 50
 SYMBOLS, BEAMS = 2048, 70
 
 
-def replayed(call: Callable[[], Any]) -> float:
-    """The time of a call inside a CUDA graph."""
+def replayed(call: Callable[..., Any], inputs: Sequence[Any]) -> float:
+    """The time of a call inside a CUDA graph, which takes the inputs in turn."""
     import torch
 
-    call()
+    call(inputs[0])
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        for _ in range(CALLS_PER_GRAPH):
-            call()
+        for x in islice(cycle(inputs), CALLS_PER_GRAPH):
+            call(x)
     return timed(graph.replay, gpu=True) / CALLS_PER_GRAPH
 
 
 def unsorted(rows: int, length: int, k: int, dtype: str) -> Result:
+    """The passes that a row takes depend on its values, so for a single row each call of the graph has its own."""
     import torch
 
-    x = topk_input(rows, length, dtype)
-    values, indices = ww.topk(x, k, sorted=False)
-    expected = x.sort(descending=True, stable=True).indices[:, :k]
-    agree(torch.equal(indices.sort().values, expected.sort().values) and torch.equal(values, x.gather(1, indices)))
-    seconds = replayed(lambda: ww.topk(x, k, sorted=False))
-    return Result(seconds * 1e6, seconds, "torch", replayed(lambda: torch.topk(x, k, sorted=False)))
+    inputs = topk_input(CALLS_PER_GRAPH if rows == 1 else rows, length, dtype).split(rows)
+    for x in inputs:
+        values, indices = ww.topk(x, k, sorted=False)
+        expected = x.sort(descending=True, stable=True).indices[:, :k]
+        agree(torch.equal(indices.sort().values, expected.sort().values) and torch.equal(values, x.gather(1, indices)))
+    seconds = replayed(lambda x: ww.topk(x, k, sorted=False), inputs)
+    return Result(seconds * 1e6, seconds, "torch", replayed(lambda x: torch.topk(x, k, sorted=False), inputs))
 
 
 def quarter_full(k: int, in_order: bool) -> Result:
@@ -46,8 +49,8 @@ def quarter_full(k: int, in_order: bool) -> Result:
     lengths = torch.full((len(x),), x.shape[1] // 4, dtype=torch.int32, device="cuda")
     values = ww.topk(x, k, sorted=in_order, lengths=lengths).values
     agree(torch.equal(values.sort(descending=True).values, x[:, : x.shape[1] // 4].topk(k).values))
-    seconds = replayed(lambda: ww.topk(x, k, sorted=in_order, lengths=lengths))
-    full = replayed(lambda: ww.topk(x, k, sorted=in_order))
+    seconds = replayed(lambda x: ww.topk(x, k, sorted=in_order, lengths=lengths), [x])
+    full = replayed(lambda x: ww.topk(x, k, sorted=in_order), [x])
     return Result(seconds / full, seconds, "full rows", full)
 
 

@@ -49,7 +49,8 @@ def check_every_way(place, pattern, rows, length, k):
 @everywhere
 @pytest.mark.parametrize(("rows", "length", "k"), SHAPES)
 def test_any_order_and_any_lengths(place, rows, length, k):
-    for pattern in ["few values"] if place.name == "emulator" else PATTERNS:
+    on_emulator = ["few values", "random"] if k >= UNSORTED_LEAST_K and length < UNSORTED_LONGEST else ["few values"]
+    for pattern in on_emulator if place.name == "emulator" else PATTERNS:
         check_every_way(place, pattern, rows, length, k)
 
 

@@ -31,12 +31,12 @@ FULLEST_BIN = 192  # past this, a sorting network is faster than comparing withi
 LARGEST_CLUSTER = 8  # that every card with clusters can run
 PASS_BYTES_PER_BLOCK = 32 << 10  # of a cluster; with fewer, its barriers cost more than another block saves
 
-# Radix select reads a row two to four times, so a pyramid and a sort beat it unless k is large.
+# Radix select reads a row at least twice, so a pyramid and a sort beat it unless k is large.
 UNSORTED_LEAST_K = 256
 UNSORTED_ITEMS_PER_K = 32  # the most, for each block of a cluster
 UNSORTED_LONGEST = 1 << 18  # if the rows are few; a team of blocks is faster than a cluster past this
 UNSORTED_THREADS, UNSORTED_BLOCKS = 512, 2
-DIGIT_BITS = 11  # so that 32 bits take a sample and two passes
+DIGIT_BITS = 11  # more leave fewer items after a pass, but take longer to clear and add up
 DEVIATIONS = 4  # of the sample's range; fewer make it narrower, but more often wrong
 GOLDEN = 0x9E3779B9  # 2^32 over the golden ratio, whose multiples spread the sample evenly
 
@@ -99,7 +99,7 @@ def select_program(dtype: DType, tuning: Tuning) -> Program:
 def unsorted_program(dtype: DType, cluster: int) -> Program:
     sizes = {"THREADS": UNSORTED_THREADS, "BLOCKS": UNSORTED_BLOCKS, "CLUSTER": cluster, "DIGIT_BITS": DIGIT_BITS}
     sampling = {"DEVIATIONS": DEVIATIONS, "GOLDEN": GOLDEN}
-    return Program("queues/cuda/topk_unsorted.cu", **key_settings(dtype), **sizes, **sampling)
+    return Program("queues/cuda/topk_unsorted.cu", **key_settings(dtype), **sizes, **sampling, FEW_ENTRIES=FEW_ENTRIES)
 
 
 @cache

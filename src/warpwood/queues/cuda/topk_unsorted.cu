@@ -1,10 +1,10 @@
 // Top-k in no order, for a k that is a fair share of the row, by radix select.
 //
 // Each pass counts the next digit of those codes that share the digits found so far, and keeps the bin that holds the
-// k-th best. That ends once all of the bin is wanted, or it is a single code. A last pass writes the items above the
-// bin, and the first ones in it. The blocks of a cluster each take a part of the row, which stays in their cache. From
-// each other's histograms they also learn where their part of the answer starts, so the answer is the same in every
-// run.
+// k-th best. That ends once all of the bin is wanted, or it is a single code, or it holds few items. A last pass writes
+// the items above the bin, and the first ones in it; or if those are few, lists them to be ranked. The blocks of a
+// cluster each take a part of the row, which stays in their cache. From each other's histograms they also learn where
+// their part of the answer starts, so the answer is the same in every run.
 //
 // A sample of the row stands in for the first pass, which would crowd all items into a few bins. It gives a range that
 // almost surely holds the k-th best. If that proves wrong, the passes start again from all codes.
@@ -66,6 +66,8 @@ struct Range {
     Counts in_row, in_earlier_blocks;
 
     DEVICE bool holds(Code code) const { return Code(high - code) <= span; }
+    // Whether the k best take some of its items and leave others, which their indices alone cannot tell apart.
+    DEVICE bool is_undecided(u32 k) const { return span && in_row.above + in_row.within > k; }
     DEVICE u32 bin_shift() const { return greater(bit_length(span), DIGIT_BITS) - DIGIT_BITS; }
 };
 
@@ -170,7 +172,7 @@ DEVICE Range find_range(const Part& part, u32 k) {
         const bool is_open_above = bin.high == range.high && range.high != GREATEST_CODE;
         if (is_guess && (bin.in_row.within == 0 || is_open_above)) {
             range = all_codes();
-        } else if (bin.span && bin.in_row.above + bin.in_row.within > k) {
+        } else if (bin.is_undecided(k) && bin.in_row.within > FEW_ENTRIES) {
             range = bin;
         } else {
             return bin;
@@ -178,11 +180,32 @@ DEVICE Range find_range(const Part& part, u32 k) {
     }
 }
 
+// The items of an undecided range, which all blocks list in the first one's shared memory.
+struct Undecided {
+    Entry entries[FEW_ENTRIES];
+    u32 own_count;  // of this block's items
+
+    DEVICE void add(const Part& part, const Range& range, u32 index) {
+        const u32 place = range.in_earlier_blocks.within + atomicAdd(&own_count, 1);
+        *in_block(0, entries + place) = {encode(part.row.items[index]) ^ part.flip, index};
+    }
+
+    // They come last in the answer.
+    DEVICE void write_best(const Part& part, const Range& range, u32 k, Key* values, i64* indices) const {
+        static_assert(FEW_ENTRIES <= THREADS, "");
+        if (threadIdx.x >= range.in_row.within) return;
+        const Entry entry = entries[threadIdx.x];
+        u32 place = range.in_row.above;
+        for (u32 other = 0; other < range.in_row.within; ++other) place += entries[other].beats(entry);
+        if (place < k) values[place] = reinterpret<Key>(part.row.items[entry.index]), indices[place] = entry.index;
+    }
+};
+
 // A tile's chosen items are first listed in shared memory, so that neighbouring threads write neighbouring answers.
-DEVICE void write_chosen(const Part& part, const Range& range, u32 k, Key* values, i64* indices) {
+DEVICE void write_chosen(const Part& part, const Range& range, u32 k, Undecided& undecided, Key* values, i64* indices) {
     __shared__ u16 chosen[THREADS * STRIP];
     __shared__ Counts taken;
-    const u32 wanted = k - range.in_row.above;
+    const u32 wanted = range.is_undecided(k) ? 0 : k - range.in_row.above;
     const u32 taken_earlier = lesser(range.in_earlier_blocks.within, wanted);
     u32 written = range.in_earlier_blocks.above + taken_earlier;
     u32 left = wanted - taken_earlier;  // of the items within the range
@@ -192,6 +215,9 @@ DEVICE void write_chosen(const Part& part, const Range& range, u32 k, Key* value
             if (code > range.high) above |= 1u << item;
             if (range.holds(code)) within |= 1u << item;
         });
+        for (; within && range.is_undecided(k); within &= within - 1) {
+            undecided.add(part, range, part.row.first_index(tile) + threadIdx.x * STRIP + lowest_lane(within));
+        }
         const u32 both_before = block_sum_before(__popc(above) << 16 | __popc(within));
         Counts listed = {both_before >> 16, lesser(both_before & 0xffff, left)};
         for (; above; above &= above - 1) {
@@ -216,6 +242,7 @@ DEVICE void write_chosen(const Part& part, const Range& range, u32 k, Key* value
 
 KERNEL_FITTING(BLOCKS)
 select_unsorted(Rows rows, Key* values, i64* indices) {
+    __shared__ Undecided undecided;
     const Team cluster = {WORKING_BLOCKS, cluster_rank()};
     if (cluster.rank >= cluster.size) return;
     const Job job = rows.job(blockIdx.x / CLUSTER);
@@ -224,6 +251,10 @@ select_unsorted(Rows rows, Key* values, i64* indices) {
 
     const Row row(rows.items + job.first, job.length);
     const Part part = {row, cluster.share(row.vectors(), cluster.rank), flip_for(rows.largest)};
-    write_chosen(part, find_range(part, job.k), job.k, values + job.answer, indices + job.answer);
-    if constexpr (WORKING_BLOCKS > 1) cluster_sync();  // the others may still be reading this block's histogram
+    if (threadIdx.x == 0) undecided.own_count = 0;
+    const Range range = find_range(part, job.k);
+    write_chosen(part, range, job.k, undecided, values + job.answer, indices + job.answer);
+    cluster_sync();  // which also keeps this block's histogram for as long as the others may read it
+    if (cluster.rank == 0 && range.is_undecided(job.k))
+        undecided.write_best(part, range, job.k, values + job.answer, indices + job.answer);
 }
