@@ -10,6 +10,7 @@ from typing import Any
 
 from warpwood.arrays.memory import UNORDERED, DType, GpuArray, Shape
 from warpwood.devices.cuda.runtime.program import Kernel
+from warpwood.devices.cuda.runtime.signature import Packed
 
 FIRST_STAND_IN = 0xFEED << 48  # an address that no memory has
 
@@ -22,13 +23,11 @@ def stand_ins(*forms: tuple[Shape, DType]) -> list[GpuArray]:
 class Prepared:
     """Each of `changing` is a stand-in that occurs once among the arguments, which hold no other array."""
 
-    __slots__ = ("blocks", "kernel", "packed", "places")
+    __slots__ = ("blocks", "kernel", "places", "words")
 
     def __init__(self, kernel: Kernel, blocks: int, arguments: Sequence[Any], changing: Sequence[GpuArray]) -> None:
+        self.kernel, self.blocks, self.words = kernel, blocks, Packed(kernel.signature).words
         found: list[GpuArray] = []
-        kernel.signature.pack(0, found, *arguments)
+        kernel.signature.pack(self.words, 0, found, *arguments)
         assert len(found) == len(changing)
-        words, _ = kernel.signature.slots.filling
-        self.kernel, self.blocks = kernel, blocks
-        self.packed = memoryview(words.tobytes()).cast("Q")
-        self.places = [words.tolist().index(array.pointer) for array in changing]
+        self.places = [self.words.tolist().index(array.pointer) for array in changing]

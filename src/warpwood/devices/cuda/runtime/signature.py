@@ -12,7 +12,6 @@ from __future__ import annotations
 import ctypes
 import re
 import struct
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,14 +24,12 @@ from warpwood.arrays.memory import UINT8, DType, GpuArray
 POINTER, ALIGN = "Q", "0Q"
 
 PACKER = """
-def {name}(stream, foreign, {parameters}):
+def {name}(words, stream, foreign, {parameters}):
     {structs}
-    memory, address = slots.filling
     try:
-        pack_into(memory, 0, {values})
+        pack_into(words, 0, {values})
     except error as reason:
         raise TypeError(f"a number does not fit its parameter of {name}: {{reason}}") from None
-    return address
 """
 STRUCT = "{local} = {zeros} if (fields := {source}) is None else fields"
 # An array that is just as expected gives its address at once.
@@ -58,13 +55,15 @@ class Variable:
         return [cls(part.lstrip("*"), kind, "*" in part) for part in "".join(declarators).split(",")]
 
 
-class _Slots(threading.local):
-    """Each thread's memory for one kernel's arguments, and the table of pointers into it that the driver takes."""
+class Packed:
+    """Memory for the arguments of one launch, and the table of pointers into it that the driver takes."""
 
-    def __init__(self, size: int, offsets: list[int]) -> None:
-        memory = (ctypes.c_uint64 * (size // 8))()
-        self.table = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(memory) + offset for offset in offsets))
-        self.filling = memoryview(memory).cast("B").cast("Q"), ctypes.addressof(self.table)
+    __slots__ = ("_pointers", "table", "words")
+
+    def __init__(self, signature: Signature) -> None:
+        memory, offsets = (ctypes.c_uint64 * (signature.size // 8))(), signature.offsets
+        self._pointers = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(memory) + offset for offset in offsets))
+        self.words, self.table = memoryview(memory).cast("B").cast("Q"), ctypes.addressof(self._pointers)
 
 
 class Signature:
@@ -81,14 +80,12 @@ class Signature:
             self._add(variable, f"argument{place}")
             self._format += ALIGN
         self.size = struct.calcsize(self._format)
-        self.slots = _Slots(self.size, self.offsets)
+        # A launch takes one out while it uses it, since another thread or a signal handler may launch the same kernel.
+        self.spare: list[Packed] = []
 
     @cached_property
-    def pack(self) -> Callable[..., int]:
-        """`pack(stream, foreign, *arguments)` gives the address of this thread's table of the arguments.
-
-        Arrays of another stream are added to the list `foreign`.
-        """
+    def pack(self) -> Callable[..., None]:
+        """`pack(words, stream, foreign, *arguments)`. Arrays of another stream are added to the list `foreign`."""
         text = PACKER.format(
             name=self._name,
             parameters=", ".join(f"argument{place}" for place in range(len(self.offsets))),
@@ -100,11 +97,16 @@ class Signature:
             "address_of": self._address_of,
             "error": struct.error,
             "pack_into": struct.Struct(self._format).pack_into,
-            "slots": self.slots,
         }
-        defined: dict[str, Callable[..., int]] = {}
+        defined: dict[str, Callable[..., None]] = {}
         exec(compile(text, f"<the packer of {self._name}>", "exec"), names, defined)
         return defined[self._name]
+
+    def take_spare(self) -> Packed:
+        try:
+            return self.spare.pop()
+        except IndexError:
+            return Packed(self)
 
     def _address_of(self, array: Any, dtype: DType | None, name: str, stream: int, foreign: list[GpuArray]) -> int:
         if type(array) is not GpuArray or (dtype is not None and array.dtype != dtype):

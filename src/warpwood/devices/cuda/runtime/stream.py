@@ -79,10 +79,11 @@ class Stream:
     def launch(self, kernel: Kernel, blocks: int, *arguments: Any, together: bool = False) -> None:
         """With `together`, the blocks run at the same time and may wait for each other."""
         if blocks:
-            card, handle = self.card, self._handle
-            function = kernel.functions.get(card.index) or self._load(kernel)
-            table = kernel.signature.pack(handle, self._foreign, *arguments)
-            card.launch(function, kernel.program, blocks, handle, table, together)
+            card, handle, signature = self.card, self._handle, kernel.signature
+            function, packed = kernel.functions.get(card.index) or self._load(kernel), signature.take_spare()
+            signature.pack(packed.words, handle, self._foreign, *arguments)
+            card.launch(function, kernel.program, blocks, handle, packed.table, together)
+            signature.spare.append(packed)
 
     def launch_over(self, kernel: Kernel, items: int, *arguments: Any) -> None:
         """For a kernel whose threads stride over `items`."""
@@ -92,14 +93,14 @@ class Stream:
     def launch_prepared(self, launch: Prepared, *arrays: GpuArray) -> None:
         """The arrays have the shapes and dtypes of the launch's stand-ins."""
         card, kernel, handle = self.card, launch.kernel, self._handle
-        function = kernel.functions.get(card.index) or self._load(kernel)
-        words, table = kernel.signature.slots.filling
-        words[:] = launch.packed
+        function, packed = kernel.functions.get(card.index) or self._load(kernel), kernel.signature.take_spare()
+        packed.words[:] = launch.words
         for place, array in zip(launch.places, arrays):  # noqa: B905 (the check would double the cost of the loop)
-            words[place] = array.pointer
+            packed.words[place] = array.pointer
             if array.stream != handle:
                 self._foreign.append(array)
-        card.launch(function, kernel.program, launch.blocks, handle, table, False)
+        card.launch(function, kernel.program, launch.blocks, handle, packed.table, False)
+        kernel.signature.spare.append(packed)
 
     def resident_blocks(self, kernel: Kernel) -> int:
         index = self.card.index
