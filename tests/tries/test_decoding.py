@@ -132,3 +132,14 @@ def test_rows_can_be_left_free(place, in_place):
     assert np.flatnonzero(masked[1] > -np.inf).tolist() == [1, 5000]
     with pytest.raises(ValueError, match="where must be a bool for each"):
         trie.mask(logits, states, where=[1, 0, 1])
+
+
+@everywhere
+@pytest.mark.parametrize("width", [0, 1])
+def test_made_up_states_read_no_logit_past_the_row(place, width):
+    trie = ww.Trie([[0, 1], []], device=place.device)
+    trie.remove([[0, 1]])
+    root = int(trie.walk([[]])[0])
+    states = np.arange(trie._layout.first_state, root + 3)
+    steps = trie.best_steps(place.put(np.zeros((states.size, width), "f4")), place.put(states), 1)
+    assert set(host(steps.symbols).ravel()) <= {-1, *range(width)}

@@ -115,7 +115,7 @@ KERNEL list_steps(States given, Strided logits, Lists lists, Steps steps, Ends e
             symbols[own] = legal.symbol(lesser(first + own * THREADS, legal.count - 1));
 #pragma unroll
         for (u32 own = 0; own < AT_ONCE; ++own)
-            values[own] = logits.row(row)[lesser<i64>(symbols[own], given.width - 1)];
+            values[own] = symbols[own] < given.width ? logits.row(row)[symbols[own]] : Key{};
 #pragma unroll
         for (u32 own = 0; own < AT_ONCE; ++own) {
             u32 place = first + own * THREADS;

@@ -80,14 +80,15 @@ KERNEL write_edges(Sorted sorted, const u32* ends, Tree tree, u32* found) {
 }
 
 // One 64-bit add takes a child off those that its parent waits for, and brings the child's entries past the first. A
-// child that finds itself the last has no rival, and writes only if it has any to bring.
+// child that finds itself the last has no rival, and writes only if it has any to bring. It reads `waiting` and
+// `count` as one word, so they are of the same moment.
 KERNEL count_entries(Tree tree) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (tree.links[leaf] >> 32) continue;
         Rung child = tree.rungs[leaf];
         for (u32 edge = leaf; edge != 0;) {
             edge = child.parent;
-            Rung parent = reinterpret<Rung>(__ldcg(reinterpret_cast<const uint4*>(tree.rungs + edge)));
+            Rung parent = reinterpret<Rung>(__ldcg(reinterpret_cast<const ulonglong2*>(tree.rungs + edge)));
             const u32 more = child.count - 1;
             if (parent.waiting != 1) {
                 const u64 before = atomicAdd(reinterpret_cast<u64*>(tree.rungs + edge), (u64(more) << 32) - 1);
