@@ -12,7 +12,7 @@ import warpwood as ww
 from tests.places import everywhere, on_hardware
 from warpwood.arrays import gathering
 from warpwood.core import taking
-from warpwood.trees.cpu import sweep
+from warpwood.trees.cpu import merging, sweep
 
 DIRECTIONS = ["backward", "forward", "nearest"]
 
@@ -28,6 +28,7 @@ def any_size(request, monkeypatch, many_threads):
     if request.param == "large":
         for module, name in ((gathering, "MANY"), (taking, "PART_ROWS"), (sweep, "GRAIN")):
             monkeypatch.setattr(module, name, 2)
+        monkeypatch.setattr(merging, "GRAIN", 20)
 
 
 def plain_join(left, right, direction, tolerance, exact):
@@ -84,6 +85,19 @@ def test_large_frames_against_pandas(place, direction, labels, many_threads):
     for rows in (left, left.sample(frac=1, random_state=0)):
         joined = ww.join_asof(rows, right, tolerance="1h", device=place.device, **options)
         pd.testing.assert_frame_equal(joined, rows.join(expected))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8", "f8", "m8[s]"])
+def test_a_merge_ranks_the_extremes_of_a_dtype(dtype, many_threads, monkeypatch):
+    monkeypatch.setattr(merging, "GRAIN", 50)
+    random, bits = np.random.default_rng(0), np.array([0, 1, 2, 2**63 - 1, 2**63, 2**63 + 1, 2**64 - 1], "u8")
+    pool = np.append(bits.view(dtype), np.arange(3, 40).astype(dtype))
+    for _ in range(60):
+        own = random.choice(pool, random.choice([2, 40]))
+        keys, queries = (np.sort(random.choice(own, random.choice([0, 7, 8, 30, 300]))) for _ in range(2))
+        assert merging.is_sorted(keys)
+        for side in ("left", "right"):
+            assert merging.ranks(keys, queries, side == "right").tolist() == keys.searchsorted(queries, side).tolist()
 
 
 def test_keys_that_no_one_dtype_holds():

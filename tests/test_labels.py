@@ -6,7 +6,8 @@ import pytest
 import warpwood as ww
 from tests import emulator
 from tests.places import EMULATOR, everywhere, host
-from warpwood.core.labels import labels
+from warpwood.core.labels import columns, labels
+from warpwood.core.labels.cpu import dictionary
 
 
 def strings(numbers):
@@ -103,3 +104,20 @@ def test_a_long_column_of_string_views_is_read_in_parts(many_threads):
     views = pa.chunked_array([names[:7], names[7:]], pa.string_view())[2:]
     tree = ww.SearchTree(np.zeros(len(views)), by=views)
     assert tree.find(np.zeros(len(views)), by=views).tolist() == [[0, 1, -1, 3][row % 4] for row in range(len(views))]
+
+
+@everywhere
+@pytest.mark.parametrize("kind", ["string", "large_binary", "string_view"])
+@pytest.mark.parametrize(("longest", "most", "is_encoded"), [(12, 500, True), (13, 500, False), (12, 30, False)])
+def test_few_short_strings_are_dictionary_encoded(place, kind, longest, most, is_encoded, many_threads, monkeypatch):
+    pa = pytest.importorskip("pyarrow")
+    monkeypatch.setattr(columns, "ENCODED_STRINGS", 1)
+    monkeypatch.setattr(dictionary, "GRAIN", 100)
+    monkeypatch.setattr(dictionary, "MOST_ENTRIES", most)
+    names = [None, "", *("\0" * length + last for length in range(longest) for last in "\0ab")]
+    random = np.random.default_rng(0)
+    given = [names[random.integers(3 + row * (len(names) - 2) // 900)] for row in range(900)] + names
+    column = pa.chunked_array([given[:333], [], given[333:]], getattr(pa, kind)())[5:]
+    assert isinstance(columns.read_group_labels(column, "by"), columns.Categorical) == is_encoded
+    rows = ww.SearchTree(np.zeros(len(column)), column, place.device).find(np.zeros(len(column)), by=column)
+    assert rows.tolist() == [-1 if name is None else given[5:].index(name) for name in given[5:]]

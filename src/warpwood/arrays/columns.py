@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, UINT8, HostArray, plain
-from warpwood.arrays.objects import is_pandas, read_objects
+from warpwood.arrays.memory import INT32, INT64, UINT8, HostArray, plain
+from warpwood.arrays.objects import is_pandas, loaded, read_objects
+from warpwood.arrays.sequences import Kind
+
+STRING_KINDS: dict[Any, Kind] = {pa.large_string(): "text", pa.large_binary(): "bytes"}
+VIEW_BYTES = 16
+FEWEST_IN_CHUNK = 256  # strings, on average, that repay a call for each chunk
 
 
 def python_objects(column: Any) -> HostArray | None:
@@ -60,8 +65,39 @@ def without_empty_chunks(column: Any) -> Any:
     return pa.chunked_array([chunk for chunk in column.chunks if len(chunk)], column.type)
 
 
-def is_slow_to_read(column: Any) -> bool:
-    """Whether a column holds strings as views, which must be copied into one run of bytes."""
+class StringBuffers(NamedTuple):
+    """The memory of a column of strings, as it lies."""
+
+    kind: Kind
+    chunks: list[tuple[HostArray, HostArray | None]]  # each one's bytes and offsets, or its views' bytes and None
+    column: Any  # in Arrow
+
+
+def string_buffers(column: Any) -> StringBuffers | None:
+    """None unless the column already holds strings in Arrow's memory, in chunks that are not tiny."""
+    array = getattr(column, "array", column) if is_pandas(column) else column
+    if isinstance(array, loaded("pandas.arrays", "ArrowExtensionArray")):
+        array = array.__arrow_array__()
+    elif isinstance(array, pa.Array) or has_views(array):
+        array = pa.chunked_array([array] if isinstance(array, pa.Array) else array)
+    if not isinstance(array, pa.ChunkedArray) or array.num_chunks * FEWEST_IN_CHUNK > len(array):
+        return None
+    kind = STRING_KINDS.get(_joinable(array.type))
+    array = without_empty_chunks(array)
+    return kind and StringBuffers(kind, list(map(_buffers_of, array.chunks)), array)
+
+
+def _buffers_of(strings: Any) -> tuple[HostArray, HostArray | None]:
+    _, bounds, *contents = strings.buffers()
+    first, last = strings.offset, strings.offset + len(strings)
+    if has_views(strings):
+        return np.frombuffer(bounds, UINT8)[first * VIEW_BYTES : last * VIEW_BYTES], None
+    width = INT64 if strings.type in STRING_KINDS else INT32
+    return np.frombuffer(contents[0] or b"", UINT8), np.frombuffer(bounds, width, last + 1)[first:]
+
+
+def has_views(column: Any) -> bool:
+    """Whether a column holds strings as views, and not as one run of bytes."""
     if type(column).__module__.startswith("polars"):
         return str(getattr(column, "dtype", "")) in ("String", "Binary")
     return getattr(column, "type", None) in (pa.string_view(), pa.binary_view())
@@ -104,7 +140,9 @@ def split_categories(column: Any) -> tuple[Any, HostArray] | None:
             return None
         column = pa.array(array)
     elif type(column).__module__.startswith("polars") and str(column.dtype).startswith(("Categorical", "Enum")):
-        return _split_polars_categories(column)
+        if hasattr(column.cat, "to"):
+            return _split_polars_categories(column)
+        column = pa.chunked_array(column)
     if not isinstance(column, pa.Array | pa.ChunkedArray) or not pa.types.is_dictionary(column.type):
         return None
     if not len(column):
@@ -119,15 +157,13 @@ def split_categories(column: Any) -> tuple[Any, HostArray] | None:
 
 
 def _split_polars_categories(column: Any) -> tuple[Any, HostArray] | None:
-    """Its codes may be shared with other columns, and so have gaps. Any category can stand in a gap."""
+    """Its codes may be shared with other columns, so some of the categories may be theirs."""
     physical = column.to_physical()
-    codes = (physical.cast(int).fill_null(-1) if column.null_count() else physical).to_numpy()
-    last = int(codes.max()) if codes.size else -1
-    if not 0 <= last < codes.size:
+    last = physical.max()
+    if last is None or last >= len(column):
         return None
-    rows = np.full(last + 2, -1, INT64)  # one that has each code, and one for the nulls
-    rows[codes] = np.arange(codes.size)
-    return column.gather(np.where(rows < 0, rows[last], rows)[:-1]).cast(str), plain(codes)
+    categories = type(column)(np.arange(last + 1), dtype=physical.dtype).cat.to(column.dtype, strict=False).cast(str)
+    return categories, plain((physical.cast(int).fill_null(-1) if column.null_count() else physical).to_numpy())
 
 
 def is_string_column(column: Any) -> bool:
@@ -136,7 +172,7 @@ def is_string_column(column: Any) -> bool:
     kind = to_arrow(
         column[:1] if hasattr(column, "__getitem__") and not isinstance(column, pa.Scalar) else column, "the column"
     ).type
-    return _joinable(kind) in (pa.large_string(), pa.large_binary()) or bool(pa.types.is_fixed_size_binary(kind))
+    return _joinable(kind) in STRING_KINDS or bool(pa.types.is_fixed_size_binary(kind))
 
 
 def sorted_positions(array: Any) -> HostArray:

@@ -28,11 +28,12 @@ class Gather:
 
     rows: HostArray
     take: Callable[[HostArray, HostArray, Any], HostArray]  # values, rows, and what -1 gives
+    is_below: Callable[[HostArray, int], HostArray]
     in_parts: Callable[[Callable[[HostArray], Any], HostArray], list[Any]]  # calls a function on pieces of the rows
 
     @cached_property
     def misses(self) -> HostArray:
-        return self.rows < 0
+        return self.is_below(self.rows, 0)
 
     @cached_property
     def has_misses(self) -> bool:

@@ -146,12 +146,13 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
 
 def take_from_columns(values: Any, rows: HostArray, fill: Any, index: Any, always_nullable: bool = False) -> Any:
     """From a column or a data frame, by flat rows that have been checked."""
-    take_numbers = open_backend("cpu").primitives.take
+    primitives = open_backend("cpu").primitives
     with fork_barrier():
         from warpwood.arrays.frames import take_rows
         from warpwood.arrays.gathering import Gather
 
-        return take_rows(values, Gather(rows, take_numbers, _in_parts), fill, index, always_nullable)
+        gather = Gather(rows, primitives.take, primitives.is_below, _in_parts)
+        return take_rows(values, gather, fill, index, always_nullable)
 
 
 def _in_parts(take_part: Callable[[HostArray], Any], rows: HostArray) -> list[Any]:

@@ -17,12 +17,16 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import SupportsIndex
 
+import numpy as np
+
+from warpwood.arrays.memory import DType, HostArray
 from warpwood.arrays.objects import loaded
 from warpwood.system import cgroups
 from warpwood.system.forks import in_child
 
 # Cutting work finer than one task a thread evens out slow tasks, and lets Ctrl-C in between them.
 TASKS_PER_THREAD = 8
+CAST_GRAIN = 1 << 18  # items that are worth waking a thread for
 
 
 class _Job:
@@ -214,3 +218,13 @@ def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments:
     bounds = split(size, grain)
     order = far_apart(len(bounds) - 1)
     run_tasks(lambda task: kernel(bounds[order[task]], bounds[order[task] + 1], *arguments), len(order))
+
+
+def cast(values: HostArray, dtype: DType) -> HostArray:
+    """`astype` on all threads, unless the values have that dtype."""
+    if values.dtype == dtype:
+        return values
+    result = np.empty(values.shape, dtype)
+    flat, given = result.reshape(-1), values.reshape(-1)
+    run_ranges(lambda start, stop: np.copyto(flat[start:stop], given[start:stop], "unsafe"), flat.size, CAST_GRAIN)
+    return result

@@ -36,9 +36,10 @@ def with_rows_of(left: Any, right: Any, added: dict[Any, Any], rows: HostArray) 
         for field, column in zip(taken.schema, taken.columns, strict=True):
             left = left.append_column(field, column)
         return left
-    joined = nw.concat([frame, nw.from_native(taken, eager_only=True)], how="horizontal").to_native()
-    if frame.implementation is nw.Implementation.PANDAS:
-        joined.attrs, joined.columns.names = left.attrs, left.columns.names
+    if frame.implementation is nw.Implementation.POLARS:
+        return left.hstack(taken)
+    joined = nw.get_native_namespace(frame).concat([left, taken], axis=1)  # which share one index
+    joined.attrs, joined.columns.names = left.attrs, left.columns.names
     return joined
 
 

@@ -16,7 +16,7 @@ from warpwood.arrays.order import is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest
 from warpwood.trees.kernels import tree_kernels
-from warpwood.trees.layout import Goal, Measures, Neighbours, Queries, Segments
+from warpwood.trees.layout import Goal, Goals, Measures, Neighbours, Queries, Segments
 from warpwood.trees.segments import positions_of
 
 Direction: TypeAlias = Literal["backward", "forward", "nearest"]
@@ -42,11 +42,17 @@ class Join(NamedTuple):
     def is_measured(self) -> bool:
         return self.direction == "nearest" or self.tolerance is not None
 
-    def goal(self, looks_back: bool) -> Goal:
+    @property
+    def goals(self) -> Goals:
         """An equal key that may match counts as before the query, unless the join looks only forward."""
-        if looks_back:
-            return Goal.RANK_RIGHT if self.allows_equal else Goal.RANK_LEFT
-        return Goal.RANK_LEFT if self.allows_equal and self.direction == "forward" else Goal.RANK_RIGHT
+        before = Goal.RANK_RIGHT if self.allows_equal else Goal.RANK_LEFT
+        if self.direction == "forward":
+            return Goals(None, Goal.RANK_LEFT if self.allows_equal else Goal.RANK_RIGHT)
+        return Goals(before, Goal.RANK_RIGHT if self.direction == "nearest" else None)
+
+    def measures(self, keys: DType, queries: DType) -> Measures | None:
+        """None unless the choice of a neighbour depends on how far it is."""
+        return _measures(keys, queries, self.tolerance) if self.is_measured else None
 
 
 def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
@@ -68,35 +74,29 @@ def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: 
     values = values if values.dtype.kind in "mM" else backend.put(values)
     queries = Queries(*backend.convert(values, segments.dtype), groups)
     may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
-    before, after = _neighbours(backend, segments, queries, join, with_keys=join.is_measured or may_be_nan)
+    before, after = _neighbours(backend, segments, queries, join.goals, with_keys=join.is_measured or may_be_nan)
     if not (join.is_measured or may_be_nan):
         return (before or after).rows
-    return choose(backend, values, before, after, segments.dtype, join)
-
-
-def choose(backend: Backend[Any], values: Any, before: Any, after: Any, key_dtype: DType, join: Join) -> Any:
-    """The row of the nearer of each value's `Neighbours`, if that is within the tolerance."""
-    if join.is_measured and _is_calendar(values.dtype) and not _is_calendar(key_dtype):
+    if join.is_measured and _is_calendar(values.dtype) and not _is_calendar(segments.dtype):
         values = convert(np.asarray(values), np.dtype("M8[D]"))[0]
-    measures = _measures(key_dtype, values.dtype, join.tolerance) if join.is_measured else UNMEASURED
+    measures = join.measures(segments.dtype, values.dtype) or UNMEASURED
     before, after = (side and Neighbours(as_widest(backend, side.keys), side.rows) for side in (before, after))
     return tree_kernels(backend).choose(as_widest(backend, values), before, after, measures)
 
 
 def _neighbours(
-    backend: Backend[Any], segments: Segments[Any], queries: Queries[Any], join: Join, with_keys: bool
+    backend: Backend[Any], segments: Segments[Any], queries: Queries[Any], goals: Goals, with_keys: bool
 ) -> tuple[Any, Any]:
     """The closest entry before each query, and the closest after it; None for a side that the join does not look at."""
-    goal_before, goal_after = join.goal(looks_back=True), join.goal(looks_back=False)
     kernels, with_keys = tree_kernels(backend), with_keys or len(segments.parts) > 1
     before = after = None
     for segment in segments.parts:
-        if join.direction != "forward":
-            positions = positions_of(backend, segment, queries, goal_before)
+        if goals.before is not None:
+            positions = positions_of(backend, segment, queries, goals.before)
             before = kernels.neighbours(segment, positions, queries.groups, True, with_keys, before)
-        if join.direction != "backward":
-            if join.direction == "forward" or goal_after != goal_before:
-                positions = positions_of(backend, segment, queries, goal_after)
+        if goals.after is not None:
+            if goals.after != goals.before:
+                positions = positions_of(backend, segment, queries, goals.after)
             after = kernels.neighbours(segment, positions, queries.groups, False, with_keys, after)
     return before, after
 

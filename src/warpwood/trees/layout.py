@@ -25,6 +25,13 @@ class Goal(IntEnum):
     MATCH = 3  # its rank, or -1; only the CPU needs this
 
 
+class Goals(NamedTuple):
+    """The rank that has a query's neighbour just before it, and the one that has it next. None: no look that way."""
+
+    before: Goal | None
+    after: Goal | None
+
+
 @dataclass(frozen=True)
 class TreeLayout(Generic[A]):
     """Level 0 is the sorted codes of the keys. Each level above holds the last code of each node of the one below."""

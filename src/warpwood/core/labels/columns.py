@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, Shape
+from warpwood.arrays.memory import INT64, Shape, plain
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
@@ -18,24 +20,26 @@ from warpwood.core.sequences import put_keys, quote_key
 from warpwood.core.strings import Strings, read_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import as_widest, item_at
-from warpwood.devices.threads import run_tasks, split
+from warpwood.devices.threads import cast, run_tasks, split
 from warpwood.system.forks import blocks_forks
 
 Read: TypeAlias = Batch | Sequences
 
 PART_STRINGS = 1 << 15  # that are worth waking a thread for
+ENCODED_STRINGS = 1 << 17  # from here on, a column of strings may repay dictionary encoding
+SMALL_CODE = np.dtype("i2")
 
 
 @dataclass(slots=True)
 class Categorical(Batch):
-    """Its values are codes: places among the categories, or -1 for a null."""
+    """Its values are codes: places among the categories, or -1 for a null. They are SMALL_CODE if that holds all."""
 
     categories: Any = None  # a `Read`
 
 
 def read_group_labels(data: Any, name: str) -> Read:
     """Numbers, times or strings. NaN and NaT are nulls."""
-    if is_column(data) and (categorical := _read_categorical(data, name)):
+    if is_column(data) and (categorical := _read_categorical(data, name) or _dictionary_encoded(data)):
         return categorical
     data = _with_plain_strings(data) if is_column(data) else data
     read = read_keys(data, name) if isinstance(data, Strings) or holds_strings(data) else read_numbers(data, name)
@@ -54,11 +58,9 @@ def may_have_nulls(read: Read) -> bool:
 @blocks_forks
 def _with_plain_strings(column: Any) -> Any:
     """A long column of string views, as Polars has them, is copied on every core."""
-    from warpwood.arrays.columns import is_slow_to_read, plain_strings
+    from warpwood.arrays.columns import has_views, plain_strings
 
-    bounds = (
-        split(len(column), PART_STRINGS, per_thread=1) if is_slow_to_read(column) and hasattr(column, "__len__") else []
-    )
+    bounds = split(len(column), PART_STRINGS, per_thread=1) if has_views(column) and isinstance(column, Sized) else []
     return plain_strings(column, bounds, run_tasks) if len(bounds) > 2 else column
 
 
@@ -73,7 +75,26 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
     categories, codes = read_group_labels(parts[0], name), parts[1]
     if categories.nulls is not None:
         return None
+    codes = plain(cast(codes, SMALL_CODE if len(parts[0]) <= np.iinfo(SMALL_CODE).max else INT64))
     return Categorical(codes, nulls=codes < 0 if codes.min() < 0 else None, categories=categories)
+
+
+@blocks_forks
+def _dictionary_encoded(column: Any) -> Categorical | None:
+    """None unless it is a long column of few, short strings."""
+    from warpwood.arrays.columns import nulls_of, string_buffers
+
+    is_long = isinstance(column, Sized) and len(column) >= ENCODED_STRINGS and sys.byteorder == "little"
+    if not is_long or (strings := string_buffers(column)) is None:
+        return None
+    from warpwood.core.labels.cpu import dictionary
+
+    if (encoded := dictionary.encode(strings.chunks, strings.kind)) is None:
+        return None
+    (codes, categories), nulls = encoded, nulls_of(strings.column)
+    if nulls is not None:
+        codes[nulls] = -1
+    return Categorical(plain(codes), nulls=nulls, categories=categories)
 
 
 @dataclass(frozen=True)
@@ -83,7 +104,7 @@ class Column:
     shape: Shape
     labels: Any  # flat numbers or times, or `Keys`
     nulls: Any = None  # flat bools, one for each of `labels`
-    codes: Any = None  # int64. If there are any, `labels` holds categories, and these say which each entry has.
+    codes: Any = None  # If there are any, `labels` holds categories, and these say which each entry has.
 
     @classmethod
     def put(cls, backend: Backend[Any], read: Read, name: str) -> Column:
@@ -91,7 +112,7 @@ class Column:
             strings = put_keys(backend, read)
             return cls(name, read.kind, read.shape, strings, strings.nulls)
         if isinstance(read, Categorical):
-            codes = backend.convert(read.values, INT64)[0]
+            codes = backend.convert(read.values, INT64)[0] if backend.is_gpu else read.values
             return replace(cls.put(backend, read.categories, name), shape=read.shape, codes=codes)
         labels, primitives = backend.put(read.values).reshape(-1), backend.primitives
         nulls = None if read.nulls is None else backend.put(read.nulls.reshape(-1))

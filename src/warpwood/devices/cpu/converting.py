@@ -13,15 +13,18 @@ from warpwood.arrays.convert import BEYOND, LATEST, NAT, SECONDS
 from warpwood.arrays.memory import FLOAT64, INT32, INT64, UINT8, DType, HostArray, plain
 from warpwood.devices.cpu.intrinsics import as_bits, pick
 from warpwood.devices.cpu.jit import kernel, signed, unsigned
-from warpwood.devices.threads import run_ranges
+from warpwood.devices.threads import cast, run_ranges
 
 GRAIN = 1 << 16  # fewer values than this do not repay loading a kernel
 FLOAT32 = np.dtype("f4")
 
 
 def convert(values: HostArray, target: DType) -> tuple[HostArray, HostArray | None]:
-    method = _method_for(values.dtype, target) if values.size >= GRAIN else None
-    if method is None:
+    if values.size < GRAIN or values.dtype == target:
+        return any_dtypes.convert(values, target)
+    if any_dtypes.holds_all(values.dtype, target) and target.kind in "iu":
+        return cast(values, target), None
+    if (method := _method_for(values.dtype, target)) is None:
         return any_dtypes.convert(values, target)
     converted, fits = np.empty(values.shape, target), np.empty(values.shape, UINT8)
     given, bits = plain(values).reshape(-1), converted.reshape(-1).view(f"i{target.itemsize}")
@@ -31,7 +34,7 @@ def convert(values: HostArray, target: DType) -> tuple[HostArray, HostArray | No
 
 
 def _method_for(source: DType, target: DType) -> Callable[..., None] | None:
-    if source == target or target.kind not in "mM":
+    if target.kind not in "mM":
         return METHODS.get((source, target))
     (unit, multiple), (target_unit, target_multiple) = np.datetime_data(source), np.datetime_data(target)
     if unit not in SECONDS or target_unit not in SECONDS:

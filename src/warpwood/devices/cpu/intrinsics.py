@@ -41,7 +41,7 @@ def spread(builder: Any, value: Any, model: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(WORD, model.type.count), None))
 
 
-def _encode(builder: Any, bits: Any, order: Any) -> Any:
+def emit_encode(builder: Any, bits: Any, order: Any) -> Any:
     """The code of arrays/order.py, for a scalar or a vector. `order` is (offset, infinity, flip)."""
     offset, infinity, flip = (spread(builder, builder.extract_value(order, part), bits) for part in range(3))
     zero = ir.Constant(bits.type, None)
@@ -63,7 +63,7 @@ def code_at(typing: Any, bits: Any, index: Any, order: Any) -> Any:
     """The code of the key whose bits are bits[index]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _encode(builder, builder.load(address_of(context, builder, signature, arguments)), arguments[2])
+        return emit_encode(builder, builder.load(address_of(context, builder, signature, arguments)), arguments[2])
 
     return bits.dtype(bits, index, order), generate
 
@@ -102,7 +102,7 @@ def greatest_codes(typing: Any, bits: Any, index: Any, stride: Any, lines: Any, 
             for start, best in zip(starts, bests, strict=True):
                 address = builder.gep(start, [builder.mul(loop.index, number(line.count))])
                 emit_prefetch(builder, builder.gep(address, [number(LINES_AHEAD * line.count)]))
-                codes = _encode(builder, load_vector(builder, address, width, CACHE_LINE), arguments[4])
+                codes = emit_encode(builder, load_vector(builder, address, width, CACHE_LINE), arguments[4])
                 so_far = builder.load(best)
                 builder.store(builder.select(builder.icmp_unsigned(">", codes, so_far), codes, so_far), best)
         name = f"llvm.vector.reduce.umax.v{line.count}i{width}"
@@ -121,7 +121,7 @@ def flags_within(typing: Any, bits: Any, index: Any, low: Any, span: Any, order:
         width, address = bits.dtype.bitwidth, address_of(context, builder, signature, arguments)
         keys = ir.VectorType(ir.IntType(width), FLAGS)
         loaded = builder.load(builder.bitcast(address, keys.as_pointer()), align=width // 8, typ=keys)
-        past_low = builder.sub(_encode(builder, loaded, arguments[4]), spread(builder, arguments[2], loaded))
+        past_low = builder.sub(emit_encode(builder, loaded, arguments[4]), spread(builder, arguments[2], loaded))
         flags = builder.icmp_unsigned("<=", past_low, spread(builder, arguments[3], loaded))
         return builder.bitcast(flags, ir.IntType(64))
 

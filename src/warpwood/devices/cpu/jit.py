@@ -35,8 +35,8 @@ except (ImportError, AttributeError):
 
 
 def kernel(function: F) -> F:
-    """Compiles on first use, to run without the GIL."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    """Compiles on first use, to run without the GIL. No C code calls it, and the wrapper for that is slow to make."""
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     attach_cache(dispatcher, function)
     return cast(F, dispatcher)
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import BOOL, INT64, UINT32, DType, HostArray, Shape, plain
-from warpwood.devices.cpu.intrinsics import code_at, prefetch
-from warpwood.devices.cpu.jit import kernel, unsigned
+from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, DType, HostArray, Shape, plain
+from warpwood.devices.cpu.intrinsics import code_at, pick, prefetch
+from warpwood.devices.cpu.jit import signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
+from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges, run_tasks, split
 
 GRAIN = 1 << 16
 AHEAD = 16  # how far a gather prefetches
+CACHED_BYTES = 1 << 23  # of values, up to which that is only more work
 
 
 def encode(keys: HostArray, reverse: bool = False, codes: HostArray | None = None) -> HostArray:
@@ -37,15 +38,26 @@ def is_nan(keys: HostArray) -> HostArray:
 
 
 def argsort(keys: HostArray, reverse: bool = False) -> HostArray:
-    codes, order = encode(keys, reverse), np.arange(keys.size, dtype=UINT32)
+    codes, order = encode(keys, reverse), row_numbers(keys.size)
     sort_pairs(codes, order)
     return order.astype(INT64)
 
 
+def row_numbers(count: int) -> HostArray:
+    """`arange`, as uint32."""
+    rows = np.empty(count, UINT32)
+    run_ranges(_number, count, 4 * GRAIN, rows)
+    return rows
+
+
 def take(values: HostArray, positions: HostArray, fill: object = 0) -> HostArray:
-    taken, bits = np.empty(positions.shape + values.shape[1:], values.dtype), bits_of(values)
-    given = bits, math.prod(values.shape[1:]), _flat(positions), bits_of(np.array(fill, values.dtype))[0]
-    run_ranges(_take, positions.size, GRAIN, *given, taken.reshape(-1).view(bits.dtype))
+    """Positions may have any integer dtype, here and in `scatter`."""
+    shape, filler = positions.shape + values.shape[1:], np.array(fill, values.dtype)
+    if not (values.size and positions.size):
+        return np.full(shape, filler)
+    taken, bits = np.empty(shape, values.dtype), bits_of(values)
+    given = bits, _flat(positions), bits_of(filler)[0], taken.reshape(-1).view(bits.dtype)
+    run_ranges(_take if values.ndim < 2 else _take_slices, positions.size, GRAIN, *given)
     return taken
 
 
@@ -91,7 +103,11 @@ def pair(high: HostArray, low: HostArray) -> HostArray:
 
 
 def blank(numbers: HostArray, flags: HostArray, fill: int = -1) -> HostArray:
-    return np.where(flags.reshape(numbers.shape if flags.size == numbers.size else ()), fill, numbers)
+    if flags.size != numbers.size or numbers.size < GRAIN:
+        return np.where(flags.reshape(numbers.shape if flags.size == numbers.size else ()), fill, numbers)
+    blanked = np.empty(numbers.shape, INT64)
+    run_ranges(_blank, numbers.size, 2 * GRAIN, _flat(numbers), _flat(flags).view(UINT8), fill, blanked.reshape(-1))
+    return blanked
 
 
 def run_starts(numbers: HostArray) -> HostArray:
@@ -146,32 +162,43 @@ def _flat(array: HostArray) -> HostArray:
     return plain(array.reshape(-1))
 
 
-@kernel
+@borrowing_kernel
 def _encode(start: int, stop: int, bits: HostArray, order: Order, codes: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         codes[index] = code_at(bits, index, order)
 
 
-@kernel
+@borrowing_kernel
 def _decode(start: int, stop: int, codes: HostArray, order: Order, bits: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         bits[index] = bits_for(unsigned(codes[index]), order)
 
 
-@kernel
-def _take(
-    start: int, stop: int, values: HostArray, width: int, positions: HostArray, fill: Any, taken: HostArray
-) -> None:
+@borrowing_kernel
+def _number(start: int, stop: int, rows: HostArray) -> None:
+    for index in range(unsigned(start), unsigned(stop)):
+        rows[index] = index
+
+
+@borrowing_kernel
+def _take(start: int, stop: int, values: HostArray, positions: HostArray, fill: Any, taken: HostArray) -> None:
+    for index in range(unsigned(start), unsigned(stop)):
+        if values.nbytes > CACHED_BYTES:
+            prefetch(values, positions[min(index + unsigned(AHEAD), unsigned(stop - 1))])
+        position = signed(positions[index])
+        taken[index] = pick(position < 0, fill, values[unsigned(max(position, 0))])
+
+
+@borrowing_kernel
+def _take_slices(start: int, stop: int, values: HostArray, positions: HostArray, fill: Any, taken: HostArray) -> None:
+    width = taken.size // positions.size
     for index in range(start, stop):
         prefetch(values, positions[min(index + AHEAD, stop - 1)] * width)
-        if width == 1:
-            taken[index] = fill if positions[index] < 0 else values[unsigned(positions[index])]
-            continue
         for column in range(width):
             taken[index * width + column] = fill if positions[index] < 0 else values[positions[index] * width + column]
 
 
-@kernel
+@borrowing_kernel
 def _take_rows(start: int, stop: int, rows: HostArray, positions: HostArray, taken: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         prefetch(rows, positions[min(index + unsigned(AHEAD), unsigned(stop - 1))])
@@ -180,14 +207,15 @@ def _take_rows(start: int, stop: int, rows: HostArray, positions: HostArray, tak
         taken[index] = -1 if row == NO_ROW else row
 
 
-@kernel
+@borrowing_kernel
 def _scatter(start: int, stop: int, values: HostArray, positions: HostArray, target: HostArray) -> None:
+    """A flag is read before it is written, since many threads that set the same few would fight over their line."""
     for index in range(unsigned(start), unsigned(stop)):
-        if positions[index] >= 0:
+        if positions[index] >= 0 and (target.itemsize > 1 or target[unsigned(positions[index])] != values[index]):
             target[unsigned(positions[index])] = values[index]
 
 
-@kernel
+@borrowing_kernel
 def _pair(start: int, stop: int, highs: HostArray, lows: HostArray, pairs: HostArray) -> None:
     low_step = unsigned(lows.size > 1)
     for index in range(unsigned(start), unsigned(stop)):
@@ -195,14 +223,20 @@ def _pair(start: int, stop: int, highs: HostArray, lows: HostArray, pairs: HostA
         pairs[index] = -1 if high | low < 0 else high << 32 | low
 
 
-@kernel
+@borrowing_kernel
+def _blank(start: int, stop: int, numbers: HostArray, flags: HostArray, fill: int, blanked: HostArray) -> None:
+    for index in range(unsigned(start), unsigned(stop)):
+        blanked[index] = pick(flags[index] != 0, fill, numbers[index])
+
+
+@borrowing_kernel
 def _running_sum(start: int, stop: int, counts: HostArray, total: int, sums: HostArray) -> None:
     for index in range(start, stop):
         total += counts[index]
         sums[index + 1] = total
 
 
-@kernel
+@borrowing_kernel
 def _expand(start: int, stop: int, offsets: HostArray, starts: HostArray, expanded: HostArray) -> None:
     owner, high = 0, offsets.size - 1
     while owner < high:
@@ -214,7 +248,7 @@ def _expand(start: int, stop: int, offsets: HostArray, starts: HostArray, expand
         expanded[index] = starts[owner] + index - offsets[owner] if starts.size else owner
 
 
-@kernel
+@borrowing_kernel
 def _sum_in_order(weights: HostArray, groups: HostArray, integers: bool, sums: HostArray) -> int:
     overflowed = -1
     for index in range(weights.size):

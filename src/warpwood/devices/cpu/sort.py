@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray
-from warpwood.devices.cpu.intrinsics import as_bits, leading_zeros
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.intrinsics import as_bits, leading_zeros, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_tasks, split, thread_count
 
@@ -27,6 +27,10 @@ DIGIT_BITS, IN_CACHE_DIGIT_BITS = 10, 14
 GRAIN = 1 << 16  # pairs that are worth waking a thread for
 REACH = unsigned(8)  # a longer reach splits fewer buckets again, but compares every code with more neighbours
 BLOCK = unsigned(1024)  # codes whose places are found in one vectorised loop
+# The scratch has a cursor for each bucket, and then a stack with the two ends of each range that waits to be split.
+# Those are disjoint and longer than REACH, so it needs one word for every STACK_SHARE pairs.
+CURSORS, STACK_SHARE = (1 << IN_CACHE_DIGIT_BITS) + 1, int(REACH) // 2
+AHEAD = unsigned(8)  # how far past its next place in a bucket a long scatter prefetches: a line of 64-bit codes
 SKEW_BITS = unsigned(6)  # codes are skewed if most lie in the lowest 2^-SKEW_BITS of their range
 
 
@@ -56,8 +60,8 @@ def sort_pairs(codes: HostArray, rows: HostArray, spare: HostArray | None = None
         spare_codes = spare[: codes.nbytes].view(codes.dtype)
         spare_rows = spare[codes.nbytes :][: rows.nbytes].view(rows.dtype)
     if codes.size <= IN_CACHE:
-        _copy(codes, rows, spare_codes, spare_rows)
-        sort_into(spare_codes, spare_rows, codes, rows)
+        spare_codes[:], spare_rows[:] = codes, rows
+        sort_into.py_func(spare_codes, spare_rows, codes, rows)  # type: ignore[attr-defined]
     else:
         most = max(codes.size // (2 * thread_count()), 4 * IN_CACHE)
         _sort_long(Pairs(codes, rows), Pairs(spare_codes, spare_rows), most)
@@ -67,8 +71,15 @@ def _sort_long(pairs: Pairs, spare: Pairs, most: int) -> None:
     """A bucket of more than `most` pairs is too much for one thread."""
     starts = _split_on_all_threads(pairs, spare)
     cuts = np.searchsorted(starts, split(pairs.codes.size, GRAIN))
-    run_tasks(lambda part: _sort_buckets(starts[cuts[part] : cuts[part + 1] + 1], most, spare, pairs), cuts.size - 1)
-    for bucket in np.flatnonzero(np.diff(starts) > most):
+    sizes = np.diff(starts)
+    longest = min(int(sizes.max()), most)
+
+    def sort_part(part: int) -> None:
+        scratch = np.empty(CURSORS + longest // STACK_SHARE, UINT32)
+        _sort_buckets(starts[cuts[part] : cuts[part + 1] + 1], most, *spare, *pairs, scratch)
+
+    run_tasks(sort_part, cuts.size - 1)
+    for bucket in np.flatnonzero(sizes > most):
         own = slice(*starts[bucket : bucket + 2])
         if not _is_sorted(pairs.codes[own]):
             _sort_long(pairs.part(own), spare.part(own), most)
@@ -95,53 +106,61 @@ def _split_on_all_threads(pairs: Pairs, target: Pairs) -> HostArray:
     return starts
 
 
-@kernel
-def _sort_buckets(starts: HostArray, most: int, source: Pairs, target: Pairs) -> None:
-    """Those of more than `most` pairs are only copied."""
-    (codes, rows), (sorted_codes, sorted_rows) = source, target
-    for bucket in range(starts.size - 1):
-        own = slice(starts[bucket], starts[bucket + 1])
-        if own.stop - own.start > most:
-            _copy(codes[own], rows[own], sorted_codes[own], sorted_rows[own])
-        else:
-            sort_into(codes[own], rows[own], sorted_codes[own], sorted_rows[own])
-
-
-@kernel
+@inline
 def sort_into(codes: HostArray, rows: HostArray, sorted_codes: HostArray, sorted_rows: HostArray) -> None:
     """On one thread, from the first two arrays, which it spoils, into two others of the same size."""
-    if _is_sorted(codes):
-        _copy(codes, rows, sorted_codes, sorted_rows)
-        return
-    cursors = np.empty(min(codes.size, 1 << IN_CACHE_DIGIT_BITS) + 1, np.uint32)
-    # The ranges that wait to be split are disjoint, and each is longer than REACH.
-    stack = np.empty((unsigned(codes.size) // REACH + ONE, 2), np.uint32)
-    _sort_roughly(Pairs(codes, rows), Pairs(sorted_codes, sorted_rows), cursors, stack)
-    _finish_sorting(codes, rows, sorted_codes, sorted_rows)
+    starts = np.empty(2, np.int64)
+    starts[0], starts[1] = 0, codes.size
+    scratch = np.empty(CURSORS + codes.size // STACK_SHARE, np.uint32)
+    _sort_buckets(starts, codes.size, codes, rows, sorted_codes, sorted_rows, scratch)
 
 
 @borrowing_kernel
-def _sort_roughly(pairs: Pairs, spare: Pairs, cursors: HostArray, stack: HostArray) -> None:
+def _sort_buckets(
+    starts: HostArray,
+    most: int,
+    codes: HostArray,
+    rows: HostArray,
+    sorted_codes: HostArray,
+    sorted_rows: HostArray,
+    scratch: HostArray,
+) -> None:
+    """Those of more than `most` pairs are only copied."""
+    for bucket in range(starts.size - 1):
+        own = slice(starts[bucket], starts[bucket + 1])
+        source, target = Pairs(codes[own], rows[own]), Pairs(sorted_codes[own], sorted_rows[own])
+        if source.codes.size > most or _is_sorted(source.codes):
+            _copy(source, target)
+        else:
+            _sort_roughly(source, target, scratch)
+            _finish_sorting(source, target, scratch)
+
+
+@inline
+def _sort_roughly(pairs: Pairs, spare: Pairs, scratch: HostArray) -> None:
     """Splits ranges in place, by way of `spare`, until any two codes that are out of order are at most REACH apart."""
     codes, rows = pairs
-    stack[0, 0], stack[0, 1] = 0, codes.size
-    depth = signed(codes.size > REACH + ONE)
-    while depth:
-        depth -= 1
-        start, stop = unsigned(stack[depth, 0]), unsigned(stack[depth, 1])
-        if _is_sorted(codes[start:stop]):
+    top = CURSORS
+    if codes.size > REACH + ONE:
+        scratch[top], scratch[top + 1] = 0, codes.size
+        top += 2
+    while top > CURSORS:
+        top -= 2
+        start, stop = unsigned(scratch[top]), unsigned(scratch[top + 1])
+        own = Pairs(codes[start:stop], rows[start:stop])
+        if _is_sorted(own.codes):
             continue
         copy = Pairs(spare.codes[start:stop], spare.rows[start:stop])
-        _copy(codes[start:stop], rows[start:stop], copy.codes, copy.rows)
-        digit, buckets = _count_buckets(copy.codes, cursors)
+        _copy(own, copy)
+        digit, buckets = _count_buckets(copy.codes, scratch)
         for bucket in range(buckets):  # counts become starts, and large buckets wait their turn
-            size = unsigned(cursors[bucket])
-            cursors[bucket] = start
+            size = unsigned(scratch[bucket])
+            scratch[bucket] = start
             if size > REACH + ONE and digit.shift:
-                stack[depth, 0], stack[depth, 1] = start, start + size
-                depth += 1
+                scratch[top], scratch[top + 1] = start, start + size
+                top += 2
             start += size
-        _scatter(copy, digit, cursors, pairs)
+        _scatter(copy, digit, scratch, pairs)
 
 
 @inline
@@ -160,7 +179,7 @@ def bit_length(value: Any) -> Any:
     return 64 - signed(leading_zeros(unsigned(value)))
 
 
-@kernel
+@borrowing_kernel
 def _choose_digit(codes: HostArray, least: Any, greatest: Any, bits: int) -> tuple[Digit, Any]:
     """Also gives the number of buckets, at most 2^bits + 1. The two ends, which must differ, fall in different ones."""
     shift = unsigned(max(bit_length(greatest - least) - bits, 0))
@@ -185,13 +204,13 @@ def _bucket_of(code: Any, digit: Digit) -> Any:
     return (_logarithm(above_base) if digit.is_logarithmic else above_base) >> digit.shift
 
 
-@kernel
+@borrowing_kernel
 def _histogram(codes: HostArray, digit: Digit, counts: HostArray) -> None:
     for index in range(unsigned(codes.size)):
         counts[_bucket_of(codes[index], digit)] += ONE
 
 
-@kernel
+@borrowing_kernel
 def _scatter(source: Pairs, digit: Digit, cursors: HostArray, target: Pairs) -> None:
     """`cursors` has each bucket's next place in the target."""
     (codes, rows), (moved_codes, moved_rows) = source, target
@@ -200,13 +219,17 @@ def _scatter(source: Pairs, digit: Digit, cursors: HostArray, target: Pairs) -> 
         bucket = _bucket_of(code, digit)
         place = unsigned(cursors[bucket])
         cursors[bucket] = place + ONE
+        if moved_codes.size > IN_CACHE:
+            prefetch(moved_codes, place + AHEAD)
+            prefetch(moved_rows, place + AHEAD + AHEAD)
         moved_codes[place], moved_rows[place] = code, row
 
 
-@kernel
-def _finish_sorting(codes: HostArray, rows: HostArray, sorted_codes: HostArray, sorted_rows: HostArray) -> None:
-    """Sorts what `_sort_roughly` left."""
-    size, places = unsigned(codes.size), np.empty(BLOCK, np.uint32)
+@inline
+def _finish_sorting(source: Pairs, target: Pairs, places: HostArray) -> None:
+    """Sorts what `_sort_roughly` left. `places` has room for a block."""
+    (codes, rows), (sorted_codes, sorted_rows) = source, target
+    size = unsigned(codes.size)
     for first in range(ZERO, size, BLOCK):
         last = min(first + BLOCK, size)
         # From `low` to `high`, a code has all its neighbours, so the loop needs no tests and vectorises.
@@ -230,7 +253,7 @@ def _finish_sorting(codes: HostArray, rows: HostArray, sorted_codes: HostArray, 
             sorted_codes[place], sorted_rows[place] = codes[index], rows[index]
 
 
-@kernel
+@borrowing_kernel
 def _is_sorted(codes: HostArray) -> bool:
     """It looks at a few codes first, which mostly tell, and then at whole blocks with no branch."""
     size = unsigned(codes.size)
@@ -246,7 +269,7 @@ def _is_sorted(codes: HostArray) -> bool:
     return True
 
 
-@kernel
+@borrowing_kernel
 def _extremes(codes: HostArray) -> tuple[Any, Any]:
     least = greatest = codes[0]
     for index in range(unsigned(codes.size)):
@@ -254,9 +277,10 @@ def _extremes(codes: HostArray) -> tuple[Any, Any]:
     return unsigned(least), unsigned(greatest)
 
 
-@kernel
-def _copy(codes: HostArray, rows: HostArray, codes_out: HostArray, rows_out: HostArray) -> None:
+@borrowing_kernel
+def _copy(source: Pairs, target: Pairs) -> None:
+    (codes, rows), (copied_codes, copied_rows) = source, target
     for index in range(unsigned(codes.size)):
-        codes_out[index] = codes[index]
+        copied_codes[index] = codes[index]
     for index in range(unsigned(codes.size)):
-        rows_out[index] = rows[index]
+        copied_rows[index] = rows[index]

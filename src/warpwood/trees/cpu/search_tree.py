@@ -25,7 +25,7 @@ from warpwood.devices.cpu.phases import borrowing_kernel, local_record
 from warpwood.devices.cpu.primitives import pair
 from warpwood.devices.cpu.sort import bit_length
 from warpwood.devices.threads import run_ranges, thread_count
-from warpwood.trees.cpu import sweep
+from warpwood.trees.cpu import merging, sweep
 from warpwood.trees.cpu.asof import choose as choose
 from warpwood.trees.cpu.nodes import count_below
 from warpwood.trees.cpu.segments import Removed, flat_removed, is_removed
@@ -72,6 +72,9 @@ class Tree(NamedTuple):
 
 
 def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> HostArray:
+    if _suits_a_merge(tree, queries, fits, goal):
+        codes = tree.levels[: tree.count]
+        return merging.ranks(codes, queries.reshape(-1), goal == Goal.RANK_RIGHT).reshape(queries.shape)
     answers = np.empty(queries.shape, INT64)
     entered = _through_table(tree, queries.size) if queries.size > GRAIN and tree.count else _from_root(tree)
     asked = bits_of(queries), _flat(fits), order_of(tree.dtype), int(goal)
@@ -86,7 +89,7 @@ def search_in_groups(segment: Segment[HostArray], groups: HostArray, places: Hos
     assert key_groups is not None
     if places.size >= max(pairs.count // KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT) and pairs.count:
         group_count, flat = int(key_groups[pairs.rows[-1]]) + 1, plain(places.reshape(-1))
-        if group_count <= MOST_SWEPT_GROUPS and sweep.is_sorted(flat):
+        if group_count <= MOST_SWEPT_GROUPS and merging.is_sorted(flat):
             starts = search(pairs, np.arange(group_count + 1) << 32, None, Goal.RANK_LEFT)
             return sweep.positions(key_groups, starts, groups.reshape(-1), flat).reshape(groups.shape)
     return search(pairs, pair(groups, places), None, Goal.RANK_LEFT)
@@ -106,6 +109,14 @@ def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> 
         asked = bits_of(queries.values), _flat(queries.fits), order_of(recent.keys.dtype)
         run_ranges(_find_the_rest, rows.size, GRAIN, *stored, *asked, rows.reshape(-1))
     return rows
+
+
+def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> bool:
+    """Many sorted queries, about as many as the keys. Far more of them share leaves, which `_search` sees."""
+    if queries.size < FEWEST_SWEPT or fits is not None or goal >= ROW or tree.dtype.itemsize != 8:
+        return False
+    is_balanced = tree.count // KEYS_PER_SWEPT_QUERY <= queries.size <= tree.count * KEYS_PER_SWEPT_QUERY
+    return is_balanced and merging.is_sorted(queries)
 
 
 def _flat(fits: HostArray | None) -> HostArray:
