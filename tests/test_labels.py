@@ -7,7 +7,7 @@ import warpwood as ww
 from tests import emulator
 from tests.places import EMULATOR, everywhere, host
 from warpwood.core.labels import columns, labels
-from warpwood.core.labels.cpu import dictionary
+from warpwood.core.labels.cpu import dictionary, table
 
 
 def strings(numbers):
@@ -121,3 +121,12 @@ def test_few_short_strings_are_dictionary_encoded(place, kind, longest, most, is
     assert isinstance(columns.read_group_labels(column, "by"), columns.Categorical) == is_encoded
     rows = ww.SearchTree(np.zeros(len(column)), column, place.device).find(np.zeros(len(column)), by=column)
     assert rows.tolist() == [-1 if name is None else given[5:].index(name) for name in given[5:]]
+
+
+@pytest.mark.parametrize("least", [-3, -(2**63), 2**63 - 9])
+def test_many_queries_of_integers_that_lie_close_together(least, monkeypatch):
+    monkeypatch.setattr(table, "GRAIN", 1)
+    stored = [least + step for step in (8, 0, 3)]
+    asked = [*range(least, least + 9), -(2**63), 2**63 - 1, 7] * 20
+    rows = ww.SearchTree([1] * 3, by=stored).find([1] * len(asked), by=asked)
+    assert rows.tolist() == [stored.index(label) if label in stored else -1 for label in asked]

@@ -248,6 +248,12 @@ def _is_batch(value: Any) -> bool:
     return bool(is_column or dask.is_dask_collection(value) or getattr(value, "shape", None))
 
 
+def _with_axes(columns: list[Any]) -> list[Any]:
+    """As `blockwise` takes them. Each has the leading axes of the first, which holds the queries."""
+    axes = tuple(range(columns[0].ndim))
+    return [part for column in columns for part in (column, axes[: column.ndim])]
+
+
 def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list[Any]) -> Any:
     """The first of the Dask arrays holds the queries. The last axis of points or sequences goes."""
     queries = columns[0]
@@ -259,12 +265,11 @@ def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list
             or (isinstance(structure, IPTrie) and queries.dtype == np.uint8)
         )
     )
-    indexed = [part for column in columns for part in (column, axes[: column.ndim])]
     meta = np.empty((0,) * (len(axes) - in_rows), DTYPES.get(name, "int64"))
     return da.blockwise(
         call,
         axes[: meta.ndim],
-        *indexed,
+        *_with_axes(columns),
         structure=_shipped(structure),
         meta=meta,
         concatenate=True,
@@ -280,7 +285,7 @@ def _map_nearest(call: _Call, tree: KDTree[Any], k: int, columns: list[Any]) -> 
     found = da.blockwise(
         call.as_records,
         (*axes[:-1], queries.ndim),
-        *(part for column in columns for part in (column, axes[: column.ndim])),
+        *_with_axes(columns),
         structure=_shipped(tree),
         new_axes={queries.ndim: k},
         meta=np.empty((0,) * queries.ndim, records),

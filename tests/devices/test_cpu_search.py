@@ -7,7 +7,7 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import awkward
-from warpwood.trees.cpu import search_tree
+from warpwood.trees.cpu import descent, search_tree
 
 
 def keys_of(size, dtype):
@@ -29,7 +29,8 @@ def check(tree, keys, queries):
 @pytest.mark.parametrize("dtype", ["i4", "f4", "i8", "u8"])
 @pytest.mark.parametrize("size", [1, 8, 17, 128, 129, 4099, 30_000])
 def test_shuffled_sorted_and_repeated_queries(dtype, size, monkeypatch):
-    monkeypatch.setattr(search_tree, "thread_count", lambda: 1)  # so that the table is made for as low a level as ever
+    monkeypatch.setattr(descent, "thread_count", lambda: 1)  # so that the table is made for as low a level as ever
+    monkeypatch.setattr(search_tree, "FEWEST_SWEPT", 10_000)
     random, pool = np.random.default_rng(0), awkward(np.dtype(dtype))
     for keys in keys_of(size, dtype):
         tree, some = ww.SearchTree(keys), np.concatenate([keys[:3000], keys[:3000] + 1, keys[:3000] - 1, pool])

@@ -28,8 +28,8 @@ def check(x, ks):
 
 @pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8", "u8"])
 def test_every_share_of_many_rows(dtype):
-    for length in (32, 33, 63, 64, 65, 128, 129, 257, 1000, 4099):
-        ks = {1, 2, 5, 32, length // 10, length // 3, length - 1, length}
+    for length in (32, 33, 63, 64, 65, 128, 256, 257, 1000, 4099):
+        ks = {1, 5, 16, 32, length // 10, length // 3, length - 1, length}
         for x in rows_of((40, length), dtype):  # enough rows that some samples set the threshold too high
             check(x, ks)
 

@@ -71,7 +71,8 @@ def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
 
 def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: Any, join: Join) -> Any:
     """The row that each of the values joins to, or -1."""
-    values = values if values.dtype.kind in "mM" else backend.put(values)
+    changes_unit = values.dtype.kind in "mM" and values.dtype != segments.dtype  # which happens on the host
+    values = values if changes_unit else backend.put(values)
     queries = Queries(*backend.convert(values, segments.dtype), groups)
     may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
     before, after = _neighbours(backend, segments, queries, join.goals, with_keys=join.is_measured or may_be_nan)

@@ -34,8 +34,8 @@ from warpwood.core.answers import hand_over, with_index
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
-from warpwood.devices.protocols import NO_ROW, Backend
-from warpwood.devices.steps import without_nulls
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import widened_rows, without_nulls
 from warpwood.files.content import Content
 from warpwood.trees import saved
 from warpwood.trees.kernels import binary_tree_kernels
@@ -144,10 +144,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         """
         self._origin.library.check_answer(self._dtype, 2**63)
         with self._own_backend() as backend:
-            return self._hand_over(
-                backend,
-                backend.convert(backend.primitives.decode(self._layout.codes, self._layout.dtype), self._dtype)[0],
-            )
+            return self._hand_over(backend, self._keys_of(backend, self._layout.codes))
 
     @property
     def rows(self) -> ArrayT:
@@ -299,11 +296,9 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         """
         layout, drawing, top = self._layout, Drawing(), slice(read_count(most_nodes, "most_nodes"))
         with self._own_backend() as backend:
-            keys = backend.convert(backend.primitives.decode(layout.codes[top], layout.dtype), self._dtype)[0]
-            children = np.stack([backend.fetch(side[top]) for side in (layout.left, layout.right)], axis=1).astype(
-                INT64
-            )
-            drawing.add_binary_tree("n", backend.fetch(keys), np.where(children == NO_ROW, -1, children).tolist())
+            keys = backend.fetch(self._keys_of(backend, layout.codes[top]))
+            sides = [backend.fetch(widened_rows(backend, side[top])) for side in (layout.left, layout.right)]
+            drawing.add_binary_tree("n", keys, np.stack(sides, axis=1).tolist())
         return drawing.source()
 
     def _content(self) -> Content:
@@ -321,7 +316,10 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
 
     def _as_rows(self, array: Any) -> Any:
         with self._own_backend() as backend:
-            return self._hand_over(backend, backend.primitives.take_rows(array, backend.primitives.arange(array.size)))
+            return self._hand_over(backend, widened_rows(backend, array))
+
+    def _keys_of(self, backend: Backend[Any], codes: Any) -> Any:
+        return backend.convert(backend.primitives.decode(codes, self._layout.dtype), self._dtype)[0]
 
 
 def _build(backend: Backend[Any], keys: Any, rows: Any, pivot: str) -> BinaryLayout[Any]:

@@ -123,27 +123,17 @@ class Overlaps:
     """The intervals that each query meets. A query has `starts` and `ends`, or is one of the `points`."""
 
     def __init__(self, backend: Backend[Any], layout: IntervalLayout[Any], question: Bounds) -> None:
-        index, closed, groups = layout.index, layout.closed, question.groups(backend)
-        self._backend, self._index = backend, index
+        self._backend, self._index, self._groups = backend, layout.index, question.groups(backend)
         points = question.bounds.get("points")
         low, high = question.bounds.get("starts", points), question.bounds.get("ends", points)
-        holds_start, holds_end = read_closed(closed) if points else (closed == "both",) * 2
-        if low is None:
-            leasts = (
-                backend.primitives.full((), 0, INT64) if groups is None else group_starts(backend, index.ends, groups)
-            )
-        else:
-            leasts = self._positions(index.ends, low.values, groups, is_after_equals=not holds_end)
-        if high is None:
-            stops = self._positions(index.starts, greatest_key(backend, index.starts.keys.dtype), groups, True)
-        else:
-            stops = self._positions(index.starts, high.values, groups, is_after_equals=holds_start)
+        holds_start, holds_end = read_closed(layout.closed) if points else (layout.closed == "both",) * 2
         flat = (math.prod(question.shape),)
-        self._leasts, self._stops = spread(backend, leasts, flat), spread(backend, stops, flat)
+        self._leasts = spread(backend, self._among_ends(low, holds_end), flat)
+        self._stops = spread(backend, self._among_starts(high, holds_start), flat)
 
         finds_nothing = [flags for bound in question.bounds.values() for flags in _missing(backend, bound)]
         if low and high and not points:
-            finds_nothing.append(_lie_after(backend, low, high, or_at=closed != "both"))
+            finds_nothing.append(_lie_after(backend, low, high, or_at=layout.closed != "both"))
         counts = tree_kernels(backend).count_living(None, self._leasts, self._stops, None)
         self.counts = _zeroed(backend, counts, finds_nothing)
 
@@ -157,6 +147,20 @@ class Overlaps:
                 self._index, self._stops, self._leasts, offsets, total
             ), offsets
 
-    def _positions(self, segment: Segment[Any], values: Any, groups: Any, is_after_equals: bool) -> Any:
-        queries = Queries(*self._backend.convert(values, segment.keys.dtype), groups)
-        return positions_of(self._backend, segment, queries, Goal.RANK_RIGHT if is_after_equals else Goal.RANK_LEFT)
+    def _among_ends(self, low: Batch | None, holds_end: bool) -> Any:
+        backend, ends = self._backend, self._index.ends
+        if low is not None:
+            return self._positions(ends, low.values, Goal.RANK_LEFT if holds_end else Goal.RANK_RIGHT)
+        if self._groups is None:
+            return backend.primitives.full((), 0, INT64)
+        return group_starts(backend, ends, self._groups)
+
+    def _among_starts(self, high: Batch | None, holds_start: bool) -> Any:
+        starts = self._index.starts
+        if high is None:
+            return self._positions(starts, greatest_key(self._backend, starts.keys.dtype), Goal.RANK_RIGHT)
+        return self._positions(starts, high.values, Goal.RANK_RIGHT if holds_start else Goal.RANK_LEFT)
+
+    def _positions(self, segment: Segment[Any], values: Any, goal: Goal) -> Any:
+        queries = Queries(*self._backend.convert(values, segment.keys.dtype), self._groups)
+        return positions_of(self._backend, segment, queries, goal)

@@ -25,7 +25,7 @@ from warpwood.trees.layout import (
 
 class Trees(Protocol[A]):
     def build(self, keys: A, rows: A | None) -> TreeLayout[A]:
-        """`rows` gives the row of each key, where that is not its position."""
+        """`rows` gives the row of each key, where that is not its position. The tree may keep that array."""
 
     def build_pairs(self, groups: A) -> TreeLayout[A]:
         """The tree of `group << 32 | place`, from the int64 group at each place."""

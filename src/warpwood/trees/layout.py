@@ -54,7 +54,7 @@ def level_starts(count: int, dtype: DType) -> list[int]:
 
 @dataclass(frozen=True)
 class Tombstones(Generic[A]):
-    """The positions of a segment's removed entries, under a direct index with about one of them to a block."""
+    """The positions of a segment's removed entries, under a direct index with one or fewer to an average block."""
 
     positions: A  # uint32, in order
     index: A  # uint32: how many lie before each block of 2^shift positions, and before the block after the last

@@ -21,6 +21,7 @@ from warpwood.trees.layout import Goal, SearchLayout, Segment, Segments, Tombsto
 from warpwood.trees.segments import Ranges, key_places, locate
 
 MOST_REMOVED = 4  # one entry in this many
+FEWEST_BLOCKS = 1 << 10  # in the index of tombstones, so that with few of them most queries meet an empty block
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def _without(backend: Backend[Any], segment: Segment[Any], firsts: Any, counts: 
 
 def _tombstones(backend: Backend[Any], positions: Any, size: int) -> Tombstones[Any]:
     """From uint32 positions in any order, in a segment of `size` entries."""
-    kernels, shift = tree_kernels(backend), (size // positions.size).bit_length() - 1
+    kernels, shift = tree_kernels(backend), max((size // max(positions.size, FEWEST_BLOCKS)).bit_length() - 1, 0)
     tree = kernels.build(positions, None)
     block_starts = backend.primitives.arange((size >> shift) + 2, step=1 << shift)
     index = backend.convert(kernels.search(tree, *backend.convert(block_starts, UINT32), Goal.RANK_LEFT), UINT32)[0]

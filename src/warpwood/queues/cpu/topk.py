@@ -1,7 +1,8 @@
 """Top-k on the CPU.
 
-`topk_select.py` finds a row's best items, and they are then sorted. A long row is first cut into parts for the
-threads, and their best are merged. Equal candidates stay in index order until the last, stable sort, which keeps ties.
+`topk_short.py` answers short rows with a small k. Of any other row, `topk_select.py` finds the best items, which are
+then sorted. A long row is first cut into parts for the threads, and their best are merged. Equal candidates stay in
+index order until the last, stable sort, which keeps ties.
 """
 
 from __future__ import annotations
@@ -12,26 +13,26 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, Shape
-from warpwood.devices.cpu.intrinsics import code_at, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.devices.cpu.intrinsics import prefetch
+from warpwood.devices.cpu.jit import inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
 from warpwood.devices.threads import run_ranges, run_tasks, split, thread_count
 from warpwood.queues.cpu.topk_select import Scratch, keep_best, make_scratch, plan, select, take_all
+from warpwood.queues.cpu.topk_short import ANSWER as ANSWER
+from warpwood.queues.cpu.topk_short import FIRST as FIRST
+from warpwood.queues.cpu.topk_short import LENGTH as LENGTH
+from warpwood.queues.cpu.topk_short import TILE_SIZE, is_short, short_rows
+from warpwood.queues.cpu.topk_short import K as K
 from warpwood.queues.layout import worst_key
 
 GRAIN = 1 << 18  # items that are worth waking a thread for
 PART_PER_K = 16  # a part is at least this many times k, or merging would cost more than the threads gain
-SHORT_ROW = 32  # items, up to which ranking them all beats selecting first
-SHORT_FOR_ONE = 128  # items, up to which a plain loop beats selecting if k is 1
-ROUND_STEPS = 64  # k times the length, up to which k plain loops do
+RANKED_WHOLE = 32  # items, up to which ranking them all beats selecting first
 FEW = 32  # pairs, up to which comparing each with all the others beats a radix sort
 SURPLUS = 2  # sorting up to this many times k candidates costs less than picking exactly k first
 AHEAD = 32  # how far the gathering of values prefetches
-
-# A table of jobs has these rows: where each row's items and its answer start, and the size of each.
-FIRST, ANSWER, LENGTH, K = range(4)
 
 
 def topk(
@@ -147,14 +148,14 @@ def _whole_rows(
     indices: HostArray,
 ) -> None:
     """Answers the rows of up to `longest` items. The arrays come one by one, since a tiny call would feel a tuple."""
-    if not _tiny_rows(start, stop, bits, jobs, order, values, indices):
+    if not short_rows(start, stop, bits, jobs, order, np.empty(TILE_SIZE, bits.dtype), values, indices):
         return
-    scratch = make_scratch(bits, SHORT_ROW)
+    scratch = make_scratch(bits, RANKED_WHOLE)
     for row in range(start, stop):
         first, answer, length, k = jobs[FIRST, row], jobs[ANSWER, row], jobs[LENGTH, row], jobs[K, row]
-        if not k or length > longest or _is_tiny(length, k):
+        if not k or length > longest or is_short(length, k):
             continue
-        if length <= SHORT_ROW:
+        if length <= RANKED_WHOLE:
             count = take_all(bits, unsigned(first), unsigned(length), order, scratch)
         else:
             lines, capacity = plan(length, k, bits.itemsize)
@@ -174,52 +175,6 @@ def _whole_rows(
             place = scratch.spare_places[rank]
             indices[unsigned(answer) + rank] = place
             values[unsigned(answer) + rank] = bits[unsigned(first) + place]
-
-
-@inline
-def _is_tiny(length: int, k: int) -> bool:
-    return length <= SHORT_FOR_ONE and (k == 1 or k * length <= ROUND_STEPS)
-
-
-@borrowing_kernel
-def _tiny_rows(
-    start: int, stop: int, bits: HostArray, jobs: HostArray, order: Order, values: HostArray, indices: HostArray
-) -> int:
-    """Answers the rows that are tiny, in k rounds each. Says how many others there are."""
-    others = 0
-    for row in range(unsigned(start), unsigned(stop)):
-        if not _is_tiny(jobs[LENGTH, row], jobs[K, row]):
-            others += 1
-            continue
-        first, answer, length = unsigned(jobs[FIRST, row]), unsigned(jobs[ANSWER, row]), unsigned(jobs[LENGTH, row])
-        best = ZERO
-        for rank in range(unsigned(jobs[K, row])):
-            best = _next_best(bits, first, length, order, best) if rank else _argmax(bits, first, length, order)
-            indices[answer + rank], values[answer + rank] = best, bits[first + best]
-    return others
-
-
-@inline
-def _argmax(bits: HostArray, first: Any, length: Any, order: Order) -> Any:
-    best, greatest = ZERO, code_at(bits, first, order)
-    for place in range(length):
-        code = code_at(bits, first + place, order)
-        best = max(best, place * unsigned(code > greatest))  # with no branch
-        greatest = max(greatest, code)
-    return best
-
-
-@inline
-def _next_best(bits: HostArray, first: Any, length: Any, order: Order, last: Any) -> Any:
-    """The best item that the one at `last` beats. Going backward, an equal code wins."""
-    best, greatest, limit = ZERO, ZERO, unsigned(code_at(bits, first + last, order))
-    for step in range(length):
-        place = length - ONE - step
-        code = unsigned(code_at(bits, first + place, order))
-        is_left = (code < limit) | ((code == limit) & (place > last))
-        best = pick(is_left & (code >= greatest), place, best)
-        greatest = max(greatest, pick(is_left, code, ZERO))
-    return best
 
 
 @borrowing_kernel

@@ -27,7 +27,7 @@ DOUBT = 2.0**-48  # of the size of its terms: more than rounding can move a plai
 EXPANSION = np.dtype([("parts", "f8", 12)])  # doubles that do not overlap, from the least up
 
 
-class Side(NamedTuple):
+class FlatNeighbours(NamedTuple):
     """`Neighbours`, as kernels take them. It is empty if the join does not look there."""
 
     keys: HostArray
@@ -46,7 +46,7 @@ class Number(NamedTuple):
     low: float
 
 
-NO_SIDE = Side(plain(np.empty(0, UINT64)), plain(np.empty(0, INT64)))
+NO_NEIGHBOURS = FlatNeighbours(plain(np.empty(0, UINT64)), plain(np.empty(0, INT64)))
 
 
 def choose(
@@ -55,13 +55,13 @@ def choose(
     rows, either = np.empty(queries.shape, INT64), before or after
     assert either is not None
     forms = Forms(int(Wide.of(queries.dtype)), int(Wide.of(either.keys.dtype)))
-    given = bits_of(queries), _side(before), _side(after), forms, Measures(*map(float, measures))
+    given = bits_of(queries), _flat(before), _flat(after), forms, Measures(*map(float, measures))
     run_ranges(_choose, rows.size, GRAIN, *given, rows.reshape(-1))
     return rows
 
 
-def _side(neighbours: Neighbours[HostArray] | None) -> Side:
-    return Side(bits_of(neighbours.keys), plain(neighbours.rows.reshape(-1))) if neighbours else NO_SIDE
+def _flat(neighbours: Neighbours[HostArray] | None) -> FlatNeighbours:
+    return FlatNeighbours(bits_of(neighbours.keys), plain(neighbours.rows.reshape(-1))) if neighbours else NO_NEIGHBOURS
 
 
 @kernel
@@ -69,8 +69,8 @@ def _choose(
     start: int,
     stop: int,
     queries: HostArray,
-    before: Side,
-    after: Side,
+    before: FlatNeighbours,
+    after: FlatNeighbours,
     forms: Forms,
     measures: Measures,
     rows: HostArray,

@@ -9,14 +9,16 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import code_at, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
+from warpwood.devices.cpu.phases import borrowing_kernel, local_record
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.layout import Neighbours, Queries, Segment, Tombstones
 
 GRAIN = 1 << 14
 INTERLEAVED = unsigned(128)  # queries whose cache misses overlap
-SIGN_BIT = unsigned(2**63)
+PLACES = np.dtype([("of", "i8", int(INTERLEAVED))])
+SIGN_BIT = unsigned(2**63)  # which turns a pair into its code
 NO_NUMBERS, NO_PAIRS, ALL_EXACT = (plain(np.empty(0, dtype)) for dtype in (INT64, UINT64, UINT8))
 
 
@@ -28,7 +30,7 @@ class Removed(NamedTuple):
     shift: Any
 
 
-class Entries(NamedTuple):
+class FlatSegment(NamedTuple):
     """A `Segment`, likewise."""
 
     codes: HostArray
@@ -44,6 +46,10 @@ def flat_removed(removed: Tombstones[HostArray] | None) -> Removed:
     if removed is None:
         return NONE_REMOVED
     return Removed(plain(removed.positions), plain(removed.index), unsigned(removed.shift))
+
+
+def flat_fits(fits: HostArray | None) -> HostArray:
+    return ALL_EXACT if fits is None else _flat(fits)
 
 
 def count_living(
@@ -66,8 +72,8 @@ def find_in_group(
     segment: Segment[HostArray], positions: HostArray, queries: Queries[HostArray], earlier: HostArray | None
 ) -> HostArray:
     rows = np.full(positions.shape, -1, INT64) if earlier is None else earlier
-    asked = bits_of(queries.values), ALL_EXACT if queries.fits is None else _flat(queries.fits)
-    given = _entries(segment), _flat(positions), _flat(queries.groups), *asked, order_of(segment.keys.dtype)
+    asked = bits_of(queries.values), flat_fits(queries.fits)
+    given = _flat_segment(segment), _flat(positions), _flat(queries.groups), *asked, order_of(segment.keys.dtype)
     run_ranges(_find_in_group, positions.size, GRAIN, *given, rows.reshape(-1))
     return rows
 
@@ -83,15 +89,15 @@ def neighbours(
     tree, is_first = segment.keys, best is None
     if best is None:
         best = Neighbours(np.empty(positions.shape if with_keys else 0, tree.dtype), np.empty(positions.shape, INT64))
-    given = _entries(segment), _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
+    given = _flat_segment(segment), _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
     found = best.keys.reshape(-1).view(tree.levels.dtype), best.rows.reshape(-1)
     run_ranges(_neighbours, positions.size, GRAIN, *given, *found)
     return best
 
 
-def _entries(segment: Segment[HostArray]) -> Entries:
+def _flat_segment(segment: Segment[HostArray]) -> FlatSegment:
     pairs = NO_PAIRS if segment.pairs is None else segment.pairs.levels
-    return Entries(segment.keys.levels, plain(segment.keys.rows), pairs, flat_removed(segment.removed))
+    return FlatSegment(segment.keys.levels, plain(segment.keys.rows), pairs, flat_removed(segment.removed))
 
 
 def _flat(array: HostArray | None) -> HostArray:
@@ -124,7 +130,7 @@ def _position_of(tombstones: HostArray, rank: int) -> int:
     return rank + low
 
 
-@kernel
+@borrowing_kernel
 def _count_living(
     start: int, stop: int, removed: Removed, starts: HostArray, stops: HostArray, earlier: HostArray, counts: HostArray
 ) -> None:
@@ -139,7 +145,7 @@ def _count_living(
         counts[query] = signed(high - low) + (earlier[query] if earlier.size else 0)
 
 
-@kernel
+@borrowing_kernel
 def _locate(start: int, stop: int, tombstones: HostArray, ranks: HostArray, positions: HostArray) -> None:
     skipped = 0  # ranks mostly come in runs, so the last count of tombstones is tried first
     for query in range(start, stop):
@@ -151,10 +157,12 @@ def _locate(start: int, stop: int, tombstones: HostArray, ranks: HostArray, posi
         positions[query] = position
 
 
-@kernel
-def _places_beside(entries: Entries, positions: HostArray, groups: HostArray, before: bool, places: HostArray) -> None:
+@borrowing_kernel
+def _places_beside(
+    segment: FlatSegment, positions: HostArray, groups: HostArray, before: bool, places: HostArray
+) -> None:
     """Where the living entry beside each position is among the codes, or -1 if its group has none."""
-    _, rows, pairs, (tombstones, blocks, shift) = entries
+    _, rows, pairs, (tombstones, blocks, shift) = segment
     for query in range(unsigned(positions.size)):
         position = positions[query] - before
         if tombstones.size and position >= 0 and is_removed(tombstones, blocks, shift, unsigned(position)):
@@ -169,11 +177,11 @@ def _places_beside(entries: Entries, positions: HostArray, groups: HostArray, be
         prefetch(rows, places[query])
 
 
-@kernel
+@borrowing_kernel
 def _find_in_group(
     start: int,
     stop: int,
-    entries: Entries,
+    segment: FlatSegment,
     positions: HostArray,
     groups: HostArray,
     queries: HostArray,
@@ -181,10 +189,10 @@ def _find_in_group(
     order: Order,
     found: HostArray,
 ) -> None:
-    places, codes, rows = np.empty(INTERLEAVED, np.int64), entries.codes, entries.rows
+    places, codes, rows = local_record(PLACES).of[:], segment.codes, segment.rows
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         last = min(first + INTERLEAVED, unsigned(stop))
-        _places_beside(entries, positions[first:last], groups[first:last], False, places)
+        _places_beside(segment, positions[first:last], groups[first:last], False, places)
         for query in range(first, last):
             place = places[query - first]
             may_match = place >= 0 and found[query] < 0 and not (fits.size and fits[query])
@@ -192,11 +200,11 @@ def _find_in_group(
                 found[query] = rows[unsigned(place)]
 
 
-@kernel
+@borrowing_kernel
 def _neighbours(
     start: int,
     stop: int,
-    entries: Entries,
+    segment: FlatSegment,
     positions: HostArray,
     groups: HostArray,
     order: Order,
@@ -205,10 +213,10 @@ def _neighbours(
     best_keys: HostArray,
     best_rows: HostArray,
 ) -> None:
-    places, codes, rows = np.empty(INTERLEAVED, np.int64), entries.codes, entries.rows
+    places, codes, rows = local_record(PLACES).of[:], segment.codes, segment.rows
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         last = min(first + INTERLEAVED, unsigned(stop))
-        _places_beside(entries, positions[first:last], groups[first:last], before, places)
+        _places_beside(segment, positions[first:last], groups[first:last], before, places)
         for member in range(last - first if best_keys.size else ZERO):
             prefetch(codes, places[member])
         for query in range(first, last):

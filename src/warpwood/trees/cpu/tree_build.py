@@ -8,17 +8,17 @@ import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, DType, HostArray, aligned_empty, plain
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import code_at
+from warpwood.devices.cpu.intrinsics import code_at, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, kernel, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
 from warpwood.devices.cpu.primitives import pair
-from warpwood.devices.cpu.sort import sort_pairs
+from warpwood.devices.cpu.sort import AHEAD, sort_pairs
 from warpwood.devices.threads import run_ranges, run_tasks, split
+from warpwood.trees.cpu.segments import SIGN_BIT
 from warpwood.trees.layout import NODE_BYTES, TreeLayout, level_starts
 
 GRAIN = 1 << 17  # keys that are worth waking a thread for
 COUNTED_GROUPS = 1 << 13  # with more, a counting sort writes to more places at once than the cache holds
-SIGN_BIT = unsigned(2**63)  # which turns a pair into its code
 BLOCK = 1 << 10  # keys that a build works on while they are in the first-level cache
 
 
@@ -29,7 +29,7 @@ class Run(NamedTuple):
     rows: HostArray
 
 
-class Leaves(NamedTuple):
+class FirstPass(NamedTuple):
     """What the first pass of a build writes."""
 
     codes: HostArray
@@ -42,11 +42,13 @@ def build(keys: HostArray, rows: HostArray | None) -> TreeLayout[HostArray]:
     bits, count = bits_of(keys), keys.size
     starts = level_starts(count, keys.dtype)
     levels = aligned_empty(starts[-1], bits.dtype)
-    own_rows = np.empty(count, UINT32) if rows is None else rows.copy()
-    leaves = Leaves(levels, levels[starts[1] :], own_rows[: count if rows is None else 0], np.zeros(1, BOOL))
-    run_ranges(_lay_leaves, -(-count // BLOCK), GRAIN // BLOCK, bits, order_of(keys.dtype), leaves)
-    if not leaves.unsorted[0]:  # keys that proved to be in order need no second pass
-        return _with_levels(keys.dtype, levels, own_rows, done=count * keys.itemsize // NODE_BYTES)
+    numbered = np.empty(count if rows is None else 0, UINT32)
+    first_pass = FirstPass(levels, levels[starts[1] :], numbered, np.zeros(1, BOOL))
+    run_ranges(_lay_leaves, -(-count // BLOCK), GRAIN // BLOCK, bits, order_of(keys.dtype), first_pass)
+    if not first_pass.unsorted[0]:  # keys that proved to be in order need no second pass, and their rows no copy
+        done = count * keys.itemsize // NODE_BYTES
+        return _with_levels(keys.dtype, levels, numbered if rows is None else rows, done)
+    own_rows = numbered if rows is None else rows.copy()
     sort_pairs(levels[:count], own_rows)
     return _with_levels(keys.dtype, levels, own_rows)
 
@@ -88,9 +90,9 @@ def _with_levels(dtype: DType, levels: HostArray, rows: HostArray, done: int = 0
 
 
 @kernel
-def _lay_leaves(start: int, stop: int, bits: HostArray, order: Order, leaves: Leaves) -> None:
+def _lay_leaves(start: int, stop: int, bits: HostArray, order: Order, first_pass: FirstPass) -> None:
     """Encodes blocks of keys, numbers any rows, checks the order, and copies the last code of each full leaf up."""
-    codes, parents, rows, unsorted = leaves
+    codes, parents, rows, unsorted = first_pass
     fanout, falls = unsigned(NODE_BYTES // codes.itemsize), ZERO
     for block in range(start, stop):
         first, last = unsigned(block * BLOCK), unsigned(min((block + 1) * BLOCK, bits.size))
@@ -121,6 +123,8 @@ def _deal_pairs(
         group = unsigned(groups[place])
         position = unsigned(cursors[group])
         cursors[group] += 1
+        prefetch(codes, position + AHEAD)
+        prefetch(rows, position + AHEAD + AHEAD)
         codes[position], rows[position] = SIGN_BIT | group << HALF | place, place
 
 

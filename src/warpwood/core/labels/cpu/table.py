@@ -25,6 +25,8 @@ from warpwood.system.forks import fork_barrier
 GRAIN = 1 << 14
 AHEAD = unsigned(16)  # labels whose slots are being prefetched
 CACHED_SLOTS = unsigned(1 << 15)  # a table up to this size gains nothing from that
+# Integers that lie close together, as ids do, are looked up with no hash, in a table that is made for the call.
+QUERIES_PER_ENTRY, MOST_DIRECT = 16, 1 << 20
 EMPTY, WORD_BYTES = unsigned(VACANT), unsigned(8)
 LONG = unsigned(8)  # a bit that is set in digests, and never in the length of a short string
 NO_WORDS, NO_SYMBOLS, NO_OFFSETS = (plain(np.empty(0, dtype)) for dtype in (UINT64, UINT8, INT64))
@@ -49,6 +51,10 @@ def insert(
 def look_up(
     table: HashTable[HostArray], queries: HostArray | Keys[HostArray], first: int, known: HostArray | None
 ) -> HostArray:
+    if known is None and (direct := _direct_table(table.labels, queries, first)) is not None:
+        numbers = np.empty(queries.size, INT64)  # type: ignore[union-attr]
+        run_ranges(_look_up_directly, numbers.size, 8 * GRAIN, *direct, _flatten(queries).words, numbers)
+        return numbers
     flat = _with_words(queries, table.seed)
     numbers = np.empty(flat.words.size, INT64) if known is None else known.copy()
     repays_words = isinstance(table.labels, Keys) and table.labels.count < numbers.size
@@ -70,6 +76,19 @@ def sort_strings(strings: Keys[HostArray]) -> HostArray:
         from warpwood.arrays.columns import sorted_positions
 
         return sorted_positions(to_arrow_strings("bytes", strings.symbols, strings.offsets, None))
+
+
+def _direct_table(labels: Any, queries: Any, first: int) -> tuple[Any, HostArray] | None:
+    """The least label, and the answer for each number from there on, then -1. None unless the queries repay that."""
+    if isinstance(labels, Keys) or queries.size < max(QUERIES_PER_ENTRY * labels.size, GRAIN) or not labels.size:
+        return None
+    numbers = labels.view(INT64)
+    least, greatest = int(numbers.min()), int(numbers.max())
+    if greatest - least >= min(queries.size // QUERIES_PER_ENTRY, MOST_DIRECT):
+        return None
+    answers = np.full(greatest - least + 2, -1, INT64)
+    answers[numbers - least] = np.arange(first, first + numbers.size)
+    return unsigned(least % 2**64), answers
 
 
 def _flatten(labels: HostArray | Keys[HostArray]) -> Flat:
@@ -157,6 +176,14 @@ def _insert(
         else:
             too_full[0] = True
             return
+
+
+@borrowing_kernel
+def _look_up_directly(
+    start: int, stop: int, least: Any, answers: HostArray, words: HostArray, numbers: HostArray
+) -> None:
+    for query in range(unsigned(start), unsigned(stop)):
+        numbers[query] = answers[min(words[query] - least, unsigned(answers.size - 1))]
 
 
 @borrowing_kernel
