@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -98,6 +99,15 @@ def test_a_merge_ranks_the_extremes_of_a_dtype(dtype, many_threads, monkeypatch)
         assert merging.is_sorted(keys)
         for side in ("left", "right"):
             assert merging.ranks(keys, queries, side == "right").tolist() == keys.searchsorted(queries, side).tolist()
+
+
+@pytest.mark.parametrize("last", ["b", "a label that is too long for a view"])
+def test_labels_are_matched_however_each_side_holds_them(last):
+    asked, known = ["c", None, "a", "", last, "a"], [last, None, "a", "", "a", "d"]
+    for left_type, right_type in itertools.product(["str", "category", object], repeat=2):
+        left = pd.DataFrame({"time": [9, 9, 9, 9, 9, 3], "by": pd.Series(asked, dtype=left_type)})
+        right = pd.DataFrame({"time": range(6), "by": pd.Series(known, dtype=right_type), "row": range(6)})
+        assert ww.join_asof(left, right, "time", by="by").row.tolist() == [pd.NA, pd.NA, 4, 3, 0, 2]
 
 
 def test_keys_that_no_one_dtype_holds():

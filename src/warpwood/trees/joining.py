@@ -13,10 +13,11 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.order import widened
-from warpwood.core.labels.columns import SMALL_CODE, Categorical, Read
+from warpwood.core.labels.columns import Categorical, Read, code_for, encode_together
 from warpwood.core.labels.groups import Groups
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, without_nulls
+from warpwood.devices.threads import cast
 from warpwood.system.forks import on_first_use
 from warpwood.trees.asking import without_null_entries
 from warpwood.trees.asof import Join, asof
@@ -46,8 +47,7 @@ def joined_rows(backend: Backend[Any], left: Side, right: Side, join: Join) -> H
 def _by_merging(
     backend: Backend[Any], left: Side, right: Side, keys: tuple[HostArray, HostArray], join: Join
 ) -> HostArray:
-    number = _number_categories if _has_few_categories(left) and _has_few_categories(right) else _number_groups
-    left_groups, right_groups, group_count = number(backend, left.labels, right.labels)
+    left_groups, right_groups, group_count = _number_narrowly(backend, left.labels, right.labels)
     merge_join = _merge_join()
     queries = merge_join.in_order(keys[0], left.keys.nulls, left_groups, group_count)
     entries = merge_join.in_order(keys[1], right.keys.nulls, right_groups, group_count)
@@ -71,22 +71,23 @@ def _number_groups(backend: Backend[Any], left: dict[str, Read], right: dict[str
     return groups.find(backend, left, left_shape), right_groups, groups.label_count
 
 
-def _has_few_categories(side: Side) -> bool:
-    columns = list(side.labels.values())
-    return len(columns) == 1 and isinstance(columns[0], Categorical) and columns[0].values.dtype == SMALL_CODE
+def _number_narrowly(backend: Backend[Any], left: dict[str, Read], right: dict[str, Read]) -> tuple[Any, Any, int]:
+    """Likewise, on the CPU, where one column gives narrow numbers. If it has categories, only those are looked up."""
+    if len(right) != 1:
+        return _number_groups(backend, left, right)
+    ((left_name, left_read),), ((right_name, right_read),) = left.items(), right.items()
+    lefts, rights = (read.categories if isinstance(read, Categorical) else read for read in (left_read, right_read))
+    numbered = encode_together(lefts, rights) or _number_groups(backend, {left_name: lefts}, {right_name: rights})
+    left_numbers, right_numbers, group_count = numbered
 
+    def by_row(numbers: HostArray, read: Read) -> Any:
+        numbers = cast(numbers, code_for(group_count))
+        if not isinstance(read, Categorical):
+            return numbers
+        is_same = read.values.dtype == numbers.dtype and np.array_equal(numbers, np.arange(numbers.size))
+        return read.values if is_same else backend.primitives.take(numbers, read.values, -1)
 
-def _number_categories(backend: Backend[Any], left: dict[str, Any], right: dict[str, Any]) -> tuple[Any, Any, int]:
-    """Likewise, for one column of few categories on each side. Its groups are as small as its codes."""
-    categories = ({name: read.categories for name, read in labels.items()} for labels in (left, right))
-    left_numbers, right_numbers, group_count = _number_groups(backend, *categories)
-
-    def by_row(numbers: HostArray, read: Categorical) -> Any:
-        if np.array_equal(numbers, np.arange(numbers.size)):
-            return read.values
-        return backend.primitives.take(numbers.astype(SMALL_CODE), read.values, -1)
-
-    return by_row(left_numbers, *left.values()), by_row(right_numbers, *right.values()), group_count
+    return by_row(left_numbers, left_read), by_row(right_numbers, right_read), group_count
 
 
 def _in_one_dtype(backend: Backend[Any], left: Any, right: Any) -> tuple[HostArray, HostArray] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, Shape, plain
+from warpwood.arrays.memory import INT64, DType, HostArray, Shape, plain
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
@@ -27,12 +26,11 @@ Read: TypeAlias = Batch | Sequences
 
 PART_STRINGS = 1 << 15  # that are worth waking a thread for
 ENCODED_STRINGS = 1 << 17  # from here on, a column of strings may repay dictionary encoding
-SMALL_CODE = np.dtype("i2")
 
 
 @dataclass(slots=True)
 class Categorical(Batch):
-    """Its values are codes: places among the categories, or -1 for a null. They are SMALL_CODE if that holds all."""
+    """Its values are codes: places among the categories, or -1 for a null. `code_for` gives their dtype."""
 
     categories: Any = None  # a `Read`
 
@@ -50,9 +48,33 @@ def read_group_labels(data: Any, name: str) -> Read:
     return read
 
 
+def code_for(count: int) -> DType:
+    """The dtype of codes for so many labels. Narrow ones spare memory, but each dtype has kernels of its own."""
+    return np.dtype(np.int16) if count <= np.iinfo(np.int16).max else INT64
+
+
 def may_have_nulls(read: Read) -> bool:
     """The host cannot tell whether floats on a GPU are NaN."""
     return read.nulls is not None or (isinstance(read, Batch) and read.on_gpu and has_nan(read.values.dtype))
+
+
+@blocks_forks
+def encode_together(first: Read, second: Read) -> tuple[HostArray, HostArray, int] | None:
+    """Codes from one dictionary for two columns on the host, and its size. None unless they have few, short strings."""
+    if not (isinstance(first, Sequences) and isinstance(second, Sequences) and first.kind == second.kind):
+        return None
+    if max(first.count, second.count) >= ENCODED_STRINGS:  # so long a column was tried as it was read
+        return None
+    from warpwood.core.labels.cpu import dictionary
+
+    chunks: list[Any] = [(read.symbols, read.offsets) for read in (first, second)]
+    if (encoded := dictionary.encode(chunks, first.kind)) is None:
+        return None
+    sides = np.split(encoded[0], [first.count])
+    for codes, read in zip(sides, (first, second), strict=True):
+        if read.nulls is not None:
+            codes[np.asarray(read.nulls)] = -1
+    return sides[0], sides[1], encoded[1].count
 
 
 @blocks_forks
@@ -75,7 +97,7 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
     categories, codes = read_group_labels(parts[0], name), parts[1]
     if categories.nulls is not None:
         return None
-    codes = plain(cast(codes, SMALL_CODE if len(parts[0]) <= np.iinfo(SMALL_CODE).max else INT64))
+    codes = plain(cast(codes, code_for(len(parts[0]))))
     return Categorical(codes, nulls=codes < 0 if codes.min() < 0 else None, categories=categories)
 
 
@@ -84,7 +106,7 @@ def _dictionary_encoded(column: Any) -> Categorical | None:
     """None unless it is a long column of few, short strings."""
     from warpwood.arrays.columns import nulls_of, string_buffers
 
-    is_long = isinstance(column, Sized) and len(column) >= ENCODED_STRINGS and sys.byteorder == "little"
+    is_long = isinstance(column, Sized) and len(column) >= ENCODED_STRINGS
     if not is_long or (strings := string_buffers(column)) is None:
         return None
     from warpwood.core.labels.cpu import dictionary

@@ -23,6 +23,7 @@ from warpwood.trees.layout import NODE_BYTES
 GRAIN = 1 << 16  # queries that are worth waking a thread for
 WIDTH = unsigned(NODE_BYTES // UINT64.itemsize)  # of a block
 GO_ON = -2  # a base for `tally_block`
+SPARSE = 256  # keys for each query, from which binary searches beat a merge
 CHECKED = unsigned(4096)  # keys that the check for order reads before it may stop
 
 
@@ -65,7 +66,7 @@ def _rank(start: int, stop: int, keys: Sorted, queries: Sorted, step: Any, shift
     query, end, size = unsigned(start), unsigned(stop), unsigned(keys.bits.size)
     key = _rank_from(ZERO, keys, code_at(queries.bits, query, queries.order), step) if query < end else ZERO
     least, is_new = key, True
-    while query + WIDTH <= end and key + WIDTH <= size:
+    while query + WIDTH <= end and key + WIDTH <= size and keys.bits.size < SPARSE * found.size:
         bound = code_at(queries.bits, query + WIDTH - ONE, queries.order) + step
         if bound < step:  # it wrapped round
             break

@@ -8,6 +8,7 @@ in the entries of the others, whose threads translate their codes.
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,8 @@ class Dictionary(NamedTuple):
 
 def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Any) -> tuple[HostArray, Sequences] | None:
     """The int16 codes, and the strings in the order of their first rows. None if those are too long or too many."""
+    if sys.byteorder != "little":  # the words would not be views
+        return None
     pieces = [piece for chunk in chunks for piece in _padded(Piece(*chunk))]
     starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
     codes, bounds = np.empty(starts[-1], np.int16), split(starts[-1], GRAIN, per_thread=1)
