@@ -90,8 +90,10 @@ class Library:
 
     def owners(self, offsets: Any, size: int) -> Any:
         """For each position below `size`, the list that holds it, or -1."""
-        owners = np.full(size, -1, INT64)
-        owners[offsets[0] : offsets[-1]] = np.repeat(np.arange(offsets.size - 1), np.diff(offsets).astype(INT64))
+        owners = np.bincount(offsets.astype(INT64, copy=False), minlength=size + 1)[:size]  # lists that start there
+        owners[:1] -= 1
+        np.cumsum(owners, out=owners)
+        owners[offsets[-1] :] = -1
         return owners
 
     def move_axis(self, array: Any, source: int, target: int) -> Any:
