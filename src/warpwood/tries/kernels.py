@@ -29,10 +29,10 @@ class Building(Protocol[A]):
     def sketch(self, keys: Keys[A]) -> HostArray:
         """The HyperLogLog registers of the keys' prefixes."""
 
-    def insert(self, keys: Keys[A], slots: int, keeps_repeats: bool) -> EdgeTable[A] | None:
-        """None if the table proved too full."""
+    def insert(self, keys: Keys[A], slots: int, keeps_repeats: bool) -> EdgeTable[A] | Any | None:
+        """What `order` takes, with a `node_count`: an `EdgeTable`, or None if that proved too full; or sorted keys."""
 
-    def order(self, table: EdgeTable[A], labels: DType, shares: bool) -> Index[A]:
+    def order(self, table: Any, labels: DType, shares: bool) -> Index[A]:
         """Every row of a key gets the key's first rank, and only that rank is sure to get a row: the lowest."""
 
 
