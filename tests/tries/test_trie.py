@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import warpwood as ww
-from tests.places import everywhere, host, on_gpus, on_hardware
+from tests.places import CPU, everywhere, host, on_gpus, on_hardware
 from warpwood.tries import build
+from warpwood.tries.cpu import sharing, sorting
 from warpwood.tries.cuda import building
 
 TEXTS = st.lists(st.none() | st.text("ab\0é🐂", max_size=5), max_size=30)
@@ -48,7 +49,23 @@ def test_keys_that_race_for_the_same_edges(place, monkeypatch):
     check(place, keys, keys + [key[:-1] for key in keys])
 
 
-@everywhere
+@pytest.mark.usefixtures("many_threads")
+@pytest.mark.parametrize("spell", [bytes, list])
+def test_the_cpu_sorts_groups_of_every_size(spell, monkeypatch):
+    monkeypatch.setattr(sorting, "GRAIN", 16)
+    monkeypatch.setattr(sorting, "LARGE_GROUP", 4 * sorting.SMALL_GROUP)
+    monkeypatch.setattr(sharing, "FIRST_SLOTS", 4 * int(sharing.INTERLEAVED))
+    random = np.random.default_rng(0)
+    stems = [[200] * length for length in (0, 6, 7, 8, 14, 30, 60)]
+    endings = (random.integers(0, 3, length).tolist() for length in random.integers(0, 16, 3000))
+    keys = [spell(stems[place % 7] + ending) for place, ending in enumerate(endings)] + [spell([9] * 20)] * 300
+    check(CPU, keys, keys + [key[:-1] for key in keys])
+    kept = ww.Trie(keys, repeats="keep")
+    assert kept.starting_with([spell([])]).values.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
+    kept.check()
+
+
+@on_gpus
 def test_a_table_that_is_too_small_is_rebuilt(place, monkeypatch):
     monkeypatch.setattr(build, "_estimate_distinct", lambda ranks: 700)
     keys = [f"{number * 7919:x}" for number in range(3000)]

@@ -116,7 +116,7 @@ def _skips_and_flags(index: Index[HostArray]) -> HostArray:
 
 @blocks_forks
 def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> Index[HostArray]:
-    from warpwood.tries.cpu import nodes, order
+    from warpwood.tries.cpu import nodes
 
     has_integers = kind == "integer sequences"
     symbols = content.tensor("nodes.symbols", UINT32 if has_integers else UINT8)
@@ -132,17 +132,15 @@ def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> I
     expect(kind or not automaton.entry_count, "keys have a kind")
 
     ranks = content.tensor("ranks", UINT32)
-    live = ranks != NO_ROW
     expect(automaton.entry_count <= ranks.size <= MAX_ROWS, "each entry has a row")
-    expect((ranks < automaton.entry_count) | ~live, "ranks are below the number of entries")
-    rows = order.lowest_rows(ranks, automaton.entry_count)
+    rows = nodes.lowest_rows(ranks, automaton.entry_count)
     expect(rows.max(initial=0) != NO_ROW, "each entry has a row")
-    expect(not keeps_repeats or np.count_nonzero(live) == rows.size, "each row has an entry of its own")
+    expect(not keeps_repeats or np.count_nonzero(ranks != NO_ROW) == rows.size, "each row has an entry of its own")
 
     if has_integers:
         parents = np.bincount(children, minlength=key_counts.size)[:-1]
         expect((parents == 1) | (offsets[:-2] == offsets[1:-1]), "a trie of integers shares no edges")
-    automaton = map_arrays(nodes.finished(laid, rows, content.flag("minimal")), plain)
+    automaton = map_arrays(nodes.finished(automaton, rows, content.flag("minimal")), plain)
     index = Index(automaton, plain(rows), ranks, laid.node_count, laid.bounds, bool(key_counts[-1]))
     return with_allowance(index)
 

@@ -25,7 +25,9 @@ from warpwood.tries.kernels import merge_kernels, walk_kernels
 from warpwood.tries.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, Reach, Stored
 from warpwood.tries.weights import distinct_ranks, rank_inserted, ranking_of
 
-GROWTH = 8  # arrays that are full move to ones with an eighth to spare
+# Arrays that are full move to ones with room for an eighth more, or if it is more for so many updates like the last,
+# short of a rebuild.
+GROWTH = 8
 # In `derived`: the room past the automaton's last edge is this version's to fill. The one update that takes it may
 # append.
 OWNS_ROOM = "owns_room"
@@ -37,7 +39,8 @@ def insert(
     """The trie with these keys at its next rows, and the flat rows of their entries."""
     primitives, stored = backend.primitives, _of_kind(backend, stored, kind)
     old, keys = stored.index, compared(backend, stored, given, may_wait=True)
-    new_keys = keys if stored.keeps_repeats else _absent(backend, old, keys)
+    known_rows = None if stored.keeps_repeats else walk_kernels(backend).walk(old, keys, Reach.ROW, (keys.count,))
+    new_keys = keys if known_rows is None else _unknown(backend, keys, known_rows)
     batch = index_keys(backend, new_keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
 
     ranks = backend.empty(old.row_count + keys.count, UINT32)
@@ -49,11 +52,10 @@ def insert(
     else:
         index, places = old, primitives.arange(0)
         backend.copy(old.ranks, ranks)
-    if stored.keeps_repeats:
-        new_ranks = primitives.add(places, primitives.arange(places.size))
-        batch_ranks = primitives.take(new_ranks, widened_rows(backend, batch.ranks), -1)
-    else:
-        batch_ranks = walk_kernels(backend).walk(index, keys, Reach.KEY_RANK, (keys.count,))
+    new_ranks = primitives.add(places, primitives.arange(places.size))
+    batch_ranks = primitives.take(new_ranks, widened_rows(backend, batch.ranks), -1)
+    if known_rows is not None:  # a key has at most one of the two ranks, and -1 for the other
+        batch_ranks = primitives.add(primitives.add(batch_ranks, primitives.take_rows(ranks, known_rows)), 1)
     backend.copy(narrowed(backend, batch_ranks), ranks[old.row_count :])
     index = replace(index, ranks=backend.put(ranks))
 
@@ -104,13 +106,10 @@ def _of_kind(backend: Backend[Any], stored: Stored[Any], kind: str | None) -> St
     return replace(stored, index=replace(stored.index, automaton=automaton), kind=kind, derived={})
 
 
-def _absent(backend: Backend[Any], index: Index[Any], keys: Keys[Any]) -> Keys[Any]:
-    """The keys, with a null for each that the index has."""
-    primitives = backend.primitives
-    ranks = without_nulls(
-        backend, walk_kernels(backend).walk(index, keys, Reach.KEY_RANK, (keys.count,)), keys.nulls, 0
-    )
-    is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, ranks.dtype), ranks), 0)
+def _unknown(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
+    """The keys, with a null for each that has a row."""
+    primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
+    is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
     return replace(keys, nulls=backend.put(is_known))
 
 
@@ -126,7 +125,7 @@ def _merged(backend: Backend[Any], stored: Stored[Any], batch: Index[Any], sign:
     if node_count > MAX_NODES or old.automaton.size + added + PADDING >= NO_ROW:
         raise ValueError(f"that would make {node_count:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
-    automaton = _extended(backend, old.automaton, 1 + added, stored.derived.pop(OWNS_ROOM, False))
+    automaton = _extended(backend, old, 1 + added, stored.derived.pop(OWNS_ROOM, False))
     automaton = replace(automaton, entry_count=old.automaton.entry_count + sign * batch.automaton.entry_count)
     kernels.write(merge, starts, automaton)
     if sign < 0:
@@ -138,13 +137,15 @@ def _merged(backend: Backend[Any], stored: Stored[Any], batch: Index[Any], sign:
     return replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key), places
 
 
-def _extended(backend: Backend[Any], old: Automaton[Any], added: int, owns_room: bool) -> Automaton[Any]:
+def _extended(backend: Backend[Any], index: Index[Any], added: int, owns_room: bool) -> Automaton[Any]:
     """With this many more edges, all zeros, the first of which is the root."""
+    old = index.automaton
     size = old.size + added
+    spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size))
 
     def extend(array: Any) -> Any:
         if not owns_room or array.size < size + PADDING:
-            full, array = array[: old.size], backend.empty(size + size // GROWTH + PADDING, array.dtype)
+            full, array = array[: old.size], backend.empty(size + spare + PADDING, array.dtype)
             backend.copy(full, array)
         backend.copy(backend.primitives.full(added + PADDING, 0, array.dtype), array[old.size :])
         return array

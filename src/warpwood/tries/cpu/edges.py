@@ -14,11 +14,10 @@ from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import address_of, load_vector, spread
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.protocols import Keys
-from warpwood.tries.layout import KEY_FLAG, PADDING, Automaton
+from warpwood.tries.layout import KEY_FLAG, Automaton
 
 IS_KEY, SKIP = unsigned(KEY_FLAG), unsigned(KEY_FLAG - 1)
-# Labels of bytes that are compared at once: enough for nearly all nodes, and then for most of those near the root.
-FEW_LANES, MANY_LANES = 32, PADDING
+LANES = 32  # labels of bytes that are compared at once, which is enough for nearly all nodes
 
 
 class Edges(NamedTuple):
@@ -41,6 +40,12 @@ def flat(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:
     return plain(keys.symbols.reshape(-1)), plain(offsets)
 
 
+def last_symbol_of(automaton: Automaton[HostArray]) -> int:
+    """Of an automaton that has not been updated; or -1."""
+    labels = automaton.labels[1 : automaton.size]
+    return int(labels.astype(f"u{labels.itemsize // 2}").max()) if labels.size else -1
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def symbol_bits(typing: Any, labels: Any) -> Any:
     """Half the width of a label, as a constant."""
@@ -51,24 +56,18 @@ def symbol_bits(typing: Any, labels: Any) -> Any:
     return types.uint64(labels), generate
 
 
-def _lane_finder(lanes: int) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
-    def lane_with_byte(typing: Any, labels: Any, first: Any, byte: Any) -> Any:
-        """Which of the labels from labels[first] on is the first with this byte as its symbol; or `lanes`, for none."""
+@intrinsic  # type: ignore[untyped-decorator]
+def _lane_with_byte(typing: Any, labels: Any, first: Any, byte: Any) -> Any:
+    """Which of the labels from labels[first] on is the first with this byte as its symbol; or LANES, for none."""
 
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = load_vector(builder, address_of(context, builder, signature, arguments), 16, 2 * lanes)
-            symbols = builder.and_(vector, spread(builder, ir.IntType(64)(0xFF), vector))
-            equal = builder.icmp_unsigned("==", symbols, spread(builder, arguments[2], vector))
-            lane = builder.cttz(builder.bitcast(equal, ir.IntType(lanes)), ir.IntType(1)(0))
-            return builder.zext(lane, ir.IntType(64))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = load_vector(builder, address_of(context, builder, signature, arguments), 16, 2 * LANES)
+        symbols = builder.and_(vector, spread(builder, ir.IntType(64)(0xFF), vector))
+        equal = builder.icmp_unsigned("==", symbols, spread(builder, arguments[2], vector))
+        lane = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(1)(0))
+        return builder.zext(lane, ir.IntType(64))
 
-        return types.uint64(labels, types.uint64, types.uint64), generate
-
-    return lane_with_byte
-
-
-_among_few, _among_many = _lane_finder(FEW_LANES), _lane_finder(MANY_LANES)
+    return types.uint64(labels, types.uint64, types.uint64), generate
 
 
 @inline
@@ -113,14 +112,12 @@ def lower_bound(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
 def find_edge(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
     """The node's edge with this uint64 symbol; or if it has none, some edge at or past `first + degree`."""
     edge = first
-    if symbol_bits(labels) == 8 and degree <= FEW_LANES:
-        edge += _among_few(labels, edge, symbol)
-    elif symbol_bits(labels) == 8:
-        lane = _among_many(labels, edge, symbol)
-        while (lane == MANY_LANES) & (edge + lane < first + degree):
-            edge += lane
-            lane = _among_many(labels, edge, symbol)
-        edge += lane
+    if symbol_bits(labels) == 8:
+        edge += _lane_with_byte(labels, edge, symbol)
+        passed = first + unsigned(LANES)
+        while (edge == passed) & (passed < first + degree):
+            edge += _lane_with_byte(labels, edge, symbol)
+            passed += unsigned(LANES)
     else:
         edge = lower_bound(labels, first, degree, symbol)
         edge = edge if edge < first + degree and symbol_at(labels, edge) == symbol else first + degree

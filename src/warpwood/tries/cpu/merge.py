@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
-from warpwood.devices.cpu.intrinsics import borrowed
+from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.cpu.edges import (
@@ -27,7 +29,23 @@ from warpwood.tries.layout import PAIR, Automaton, Index, Merge
 
 GRAIN = 1 << 12
 COPIED = 1 << 18  # values that repay a thread
+AHEAD = 8  # nodes by which the old edges are prefetched
 NO_KEY_ROWS = np.empty(0, UINT32)
+
+
+class Target(NamedTuple):
+    """The arrays that hold the old edges, and take the new."""
+
+    labels: HostArray
+    links: HostArray
+    key_rows: HostArray  # empty but for integers
+
+
+class Span(NamedTuple):
+    """The edges of a node."""
+
+    first: int
+    degree: int
 
 
 def pair(
@@ -48,7 +66,7 @@ def rooms(merge: Merge[HostArray]) -> HostArray:
 def write(merge: Merge[HostArray], starts: HostArray, target: Automaton[HostArray]) -> None:
     key_rows = NO_KEY_ROWS if target.key_rows is None else target.key_rows
     given = edges_of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
-    run_ranges(_write, merge.pairs.size, GRAIN, *given, target.labels, target.links, key_rows, target.root)
+    run_ranges(_write, merge.pairs.size, GRAIN, *given, Target(target.labels, target.links, key_rows), target.root)
 
 
 def insert_at(values: HostArray, places: HostArray, new: HostArray) -> HostArray:
@@ -65,7 +83,13 @@ def delete_at(values: HostArray, places: HostArray) -> HostArray:
 
 
 def move_ranks(ranks: HostArray, places: HostArray, sign: int, moved: HostArray) -> None:
-    run_ranges(_move_ranks, ranks.size, COPIED, plain(ranks), plain(places), sign, moved)
+    if places.size == 1:
+        run_ranges(_move_past, ranks.size, COPIED, plain(ranks), int(places[0]), sign, moved)
+        return
+    new_ranks = np.empty(ranks.size + 1, UINT32)  # there are no more entries than rows
+    run_ranges(_list_new_ranks, ranks.size, COPIED, plain(places), sign, new_ranks)
+    new_ranks[-1] = NO_ROW
+    run_ranges(_look_up_ranks, ranks.size, COPIED, plain(ranks), new_ranks, moved)
 
 
 @inline
@@ -74,6 +98,18 @@ def _old_children(labels: HostArray, links: HostArray, pair: Any) -> tuple[Any, 
     if pair.old_edge != NO_ROW:
         first, degree = children_of(labels, links, pair.old_edge)
     return first, degree
+
+
+@inline
+def _prefetch_old(labels: HostArray, links: HostArray, pairs: HostArray, node: int) -> None:
+    """For the nodes that come later: first the old edge into each, and then the old edges out."""
+    edge = pairs[min(node + 2 * AHEAD, pairs.size - 1)].old_edge
+    prefetch(labels, edge)
+    prefetch(links, edge)
+    edge = unsigned(pairs[min(node + AHEAD, pairs.size - 1)].old_edge)
+    first = links[pick(edge == NO_ROW, ZERO, edge)] >> HALF
+    prefetch(labels, first)
+    prefetch(links, first)
 
 
 @kernel
@@ -92,6 +128,7 @@ def _pair(
     ranks, old_ranks = np.zeros(pairs.size, np.uint64), np.zeros(pairs.size, np.uint64)  # the first under each node
     pairs[0].count, pairs[0].old_edge, pairs[0].old_count = entry_count, old_root, old_count
     for node in range(pairs.size):
+        _prefetch_old(old_labels, old_links, pairs, node)
         pair = pairs[node]
         first, degree = children_of(labels, links, node)
         old_first, old_degree = _old_children(old_labels, old_links, pair)
@@ -125,7 +162,31 @@ def _size_rooms(old: Edges, batch: Edges, sign: int, pairs: HostArray, changes: 
         sizes[node] = max(signed(old_degree), new_degree) if new_degree else 0
 
 
-@kernel
+@inline
+def _write_own_edge(
+    batch: Edges, sign: int, pairs: HostArray, node: int, new: Span, place: int, target: Target
+) -> None:
+    """The edge into a node of the batch."""
+    pair, link = pairs[node], batch.links[node]
+    in_batch = link & IS_KEY != ZERO
+    is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)
+    target.labels[place] = label_for(target.labels, symbol_at(batch.labels, node), new.degree)
+    target.links[place] = link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
+    if target.key_rows.size and is_key:
+        target.key_rows[place] = target.key_rows[pair.old_edge] if pair.old_own else pair.key_row
+
+
+@inline
+def _copy_edges(target: Target, start: int, stop: int, shift: int, more_skipped: int) -> None:
+    labels, links, key_rows = target
+    for edge in range(unsigned(start), unsigned(stop)):
+        labels[edge + unsigned(shift)] = labels[edge]
+        links[edge + unsigned(shift)] = links[edge] + unsigned(more_skipped)
+        if key_rows.size:
+            key_rows[edge + unsigned(shift)] = key_rows[edge]
+
+
+@borrowing_kernel
 def _write(
     start: int,
     stop: int,
@@ -134,68 +195,44 @@ def _write(
     pairs: HostArray,
     changes: HostArray,
     starts: HostArray,
-    labels: HostArray,
-    links: HostArray,
-    key_rows: HostArray,
+    target: Target,
     root: int,
 ) -> None:
     """Each node of the batch writes the edge into itself, and the old edges out of it that the batch lacks."""
-    (batch_labels, batch_links, _, _), labels, links = borrowed((batch, labels, links))
     for node in range(start, stop):
-        pair = pairs[node]
+        _prefetch_old(target.labels, target.links, pairs, node)
         if sign < 0 and changes[node + 1] > changes[node]:
             continue
-        first, degree = children_of(batch_labels, batch_links, node)
-        old_first, old_degree = _old_children(labels, links, pair)
-        new_first, new_degree = (
-            root + 1 + starts[node],
-            signed(old_degree) + sign * (changes[first + degree] - changes[first]),
-        )
+        pair = pairs[node]
+        first, degree = children_of(batch.labels, batch.links, node)
+        old_first, old_degree = _old_children(target.labels, target.links, pair)
+        new = Span(root + 1 + starts[node], signed(old_degree) + sign * (changes[first + degree] - changes[first]))
+        siblings, _ = children_of(batch.labels, batch.links, pair.parent)
+        place = root + 1 + starts[pair.parent] + pair.old_place + sign * (changes[node] - changes[siblings])
+        _write_own_edge(batch, sign, pairs, node, new, place if node else root, target)
 
-        siblings, _ = children_of(batch_labels, batch_links, pair.parent)
-        place = (
-            root + 1 + starts[pair.parent] + pair.old_place + sign * (changes[node] - changes[siblings])
-            if node
-            else root
-        )
-        in_batch = batch_links[node] & IS_KEY != ZERO
-        is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)
-        labels[place] = label_for(labels, symbol_at(batch_labels, node), new_degree)
-        links[place] = link_for(new_first, new_degree, is_key, pair.old_skip + sign * signed(batch_links[node] & SKIP))
-        if key_rows.size and is_key:
-            key_rows[place] = key_rows[pair.old_edge] if pair.old_own else pair.key_row
-
-        edge = first  # the batch's first that is not below the old one
-        for old_edge in range(old_first, old_first + old_degree):
-            symbol = symbol_at(labels, old_edge)
-            while edge < first + degree and symbol_at(batch_labels, edge) < symbol:
-                edge += ONE
-            if edge < first + degree and symbol_at(batch_labels, edge) == symbol:
-                continue
-            place = new_first + signed(old_edge - old_first) + sign * (changes[edge] - changes[first])
-            labels[place] = labels[old_edge]
-            links[place] = signed(links[old_edge]) + sign * signed(
-                skip_or(batch_links, edge, first + degree, pair.count)
-            )
-            if key_rows.size:
-                key_rows[place] = key_rows[old_edge]
+        # The runs of old edges before each edge of the batch, and after its last.
+        copied, end = signed(old_first), first + degree
+        for edge in range(first, end + ONE if old_degree else first):
+            until = signed(old_first) + (signed(pairs[edge].old_place) if edge < end else signed(old_degree))
+            shift = new.first - signed(old_first) + sign * (changes[edge] - changes[first])
+            _copy_edges(target, copied, until, shift, sign * signed(skip_or(batch.links, edge, end, pair.count)))
+            copied = until + (edge < end and pairs[edge].old_edge != NO_ROW)
 
 
 @inline
-def _count_up_to(places: HostArray, place: Any) -> Any:
-    """With no branch to mispredict. There is at least one place."""
-    base, left = ZERO, unsigned(places.size)
-    while left > ONE:
-        half = left >> ONE
-        base += half * unsigned(places[base + half] <= place)
-        left -= half
-    return signed(base) + (places[base] <= place)
+def _count_below(places: HostArray, place: int) -> int:
+    low, high = 0, places.size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if places[middle] < place else (low, middle)
+    return low
 
 
 @kernel
 def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, sign: int, spliced: HostArray) -> None:
     """Copies the runs of values between the places, each moved by `sign` for every place up to it."""
-    passed = _count_up_to(places, start - 1)
+    passed = _count_below(places, start)
     while start < stop:
         end = min(places[passed], stop) if passed < places.size else stop
         shift = unsigned(sign * passed)
@@ -206,10 +243,29 @@ def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, si
 
 
 @kernel
-def _move_ranks(start: int, stop: int, ranks: HostArray, places: HostArray, sign: int, moved: HostArray) -> None:
-    places = borrowed(places)
+def _list_new_ranks(start: int, stop: int, places: HostArray, sign: int, new_ranks: HostArray) -> None:
+    passed = _count_below(places, start)
+    while start < stop:
+        end = min(places[passed], stop) if passed < places.size else stop
+        for rank in range(unsigned(start), unsigned(end)):
+            new_ranks[rank] = rank + unsigned(sign * passed)
+        if sign < 0 and end < stop:
+            new_ranks[end] = NO_ROW
+        start = end + (sign < 0)
+        passed += 1
+
+
+@kernel
+def _look_up_ranks(start: int, stop: int, ranks: HostArray, new_ranks: HostArray, moved: HostArray) -> None:
     for row in range(unsigned(start), unsigned(stop)):
-        rank = signed(ranks[row])
-        passed = _count_up_to(places, rank)
-        is_gone = (rank == NO_ROW) | ((sign < 0) & (places[max(passed - 1, 0)] == rank))
-        moved[row] = NO_ROW if is_gone else rank + sign * passed
+        moved[row] = new_ranks[min(unsigned(ranks[row]), unsigned(new_ranks.size - 1))]
+
+
+@kernel
+def _move_past(start: int, stop: int, ranks: HostArray, place: int, sign: int, moved: HostArray) -> None:
+    """For one place. It keeps to 32 bits, of which a vector holds twice as many."""
+    first, step, no_row = np.uint32(place), np.uint32(sign), np.uint32(NO_ROW)
+    going = first if sign < 0 else no_row
+    for row in range(unsigned(start), unsigned(stop)):
+        rank = ranks[row]
+        moved[row] = no_row if (rank == no_row) | (rank == going) else np.uint32(rank + step) if rank >= first else rank

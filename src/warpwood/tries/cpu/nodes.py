@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT32, UINT64, DType, HostArray, plain
-from warpwood.devices.cpu.intrinsics import borrowed
-from warpwood.devices.cpu.jit import ONE, kernel, signed, unsigned
+from warpwood.core.expecting import expect
+from warpwood.devices.cpu.intrinsics import borrowed, prefetch
+from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
+from warpwood.tries.cpu import compacting
 from warpwood.tries.cpu.edges import SKIP, Edges, children_of, edges_of, label_for, link_for, skip_or, symbol_at
-from warpwood.tries.cpu.order import key_rows
-from warpwood.tries.cpu.sharing import share
 from warpwood.tries.layout import INTEGER_LABELS, MAX_NODES, MAX_ROWS, PADDING, Automaton, Bounds, Index
 
 FAULTS = (
-    None,
+    "",
     "children come before their parents",
     "the edges of a node rise by symbol",
     "every edge leads to a key",
     "the trie is within its limits",
-    "text is UTF-8",
 )
-SOUND, OUT_OF_ORDER, UNSORTED, BARREN, TOO_LARGE, NOT_TEXT = range(len(FAULTS))
+SOUND, OUT_OF_ORDER, UNSORTED, BARREN, TOO_LARGE = range(len(FAULTS))
 # The bytes that UTF-8 allows in each state, and the state that they lead to. State 0 lies between characters.
 UTF8 = (
     (0, 0x00, 0x7F, 0), (0, 0xC2, 0xDF, 1), (0, 0xE0, 0xE0, 4), (0, 0xE1, 0xEC, 2), (0, 0xED, 0xED, 5),
@@ -32,6 +31,7 @@ UTF8 = (
     (1, 0x80, 0xBF, 0), (2, 0x80, 0xBF, 1), (3, 0x80, 0xBF, 2),
     (4, 0xA0, 0xBF, 1), (5, 0x80, 0x9F, 1), (6, 0x90, 0xBF, 2), (7, 0x80, 0x8F, 2),
 )  # fmt: skip
+AHEAD = unsigned(32)  # how far a scatter prefetches
 # A node whose children are being listed.
 VISIT = np.dtype([(field, UINT64) for field in ("first", "next", "end", "count")], align=True)
 
@@ -47,7 +47,6 @@ class Nodes(NamedTuple):
 
 class Laid(NamedTuple):
     automaton: Automaton[HostArray]
-    counts: HostArray  # of the entries under each edge
     node_count: int
     bounds: Bounds
 
@@ -60,8 +59,7 @@ def list_nodes(automaton: Automaton[HostArray], depth: int) -> tuple[Nodes, Host
     )
     sources, stack = np.empty(size, UINT32), np.empty(depth + 1, VISIT)
     count = _list_nodes(edges_of(automaton), nodes, sources, stack)
-    if count < 0:
-        raise ValueError("a broken invariant: the edges form no circle, and no path longer than the depth")
+    expect(count >= 0, "the edges form no circle, and no path longer than the depth")
     edges = nodes.offsets[count]
     listed = Nodes(nodes.offsets[: count + 1], nodes.symbols[:edges], nodes.children[:edges], nodes.key_counts[:count])
     return listed, sources[:edges]
@@ -72,31 +70,53 @@ def from_nodes(nodes: Nodes, labels: DType, is_text: bool) -> Laid:
 
     The edges lie in the reverse of the nodes' order, so children come after their parents.
     """
-    size, counts = nodes.symbols.size + 1, np.empty(nodes.symbols.size + 1, UINT32)
+    size = nodes.symbols.size + 1
     arrays = np.zeros(size + PADDING, labels), np.zeros(size + 1, UINT64)
     nodes = Nodes(*map(plain, nodes))
-    fault, node_count, depth = _write_edges(nodes, *arrays, counts)
-    if fault or (is_text and not _spells_text(nodes, _states_before())):
-        raise ValueError(f"a broken invariant: {FAULTS[fault or NOT_TEXT]}")
+    fault, entry_count, node_count, depth = _write_edges(nodes, *arrays)
+    expect(fault == SOUND, FAULTS[fault])
+    expect(not is_text or _spells_text(nodes, _states_before()), "text is UTF-8")
     bounds = Bounds(depth, int(np.diff(nodes.offsets).max()), int(nodes.symbols.max()) if size > 1 else -1)
-    return Laid(Automaton(*arrays, None, 0, size, int(counts[0])), counts, node_count, bounds)
+    return Laid(Automaton(*arrays, None, 0, size, entry_count), node_count, bounds)
 
 
-def finished(laid: Laid, rows: HostArray, is_minimal: bool) -> Automaton[HostArray]:
+def finished(automaton: Automaton[HostArray], rows: HostArray, is_minimal: bool) -> Automaton[HostArray]:
     """With the rows of its keys if it holds integers, and otherwise with all that can be shared."""
-    automaton = laid.automaton
     if automaton.labels.dtype != INTEGER_LABELS:
-        return automaton if is_minimal else share(automaton, laid.counts)
+        return automaton if is_minimal else compacting.compacted(automaton)[0]
     first_ranks = np.zeros(automaton.size, UINT32)
     _hand_down(edges_of(automaton), first_ranks)
-    return replace(automaton, key_rows=key_rows(rows, first_ranks))
+    return replace(automaton, key_rows=rows[first_ranks] if rows.size else first_ranks)
 
 
 def compacted(index: Index[HostArray]) -> tuple[Automaton[HostArray], Bounds]:
-    """What a build of the same entries would give, at a cost that follows the edges and not the symbols."""
-    nodes, _ = list_nodes(index.automaton, index.bounds.depth)
-    laid = from_nodes(nodes, index.automaton.labels.dtype, is_text=False)
-    return finished(laid, index.rows, is_minimal=False), laid.bounds
+    return compacting.compacted(index.automaton)
+
+
+def lowest_rows(ranks: HostArray, entry_count: int) -> HostArray:
+    """For each rank, the lowest row that has it, or NO_ROW."""
+    rows = np.full(entry_count, NO_ROW, UINT32)
+    expect(_scatter_backward(plain(ranks), rows), "ranks are below the number of entries")
+    return rows
+
+
+@kernel
+def _scatter_backward(ranks: HostArray, rows: HostArray) -> bool:
+    row = unsigned(ranks.size)
+    while row:
+        row -= ONE
+        prefetch(rows, ranks[max(row, AHEAD) - AHEAD])
+        if ranks[row] < rows.size:
+            rows[ranks[row]] = row
+        elif ranks[row] != NO_ROW:
+            return False
+    return True
+
+
+@inline
+def _start_visit(visit: Any, first: Any, degree: Any, count: Any) -> None:
+    visit.first, visit.next = first, first
+    visit.end, visit.count = first + degree, count
 
 
 @kernel
@@ -108,8 +128,8 @@ def _list_nodes(edges: Edges, nodes: Nodes, sources: HostArray, stack: HostArray
     listed, top = 0, 0
     if entry_count:
         key_counts[0], listed = 1, 1
-    stack[0].first, degree = children_of(labels, links, root)
-    stack[0].next, stack[0].end, stack[0].count = stack[0].first, stack[0].first + degree, entry_count
+    first, degree = children_of(labels, links, root)
+    _start_visit(stack[0], first, degree, entry_count)
     while top >= 0:
         visit = stack[top]
         if visit.next < visit.end:
@@ -123,12 +143,7 @@ def _list_nodes(edges: Edges, nodes: Nodes, sources: HostArray, stack: HostArray
                 return -1
             else:
                 top += 1
-                stack[top].first, stack[top].next, stack[top].end, stack[top].count = (
-                    first,
-                    first,
-                    first + degree,
-                    count,
-                )
+                _start_visit(stack[top], first, degree, count)
             continue
         start = unsigned(offsets[listed])
         if listed == key_counts.size or start + visit.end - visit.first > sources.size:
@@ -150,8 +165,8 @@ def _list_nodes(edges: Edges, nodes: Nodes, sources: HostArray, stack: HostArray
 
 
 @kernel
-def _write_edges(nodes: Nodes, labels: HostArray, links: HostArray, counts: HostArray) -> tuple[int, int, int]:
-    """Gives a fault, and the root's number of prefixes and its depth."""
+def _write_edges(nodes: Nodes, labels: HostArray, links: HostArray) -> tuple[int, int, int, int]:
+    """Gives a fault; and the root's number of entries and of prefixes, and its depth."""
     offsets, symbols, children, key_counts = nodes
     size, root = symbols.size + 1, key_counts.size - 1
     totals, prefixes, depths = np.empty(root + 1, UINT32), np.empty(root + 1, UINT32), np.empty(root + 1, UINT32)
@@ -160,28 +175,23 @@ def _write_edges(nodes: Nodes, labels: HostArray, links: HostArray, counts: Host
         for listed in range(signed(offsets[node]), signed(offsets[node + 1])):
             child, edge = signed(children[listed]), size - signed(offsets[node + 1]) + listed - signed(offsets[node])
             if child >= node:
-                return OUT_OF_ORDER, 0, 0
+                return OUT_OF_ORDER, 0, 0, 0
             if listed > offsets[node] and symbols[listed] <= symbols[listed - 1]:
-                return UNSORTED, 0, 0
+                return UNSORTED, 0, 0, 0
             if not totals[child]:
-                return BARREN, 0, 0
+                return BARREN, 0, 0, 0
             degree = signed(offsets[child + 1]) - signed(offsets[child])
             labels[edge] = label_for(labels, symbols[listed], degree)
             links[edge] = link_for(size - signed(offsets[child + 1]), degree, key_counts[child] != 0, total)
-            counts[edge] = totals[child]
             total += totals[child]
             prefix_count += prefixes[child]
             depth = max(depth, depths[child] + 1)
         if total > MAX_ROWS or prefix_count > MAX_NODES:
-            return TOO_LARGE, 0, 0
+            return TOO_LARGE, 0, 0, 0
         totals[node], prefixes[node], depths[node] = total, prefix_count, depth
     degree = signed(offsets[root + 1]) - signed(offsets[root])
-    labels[0], links[0], counts[0] = (
-        label_for(labels, 0, degree),
-        link_for(1, degree, key_counts[root] != 0, 0),
-        totals[root],
-    )
-    return SOUND, signed(prefixes[root]), signed(depths[root])
+    labels[0], links[0] = label_for(labels, 0, degree), link_for(1, degree, key_counts[root] != 0, 0)
+    return SOUND, signed(totals[root]), signed(prefixes[root]), signed(depths[root])
 
 
 @kernel

@@ -8,11 +8,15 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
-from warpwood.devices.cpu.intrinsics import borrowed, pick
-from warpwood.devices.cpu.jit import ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.intrinsics import borrowed, load_vector, pick, spread
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.layout import TOURNAMENT_BLOCK, Ranking
 
@@ -73,22 +77,55 @@ def _best_of(rows: HostArray, codes: HostArray, start: int, stop: int, best: tup
     return best
 
 
+def _block_of(context: Any, builder: Any, kind: Any, array: Any, first: Any) -> Any:
+    bits = kind.dtype.bitwidth
+    address = builder.gep(context.make_array(kind)(context, builder, array).data, [first])
+    return load_vector(builder, address, bits, TOURNAMENT_BLOCK * bits // 8)
+
+
+def _lanes_at_extreme(builder: Any, vector: Any, extreme: str) -> Any:
+    """A flag for each lane that holds the "umin" or the "umax" of a vector."""
+    element = vector.type.element
+    name = f"llvm.vector.reduce.{extreme}.v{TOURNAMENT_BLOCK}i{element.width}"
+    reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(element, [vector.type]), name)
+    return builder.icmp_unsigned("==", vector, spread(builder, builder.call(reduce, [vector]), vector))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _best_lane(typing: Any, rows: Any, codes: Any, first: Any) -> Any:
+    """Which entry of the block from `first` on has the lowest row, among the heaviest unless `codes` is None."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = _block_of(context, builder, rows, arguments[0], arguments[2])
+        if codes != types.none:
+            heaviest = _lanes_at_extreme(builder, _block_of(context, builder, codes, *arguments[1:]), "umax")
+            block = builder.or_(block, builder.sext(builder.not_(heaviest), block.type))
+        flags = builder.bitcast(_lanes_at_extreme(builder, block, "umin"), ir.IntType(TOURNAMENT_BLOCK))
+        return builder.zext(builder.cttz(flags, ir.IntType(1)(1)), ir.IntType(64))
+
+    return types.uint64(rows, codes, types.uint64), generate
+
+
 @kernel
 def _play_blocks(
     start: int, stop: int, rows: HostArray, codes: HostArray, winners: HostArray, winner_codes: HostArray
 ) -> None:
-    (rows, codes), blocks = borrowed((rows, codes)), winners.size // 2
-    for block in range(start, stop):
-        first = block * TOURNAMENT_BLOCK
-        code, winners[blocks + block] = _best_of(rows, codes, first, first + TOURNAMENT_BLOCK, (ZERO, NOBODY))
+    blocks = unsigned(winners.size // 2)
+    for block in range(unsigned(start), unsigned(stop)):
+        rank = block * unsigned(TOURNAMENT_BLOCK)
         if codes.size:
-            winner_codes[blocks + block] = code
+            rank += _best_lane(rows, codes, rank)
+            winner_codes[blocks + block] = codes[rank]
+        else:
+            rank += _best_lane(rows, None, rank)
+        winners[blocks + block] = unsigned(rows[rank]) << HALF | rank
 
 
 @kernel
 def _play_upward(winners: HostArray, codes: HostArray) -> None:
-    for node in range(winners.size // 2 - 1, 0, -1):
-        left, right = 2 * node, 2 * node + 1
+    for signed_node in range(winners.size // 2 - 1, 0, -1):
+        node = unsigned(signed_node)
+        left, right = node + node, node + node + ONE
         if codes.size:
             codes[node], winners[node] = _better((codes[left], winners[left]), codes[right], winners[right])
         else:

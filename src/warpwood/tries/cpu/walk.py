@@ -1,7 +1,8 @@
 """Walks down an automaton on the CPU: by the symbols of a query, or by a rank.
 
-A block of queries goes down together, one symbol each in a round, with the next node prefetched. Walks that have ended
-drop out with no branch to mispredict.
+A block of queries goes down together, one symbol each in a round, with the next node prefetched. The longest come first, so
+each round takes a shorter front of the block, and has no branch to mispredict. A walk that finds no edge idles on edge 0,
+which is nobody's child, until enough have fallen off to repay a pass that drops them.
 """
 
 from __future__ import annotations
@@ -11,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, Shape, plain
+from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.phases import local_record
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.cpu.edges import (
@@ -26,16 +29,23 @@ from warpwood.tries.cpu.edges import (
     flat,
     skip_or,
     symbol_at,
+    symbol_bits,
 )
 from warpwood.tries.layout import Automaton, Index, Reach, Stored
 
 GRAIN = 1 << 11
-INTERLEAVED = unsigned(128)  # more cover the latency of memory better; fewer keep their nodes in the first-level cache
+INTERLEAVED = unsigned(256)  # more cover the latency of memory better; fewer keep their nodes in the first-level cache
 STATE, ROW, LONGEST_ROW, COUNT, KEY_RANK, FIRST_RANK, END = map(int, Reach)
-NO_KEY = ~ZERO
-# A query on its way: its next symbol and its end, the edge that it came by, the edges onward, and the ranks under it.
-FIELDS = ("place", "end", "edge", "first", "degree", "low", "high", "last_key")
+ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
+# A query: its next symbol and its end, the edge that it came by, and the ranks under that.
+FIELDS = ("place", "end", "edge", "low", "high", "last_key")
 WALK = np.dtype([(field, UINT64) for field in FIELDS], align=True)
+# The rows of a block of walks under way. `MEMBER` is the place of the WALK, and `FIRST` the first edge onward.
+MEMBER, START, LENGTH, EDGE, FIRST, LOW = range(6)
+SCRATCH = np.dtype(
+    [("block", UINT64, (LOW + 1, int(INTERLEAVED))), ("cursors", UINT64, (int(ORDERED) + 1,))], align=True
+)
+NO_KEY = FALLEN = ~ZERO  # as a WALK's `last_key`, and as its `edge`
 # From so many queries, `find` takes their first two bytes, whose nodes are the widest, from a table made for the call.
 JUMPING_QUERIES, NO_JUMPS = 1 << 15, np.zeros((0, 0), UINT64)
 NO_COUNTS, NO_NULLS = np.empty(0, INT64), plain(np.empty(0, bool))
@@ -80,10 +90,8 @@ def _symbol_dtype(automaton: Automaton[HostArray]) -> str:
 def _walk_all(
     index: Index[HostArray], queries: Keys[HostArray], reach: Reach, first_state: int, counts: HostArray
 ) -> HostArray:
-    answers, nulls = (
-        np.empty(queries.count, INT64),
-        NO_NULLS if queries.nulls is None else plain(queries.nulls.reshape(-1)),
-    )
+    answers = np.empty(queries.count, INT64)
+    nulls = NO_NULLS if queries.nulls is None else plain(queries.nulls.reshape(-1))
     asked = *flat(queries), nulls, int(reach), first_state
     edges, jumps = edges_of(index.automaton), NO_JUMPS
     if queries.count >= JUMPING_QUERIES and reach == ROW and edges.labels.itemsize == 2 * queries.symbols.itemsize == 2:
@@ -106,55 +114,94 @@ def _list_jumps(edges: Edges, jumps: HostArray) -> None:
 
 
 @inline
-def _look(labels: HostArray, links: HostArray, symbols: HostArray, walk: Any) -> None:
-    """The first half of a step, for a walk that has symbols left: finds its edge, and starts reading that."""
-    walk.edge = find_edge(labels, walk.first, walk.degree, unsigned(symbols[walk.place]))
-    prefetch(links, walk.edge)
+def _line_up(links: HostArray, walks: HostArray, block: HostArray, cursors: HostArray) -> Any:
+    """Puts the walks into the block by a counting sort, the longest first. Says how many have a symbol left."""
+    cursors[:] = 0
+    for member in range(unsigned(walks.size)):
+        cursors[ORDERED - min(walks[member].end - walks[member].place, ORDERED)] += ONE
+    total = ZERO
+    for bucket in range(ORDERED + ONE):
+        cursors[bucket], total = total, total + cursors[bucket]
+    going = cursors[ORDERED]
+    for member in range(unsigned(walks.size)):
+        walk = walks[member]
+        bucket = ORDERED - min(walk.end - walk.place, ORDERED)
+        turn = cursors[bucket]
+        cursors[bucket] = turn + ONE
+        block[MEMBER, turn], block[START, turn], block[LENGTH, turn] = member, walk.place, walk.end - walk.place
+        block[EDGE, turn], block[FIRST, turn], block[LOW, turn] = walk.edge, links[walk.edge] >> HALF, walk.low
+    return going
 
 
 @inline
-def _advance(labels: HostArray, links: HostArray, walk: Any, tracks_all: bool) -> Any:
-    """The second half: takes the walk along that edge, if it is there, and says whether it should go on."""
-    end = walk.first + walk.degree
-    is_found = walk.edge < end
-    edge = pick(is_found, walk.edge, ZERO)
-    link = links[edge]
-    low = walk.low + (link & SKIP)
-    if tracks_all:
-        walk.high = pick(edge + ONE < end, walk.low + (links[edge + ONE] & SKIP), walk.high)
-        walk.last_key = pick(is_found & (link & IS_KEY != ZERO), low, walk.last_key)
-    walk.edge, walk.low = edge, low
-    walk.first, walk.degree = children_of(labels, links, edge)
-    walk.place += unsigned(is_found)
-    prefetch(labels, walk.first)
-    return is_found & (walk.place < walk.end)
+def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostArray, turn: Any, step: Any) -> None:
+    """The first half of a step: finds the next edge, or 0, and starts reading it. FIRST moves past the node's last."""
+    first = block[FIRST, turn]
+    degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
+    edge = find_edge(labels, first, degree, unsigned(symbols[block[START, turn] + step]))
+    block[EDGE, turn] = edge = pick((edge < first + degree) & (first != ZERO), edge, ZERO)
+    prefetch(links, edge)
+    block[FIRST, turn] = first + degree
 
 
 @inline
-def _go_down(
-    labels: HostArray,
-    links: HostArray,
-    symbols: HostArray,
-    walks: HostArray,
-    active: HostArray,
-    going: Any,
-    tracks_all: bool,
-) -> None:
-    """Takes the first `going` of the active walks to their ends. `high` and `last_key` need `tracks_all`."""
+def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
+    """Notes all that a walk which falls off later must know of this step."""
+    walk.place += unsigned(edge != ZERO)
+    walk.high = pick((edge != ZERO) & (edge + ONE < end), low + (links[edge + ONE] & SKIP), walk.high)
+    walk.last_key = pick((edge != ZERO) & (links[edge] & IS_KEY != ZERO), low + (links[edge] & SKIP), walk.last_key)
+
+
+@inline
+def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: Any) -> Any:
+    """The second half: takes the walk along that edge, and starts reading the node. Gives 1 if it has fallen off."""
+    edge = block[EDGE, turn]
+    link = pick(edge == ZERO, ZERO, links[edge])
+    block[FIRST, turn] = link >> HALF
+    block[LOW, turn] += link & SKIP
+    prefetch(labels, link >> HALF)
+    return unsigned(edge == ZERO)
+
+
+@inline
+def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> Any:
+    """Keeps the order of the others, and says how many they are."""
+    kept = ZERO
+    for turn in range(going):
+        _leave(block, turn, walks)
+        goes_on = (block[EDGE, turn] != ZERO) & (block[LENGTH, turn] > steps)
+        for row in range(LOW + 1):
+            block[row, kept] = block[row, turn]
+        kept += unsigned(goes_on)
+    return kept
+
+
+@inline
+def _leave(block: HostArray, turn: Any, walks: HostArray) -> None:
+    walk = walks[block[MEMBER, turn]]
+    walk.edge, walk.low = pick(block[EDGE, turn] == ZERO, FALLEN, block[EDGE, turn]), block[LOW, turn]
+
+
+@kernel
+def _go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
+    """Takes each walk to its end. Its `place`, `high` and `last_key` need `tracks_all`."""
+    (labels, links, _, _), symbols, walks = borrowed((edges, symbols, walks))
+    scratch = local_record(SCRATCH)
+    block, step = scratch.block, ZERO
+    going = _line_up(links, walks, block, scratch.cursors)
     while going:
         for turn in range(going):
-            _look(labels, links, symbols, walks[active[turn]])
-        # Walks are dropped in a pass of their own. On some processors a store whose address depends on a step holds up
-        # all later loads, and then no two steps would overlap.
+            _look(labels, links, symbols, block, turn, step)
+        for turn in range(going if tracks_all else ZERO):
+            _track(links, walks[block[MEMBER, turn]], block[EDGE, turn], block[FIRST, turn], block[LOW, turn])
+        fallen, step = ZERO, step + ONE
         for turn in range(going):
-            member = active[turn]
-            active[turn] = member << ONE | unsigned(_advance(labels, links, walks[member], tracks_all))
-        kept = ZERO
-        for turn in range(going):
-            entry = active[turn]
-            active[kept] = entry >> ONE
-            kept += entry & ONE
-        going = kept
+            fallen += _advance(labels, links, block, turn)
+        if step >= ORDERED or fallen * unsigned(4) > going:
+            going = _drop_ended(block, going, step, walks)
+        while going and block[LENGTH, going - ONE] == step:
+            going -= ONE
+            _leave(block, going, walks)
 
 
 @kernel
@@ -172,28 +219,26 @@ def _walk(
     answers: HostArray,
     counts: HostArray,
 ) -> None:
-    labels, links, root, entry_count = borrowed(edges)
-    walks, active = np.empty(INTERLEAVED, WALK), np.empty(INTERLEAVED, UINT64)
+    walks, root = np.empty(INTERLEAVED, WALK), edges.root
+    empty_key = ZERO if edges.links[root] & IS_KEY else NO_KEY
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
-        size, going = min(INTERLEAVED, unsigned(stop) - first), ZERO
+        size = min(INTERLEAVED, unsigned(stop) - first)
         for member in range(size):
-            walk, is_null = walks[member], nulls.size > 0 and nulls[first + member]
-            walk.place = offsets[first + member]
-            walk.end = walk.place + ONE if is_null else unsigned(offsets[first + member + ONE])  # a null never arrives
-            walk.edge, walk.low, walk.high = root, ZERO, entry_count
+            walk = walks[member]
+            walk.place, walk.end = offsets[first + member], offsets[first + member + ONE]
+            prefetch(symbols, walk.place)
+            walk.edge, walk.low = root, ZERO
+            walk.high, walk.last_key = edges.entry_count, empty_key
             if jumps.size and walk.place + ONE < walk.end:
                 jump = jumps[symbols[walk.place], symbols[walk.place + ONE]]
-                if jump:
-                    walk.place, walk.edge, walk.low = walk.place + unsigned(2), jump >> unsigned(32), jump & SKIP
-            walk.first, walk.degree = children_of(labels, links, walk.edge)
-            walk.last_key = ZERO if links[root] & IS_KEY and not is_null else NO_KEY
-            active[going] = member
-            going += unsigned(walk.place < walk.end and not is_null)
-        if reach in (COUNT, LONGEST_ROW, FIRST_RANK):
-            _go_down(labels, links, symbols, walks, active, going, True)
-        else:
-            _go_down(labels, links, symbols, walks, active, going, False)
-        _answer(walks[:size], links, rows, reach, first_state, answers[first:], counts[first:])
+                walk.edge, walk.low = pick(jump == ZERO, root, jump >> HALF), jump & SKIP
+                walk.place += pick(jump == ZERO, ZERO, unsigned(2))
+        _go_down(edges, symbols, walks[:size], reach not in (ROW, KEY_RANK, STATE))
+        for member in range(size if nulls.size else ZERO):
+            if nulls[first + member]:
+                walk = walks[member]
+                walk.place, walk.edge, walk.last_key = offsets[first + member], FALLEN, NO_KEY
+        _answer(walks[:size], edges.links, rows, reach, first_state, answers[first:], counts[first:])
 
 
 @kernel
@@ -209,10 +254,11 @@ def _answer(
     gives_rows = reach in (ROW, LONGEST_ROW)
     for member in range(walks.size):
         walk = walks[member]
-        has_arrived = walk.place == walk.end
+        has_arrived = walk.edge != FALLEN
         count = signed(walk.high - walk.low) if has_arrived else 0
         if reach in (ROW, KEY_RANK):
-            answers[member] = pick(has_arrived & (links[walk.edge] & IS_KEY != ZERO), signed(walk.low), -1)
+            is_key = links[pick(has_arrived, walk.edge, ZERO)] & IS_KEY != ZERO
+            answers[member] = pick(has_arrived & is_key, signed(walk.low), -1)
         elif reach == LONGEST_ROW:
             answers[member] = signed(walk.last_key)
         elif reach == STATE:
