@@ -11,12 +11,7 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from transformers import LogitsProcessor
 
-from warpwood.arrays.hints import (
-    AnyBatch,
-    Integer,
-    T,
-    Tensor,
-)
+from warpwood.arrays.hints import AnyBatch, Integer, T, Tensor
 from warpwood.arrays.numbers import read_count, read_integers
 from warpwood.arrays.objects import loaded
 from warpwood.arrays.tracing.guards import untraced
@@ -128,8 +123,18 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         device = str(logits.device) if _runs_on(logits.device) else "cpu"
         trie = self._trie = self._trie.to(device)
         tokens = tokens.to(device)
+        states: Any = trie.walk(tokens[..., self._prompt_length :])
+        self._follow(tokens, states)
+        if device != str(logits.device):
+            barred = trie.mask(states.new_zeros(logits.shape, dtype=logits.dtype), states, self._eos).isinf()
+            return logits.clamp(min=LAST_RESORT).masked_fill(barred.to(logits.device), -math.inf)
+        if logits.requires_grad:
+            return trie.mask(logits.clamp(min=LAST_RESORT), states, self._eos)
+        return trie._mask_with_floor(logits, states, self._eos, LAST_RESORT)
+
+    def _follow(self, tokens: Any, states: Any) -> None:
+        """Refuses tokens that neither begin a generation nor go on from this thread's last call, and remembers them."""
         prompts, written = tokens[..., : self._prompt_length], tokens[..., self._prompt_length :]
-        states: Any = trie.walk(written)
         thread = threading.get_ident()
         if tokens.shape[-1] == self._prompt_length:
             last = _Generation(prompts.clone(), written)
@@ -141,12 +146,6 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
                 "processor for each width of prompt"
             )
         self._generations[thread] = last._replace(written=written.clone())
-        if device != str(logits.device):
-            barred = trie.mask(states.new_zeros(logits.shape, dtype=logits.dtype), states, self._eos).isinf()
-            return logits.clamp(min=LAST_RESORT).masked_fill(barred.to(logits.device), -math.inf)
-        if logits.requires_grad:
-            return trie.mask(logits.clamp(min=LAST_RESORT), states, self._eos)
-        return trie._mask_with_floor(logits, states, self._eos, LAST_RESORT)
 
 
 def _runs_on(device: Any) -> bool:

@@ -74,12 +74,28 @@ def _standard_library_words() -> list[str]:
     return re.findall(r"[^\W\d]\w*", text)
 
 
+class Corpus(NamedTuple):
+    """The words as numbers. The jobs run on the device of the trie."""
+
+    vocabulary: list[str]
+    ids: HostArray  # of each word, its place in the vocabulary
+    trie: ww.Trie
+
+    @property
+    def pairs(self) -> HostArray:
+        """A number for each word and the next."""
+        return np.asarray(self.ids[:-1] * len(self.vocabulary) + self.ids[1:])
+
+    def count_pairs(self) -> tuple[HostArray, HostArray, HostArray]:
+        """The two words of each distinct pair, and how often it occurs."""
+        distinct, counts = np.unique(self.pairs, return_counts=True)
+        return distinct // len(self.vocabulary), distinct % len(self.vocabulary), counts
+
+    def put(self, array: HostArray) -> Any:
+        return home_library(self.trie.device).wrap(move(array, self.trie.device), None)
+
+
 def _jobs(words: list[str], device: str) -> Iterator[Job]:
-    library = home_library(device)
-
-    def put(array: HostArray) -> Any:
-        return library.wrap(move(array, device), None)
-
     vocabulary = list(dict.fromkeys(words))
     keys, text = ww.Strings(vocabulary, device), ww.Strings(words, device)
     trie = ww.Trie(keys)
@@ -91,53 +107,60 @@ def _jobs(words: list[str], device: str) -> Iterator[Job]:
     asked = ["lambda", "heappush", "warpwood"]
     sample = f"{trie}\n  find({asked}) gives {trie.find(asked).tolist()}"
     yield Job("Trie: build, find", lambda: ww.Trie(keys).find(text), "dict", with_dict, sample)
+    corpus = Corpus(vocabulary, home_library(device).to_numpy(trie.find(text)), trie)
+    for make_job in (_ranking_job, _commonest_job, _neighbours_job, _distances_job):
+        yield make_job(corpus)
 
-    ids = library.to_numpy(trie.find(text))
-    pairs = ids[:-1] * len(vocabulary) + ids[1:]
-    placed_pairs, phrase = put(pairs), trie.find(["import", "os"]) @ [len(vocabulary), 1]
-    tree = ww.SearchTree(placed_pairs)
+
+def _ranking_job(corpus: Corpus) -> Job:
+    pairs, phrase = corpus.pairs, corpus.trie.find(["import", "os"]) @ [len(corpus.vocabulary), 1]
+    placed = corpus.put(pairs)
+    tree = ww.SearchTree(placed)
     uses = tree.searchsorted(phrase, "right") - tree.searchsorted(phrase)
-    yield Job(
+    return Job(
         "SearchTree: build, rank",
-        lambda: ww.SearchTree(placed_pairs).searchsorted(placed_pairs),
+        lambda: ww.SearchTree(placed).searchsorted(placed),
         "NumPy",
         lambda: np.searchsorted(np.sort(pairs), pairs),
         f"{tree}\n  'import os' occurs {uses} times, first as word {tree.find(phrase):,}",
     )
 
-    distinct, counts = np.unique(pairs, return_counts=True)
-    tails, heads = np.divmod(distinct, len(vocabulary))
-    placed_counts, listed = put(counts), counts.tolist()
-    best = library.to_numpy(ww.topk(placed_counts, 3)[1])
-    yield Job(
+
+def _commonest_job(corpus: Corpus) -> Job:
+    vocabulary, (tails, heads, counts) = corpus.vocabulary, corpus.count_pairs()
+    placed, listed = corpus.put(counts), counts.tolist()
+    best = home_library(corpus.trie.device).to_numpy(ww.topk(placed, 3)[1])
+    return Job(
         "topk: 100 commonest",
-        lambda: ww.topk(placed_counts, 100)[1],
+        lambda: ww.topk(placed, 100)[1],
         "heapq",
         lambda: heapq.nlargest(100, range(len(listed)), key=listed.__getitem__),
         f"topk\n  the commonest pairs are {[f'{vocabulary[tails[pair]]} {vocabulary[heads[pair]]}' for pair in best]}",
     )
 
-    yield _neighbours_job(vocabulary, ids, put)
 
-    # An edge leads from each word to each word that follows it, and costs the bits of surprise in that.
+def _distances_job(corpus: Corpus) -> Job:
+    """An edge leads from each word to each word that follows it, and costs the bits of surprise in that."""
+    trie, (tails, heads, counts) = corpus.trie, corpus.count_pairs()
     bits = np.log2(np.bincount(tails, counts)[tails] / counts)
-    graph = ww.Graph(tails, heads, bits, len(vocabulary), device=device)
+    graph = ww.Graph(tails, heads, bits, len(corpus.vocabulary), device=trie.device)
     matrix, sources = sparse.csr_matrix((bits, (tails, heads)), (len(graph), len(graph))), np.arange(SOURCES)
     surprise = graph.distances(trie.find("def"), trie.find("return"))
-    yield Job(
+    return Job(
         f"Graph: {SOURCES} sources",
-        lambda: graph.distances(put(sources)),
+        lambda: graph.distances(corpus.put(sources)),
         "scipy",
         lambda: dijkstra(matrix, indices=sources),
         f"{graph}\n  the likeliest chain of words from 'def' to 'return' costs {surprise:.1f} bits\n",
     )
 
 
-def _neighbours_job(vocabulary: list[str], ids: HostArray, put: Callable[[HostArray], Any]) -> Job:
+def _neighbours_job(corpus: Corpus) -> Job:
     """A word's point is where it is first and last used, so its neighbours are words of the same piece of code."""
+    vocabulary, ids, _ = corpus
     firsts, from_the_end = (np.unique(order, return_index=True)[1] for order in (ids, ids[::-1]))
     points = np.stack([firsts, ids.size - 1 - from_the_end], axis=1).astype(float)
-    placed, word = put(points), "heappushpop"
+    placed, word = corpus.put(points), "heappushpop"
     tree = ww.KDTree(placed)
     near = tree.nearest(points[vocabulary.index(word)], 4).rows[1:]
     return Job(

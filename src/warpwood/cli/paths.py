@@ -15,7 +15,7 @@ import numpy as np
 import warpwood as ww
 from warpwood.cli.lists.ids import read_id_list
 from warpwood.cli.output import Output
-from warpwood.cli.terminal import is_saved, load_or_build, progress
+from warpwood.cli.terminal import load_or_build, progress
 from warpwood.files.tables.opening import STDIN
 from warpwood.files.tables.options import Options
 from warpwood.graphs.graph import unprepared
@@ -35,12 +35,8 @@ class Pairs(NamedTuple):
 
 def open_graph(path: str, options: Options, directed: bool | None, prepare: bool, save: str | None, device: str) -> Any:
     """A graph, or a router."""
-    if (options != Options() or directed is not None) and is_saved(path):
-        raise ValueError(f"{path} is already built, so the options for reading it do not apply")
     read = partial(ww.Graph.read, path, options.columns, directed, header=options.header, delimiter=options.delimiter)
-    graph = load_or_build(path, ww.Structure, read, None, device)
-    if not isinstance(graph, ww.Graph | ww.Router):
-        raise ValueError(f"{path} holds a {type(graph).__name__}, not a Graph or a Router")
+    graph = load_or_build(path, (ww.Graph, ww.Router), read, options != Options() or directed is not None, device)
     if prepare and isinstance(graph, ww.Graph):
         graph = graph.prepare(progress=sys.stderr.isatty())
     if save is not None:

@@ -16,7 +16,7 @@ import typer
 import warpwood as ww
 from warpwood.cli.output import escaped
 from warpwood.devices import choose_device, open_backend
-from warpwood.files.container import is_saved_file
+from warpwood.files.container import is_saved_file, starts_as_saved
 from warpwood.files.tables.opening import STDIN, naming, standard_input
 from warpwood.files.tables.options import Unclear
 
@@ -86,22 +86,26 @@ def protect_inputs(save: str | None, *inputs: str) -> None:
             raise ValueError(f"--save would overwrite the input, {path}")
 
 
-def is_saved(path: str) -> bool:
+def load_or_build(
+    path: str, kinds: tuple[type[Any], ...], build: Callable[[str], Any], has_options: bool, device: str
+) -> Any:
+    """`has_options` says that some were given for reading a table."""
+    if has_options and _is_saved(path):
+        raise ValueError(f"{path} is already built, so the options for reading it do not apply")
+    device = pick_device(device)[0]
+    with progress("Reading"):
+        structure = _load(path, device) if _is_saved(path) else build(device)
+    if not isinstance(structure, kinds):
+        wanted = " or a ".join(kind.__name__ for kind in kinds)
+        raise ValueError(f"{path} holds a {type(structure).__name__}, not a {wanted}")
+    return structure
+
+
+def _is_saved(path: str) -> bool:
     if path != STDIN:
         return is_saved_file(path)
     with naming(path):
-        return standard_input().peek(9)[4:9] == b"\0\0\0\0{"  # as is_saved_file tells
-
-
-def load_or_build(path: str, kind: type[Any], build: Callable[[str], Any], save: str | None, device: str) -> Any:
-    device = pick_device(device)[0]
-    with progress("Reading"):
-        structure = _load(path, device) if is_saved(path) else build(device)
-        if not isinstance(structure, kind):
-            raise ValueError(f"{path} holds a {type(structure).__name__}, not a {kind.__name__}")
-        if save is not None:
-            structure.save(save)
-    return structure
+        return starts_as_saved(standard_input())
 
 
 def _load(path: str, device: str) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 import warpwood as ww
 from warpwood.cli.lists.words import read_word_list
 from warpwood.cli.output import Output
-from warpwood.cli.terminal import is_saved, load_or_build, progress
+from warpwood.cli.terminal import load_or_build, progress
 from warpwood.files.tables.opening import STDIN, naming, opened
 from warpwood.files.tables.options import Options
 from warpwood.tries.folding import FOLDS, NO_MARKS
@@ -24,14 +24,14 @@ CHUNK = 1 << 20  # bytes scanned at once: few, since a dictionary matches prose 
 def open_trie(path: str, options: Options, as_lines: bool, fold: Any, save: str | None, device: str) -> Any:
     if fold not in FOLDS:
         raise ValueError(f"--fold must be case or accents, not {fold!r}")
-    if (options != Options() or as_lines) and is_saved(path):
-        raise ValueError(f"{path} is already built, so the options for reading it do not apply")
 
     def build(device: str) -> Any:
         keys, weights = read_word_list(path, options, as_lines)
         return ww.Trie(keys, weights, device, fold=fold)
 
-    trie = load_or_build(path, ww.Trie, build, save, device)
+    trie = load_or_build(path, (ww.Trie,), build, options != Options() or as_lines, device)
+    if save is not None:
+        trie.save(save)
     if fold not in (None, _fold_of(trie)):
         raise ValueError(f"{path} was built without --fold {fold}; build it again from its word list")
     return trie

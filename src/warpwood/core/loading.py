@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from warpwood.arrays.hints import (
-    Device,
-)
+from warpwood.arrays.hints import Device
 from warpwood.arrays.libraries import library_named
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.tracing.guards import untraced

@@ -8,6 +8,7 @@ import math
 import os
 import zlib
 from collections.abc import Callable
+from io import BufferedReader
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -42,12 +43,16 @@ class Entry(NamedTuple):
     shape: Shape
 
 
-def is_saved_file(path: str) -> bool:
+def starts_as_saved(file: BufferedReader) -> bool:
     """Whether it starts as a safetensors file does: a length with its top bytes zero, and then a brace."""
+    return file.peek(9)[4:9] == b"\0\0\0\0{"
+
+
+def is_saved_file(path: str) -> bool:
     if not os.path.isfile(path):  # a pipe cannot be read twice
         return False
     with open(path, "rb") as file:
-        return file.read(9)[4:] == b"\0\0\0\0{"
+        return starts_as_saved(file)
 
 
 def write_file(path: str, content: Content) -> None:

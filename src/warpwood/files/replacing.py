@@ -51,10 +51,8 @@ def _open_unnamed(folder: str, mode: int) -> int | None:
 
 
 def _copy_permissions(path: str, old: os.stat_result, new: int) -> None:
-    for owner, group in (
-        (-1, old.st_gid),
-        (old.st_uid, -1),
-    ):  # anyone may pick a group of their own; only root an owner
+    # Anyone may pick a group of their own; only root an owner.
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
         with contextlib.suppress(OSError):
             os.fchown(new, owner, group)
     mode = stat.S_IMODE(old.st_mode)

@@ -126,7 +126,7 @@ def _binary_tree(fields: Fields) -> Content:
 
 def _trie(fields: Fields) -> Content:
     """The nodes are numbered from the deepest up to the root. None is shared."""
-    trie, standings = fields["layout"]
+    trie, ranking = fields["layout"]
     edges, has_integers = trie["edges"], fields["kind"] == "integer sequences"
     slots = np.flatnonzero(edges != NO_EDGE)
     slots = slots[np.argsort(-_depths(edges)[slots], kind="stable")]
@@ -145,8 +145,8 @@ def _trie(fields: Fields) -> Content:
         "nodes.key_counts": (edges[slots] & KEY_FLAG != 0).astype(UINT32),
         "ranks": ranks,
     }
-    if standings["weights"] is not None:
-        tensors["weights"] = standings["weights"][trie["rows"]]
+    if ranking["weights"] is not None:
+        tensors["weights"] = ranking["weights"][trie["rows"]]
     settings = {"kind": fields["kind"], "fold": None, "repeats": "merge", "minimal": False, "states_used": edges.size}
     return Content(settings, tensors)
 
@@ -229,9 +229,8 @@ def _top_k(fields: Fields) -> Content:
 def _graph(fields: Fields) -> Content:
     """It has no `rows`: version 1 did not keep the order in which the edges were given."""
     graph, vertices = fields["layout"]
-    content = _settings(fields, "directed") | Content(
-        {}, {name: graph[name] for name in ("offsets", "heads", "weights")}
-    )
+    tensors = {name: graph[name] for name in ("offsets", "heads", "weights")}
+    content = _settings(fields, "directed") | Content({}, tensors)
     if vertices["labels"] is None:
         return content | Content({"first_id": vertices["first"]})
     return content | Content({"first_id": None}) | _labels(vertices["labels"], "ids")

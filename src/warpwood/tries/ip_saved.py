@@ -13,11 +13,8 @@ from warpwood.tries.ip_ranges import index_of, indexed
 
 
 def ranges_content(ranges: AddressRanges[HostArray]) -> Content:
-    ipv4, ipv6 = {"starts": ranges.starts4, "rows": ranges.rows4}, {"starts": ranges.starts6, "rows": ranges.rows6}
-    return Content(
-        {},
-        {f"ipv4.{name}": part for name, part in ipv4.items()} | {f"ipv6.{name}": part for name, part in ipv6.items()},
-    )
+    ipv4 = {"ipv4.starts": ranges.starts4, "ipv4.rows": ranges.rows4}
+    return Content({}, ipv4 | {"ipv6.starts": ranges.starts6, "ipv6.rows": ranges.rows6})
 
 
 def restore_ranges(content: Content) -> AddressRanges[HostArray]:

@@ -61,13 +61,9 @@ def restore_trie(content: Content) -> Stored[HostArray]:
     return Stored(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
 
 
-@blocks_forks
 def without_old_edges(index: Index[HostArray]) -> Index[HostArray]:
     """With zeros for the edges that only older roots reach. The others stay in place, and so do the states."""
-    from warpwood.tries.cpu.nodes import list_nodes
-
-    automaton = index.automaton
-    reached = np.append(list_nodes(automaton, index.bounds.depth)[1], automaton.root)
+    automaton, reached = index.automaton, _reached_edges(index)
 
     def keep_reached(array: HostArray) -> HostArray:
         kept = np.zeros(automaton.size + PADDING, array.dtype)
@@ -105,11 +101,15 @@ def _verify_edges(automaton: Automaton[HostArray], kind: str | None) -> None:
 
 
 @blocks_forks
-def _skips_and_flags(index: Index[HostArray]) -> HostArray:
+def _reached_edges(index: Index[HostArray]) -> HostArray:
+    """In an order that does not depend on where they lie."""
     from warpwood.tries.cpu.nodes import list_nodes
 
-    automaton = index.automaton
-    edges = np.append(list_nodes(automaton, index.bounds.depth)[1], automaton.root)
+    return np.append(list_nodes(index.automaton, index.bounds.depth)[1], index.automaton.root)
+
+
+def _skips_and_flags(index: Index[HostArray]) -> HostArray:
+    automaton, edges = index.automaton, _reached_edges(index)
     links = automaton.links[edges].astype(UINT32)
     return links if automaton.key_rows is None else np.append(links, automaton.key_rows[edges[links >= KEY_FLAG]])
 

@@ -110,17 +110,22 @@ def _refuse_numbers(lines: Column) -> None:
         for place in range(SEARCHED):
             readings[rf"^ *(?:{field}){{{place}}}{AMOUNT}{mark}{more}"] = {"columns": (0 if place else 1, place)}
         for pattern, columns in readings.items():
-            if _all_match(lines[:SAMPLE], pattern, mark) and _all_match(lines, pattern, mark):
-                problem = lines.where(lines.matches(pattern)).describe(0, "{} has a number where the others have one")
+            if problem := _number_on_every_line(lines, pattern, mark):
                 raise Unclear(problem, {"if it is a weight": {"delimiter": delimiter, **columns}, **AS_TYPED})
-    if _all_match(lines[:SAMPLE], SET_OFF, SETTING_OFF) and _all_match(lines, SET_OFF, SETTING_OFF):
-        problem = lines.where(lines.matches(SET_OFF)).describe(0, "{} has a number where the others have one")
+    if problem := _number_on_every_line(lines, SET_OFF, SETTING_OFF):
         raise Unclear(f"{problem}; if it is a weight, put it alone after a tab", AS_TYPED)
 
 
 def _refuse_json(lines: Column) -> None:
     if len(lines) and lines[:SAMPLE].matches(JSON_OBJECT).all():
         raise Unclear("it is JSON, which is not read; save it as a table", AS_TYPED)
+
+
+def _number_on_every_line(lines: Column, pattern: str, mark: str) -> str | None:
+    """The complaint, if they all match. The first lines mostly show that they do not."""
+    if not (_all_match(lines[:SAMPLE], pattern, mark) and _all_match(lines, pattern, mark)):
+        return None
+    return lines.where(lines.matches(pattern)).describe(0, "{} has a number where the others have one")
 
 
 def _all_match(lines: Column, pattern: str, mark: str) -> bool:

@@ -25,7 +25,8 @@ NO_FILTERS = np.empty((0, 0), np.uint64)
 
 @inline
 def _hash(word: Any, length: Any) -> Any:
-    return ((word & ~ZERO >> unsigned(64 - 8 * signed(length))) + unsigned(length)) * FIRST_MIX
+    """Of the word's first `length` bytes. Shifting the factor drops the others from the product."""
+    return word * (FIRST_MIX << unsigned(64 - 8 * signed(length)))
 
 
 @inline

@@ -1,8 +1,8 @@
 """Rebuilds an automaton on the CPU, at a cost that follows its edges and not the symbols of its keys.
 
-It copies what the root reaches, breadth first, with the copy as its own queue (Cheney, 1970). The first time, that counts
-the edges into each node. The second time a node waits for the last of those (Kahn, 1962), which puts children after
-their parents, as sharing needs.
+It copies what the root reaches, breadth first, with the copy as its own queue (Cheney, 1970). The first time, that
+counts the edges into each node. The second time a node waits for the last of those (Kahn, 1962), which puts children
+after their parents, as sharing needs.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from warpwood.arrays.memory import HostArray, plain
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import address_of, load_vector, spread
+from warpwood.devices.cpu.intrinsics import WORD, address_of, load_vector, spread
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.tries.layout import KEY_FLAG, Automaton
@@ -66,6 +66,24 @@ def _lane_with_byte(typing: Any, labels: Any, first: Any, byte: Any) -> Any:
         equal = builder.icmp_unsigned("==", symbols, spread(builder, arguments[2], vector))
         lane = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(1)(0))
         return builder.zext(lane, ir.IntType(64))
+
+    return types.uint64(labels, types.uint64, types.uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lanes_among(typing: Any, labels: Any, first: Any, word: Any) -> Any:
+    """A bit for each of LANES labels from labels[first] on, set if its low byte is one of the word's eight."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits, address = labels.dtype.bitwidth, address_of(context, builder, signature, arguments)
+        vector = load_vector(builder, address, bits, LANES * bits // 8)
+        low_bytes = builder.trunc(vector, ir.VectorType(ir.IntType(8), LANES))
+        word_bytes = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), 8))
+        flags = ir.Constant(ir.VectorType(ir.IntType(1), LANES), None)
+        for byte in range(8):
+            wanted = builder.shuffle_vector(word_bytes, word_bytes, ir.VectorType(WORD, LANES)([byte] * LANES))
+            flags = builder.or_(flags, builder.icmp_unsigned("==", low_bytes, wanted))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
     return types.uint64(labels, types.uint64, types.uint64), generate
 

@@ -1,4 +1,9 @@
-"""The keys within a few edits of each query, on the CPU. fuzzy.py, in the folder above, has the method."""
+"""The keys within a few edits of each query, on the CPU. fuzzy.py, in the folder above, has the method.
+
+Most edges lead nowhere, so a node's edges are first sifted in one vector. With no edit to spare, only the query's own
+characters are worth trying. With one to spare, any other character leads to the same states, and is worth trying only
+if the child then ends a match or has one of the query's characters.
+"""
 
 from __future__ import annotations
 
@@ -6,22 +11,47 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, plain
-from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, leading_zeros, trailing_zeros
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.devices.cpu import primitives
+from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
-from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, flat, skip_or, symbol_at
-from warpwood.tries.layout import MOST_EDITS, Automaton, Tolerance
+from warpwood.tries.cpu.edges import (
+    IS_KEY,
+    LANES,
+    SKIP,
+    Edges,
+    children_of,
+    edges_of,
+    flat,
+    lanes_among,
+    skip_or,
+    symbol_at,
+)
+from warpwood.tries.cpu.levenshtein import (
+    BYTE,
+    LOW_BYTE,
+    STATES,
+    Query,
+    after_edit,
+    distance_of,
+    list_limits,
+    next_window,
+    read_symbol,
+    start_states,
+    useful_bytes,
+)
+from warpwood.tries.layout import Automaton, Tolerance
 
 GRAIN = 16
-BYTE, LOW_BYTE = unsigned(8), unsigned(0xFF)
-EACH_ROW, EACH_BYTE = unsigned(0x01010101), unsigned(0x0101010101010101)
-BAND = unsigned(0x7F)
+SORTED_BY = 5  # symbols
 MOST_FRAMES = 32
-# A node whose edges are being tried: from `next` to `end`, and then the one put off. `partial` has the first bytes of a
-# character that is under way, and `window` the first byte of each of the query's characters along the band.
-FIELDS = ("next", "end", "put_off", "low", "high", "rows", "swaps", "allowed", "partial", "window")
+CHUNK = unsigned(LANES)
+# A node whose edges are being tried: a bit in `chosen` for each of those from `base` on, the rest up to `end`, and then
+# the one put off.
+FIELDS = ("chosen", "base", "end", "put_off", "low", "high", *STATES)
 FRAME = np.dtype([*((field, UINT64) for field in FIELDS), ("depth", INT64)], align=True)
 
 
@@ -30,7 +60,8 @@ def search(
 ) -> tuple[HostArray, int]:
     hits, total = np.empty((4, room), INT64), np.zeros(1, INT64)
     (symbols, offsets), nulls = flat(queries), np.empty(0, bool) if queries.nulls is None else queries.nulls
-    asked = symbols, offsets[part.start :], plain(nulls[part.start :])
+    offsets, nulls = offsets[part.start : part.stop + 1], plain(nulls[part.start :])
+    asked = symbols, offsets, nulls, _alike_together(symbols, offsets, tolerance.backward)
     run_ranges(_search_all, len(part), GRAIN, edges_of(automaton), *asked, tolerance, hits, total)
     return hits, int(total[0])
 
@@ -40,6 +71,15 @@ def reverse(keys: Keys[HostArray], is_text: bool) -> HostArray:
     turned = np.empty_like(symbols)
     run_ranges(_reverse, keys.count, 256 * GRAIN, symbols, offsets, is_text, turned)
     return turned
+
+
+def _alike_together(symbols: HostArray, offsets: HostArray, backward: bool) -> HostArray:
+    """The queries in the order of their first symbols, since those that start alike visit the same nodes."""
+    starts = np.zeros(offsets.size - 1, UINT64)
+    for step in range(SORTED_BY if symbols.size and starts.size > GRAIN else 0):
+        places = offsets[1:] - 1 - step if backward else offsets[:-1] + step
+        starts = starts << BYTE | symbols.take(places, mode="clip").astype(UINT8)
+    return primitives.argsort(starts)
 
 
 @kernel
@@ -62,6 +102,18 @@ def _character_size(symbols: HostArray, place: int, end: int, is_text: bool) -> 
     return size
 
 
+@inline
+def _characters_of(symbols: HostArray, place: int, end: int, tolerance: Tolerance) -> HostArray:
+    characters, length = np.zeros(end - place, UINT32), 0
+    while place < end:
+        size = _character_size(symbols, place, end, tolerance.is_text)
+        for byte in range(size):
+            characters[length] |= signed(symbols[place + byte]) << 8 * byte
+        place += size
+        length += 1
+    return characters[:length][::-1].copy() if tolerance.backward else characters[:length]
+
+
 @kernel
 def _search_all(
     start: int,
@@ -70,78 +122,20 @@ def _search_all(
     symbols: HostArray,
     offsets: HostArray,
     nulls: HostArray,
+    order: HostArray,
     tolerance: Tolerance,
     hits: HostArray,
     total: HostArray,
 ) -> None:
     edges, symbols, hits, total = borrowed((edges, symbols, hits, total))
     stack = np.empty(MOST_FRAMES + 1, FRAME)
-    for query in range(start, stop):
-        if nulls.size and nulls[query]:
+    for number in order[start:stop]:
+        if nulls.size and nulls[number]:
             continue
-        # A character is its UTF-8, the first byte lowest.
-        place, end, length = signed(offsets[query]), signed(offsets[query + 1]), 0
-        characters = np.zeros(end - place, UINT32)
-        while place < end:
-            size = _character_size(symbols, place, end, tolerance.is_text)
-            for byte in range(size):
-                characters[length] |= signed(symbols[place + byte]) << 8 * byte
-            place += size
-            length += 1
-        characters = characters[:length][::-1].copy() if tolerance.backward else characters[:length]
-        _search(edges, characters, query, tolerance, stack, hits, total)
-
-
-@inline
-def _first_byte(characters: HostArray, place: int) -> Any:
-    return unsigned(characters[place]) & LOW_BYTE if place < characters.size else ZERO
-
-
-@inline
-def _diagonals_up_to(position: int, depth: int) -> Any:
-    """In every row, the bits of the band whose position in the query is at most this."""
-    return (BAND >> unsigned(min(max(MOST_EDITS + depth - position, 0), 7))) * EACH_ROW
-
-
-@inline
-def _closed(rows: Any, length: int, depth: int, allowed: Any, tolerance: Tolerance) -> Any:
-    """With the states that skip characters of the query, and without those that are not allowed."""
-    half = (length - 1) // 2 if tolerance.backward else length - 1 - (length - 1) // 2
-    too_early = _diagonals_up_to(half, depth) << BYTE * unsigned(tolerance.early_edits + 1)
-    rows &= ~too_early
-    rows |= rows << unsigned(9)
-    rows &= ~too_early
-    rows |= rows << unsigned(18)
-    return rows & _diagonals_up_to(length, depth) & allowed & ~too_early
-
-
-@inline
-def _bytes_equal(window: Any, byte: Any) -> Any:
-    """A bit for each byte of the window that is this one."""
-    differences, low_bits = window ^ byte * EACH_BYTE, EACH_BYTE * BAND
-    zeros = ~((differences & low_bits) + low_bits | differences | low_bits)
-    return (zeros >> unsigned(7)) * unsigned(0x0102040810204080) >> unsigned(56)
-
-
-@inline
-def _confirmed(equal: Any, characters: HostArray, depth: int, character: Any) -> Any:
-    """Of the bits for equal first bytes, those for equal characters."""
-    left = equal
-    while left:
-        bit = trailing_zeros(left)
-        position = depth + signed(bit) - MOST_EDITS
-        if not (0 <= position < characters.size and characters[position] == character):
-            equal ^= ONE << bit
-        left &= left - ONE
-    return equal
-
-
-@inline
-def _distance(rows: Any, length: int, depth: int) -> int:
-    """Of the whole query, or -1."""
-    bit = length - depth + MOST_EDITS
-    accepting = rows >> unsigned(bit) & EACH_ROW if 0 <= bit <= 2 * MOST_EDITS else ZERO
-    return signed(trailing_zeros(accepting) // BYTE) if accepting else -1
+        characters = _characters_of(symbols, signed(offsets[number]), signed(offsets[number + 1]), tolerance)
+        _search(
+            edges, Query(number, characters, list_limits(characters.size, tolerance), tolerance), stack, hits, total
+        )
 
 
 @inline
@@ -152,102 +146,99 @@ def _report(hits: HostArray, total: HostArray, query: int, distance: int, start:
 
 
 @inline
-def _arrive(
-    labels: HostArray,
-    links: HostArray,
-    edge: Any,
-    frame: Any,
-    length: int,
-    query: int,
-    of_prefixes: bool,
-    hits: HostArray,
-    total: HostArray,
-) -> Any:
+def _first_lanes(count: Any) -> Any:
+    return (ONE << min(count, CHUNK)) - ONE
+
+
+@inline
+def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> Any:
+    """A bit for each edge from `frame.base` on that may lead to a match."""
+    base, depth, edited, allowed = frame.base, frame.depth, frame.edited, frame.allowed
+    count = min(frame.end - base, CHUNK)
+    chosen = _first_lanes(count)
+    if not frame.partial:
+        own = lanes_among(labels, base, useful_bytes(frame.window, frame.rows, frame.swaps, allowed))
+        if not edited:
+            return chosen & own
+        is_near = distance_of(edited, query.characters.size, depth + 1) >= 0
+        if not after_edit(edited, query, depth + 1, allowed) and not (is_near and query.tolerance.of_prefixes):
+            useful = useful_bytes(next_window(frame.window, query.characters, depth), edited, ZERO, allowed)
+            near_key, first_lead = IS_KEY * unsigned(is_near), 0xC0 if query.tolerance.is_text else 0x100
+            for lane in range(count):
+                first, degree = children_of(labels, links, base + lane)
+                goes_on = (lanes_among(labels, first, useful) & _first_lanes(degree) != ZERO) | (degree > CHUNK)
+                is_partial = signed(unsigned(labels[base + lane]) & LOW_BYTE) >= first_lead
+                own |= unsigned(goes_on | is_partial | (links[base + lane] & near_key != ZERO)) << lane
+            chosen &= own
+    return chosen
+
+
+@inline
+def _arrive(edges: Edges, edge: Any, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
     """Reports the node of a frame if it is near, and says whether anything under it can be."""
-    first, degree = children_of(labels, links, edge)
-    frame.next, frame.end, frame.put_off = first, first + degree, ZERO
-    distance = -1 if frame.partial else _distance(frame.rows, length, frame.depth)
-    if distance >= 0 and of_prefixes:
-        _report(hits, total, query, distance, frame.low, frame.high - frame.low)
+    first, degree = children_of(edges.labels, edges.links, edge)
+    prefetch(edges.labels, first)
+    prefetch(edges.links, first)
+    prefetch(edges.links, first + degree)
+    distance = -1 if frame.partial else distance_of(frame.rows, query.characters.size, frame.depth)
+    if distance >= 0 and query.tolerance.of_prefixes:
+        _report(hits, total, query.number, distance, frame.low, frame.high - frame.low)
         frame.allowed = (ONE << BYTE * unsigned(distance)) - ONE  # only a nearer prefix matters from here on
         frame.rows &= frame.allowed
         frame.swaps &= frame.allowed
-    elif distance >= 0 and links[edge] & IS_KEY:
-        _report(hits, total, query, distance, frame.low, skip_or(links, first, first + degree, frame.high - frame.low))
-    return degree != ZERO and frame.rows | frame.swaps != ZERO
+    elif (distance >= 0) & (edges.links[edge] & IS_KEY != ZERO):
+        own = skip_or(edges.links, first, first + degree, frame.high - frame.low)
+        _report(hits, total, query.number, distance, frame.low, own)
+    frame.chosen, frame.put_off = ZERO, ZERO
+    frame.base, frame.end = first - CHUNK, first + degree
+    frame.edited = after_edit(frame.rows, query, frame.depth, frame.allowed)
+    return (degree != ZERO) & (frame.rows | frame.swaps != ZERO)
 
 
-@kernel
-def _search(
-    edges: Edges,
-    characters: HostArray,
-    query: int,
-    tolerance: Tolerance,
-    stack: HostArray,
-    hits: HostArray,
-    total: HostArray,
-) -> None:
-    (labels, links, root, entry_count), characters, hits, total = borrowed((edges, characters, hits, total))
-    length = characters.size
-    is_exact_by_byte = not tolerance.is_text and labels.itemsize == 2
-    frame = stack[0]
-    frame.low, frame.high, frame.depth, frame.partial, frame.swaps, frame.window = (
-        ZERO,
-        entry_count,
-        0,
-        ZERO,
-        ZERO,
-        ZERO,
-    )
-    frame.allowed = (ONE << BYTE * unsigned(tolerance.edits + 1)) - ONE
-    frame.rows = _closed(ONE << unsigned(MOST_EDITS), length, 0, frame.allowed, tolerance)
-    for position in range(8 - MOST_EDITS):
-        frame.window |= _first_byte(characters, position) << BYTE * unsigned(MOST_EDITS + position)
-    top = 0 if _arrive(labels, links, root, frame, length, query, tolerance.of_prefixes, hits, total) else -1
+@inline
+def _has_more(frame: Any) -> Any:
+    return (frame.chosen != ZERO) | (frame.base + CHUNK < frame.end)
 
-    while top >= 0:
+
+@inline
+def _ranks_under(links: HostArray, frame: Any, edge: Any) -> tuple[Any, Any]:
+    high = pick(edge + ONE < frame.end, frame.low + (links[edge + ONE] & SKIP), frame.high)
+    return frame.low + (links[edge] & SKIP), high
+
+
+@inline
+def _next_edge(labels: HostArray, links: HostArray, frame: Any, query: Query) -> Any:
+    """The next of a frame's edges to follow, or 0. One that holds over half of the entries is put off to the end."""
+    while True:
+        while not frame.chosen and frame.base + CHUNK < frame.end:
+            frame.base += CHUNK
+            frame.chosen = _choose(labels, links, frame, query)
+        if not frame.chosen:
+            edge, frame.put_off = frame.put_off, ZERO
+            return edge
+        edge = frame.base + trailing_zeros(frame.chosen)
+        frame.chosen &= frame.chosen - ONE
+        low, high = _ranks_under(links, frame, edge)
+        if not (_has_more(frame) & ((high - low) * unsigned(2) > frame.high - frame.low)):
+            return edge
+        frame.put_off = edge
+
+
+@borrowing_kernel
+def _search(edges: Edges, query: Query, stack: HostArray, hits: HostArray, total: HostArray) -> None:
+    labels, links, edge, entry_count = edges
+    start_states(stack[0], query)
+    stack[0].low, stack[0].high = ZERO, entry_count
+    top = 0
+    while True:
+        top -= not _arrive(edges, edge, stack[top], query, hits, total)
+        edge = ZERO
+        while not edge:
+            if top < 0:
+                return
+            edge = _next_edge(labels, links, stack[top], query)
+            top -= edge == ZERO
         frame = stack[top]
-        edge, end, rows, depth = frame.next, frame.end, frame.rows, frame.depth
-        edited = _closed(rows << BYTE | rows << unsigned(7), length, depth + 1, frame.allowed, tolerance)
-        if not edited and not frame.partial:  # only the query's own characters lead anywhere
-            useful = rows | frame.swaps >> ONE | (rows & frame.allowed >> BYTE) << ONE
-            useful = (useful | useful >> BYTE | useful >> unsigned(16) | useful >> unsigned(24)) & LOW_BYTE
-            while edge < end and not _bytes_equal(frame.window, unsigned(labels[edge]) & LOW_BYTE) & useful:
-                edge += ONE
-        if edge < end:
-            frame.next = edge + ONE
-        elif frame.put_off:
-            edge, frame.next, frame.put_off = frame.put_off, end, ZERO
-        else:
-            top -= 1
-            continue
-
-        low, high = (
-            frame.low + (links[edge] & SKIP),
-            frame.low + skip_or(links, edge + ONE, end, frame.high - frame.low),
-        )
-        if frame.next < end and (high - low) * unsigned(2) > frame.high - frame.low:
-            frame.put_off = edge
-            continue
-        have = (unsigned(71) - leading_zeros(frame.partial)) // BYTE
-        character = frame.partial | symbol_at(labels, edge) << BYTE * have
-        lead = character & LOW_BYTE
-        child = stack[top + 1]
-        if tolerance.is_text and lead >= 0xC0 and have < 1 + (lead >= 0xE0) + (lead >= 0xF0):
-            child.rows, child.swaps, child.depth, child.window = rows, frame.swaps, depth, frame.window
-            child.partial = character
-        else:
-            equal = _bytes_equal(frame.window, lead)
-            if equal and not is_exact_by_byte and (lead >= 0x80 or not tolerance.is_text):
-                equal = _confirmed(equal, characters, depth, character)
-            matched = rows & (equal & BAND) * EACH_ROW | frame.swaps & (equal << ONE & BAND) * EACH_ROW
-            child.rows = edited | _closed(matched, length, depth + 1, frame.allowed, tolerance)
-            child.swaps = rows << BYTE & (equal >> ONE) * EACH_ROW & frame.allowed if tolerance.transpositions else ZERO
-            child.window = frame.window >> BYTE | _first_byte(characters, depth + 8 - MOST_EDITS) << unsigned(56)
-            child.depth, child.partial = depth + 1, ZERO
-        child.low, child.high, child.allowed = low, high, frame.allowed
-        if _arrive(labels, links, edge, child, length, query, tolerance.of_prefixes, hits, total):
-            if frame.next < end or frame.put_off:
-                top += 1
-            else:
-                stack[top] = child
+        top += _has_more(frame) | (frame.put_off != ZERO)  # the last child takes its parent's frame
+        stack[top].low, stack[top].high = _ranks_under(links, frame, edge)
+        read_symbol(frame, symbol_at(labels, edge), labels.itemsize == 2, query, stack[top])

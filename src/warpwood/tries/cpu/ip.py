@@ -55,6 +55,23 @@ def _decimal(text: HostArray, place: int, stop: int) -> tuple[int, int]:
     return value, place
 
 
+@inline
+def _hexadecimal(text: HostArray, place: int, stop: int) -> tuple[int, int]:
+    """Up to four digits, and the place after them."""
+    value, last = 0, min(stop, place + 4)
+    while place < last:
+        digit, letter = signed(text[place]) - DIGIT_0, (signed(text[place]) | 32) - ord("a")
+        if not (0 <= digit <= 9 or 0 <= letter <= 5):
+            break
+        value, place = 16 * value + (digit if digit <= 9 else letter + 10), place + 1
+    return value, place
+
+
+@inline
+def _shifted_in(high: Any, low: Any, value: int, bits: int) -> tuple[Any, Any]:
+    return high << unsigned(bits) | low >> unsigned(64 - bits), low << unsigned(bits) | unsigned(value)
+
+
 @kernel
 def _parse4(text: HostArray, place: int, stop: int) -> int:
     """The address, or -1."""
@@ -76,28 +93,20 @@ def _parse6(text: HostArray, place: int, stop: int) -> tuple[bool, Any, Any]:
         if text[place] == COLON:
             if place + 1 < stop and text[place + 1] == COLON and not gap and groups < 8:
                 for _ in range(8 - groups):
-                    high, low = high << unsigned(16) | low >> unsigned(48), low << unsigned(16)
+                    high, low = _shifted_in(high, low, 0, 16)
                 top_high, top_low, high, low, gap, place = high, low, ZERO, ZERO, True, place + 2
                 if place == stop:
                     break
             elif groups:
                 place += 1
-        value, after, bits = 0, place, 16
-        while after < min(stop, place + 4):
-            digit, letter = signed(text[after]) - DIGIT_0, (signed(text[after]) | 32) - ord("a")
-            if not (0 <= digit <= 9 or 0 <= letter <= 5):
-                break
-            value, after = 16 * value + (digit if digit <= 9 else letter + 10), after + 1
+        (value, after), bits = _hexadecimal(text, place, stop), 16
         if after < stop and text[after] == DOT:
             value, after, bits = _parse4(text, place, stop), stop, 32
         groups += bits // 16
         if after == place or value < 0 or groups > 8 or (after < stop and text[after] != COLON):
             return False, ZERO, ZERO
-        high, low, place = (
-            high << unsigned(bits) | low >> unsigned(64 - bits),
-            low << unsigned(bits) | unsigned(value),
-            after,
-        )
+        high, low = _shifted_in(high, low, value, bits)
+        place = after
     return (groups < 8 if gap else groups == 8), top_high | high, top_low | low
 
 

@@ -1,4 +1,4 @@
-"""Merges a batch's own trie into an automaton on the CPU, and splices the arrays by rank. updates.py has the method."""
+"""Merges a batch's own trie into an automaton on the CPU. updates.py has the method."""
 
 from __future__ import annotations
 
@@ -25,10 +25,12 @@ from warpwood.tries.cpu.edges import (
     skip_or,
     symbol_at,
 )
+from warpwood.tries.cpu.splice import delete_at, insert_at, move_ranks
 from warpwood.tries.layout import PAIR, Automaton, Index, Merge
 
+__all__ = ["delete_at", "insert_at", "move_ranks", "pair", "rooms", "write"]
+
 GRAIN = 1 << 12
-COPIED = 1 << 18  # values that repay a thread
 AHEAD = 8  # nodes by which the old edges are prefetched
 NO_KEY_ROWS = np.empty(0, UINT32)
 
@@ -67,29 +69,6 @@ def write(merge: Merge[HostArray], starts: HostArray, target: Automaton[HostArra
     key_rows = NO_KEY_ROWS if target.key_rows is None else target.key_rows
     given = edges_of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
     run_ranges(_write, merge.pairs.size, GRAIN, *given, Target(target.labels, target.links, key_rows), target.root)
-
-
-def insert_at(values: HostArray, places: HostArray, new: HostArray) -> HostArray:
-    spliced = np.empty(values.size + new.size, values.dtype)
-    spliced[places + np.arange(new.size)] = new
-    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(places), 1, spliced)
-    return spliced
-
-
-def delete_at(values: HostArray, places: HostArray) -> HostArray:
-    spliced = np.empty(values.size - places.size, values.dtype)
-    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(places), -1, spliced)
-    return spliced
-
-
-def move_ranks(ranks: HostArray, places: HostArray, sign: int, moved: HostArray) -> None:
-    if places.size == 1:
-        run_ranges(_move_past, ranks.size, COPIED, plain(ranks), int(places[0]), sign, moved)
-        return
-    new_ranks = np.empty(ranks.size + 1, UINT32)  # there are no more entries than rows
-    run_ranges(_list_new_ranks, ranks.size, COPIED, plain(places), sign, new_ranks)
-    new_ranks[-1] = NO_ROW
-    run_ranges(_look_up_ranks, ranks.size, COPIED, plain(ranks), new_ranks, moved)
 
 
 @inline
@@ -218,54 +197,3 @@ def _write(
             shift = new.first - signed(old_first) + sign * (changes[edge] - changes[first])
             _copy_edges(target, copied, until, shift, sign * signed(skip_or(batch.links, edge, end, pair.count)))
             copied = until + (edge < end and pairs[edge].old_edge != NO_ROW)
-
-
-@inline
-def _count_below(places: HostArray, place: int) -> int:
-    low, high = 0, places.size
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if places[middle] < place else (low, middle)
-    return low
-
-
-@kernel
-def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, sign: int, spliced: HostArray) -> None:
-    """Copies the runs of values between the places, each moved by `sign` for every place up to it."""
-    passed = _count_below(places, start)
-    while start < stop:
-        end = min(places[passed], stop) if passed < places.size else stop
-        shift = unsigned(sign * passed)
-        for place in range(unsigned(start), unsigned(end)):
-            spliced[place + shift] = values[place]
-        start = end + (sign < 0)
-        passed += 1
-
-
-@kernel
-def _list_new_ranks(start: int, stop: int, places: HostArray, sign: int, new_ranks: HostArray) -> None:
-    passed = _count_below(places, start)
-    while start < stop:
-        end = min(places[passed], stop) if passed < places.size else stop
-        for rank in range(unsigned(start), unsigned(end)):
-            new_ranks[rank] = rank + unsigned(sign * passed)
-        if sign < 0 and end < stop:
-            new_ranks[end] = NO_ROW
-        start = end + (sign < 0)
-        passed += 1
-
-
-@kernel
-def _look_up_ranks(start: int, stop: int, ranks: HostArray, new_ranks: HostArray, moved: HostArray) -> None:
-    for row in range(unsigned(start), unsigned(stop)):
-        moved[row] = new_ranks[min(unsigned(ranks[row]), unsigned(new_ranks.size - 1))]
-
-
-@kernel
-def _move_past(start: int, stop: int, ranks: HostArray, place: int, sign: int, moved: HostArray) -> None:
-    """For one place. It keeps to 32 bits, of which a vector holds twice as many."""
-    first, step, no_row = np.uint32(place), np.uint32(sign), np.uint32(NO_ROW)
-    going = first if sign < 0 else no_row
-    for row in range(unsigned(start), unsigned(stop)):
-        rank = ranks[row]
-        moved[row] = no_row if (rank == no_row) | (rank == going) else np.uint32(rank + step) if rank >= first else rank

@@ -25,6 +25,8 @@ WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are 
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
 # A walk from one of a window's starts, its owner. As a hit, a key that a walk has passed, `edge` chains the next.
 WALK = np.dtype([(field, UINT64) for field in ("edge", "rank", "place", "owner")], align=True)
+# Of such a start: its text and the end of that, and the first and last of its hits.
+OWNER = np.dtype([(field, UINT64) for field in ("text", "end", "head", "tail")], align=True)
 NO_HIT = ~ZERO
 TEXT, START, END, RANK = range(4)
 
@@ -73,7 +75,8 @@ def _find_in_parts(first: int, size: int, edges: Edges, texts: Texts, overlappin
     parts: list[Any] = [None] * (len(bounds) - 1)
 
     def search(part: int) -> None:
-        parts[part] = _find_all(bounds[part], bounds[part + 1], edges, texts, overlapping)
+        text = int(texts.offsets[1:].searchsorted(texts.offsets.dtype.type(bounds[part]), "right"))
+        parts[part] = _find_all(bounds[part], bounds[part + 1], text, edges, texts, overlapping)
 
     run_tasks(search, len(parts))
     return parts
@@ -113,7 +116,7 @@ def _is_inner(inner: HostArray, place: int) -> Any:
 
 @kernel
 def _walk_together(
-    edges: Edges, symbols: HostArray, ends: HostArray, walks: HostArray, hits: HostArray
+    edges: Edges, symbols: HostArray, owners: HostArray, walks: HostArray, hits: HostArray
 ) -> tuple[HostArray, int]:
     """Lists the keys that the walks pass, shorter ones first. `hits` may be replaced by a longer array."""
     labels, links, _, _ = borrowed(edges)
@@ -121,71 +124,89 @@ def _walk_together(
     while size:
         if hit_count + size > hits.size:
             hits = np.concatenate((hits, hits))
-        kept = ZERO
         for member in range(size):
             walk = walks[member]
-            place, owner = walk.place + ONE, walk.owner
             first, degree = children_of(labels, links, walk.edge)
             edge = find_edge(labels, first, degree, unsigned(symbols[walk.place]))
-            is_found = edge < first + degree
-            link = links[pick(is_found, edge, ZERO)]
-            rank, hit, onward = walk.rank + (link & SKIP), hits[hit_count], walks[kept]
+            walk.edge = pick(edge < first + degree, edge, ZERO)  # edge 0 is nobody's child
+            prefetch(links, edge)
+        kept = ZERO
+        for member in range(size):
+            walk, hit, onward = walks[member], hits[hit_count], walks[kept]
+            edge, place, owner = walk.edge, walk.place + ONE, walk.owner
+            link = pick(edge == ZERO, ZERO, links[edge])
+            rank = walk.rank + (link & SKIP)
             hit.rank, hit.place, hit.owner = rank, place, owner
-            hit_count += unsigned(is_found & (link & IS_KEY != ZERO))
+            hit_count += unsigned(link & IS_KEY != ZERO)
             onward.edge, onward.rank, onward.place, onward.owner = edge, rank, place, owner
-            kept += unsigned(is_found & (link >> HALF != ZERO) & (place < ends[owner]))
+            kept += unsigned((link >> HALF != ZERO) & (place < owners[owner].end))
             prefetch(labels, link >> HALF)
-            prefetch(links, link >> HALF)
         size = kept
     return hits, signed(hit_count)
 
 
+@inline
+def _start_walks(texts: Texts, text: int, starts: HostArray, root: Any, owners: HostArray, walks: HostArray) -> int:
+    """Gives each start, which lies in `text` or a later one, its OWNER; and a walk unless that is ruled out."""
+    size = 0
+    for owner in range(starts.size):
+        while texts.offsets[text + 1] <= starts[owner]:
+            text += 1
+        owners[owner].text, owners[owner].end, owners[owner].head = text, texts.offsets[text + 1], NO_HIT
+        walk = walks[size]
+        walk.edge, walk.rank, walk.place, walk.owner = root, ZERO, starts[owner], owner
+        size += not (texts.nulls.size and texts.nulls[text]) and not _is_inner(texts.inner, starts[owner])
+    return size
+
+
+@inline
+def _chain_hits(texts: Texts, hits: HostArray, starts: HostArray, owners: HostArray, overlapping: bool) -> None:
+    """Chains to each owner those of its hits that count as matches; without `overlapping`, only the longest."""
+    symbols, offsets, _, word_bits, inner, _ = texts
+    for index in range(hits.size):
+        hit = hits[index]
+        owner, start, stop = owners[hit.owner], starts[hit.owner], signed(hit.place)
+        if _is_inner(inner, stop):
+            continue
+        if word_bits.size and not _stands_alone(
+            symbols, signed(offsets[owner.text]), start, stop, signed(owner.end), word_bits
+        ):
+            continue
+        if owner.head == NO_HIT or not overlapping:
+            owner.head = index
+        else:
+            hits[owner.tail].edge = index
+        hit.edge, owner.tail = NO_HIT, index
+
+
+@inline
+def _list_matches(hits: HostArray, starts: HostArray, owners: HostArray, found: HostArray, count: int) -> int:
+    for owner in range(starts.size):
+        index = owners[owner].head
+        while index != NO_HIT:
+            found[TEXT, count], found[START, count] = owners[owner].text, starts[owner]
+            found[END, count], found[RANK, count] = hits[index].place, hits[index].rank
+            count, index = count + 1, hits[index].edge
+    return count
+
+
 @kernel
-def _find_all(start: int, stop: int, edges: Edges, texts: Texts, overlapping: bool) -> HostArray:
-    """The matches that start in a range, in order; without `overlapping`, the longest at each start."""
-    symbols, offsets, nulls, word_bits, inner, filters = borrowed(texts)
+def _find_all(start: int, stop: int, text: int, edges: Edges, texts: Texts, overlapping: bool) -> HostArray:
+    """The matches that start in a range, which begins in `text`, in order."""
+    texts, owners = borrowed(texts), np.empty(WINDOW, OWNER)
     walks, hits = np.empty(WINDOW, WALK), np.empty(4 * WINDOW, WALK)
-    # By owner: where it starts, its text and the end of that, and the first and last of its hits.
-    starts, owners, ends = np.empty(WINDOW, np.int64), np.empty(WINDOW, np.int64), np.empty(WINDOW, np.uint64)
-    heads, tails, flags = np.empty(WINDOW, np.uint64), np.empty(WINDOW, np.uint64), np.empty(WINDOW, np.uint8)
-    found, count, text, high = np.empty((4, WINDOW), np.int64), 0, 0, offsets.size - 1
-    while text < high:
-        middle = (text + high) // 2
-        text, high = (middle + 1, high) if offsets[middle + 1] <= start else (text, middle)
-
+    starts, flags = np.empty(WINDOW, np.int64), np.empty(WINDOW, np.uint8)
+    found, count = np.empty((4, WINDOW), np.int64), 0
     for first in range(start, stop, WINDOW):
-        width, size = signed(possible_starts(symbols, first, min(WINDOW, stop - first), filters, starts, flags)), 0
-        for owner in range(width):
-            while offsets[text + 1] <= starts[owner]:
-                text += 1
-            owners[owner], ends[owner], heads[owner] = text, offsets[text + 1], NO_HIT
-            walk = walks[size]
-            walk.edge, walk.rank, walk.place, walk.owner = edges.root, ZERO, starts[owner], owner
-            size += not (nulls.size and nulls[text]) and not _is_inner(inner, starts[owner])
-        hits, hit_count = _walk_together(edges, symbols, ends, walks[:size], hits)
-
-        for index in range(hit_count):
-            hit, owner = hits[index], signed(hits[index].owner)
-            begin, end = signed(offsets[owners[owner]]), signed(ends[owner])
-            if _is_inner(inner, signed(hit.place)):
-                continue
-            if word_bits.size and not _stands_alone(symbols, begin, starts[owner], signed(hit.place), end, word_bits):
-                continue
-            if heads[owner] == NO_HIT or not overlapping:
-                heads[owner] = index
-            else:
-                hits[tails[owner]].edge = index
-            hit.edge, tails[owner] = NO_HIT, index
-
-        while count + hit_count > found.shape[1]:
-            found = np.concatenate((found, found), axis=1)
-        for owner in range(width if hit_count else 0):
-            index = heads[owner]
-            while index != NO_HIT:
-                hit = hits[index]
-                found[TEXT, count], found[START, count] = owners[owner], starts[owner]
-                found[END, count], found[RANK, count] = hit.place, hit.rank
-                count, index = count + 1, hit.edge
+        width = signed(possible_starts(texts.symbols, first, min(WINDOW, stop - first), texts.filters, starts, flags))
+        size = _start_walks(texts, text, starts[:width], edges.root, owners, walks)
+        text = signed(owners[width - 1].text) if width else text
+        hits, hit_count = _walk_together(edges, texts.symbols, owners, walks[:size], hits)
+        if hit_count:
+            _chain_hits(texts, hits[:hit_count], starts, owners, overlapping)
+            while count + hit_count > found.shape[1]:
+                found = np.concatenate((found, found), axis=1)
+            count = _list_matches(hits, starts[:width], owners, found, count)
     return found[:, :count]
 
 

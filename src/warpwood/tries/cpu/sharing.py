@@ -1,8 +1,8 @@
 """Shares the equal subtrees of a trie of bytes, on the CPU.
 
 Two subtrees are equal if their roots have the same edges, once the children have been shared, and as many entries
-end at their last child. So nodes are taken from the leaves up, and looked up by those edges in a hash table of the nodes
-that have been kept.
+end at their last child. So nodes are taken from the leaves up, and looked up by those edges in a hash table of the
+nodes that have been kept.
 """
 
 from __future__ import annotations

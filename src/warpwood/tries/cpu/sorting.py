@@ -1,8 +1,8 @@
 """The first half of a trie's build on the CPU: the keys in order, and how many symbols each shares with the one before.
 
-A radix sort from the front, as in Kärkkäinen and Rantala (2008). A key's next few symbols are packed into one code, and
-a group of keys is sorted by those codes. Keys whose codes are equal form a smaller group, which goes a code deeper.
-Every sort is stable, so equal keys stay in the order of their rows.
+A radix sort from the front. A key's next few symbols are packed into one code, and a group of keys is sorted by those
+codes. Keys whose codes are equal form a smaller group, which goes a code deeper. Every sort is stable, so equal keys
+stay in the order of their rows.
 """
 
 from __future__ import annotations
@@ -112,7 +112,7 @@ def _encode(start: int, stop: int, packing: Packing, order: Order, depth: int) -
 
 
 @kernel
-def _in_common(code: Any, other: Any, bits: Any) -> int:
+def _in_common(code: Any, other: Any, bits: Any) -> Any:
     """The symbols at the front of two codes that are the same in both."""
     same_bits = np.uint32(leading_zeros(code ^ other))
     return signed(min(unsigned(same_bits // np.uint32(bits)), code & LENGTH, other & LENGTH))

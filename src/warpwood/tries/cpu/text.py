@@ -202,11 +202,21 @@ def _unfold(
 
 
 @inline
+def _continuing(word: Any) -> Any:
+    """1 in each byte that continues a character."""
+    return word >> unsigned(7) & ~word >> unsigned(6) & EACH_BYTE
+
+
+@inline
+def _sum_of_bytes(word: Any) -> Any:
+    return signed(word * EACH_BYTE >> unsigned(56))
+
+
+@inline
 def _characters_in(symbols: HostArray, start: int, stop: int) -> int:
     count = 0
     while start + 8 <= stop:
-        word = word_at(symbols, start)
-        count += 8 - signed((word >> unsigned(7) & ~word >> unsigned(6) & EACH_BYTE) * EACH_BYTE >> unsigned(56))
+        count += 8 - _sum_of_bytes(_continuing(word_at(symbols, start)))
         start += 8
     for place in range(start, stop):
         count += symbols[place] & 0xC0 != 0x80
@@ -217,7 +227,13 @@ def _characters_in(symbols: HostArray, start: int, stop: int) -> int:
 def _count_characters(start: int, stop: int, symbols: HostArray, counts: HostArray) -> None:
     symbols = borrowed(symbols)
     for chunk in range(start, stop):
-        counts[chunk] = _characters_in(symbols, chunk * CHUNK, min((chunk + 1) * CHUNK, symbols.size))
+        if (chunk + 1) * CHUNK > symbols.size:
+            counts[chunk] = _characters_in(symbols, chunk * CHUNK, symbols.size)
+            continue
+        continuing = ZERO
+        for word in range(CHUNK // 8):
+            continuing += _continuing(word_at(symbols, chunk * CHUNK + 8 * word))
+        counts[chunk] = CHUNK - _sum_of_bytes(continuing)
 
 
 @inline

@@ -1,21 +1,13 @@
-"""Walks down an automaton on the CPU: by the symbols of a query, or by a rank.
-
-A block of queries goes down together, one symbol each in a round, with the next node prefetched. The longest come first, so
-each round takes a shorter front of the block, and has no branch to mispredict. A walk that finds no edge idles on edge 0,
-which is nobody's child, until enough have fallen off to repay a pass that drops them.
-"""
+"""Walks down an automaton on the CPU: by the symbols of a query, or by a rank."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, Shape, plain
 from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.cpu.phases import local_record
+from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.cpu.edges import (
@@ -29,23 +21,12 @@ from warpwood.tries.cpu.edges import (
     flat,
     skip_or,
     symbol_at,
-    symbol_bits,
 )
+from warpwood.tries.cpu.interleaving import FALLEN, INTERLEAVED, NO_KEY, WALK, go_down
 from warpwood.tries.layout import Automaton, Index, Reach, Stored
 
 GRAIN = 1 << 11
-INTERLEAVED = unsigned(256)  # more cover the latency of memory better; fewer keep their nodes in the first-level cache
 STATE, ROW, LONGEST_ROW, COUNT, KEY_RANK, FIRST_RANK, END = map(int, Reach)
-ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
-# A query: its next symbol and its end, the edge that it came by, and the ranks under that.
-FIELDS = ("place", "end", "edge", "low", "high", "last_key")
-WALK = np.dtype([(field, UINT64) for field in FIELDS], align=True)
-# The rows of a block of walks under way. `MEMBER` is the place of the WALK, and `FIRST` the first edge onward.
-MEMBER, START, LENGTH, EDGE, FIRST, LOW = range(6)
-SCRATCH = np.dtype(
-    [("block", UINT64, (LOW + 1, int(INTERLEAVED))), ("cursors", UINT64, (int(ORDERED) + 1,))], align=True
-)
-NO_KEY = FALLEN = ~ZERO  # as a WALK's `last_key`, and as its `edge`
 # From so many queries, `find` takes their first two bytes, whose nodes are the widest, from a table made for the call.
 JUMPING_QUERIES, NO_JUMPS = 1 << 15, np.zeros((0, 0), UINT64)
 NO_COUNTS, NO_NULLS = np.empty(0, INT64), plain(np.empty(0, bool))
@@ -113,97 +94,6 @@ def _list_jumps(edges: Edges, jumps: HostArray) -> None:
             jumps[symbol_at(labels, upper), symbol_at(labels, edge)] = edge << unsigned(32) | skipped
 
 
-@inline
-def _line_up(links: HostArray, walks: HostArray, block: HostArray, cursors: HostArray) -> Any:
-    """Puts the walks into the block by a counting sort, the longest first. Says how many have a symbol left."""
-    cursors[:] = 0
-    for member in range(unsigned(walks.size)):
-        cursors[ORDERED - min(walks[member].end - walks[member].place, ORDERED)] += ONE
-    total = ZERO
-    for bucket in range(ORDERED + ONE):
-        cursors[bucket], total = total, total + cursors[bucket]
-    going = cursors[ORDERED]
-    for member in range(unsigned(walks.size)):
-        walk = walks[member]
-        bucket = ORDERED - min(walk.end - walk.place, ORDERED)
-        turn = cursors[bucket]
-        cursors[bucket] = turn + ONE
-        block[MEMBER, turn], block[START, turn], block[LENGTH, turn] = member, walk.place, walk.end - walk.place
-        block[EDGE, turn], block[FIRST, turn], block[LOW, turn] = walk.edge, links[walk.edge] >> HALF, walk.low
-    return going
-
-
-@inline
-def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostArray, turn: Any, step: Any) -> None:
-    """The first half of a step: finds the next edge, or 0, and starts reading it. FIRST moves past the node's last."""
-    first = block[FIRST, turn]
-    degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
-    edge = find_edge(labels, first, degree, unsigned(symbols[block[START, turn] + step]))
-    block[EDGE, turn] = edge = pick((edge < first + degree) & (first != ZERO), edge, ZERO)
-    prefetch(links, edge)
-    block[FIRST, turn] = first + degree
-
-
-@inline
-def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
-    """Notes all that a walk which falls off later must know of this step."""
-    walk.place += unsigned(edge != ZERO)
-    walk.high = pick((edge != ZERO) & (edge + ONE < end), low + (links[edge + ONE] & SKIP), walk.high)
-    walk.last_key = pick((edge != ZERO) & (links[edge] & IS_KEY != ZERO), low + (links[edge] & SKIP), walk.last_key)
-
-
-@inline
-def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: Any) -> Any:
-    """The second half: takes the walk along that edge, and starts reading the node. Gives 1 if it has fallen off."""
-    edge = block[EDGE, turn]
-    link = pick(edge == ZERO, ZERO, links[edge])
-    block[FIRST, turn] = link >> HALF
-    block[LOW, turn] += link & SKIP
-    prefetch(labels, link >> HALF)
-    return unsigned(edge == ZERO)
-
-
-@inline
-def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> Any:
-    """Keeps the order of the others, and says how many they are."""
-    kept = ZERO
-    for turn in range(going):
-        _leave(block, turn, walks)
-        goes_on = (block[EDGE, turn] != ZERO) & (block[LENGTH, turn] > steps)
-        for row in range(LOW + 1):
-            block[row, kept] = block[row, turn]
-        kept += unsigned(goes_on)
-    return kept
-
-
-@inline
-def _leave(block: HostArray, turn: Any, walks: HostArray) -> None:
-    walk = walks[block[MEMBER, turn]]
-    walk.edge, walk.low = pick(block[EDGE, turn] == ZERO, FALLEN, block[EDGE, turn]), block[LOW, turn]
-
-
-@kernel
-def _go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
-    """Takes each walk to its end. Its `place`, `high` and `last_key` need `tracks_all`."""
-    (labels, links, _, _), symbols, walks = borrowed((edges, symbols, walks))
-    scratch = local_record(SCRATCH)
-    block, step = scratch.block, ZERO
-    going = _line_up(links, walks, block, scratch.cursors)
-    while going:
-        for turn in range(going):
-            _look(labels, links, symbols, block, turn, step)
-        for turn in range(going if tracks_all else ZERO):
-            _track(links, walks[block[MEMBER, turn]], block[EDGE, turn], block[FIRST, turn], block[LOW, turn])
-        fallen, step = ZERO, step + ONE
-        for turn in range(going):
-            fallen += _advance(labels, links, block, turn)
-        if step >= ORDERED or fallen * unsigned(4) > going:
-            going = _drop_ended(block, going, step, walks)
-        while going and block[LENGTH, going - ONE] == step:
-            going -= ONE
-            _leave(block, going, walks)
-
-
 @kernel
 def _walk(
     start: int,
@@ -233,7 +123,7 @@ def _walk(
                 jump = jumps[symbols[walk.place], symbols[walk.place + ONE]]
                 walk.edge, walk.low = pick(jump == ZERO, root, jump >> HALF), jump & SKIP
                 walk.place += pick(jump == ZERO, ZERO, unsigned(2))
-        _go_down(edges, symbols, walks[:size], reach not in (ROW, KEY_RANK, STATE))
+        go_down(edges, symbols, walks[:size], reach not in (ROW, KEY_RANK, STATE))
         for member in range(size if nulls.size else ZERO):
             if nulls[first + member]:
                 walk = walks[member]

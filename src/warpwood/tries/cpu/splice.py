@@ -1,0 +1,86 @@
+"""Splices entries into the arrays by rank, or out of them, on the CPU."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from warpwood.arrays.memory import UINT32, HostArray, plain
+from warpwood.devices.cpu.jit import inline, kernel, unsigned
+from warpwood.devices.protocols import NO_ROW
+from warpwood.devices.threads import run_ranges
+
+COPIED = 1 << 18  # values that repay a thread
+
+
+def insert_at(values: HostArray, places: HostArray, new: HostArray) -> HostArray:
+    spliced = np.empty(values.size + new.size, values.dtype)
+    spliced[places + np.arange(new.size)] = new
+    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(places), 1, spliced)
+    return spliced
+
+
+def delete_at(values: HostArray, places: HostArray) -> HostArray:
+    spliced = np.empty(values.size - places.size, values.dtype)
+    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(places), -1, spliced)
+    return spliced
+
+
+def move_ranks(ranks: HostArray, places: HostArray, sign: int, moved: HostArray) -> None:
+    if places.size == 1:
+        run_ranges(_move_past, ranks.size, COPIED, plain(ranks), int(places[0]), sign, moved)
+        return
+    new_ranks = np.empty(ranks.size + 1, UINT32)  # there are no more entries than rows
+    run_ranges(_list_new_ranks, ranks.size, COPIED, plain(places), sign, new_ranks)
+    new_ranks[-1] = NO_ROW
+    run_ranges(_look_up_ranks, ranks.size, COPIED, plain(ranks), new_ranks, moved)
+
+
+@inline
+def _count_below(places: HostArray, place: int) -> int:
+    low, high = 0, places.size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if places[middle] < place else (low, middle)
+    return low
+
+
+@kernel
+def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, sign: int, spliced: HostArray) -> None:
+    """Copies the runs of values between the places, each moved by `sign` for every place up to it."""
+    passed = _count_below(places, start)
+    while start < stop:
+        end = min(places[passed], stop) if passed < places.size else stop
+        shift = unsigned(sign * passed)
+        for place in range(unsigned(start), unsigned(end)):
+            spliced[place + shift] = values[place]
+        start = end + (sign < 0)
+        passed += 1
+
+
+@kernel
+def _list_new_ranks(start: int, stop: int, places: HostArray, sign: int, new_ranks: HostArray) -> None:
+    passed = _count_below(places, start)
+    while start < stop:
+        end = min(places[passed], stop) if passed < places.size else stop
+        for rank in range(unsigned(start), unsigned(end)):
+            new_ranks[rank] = rank + unsigned(sign * passed)
+        if sign < 0 and end < stop:
+            new_ranks[end] = NO_ROW
+        start = end + (sign < 0)
+        passed += 1
+
+
+@kernel
+def _look_up_ranks(start: int, stop: int, ranks: HostArray, new_ranks: HostArray, moved: HostArray) -> None:
+    for row in range(unsigned(start), unsigned(stop)):
+        moved[row] = new_ranks[min(unsigned(ranks[row]), unsigned(new_ranks.size - 1))]
+
+
+@kernel
+def _move_past(start: int, stop: int, ranks: HostArray, place: int, sign: int, moved: HostArray) -> None:
+    """For one place. It keeps to 32 bits, of which a vector holds twice as many."""
+    first, step, no_row = np.uint32(place), np.uint32(sign), np.uint32(NO_ROW)
+    going = first if sign < 0 else no_row
+    for row in range(unsigned(start), unsigned(stop)):
+        rank = ranks[row]
+        moved[row] = no_row if (rank == no_row) | (rank == going) else np.uint32(rank + step) if rank >= first else rank
