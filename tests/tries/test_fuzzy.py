@@ -12,6 +12,7 @@ from tests.places import everywhere, host, on_gpus, on_hardware
 from tests.tries.model import PlainTrie
 from warpwood.arrays import limits
 from warpwood.tries import fuzzy
+from warpwood.tries.cpu import edges
 
 KEYS = {
     "text": st.text("ab\0éè€🐂🐃", max_size=7),
@@ -54,6 +55,18 @@ def test_every_short_word_against_every_other(place, edits, monkeypatch):
     found[rows.owners, rows.values] = distances.values
     np.testing.assert_array_equal(found, process.cdist(words, words, scorer=OSA.distance, score_cutoff=edits))
     assert rows.values.size == np.count_nonzero(found <= edits)
+
+
+@on_hardware
+@pytest.mark.usefixtures("sides")
+def test_nodes_with_more_edges_than_a_vector_holds(place):
+    letters = [chr(point) for first in (0x30, 0x4E00) for point in range(first, first + edges.LANES + 5)]
+    words = ["".join(word) for word in itertools.product(letters, letters, ["", letters[-1]])]
+    queries = words[::201]
+    rows, distances = ww.Trie(words, device=place.device).fuzzy(queries, 1)
+    found = np.full((len(queries), len(words)), 2)
+    found[rows.owners, rows.values] = distances.values
+    np.testing.assert_array_equal(found, process.cdist(queries, words, scorer=OSA.distance, score_cutoff=1))
 
 
 @everywhere

@@ -36,6 +36,7 @@ from warpwood.tries.cpu.levenshtein import (
     STATES,
     Query,
     after_edit,
+    continuations,
     distance_of,
     list_limits,
     next_window,
@@ -156,21 +157,22 @@ def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> An
     base, depth, edited, allowed = frame.base, frame.depth, frame.edited, frame.allowed
     count = min(frame.end - base, CHUNK)
     chosen = _first_lanes(count)
-    if not frame.partial:
-        own = lanes_among(labels, base, useful_bytes(frame.window, frame.rows, frame.swaps, allowed))
-        if not edited:
-            return chosen & own
-        is_near = distance_of(edited, query.characters.size, depth + 1) >= 0
-        if not after_edit(edited, query, depth + 1, allowed) and not (is_near and query.tolerance.of_prefixes):
-            useful = useful_bytes(next_window(frame.window, query.characters, depth), edited, ZERO, allowed)
-            near_key, first_lead = IS_KEY * unsigned(is_near), 0xC0 if query.tolerance.is_text else 0x100
-            for lane in range(count):
-                first, degree = children_of(labels, links, base + lane)
-                goes_on = (lanes_among(labels, first, useful) & _first_lanes(degree) != ZERO) | (degree > CHUNK)
-                is_partial = signed(unsigned(labels[base + lane]) & LOW_BYTE) >= first_lead
-                own |= unsigned(goes_on | is_partial | (links[base + lane] & near_key != ZERO)) << lane
-            chosen &= own
-    return chosen
+    if frame.partial:
+        return chosen if edited else chosen & lanes_among(labels, base, continuations(frame, query))
+    own = lanes_among(labels, base, useful_bytes(frame.window, frame.rows, frame.swaps, allowed))
+    if not edited:
+        return chosen & own
+    is_near = distance_of(edited, query.characters.size, depth + 1) >= 0
+    if count == ONE or after_edit(edited, query, depth + 1, allowed) or (is_near and query.tolerance.of_prefixes):
+        return chosen
+    useful = useful_bytes(next_window(frame.window, query.characters, depth), edited, ZERO, allowed)
+    near_key, first_lead = IS_KEY * unsigned(is_near), 0xC0 if query.tolerance.is_text else 0x100
+    for lane in range(count):
+        first, degree = children_of(labels, links, base + lane)
+        goes_on = (lanes_among(labels, first, useful) & _first_lanes(degree) != ZERO) | (degree > CHUNK)
+        is_partial = signed(unsigned(labels[base + lane]) & LOW_BYTE) >= first_lead
+        own |= unsigned(goes_on | is_partial | (links[base + lane] & near_key != ZERO)) << lane
+    return chosen & own
 
 
 @inline

@@ -87,16 +87,17 @@ def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: Any) -
 
 
 @inline
-def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> Any:
-    """Keeps the order of the others, and says how many they are."""
-    kept = ZERO
+def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> tuple[Any, Any]:
+    """Keeps the order of the others. Gives their number, and the length of the shortest."""
+    kept, shortest = ZERO, ~ZERO
     for turn in range(going):
         _leave(block, turn, walks)
         goes_on = (block[EDGE, turn] != ZERO) & (block[LENGTH, turn] > steps)
+        shortest = min(shortest, pick(goes_on, block[LENGTH, turn], shortest))
         for row in range(LOW + 1):
             block[row, kept] = block[row, turn]
         kept += unsigned(goes_on)
-    return kept
+    return kept, shortest
 
 
 @inline
@@ -110,7 +111,7 @@ def go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool
     """Takes each walk to its end. Its `place`, `high` and `last_key` need `tracks_all`."""
     (labels, links, _, _), symbols, walks = borrowed((edges, symbols, walks))
     scratch = local_record(SCRATCH)
-    block, step = scratch.block, ZERO
+    block, step, shortest = scratch.block, ZERO, ZERO
     going = _line_up(links, walks, block, scratch.cursors)
     while going:
         for turn in range(going):
@@ -120,8 +121,8 @@ def go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool
         fallen, step = ZERO, step + ONE
         for turn in range(going):
             fallen += _advance(labels, links, block, turn)
-        if step >= ORDERED or fallen * unsigned(4) > going:
-            going = _drop_ended(block, going, step, walks)
+        if step >= max(ORDERED, shortest) or fallen * unsigned(4) > going:
+            going, shortest = _drop_ended(block, going, step, walks)
         while going and block[LENGTH, going - ONE] == step:
             going -= ONE
             _leave(block, going, walks)

@@ -84,6 +84,22 @@ def useful_bytes(window: Any, rows: Any, swaps: Any, allowed: Any) -> Any:
 
 
 @inline
+def _bytes_in(partial: Any) -> Any:
+    return (unsigned(71) - leading_zeros(partial)) // BYTE
+
+
+@inline
+def continuations(frame: Any, query: Query) -> Any:
+    """The next byte of each character along the band that starts as the one under way does, and otherwise 0."""
+    bits, word = BYTE * _bytes_in(frame.partial), ZERO
+    for position in range(max(frame.depth - MOST_EDITS, 0), min(frame.depth + 8 - MOST_EDITS, query.characters.size)):
+        character = unsigned(query.characters[position])
+        starts_alike = character & (ONE << bits) - ONE == frame.partial
+        word = word << BYTE | (character >> bits & LOW_BYTE) * unsigned(starts_alike)
+    return word
+
+
+@inline
 def _bytes_equal(window: Any, byte: Any) -> Any:
     """A bit for each byte of the window that is this one."""
     differences, low_bits = window ^ byte * EACH_BYTE, EACH_BYTE * BAND
@@ -126,7 +142,7 @@ def start_states(frame: Any, query: Query) -> None:
 def read_symbol(frame: Any, symbol: Any, is_byte: bool, query: Query, child: Any) -> None:
     """Gives the child, which may be the frame itself, the states that follow the frame's on this symbol."""
     tolerance, rows, swaps, depth, allowed = query.tolerance, frame.rows, frame.swaps, frame.depth, frame.allowed
-    have = (unsigned(71) - leading_zeros(frame.partial)) // BYTE
+    have = _bytes_in(frame.partial)
     character = frame.partial | symbol << BYTE * have
     lead, child.allowed = character & LOW_BYTE, allowed
     if tolerance.is_text and lead >= 0xC0 and have < 1 + (lead >= 0xE0) + (lead >= 0xF0):
