@@ -19,7 +19,7 @@ from warpwood.tries.cpu.edges import children_of
 from warpwood.tries.layout import PADDING, Automaton
 
 INTERLEAVED = unsigned(128)  # nodes whose slots are prefetched together
-# Words share most of their nodes, so the table starts small enough for the cache. When half full it grows, once.
+# A tree of words shares most of its nodes, so its table starts small enough for the cache. Half full, it grows once.
 FIRST_SLOTS, SLOTS_PER_EDGE = 1 << 20, 1.25
 DEGREE = unsigned(0xFF)  # the bits of a hash that are the node's number of edges, less one
 
@@ -36,7 +36,8 @@ def share(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> Auto
     size, most_slots = whole.size, int(SLOTS_PER_EDGE * whole.size) + 1
     given = Nodes(whole.labels, whole.links, counts, np.zeros(0 if is_tree else size, UINT32))
     kept = Nodes(np.empty(size, whole.labels.dtype), np.empty(size, UINT64), np.empty_like(counts), given.kept_at[:0])
-    table = np.zeros(min(most_slots, FIRST_SLOTS), UINT64)  # the low half of a hash << 32 | the first kept edge
+    # A slot holds the low half of a hash << 32 | the first kept edge.
+    table = np.full(min(most_slots, FIRST_SLOTS) if is_tree else most_slots, 0, UINT64)
     left, start = _keep_distinct(given, size, kept, size, table, size if table.size == most_slots else table.size // 2)
     if left:
         full, table = table, np.full(most_slots, 0, UINT64)
