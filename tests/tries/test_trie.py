@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import CPU, everywhere, host, on_gpus, on_hardware
-from warpwood.tries import build
 from warpwood.tries.cpu import sharing, sorting
 from warpwood.tries.cuda import building
 
@@ -67,7 +66,7 @@ def test_the_cpu_sorts_groups_of_every_size(spell, monkeypatch):
 
 @on_gpus
 def test_a_table_that_is_too_small_is_rebuilt(place, monkeypatch):
-    monkeypatch.setattr(build, "_estimate_distinct", lambda ranks: 700)
+    monkeypatch.setattr(building, "_estimate_distinct", lambda ranks: 700)
     keys = [f"{number * 7919:x}" for number in range(3000)]
     check(place, keys, keys)
 

@@ -5,21 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from warpwood.arrays.limits import room_for
-from warpwood.arrays.memory import INT32, UINT8, DType, HostArray, device_of
+from warpwood.arrays.memory import INT32, UINT8, DType, device_of
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
 from warpwood.system.forks import fork_barrier
 from warpwood.tries.kernels import build_kernels, walk_kernels
-from warpwood.tries.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, EdgeTable, Index, Stored
+from warpwood.tries.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, Index, Stored
 
-# A fuller table is smaller, but every insertion probes further. A table that ends up past FULLEST is filled again.
-SLOTS_PER_NODE = 2
-FULLEST = 0.75
-# Keys with fewer symbols than this get a table for the worst case, which is cheaper than estimating.
-WORTH_ESTIMATING = 4096
 # Updates may add this many edges to any trie, and more in step with what a rebuild would cost, before one is due.
 SPARE_EDGES = 1024
 SYMBOLS_PER_SPARE_EDGE = 32
@@ -32,7 +25,7 @@ def labels_for(kind: str | None) -> DType:
 def index_keys(
     backend: Backend[Any], keys: Keys[Any], labels: DType, keeps_repeats: bool, shares: bool = True
 ) -> Index[Any]:
-    index = build_kernels(backend).order(_insert(backend, keys, keeps_repeats), labels, shares)
+    index = build_kernels(backend).index(keys, labels, keeps_repeats, shares)
     return with_allowance(_with_own_ranks(backend, index) if keeps_repeats else index, keys.symbols.size)
 
 
@@ -47,11 +40,11 @@ def rebuilt(backend: Backend[Any], index: Index[Any], keeps_repeats: bool) -> In
     """The same entries at the same ranks, with all that can be shared, and nothing that only older roots reach."""
     if not backend.is_gpu:
         with fork_barrier():
-            from warpwood.tries.cpu.nodes import compacted
-        automaton, bounds = compacted(index)
+            from warpwood.tries.cpu.compacting import compacted
+        automaton, bounds = compacted(index.automaton)
         return with_allowance(replace(index, automaton=automaton, bounds=bounds))
     keys = spell_all(backend, index.automaton)  # a GPU is quicker at all the keys than at one search of the edges
-    fresh = build_kernels(backend).order(_insert(backend, keys, keeps_repeats), index.automaton.labels.dtype, True)
+    fresh = build_kernels(backend).index(keys, index.automaton.labels.dtype, keeps_repeats, True)
     automaton = fresh.automaton
     if automaton.key_rows is not None:  # the rows of `keys` are ranks
         key_rows = backend.primitives.take_rows(index.rows, widened_rows(backend, automaton.key_rows))
@@ -89,22 +82,3 @@ def _with_own_ranks(backend: Backend[Any], index: Index[Any]) -> Index[Any]:
     ranks = primitives.full(index.row_count, -1, rows.dtype)
     primitives.scatter(primitives.arange(count), rows, ranks)
     return replace(index, rows=narrowed(backend, rows), ranks=narrowed(backend, ranks))
-
-
-def _insert(backend: Backend[Any], keys: Keys[Any], keeps_repeats: bool) -> EdgeTable[Any]:
-    """A node is named by its slot, so the table cannot grow: it is sized by an estimate, and doubled if that fails."""
-    nodes = keys.symbols.size + 1
-    if nodes > WORTH_ESTIMATING:
-        nodes = min(nodes, _estimate_distinct(build_kernels(backend).sketch(keys)))
-    while nodes <= MAX_NODES:
-        slots = SLOTS_PER_NODE * nodes
-        table = build_kernels(backend).insert(keys, slots, keeps_repeats)
-        if table is not None and table.node_count <= FULLEST * slots:
-            return table
-        nodes *= 2
-    raise ValueError(f"keys has about {nodes:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
-
-
-def _estimate_distinct(registers: HostArray) -> int:
-    """HyperLogLog's plain estimate (Flajolet and others, 2007). It errs by about 1.6%, and upward on small counts."""
-    return int(0.7213 * registers.size**2 / np.sum(0.5**registers))

@@ -10,7 +10,6 @@ from warpwood.devices.protocols import Keys
 from warpwood.tries.ip_layout import Addresses, AddressRanges
 from warpwood.tries.layout import (
     Automaton,
-    EdgeTable,
     Folded,
     Folding,
     Index,
@@ -26,13 +25,7 @@ from warpwood.tries.layout import (
 
 
 class Building(Protocol[A]):
-    def sketch(self, keys: Keys[A]) -> HostArray:
-        """The HyperLogLog registers of the keys' prefixes."""
-
-    def insert(self, keys: Keys[A], slots: int, keeps_repeats: bool) -> EdgeTable[A] | Any | None:
-        """What `order` takes, with a `node_count`: an `EdgeTable`, or None if that proved too full; or sorted keys."""
-
-    def order(self, table: Any, labels: DType, shares: bool) -> Index[A]:
+    def index(self, keys: Keys[A], labels: DType, keeps_repeats: bool, shares: bool) -> Index[A]:
         """Every row of a key gets the key's first rank, and only that rank is sure to get a row: the lowest."""
 
 

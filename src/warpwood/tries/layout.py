@@ -28,13 +28,6 @@ TOURNAMENT_BLOCK = 8  # ranks under a leaf of the tournament; more make it small
 GRAM = 8  # bytes at the start of a key by which a scan rules places out
 CHUNK = 32  # bytes of text that are folded, or whose characters are counted, together
 
-# The table of a build.
-NO_EDGE = 2**64 - 1
-ROOT = 0  # its slot, which holds ROOT_EDGE, an edge that no symbol can match
-ROOT_EDGE = (2**32 - 1) << 32
-MAX_PROBES = 1024  # an insertion that passes this many slots calls the table too full
-SKETCH_BITS = 12  # a sketch of the prefixes has 2^12 registers
-
 # The table of folded characters.
 FOLDED_POINTS, FOLD_PAGE = 0x20000, 128  # no later code point folds
 FOLD_GROWTH = 3  # the most bytes that one byte can fold to
@@ -129,17 +122,6 @@ class Stored(Generic[A]):
     @property
     def state_bound(self) -> int:
         return self.first_state + self.index.automaton.size
-
-
-@dataclass(frozen=True)
-class EdgeTable(Generic[A]):
-    """A trie halfway built: a hash table with linear probing, in which the slot of the edge into a node names it."""
-
-    edges: A  # uint64, by slot: parent << 32 | symbol, or NO_EDGE
-    ends: A  # uint32, by slot: the entries that end there
-    nodes: A  # uint32, by row: where its key ends; NO_ROW for a null
-    node_count: int
-    entry_count: int
 
 
 class Reach(IntEnum):

@@ -70,7 +70,7 @@ def find_matches(
         overlapping,
         word_bits=_word_bits_on(device) if whole_words else None,
         inner=None if folded is None else folded.inner,
-        starts=_grams(backend, stored) if is_long else None,
+        starts=spell_all(backend, index.automaton, GRAM) if is_long else None,
     )
     # Matches are estimated only if the most that there could be would not fit.
     most = MATCH_BYTES * texts.symbols.size * (min(index.bounds.depth, index.rows.size) if overlapping else 1)
@@ -95,16 +95,6 @@ def check_scan(stored: Stored[Any], read: Sequences) -> None:
     if stored.index.has_empty_key:
         raise ValueError("the trie holds the empty key, which would match everywhere; remove it before scanning")
     read.library.check_answer(INT64)
-
-
-def _grams(backend: Backend[Any], stored: Stored[Any]) -> Keys[Any]:
-    """The first bytes of every key. They are kept until the next update."""
-    if "grams" not in stored.derived:
-        spelled = spell_all(backend, stored.index.automaton, GRAM)
-        backend.wait()
-        stored.derived["grams"] = spelled
-    grams: Keys[Any] = stored.derived["grams"]
-    return grams
 
 
 def _for_each_entry(backend: Backend[Any], index: Index[Any], columns: list[Any], first_ranks: Any) -> list[Any]:

@@ -12,30 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, UINT64, DType, HostArray, plain
-from warpwood.devices.cpu.hashing import FIRST_MIX, HALF, SECOND_MIX
-from warpwood.devices.cpu.intrinsics import borrowed, leading_zeros, pick, prefetch
+from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW, Keys
-from warpwood.devices.threads import run_tasks, split
 from warpwood.tries.cpu.edges import IS_KEY, children_of, flat, label_for, last_symbol_of, symbol_at
 from warpwood.tries.cpu.sharing import share
 from warpwood.tries.cpu.sorting import sort_keys
-from warpwood.tries.layout import INTEGER_LABELS, PADDING, SKETCH_BITS, Automaton, Bounds, Index
+from warpwood.tries.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, Bounds, Index
 
-GRAIN = 1 << 11
-ROWS_PER_LOOK = 1 << 13  # keys that repay a look at all the registers of a sketch
 AHEAD = unsigned(16)  # how far a gather prefetches
 EDGE, RANK = range(2)  # at each depth of a path: its edge, and the first rank under that
-
-
-class SortedKeys(NamedTuple):
-    symbols: HostArray
-    offsets: HostArray
-    rows: HostArray  # in the order of their keys, without the nulls
-    shared: HostArray  # the symbols that each has in common with the one before
-    lengths: HostArray  # of the same keys, in any order
-    keeps_repeats: bool
-    node_count: int
 
 
 class Tree(NamedTuple):
@@ -49,30 +36,7 @@ class Tree(NamedTuple):
     ranks: HostArray
 
 
-def sketch(keys: Keys[HostArray]) -> HostArray:
-    bounds, given = split(keys.count, GRAIN, per_thread=2), flat(keys)
-    registers = np.zeros((len(bounds) - 1, 1 << SKETCH_BITS), UINT8)
-    run_tasks(lambda part: _sketch(bounds[part], bounds[part + 1], *given, registers[part]), len(registers))
-    return np.asarray(registers.max(axis=0))
-
-
-@kernel
-def _sketch(start: int, stop: int, symbols: HostArray, offsets: HostArray, registers: HostArray) -> None:
-    threshold = ~ZERO  # a hash above this has too few leading zeros to raise any register
-    for row in range(start, stop):
-        if (row - start) % ROWS_PER_LOOK == ROWS_PER_LOOK - 1:
-            threshold = ~ZERO >> unsigned(min(registers.min(), 63))
-        prefix = ZERO
-        for place in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
-            prefix = (prefix + unsigned(symbols[place]) + ONE) * FIRST_MIX  # all that the next symbol waits for
-            mixed = (prefix ^ prefix >> HALF) * SECOND_MIX
-            if mixed << unsigned(SKETCH_BITS) <= threshold:
-                bucket, zeros = mixed >> unsigned(64 - SKETCH_BITS), leading_zeros(mixed << unsigned(SKETCH_BITS)) + ONE
-                if zeros > registers[bucket]:
-                    registers[bucket] = zeros
-
-
-def insert(keys: Keys[HostArray], slots: int, keeps_repeats: bool) -> SortedKeys:
+def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, shares: bool) -> Index[HostArray]:
     symbols, offsets = flat(keys)
     # A copy costs little beside a build, and spares compiling for each dtype.
     symbols = plain(symbols if symbols.dtype == UINT8 else symbols.astype(INT32, copy=False))
@@ -81,13 +45,10 @@ def insert(keys: Keys[HostArray], slots: int, keeps_repeats: bool) -> SortedKeys
     if keys.nulls is not None:
         rows, lengths = rows[~keys.nulls], lengths[~keys.nulls]
     shared = sort_keys(symbols, offsets, rows)
-    node_count = 1 + int(lengths.sum()) - int(shared.sum())
-    return SortedKeys(symbols, offsets, rows, shared, lengths, keeps_repeats, node_count)
+    size, depth = 1 + int(lengths.sum()) - int(shared.sum()), int(lengths.max(initial=0))
+    if size > MAX_NODES:
+        raise ValueError(f"keys has about {size:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
-
-def order(table: SortedKeys, labels: DType, shares: bool) -> Index[HostArray]:
-    symbols, offsets, rows, shared, lengths, keeps_repeats, size = table
-    depth = int(lengths.max(initial=0))
     has_integers = labels == INTEGER_LABELS
     tree = Tree(
         np.zeros(size + PADDING, labels),

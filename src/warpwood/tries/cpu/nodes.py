@@ -12,9 +12,9 @@ from warpwood.core.expecting import expect
 from warpwood.devices.cpu.intrinsics import borrowed, prefetch
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
-from warpwood.tries.cpu import compacting
+from warpwood.tries.cpu.compacting import compacted
 from warpwood.tries.cpu.edges import SKIP, Edges, children_of, edges_of, label_for, link_for, skip_or, symbol_at
-from warpwood.tries.layout import INTEGER_LABELS, MAX_NODES, MAX_ROWS, PADDING, Automaton, Bounds, Index
+from warpwood.tries.layout import INTEGER_LABELS, MAX_NODES, MAX_ROWS, PADDING, Automaton, Bounds
 
 FAULTS = (
     "",
@@ -83,14 +83,10 @@ def from_nodes(nodes: Nodes, labels: DType, is_text: bool) -> Laid:
 def finished(automaton: Automaton[HostArray], rows: HostArray, is_minimal: bool) -> Automaton[HostArray]:
     """With the rows of its keys if it holds integers, and otherwise with all that can be shared."""
     if automaton.labels.dtype != INTEGER_LABELS:
-        return automaton if is_minimal else compacting.compacted(automaton)[0]
+        return automaton if is_minimal else compacted(automaton)[0]
     first_ranks = np.zeros(automaton.size, UINT32)
     _hand_down(edges_of(automaton), first_ranks)
     return replace(automaton, key_rows=rows[first_ranks] if rows.size else first_ranks)
-
-
-def compacted(index: Index[HostArray]) -> tuple[Automaton[HostArray], Bounds]:
-    return compacting.compacted(index.automaton)
 
 
 def lowest_rows(ranks: HostArray, entry_count: int) -> HostArray:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, UINT64, DType, GpuArray, HostArray
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.devices.protocols import Keys
-from warpwood.tries.cuda.programs import THREADS, program, program_for
-from warpwood.tries.layout import INTEGER_LABELS, PADDING, SKETCH_BITS, Automaton, Bounds, EdgeTable, Index
+from warpwood.tries.cuda.programs import SKETCH_BITS, THREADS, program, program_for
+from warpwood.tries.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, Bounds, Index
 
 LISTED = 8  # slots that a thread lists; more share each atomic add
 # Few positions a launch keep warps full as keys finish; many spare launches, each of which the host waits for.
@@ -21,6 +23,24 @@ FEW_KEYS = 1 << 16
 DEEP = 128
 RUNG_BYTES = 16
 SLOTS_PER_NODE = 1.25  # of the table that finds equal nodes, which real keys leave far emptier
+# A fuller table of edges is smaller, but every insertion probes further. One that ends up past FULLEST is filled again.
+SLOTS_PER_EDGE = 2
+FULLEST = 0.75
+# Keys with fewer symbols than this get a table for the worst case, which is cheaper than estimating.
+WORTH_ESTIMATING = 4096
+
+
+class EdgeTable(NamedTuple):
+    """A trie halfway built: a hash table with linear probing, in which the slot of the edge into a node names it."""
+
+    edges: GpuArray  # uint64, by slot: parent << 32 | symbol, or NO_EDGE
+    ends: GpuArray  # uint32, by slot: the entries that end there
+    nodes: GpuArray  # uint32, by row: where its key ends; NO_ROW for a null
+    node_count: int
+    entry_count: int
+
+
+# These are the kernels' structs of the same names.
 
 
 class Table(NamedTuple):
@@ -53,13 +73,26 @@ class CudaBuilding:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
-    def sketch(self, keys: Keys[GpuArray]) -> HostArray:
+    def index(self, keys: Keys[GpuArray], labels: DType, keeps_repeats: bool, shares: bool) -> Index[GpuArray]:
+        """A node is named by its slot, so the table cannot grow: it is sized by an estimate, or else doubled."""
+        nodes = keys.symbols.size + 1
+        if nodes > WORTH_ESTIMATING:
+            nodes = min(nodes, _estimate_distinct(self._sketch(keys)))
+        while nodes <= MAX_NODES:
+            slots = SLOTS_PER_EDGE * nodes
+            table = self._insert(keys, slots, keeps_repeats)
+            if table is not None and table.node_count <= FULLEST * slots:
+                return self._order(table, labels, shares)
+            nodes *= 2
+        raise ValueError(f"keys has about {nodes:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
+
+    def _sketch(self, keys: Keys[GpuArray]) -> HostArray:
         stream, kernel = self._stream, program_for("insert", keys)["sketch"]
         registers = stream.filled(1 << SKETCH_BITS, UINT32)
         stream.launch(kernel, min(-(-keys.count // THREADS), stream.resident_blocks(kernel)), keys, registers)
         return stream.fetch(registers)
 
-    def insert(self, keys: Keys[GpuArray], slots: int, keeps_repeats: bool) -> EdgeTable[GpuArray] | None:
+    def _insert(self, keys: Keys[GpuArray], slots: int, keeps_repeats: bool) -> EdgeTable | None:
         stream, kernels = self._stream, program_for("insert", keys)
         edges, nodes = stream.filled(slots, UINT64, 0xFF), stream.filled(keys.count, UINT32, 0xFF)
         table = Table(edges, stream.filled(slots, UINT32), nodes, slots, keeps_repeats)
@@ -78,7 +111,7 @@ class CudaBuilding:
             node_count, entry_count = node_count + new_nodes, entry_count + new_entries
         return EdgeTable(edges, table.ends, nodes, node_count, entry_count)
 
-    def order(self, table: EdgeTable[GpuArray], labels: DType, shares: bool) -> Index[GpuArray]:
+    def _order(self, table: EdgeTable, labels: DType, shares: bool) -> Index[GpuArray]:
         stream, kernels, size = self._stream, order_program(labels), table.node_count
         found = stream.filled(5, UINT32)
         tree, edge_of = self._lay_out(kernels, table, labels, found)
@@ -96,9 +129,7 @@ class CudaBuilding:
             automaton = Automaton(tree.labels, tree.links, key_rows, 0, size, table.entry_count)
         return Index(automaton, rows, ranks, size, Bounds(depth, fanout, symbol_count - 1), bool(empty_keys))
 
-    def _lay_out(
-        self, kernels: Program, table: EdgeTable[GpuArray], labels: DType, found: GpuArray
-    ) -> tuple[Tree, GpuArray]:
+    def _lay_out(self, kernels: Program, table: EdgeTable, labels: DType, found: GpuArray) -> tuple[Tree, GpuArray]:
         """The tree without its skips, and the edge into the node of each slot."""
         stream, size, slots = self._stream, table.node_count, table.edges.size
         listed = stream.empty(size - 1, UINT64), stream.empty(size - 1, UINT32)
@@ -128,3 +159,8 @@ class CudaBuilding:
 
     def _blank_edges(self, size: int, labels: DType) -> tuple[GpuArray, GpuArray]:
         return self._stream.filled(size + PADDING, labels), self._stream.filled(size + 1, UINT64)
+
+
+def _estimate_distinct(registers: HostArray) -> int:
+    """HyperLogLog's plain estimate (Flajolet and others, 2007). It errs by about 1.6%, and upward on small counts."""
+    return int(0.7213 * registers.size**2 / np.sum(0.5**registers))

@@ -10,11 +10,17 @@ from warpwood.devices.protocols import NO_ROW, Keys
 from warpwood.tries import layout
 
 THREADS = 256
-SHARED = (
-    *("KEY_FLAG", "MAX_PROBES", "NO_EDGE", "ROOT", "ROOT_EDGE", "SKETCH_BITS"),
-    *("TOURNAMENT_BLOCK", "MOST_EDITS", "GRAM", "CHUNK", "FOLD_PAGE", "FOLDED_POINTS"),
-)
-CONSTANTS: dict[str, DType | int] = {name: getattr(layout, name) for name in SHARED}
+SHARED = ("KEY_FLAG", "TOURNAMENT_BLOCK", "MOST_EDITS", "GRAM", "CHUNK", "FOLD_PAGE", "FOLDED_POINTS")
+SKETCH_BITS = 12  # a sketch of the prefixes has 2^12 registers
+# The table of a build.
+EDGE_TABLE = {
+    "NO_EDGE": 2**64 - 1,
+    "ROOT": 0,  # its slot,
+    "ROOT_EDGE": (2**32 - 1) << 32,  # which holds an edge that no symbol can match
+    "MAX_PROBES": 1024,  # an insertion that passes this many slots calls the table too full
+    "SKETCH_BITS": SKETCH_BITS,
+}
+CONSTANTS: dict[str, DType | int] = {name: getattr(layout, name) for name in SHARED} | EDGE_TABLE
 CONSTANTS |= {reach.name: int(reach) for reach in layout.Reach} | {"THREADS": THREADS, "NO_ROW": NO_ROW}
 
 
