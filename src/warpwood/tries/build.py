@@ -32,7 +32,7 @@ def index_keys(
 def with_allowance(index: Index[Any], symbol_count: int = 0) -> Index[Any]:
     """Sets how far updates may take a new index, so that they have paid for the rebuild when it comes."""
     size, entry_count = index.automaton.size, index.automaton.entry_count
-    spare = SPARE_EDGES + size + entry_count // 2 + symbol_count // SYMBOLS_PER_SPARE_EDGE
+    spare = SPARE_EDGES + 2 * size + entry_count + symbol_count // SYMBOLS_PER_SPARE_EDGE
     return replace(index, most_edges=size + spare, fewest_entries=entry_count // 2)
 
 
