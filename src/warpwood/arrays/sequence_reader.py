@@ -78,11 +78,10 @@ def _read_text(data: str | list[Any]) -> Sequences | None:
     if not 0 < count <= JOINED_STRINGS or stride * sum(map(str.__len__, data[::stride])) > JOINED_CHARACTERS:
         return None
     encoded = "\0".join(data).encode()
-    is_mark = np.frombuffer(encoded, UINT8) == 0
-    if np.count_nonzero(is_mark) >= count:  # a string has a zero of its own
+    symbols = np.frombuffer(encoded.replace(b"\0", b""), UINT8)
+    if len(encoded) - symbols.size >= count:  # a string has a zero of its own
         return None
-    (marks,) = is_mark.nonzero()
-    symbols, offsets = np.frombuffer(encoded.replace(b"\0", b""), UINT8), np.zeros(count + 1, INT64)
+    (marks,), offsets = (np.frombuffer(encoded, UINT8) == 0).nonzero(), np.zeros(count + 1, INT64)
     offsets[1:-1], offsets[-1] = marks - np.arange(marks.size), symbols.size
     return Sequences("text", (count,), symbols, plain(offsets))
 

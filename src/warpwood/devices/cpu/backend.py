@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from warpwood.arrays.order import is_float
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.converting import convert
 from warpwood.devices.protocols import Primitives, Survey
+
+NO_ERRORS = nullcontext()  # a sum of integers has none to ignore, and a small call would notice the cost
 
 
 class CpuBackend:
@@ -55,10 +58,11 @@ class CpuBackend:
     def survey(self, values: HostArray, most: float, least: float = 0) -> Survey:
         if not values.size:
             return Survey(None)
-        values = values.reshape(-1).astype(FLOAT64 if is_float(values.dtype) else values.dtype, copy=False)
+        are_floats = is_float(values.dtype)
+        values = values.reshape(-1).astype(FLOAT64, copy=False) if are_floats else values.reshape(-1)
         largest = values.max().item()
-        if values.min() >= least and largest <= most:
-            with np.errstate(over="ignore", invalid="ignore"):
-                return Survey(None, None, float(largest), float(values.sum(dtype=FLOAT64)))
-        place = int(np.argmin((values >= least) & (values <= most)))
-        return Survey(place, values[place].item())
+        if not (values.min().item() >= least and largest <= most):
+            place = int(np.argmin((values >= least) & (values <= most)))
+            return Survey(place, values[place].item())
+        with np.errstate(over="ignore", invalid="ignore") if are_floats else NO_ERRORS:
+            return Survey(None, None, float(largest), float(values.sum(dtype=FLOAT64)))
