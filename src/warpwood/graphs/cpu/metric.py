@@ -1,7 +1,7 @@
 """Sets the lengths of a router's ways on the CPU.
 
 A way starts with its lightest edge. Then each vertex, after its descendants, tries every triangle that has one of its
-links on top: down to a lower vertex, and up from there. It keeps its own ways by the depth of their far end meanwhile,
+links on top: down to a lower vertex, and up from there. It first lists its own links by the depth of their high end,
 so a triangle needs no search. A vertex writes only its own ways, so separate subtrees go to separate threads.
 """
 
@@ -10,10 +10,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from warpwood.arrays.memory import UINT32, UINT64, DType, HostArray, plain
-from warpwood.devices.cpu.intrinsics import pick, prefetch
-from warpwood.devices.cpu.jit import ONE, inline, kernel, unsigned
+from warpwood.devices.cpu.intrinsics import WORD, prefetch, spread
+from warpwood.devices.cpu.jit import ONE, kernel, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_tasks
 from warpwood.graphs import layout
@@ -21,7 +24,7 @@ from warpwood.graphs.layout import NO_PARTS, NO_ROUTE, NO_WAY, Hierarchy
 
 # Subtrees of up to this many vertices go first, and then in each round those that are so many times larger.
 FIRST_SUBTREES, GROWTH = 1 << 13, 4
-AHEAD = unsigned(4)  # links below, whose own links are prefetched
+AHEAD = unsigned(8)  # links or edges, by which the memory of a later one is fetched early
 UP, DOWN, TWO, HALF = unsigned(layout.UP), unsigned(layout.DOWN), unsigned(2), unsigned(32)
 
 
@@ -67,8 +70,7 @@ def _relax_subtrees(triangles: Triangles, ways: Ways, height: int, done: int, la
     count = _cut_between_subtrees(triangles.sizes, largest, cuts)
 
     def relax(task: int) -> None:
-        own = Ways(np.empty(2 * height, ways.lengths.dtype), np.empty(2 * height, UINT64))
-        _relax(cuts[task + 1], cuts[task], done, largest, triangles, ways, own)
+        _relax(cuts[task + 1], cuts[task], done, largest, triangles, ways, np.empty(height, UINT32))
 
     run_tasks(relax, count)
 
@@ -91,7 +93,11 @@ def _place_edges(edge_ways: HostArray, weights: HostArray, rows: HostArray, most
     """Gives the greatest finite weight."""
     lengths, parts = ways
     greatest = 0.0
-    for edge in range(edge_ways.size):
+    count = unsigned(edge_ways.size)
+    for edge in range(count):
+        soon = edge_ways[min(edge + TWO * AHEAD, count - ONE)]
+        prefetch(lengths, soon)
+        prefetch(parts, soon)
         way, weight = edge_ways[edge], float(weights[edge]) + 0.0  # which turns -0.0 into 0.0
         if way == NO_WAY or weight == np.inf:
             continue
@@ -103,41 +109,58 @@ def _place_edges(edge_ways: HostArray, weights: HostArray, rows: HostArray, most
 
 
 @borrowing_kernel
-def _relax(start: int, stop: int, done: int, largest: int, triangles: Triangles, ways: Ways, own: Ways) -> None:
+def _relax(start: int, stop: int, done: int, largest: int, triangles: Triangles, ways: Ways, tops: HostArray) -> None:
     sizes, offsets, lows, high_depths, below_offsets, below = triangles
-    lengths, (own_lengths, own_parts) = ways.lengths, own
     for vertex in range(unsigned(start), unsigned(stop)):
         if not max(done, 1) < sizes[vertex] <= largest:
             continue
-        first, last = unsigned(offsets[vertex]), unsigned(offsets[vertex + ONE])
-        for link in range(first, last):
-            _copy(ways, link, own, unsigned(high_depths[link]))
+        for link in range(unsigned(offsets[vertex]), unsigned(offsets[vertex + ONE])):
+            tops[high_depths[link]] = link
         for entry in range(unsigned(below_offsets[vertex]), unsigned(below_offsets[vertex + ONE])):
-            if entry + AHEAD < below.size:
-                soon = below[entry + AHEAD]
-                prefetch(lengths, TWO * soon)
-                prefetch(high_depths, soon)
-                prefetch(lows, soon)
+            soon = below[min(entry + AHEAD, unsigned(below.size) - ONE)]
+            prefetch(ways.lengths, TWO * soon)
+            prefetch(high_depths, soon)
+            prefetch(lows, soon)
             near = unsigned(below[entry])
-            near_up, near_down = TWO * near + UP, TWO * near + DOWN
-            to_low, from_low = lengths[near_down], lengths[near_up]
             for far in range(near + ONE, unsigned(offsets[lows[near] + ONE])):
-                far_up, far_down, slot = TWO * far + UP, TWO * far + DOWN, TWO * high_depths[far]
-                _lower(own_lengths, own_parts, slot + UP, to_low + lengths[far_up], near_down << HALF | far_up)
-                _lower(own_lengths, own_parts, slot + DOWN, lengths[far_down] + from_low, far_down << HALF | near_up)
-        for link in range(first, last):
-            _copy(own, unsigned(high_depths[link]), ways, link)
+                _try_triangle(ways.lengths, ways.parts, near, far, tops[high_depths[far]])
 
 
-@inline
-def _copy(source: Ways, link: Any, target: Ways, place: Any) -> None:
-    for direction in range(TWO):
-        target.lengths[TWO * place + direction] = source.lengths[TWO * link + direction]
-        target.parts[TWO * place + direction] = source.parts[TWO * link + direction]
+@intrinsic  # type: ignore[untyped-decorator]
+def _try_triangle(typing: Any, lengths: Any, parts: Any, near: Any, far: Any, top: Any) -> Any:
+    """Lowers both ways of the link `top` at once: up by way of near and then far, and down the reverse."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        near, far, top = arguments[2:]
+
+        def both_ways(array: int, link: Any) -> tuple[Any, Any]:
+            """Their address in the first or the second array, and their values."""
+            kind = signature.args[array]
+            pair = ir.VectorType(context.get_value_type(kind.dtype), 2)
+            data = context.make_array(kind)(context, builder, arguments[array]).data
+            address = builder.gep(builder.bitcast(data, pair.as_pointer()), [link], source_etype=pair)
+            return address, builder.load(address, align=4, typ=pair)
+
+        # Both are loaded before either is stored. Otherwise LLVM makes masked stores, which are slow on AMD.
+        (lengths_at, old), (parts_at, old_parts) = both_ways(0, top), both_ways(1, top)
+        near_lengths = both_ways(0, near)[1]
+        turned = builder.shuffle_vector(near_lengths, near_lengths, ir.Constant(ir.VectorType(WORD, 2), [1, 0]))
+        new = shorter_of(builder, old, turned, both_ways(0, far)[1])
+        compare = builder.fcmp_ordered if isinstance(lengths.dtype, types.Float) else builder.icmp_unsigned
+
+        # (2 * near + DOWN) << 32 | 2 * far + UP, and (2 * far + DOWN) << 32 | 2 * near + UP
+        new_parts = old_parts.type([layout.DOWN << 32 | layout.UP] * 2)
+        for link, shifts in ((near, [33, 1]), (far, [1, 33])):
+            new_parts = builder.add(new_parts, builder.shl(spread(builder, link, new_parts), new_parts.type(shifts)))
+        builder.store(new, lengths_at, align=4)
+        builder.store(builder.select(compare("==", new, old), old_parts, new_parts), parts_at, align=4)
+
+    return types.void(lengths, parts, types.uint64, types.uint64, types.uint64), generate
 
 
-@inline
-def _lower(lengths: HostArray, parts: HostArray, slot: Any, length: Any, new_parts: Any) -> None:
-    new, old = lengths.dtype.type(length), lengths[slot]
-    parts[slot] = pick(new < old, new_parts, parts[slot])
-    lengths[slot] = pick(new < old, new, old)
+def shorter_of(builder: Any, old: Any, first: Any, second: Any) -> Any:
+    """The lesser of `old` and `first + second`, for vectors of lengths."""
+    is_float = isinstance(old.type.element, ir.DoubleType)
+    new = builder.fadd(first, second) if is_float else builder.add(first, second)
+    is_shorter = builder.fcmp_ordered("<", new, old) if is_float else builder.icmp_unsigned("<", new, old)
+    return builder.select(is_shorter, new, old)
