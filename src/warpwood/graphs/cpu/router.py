@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import CACHE_LINE, INT64, UINT32, HostArray, aligned_empty
+from warpwood.arrays.memory import CACHE_LINE, INT64, UINT32, HostArray
 from warpwood.devices.threads import far_apart, run_ranges, run_tasks
-from warpwood.graphs.cpu import labels, matrices
+from warpwood.graphs.cpu import labels, tables
 from warpwood.graphs.cpu.labels import Chain, Label, Tree
-from warpwood.graphs.cpu.matrices import STRIDE, Columns, Sweep
 from warpwood.graphs.cpu.metric import customize, no_route
+from warpwood.graphs.cpu.sweep import Sweep, new_sweep, sweep_rows
+from warpwood.graphs.cpu.tables import Columns
 from warpwood.graphs.layout import Hierarchy, Metric, Question
 
 __all__ = ["between", "customize", "paths", "sweep", "table"]
@@ -43,12 +44,11 @@ def sweep(
         try:
             scratch = spare.pop()
         except IndexError:
-            scratch = Sweep(*(aligned_empty(count * lanes, metric.lengths.dtype) for count in (size, int(STRIDE))))
+            scratch = new_sweep(size, metric.lengths.dtype)
         label = _new_label(hierarchy, tree)
         for first in range(part.start, part.stop, lanes):
             some = slice(first, first + lanes)
-            scratch.lines.fill(tree.no_route)
-            matrices.sweep_rows(tree, question.sources[some], question.targets, label, scratch, rows[some])
+            sweep_rows(tree, question.sources[some], question.targets, label, scratch, rows[some])
         spare.append(scratch)
 
     _over_sources(question, lanes * (SWEPT_PER_TASK // (size + question.targets.size) + 1), fill)
@@ -96,11 +96,11 @@ def _fill_columns(
     )
 
     def label(start: int, stop: int) -> None:
-        matrices.label_columns(tree, start, stop, columns, _new_label(hierarchy, tree))
+        tables.label_columns(tree, start, stop, columns, _new_label(hierarchy, tree))
 
     def fill(part: slice) -> None:
         best = np.empty(targets.size, dtype)
-        matrices.fill_table(tree, question.sources[part], columns, _new_label(hierarchy, tree), best, rows[part])
+        tables.fill_table(tree, question.sources[part], columns, _new_label(hierarchy, tree), best, rows[part])
 
     def report(count: int) -> None:
         question.report(count * (first + targets.size) // rows.shape[1] - count * first // rows.shape[1])
