@@ -31,8 +31,8 @@ from warpwood.points.cpu.arguments import (
     range_of,
 )
 from warpwood.points.cpu.metric import bound_of, distance_of
-from warpwood.points.cpu.ranking import SHORT, clear, finish, new_list, offer, worst_place
-from warpwood.points.cpu.vectors import extremes, flags_up_to, least_sum, least_sums, twin_sums
+from warpwood.points.cpu.ranking import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_rank
+from warpwood.points.cpu.vectors import extremes, flags_below, flags_up_to, least_sum, least_sums, twin_sums
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is too large; fewer mean more second tries
@@ -40,8 +40,7 @@ SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is t
 
 class Scratch(NamedTuple):
     sums: HostArray  # of a twin
-    keys: HostArray  # the best sums so far,
-    tags: HostArray  # and their rows
+    ranking: Ranking  # the best sums so far, with their rows as tags
 
 
 def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple[HostArray, HostArray]:
@@ -50,7 +49,7 @@ def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple
     index, asked = index_of(tree, dtype), asked_of(queries)
 
     def search(start: int, stop: int) -> None:
-        scratch = Scratch(aligned_empty(TWIN, dtype), *new_list(min(k, tree.count)))
+        scratch = Scratch(aligned_empty(TWIN, dtype), new_ranking(room_to_rank(min(k, tree.count))))
         _search_all(start, stop, index, asked, scratch, rows.reshape(-1, k), distances.reshape(-1, k))
 
     if rows.size:
@@ -75,18 +74,17 @@ def _search_all(start: int, stop: int, index: Index, asked: Asked, best: Scratch
         size = min(k, last - first)
         trial = best.sums.dtype.type(guess) if guess < bound else bound
         while size:
-            clear(best.keys, best.tags, size, trial)
+            clear(best.ranking, size, trial)
             _search(index, asked.points[query], first, last, signed(asked.homes[slot]), best, size)
-            if trial == bound or best.tags[worst_place(size)] < np.inf:
-                guess = slack * best.keys[worst_place(size)]
+            finish(best.ranking, size)
+            if trial == bound or best.ranking.tags[size - 1] < np.inf:
+                guess = slack * best.ranking.keys[size - 1]
                 break
             trial = bound
-        if size > SHORT:
-            finish(best.keys, best.tags, size)
         for place in range(k):
-            if place < size and best.tags[place] < np.inf:
-                rows[query, place] = signed(best.tags[place])
-                distances[query, place] = distance_of(best.sums.dtype.type(best.keys[place]), index.spherical)
+            if place < size and best.ranking.tags[place] < np.inf:
+                rows[query, place] = signed(best.ranking.tags[place])
+                distances[query, place] = distance_of(best.sums.dtype.type(best.ranking.keys[place]), index.spherical)
             else:
                 rows[query, place] = -1
                 distances[query, place] = np.inf
@@ -96,11 +94,11 @@ def _search_all(start: int, stop: int, index: Index, asked: Asked, best: Scratch
 def _search(index: Index, point: Any, first: int, last: int, home: int, best: Scratch, size: int) -> None:
     low, high, top = end_leaves(index.leaves, first, last)
     node, height, waiting = home >> 1, 1, (1 << top) - 2
-    worst = unsigned(worst_place(size))
+    worst = unsigned(size - 1)
     while True:
         if height == 1:
             _scan(index, point, 2 * node - index.leaves, first, last, best, size)
-        bound, row = best.sums.dtype.type(best.keys[worst]), best.tags[worst]
+        bound, row = best.sums.dtype.type(best.ranking.keys[worst]), best.ranking.tags[worst]
         while True:  # up, to a subtree that is worth a look
             if not waiting:
                 return
@@ -133,7 +131,8 @@ def _may_improve(index: Index, node: int, total: Any, bound: Any, row: float) ->
 @inline
 def _scan(index: Index, point: Any, leaf: int, first: int, last: int, best: Scratch, size: int) -> None:
     """Offers the points of this leaf and the next that are close enough."""
-    begin, bound = leaf * LEAF, best.sums.dtype.type(best.keys[unsigned(worst_place(size))])
+    begin, worst = leaf * LEAF, unsigned(size - 1)
+    rows, bound = index.rows[begin:], best.sums.dtype.type(best.ranking.keys[worst])
     twin_sums(index.points, leaf, point, index.periods, best.sums)
     if size == 1 and first <= begin and begin + TWIN <= last:
         bound = min(bound, extremes(best.sums, 0, TWIN)[0])
@@ -141,4 +140,8 @@ def _scan(index: Index, point: Any, leaf: int, first: int, last: int, best: Scra
     while flags:
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1
-        offer(best.keys, best.tags, size, np.float64(best.sums[place]), np.float64(index.rows[unsigned(begin) + place]))
+        total, row = np.float64(best.sums[place]), np.float64(rows[place])
+        if total == best.ranking.keys[worst] and row > best.ranking.tags[worst]:  # where one tie loses, many may
+            flags &= flags_below(best.sums, best.sums[place]) | flags_below(rows, np.uint32(best.ranking.tags[worst]))
+        else:
+            offer(best.ranking, size, total, row)

@@ -27,7 +27,7 @@ from warpwood.points.cpu.arguments import (
     range_of,
 )
 from warpwood.points.cpu.metric import bound_of, distance_of
-from warpwood.points.cpu.ranking import clear, finish, new_list, offer
+from warpwood.points.cpu.ranking import new_ranking, room_to_sort, sort
 from warpwood.points.cpu.vectors import flags_up_to, greatest_sum, least_sum, twin_sums
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
@@ -51,14 +51,14 @@ def collect(
 ) -> tuple[HostArray, HostArray]:
     rows, distances = np.empty(total, INT64), np.empty(total, queries.points.dtype)
 
-    def sort(start: int, stop: int) -> None:
+    def sort_some(start: int, stop: int) -> None:
         lists = plain(offsets[start : stop + 1])
-        room = new_list(int(np.diff(lists).max()))
-        _sort_lists(lists, queries.later_only, tree.space.spherical, *room, rows, distances)
+        keys, tags, _ = new_ranking(room_to_sort(int(np.diff(lists).max())))
+        _sort_lists(lists, queries.later_only, tree.space.spherical, keys, tags, rows, distances)
 
     if total:
         _find(tree, queries, Found(offsets[:-1].copy(), rows, distances))
-        run_ranges(sort, queries.count, GRAIN // longest + 1)
+        run_ranges(sort_some, queries.count, GRAIN // longest + 1)
     return rows, distances
 
 
@@ -130,15 +130,13 @@ def _take(rows: Any, sums: Any, flags: int, least_row: int, found: Found, end: i
 @borrowing_kernel
 def _sort_lists(offsets: Any, by_row: bool, spherical: bool, keys: Any, tags: Any, rows: Any, sums: Any) -> None:
     """It also turns the sums into distances."""
-    sorted_rows, sorted_sums = (keys, tags) if by_row else (tags, keys)
+    row_column, sum_column = (keys, tags) if by_row else (tags, keys)
     for query in range(offsets.size - 1):
         start = offsets[query]
         size = offsets[query + 1] - start
-        clear(keys, tags, size, np.inf)
-        for place in range(start, start + size):
-            row, total = np.float64(rows[place]), np.float64(sums[place])
-            offer(keys, tags, size, row if by_row else total, total if by_row else row)
-        finish(keys, tags, size)
         for place in range(size):
-            rows[start + place] = signed(sorted_rows[place])
-            sums[start + place] = distance_of(sums.dtype.type(sorted_sums[place]), spherical)
+            row_column[place], sum_column[place] = rows[start + place], sums[start + place]
+        first = sort(keys, tags, 0, size, keys.size // 2)
+        for place in range(size):
+            rows[start + place] = signed(row_column[first + place])
+            sums[start + place] = distance_of(sums.dtype.type(sum_column[first + place]), spherical)

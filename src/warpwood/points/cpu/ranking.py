@@ -1,70 +1,113 @@
 """The best few of many entries, each a float64 key and a tag that breaks ties.
 
-A short list is kept sorted, in whole blocks. A long one is a binary heap with its worst entry first, until `finish`.
+A list opens with its best entries, sorted. A short one takes each new entry straight into its place. A long one lets
+them wait behind it, and merges them in once they are as many as the list is long.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, HostArray, aligned_empty
-from warpwood.devices.cpu.jit import inline
+from warpwood.arrays.memory import FLOAT64, INT64, HostArray, aligned_empty
+from warpwood.devices.cpu.intrinsics import pick
+from warpwood.devices.cpu.jit import ONE, inline, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.points.cpu.vectors import BLOCK, insert_sorted
 
-SHORT = 96  # entries, up to which moving them all is faster than a heap
+SHORT = 96  # entries, up to which moving them all is faster than sorting
+RUN = 16  # entries that a sort puts in order by insertion, before it merges
 
 
-def new_list(size: int) -> tuple[HostArray, HostArray]:
-    """Room for the keys and the tags."""
-    return aligned_empty(size + BLOCK, FLOAT64), aligned_empty(size + BLOCK, FLOAT64)
+class Ranking(NamedTuple):
+    keys: HostArray
+    tags: HostArray
+    waiting: HostArray  # one number: the entries behind a long list
+
+
+def new_ranking(room: int) -> Ranking:
+    return Ranking(aligned_empty(room, FLOAT64), aligned_empty(room, FLOAT64), np.zeros(1, INT64))
+
+
+def room_to_sort(count: int) -> int:
+    return 2 * (count + RUN)
+
+
+def room_to_rank(size: int) -> int:
+    return size + room_to_sort(size)
 
 
 @inline
-def clear(keys: Any, tags: Any, size: int, key: Any) -> None:
+def clear(ranking: Ranking, size: int, key: Any) -> None:
     """Fills the list with blanks, which any entry up to `key` beats."""
     for place in range((size + BLOCK - 1) // BLOCK * BLOCK):
-        keys[place] = key
-        tags[place] = np.inf
+        ranking.keys[place] = key
+        ranking.tags[place] = np.inf
 
 
 @inline
-def worst_place(size: int) -> int:
-    return size - 1 if size <= SHORT else 0
-
-
-@inline
-def offer(keys: Any, tags: Any, size: int, key: Any, tag: Any) -> None:
+def offer(ranking: Ranking, size: int, key: Any, tag: Any) -> None:
+    keys, tags, waiting = ranking
     if size <= SHORT:
         insert_sorted(keys, tags, (size + BLOCK - 1) // BLOCK, key, tag)
-    elif _beats(key, tag, keys[0], tags[0]):
-        _replace_worst(keys, tags, size, key, tag)
-
-
-@borrowing_kernel
-def finish(keys: Any, tags: Any, size: int) -> None:
-    """Leaves the list sorted."""
-    for last in range(size - 1 if size > SHORT else 0, 0, -1):
-        key, tag = keys[last], tags[last]
-        keys[last], tags[last] = keys[0], tags[0]
-        _replace_worst(keys, tags, last, key, tag)
+        return
+    place = unsigned(size + waiting[0])
+    keys[place], tags[place] = key, tag
+    waiting[0] += 1
+    if waiting[0] == size:
+        _merge_waiting(ranking, size)
 
 
 @inline
-def _beats(key: Any, tag: Any, other_key: Any, other_tag: Any) -> Any:
-    return (key < other_key) | ((key == other_key) & (tag < other_tag))
+def finish(ranking: Ranking, size: int) -> None:
+    """Until this call, a long list may lack its latest entries."""
+    if ranking.waiting[0]:
+        _merge_waiting(ranking, size)
 
 
 @borrowing_kernel
-def _replace_worst(keys: Any, tags: Any, size: int, key: float, tag: float) -> None:
-    hole = 0
-    while 2 * hole + 1 < size:
-        left = 2 * hole + 1
-        child = left + ((left + 1 < size) & _beats(keys[left], tags[left], keys[left + 1], tags[left + 1]))
-        if not _beats(key, tag, keys[child], tags[child]):
-            break
-        keys[hole], tags[hole] = keys[child], tags[child]
-        hole = child
-    keys[hole], tags[hole] = key, tag
+def _merge_waiting(ranking: Ranking, size: int) -> None:
+    keys, tags, waiting = ranking
+    count, spare = waiting[0], 2 * size + RUN
+    first = sort(keys, tags, size, count, spare)
+    target = size + spare - first
+    _merge(keys, tags, (0, size), (first, first + count), (target, target + size))
+    for place in range(unsigned(size)):
+        keys[place], tags[place] = keys[unsigned(target) + place], tags[unsigned(target) + place]
+    waiting[0] = 0
+
+
+@borrowing_kernel
+def sort(keys: Any, tags: Any, start: int, count: int, spare: int) -> int:
+    """A merge sort of the entries from `start` on. It leaves them there or at `spare`, and says which.
+
+    Both places need room for `count` entries and a run.
+    """
+    for first in range(0, count, RUN):
+        run_keys, run_tags = keys[spare + first :], tags[spare + first :]
+        for place in range(RUN):
+            run_keys[place] = run_tags[place] = np.inf
+        for place in range(unsigned(start + first), unsigned(start + min(first + RUN, count))):
+            insert_sorted(run_keys, run_tags, RUN // BLOCK, keys[place], tags[place])
+    source, target, width = spare, start, RUN
+    while width < count:
+        for first in range(0, count, 2 * width):
+            middle, last = min(first + width, count), min(first + 2 * width, count)
+            halves = (source + first, source + middle), (source + middle, source + last)
+            _merge(keys, tags, halves[0], halves[1], (target + first, target + last))
+        source, target, width = target, source, 2 * width
+    return source
+
+
+@borrowing_kernel
+def _merge(keys: Any, tags: Any, first: tuple[int, int], second: tuple[int, int], target: tuple[int, int]) -> None:
+    """Fills the target range with the best of two sorted ones. It reads one entry past each, but never branches."""
+    left, right = unsigned(first[0]), unsigned(second[0])
+    for place in range(unsigned(target[0]), unsigned(target[1])):
+        beats = (keys[right] < keys[left]) | ((keys[right] == keys[left]) & (tags[right] < tags[left]))
+        takes_right = (right < unsigned(second[1])) & (beats | (left == unsigned(first[1])))
+        taken = pick(takes_right, right, left)
+        keys[place], tags[place] = keys[taken], tags[taken]
+        right += unsigned(takes_right)
+        left += ONE - unsigned(takes_right)

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 from warpwood.devices.cpu.intrinsics import WORD, address_of
 from warpwood.points.layout import LEAF, TWIN
 
-BLOCK = 8  # entries of a sorted list that move at once
+BLOCK = 4  # entries of a sorted list that move at once
 UNROLLED_DIMS = 3  # the usual case, which gets straight code beside the loop over any number of axes
 INDEX = ir.IntType(64)
 
@@ -56,6 +56,12 @@ class _Emitter:
 
     def greater(self, first: Any, second: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
+
+    def least(self, first: Any, second: Any) -> Any:
+        """`lesser` of float64 vectors, from which LLVM makes no masked store. Those are slow on AMD."""
+        kind, name = ir.FunctionType(first.type, [first.type] * 2), f"llvm.minnum.v{first.type.count}f64"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, [first, second], fastmath=("nnan", "nsz"))
 
     def fold(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
         while half := vector.type.count // 2:
@@ -137,16 +143,22 @@ def twin_sums(typing: Any, points: Any, leaf: Any, query: Any, periods: Any, sum
     return types.void(points, types.int64, query, periods, sums), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def flags_up_to(typing: Any, sums: Any, bound: Any) -> Any:
-    """A bit for each of a twin's sums, which is set if it is at most `bound`."""
+def _flags(test: str) -> Any:
+    @intrinsic  # type: ignore[untyped-decorator]
+    def compare(typing: Any, values: Any, bound: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            emit, most = _Emitter(context, builder, signature, arguments), arguments[1]
+            holds = builder.fcmp_ordered if isinstance(values.dtype, types.Float) else builder.icmp_unsigned
+            flags = holds(test, emit.load(emit.array(0).data, most.type, TWIN), emit.repeat(most, TWIN))
+            return builder.zext(builder.bitcast(flags, ir.IntType(TWIN)), INDEX)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit, most = _Emitter(context, builder, signature, arguments), arguments[1]
-        flags = builder.fcmp_ordered("<=", emit.load(emit.array(0).data, most.type, TWIN), emit.repeat(most, TWIN))
-        return builder.zext(builder.bitcast(flags, ir.IntType(TWIN)), INDEX)
+        return types.int64(values, values.dtype), generate
 
-    return types.int64(sums, sums.dtype), generate
+    return compare
+
+
+# A bit for each of a twin's sums or rows, which is set if it is at most a bound; or if it is less.
+flags_up_to, flags_below = _flags("<="), _flags("<")
 
 
 def _box_sums(boxes_read: int, difference: str) -> Any:
@@ -198,17 +210,24 @@ def insert_sorted(typing: Any, keys: Any, tags: Any, blocks: Any, key: Any, tag:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         emit = _Emitter(context, builder, signature, arguments)
-        news = [emit.repeat(value, BLOCK) for value in arguments[3:]]
-        carries = [cgutils.alloca_once_value(builder, new) for new in news]
+        new_key, new_tag = (emit.repeat(value, BLOCK) for value in arguments[3:])
+        key_carry, tag_carry = (cgutils.alloca_once_value(builder, new) for new in (new_key, new_tag))
+
+        def shifted(carry: Any, losers: Any) -> Any:
+            before = builder.load(carry)
+            builder.store(losers, carry)
+            return emit.shuffle(before, losers, range(BLOCK - 1, 2 * BLOCK - 1))
+
         with cgutils.for_range(builder, arguments[2]) as loop:
-            addresses = [emit.at(emit.array(side).data, builder.mul(loop.index, INDEX(BLOCK))) for side in (0, 1)]
-            olds = [emit.load(address, ir.DoubleType(), BLOCK) for address in addresses]
-            below, up_to = (builder.fcmp_ordered(test, news[0], olds[0]) for test in ("<", "<="))
-            beaten = builder.or_(below, builder.and_(up_to, builder.fcmp_ordered("<", news[1], olds[1])))
-            for address, old, new, carry in zip(addresses, olds, news, carries, strict=True):
-                losers = builder.select(beaten, old, new)
-                shifted = emit.shuffle(builder.load(carry), losers, range(BLOCK - 1, 2 * BLOCK - 1))
-                emit.store(builder.select(beaten, shifted, old), address)
-                builder.store(losers, carry)
+            keys_at, tags_at = (
+                emit.at(emit.array(side).data, builder.mul(loop.index, INDEX(BLOCK))) for side in (0, 1)
+            )
+            old_keys, old_tags = (emit.load(address, ir.DoubleType(), BLOCK) for address in (keys_at, tags_at))
+            below, up_to = (builder.fcmp_ordered(test, new_key, old_keys) for test in ("<", "<="))
+            beaten = builder.or_(below, builder.and_(up_to, builder.fcmp_ordered("<", new_tag, old_tags)))
+            keys_before = shifted(key_carry, emit.greater(old_keys, new_key))
+            tags_before = shifted(tag_carry, builder.select(beaten, old_tags, new_tag))
+            emit.store(emit.least(keys_before, old_keys), keys_at)
+            emit.store(builder.select(beaten, tags_before, old_tags), tags_at)
 
     return types.void(keys, tags, types.int64, types.float64, types.float64), generate
