@@ -10,7 +10,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT32, DType, HostArray, pla
 from warpwood.devices.cpu.intrinsics import leading_zeros, prefetch
 from warpwood.devices.cpu.jit import inline, signed, unsigned
 from warpwood.points.cpu.metric import periods_in
-from warpwood.points.layout import LEAF, TWIN, Queries, Tree
+from warpwood.points.layout import LEAF, Queries, Tree
 
 GRAIN = 256  # queries
 AHEAD = 8  # queries, by which the memory of a later one is fetched early
@@ -74,9 +74,3 @@ def end_leaves(leaves: int, first: int, last: int) -> tuple[int, int, int]:
     """The nodes of the first and the last leaf of a range, and the height of the lowest twin or node above both."""
     low, high = leaves + first // LEAF, leaves + (last - 1) // LEAF
     return low, high, 64 - signed(leading_zeros(unsigned(low ^ high | 1)))
-
-
-@inline
-def flags_between(first: int, last: int) -> int:
-    """The bits of a twin's places from `first` up to `last`, either of which may lie outside it."""
-    return (1 << min(last, TWIN)) - (1 << max(first, 0))

@@ -21,6 +21,7 @@ from warpwood.points.cpu.splitting import Work, ends_of, split_subtrees
 from warpwood.points.layout import LEAF, Space, Tree
 
 GRAIN = 1 << 14  # points
+TILE = 256  # points that are transposed within the first-level cache
 LOWEST_SHARED = 9  # the height of the smallest subtree that is worth waking a thread for
 LOWEST_TOGETHER = 17  # the height of the smallest node that is worth splitting with all threads,
 FEW_NODES = 4  # if there are at least this many threads for each node of its level
@@ -29,10 +30,11 @@ FEW_NODES = 4  # if there are at least this many threads for each node of its le
 def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: Space[HostArray]) -> Tree[HostArray]:
     count, dtype = len(points), points.dtype
     tree = Tree.blank(CpuBackend(), space, dtype, count, plain(starts))
-    buffers = np.empty((2, space.dims, count), dtype), np.empty((2, count), UINT32)
-    work = Work(*buffers, np.empty(count, dtype), np.empty(count, UINT32), tree.starts, tree.axes, tree.planes)
+    # The tree's own arrays serve as buffers: the rows end where they belong, and the points are packed from the other.
+    columns = np.empty((space.dims, count), dtype), tree.points[: points.size].reshape(space.dims, count)
+    work = Work(columns, (tree.rows[:count], np.empty(count, UINT32)), tree.starts, tree.axes, tree.planes)
     tree.axes[:] = tree.planes[:] = 0
-    work.rows[tree.height % 2] = np.arange(count, dtype=UINT32) if rows is None else rows
+    work.rows[tree.height % 2][:] = np.arange(count, dtype=UINT32) if rows is None else rows
     run_ranges(_transpose, count, GRAIN, plain(points), work.columns[tree.height % 2])
 
     _split_all(tree.height, work)
@@ -52,7 +54,7 @@ def _split_all(top: int, work: Work) -> None:
     threads = thread_count()
     whole = min(max(top - (threads * TASKS_PER_THREAD).bit_length(), LOWEST_SHARED), top)
     for height in range(top, whole - 1, -1):
-        nodes = -(-work.keys.size // (LEAF << height))
+        nodes = -(-work.rows[0].size // (LEAF << height))
         if height >= LOWEST_TOGETHER and height > whole and nodes * FEW_NODES <= threads:
             for node in range(nodes):
                 split_together(node, height, work)
@@ -62,7 +64,6 @@ def _split_all(top: int, work: Work) -> None:
 
 def _fill_leaves(tree: Tree[HostArray], work: Work) -> None:
     leaves, dims = tree.planes.size, tree.space.dims
-    tree.rows[: tree.count] = work.rows[0]
     tree.rows[tree.count :] = tree.least_rows[:] = NO_ROW
     boxes, used = tree.boxes.reshape(-1, dims, 2), tree.rows.size // LEAF
     boxes[0] = boxes[leaves + used :] = np.inf, -np.inf
@@ -80,9 +81,10 @@ def _join_boxes(tree: Tree[HostArray]) -> None:
 
 @borrowing_kernel
 def _transpose(start: int, stop: int, points: Any, columns: Any) -> None:
-    for position in range(unsigned(start), unsigned(stop)):
-        for axis in range(points.shape[1]):
-            columns[axis, position] = points[position, axis]
+    for first in range(start, stop, TILE):
+        for axis in range(unsigned(points.shape[1])):
+            for position in range(unsigned(first), unsigned(min(first + TILE, stop))):
+                columns[axis, position] = points[position, axis]
 
 
 @borrowing_kernel

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import HostArray
+from warpwood.arrays.memory import UINT32, HostArray
 from warpwood.devices.threads import run_tasks, split
 from warpwood.points.cpu.splitting import Work, divide, ends_of, move_points, select, split_subtrees
-from warpwood.points.layout import LEAF, sample_of
+from warpwood.points.layout import LEAF, TWIN, sample_of
 
 GRAIN = 1 << 16  # points
 SAMPLE = 1 << 14
@@ -26,7 +26,7 @@ MARGIN = 2 * math.isqrt(SAMPLE)  # four standard deviations of the median's plac
 def split_together(number: int, height: int, work: Work) -> None:
     """`number` counts the nodes of this height. One that has several groups, or no right side, gets one thread."""
     begin, half = number * LEAF << height, LEAF << (height - 1)
-    end = min(begin + 2 * half, work.keys.size)
+    end = min(begin + 2 * half, work.rows[0].size)
     if begin + half >= end or work.starts[np.searchsorted(work.starts, begin, "right")] < end:
         split_subtrees(number, number + 1, height, height, work)
         return
@@ -60,7 +60,7 @@ def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[A
     bracket = np.concatenate(parts)
     if 0 < wanted - sum(counts) <= bracket.size:
         own, wanted = bracket, wanted - sum(counts)
-    plane, ties = select(own, wanted, np.empty_like(own))
+    plane, ties = select(own, wanted, np.empty(own.size + TWIN, own.dtype))
     return keys.dtype.type(plane), ties
 
 
@@ -75,7 +75,8 @@ def _move_together(keys: HostArray, runs: list[slice], plane: Any, ties: int, he
         right += run.stop - run.start - lefts
 
     def move(run: slice) -> None:
-        divide(keys[run], plane, *shares[run.start], work.places[run])
-        move_points(run.start, run.stop, height, work)
+        places = np.empty(run.stop - run.start, UINT32)
+        divide(keys[run], plane, *shares[run.start], places)
+        move_points(work, run.start, height, places)
 
     _each(runs, move)

@@ -26,13 +26,13 @@ from warpwood.points.cpu.arguments import (
     asked_of,
     end_leaves,
     fetch_ahead,
-    flags_between,
     index_of,
     range_of,
 )
+from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
 from warpwood.points.cpu.metric import bound_of, distance_of
 from warpwood.points.cpu.ranking import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_rank
-from warpwood.points.cpu.vectors import extremes, flags_below, flags_up_to, least_sum, least_sums, twin_sums
+from warpwood.points.cpu.vectors import extremes, least_sum, least_sums, twin_sums
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is too large; fewer mean more second tries
@@ -136,12 +136,14 @@ def _scan(index: Index, point: Any, leaf: int, first: int, last: int, best: Scra
     twin_sums(index.points, leaf, point, index.periods, best.sums)
     if size == 1 and first <= begin and begin + TWIN <= last:
         bound = min(bound, extremes(best.sums, 0, TWIN)[0])
-    flags = flags_up_to(best.sums, bound) & flags_between(first - begin, last - begin)
+    flags = flags_up_to(best.sums, 0, bound) & flags_between(first - begin, last - begin)
     while flags:
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1
         total, row = np.float64(best.sums[place]), np.float64(rows[place])
         if total == best.ranking.keys[worst] and row > best.ranking.tags[worst]:  # where one tie loses, many may
-            flags &= flags_below(best.sums, best.sums[place]) | flags_below(rows, np.uint32(best.ranking.tags[worst]))
+            flags &= flags_below(best.sums, 0, best.sums[place]) | flags_below(
+                rows, 0, np.uint32(best.ranking.tags[worst])
+            )
         else:
             offer(best.ranking, size, total, row)

@@ -22,13 +22,13 @@ from warpwood.points.cpu.arguments import (
     asked_of,
     end_leaves,
     fetch_ahead,
-    flags_between,
     index_of,
     range_of,
 )
+from warpwood.points.cpu.flags import count_flags, flags_between, flags_up_to
 from warpwood.points.cpu.metric import bound_of, distance_of
 from warpwood.points.cpu.ranking import new_ranking, room_to_sort, sort
-from warpwood.points.cpu.vectors import flags_up_to, greatest_sum, least_sum, twin_sums
+from warpwood.points.cpu.vectors import greatest_sum, least_sum, twin_sums
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 
@@ -103,7 +103,7 @@ def _search(index: Index, ball: Any, first: int, last: int, sums: Any, found: Fo
                 continue
             else:
                 twin_sums(index.points, begin // LEAF, point, index.periods, sums)
-                flags = flags_up_to(sums, bound) & flags_between(first - begin, last - begin)
+                flags = flags_up_to(sums, 0, bound) & flags_between(first - begin, last - begin)
                 end = _take(index.rows[begin:], sums, flags, least_row, found, end)
         climb = signed(trailing_zeros(unsigned(node + 1)))
         node, height = (node + 1) >> climb, height + climb
@@ -114,9 +114,7 @@ def _search(index: Index, ball: Any, first: int, last: int, sums: Any, found: Fo
 @inline
 def _take(rows: Any, sums: Any, flags: int, least_row: int, found: Found, end: int) -> int:
     if not (least_row or found.rows.size):
-        for place in range(TWIN):
-            end += flags >> place & 1
-        return end
+        return end + count_flags(flags)  # type: ignore[no-any-return]
     while flags:
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1

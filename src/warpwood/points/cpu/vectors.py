@@ -17,14 +17,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from warpwood.devices.cpu.intrinsics import WORD, address_of
-from warpwood.points.layout import LEAF, TWIN
+from warpwood.points.layout import LEAF
 
 BLOCK = 4  # entries of a sorted list that move at once
 UNROLLED_DIMS = 3  # the usual case, which gets straight code beside the loop over any number of axes
 INDEX = ir.IntType(64)
 
 
-class _Emitter:
+class Emitter:
     """Writes vector code."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -137,35 +137,17 @@ def twin_sums(typing: Any, points: Any, leaf: Any, query: Any, periods: Any, sum
     """Writes the sums to the points of this leaf and the next."""
 
     def generate(*call: Any) -> None:
-        emit = _Emitter(*call)
+        emit = Emitter(*call)
         emit.store(emit.sum_squares(LEAF, 2, emit.to_points), emit.array(4).data)
 
     return types.void(points, types.int64, query, periods, sums), generate
-
-
-def _flags(test: str) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
-    def compare(typing: Any, values: Any, bound: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            emit, most = _Emitter(context, builder, signature, arguments), arguments[1]
-            holds = builder.fcmp_ordered if isinstance(values.dtype, types.Float) else builder.icmp_unsigned
-            flags = holds(test, emit.load(emit.array(0).data, most.type, TWIN), emit.repeat(most, TWIN))
-            return builder.zext(builder.bitcast(flags, ir.IntType(TWIN)), INDEX)
-
-        return types.int64(values, values.dtype), generate
-
-    return compare
-
-
-# A bit for each of a twin's sums or rows, which is set if it is at most a bound; or if it is less.
-flags_up_to, flags_below = _flags("<="), _flags("<")
 
 
 def _box_sums(boxes_read: int, difference: str) -> Any:
     @intrinsic  # type: ignore[untyped-decorator]
     def measure(typing: Any, boxes: Any, node: Any, query: Any, periods: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            emit = _Emitter(context, builder, signature, arguments)
+            emit = Emitter(context, builder, signature, arguments)
             total = emit.sum_squares(2, boxes_read, getattr(emit, difference))
             sums = [builder.extract_element(total, WORD(2 * box)) for box in range(boxes_read)]
             return sums[0] if boxes_read == 1 else context.make_tuple(builder, signature.return_type, sums)
@@ -187,7 +169,7 @@ def extremes(typing: Any, values: Any, start: Any, count: Any) -> Any:
     """The least and the greatest of `count` values from `start` on. There must be at least LEAF."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit, real = _Emitter(context, builder, signature, arguments), context.get_value_type(values.dtype)
+        emit, real = Emitter(context, builder, signature, arguments), context.get_value_type(values.dtype)
         first, stop = address_of(context, builder, signature, arguments), builder.sub(arguments[2], INDEX(LEAF))
         last = emit.load(emit.at(first, stop), real, LEAF)
         ends = [(cgutils.alloca_once_value(builder, last), combine) for combine in (emit.lesser, emit.greater)]
@@ -209,7 +191,7 @@ def insert_sorted(typing: Any, keys: Any, tags: Any, blocks: Any, key: Any, tag:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = _Emitter(context, builder, signature, arguments)
+        emit = Emitter(context, builder, signature, arguments)
         new_key, new_tag = (emit.repeat(value, BLOCK) for value in arguments[3:])
         key_carry, tag_carry = (cgutils.alloca_once_value(builder, new) for new in (new_key, new_tag))
 
