@@ -1,12 +1,13 @@
 """Every search against brute force, bit for bit. The emulator gets few kinds of tree, since each is a compile."""
 
+import numba
 import numpy as np
 import pytest
 
 import warpwood as ww
 from tests.places import CPU, everywhere, host, on_gpus, on_hardware
 from tests.points.brute import Comparison, assert_same
-from warpwood.points.cpu import build, large_nodes
+from warpwood.points.cpu import build, flags, large_nodes
 from warpwood.points.cpu.ranking import SHORT
 from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS
 from warpwood.points.layout import EARTH_RADIUS, LEAF, MAX_DIMS, TWIN
@@ -143,6 +144,29 @@ def test_the_tree_does_not_depend_on_the_threads(shape, many_threads, monkeypatc
     alone = ww.KDTree(points, by)._layout.tree
     for name in ("points", "rows", "axes", "planes"):
         assert_same(getattr(together, name), getattr(alone, name))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", ["uniform", "equal", "grid"])
+def test_each_split_is_at_the_median_and_keeps_the_order_of_ties(shape, dtype):
+    """Answers would be right with any splits, only slow."""
+    points = SHAPES[shape](uniform(32 * TWIN - 5)).astype(dtype)
+    tree = ww.KDTree(points)._layout.tree
+    expected = np.arange(len(points))
+    for height in range(tree.height, 0, -1):
+        half = LEAF << height - 1
+        for rows in np.split(expected, range(2 * half, len(points), 2 * half)):
+            order = np.argsort(points[rows, np.ptp(points[rows], axis=0).argmax()], kind="stable")
+            rows[:] = np.concatenate([np.sort(rows[order[:half]]), np.sort(rows[order[half:]])])
+    assert tree.rows[: len(points)].tolist() == expected.tolist()
+
+
+def test_values_are_compressed_without_avx2(monkeypatch):
+    monkeypatch.setattr(flags, "has_avx2", lambda _: False)
+    values, chosen = np.arange(2.0 * TWIN), [0, 1, 7, 8, 20, TWIN - 1]
+    compress = numba.njit(lambda values, bits: flags.compress(values, TWIN, bits, values, 3))
+    compress(values, sum(1 << place for place in chosen))
+    assert values[: 3 + len(chosen)].tolist() == [0, 1, 2, *(TWIN + place for place in chosen)]
 
 
 def globe(count, seed):

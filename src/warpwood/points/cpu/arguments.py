@@ -62,6 +62,11 @@ def range_of(starts: Any, points: Any, groups: Any, query: Any) -> tuple[int, in
 
 
 @inline
+def radius_of(asked: Asked, query: Any) -> Any:
+    return asked.radii[min(query, asked.radii.size - 1)]
+
+
+@inline
 def fetch_ahead(asked: Asked, slot: int) -> int:
     """Starts loading a query that comes soon after `slot`, and gives its number."""
     query = signed(asked.order[unsigned(min(slot + AHEAD, asked.order.size - 1))])

@@ -34,8 +34,10 @@ def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: S
     columns = np.empty((space.dims, count), dtype), tree.points[: points.size].reshape(space.dims, count)
     work = Work(columns, (tree.rows[:count], np.empty(count, UINT32)), tree.starts, tree.axes, tree.planes)
     tree.axes[:] = tree.planes[:] = 0
-    work.rows[tree.height % 2][:] = np.arange(count, dtype=UINT32) if rows is None else rows
-    run_ranges(_transpose, count, GRAIN, plain(points), work.columns[tree.height % 2])
+    top = tree.height % 2
+    run_ranges(_transpose, count, GRAIN, plain(points), work.columns[top], work.rows[top])
+    if rows is not None:
+        work.rows[top][:] = rows
 
     _split_all(tree.height, work)
     _fill_leaves(tree, work)
@@ -80,7 +82,10 @@ def _join_boxes(tree: Tree[HostArray]) -> None:
 
 
 @borrowing_kernel
-def _transpose(start: int, stop: int, points: Any, columns: Any) -> None:
+def _transpose(start: int, stop: int, points: Any, columns: Any, rows: Any) -> None:
+    """It also gives each point its position as its row."""
+    for position in range(unsigned(start), unsigned(stop)):
+        rows[position] = position
     for first in range(start, stop, TILE):
         for axis in range(unsigned(points.shape[1])):
             for position in range(unsigned(first), unsigned(min(first + TILE, stop))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from warpwood.arrays.memory import UINT8, HostArray
+from warpwood.arrays.memory import UINT32, HostArray
 from warpwood.devices.cpu.intrinsics import WORD
 from warpwood.devices.cpu.jit import inline
 from warpwood.points.cpu.vectors import INDEX, Emitter
@@ -52,45 +53,49 @@ def count_flags(typing: Any, flags: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def write_places(typing: Any, places: Any, start: Any, flags: Any, left: Any, right: Any) -> Any:
-    """Fills a twin of uint32 places from `start` on. Flagged ones count up from `left`, and the rest from `right`."""
+def compress(typing: Any, values: Any, start: Any, flags: Any, targets: Any, place: Any) -> Any:
+    """Copies the flagged values of the twin at `start` to targets[place:], and spoils up to WORDS values after them.
+
+    It works in place too, if `place` is not past `start`.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit, twin = Emitter(context, builder, signature, arguments), ir.VectorType(WORD, TWIN)
-        flags, left, right = (emit.repeat(value, TWIN) for value in arguments[2:])
-        count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(twin, [twin]), f"llvm.ctpop.v{TWIN}i32")
-        before = builder.call(count, [builder.and_(flags, twin([(1 << lane) - 1 for lane in range(TWIN)]))])
-        own = builder.and_(flags, twin([1 << lane for lane in range(TWIN)]))
-        on_right = builder.add(right, builder.sub(twin(list(range(TWIN))), before))
-        chosen = builder.select(builder.icmp_unsigned("==", own, twin(None)), on_right, builder.add(left, before))
-        emit.store(chosen, emit.at(emit.array(0).data, arguments[1]))
+        emit, (_, start, flags, _, place) = Emitter(context, builder, signature, arguments), arguments
+        ends = emit.at(emit.array(0).data, start), emit.at(emit.array(3).data, place)
+        if has_avx2(context):
+            _compress_vectors(emit, *ends, flags, width=values.dtype.bitwidth // 32)
+        else:
+            _compress_values(emit, *ends, flags)
 
-    return types.void(places, types.int64, types.uint32, types.uint32, types.uint32), generate
+    return types.void(values, types.int64, types.int64, targets, types.int64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def compress(typing: Any, values: Any, start: Any, flags: Any, target: Any) -> Any:
-    """Moves the flagged values of the twin at `start` down to `target`, in order. It spoils the rest of that twin."""
+def has_avx2(context: Any) -> bool:
+    """Of the CPU that Numba compiles for. LLVM has no portable shuffle by lanes that are not constants."""
+    with contextlib.suppress(AttributeError, TypeError):  # the name is private to Numba, and only speed depends on it
+        return "+avx2" in context.codegen().magic_tuple()[-1]
+    return False
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit, width = Emitter(context, builder, signature, arguments), values.dtype.bitwidth // 32
-        data, (start, flags, target), lanes = emit.array(0).data, arguments[1:], WORDS // width
-        table = context.insert_const_bytes(builder.module, _permutations(width).tobytes())
-        for first in range(0, TWIN, lanes):
-            own = builder.and_(builder.lshr(flags, INDEX(first)), INDEX((1 << lanes) - 1))
-            row = emit.at(table, builder.mul(own, INDEX(WORDS)))
-            order = builder.zext(emit.load(row, ir.IntType(8), WORDS), ir.VectorType(WORD, WORDS))
-            moved = words = emit.load(emit.at(data, builder.add(start, INDEX(first))), WORD, WORDS)
-            for lane in map(WORD, range(WORDS)):
-                word = builder.extract_element(words, builder.extract_element(order, lane))
-                moved = builder.insert_element(moved, word, lane)
-            emit.store(moved, emit.at(data, target))
-            target = builder.add(target, builder.ctpop(own))
 
-    return types.void(values, types.int64, types.int64, types.int64), generate
+def _compress_values(emit: Emitter, source: Any, target: Any, flags: Any) -> None:
+    builder = emit.builder
+    for place in range(TWIN):
+        builder.store(builder.load(emit.at(source, place)), target)
+        target = emit.at(target, builder.and_(builder.lshr(flags, INDEX(place)), INDEX(1)))
+
+
+def _compress_vectors(emit: Emitter, source: Any, target: Any, flags: Any, width: int) -> None:
+    builder, words, lanes = emit.builder, ir.VectorType(WORD, WORDS), WORDS // width
+    permute = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [words] * 2), "llvm.x86.avx2.permd")
+    table = emit.context.insert_const_bytes(builder.module, _permutations(width).tobytes())
+    for first in range(0, TWIN, lanes):
+        own = builder.and_(builder.lshr(flags, INDEX(first)), INDEX((1 << lanes) - 1))
+        order = emit.load(emit.at(table, builder.mul(own, INDEX(4 * WORDS))), WORD, WORDS)
+        emit.store(builder.call(permute, [emit.load(emit.at(source, first), WORD, WORDS), order]), target)
+        target = emit.at(target, builder.ctpop(own))
 
 
 def _permutations(width: int) -> HostArray:
     """For each setting of the flags of a vector whose values take `width` words: its words, the flagged ones first."""
     is_flagged = np.arange(1 << WORDS // width)[:, None] >> np.arange(WORDS) // width & 1
-    return np.argsort(1 - is_flagged, kind="stable").astype(UINT8)
+    return np.argsort(1 - is_flagged, kind="stable").astype(UINT32)

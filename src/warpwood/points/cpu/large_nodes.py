@@ -15,7 +15,7 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray
 from warpwood.devices.threads import run_tasks, split
-from warpwood.points.cpu.splitting import Work, divide, ends_of, move_points, select, split_subtrees
+from warpwood.points.cpu.splitting import Division, Work, divide, ends_of, select, split_subtrees
 from warpwood.points.layout import LEAF, TWIN, sample_of
 
 GRAIN = 1 << 16  # points
@@ -37,7 +37,7 @@ def split_together(number: int, height: int, work: Work) -> None:
     axis, node = int(widths.argmax()), (work.planes.size >> height) + number
     plane, ties = _select_together(columns[axis], runs, half)
     work.axes[node], work.planes[node] = axis, plane if widths[axis] else np.inf
-    _move_together(columns[axis], runs, plane, ties, height, work)
+    _divide_together(work, height, runs, axis, plane, ties)
 
 
 def _each(runs: list[slice], task: Callable[[slice], Any]) -> list[Any]:
@@ -64,19 +64,14 @@ def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[A
     return keys.dtype.type(plane), ties
 
 
-def _move_together(keys: HostArray, runs: list[slice], plane: Any, ties: int, height: int, work: Work) -> None:
+def _divide_together(work: Work, height: int, runs: list[slice], axis: int, plane: Any, ties: int) -> None:
+    keys = work.columns[height % 2][axis]
     counts = _each(runs, lambda run: (np.count_nonzero(keys[run] < plane), np.count_nonzero(keys[run] == plane)))
     left, right, shares = runs[0].start, runs[0].start + (LEAF << (height - 1)), {}
     for run, (below, equal) in zip(runs, counts, strict=True):
-        shares[run.start] = ties, left, right
         lefts = int(below + min(ties, equal))
+        shares[run.start] = Division(axis, plane, ties, left, left + lefts, right)
         ties -= lefts - int(below)
         left += lefts
         right += run.stop - run.start - lefts
-
-    def move(run: slice) -> None:
-        places = np.empty(run.stop - run.start, UINT32)
-        divide(keys[run], plane, *shares[run.start], places)
-        move_points(work, run.start, height, places)
-
-    _each(runs, move)
+    _each(runs, lambda run: divide(work, height, run.start, run.stop, shares[run.start], np.empty(TWIN, UINT32)))

@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from warpwood.arrays.memory import FLOAT64, UINT8, HostArray, plain
-from warpwood.devices.cpu.jit import inline
+from warpwood.devices.cpu.jit import inline, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_ranges
 from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, SINE_TERMS, Fault, Space
@@ -44,6 +44,9 @@ def prepare(values: HostArray, space: Space[HostArray], largest: float) -> tuple
 
 @borrowing_kernel
 def _prepare(start: int, stop: int, given: Any, periods: Any, largest: float, points: Any, faults: Any) -> None:
+    if not periods.size and given.shape[1] == points.shape[1] and _copy_sound(start, stop, given, largest, points):
+        faults[start:stop] = NONE
+        return
     for index in range(start, stop):
         fault = NONE
         for axis in range(given.shape[1]):
@@ -60,6 +63,16 @@ def _prepare(start: int, stop: int, given: Any, periods: Any, largest: float, po
         faults[index] = fault
         for axis in range(points.shape[1] if fault else 0):
             points[index, axis] = np.nan
+
+
+@inline
+def _copy_sound(start: int, stop: int, given: Any, largest: float, points: Any) -> bool:
+    """The usual case, in vectors: it copies the points, and says whether none has a fault."""
+    source, target, is_sound = given.flat, points.flat, True
+    for place in range(unsigned(start * given.shape[1]), unsigned(stop * given.shape[1])):
+        target[place] = value = source[place]
+        is_sound &= abs(value) <= largest
+    return is_sound
 
 
 @borrowing_kernel

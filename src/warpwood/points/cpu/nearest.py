@@ -27,6 +27,7 @@ from warpwood.points.cpu.arguments import (
     end_leaves,
     fetch_ahead,
     index_of,
+    radius_of,
     range_of,
 )
 from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
@@ -43,6 +44,13 @@ class Scratch(NamedTuple):
     ranking: Ranking  # the best sums so far, with their rows as tags
 
 
+class Answers(NamedTuple):
+    """By query and place."""
+
+    rows: HostArray
+    distances: HostArray
+
+
 def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple[HostArray, HostArray]:
     dtype, shape = queries.points.dtype, (*queries.shape, k)
     rows, distances = np.empty(shape, INT64), np.empty(shape, dtype)
@@ -50,7 +58,7 @@ def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple
 
     def search(start: int, stop: int) -> None:
         scratch = Scratch(aligned_empty(TWIN, dtype), new_ranking(room_to_rank(min(k, tree.count))))
-        _search_all(start, stop, index, asked, scratch, rows.reshape(-1, k), distances.reshape(-1, k))
+        _search_all(start, stop, index, asked, scratch, Answers(rows.reshape(-1, k), distances.reshape(-1, k)))
 
     if rows.size:
         run_ranges(search, queries.count, GRAIN // k + 1)
@@ -58,47 +66,60 @@ def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple
 
 
 @borrowing_kernel
-def _search_all(start: int, stop: int, index: Index, asked: Asked, best: Scratch, rows: Any, distances: Any) -> None:
-    k, radius, bound = rows.shape[1], np.nan, best.sums.dtype.type(-1)
-    guess, slack = np.inf, (1 + SPARE_DEVIATIONS / np.sqrt(k)) ** (2 / asked.points.shape[1]) if k > 1 else np.inf
+def _search_all(start: int, stop: int, index: Index, asked: Asked, scratch: Scratch, answers: Answers) -> None:
+    k, dims = answers.rows.shape[1], asked.points.shape[1]
+    real, best = scratch.sums.dtype.type, scratch.ranking
+    slack = (1 + SPARE_DEVIATIONS / np.sqrt(k)) ** (2 / dims) if k > 1 else np.inf
+    radius, bound, guess = np.nan, real(-1), np.inf
     for slot in range(start, stop):
-        soon = fetch_ahead(asked, slot) * k
-        for place in range(soon, soon + min(k, SHORT), CACHE_LINE // 8):
-            prefetch(rows, place)
-            prefetch(distances, place)
+        _prefetch_answer(answers, fetch_ahead(asked, slot))
         query = asked.order[slot]
-        if asked.radii[min(query, asked.radii.size - 1)] != radius:
-            radius = asked.radii[min(query, asked.radii.size - 1)]
-            bound = bound_of(radius, index.spherical, best.sums)
+        if radius_of(asked, query) != radius:
+            radius = radius_of(asked, query)
+            bound = bound_of(radius, index.spherical, scratch.sums)
         first, last = range_of(index.starts, asked.points, asked.groups, query)
         size = min(k, last - first)
-        trial = best.sums.dtype.type(guess) if guess < bound else bound
+        trial = real(guess) if guess < bound else bound
         while size:
-            clear(best.ranking, size, trial)
-            _search(index, asked.points[query], first, last, signed(asked.homes[slot]), best, size)
-            finish(best.ranking, size)
-            if trial == bound or best.ranking.tags[size - 1] < np.inf:
-                guess = slack * best.ranking.keys[size - 1]
+            clear(best, size, trial)
+            _search(index, asked.points[query], first, last, signed(asked.homes[slot]), scratch, size)
+            finish(best, size)
+            if trial == bound or best.tags[size - 1] < np.inf:
+                guess = slack * best.keys[size - 1]
                 break
             trial = bound
-        for place in range(k):
-            if place < size and best.ranking.tags[place] < np.inf:
-                rows[query, place] = signed(best.ranking.tags[place])
-                distances[query, place] = distance_of(best.sums.dtype.type(best.ranking.keys[place]), index.spherical)
-            else:
-                rows[query, place] = -1
-                distances[query, place] = np.inf
+        _write_answer(answers, query, best, size, index.spherical)
 
 
 @inline
-def _search(index: Index, point: Any, first: int, last: int, home: int, best: Scratch, size: int) -> None:
+def _prefetch_answer(answers: Answers, query: int) -> None:
+    k = answers.rows.shape[1]
+    for place in range(query * k, query * k + min(k, SHORT), CACHE_LINE // 8):
+        prefetch(answers.rows, place)
+        prefetch(answers.distances, place)
+
+
+@inline
+def _write_answer(answers: Answers, query: Any, best: Ranking, size: int, spherical: bool) -> None:
+    rows, distances = answers
+    for place in range(rows.shape[1]):
+        if place < size and best.tags[place] < np.inf:
+            rows[query, place] = signed(best.tags[place])
+            distances[query, place] = distance_of(distances.dtype.type(best.keys[place]), spherical)
+        else:
+            rows[query, place] = -1
+            distances[query, place] = np.inf
+
+
+@inline
+def _search(index: Index, point: Any, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
+    real, best, worst = scratch.sums.dtype.type, scratch.ranking, unsigned(size - 1)
     low, high, top = end_leaves(index.leaves, first, last)
     node, height, waiting = home >> 1, 1, (1 << top) - 2
-    worst = unsigned(size - 1)
     while True:
         if height == 1:
-            _scan(index, point, 2 * node - index.leaves, first, last, best, size)
-        bound, row = best.sums.dtype.type(best.ranking.keys[worst]), best.ranking.tags[worst]
+            _scan(index, point, 2 * node - index.leaves, first, last, scratch, size)
+        bound, row = real(best.keys[worst]), best.tags[worst]
         while True:  # up, to a subtree that is worth a look
             if not waiting:
                 return
@@ -111,9 +132,9 @@ def _search(index: Index, point: Any, first: int, last: int, home: int, best: Sc
         while height > 1:  # down, for as long as the nearer child is
             left, right = least_sums(index.boxes, 2 * node, point, index.periods)
             if 2 * node < low >> (height - 1):
-                left = best.sums.dtype.type(np.inf)
+                left = real(np.inf)
             if 2 * node >= high >> (height - 1):
-                right = best.sums.dtype.type(np.inf)
+                right = real(np.inf)
             goes_right = right < left
             if right == left:
                 goes_right = index.least_rows[2 * node + 1] < index.least_rows[2 * node]
@@ -129,21 +150,19 @@ def _may_improve(index: Index, node: int, total: Any, bound: Any, row: float) ->
 
 
 @inline
-def _scan(index: Index, point: Any, leaf: int, first: int, last: int, best: Scratch, size: int) -> None:
+def _scan(index: Index, point: Any, leaf: int, first: int, last: int, scratch: Scratch, size: int) -> None:
     """Offers the points of this leaf and the next that are close enough."""
-    begin, worst = leaf * LEAF, unsigned(size - 1)
-    rows, bound = index.rows[begin:], best.sums.dtype.type(best.ranking.keys[worst])
-    twin_sums(index.points, leaf, point, index.periods, best.sums)
+    (sums, best), begin, worst = scratch, leaf * LEAF, unsigned(size - 1)
+    twin_sums(index.points, leaf, point, index.periods, sums)
+    bound = sums.dtype.type(best.keys[worst])
     if size == 1 and first <= begin and begin + TWIN <= last:
-        bound = min(bound, extremes(best.sums, 0, TWIN)[0])
-    flags = flags_up_to(best.sums, 0, bound) & flags_between(first - begin, last - begin)
+        bound = min(bound, extremes(sums, 0, TWIN)[0])
+    flags = flags_up_to(sums, 0, bound) & flags_between(first - begin, last - begin)
     while flags:
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1
-        total, row = np.float64(best.sums[place]), np.float64(rows[place])
-        if total == best.ranking.keys[worst] and row > best.ranking.tags[worst]:  # where one tie loses, many may
-            flags &= flags_below(best.sums, 0, best.sums[place]) | flags_below(
-                rows, 0, np.uint32(best.ranking.tags[worst])
-            )
+        total, row = np.float64(sums[place]), np.float64(index.rows[unsigned(begin) + place])
+        if total == best.keys[worst] and row > best.tags[worst]:  # where one tie loses, many may
+            flags &= flags_below(sums, 0, sums[place]) | flags_below(index.rows, begin, np.uint32(best.tags[worst]))
         else:
-            offer(best.ranking, size, total, row)
+            offer(best, size, total, row)

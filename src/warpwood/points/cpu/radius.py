@@ -23,6 +23,7 @@ from warpwood.points.cpu.arguments import (
     end_leaves,
     fetch_ahead,
     index_of,
+    radius_of,
     range_of,
 )
 from warpwood.points.cpu.flags import count_flags, flags_between, flags_up_to
@@ -77,8 +78,8 @@ def _search_all(start: int, stop: int, index: Index, asked: Asked, later_only: b
     for slot in range(start, stop):
         fetch_ahead(asked, slot)
         query = asked.order[slot]
-        if asked.radii[min(query, asked.radii.size - 1)] != radius:
-            radius = asked.radii[min(query, asked.radii.size - 1)]
+        if radius_of(asked, query) != radius:
+            radius = radius_of(asked, query)
             bound = bound_of(radius, index.spherical, sums)
         first, last = range_of(index.starts, asked.points, asked.groups, query)
         if first < last:

@@ -1,7 +1,7 @@
 """Splits nodes on one thread, on columns that move between two buffers at each level.
 
-A split selects its median in a copy of one column, works out each point's new place, and moves every column there.
-None of that branches on the data, and it is stable, so equal points stay in the order of their rows.
+A split selects its median in a copy of one column. Then it flags the points that go left, a twin at a time, and moves
+every column by those flags. It is stable, so equal points stay in the order of their rows.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from warpwood.devices.cpu.intrinsics import pick, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, inline, signed, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.protocols import MIX
-from warpwood.points.cpu.flags import compress, count_flags, flags_below, flags_between, flags_up_to, write_places
-from warpwood.points.cpu.vectors import extremes
+from warpwood.points.cpu.flags import WORDS, compress, count_flags, flags_below, flags_between, flags_up_to
+from warpwood.points.cpu.vectors import extremes, select_in_twin
 from warpwood.points.layout import LEAF, TWIN
 
 MULTIPLIER = unsigned(MIX[0])
@@ -28,6 +28,17 @@ class Work(NamedTuple):
     starts: HostArray
     axes: HostArray
     planes: HostArray
+
+
+class Division(NamedTuple):
+    """The points below the plane go to `left` and on, as do the first `ties` on it. The rest go to `right` and on."""
+
+    axis: int
+    plane: Any
+    ties: int
+    left: int
+    left_end: int
+    right: int
 
 
 @borrowing_kernel
@@ -43,8 +54,8 @@ def ends_of(column: Any, first: int, size: int) -> Any:
 
 def split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work) -> None:
     """Splits nodes `start` to `stop` of those of height `top`, and all under them down to the height `lowest`."""
-    most = min(LEAF << top, work.rows[0].size)
-    _split_subtrees(start, stop, top, lowest, work, np.empty(most + TWIN, work.planes.dtype), np.empty(most, UINT32))
+    scratch = np.empty(min(LEAF << top, work.rows[0].size) + TWIN, work.planes.dtype)
+    _split_subtrees(start, stop, top, lowest, work, scratch, np.empty(TWIN, UINT32))
 
 
 @borrowing_kernel
@@ -53,45 +64,35 @@ def _split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work, sc
     for begin in range(start * LEAF << top, min(stop * LEAF << top, count), step):
         highest = signed(trailing_zeros(unsigned(begin // LEAF | 1 << top)))  # of the nodes that begin here
         for height in range(highest, lowest - 1, -1):
-            own_places = places[: min(LEAF << height, count - begin)]
-            _choose_places(work, begin, height, scratch, own_places)
-            move_points(work, begin, height, own_places)
-
-
-@borrowing_kernel
-def move_points(work: Work, begin: int, height: int, places: Any) -> None:
-    """Those from the position `begin` on, to their places in the other buffer."""
-    source, target = height % 2, 1 - height % 2
-    for axis in range(len(work.columns[0])):
-        _move(work.columns[source][axis, begin:], places, work.columns[target][axis])
-    _move(work.rows[source][begin:], places, work.rows[target])
+            _split(work, begin, min(begin + (LEAF << height), count), height, scratch, places)
 
 
 @inline
-def _move(source: Any, places: Any, target: Any) -> None:
-    for index in range(places.size):
-        target[places[index]] = source[index]
-
-
-@inline
-def _choose_places(work: Work, begin: int, height: int, scratch: Any, places: Any) -> None:
-    """Only the group that lies across the middle has points to move."""
-    middle, end = begin + (LEAF << height) // 2, begin + places.size
-    first = last = end
+def _split(work: Work, begin: int, end: int, height: int, scratch: Any, places: Any) -> None:
+    """Only the group that lies across the middle is divided. Other points keep their positions."""
+    middle, first, last = begin + (LEAF << height) // 2, end, end
     if middle < end:
         group = _group_at(work.starts, middle)
         if work.starts[group] < middle:
             first, last = max(begin, work.starts[group]), min(end, work.starts[group + 1])
             node, columns = (work.planes.size + begin // LEAF) >> height, work.columns[height % 2]
             axis, width = _widest_axis(columns, first, last)
-            keys = columns[axis, first:last]
-            plane, ties = select(keys, middle - first, scratch)
-            divide(keys, plane, ties, first, middle, places[first - begin :])
+            plane, ties = select(columns[axis, first:last], middle - first, scratch)
+            divide(work, height, first, last, Division(axis, plane, ties, first, middle, middle), places)
             work.axes[node], work.planes[node] = axis, plane if width else np.inf
-    for index in range(unsigned(first - begin)):
-        places[index] = unsigned(begin) + index
-    for index in range(unsigned(last - begin), unsigned(places.size)):
-        places[index] = unsigned(begin) + index
+    for start, stop in ((begin, first), (last, end)):
+        if start < stop:
+            _keep(work, height, start, stop)
+
+
+@borrowing_kernel
+def _keep(work: Work, height: int, start: int, stop: int) -> None:
+    source, target = height % 2, 1 - height % 2
+    for axis in range(len(work.columns[0])):
+        for position in range(unsigned(start), unsigned(stop)):
+            work.columns[target][axis, position] = work.columns[source][axis, position]
+    for position in range(unsigned(start), unsigned(stop)):
+        work.rows[target][position] = work.rows[source][position]
 
 
 @borrowing_kernel
@@ -123,23 +124,24 @@ def select(keys: Any, wanted: int, scratch: Any) -> tuple[Any, int]:
     size, draw = keys.size, unsigned(keys.size + wanted)
     for index in range(size):
         scratch[index] = keys[index]
-    while True:
+    while size > TWIN:
         draw = draw * MULTIPLIER + ONE
-        pivot = _pivot(scratch, unsigned(size), draw)
-        below = up_to = 0
+        pivot, below = _pivot(scratch, unsigned(size), draw), 0
         for first in range(0, size, TWIN):
-            present = flags_between(0, size - first)
-            below += count_flags(flags_below(scratch, first, pivot) & present)
-            up_to += count_flags(flags_up_to(scratch, first, pivot) & present)
-        if below < wanted <= up_to:
-            return pivot, wanted - below
+            below += count_flags(flags_below(scratch, first, pivot) & flags_between(0, size - first))
         keeps_lower, kept = wanted <= below, 0
         for first in range(0, size, TWIN):
-            flags = pick(keeps_lower, flags_below(scratch, first, pivot), ~flags_up_to(scratch, first, pivot))
+            flags = flags_below(scratch, first, pivot) if keeps_lower else ~flags_up_to(scratch, first, pivot)
             flags &= flags_between(0, size - first)
-            compress(scratch, first, flags, kept)
+            compress(scratch, first, flags, scratch, kept)
             kept += count_flags(flags)
-        size, wanted = kept, pick(keeps_lower, wanted, wanted - up_to)
+        if not keeps_lower:
+            if wanted <= size - kept:
+                return pivot, wanted - below
+            wanted -= size - kept
+        size = kept
+    plane = select_in_twin(scratch, size, wanted)
+    return plane, wanted - count_flags(flags_below(scratch, 0, plane) & flags_between(0, size))
 
 
 @inline
@@ -153,22 +155,53 @@ def _pivot(keys: Any, size: Any, draw: Any) -> Any:
 
 
 @borrowing_kernel
-def divide(keys: Any, plane: Any, ties: int, left: int, right: int, places: Any) -> None:
-    """The keys below the plane go to `left` and on, as do the first `ties` on it. The rest go to `right` and on."""
-    for first in range(0, keys.size, TWIN):
-        if first + TWIN <= keys.size:
-            below = flags_below(keys, first, plane)
-            lefts = pick(ties > 0, flags_up_to(keys, first, plane), below)
-            if count_flags(lefts ^ below) <= ties:  # else the last tie to go left is in this twin, and not its last
-                write_places(places, first, lefts, left, right)
-                ties -= count_flags(lefts ^ below)
-                left += count_flags(lefts)
-                right += TWIN - count_flags(lefts)
-                continue
-        for index in range(unsigned(first), unsigned(min(first + TWIN, keys.size))):
-            takes_tie = (keys[index] == plane) & (ties > 0)
-            goes_left = (keys[index] < plane) | takes_tie
-            places[index] = pick(goes_left, left, right)
-            ties -= takes_tie
-            left += goes_left
-            right += 1 - goes_left
+def divide(work: Work, height: int, start: int, stop: int, division: Division, places: Any) -> None:
+    """Moves the points from `start` to `stop` into the other buffer. `places` is scratch for a twin."""
+    axis, plane, ties, left, left_end, right = division
+    columns, new_columns = work.columns[height % 2], work.columns[1 - height % 2]
+    rows, new_rows = work.rows[height % 2], work.rows[1 - height % 2]
+    right_end = right + (stop - start) - (left_end - left)
+    for first in range(start, stop, TWIN):
+        size = min(TWIN, stop - first)
+        flags, ties = _flag_lefts(columns[axis], first, size, plane, ties)
+        next_left, next_right = left + count_flags(flags), right + size - count_flags(flags)
+        if next_left + WORDS <= left_end and next_right + WORDS <= right_end:  # what `compress` spoils is yet to come
+            for each in range(len(columns)):
+                compress(columns[each], first, flags, new_columns[each], left)
+                compress(columns[each], first, ~flags, new_columns[each], right)
+            compress(rows, first, flags, new_rows, left)
+            compress(rows, first, ~flags, new_rows, right)
+        else:
+            for place in range(size):
+                goes_left = flags >> place & 1
+                places[place] = pick(goes_left != 0, left, right)
+                left += goes_left
+                right += 1 - goes_left
+            for each in range(len(columns)):
+                _scatter(columns[each, first:], places[:size], new_columns[each])
+            _scatter(rows[first:], places[:size], new_rows)
+        left, right = next_left, next_right
+
+
+@inline
+def _flag_lefts(keys: Any, first: int, size: int, plane: Any, ties: int) -> tuple[int, int]:
+    """Of up to a twin of keys. Also says how many ties may still go left after them."""
+    below = up_to = 0
+    if size == TWIN:
+        below, up_to = flags_below(keys, first, plane), flags_up_to(keys, first, plane)
+    else:
+        for place in range(size):
+            below |= signed(keys[first + place] < plane) << place
+            up_to |= signed(keys[first + place] <= plane) << place
+    tied = up_to ^ below
+    if count_flags(tied) <= ties:
+        return up_to, ties - count_flags(tied)
+    for _ in range(ties):
+        tied &= tied - 1
+    return up_to ^ tied, 0
+
+
+@inline
+def _scatter(source: Any, places: Any, target: Any) -> None:
+    for index in range(places.size):
+        target[places[index]] = source[index]

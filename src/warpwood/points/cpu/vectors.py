@@ -8,6 +8,7 @@ of the points in the box as they are computed, and not just as they would be in 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,8 +17,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from warpwood.devices.cpu.intrinsics import WORD, address_of
-from warpwood.points.layout import LEAF
+from warpwood.devices.cpu.intrinsics import WORD, address_of, spread
+from warpwood.points.layout import LEAF, TWIN
 
 BLOCK = 4  # entries of a sorted list that move at once
 UNROLLED_DIMS = 3  # the usual case, which gets straight code beside the loop over any number of axes
@@ -28,17 +29,17 @@ class Emitter:
     """Writes vector code."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder, self._context, self._types, self._arguments = builder, context, signature.args, arguments
+        self.builder, self.context, self._types, self._arguments = builder, context, signature.args, arguments
 
     def array(self, place: int) -> Any:
-        return self._context.make_array(self._types[place])(self._context, self.builder, self._arguments[place])
+        return self.context.make_array(self._types[place])(self.context, self.builder, self._arguments[place])
 
     def at(self, address: Any, offset: Any) -> Any:
         return self.builder.gep(address, [INDEX(offset) if isinstance(offset, int) else offset])
 
     def load(self, address: Any, element: Any, count: int) -> Any:
         vector = ir.VectorType(element, count)
-        return self.builder.load(self.builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
+        return self.builder.load(self.builder.bitcast(address, vector.as_pointer()), align=1, typ=vector)
 
     def store(self, vector: Any, address: Any) -> None:
         self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), align=4)
@@ -75,7 +76,7 @@ class Emitter:
         `difference` gets those values, the query's coordinate, and the period or None.
         """
         builder, stored, query, periods = self.builder, self.array(0), self.array(2), self.array(3)
-        kind, real = (self._context.get_value_type(self._types[place].dtype) for place in (0, 2))
+        kind, real = (self.context.get_value_type(self._types[place].dtype) for place in (0, 2))
         lanes = run * runs
 
         def square(axis: Any, dims: Any, periodic: bool) -> Any:
@@ -181,6 +182,26 @@ def extremes(typing: Any, values: Any, start: Any, count: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, folded)
 
     return types.UniTuple(values.dtype, 2)(values, types.int64, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def select_in_twin(typing: Any, values: Any, count: Any, wanted: Any) -> Any:
+    """Of the first `count` values, the greatest that has fewer than `wanted` below it. It compares all with all."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        emit, real = Emitter(context, builder, signature, arguments), context.get_value_type(values.dtype)
+        twin, counts = emit.load(emit.array(0).data, real, TWIN), ir.VectorType(ir.IntType(values.dtype.bitwidth), TWIN)
+        below = cgutils.alloca_once_value(builder, counts(None))
+        with cgutils.for_range(builder, arguments[1]) as loop:
+            other = emit.repeat(builder.load(emit.at(emit.array(0).data, loop.index)), TWIN)
+            is_less = builder.zext(builder.fcmp_ordered("<", other, twin), counts)
+            builder.store(builder.add(builder.load(below), is_less), below)
+        count, wanted = (spread(builder, value, counts(None)) for value in arguments[1:])
+        is_present = builder.icmp_signed("<", counts(list(range(TWIN))), count)
+        is_wanted = builder.and_(is_present, builder.icmp_signed("<", builder.load(below), wanted))
+        return emit.fold(builder.select(is_wanted, twin, twin.type(-math.inf)), emit.greater)
+
+    return values.dtype(values, types.int64, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
