@@ -32,6 +32,7 @@ def check(router, graph, edges, sources, targets, directed=True, put=np.asarray)
     expected = expected[:, graph.positions(targets)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(routing, "SWEEP_FROM", 0)
+        patch.setattr(cpu_router, "SWEEP_COST", inf)
         limit = np.median(expected)
         np.testing.assert_array_equal(host(router.distances(put(sources), put(targets))), expected)
         np.testing.assert_array_equal(

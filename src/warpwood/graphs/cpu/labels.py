@@ -1,4 +1,4 @@
-"""A router's labels on the CPU, and the distances and routes of pairs.
+"""A router's labels on the CPU, one at a time, and the routes of pairs.
 
 A label is made by climbing from its vertex to the root, and relaxing the links up from each vertex on the way. Those
 all lead to ancestors, so no queue is needed, and a label is a short array indexed by depth.
@@ -17,9 +17,6 @@ from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.graphs.cpu.metric import DOWN, HALF, TWO, UP
 
 LOW_HALF = unsigned(2**32 - 1)
-# Numba would compile `climb` again for each plain True or False.
-LENGTHS_ONLY: Any = np.False_
-WITH_LINKS: Any = np.True_
 
 
 class Tree(NamedTuple):
@@ -62,7 +59,7 @@ def as_answer(tree: Tree, length: Any) -> float:
 
 
 @borrowing_kernel
-def climb(tree: Tree, start: Any, direction: Any, label: Label, notes_links: bool) -> Any:
+def climb(tree: Tree, start: Any, direction: Any, label: Label) -> Any:
     """Fills the label with the distances from `start` if the direction is UP, or else to it. Says how many."""
     offsets, high_depths, lengths = tree.offsets, tree.high_depths, tree.lengths
     best, ancestors, links = label
@@ -77,18 +74,17 @@ def climb(tree: Tree, start: Any, direction: Any, label: Label, notes_links: boo
             depth = high_depths[link]
             new, old = best.dtype.type(here + lengths[TWO * link + direction]), best[depth]
             best[depth] = pick(new < old, new, old)
-            if notes_links:
-                links[depth] = pick(new < old, np.uint32(link), links[depth])
+            links[depth] = pick(new < old, np.uint32(link), links[depth])
         vertex = unsigned(tree.highs[first])
     ancestors[0] = vertex
     return count
 
 
-@borrowing_kernel
-def _meet(tree: Tree, source: Any, target: Any, up: Label, down: Label, notes_links: bool) -> tuple[float, Any]:
+@inline
+def _meet(tree: Tree, source: Any, target: Any, up: Label, down: Label) -> tuple[float, Any]:
     """The distance, and the depth at which the route turns."""
-    source_count = climb(tree, source, UP, up, notes_links)
-    target_count = climb(tree, target, DOWN, down, notes_links)
+    source_count = climb(tree, source, UP, up)
+    target_count = climb(tree, target, DOWN, down)
     best, turn = tree.no_route, ZERO
     for depth in range(source_count if source_count < target_count else target_count):
         if up.ancestors[depth] != down.ancestors[depth]:
@@ -97,14 +93,6 @@ def _meet(tree: Tree, source: Any, target: Any, up: Label, down: Label, notes_li
         if length <= best:
             best, turn = length, depth
     return as_answer(tree, best), turn
-
-
-@borrowing_kernel
-def measure_pairs(
-    tree: Tree, sources: HostArray, targets: HostArray, up: Label, down: Label, distances: HostArray
-) -> None:
-    for pair in range(sources.size):
-        distances[pair] = _meet(tree, sources[pair], targets[pair], up, down, LENGTHS_ONLY)[0]
 
 
 @borrowing_kernel
@@ -121,7 +109,7 @@ def trace_pairs(
     total = 0
     for pair in range(sources.size):
         source, target = sources[pair], targets[pair]
-        distances[pair], turn = _meet(tree, source, target, up, down, WITH_LINKS)
+        distances[pair], turn = _meet(tree, source, target, up, down)
         counts[pair] = 0
         if not distances[pair] < np.inf:
             continue

@@ -20,6 +20,7 @@ from warpwood.devices.cpu.jit import ONE, kernel, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_tasks
 from warpwood.graphs import layout
+from warpwood.graphs.cpu.vectors import emit_shorter
 from warpwood.graphs.layout import NO_PARTS, NO_ROUTE, NO_WAY, Hierarchy
 
 # Subtrees of up to this many vertices go first, and then in each round those that are so many times larger.
@@ -141,11 +142,11 @@ def _try_triangle(typing: Any, lengths: Any, parts: Any, near: Any, far: Any, to
             address = builder.gep(builder.bitcast(data, pair.as_pointer()), [link], source_etype=pair)
             return address, builder.load(address, align=4, typ=pair)
 
-        # Both are loaded before either is stored. Otherwise LLVM makes masked stores, which are slow on AMD.
+        # Both are loaded before either is stored. Otherwise the parts too would take a masked store.
         (lengths_at, old), (parts_at, old_parts) = both_ways(0, top), both_ways(1, top)
         near_lengths = both_ways(0, near)[1]
         turned = builder.shuffle_vector(near_lengths, near_lengths, ir.Constant(ir.VectorType(WORD, 2), [1, 0]))
-        new = shorter_of(builder, old, turned, both_ways(0, far)[1])
+        new = emit_shorter(builder, old, turned, both_ways(0, far)[1])
         compare = builder.fcmp_ordered if isinstance(lengths.dtype, types.Float) else builder.icmp_unsigned
 
         # (2 * near + DOWN) << 32 | 2 * far + UP, and (2 * far + DOWN) << 32 | 2 * near + UP
@@ -156,11 +157,3 @@ def _try_triangle(typing: Any, lengths: Any, parts: Any, near: Any, far: Any, to
         builder.store(builder.select(compare("==", new, old), old_parts, new_parts), parts_at, align=4)
 
     return types.void(lengths, parts, types.uint64, types.uint64, types.uint64), generate
-
-
-def shorter_of(builder: Any, old: Any, first: Any, second: Any) -> Any:
-    """The lesser of `old` and `first + second`, for vectors of lengths."""
-    is_float = isinstance(old.type.element, ir.DoubleType)
-    new = builder.fadd(first, second) if is_float else builder.add(first, second)
-    is_shorter = builder.fcmp_ordered("<", new, old) if is_float else builder.icmp_unsigned("<", new, old)
-    return builder.select(is_shorter, new, old)

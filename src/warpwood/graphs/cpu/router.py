@@ -8,19 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import CACHE_LINE, INT64, UINT32, HostArray
-from warpwood.devices.threads import far_apart, run_ranges, run_tasks
+from warpwood.arrays.memory import INT64, UINT32, HostArray
+from warpwood.devices.threads import far_apart, run_ranges, run_tasks, thread_count
 from warpwood.graphs.cpu import labels, tables
 from warpwood.graphs.cpu.labels import Chain, Label, Tree
 from warpwood.graphs.cpu.metric import customize, no_route
 from warpwood.graphs.cpu.sweep import Sweep, new_sweep, sweep_rows
-from warpwood.graphs.cpu.tables import Columns
+from warpwood.graphs.cpu.tables import Ends
+from warpwood.graphs.cpu.vectors import lanes_of
 from warpwood.graphs.layout import Hierarchy, Metric, Question
 
 __all__ = ["between", "customize", "paths", "sweep", "table"]
 
 CLIMBS_PER_TASK = 64  # fewer would share work more evenly, but spend more of the time in Python
 COLUMNS = 4096  # of a table at one time. More would climb from each source less often, but outgrow the cache.
+LABEL_COST, SWEEP_COST = 90, 1  # of a target's label, and of a vertex in a sweep, in entries of a table
+LABELLED_PER_TASK = 1 << 20  # entries of the pairs' labels. More would share more ancestors, but outgrow the cache.
 SWEPT_PER_TASK = 1 << 16  # vertices; the sweeps of a small graph share a task
 FIRST_STEPS = 1 << 16  # room for the routes of a task, which grows if they need more
 
@@ -28,16 +31,22 @@ FIRST_STEPS = 1 << 16  # room for the routes of a task, which grows if they need
 def table(
     hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray], answer: HostArray
 ) -> None:
-    rows = answer.reshape(question.sources.size, -1)
+    """A few sources with many targets are swept instead, if the sums are exact, so that the answer is the same."""
+    dtype, count = metric.lengths.dtype, question.sources.size
+    sweeps = -(-count // lanes_of(dtype))
+    if dtype == UINT32 and question.targets.size * (LABEL_COST + count) > SWEEP_COST * sweeps * hierarchy.order.size:
+        sweep(hierarchy, metric, question, answer)
+        return
+    tree, sources = _tree(hierarchy, metric, question), tables.by_rank(question.sources)
     for first in range(0, question.targets.size, COLUMNS):
-        _fill_columns(hierarchy, _tree(hierarchy, metric, question), question, first, rows)
+        _fill_columns(tree, hierarchy.height, question, sources, first, answer.reshape(count, -1))
 
 
 def sweep(
     hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray], answer: HostArray
 ) -> None:
     tree, rows = _tree(hierarchy, metric, question), answer.reshape(question.sources.size, -1)
-    size, lanes = hierarchy.order.size, CACHE_LINE // metric.lengths.itemsize
+    size, lanes = hierarchy.order.size, lanes_of(metric.lengths.dtype)
     spare: list[Sweep] = []
 
     def fill(part: slice) -> None:
@@ -56,12 +65,16 @@ def sweep(
 
 def between(hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray]) -> HostArray:
     tree, distances = _tree(hierarchy, metric, question), np.empty(question.sources.size)
+    height, dtype = max(hierarchy.height, 1), metric.lengths.dtype
 
     def measure(part: slice) -> None:
-        up, down = _new_label(hierarchy, tree), _new_label(hierarchy, tree)
-        labels.measure_pairs(tree, question.sources[part], question.targets[part], up, down, distances[part])
+        sources, targets = question.sources[part], tables.by_rank(question.targets[part])
+        scratch, ups = tables.new_labels(height, dtype), np.empty((sources.size, height), dtype)
+        tables.label_sources(tree, tables.by_rank(sources), scratch, ups)
+        tables.measure_pairs(tree, sources, ups, targets, scratch, distances[part])
 
-    _over_sources(question, CLIMBS_PER_TASK, measure)
+    share = min(-(-distances.size // thread_count()), LABELLED_PER_TASK // height)
+    _over_sources(question, max(share, CLIMBS_PER_TASK), measure)
     return distances
 
 
@@ -87,25 +100,22 @@ def paths(
 
 
 def _fill_columns(
-    hierarchy: Hierarchy[HostArray], tree: Tree, question: Question[HostArray], first: int, rows: HostArray
+    tree: Tree, height: int, question: Question[HostArray], sources: Ends, first: int, rows: HostArray
 ) -> None:
-    targets, dtype = question.targets[first : first + COLUMNS], tree.lengths.dtype
-    by_rank = np.argsort(targets)
-    columns = Columns(
-        targets[by_rank], (first + by_rank).view(np.uint64), np.empty((hierarchy.height, targets.size), dtype)
-    )
+    (ranks, places), dtype = tables.by_rank(question.targets[first : first + COLUMNS]), tree.lengths.dtype
+    targets, columns = Ends(ranks, places + np.uint64(first)), np.empty((height, ranks.size), dtype)
 
     def label(start: int, stop: int) -> None:
-        tables.label_columns(tree, start, stop, columns, _new_label(hierarchy, tree))
+        tables.label_targets(start, stop, tree, ranks, tables.new_labels(height, dtype), columns)
 
     def fill(part: slice) -> None:
-        best = np.empty(targets.size, dtype)
-        tables.fill_table(tree, question.sources[part], columns, _new_label(hierarchy, tree), best, rows[part])
+        some, scratch = Ends(sources.ranks[part], sources.places[part]), tables.new_labels(height, dtype)
+        tables.fill_rows(tree, some, targets, columns, scratch, np.empty(ranks.size, dtype), rows)
 
     def report(count: int) -> None:
-        question.report(count * (first + targets.size) // rows.shape[1] - count * first // rows.shape[1])
+        question.report(count * (first + ranks.size) // rows.shape[1] - count * first // rows.shape[1])
 
-    run_ranges(label, targets.size, CLIMBS_PER_TASK)
+    run_ranges(label, ranks.size, CLIMBS_PER_TASK)
     _over_sources(replace(question, report=report), CLIMBS_PER_TASK, fill)
 
 

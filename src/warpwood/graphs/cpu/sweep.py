@@ -19,14 +19,14 @@ from warpwood.devices.cpu.intrinsics import WORD, emit_prefetch, load_vector, pr
 from warpwood.devices.cpu.jit import ZERO, inline, signed, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.graphs import layout
-from warpwood.graphs.cpu.labels import LENGTHS_ONLY, Label, Tree, as_answer, climb
-from warpwood.graphs.cpu.metric import UP, shorter_of
+from warpwood.graphs.cpu.labels import Label, Tree, as_answer, climb
+from warpwood.graphs.cpu.metric import UP
+from warpwood.graphs.cpu.vectors import INDEX, Emitter, emit_shorter, lanes_of
 
 STRIP = unsigned(2048)  # columns that leave a sweep together, by way of the second-level cache
 STRIDE = STRIP + unsigned(16)  # of a strip's rows, which a power of two would put in the same few cache sets
 AHEAD = unsigned(32)  # lines, by which a later one is fetched early
 DOUBLES = CACHE_LINE // 8  # in a line of the answer
-INDEX = ir.IntType(64)
 
 
 class Sweep(NamedTuple):
@@ -36,7 +36,7 @@ class Sweep(NamedTuple):
 
 
 def new_sweep(size: int, dtype: DType) -> Sweep:
-    lanes = CACHE_LINE // dtype.itemsize
+    lanes = lanes_of(dtype)
     return Sweep(aligned_empty(size * lanes, dtype), np.empty(size, bool), aligned_empty(int(STRIDE) * lanes, dtype))
 
 
@@ -59,7 +59,7 @@ def _seed(tree: Tree, sources: HostArray, label: Label, sweep: Sweep) -> None:
         lines[root * lanes : (root + 1) * lanes] = tree.no_route
         root -= tree.sizes[root]
     for lane in range(sources.size):
-        for depth in range(climb(tree, sources[lane], UP, label, LENGTHS_ONLY)):
+        for depth in range(climb(tree, sources[lane], UP, label)):
             vertex = label.ancestors[depth]
             if not is_seeded[vertex]:
                 is_seeded[vertex] = True
@@ -95,37 +95,6 @@ def _write_run(tree: Tree, lengths: HostArray, run: HostArray) -> None:
         run[column] = as_answer(tree, lengths[column])
 
 
-class _Emitter:
-    """Writes vector code for a call whose first argument holds lengths."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder, dtype = builder, signature.args[0].dtype
-        self.line = ir.VectorType(context.get_value_type(dtype), 8 * CACHE_LINE // dtype.bitwidth)
-        self.arrays = [
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-            if isinstance(kind, types.Array)
-        ]
-
-    def item(self, array: Any, index: Any) -> Any:
-        return self.builder.load(self.builder.gep(array.data, [index]))
-
-    def line_at(self, array: Any, index: Any) -> Any:
-        """The address of a line, in an array that starts on one."""
-        lines = self.builder.bitcast(array.data, self.line.as_pointer())
-        return self.builder.gep(lines, [self.builder.zext(index, INDEX)], source_etype=self.line)
-
-    def load_line(self, array: Any, index: Any) -> Any:
-        return self.builder.load(self.line_at(array, index), typ=self.line)
-
-    def shuffle(self, first: Any, second: Any, lanes: list[int]) -> Any:
-        return self.builder.shuffle_vector(first, second, ir.VectorType(WORD, len(lanes))(lanes))
-
-    def repeat(self, value: Any, count: int | None = None) -> Any:
-        one = self.builder.insert_element(ir.VectorType(value.type, 1)(None), value, WORD(0))
-        return self.shuffle(one, one, [0] * (count or self.line.count))
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _pull_down(typing: Any, lines: Any, is_seeded: Any, lows: Any, highs: Any, lengths: Any, no_route: Any) -> Any:
     """For each link from the last to the first: line[its low end] = min(that, line[its high end] + its way down).
@@ -134,7 +103,7 @@ def _pull_down(typing: Any, lines: Any, is_seeded: Any, lows: Any, highs: Any, l
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = _Emitter(context, builder, signature, arguments)
+        emit = Emitter(context, builder, signature, arguments)
         lines, is_seeded, lows, highs, lengths = emit.arrays
         blank = emit.repeat(arguments[5])
         best, last_low = cgutils.alloca_once_value(builder, blank), cgutils.alloca_once_value(builder, WORD(-1))
@@ -146,7 +115,7 @@ def _pull_down(typing: Any, lines: Any, is_seeded: Any, lows: Any, highs: Any, l
             with cgutils.if_unlikely(builder, cgutils.is_true(builder, emit.item(is_seeded, builder.zext(low, INDEX)))):
                 builder.store(emit.load_line(lines, low), best)
             above = emit.load_line(lines, emit.item(highs, link))
-            builder.store(shorter_of(builder, builder.load(best), above, emit.repeat(emit.item(lengths, way))), best)
+            builder.store(emit_shorter(builder, builder.load(best), above, emit.repeat(emit.item(lengths, way))), best)
             builder.store(builder.load(best), emit.line_at(lines, low))
             builder.store(low, last_low)
             emit_prefetch(builder, emit.line_at(lines, builder.sub(builder.zext(low, INDEX), INDEX(int(AHEAD)))))
@@ -159,7 +128,7 @@ def _transpose(typing: Any, lines: Any, targets: Any, strip: Any) -> Any:
     """Writes the lines of the first targets as columns of the strip. If they are too few, the last is repeated."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = _Emitter(context, builder, signature, arguments)
+        emit = Emitter(context, builder, signature, arguments)
         (lines, targets, strip), side = emit.arrays, emit.line.count
         last = builder.sub(targets.nitems, INDEX(1))
         places = (builder.select(builder.icmp_signed("<", INDEX(n), last), INDEX(n), last) for n in range(side))
@@ -182,7 +151,7 @@ def _stream_answers(typing: Any, lengths: Any, answers: Any, cutoff: Any, too_fa
     """`as_answer` of the first lengths, for the line on which `answers` starts, by a non-temporal store."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit, doubles = _Emitter(context, builder, signature, arguments), ir.VectorType(ir.DoubleType(), DOUBLES)
+        emit, doubles = Emitter(context, builder, signature, arguments), ir.VectorType(ir.DoubleType(), DOUBLES)
         source, target = (array.data for array in emit.arrays)
         cutoff, too_far = (emit.repeat(bound, DOUBLES) for bound in arguments[2:])
         found = load_vector(builder, source, lengths.dtype.bitwidth, DOUBLES * lengths.dtype.bitwidth // 8)

@@ -1,52 +1,171 @@
-"""A router's tables of distances on the CPU, from the labels of the sources and of the targets.
+"""A router's distances on the CPU, for a table or for pairs, from the labels of the sources and of the targets.
 
-The targets are sorted by rank, so those below any ancestor of a source lie side by side, and each depth of the source's
-label lowers one run of its row.
+Both are sorted by rank. Neighbours in that order share their highest ancestors, which have most of the links, so a line
+of them climbs together. And in a table the targets below any ancestor of a source lie side by side, so each depth of
+the source's label lowers one run of its row.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from warpwood.arrays.memory import HostArray
-from warpwood.devices.cpu.jit import ONE, ZERO, unsigned
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from warpwood.arrays.memory import UINT32, DType, HostArray, aligned_empty
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
-from warpwood.graphs.cpu.labels import LENGTHS_ONLY, Label, Tree, as_answer, climb
-from warpwood.graphs.cpu.metric import DOWN, UP
+from warpwood.graphs.cpu.labels import Tree, as_answer
+from warpwood.graphs.cpu.metric import DOWN, TWO, UP
+from warpwood.graphs.cpu.vectors import INDEX, Emitter, emit_shorter, lanes_of, shorter
+
+NO_ANCESTOR = 2**32 - 1  # at a depth past a vertex's own
 
 
-class Columns(NamedTuple):
-    """Some targets of a table, by rising rank."""
+class Ends(NamedTuple):
+    """Some sources or targets of a call, by rising rank."""
 
     ranks: HostArray
-    places: HostArray  # in the answer's rows
-    labels: HostArray  # [depth, target]
+    places: HostArray  # their rows, columns or pairs in the answer
+
+
+class Labels(NamedTuple):
+    """Those of a line of vertices, by depth and lane."""
+
+    lengths: HostArray
+    ancestors: HostArray
+
+
+def by_rank(ranks: HostArray) -> Ends:
+    places = np.argsort(ranks)
+    return Ends(ranks[places], places.view(np.uint64))
+
+
+def new_labels(height: int, dtype: DType) -> Labels:
+    lanes = lanes_of(dtype)
+    return Labels(aligned_empty(height * lanes, dtype).reshape(height, lanes), np.empty((height, lanes), UINT32))
 
 
 @borrowing_kernel
-def label_columns(tree: Tree, start: int, stop: int, columns: Columns, label: Label) -> None:
-    for column in range(start, stop):
-        for depth in range(climb(tree, columns.ranks[column], DOWN, label, LENGTHS_ONLY)):
-            columns.labels[depth, column] = label.lengths[depth]
+def label_targets(start: int, stop: int, tree: Tree, ranks: HostArray, labels: Labels, columns: HostArray) -> None:
+    """Writes their labels to `columns`, by depth and target."""
+    lanes = labels.lengths.shape[1]
+    for first in range(start, stop, lanes):
+        some = ranks[first : min(first + lanes, stop)]
+        for depth in range(unsigned(_climb_together(tree, some, DOWN, labels))):
+            for lane in range(unsigned(some.size)):
+                columns[depth, unsigned(first) + lane] = labels.lengths[depth, lane]
 
 
 @borrowing_kernel
-def fill_table(
-    tree: Tree, sources: HostArray, columns: Columns, label: Label, best: HostArray, rows: HostArray
+def fill_rows(
+    tree: Tree, sources: Ends, targets: Ends, columns: HostArray, labels: Labels, best: HostArray, rows: HostArray
 ) -> None:
-    ranks, places, labels = columns
-    for row in range(sources.size):
-        first, stop = ZERO, unsigned(ranks.size)
-        for column in range(stop):
-            best[column] = tree.no_route
-        for depth in range(climb(tree, sources[row], UP, label, LENGTHS_ONLY)):
-            ancestor, here = label.ancestors[depth], label.lengths[depth]
-            while first < stop and ranks[first] + tree.sizes[ancestor] <= ancestor:
-                first += ONE
-            while first < stop and ranks[stop - ONE] > ancestor:
-                stop -= ONE
-            for column in range(first, stop):
-                new, old = best.dtype.type(here + labels[depth, column]), best[column]
-                best[column] = new if new < old else old
-        for column in range(unsigned(ranks.size)):
-            rows[row, places[column]] = as_answer(tree, best[column])
+    """`best` is scratch for a row."""
+    lanes = labels.lengths.shape[1]
+    for first in range(0, sources.ranks.size, lanes):
+        some = sources.ranks[first : first + lanes]
+        _climb_together(tree, some, UP, labels)
+        for lane in range(some.size):
+            _meet_all(tree, labels, lane, tree.depths[some[lane]], targets.ranks, columns, best)
+            row = sources.places[first + lane]
+            for column in range(unsigned(best.size)):
+                rows[row, targets.places[column]] = as_answer(tree, best[column])
+
+
+@inline
+def _meet_all(
+    tree: Tree, labels: Labels, lane: int, own_depth: Any, ranks: HostArray, columns: HostArray, best: HostArray
+) -> None:
+    first, stop = ZERO, unsigned(ranks.size)
+    for column in range(stop):
+        best[column] = tree.no_route
+    for depth in range(own_depth + ONE):
+        ancestor, here = labels.ancestors[depth, lane], labels.lengths[depth, lane]
+        while first < stop and ranks[first] + tree.sizes[ancestor] <= ancestor:
+            first += ONE
+        while first < stop and ranks[stop - ONE] > ancestor:
+            stop -= ONE
+        if first == stop:
+            break
+        for column in range(first, stop):
+            best[column] = shorter(best[column], here, columns[depth, column])
+
+
+@borrowing_kernel
+def label_sources(tree: Tree, sources: Ends, labels: Labels, ups: HostArray) -> None:
+    """Writes their labels to `ups`, by pair and depth."""
+    lanes = labels.lengths.shape[1]
+    for first in range(0, sources.ranks.size, lanes):
+        some = sources.ranks[first : first + lanes]
+        _climb_together(tree, some, UP, labels)
+        for lane in range(some.size):
+            for depth in range(tree.depths[some[lane]] + ONE):
+                ups[sources.places[first + lane], depth] = labels.lengths[depth, lane]
+
+
+@borrowing_kernel
+def measure_pairs(
+    tree: Tree, sources: HostArray, ups: HostArray, targets: Ends, labels: Labels, distances: HostArray
+) -> None:
+    lanes = labels.lengths.shape[1]
+    for first in range(0, targets.ranks.size, lanes):
+        some = targets.ranks[first : first + lanes]
+        _climb_together(tree, some, DOWN, labels)
+        for lane in range(some.size):
+            pair, best = targets.places[first + lane], tree.no_route
+            for depth in range(tree.depths[some[lane]] + ONE):
+                ancestor = labels.ancestors[depth, lane]
+                if not sources[pair] <= ancestor < sources[pair] + tree.sizes[ancestor]:
+                    break
+                best = shorter(best, ups[pair, depth], labels.lengths[depth, lane])
+            distances[pair] = as_answer(tree, best)
+
+
+@borrowing_kernel
+def _climb_together(tree: Tree, starts: HostArray, direction: Any, labels: Labels) -> int:
+    """As `climb` of labels.py, with the same sums, for up to a line of vertices. Says how long the longest label is."""
+    (lengths, ancestors), height = labels, 0
+    for start in starts:
+        height = max(height, tree.depths[start] + 1)
+    for depth in range(height):
+        for lane in range(lengths.shape[1]):
+            lengths[depth, lane], ancestors[depth, lane] = tree.no_route, NO_ANCESTOR
+    for lane, start in enumerate(starts):
+        lengths[tree.depths[start], lane], ancestors[tree.depths[start], lane] = 0, start
+    for depth in range(height - 1, 0, -1):
+        stop = ZERO
+        while stop < unsigned(starts.size):  # a run of lanes that have one ancestor here
+            first, vertex = stop, ancestors[depth, stop]
+            while stop < unsigned(starts.size) and ancestors[depth, stop] == vertex:
+                stop += ONE
+            if vertex != NO_ANCESTOR:
+                link = tree.offsets[vertex]
+                high_depths = tree.high_depths[link : tree.offsets[vertex + ONE]]
+                ways = tree.lengths[TWO * link + direction :]
+                _relax_lanes(lengths, high_depths, ways, depth, (first, stop), tree.no_route)
+                for lane in range(first, stop):
+                    ancestors[depth - 1, lane] = tree.highs[link]
+    return height
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _relax_lanes(typing: Any, lines: Any, high_depths: Any, ways: Any, depth: Any, lanes: Any, no_route: Any) -> Any:
+    """For each link i, in a range of lanes: lines[high_depths[i]] = min(that, lines[depth] + ways[2 * i])."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        emit = Emitter(context, builder, signature, arguments)
+        (lines, high_depths, ways), (depth, lanes, no_route) = emit.arrays, arguments[3:]
+        numbers = ir.VectorType(INDEX, emit.line.count)(list(range(emit.line.count)))
+        first, stop = map(emit.repeat, cgutils.unpack_tuple(builder, lanes))
+        is_own = builder.and_(builder.icmp_signed(">=", numbers, first), builder.icmp_signed("<", numbers, stop))
+        here = builder.select(is_own, emit.load_line(lines, depth), emit.repeat(no_route))
+        with cgutils.for_range(builder, high_depths.nitems) as loop:
+            high, way = emit.item(high_depths, loop.index), emit.item(ways, builder.add(loop.index, loop.index))
+            lowered = emit_shorter(builder, emit.load_line(lines, high), here, emit.repeat(way))
+            builder.store(lowered, emit.line_at(lines, high))
+
+    return types.void(lines, high_depths, ways, types.int64, lanes, lines.dtype), generate

@@ -135,7 +135,7 @@ def _sort_lists(offsets: Any, by_row: bool, spherical: bool, keys: Any, tags: An
         size = offsets[query + 1] - start
         for place in range(size):
             row_column[place], sum_column[place] = rows[start + place], sums[start + place]
-        first = sort(keys, tags, 0, size, keys.size // 2)
+        first = sort(keys, tags, signed(0), size, keys.size // 2)
         for place in range(size):
             rows[start + place] = signed(row_column[first + place])
             sums[start + place] = distance_of(sums.dtype.type(sum_column[first + place]), spherical)
