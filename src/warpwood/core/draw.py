@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 MOST_NODES = 63
 WIDEST = 6  # characters of a key, past which a tree lies on its side
 DEEPEST = 16  # symbols of a key that are drawn
+
+Prefix: TypeAlias = tuple[Any, ...]
 
 
 class Drawable:
@@ -50,16 +52,7 @@ class Drawing:
             self._lines.append("rankdir=LR")
         self._lines += [f"{prefix}{node} [label={_quoted(key)}]" for node, key in enumerate(keys)]
         for node, pair in enumerate(children):
-            if min((child for child in pair if child >= 0), default=-1) >= len(keys):
-                self.add_ellipsis(f"{prefix}{node}")
-                continue
-            for child in pair if max(pair) >= 0 else ():
-                if child < 0:  # holds the place, so that the other child leans its own way
-                    self._add(f"gap{len(self._lines)}", f"{prefix}{node}", 'label="" style=invis', "style=invis")
-                elif child < len(keys):
-                    self._lines.append(f"{prefix}{node} -> {prefix}{child}")
-                else:
-                    self.add_ellipsis(f"{prefix}{node}")
+            self._add_children(prefix, node, pair, len(keys))
 
     def add_trie(
         self, keys: Sequence[Sequence[Any]], rows: list[int], most_nodes: int, count: Callable[[list[Any]], Any]
@@ -67,9 +60,30 @@ class Drawing:
         """The keys are the first few, in order. `count` gives the number of all keys under each of some prefixes."""
         paths = [tuple(key) for key in keys]
         ends = dict(zip(paths, rows, strict=True))
-        names: dict[tuple[Any, ...], str] = {}
         self._lines.append("rankdir=LR")
-        for path in paths or [()]:
+        names = self._add_paths(paths or [()], ends, most_nodes)
+        if paths:
+            self._mark_cuts(names, ends, dict(zip(names, count(list(names)), strict=True)))
+
+    def _add_children(self, prefix: str, node: int, pair: list[int], drawn: int) -> None:
+        parent, present = f"{prefix}{node}", [child for child in pair if child >= 0]
+        if not present:
+            return
+        if min(present) >= drawn:
+            self.add_ellipsis(parent)
+            return
+        for child in pair:
+            if child < 0:  # holds the place, so that the other child leans its own way
+                self._add(f"gap{len(self._lines)}", parent, 'label="" style=invis', "style=invis")
+            elif child < drawn:
+                self._lines.append(f"{parent} -> {prefix}{child}")
+            else:
+                self.add_ellipsis(parent)
+
+    def _add_paths(self, paths: list[Prefix], ends: dict[Prefix, int], most_nodes: int) -> dict[Prefix, str]:
+        """Gives the name of each node that it has drawn. `ends` has the row of each key."""
+        names: dict[Prefix, str] = {}
+        for path in paths:
             for depth in range(len(path) + 1):
                 if (prefix := path[:depth]) in names:
                     continue
@@ -79,13 +93,16 @@ class Drawing:
                 names[prefix] = f"n{len(names)}"
                 style = f'label="{ends[prefix]}" style=filled' if prefix in ends else 'label="" width=0.15 height=0.15'
                 self._add(names[prefix], parent, style, f"label={_quoted(prefix[-1])}" if depth else "")
-        below = dict(zip(names, count(list(names)), strict=True)) if paths else {}
-        drawn = Counter(ends.keys())  # by prefix: its own key, and those under its children that are drawn
+        return names
+
+    def _mark_cuts(self, names: dict[Prefix, str], ends: dict[Prefix, int], below: dict[Prefix, int]) -> None:
+        """Gives an ellipsis to each node with more keys below it than its own and those of its children."""
+        shown = Counter(ends.keys())
         for prefix, total in below.items():
             if prefix:
-                drawn[prefix[:-1]] += total
+                shown[prefix[:-1]] += total
         for prefix, total in below.items():
-            if total > drawn[prefix]:
+            if total > shown[prefix]:
                 self.add_ellipsis(names[prefix])
 
     def _add(self, name: str, parent: str | None, node_style: str, edge_style: str) -> None:

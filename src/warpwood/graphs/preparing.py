@@ -26,7 +26,7 @@ def hierarchy_of(
     graph = elimination.neighbours_of(offsets, heads)
     report(1)
     if order is None:
-        ordering.refuse_tangles(graph)
+        ordering.refuse_unsuitable(graph)
         report(1)
         order = ordering.nested_dissection(graph)
         report(STEPS - 4)

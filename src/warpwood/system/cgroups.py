@@ -78,7 +78,8 @@ def _mounts(controller: str | None) -> Iterator[tuple[str, Path]]:
     for line in _read(PROCESS / "mountinfo").splitlines():
         mount, _, source = line.partition(" - ")
         kind, *_, options = source.split(" ")
-        if kind == "cgroup2" if controller is None else kind == "cgroup" and controller in options.split(","):
+        is_version_1 = kind == "cgroup" and controller in options.split(",")
+        if is_version_1 or (kind == "cgroup2" and controller is None):
             top, folder = map(_unescape, mount.split(" ")[3:5])
             yield top, Path(folder)
 

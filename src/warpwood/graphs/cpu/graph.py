@@ -1,4 +1,4 @@
-"""Graphs on the CPU: the build, and the spreading of sources over threads."""
+"""Graphs on the CPU: the build, and the scratch and the calls of the searches."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ import numpy as np
 from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.jit import kernel, unsigned
 from warpwood.devices.cpu.sort import sort_pairs
-from warpwood.devices.threads import far_apart, run_ranges, run_tasks
+from warpwood.devices.threads import run_ranges
 from warpwood.graphs.cpu import searches
 from warpwood.graphs.cpu.distances import THREAD_STATE, Graph, Tables
 from warpwood.graphs.cpu.searches import Searcher, searcher_of
+from warpwood.graphs.cpu.tasks import over_sources, with_scratch
 from warpwood.graphs.layout import SAMPLE_SIZE, Edges, GraphLayout, Job
 
 GRAIN = 1 << 16  # items that are worth waking a thread for
@@ -88,23 +89,8 @@ def _over_sources(
     graph: GraphLayout[HostArray], job: Job[HostArray], work: Callable[[slice, Searcher], Any]
 ) -> list[Any]:
     """The results of `work` for slices of the sources."""
-    count, step = job.sources.size, EDGES_PER_TASK // (graph.size + graph.heads.size) + 1
-    results: list[Any] = [None] * -(-count // step)
-    spare: list[Searcher] = []
-
-    def search(task: int) -> None:
-        try:
-            searcher = spare.pop()
-        except IndexError:
-            searcher = _new_searcher(graph, job)
-        part = slice(task * step, min((task + 1) * step, count))
-        results[task] = work(part, searcher)
-        spare.append(searcher)
-        job.report(part.stop - part.start)
-
-    order = far_apart(len(results))
-    run_tasks(lambda task: search(order[task]), len(order))
-    return results
+    step = EDGES_PER_TASK // (graph.size + graph.heads.size) + 1
+    return over_sources(job.sources.size, step, job.report, with_scratch(lambda: _new_searcher(graph, job), work))
 
 
 def _new_searcher(graph: GraphLayout[HostArray], job: Job[HostArray]) -> Searcher:

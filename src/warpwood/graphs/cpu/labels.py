@@ -14,9 +14,9 @@ from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.intrinsics import pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel
-from warpwood.graphs.cpu.metric import DOWN, HALF, TWO, UP
+from warpwood.graphs.cpu.metric import DOWN, TWO, UP
 
-LOW_HALF = unsigned(2**32 - 1)
+HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
 
 
 class Tree(NamedTuple):

@@ -26,7 +26,7 @@ from warpwood.graphs.layout import NO_PARTS, NO_ROUTE, NO_WAY, Hierarchy
 # Subtrees of up to this many vertices go first, and then in each round those that are so many times larger.
 FIRST_SUBTREES, GROWTH = 1 << 13, 4
 AHEAD = unsigned(8)  # links or edges, by which the memory of a later one is fetched early
-UP, DOWN, TWO, HALF = unsigned(layout.UP), unsigned(layout.DOWN), unsigned(2), unsigned(32)
+UP, DOWN, TWO = unsigned(layout.UP), unsigned(layout.DOWN), unsigned(2)
 
 
 class Ways(NamedTuple):

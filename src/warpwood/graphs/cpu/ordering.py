@@ -4,7 +4,7 @@ A few vertices that cut the graph in two go last, and each half is ordered in th
 answers; this one keeps the links few and the tree low.
 
 METIS takes most of the time and cannot be interrupted, so it is spared two things. Vertices of low degree are peeled
-off first. And a large graph is tried in miniature, where a tangle that no small cut divides shows at once.
+off first. And a large graph is first tried coarsened, which shows at once if no small cut divides it.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from warpwood.system.forks import fork_barrier
 # Taking out a vertex of this degree adds no more edges than it removes, and makes no cut larger.
 MOST_PEELED_DEGREE = 3
 WORTH_PEELING = 16  # rounds go on while they take one vertex in this many
-REGIONS = 4096  # the vertices of a miniature. More would show milder tangles, but take longer.
+REGIONS = 4096  # the vertices of a coarsened graph. More would show milder faults, but take longer.
 METIS_BYTES = 64  # for each vertex and each entry of a graph, roughly
 UNDECIDED, PEELED, KEPT = range(3)
 NO_REGION = 2**32 - 1
@@ -32,13 +32,13 @@ NO_REGION = 2**32 - 1
 _in_metis = threading.Lock()
 
 
-def refuse_tangles(graph: Neighbours) -> None:
-    """Merging connected vertices never makes a graph harder to cut, so one whose miniature does not suit does not."""
+def refuse_unsuitable(graph: Neighbours) -> None:
+    """Merging connected vertices never makes a graph harder to cut, so a refusal of the coarsened one is safe."""
     _refuse_dense(graph)
     if graph.size > 2 * REGIONS and graph.others.size > 4 * REGIONS:
-        miniature = _miniature(graph)
-        _refuse_dense(miniature)
-        eliminate(miniature, nested_dissection(miniature))
+        coarse = _coarsened(graph)
+        _refuse_dense(coarse)
+        eliminate(coarse, nested_dissection(coarse))
 
 
 def nested_dissection(graph: Neighbours) -> HostArray:
@@ -73,7 +73,7 @@ def _refuse_dense(graph: Neighbours) -> None:
         raise unsuitable()
 
 
-def _miniature(graph: Neighbours) -> Neighbours:
+def _coarsened(graph: Neighbours) -> Neighbours:
     """A vertex for each region, and an edge where two touch. Regions grow from the ends of evenly spaced edges."""
     seeds = np.unique(graph.others[np.linspace(0, graph.others.size - 1, REGIONS).astype(INT64)])
     regions, queue = np.full(graph.size, NO_REGION, UINT32), np.empty(graph.size, UINT32)

@@ -1,20 +1,19 @@
-"""Routers on the CPU: the scratch of their kernels, and the spreading of work over threads."""
+"""Routers on the CPU: the scratch and the calls of their kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray
-from warpwood.devices.threads import far_apart, run_ranges, run_tasks, thread_count
+from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.graphs.cpu import labels, tables
 from warpwood.graphs.cpu.labels import Chain, Label, Tree
 from warpwood.graphs.cpu.metric import customize, no_route
 from warpwood.graphs.cpu.sweep import Sweep, new_sweep, sweep_rows
 from warpwood.graphs.cpu.tables import Ends
+from warpwood.graphs.cpu.tasks import over_sources, with_scratch
 from warpwood.graphs.cpu.vectors import lanes_of
 from warpwood.graphs.layout import Hierarchy, Metric, Question
 
@@ -46,21 +45,17 @@ def sweep(
     hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray], answer: HostArray
 ) -> None:
     tree, rows = _tree(hierarchy, metric, question), answer.reshape(question.sources.size, -1)
-    size, lanes = hierarchy.order.size, lanes_of(metric.lengths.dtype)
-    spare: list[Sweep] = []
+    size, dtype = hierarchy.order.size, metric.lengths.dtype
+    lanes = lanes_of(dtype)
 
-    def fill(part: slice) -> None:
-        try:
-            scratch = spare.pop()
-        except IndexError:
-            scratch = new_sweep(size, metric.lengths.dtype)
+    def fill(part: slice, scratch: Sweep) -> None:
         label = _new_label(hierarchy, tree)
         for first in range(part.start, part.stop, lanes):
             some = slice(first, first + lanes)
             sweep_rows(tree, question.sources[some], question.targets, label, scratch, rows[some])
-        spare.append(scratch)
 
-    _over_sources(question, lanes * (SWEPT_PER_TASK // (size + question.targets.size) + 1), fill)
+    step = lanes * (SWEPT_PER_TASK // (size + question.targets.size) + 1)
+    over_sources(len(rows), step, question.report, with_scratch(lambda: new_sweep(size, dtype), fill))
 
 
 def between(hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray]) -> HostArray:
@@ -74,7 +69,7 @@ def between(hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question
         tables.measure_pairs(tree, sources, ups, targets, scratch, distances[part])
 
     share = min(-(-distances.size // thread_count()), LABELLED_PER_TASK // height)
-    _over_sources(question, max(share, CLIMBS_PER_TASK), measure)
+    over_sources(distances.size, max(share, CLIMBS_PER_TASK), question.report, measure)
     return distances
 
 
@@ -95,8 +90,8 @@ def paths(
             part, room = slice(part.start + done, part.stop), 2 * room
         return pieces
 
-    pieces = [piece for some in _over_sources(question, CLIMBS_PER_TASK, trace) for piece in some]
-    return counts, np.concatenate(pieces, dtype=INT64), distances
+    by_task = over_sources(counts.size, CLIMBS_PER_TASK, question.report, trace)
+    return counts, np.concatenate([piece for pieces in by_task for piece in pieces], dtype=INT64), distances
 
 
 def _fill_columns(
@@ -116,22 +111,7 @@ def _fill_columns(
         question.report(count * (first + ranks.size) // rows.shape[1] - count * first // rows.shape[1])
 
     run_ranges(label, ranks.size, CLIMBS_PER_TASK)
-    _over_sources(replace(question, report=report), CLIMBS_PER_TASK, fill)
-
-
-def _over_sources(question: Question[HostArray], step: int, work: Callable[[slice], Any]) -> list[Any]:
-    """The results of `work` for slices of the sources."""
-    count = question.sources.size
-    results: list[Any] = [None] * -(-count // step)
-    order = far_apart(len(results))
-
-    def run(task: int) -> None:
-        part = slice(order[task] * step, min((order[task] + 1) * step, count))
-        results[order[task]] = work(part)
-        question.report(part.stop - part.start)
-
-    run_tasks(run, len(results))
-    return results
+    over_sources(len(rows), CLIMBS_PER_TASK, report, fill)
 
 
 def _tree(hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray]) -> Tree:

@@ -1,0 +1,42 @@
+"""Spreads the sources of a call over the threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from warpwood.devices.threads import far_apart, run_tasks
+from warpwood.graphs.layout import Report
+
+R = TypeVar("R")
+S = TypeVar("S")
+
+
+def over_sources(count: int, step: int, report: Report, work: Callable[[slice], R]) -> list[R]:
+    """The results of `work` for slices of `step` sources, in order."""
+    order = far_apart(-(-count // step))
+    results: dict[int, R] = {}
+
+    def run(task: int) -> None:
+        part = slice(order[task] * step, min((order[task] + 1) * step, count))
+        results[order[task]] = work(part)
+        report(part.stop - part.start)
+
+    run_tasks(run, len(order))
+    return [results[place] for place in range(len(order))]
+
+
+def with_scratch(new_scratch: Callable[[], S], work: Callable[[slice, S], R]) -> Callable[[slice], R]:
+    """Each call that ends well hands its scratch on, so no more is made than there are threads."""
+    spare: list[S] = []
+
+    def call(part: slice) -> R:
+        try:
+            scratch = spare.pop()
+        except IndexError:
+            scratch = new_scratch()
+        result = work(part, scratch)
+        spare.append(scratch)
+        return result
+
+    return call
