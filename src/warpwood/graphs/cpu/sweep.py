@@ -26,6 +26,8 @@ from warpwood.graphs.cpu.vectors import INDEX, Emitter, emit_shorter, lanes_of
 STRIP = unsigned(2048)  # columns that leave a sweep together, by way of the second-level cache
 STRIDE = STRIP + unsigned(16)  # of a strip's rows, which a power of two would put in the same few cache sets
 AHEAD = unsigned(32)  # lines, by which a later one is fetched early
+WORTH_STREAMING = 1 << 19  # entries of one sweep's rows; fewer are still in the cache after their pages are cleared
+BURST = 6  # links of one vertex that are taken with no test between them; fewer mispredict more on roads
 DOUBLES = CACHE_LINE // 8  # in a line of the answer
 
 
@@ -69,7 +71,7 @@ def _seed(tree: Tree, sources: HostArray, label: Label, sweep: Sweep) -> None:
 
 @inline
 def _write_rows(tree: Tree, targets: HostArray, sweep: Sweep, rows: HostArray) -> None:
-    lines, _, strip = sweep
+    (lines, _, strip), streams = sweep, rows.size >= WORTH_STREAMING
     lanes, count = unsigned(CACHE_LINE // lines.itemsize), unsigned(targets.size)
     for first in range(ZERO, count, STRIP):
         width = min(STRIP, count - first)
@@ -78,16 +80,16 @@ def _write_rows(tree: Tree, targets: HostArray, sweep: Sweep, rows: HostArray) -
                 prefetch(lines, targets[soon] * lanes)
             _transpose(lines, targets[first + column :], strip[column:])
         for lane in range(unsigned(len(rows))):
-            _write_run(tree, strip[lane * STRIDE :], rows[lane, first : first + width])
+            _write_run(tree, strip[lane * STRIDE :], rows[lane, first : first + width], streams)
     _finish_streams()
 
 
 @inline
-def _write_run(tree: Tree, lengths: HostArray, run: HostArray) -> None:
-    """Whole cache lines go straight to memory, which spares reading them first."""
-    start = min(-signed(run.ctypes.data) % CACHE_LINE // run.itemsize, run.size)
+def _write_run(tree: Tree, lengths: HostArray, run: HostArray, streams: bool) -> None:
+    """If it streams, whole cache lines go straight to memory, which spares reading them first."""
+    start = min(-signed(run.ctypes.data) % CACHE_LINE // run.itemsize, run.size) if streams else run.size
     stop = run.size - (run.size - start) % DOUBLES
-    for column in range(start):
+    for column in range(unsigned(start)):
         run[column] = as_answer(tree, lengths[column])
     for column in range(start, stop, DOUBLES):
         _stream_answers(lengths[column:], run[column:], tree.cutoff, tree.too_far)
@@ -107,15 +109,28 @@ def _pull_down(typing: Any, lines: Any, is_seeded: Any, lows: Any, highs: Any, l
         lines, is_seeded, lows, highs, lengths = emit.arrays
         blank = emit.repeat(arguments[5])
         best, last_low = cgutils.alloca_once_value(builder, blank), cgutils.alloca_once_value(builder, WORD(-1))
-        with cgutils.for_range(builder, lows.nitems) as loop:
-            link = builder.add(lows.nitems, builder.not_(loop.index))
-            low, way = emit.item(lows, link), builder.add(builder.add(link, link), INDEX(layout.DOWN))
+        left = cgutils.alloca_once_value(builder, lows.nitems)  # links
+
+        def pull(count: int) -> None:
+            for _ in range(count):
+                link = builder.sub(builder.load(left), INDEX(1))
+                down = emit.repeat(emit.item(lengths, builder.add(builder.add(link, link), INDEX(layout.DOWN))))
+                above = emit.load_line(lines, emit.item(highs, link))
+                builder.store(emit_shorter(builder, builder.load(best), above, down), best)
+                builder.store(link, left)
+
+        with emit.loop_while(lambda: builder.icmp_signed(">", builder.load(left), INDEX(0))):
+            low = emit.item(lows, builder.sub(builder.load(left), INDEX(1)))
             goes_on = builder.icmp_unsigned("==", emit.repeat(low), emit.repeat(builder.load(last_low)))
             builder.store(builder.select(goes_on, builder.load(best), blank), best)
             with cgutils.if_unlikely(builder, cgutils.is_true(builder, emit.item(is_seeded, builder.zext(low, INDEX)))):
                 builder.store(emit.load_line(lines, low), best)
-            above = emit.load_line(lines, emit.item(highs, link))
-            builder.store(emit_shorter(builder, builder.load(best), above, emit.repeat(emit.item(lengths, way))), best)
+            later = builder.sub(builder.load(left), INDEX(BURST + 1))
+            with cgutils.if_likely(builder, builder.icmp_signed(">=", later, INDEX(0))):
+                has_many = builder.icmp_unsigned("==", emit.item(lows, later), low)
+                with builder.if_then(has_many):
+                    pull(BURST)
+            pull(1)
             builder.store(builder.load(best), emit.line_at(lines, low))
             builder.store(low, last_low)
             emit_prefetch(builder, emit.line_at(lines, builder.sub(builder.zext(low, INDEX), INDEX(int(AHEAD)))))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -30,6 +32,17 @@ class Emitter:
             for kind, value in zip(signature.args, arguments, strict=True)
             if isinstance(kind, types.Array)
         ]
+
+    @contextmanager
+    def loop_while(self, condition: Callable[[], Any]) -> Iterator[None]:
+        test, body, end = (self.builder.append_basic_block() for _ in range(3))
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        self.builder.cbranch(condition(), body, end)
+        self.builder.position_at_end(body)
+        yield
+        self.builder.branch(test)
+        self.builder.position_at_end(end)
 
     def item(self, array: Any, index: Any) -> Any:
         return self.builder.load(self.builder.gep(array.data, [index]))
