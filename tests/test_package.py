@@ -19,7 +19,9 @@ def pip(command, *arguments):
 
 
 def start(site, cache, *arguments):
+    """Its kernels run once and have their own cache, so they are not optimised."""
     environment = os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(cache)}
+    environment |= {"NUMBA_OPT": "0", "NUMBA_CACHE_DIR": ""}
     return subprocess.Popen(
         [sys.executable, *arguments], cwd=site.parent, env=environment, stdout=subprocess.PIPE, text=True
     )

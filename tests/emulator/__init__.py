@@ -24,6 +24,11 @@ HERE = Path(__file__).parent
 BUILD = HERE.parent.parent / ".emulator_cache"
 # Undefined behaviour, such as a misaligned load, an index outside a shared array or a shift by 32, stops the process.
 CHECKS = ["-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-fno-sanitize=pointer-overflow"]
+COMPILER = [os.environ.get("CXX", "c++"), "-std=c++17", "-w", "-Wno-psabi", "-fPIC", "-pthread"]
+COMPILER += ["-fno-strict-aliasing", "-ffp-contract=off"]
+# Hidden, since programs define the same names as each other, and as the C library.
+PROGRAM_FLAGS = ["-Og", "-fvisibility=hidden", *CHECKS]
+PROGRAM_LIBRARIES = ["-nodefaultlibs", "-lubsan", "-lgcc", "-lm", "-lc"]
 ENTRY = 'extern "C" [[gnu::visibility("default")]] void run_{name}(void** table) {{ call_with({name}, table); }}\n'
 LIBC = ctypes.CDLL(None)
 BLOCKS = weakref.WeakSet()  # all the emulated memory that is in use
@@ -111,24 +116,30 @@ class EmulatedLibrary(Library):
         return array.get()
 
 
-def build(source, *flags):
-    """The path of a shared library made from `source`, cached by content."""
-    command = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-fno-strict-aliasing"]
-    command += ["-ffp-contract=off", "-Wno-psabi"]
-    key = repr((source, command, flags, (HERE / "cuda.h").read_text()))
-    path = BUILD / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.so"
+def compiled(name, arguments, source=None):
+    """The path of the file that the compiler makes, cached by content. `source` is its standard input."""
+    command = [*COMPILER, *arguments, f"-I{HERE}"]
+    key = repr((source, command, (HERE / "cuda.h").read_text()))
+    path = BUILD / hashlib.sha256(key.encode()).hexdigest()[:24] / name
     if not path.exists():
-        BUILD.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        arguments = [*command, *flags, "-pthread", f"-I{HERE}", "-x", "c++", "-", "-o", draft]
-        subprocess.run(arguments, input=source, text=True, check=True)
+        subprocess.run([*command, "-o", draft], input=source, text=True, check=True)
         draft.replace(path)
-    return str(path)
+    return path
+
+
+def library_of(source):
+    """A program is small, so parsing cuda.h and linking the C++ library would take as long as compiling it."""
+    header = compiled("cuda.h.gch", [*PROGRAM_FLAGS, "-x", "c++-header", HERE / "cuda.h"])
+    arguments = [*PROGRAM_FLAGS, f"-I{header.parent}", "-shared", "-x", "c++", "-", *PROGRAM_LIBRARIES]
+    return ctypes.CDLL(compiled("program.so", arguments, f'#include "cuda.h"\n{source}'))
 
 
 @cache
 def scheduler():
-    library = ctypes.CDLL(build((HERE / "scheduler.cpp").read_text(), "-O2"), ctypes.RTLD_GLOBAL)
+    path = compiled("scheduler.so", ["-O2", "-shared", "-x", "c++", "-"], (HERE / "scheduler.cpp").read_text())
+    library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
     library.launch.argtypes = [ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p, ctypes.c_bool]
     return library
 
@@ -183,8 +194,7 @@ class EmulatedCard(card.Card):
     def load(self, program):
         scheduler()
         entries = "".join(ENTRY.format(name=name) for name in program.kernels)
-        # Hidden, since programs define the same names as each other, and as the C library.
-        library = ctypes.CDLL(build(f'#include "cuda.h"\n{program.source}{entries}', "-fvisibility=hidden", *CHECKS))
+        library = library_of(program.source + entries)
         return {
             name: (ctypes.cast(getattr(library, f"run_{name}"), ctypes.c_void_p), kernel.signature)
             for name, kernel in program.kernels.items()

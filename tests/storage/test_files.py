@@ -43,25 +43,25 @@ def test_files_move_between_devices_and_versions(place, name, tmp_path):
         assert file.metadata()["warpwood"] == "2"
 
 
-@pytest.mark.parametrize(
-    "empty",
-    [
-        ww.SearchTree([], by=[]),
-        ww.BinaryTree([]),
-        ww.IntervalTree([], [], by=[]),
-        ww.KDTree(np.empty((0, 2))),
-        ww.Graph([], []).prepare(),
-        ww.Trie([]),
-        ww.IPTrie([]),
-        ww.Heap([]),
-        ww.PriorityQueue(),
-        ww.BucketQueue(),
-        ww.TopK(1),
-        ww.Graph.from_labels([], []),
-    ],
-    ids=lambda structure: type(structure).__name__,
-)
-def test_empty_structures(empty, tmp_path):
+EMPTY = {
+    "SearchTree": lambda: ww.SearchTree([], by=[]),
+    "BinaryTree": lambda: ww.BinaryTree([]),
+    "IntervalTree": lambda: ww.IntervalTree([], [], by=[]),
+    "KDTree": lambda: ww.KDTree(np.empty((0, 2))),
+    "Router": lambda: ww.Graph([], []).prepare(),
+    "Trie": lambda: ww.Trie([]),
+    "IPTrie": lambda: ww.IPTrie([]),
+    "Heap": lambda: ww.Heap([]),
+    "PriorityQueue": ww.PriorityQueue,
+    "BucketQueue": ww.BucketQueue,
+    "TopK": lambda: ww.TopK(1),
+    "Graph": lambda: ww.Graph.from_labels([], []),
+}
+
+
+@pytest.mark.parametrize("name", EMPTY)
+def test_empty_structures(name, tmp_path):
+    empty = EMPTY[name]()
     empty.save(tmp_path / "saved")
     assert repr(ww.load(tmp_path / "saved")) == repr(empty)
 
@@ -128,7 +128,8 @@ RETUNED = {
     "queues/layout.py": ("MOST_BUCKETS = 512", "MOST_BUCKETS = 16"),
 }
 ASK_ALL = """
-import json, sys, warpwood as ww
+import gc, json, sys, warpwood as ww
+gc.disable()
 from tests.storage.specimens import answers
 assert ww.__file__.startswith(sys.argv[1])
 print(json.dumps({path: answers(path.rsplit("/")[-1][:-3], ww.load(path)) for path in sys.argv[2:]}))
@@ -147,11 +148,11 @@ def test_files_open_after_the_tuning_constants_change(tmp_path):
     expected = {
         (folder / f"{name}.ww").as_posix(): EXPECTED[name] for folder in (tmp_path, VERSION_1) for name in names
     }
-    environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{VERSION_1.parents[2]}"}
-    assert (
-        json.loads(subprocess.check_output([sys.executable, "-c", ASK_ALL, tmp_path, *expected], env=environment))
-        == expected
-    )
+    # Its kernels run once, so optimising them would be wasted. They must then stay out of any shared cache.
+    environment = os.environ | {"NUMBA_OPT": "0", "NUMBA_CACHE_DIR": ""}
+    environment["PYTHONPATH"] = f"{tmp_path}{os.pathsep}{VERSION_1.parents[2]}"
+    printed = subprocess.check_output([sys.executable, "-c", ASK_ALL, tmp_path, *expected], env=environment)
+    assert json.loads(printed) == expected
 
 
 @everywhere
