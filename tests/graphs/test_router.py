@@ -19,7 +19,7 @@ from tests.places import everywhere, host, on_gpus, on_hardware
 from warpwood.files.container import read_file, write_file
 from warpwood.files.content import Content
 from warpwood.graphs import routing, searching
-from warpwood.graphs.cpu import elimination, metric, ordering
+from warpwood.graphs.cpu import elimination, metric, ordering, sweep
 from warpwood.graphs.cpu import router as cpu_router
 from warpwood.graphs.cuda import router as cuda_router
 from warpwood.graphs.cuda.router_programs import TILE
@@ -189,6 +189,25 @@ def test_thin_graphs_stay_small_and_low(shape):
     router = graph.prepare()
     check(router, graph, (tails, heads, weights), tails[[0, 5, -1]], heads[[-1, 5, 9]], directed=False)
     assert router._layout[2].height < 200
+
+
+@pytest.mark.parametrize("scale", [1, 0.25])
+def test_long_rows_are_streamed_from_any_place_in_a_cache_line(scale):
+    tails, heads, weights = town(20)
+    graph, random = ww.Graph(tails, heads, weights * scale), np.random.default_rng(0)
+    sources, targets = (random.integers(0, len(graph), count) for count in (19, sweep.WORTH_STREAMING // 8 + 1))
+    limit = np.median(graph.distances(sources))
+    expected = graph.distances(sources, targets, limit)
+    np.testing.assert_array_equal(graph.prepare().distances(sources, targets, limit), expected)
+
+
+def test_a_few_sources_with_many_targets_are_swept_only_if_sums_are_exact(monkeypatch):
+    tails, heads, weights = town(20)
+    sweeps, own_sweep, targets = [], cpu_router.sweep, np.arange(30)
+    monkeypatch.setattr(cpu_router, "sweep", lambda *call: sweeps.append(call[1].lengths.dtype) or own_sweep(*call))
+    for graph in (ww.Graph(tails, heads, weights * scale) for scale in (1, 0.25)):
+        np.testing.assert_array_equal(graph.prepare().distances(3, targets), graph.distances(3, targets))
+    assert sweeps == [np.uint32]
 
 
 @pytest.mark.parametrize("shape", ["social", "random", "dense"])
