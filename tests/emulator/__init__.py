@@ -28,7 +28,7 @@ COMPILER = [os.environ.get("CXX", "c++"), "-std=c++17", "-w", "-Wno-psabi", "-fP
 COMPILER += ["-fno-strict-aliasing", "-ffp-contract=off"]
 # Hidden, since programs define the same names as each other, and as the C library.
 PROGRAM_FLAGS = ["-Og", "-fvisibility=hidden", *CHECKS]
-PROGRAM_LIBRARIES = ["-nodefaultlibs", "-lubsan", "-lgcc", "-lm", "-lc"]
+GCC_LIBRARIES = ["-nodefaultlibs", "-lubsan", "-lgcc", "-lm", "-lc"]
 ENTRY = 'extern "C" [[gnu::visibility("default")]] void run_{name}(void** table) {{ call_with({name}, table); }}\n'
 LIBC = ctypes.CDLL(None)
 BLOCKS = weakref.WeakSet()  # all the emulated memory that is in use
@@ -129,10 +129,16 @@ def compiled(name, arguments, source=None):
     return path
 
 
+@cache
+def link_flags():
+    is_gcc = "Free Software Foundation" in subprocess.check_output([COMPILER[0], "--version"], text=True)
+    return GCC_LIBRARIES if is_gcc else []
+
+
 def library_of(source):
     """A program is small, so parsing cuda.h and linking the C++ library would take as long as compiling it."""
     header = compiled("cuda.h.gch", [*PROGRAM_FLAGS, "-x", "c++-header", HERE / "cuda.h"])
-    arguments = [*PROGRAM_FLAGS, f"-I{header.parent}", "-shared", "-x", "c++", "-", *PROGRAM_LIBRARIES]
+    arguments = [*PROGRAM_FLAGS, f"-I{header.parent}", "-shared", "-x", "c++", "-", *link_flags()]
     return ctypes.CDLL(compiled("program.so", arguments, f'#include "cuda.h"\n{source}'))
 
 
