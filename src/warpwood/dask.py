@@ -19,12 +19,7 @@ import numpy as np
 from dask import array as da
 from dask.sizeof import sizeof
 
-from warpwood.arrays.hints import (
-    Device,
-    Duration,
-    Label,
-    Number,
-)
+from warpwood.arrays.hints import Device, Duration, Label, Number
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.numbers import read_count
 from warpwood.core.hints import AnySequences

@@ -10,12 +10,7 @@ from typing import Any, Generic, SupportsIndex
 
 import numpy as np
 
-from warpwood.arrays.hints import (
-    AnyBatch,
-    ArrayT,
-    ArrowArray,
-    Data,
-)
+from warpwood.arrays.hints import AnyBatch, ArrayT, ArrowArray, Data
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import INT64, HostArray, device_of, plain
 from warpwood.arrays.numbers import read_integers, read_numbers, require_flat

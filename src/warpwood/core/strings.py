@@ -8,13 +8,7 @@ from typing import Any, Literal, SupportsIndex, overload
 
 from numpy.typing import NDArray
 
-from warpwood.arrays.hints import (
-    ArrayT,
-    ArrowArray,
-    Device,
-    HostBatch,
-    Series,
-)
+from warpwood.arrays.hints import ArrayT, ArrowArray, Device, HostBatch, Series
 from warpwood.arrays.memory import Array, GpuArray
 from warpwood.arrays.ragged import Ragged
 from warpwood.arrays.sequence_reader import read_sequences

@@ -11,9 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.hints import (
-    Device,
-)
+from warpwood.arrays.hints import Device
 from warpwood.arrays.memory import Array, GpuArray, device_of, frozen
 from warpwood.arrays.sequences import Sequences
 from warpwood.arrays.tracing.guards import Guarded

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
 
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, Shape, device_of
 from warpwood.arrays.order import widest
 from warpwood.devices.protocols import NO_ROW, Backend, Memory
+
+T = TypeVar("T", bound=tuple[Any, ...])
 
 
 def copy_of(backend: Backend[Any], array: Any) -> Any:
@@ -23,6 +26,13 @@ def concatenate(backend: Memory[Any], parts: list[Any]) -> Any:
         backend.copy(part, joined[done:])
         done += part.size
     return joined
+
+
+def concatenate_each(backend: Memory[Any], parts: Sequence[T]) -> T:
+    """Of tuples of arrays, one tuple: all their first arrays end to end, all their second, and so on."""
+    if len(parts) == 1:
+        return parts[0]
+    return cast(T, tuple(concatenate(backend, list(column)) for column in zip(*parts, strict=True)))
 
 
 def item_at(backend: Backend[Any], array: Any, position: int) -> Any:

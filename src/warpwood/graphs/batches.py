@@ -10,7 +10,7 @@ import numpy as np
 from warpwood.arrays.limits import room_on
 from warpwood.arrays.memory import FLOAT64, INT64, HostArray
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import concatenate
+from warpwood.devices.steps import concatenate_each
 from warpwood.devices.threads import thread_count
 
 Listing: TypeAlias = tuple[Any, Any, Any]  # the length of each list, the vertices of them all, and distances
@@ -50,7 +50,4 @@ def list_in_batches(
         if room < 0:
             raise MemoryError
         likely = min(GROWTH * step, room // 2 * step // max(listed, 1))
-    if len(parts) == 1:
-        return parts[0]
-    lengths, vertices, distances = (concatenate(backend, list(column)) for column in zip(*parts, strict=True))
-    return lengths, vertices, distances
+    return concatenate_each(backend, parts)

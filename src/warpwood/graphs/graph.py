@@ -10,19 +10,7 @@ from typing import Any, Generic, NamedTuple, Self, SupportsIndex, overload
 
 from numpy.typing import NDArray
 
-from warpwood.arrays.hints import (
-    AnyBatch,
-    ArrayT,
-    Data,
-    Device,
-    Floats,
-    Ints,
-    Label,
-    NewArrayT,
-    Number,
-    Series,
-    T,
-)
+from warpwood.arrays.hints import AnyBatch, ArrayT, Data, Device, Floats, Ints, Label, NewArrayT, Number, Series, T
 from warpwood.arrays.limits import check_length, room_for
 from warpwood.arrays.numbers import read_count
 from warpwood.arrays.ragged import Ragged

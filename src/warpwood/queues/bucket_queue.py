@@ -11,15 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Generic
 
-from warpwood.arrays.hints import (
-    AnyBatch,
-    AnyDType,
-    ArrayT,
-    Data,
-    Device,
-    Integer,
-    Number,
-)
+from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Number
 from warpwood.arrays.memory import INT64, position
 from warpwood.arrays.numbers import read_number
 from warpwood.arrays.order import decode

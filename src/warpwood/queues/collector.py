@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.hints import (
-    AnyDType,
-    Device,
-)
+from warpwood.arrays.hints import AnyDType, Device
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, Array, DType, Shape, position
 from warpwood.arrays.numbers import read_dtype, read_integers, read_numbers

@@ -11,15 +11,7 @@ from typing import Any, Generic, SupportsIndex
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.hints import (
-    AnyBatch,
-    AnyDType,
-    ArrayT,
-    Data,
-    Device,
-    Integer,
-    Scalar,
-)
+from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import BOOL, INT64, HostArray, position
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers

@@ -7,16 +7,7 @@ from typing import Any, Generic, SupportsIndex
 import numpy as np
 
 from warpwood.arrays.convert import BEYOND, ROUNDED_UP, convert
-from warpwood.arrays.hints import (
-    AnyBatch,
-    AnyDType,
-    ArrayT,
-    Data,
-    Device,
-    Integer,
-    Scalar,
-    Tensor,
-)
+from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar, Tensor
 from warpwood.arrays.numbers import read_count, read_scalar
 from warpwood.arrays.order import encode
 from warpwood.core.turns import changes, waits_its_turn

@@ -9,13 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any, Generic, SupportsIndex, TypeAlias
 
-from warpwood.arrays.hints import (
-    AnyBatch,
-    AnyDType,
-    ArrayT,
-    Data,
-    Device,
-)
+from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, Shape
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers

@@ -9,15 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.hints import (
-    AnyBatch,
-    HostBatch,
-    Integer,
-    Ints,
-    Series,
-    T,
-    Tensor,
-)
+from warpwood.arrays.hints import AnyBatch, HostBatch, Integer, Ints, Series, T, Tensor
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY, Autograd
 from warpwood.arrays.limits import check_length

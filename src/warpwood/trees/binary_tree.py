@@ -11,19 +11,7 @@ from typing import Any, Generic, Literal, SupportsIndex, overload
 
 import numpy as np
 
-from warpwood.arrays.hints import (
-    Answer,
-    AnyBatch,
-    ArrayT,
-    Data,
-    Device,
-    HostBatch,
-    Ints,
-    Scalar,
-    Series,
-    T,
-    Tensor,
-)
+from warpwood.arrays.hints import Answer, AnyBatch, ArrayT, Data, Device, HostBatch, Ints, Scalar, Series, T, Tensor
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32
 from warpwood.arrays.numbers import read_count, read_numbers, require_flat

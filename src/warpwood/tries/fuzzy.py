@@ -23,7 +23,7 @@ from warpwood.arrays.limits import room_for, room_on
 from warpwood.arrays.memory import INT64, device_of
 from warpwood.core.sequences import take_keys
 from warpwood.devices.protocols import Backend, Keys
-from warpwood.devices.steps import concatenate, offsets_and_total, ranges, sort_by, without_nulls
+from warpwood.devices.steps import concatenate, concatenate_each, offsets_and_total, ranges, sort_by, without_nulls
 from warpwood.tries.build import index_keys, spell_all
 from warpwood.tries.folding import compared
 from warpwood.tries.kernels import fuzzy_kernels, ranking_kernels
@@ -118,7 +118,7 @@ class _Search:
                 parts.append(near._replace(offsets=backend.primitives.add(near.offsets[1:], kept)))
                 start, kept = part.stop, kept + near.rows.size
         first = Near(backend.primitives.arange(0), backend.primitives.arange(0), backend.primitives.arange(1))
-        return Near(*(concatenate(backend, list(column)) for column in zip(first, *parts, strict=True)))
+        return Near(*concatenate_each(backend, [first, *parts]))
 
     def _sides(self, count: int) -> list[tuple[Index[Any], Tolerance]]:
         """The one search, or the two that stand for it."""
@@ -156,11 +156,7 @@ class _Search:
                 hits._replace(ranks=primitives.take_rows(index.rows, hits.ranks)) if tolerance.backward else hits
             )
         needed = max(hits.ranks.size for hits in found)
-        hits = (
-            found[0]
-            if len(found) == 1
-            else Hits(*(concatenate(backend, list(two)) for two in zip(*found, strict=True)))
-        )
+        hits = Hits(*concatenate_each(backend, found))
 
         if self.tolerance.of_prefixes or self.stored.keeps_repeats:
             offsets, total = offsets_and_total(backend, primitives.minimum(hits.counts, self.k))

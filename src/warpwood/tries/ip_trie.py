@@ -7,14 +7,7 @@ from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from warpwood.arrays.hints import (
-    Answer,
-    Device,
-    Integer,
-    Ints,
-    Series,
-    T,
-)
+from warpwood.arrays.hints import Answer, Device, Integer, Ints, Series, T
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import UINT8, UINT32, GpuArray, device_of, position
 from warpwood.arrays.numbers import read_numbers

@@ -9,7 +9,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, DType, GpuArr
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.steps import concatenate, offsets_and_total
+from warpwood.devices.steps import concatenate_each, offsets_and_total
 from warpwood.graphs.cuda.distances import MODES, Mode, Searches, Tables, Targets
 from warpwood.graphs.layout import SAMPLE_SIZE, TOO_FAR, Edges, GraphLayout, Job
 
@@ -109,7 +109,7 @@ class CudaGraphs:
             clean[:] = [best]
 
         searches.in_batches(dtype.itemsize + UINT32.itemsize, work)
-        return self._joined(parts)
+        return concatenate_each(self._stream, parts)
 
     def nearest(self, graph: GraphLayout[GpuArray], job: Job[GpuArray]) -> tuple[GpuArray, GpuArray]:
         stream, searches = self._stream, Searches(self._stream, graph, job, 1)
@@ -158,7 +158,7 @@ class CudaGraphs:
             parts.append(self._trace(Routes(steps, graph.size, targets, pairs), best))
 
         searches.in_batches(dtype.itemsize + UINT64.itemsize, work)
-        return self._joined(parts)
+        return concatenate_each(self._stream, parts)
 
     def _trace(self, routes: Routes, best: GpuArray) -> tuple[GpuArray, GpuArray, GpuArray]:
         stream, kernels, pairs = self._stream, out_program(best.dtype), routes.pairs.total
@@ -175,9 +175,3 @@ class CudaGraphs:
         columns = graph.size if targets is None else targets.size
         blocks, kernel = -(-columns // (THREADS * WRITES)), out_program(best.dtype)["write_rows"]
         self._stream.launch(kernel, count * blocks, best, graph.size, targets, columns, blocks, rows)
-
-    def _joined(self, parts: list[tuple[GpuArray, GpuArray, GpuArray]]) -> tuple[GpuArray, GpuArray, GpuArray]:
-        if len(parts) == 1:
-            return parts[0]
-        first, second, third = (concatenate(self._stream, list(column)) for column in zip(*parts, strict=True))
-        return first, second, third

@@ -7,12 +7,11 @@ from itertools import pairwise
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, GpuArray
 from warpwood.devices.cuda.backend import CudaBackend
-from warpwood.devices.cuda.runtime.program import Kernel, Program
-from warpwood.devices.steps import concatenate, offsets_and_total
+from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
+from warpwood.devices.steps import concatenate_each, offsets_and_total
 from warpwood.graphs.cuda.router_programs import (
     PACK_BYTES,
     THREADS,
-    WARP,
     Bounds,
     Edges,
     Labels,
@@ -123,10 +122,7 @@ class CudaRouters:
             )
 
         self._in_batches(question, 2 * _label_bytes(hierarchy, metric), work)
-        counts, steps = (
-            concatenate(stream, list(side)) if side[1:] else side[0] for side in zip(*listings, strict=True)
-        )
-        return counts, steps, distances
+        return *concatenate_each(stream, listings), distances
 
     def _labels(
         self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], *ends: GpuArray, with_links: bool = False

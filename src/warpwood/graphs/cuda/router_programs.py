@@ -10,7 +10,7 @@ from warpwood.arrays.memory import DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.graphs.layout import DOWN, NO_PARTS, NO_ROUTE, NO_WAY, UP
 
-THREADS, WARP = 256, 32
+THREADS = 256
 TILE = 64  # the side of a block's part of an answer. A larger one reads labels less often, but takes more registers.
 PACK_BYTES = 16
 LOADS = 4  # links that a thread of a sweep has in flight. More shorten the top levels, but are wasted on the leaves.

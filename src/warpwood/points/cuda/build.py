@@ -7,8 +7,9 @@ from typing import NamedTuple
 from warpwood.arrays.memory import UINT8, UINT32, GpuArray
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
+from warpwood.devices.cuda.runtime.program import WARP
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.points.cuda.programs import WARP, build_program
+from warpwood.points.cuda.programs import build_program
 from warpwood.points.layout import Space, Tree
 
 # These are the kernels' structs of the same names.

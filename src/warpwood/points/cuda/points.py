@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, GpuArray
 from warpwood.devices.cuda.common import radix
+from warpwood.devices.cuda.runtime.program import WARP
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.points.cuda import programs
 from warpwood.points.cuda.build import build
-from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS, WARP, Kind
+from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS, Kind
 from warpwood.points.layout import LEAF, Queries, Space, Tree
 
 WORTH_SORTING = 32  # queries for each multiprocessor
@@ -83,7 +84,7 @@ class CudaPoints:
 
     def count(self, tree: Tree[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
         counts = self._stream.filled(queries.shape, INT64)
-        self._sweep("count_within", tree, queries, counts.view(UINT64))
+        self._search_within("count_within", tree, queries, counts.view(UINT64))
         return counts
 
     def collect(
@@ -93,7 +94,7 @@ class CudaPoints:
         found, spare = (Found(stream.empty(total, INT64), stream.empty(total, dtype)) for _ in range(2))
         ends = stream.empty(offsets.size, UINT64)
         stream.copy(offsets, ends)
-        self._sweep("list_within", tree, queries, ends, found)
+        self._search_within("list_within", tree, queries, ends, found)
         passes = max(-(-longest // FIRST_RUN) - 1, 0).bit_length() + 1
         for done in range(passes):
             step = Pass(FIRST_RUN << done, queries.later_only, done == passes - 1, tree.space.spherical)
@@ -112,7 +113,7 @@ class CudaPoints:
             scratch = stream.empty(blocks * nbytes, UINT8)
         stream.launch(kernel, blocks, tree, queries, scratch, capacity, answers)
 
-    def _sweep(self, name: str, tree: Tree[GpuArray], queries: Queries[GpuArray], *outputs: object) -> None:
+    def _search_within(self, name: str, tree: Tree[GpuArray], queries: Queries[GpuArray], *outputs: object) -> None:
         program, threads = (
             programs.radius_program(_kind(tree, queries)),
             BUSY_THREADS * self._stream.card.multiprocessors,

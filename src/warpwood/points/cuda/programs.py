@@ -6,11 +6,10 @@ from functools import cache
 from typing import NamedTuple
 
 from warpwood.arrays.memory import DType
-from warpwood.devices.cuda.runtime.program import Program
+from warpwood.devices.cuda.runtime.program import WARP, Program
 from warpwood.devices.protocols import NO_ROW
 from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, LEAF, SINE_TERMS, Fault
 
-WARP = 32
 THREADS = 256
 SEARCH_THREADS = 64  # a block holds its registers until its slowest query is done, so blocks are small
 ITEMS = 4  # entries that a thread of the build keeps in flight

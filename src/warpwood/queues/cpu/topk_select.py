@@ -17,14 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import CACHE_LINE, UINT32, HostArray
-from warpwood.devices.cpu.intrinsics import (
-    FLAGS,
-    STREAMS,
-    code_at,
-    flags_within,
-    greatest_codes,
-    trailing_zeros,
-)
+from warpwood.devices.cpu.intrinsics import FLAGS, STREAMS, code_at, flags_within, greatest_codes, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
 from warpwood.devices.cpu.phases import borrowing_kernel

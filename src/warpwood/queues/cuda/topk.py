@@ -12,7 +12,7 @@ from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray,
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.prepared import Prepared, stand_ins
-from warpwood.devices.cuda.runtime.program import Kernel
+from warpwood.devices.cuda.runtime.program import WARP, Kernel
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.queues.cuda.topk_plan import (
     LARGE,
@@ -198,7 +198,7 @@ class CudaSelection:
         for level in plan.levels:
             above = maxima[level.start :] if level.start else maxima
             tiles = rows.count * level.tiles_per_row
-            blocks = -(-tiles * radix.WARP // kernel.program.threads)
+            blocks = -(-tiles * WARP // kernel.program.threads)
             self._stream.launch(kernel, blocks, below, lengths, level, tiles, rows.largest, above)
             below, lengths = above, None
         return maxima

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from warpwood.arrays.memory import DType
-from warpwood.devices.cuda.common.radix import WARP, Tiling
-from warpwood.devices.cuda.runtime.program import Kernel, Program, key_settings
+from warpwood.devices.cuda.common.radix import Tiling
+from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program, key_settings
 
 VECTOR_BYTES = 16
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
-from warpwood.devices.cuda.runtime.program import Program, key_settings
+from warpwood.devices.cuda.runtime.program import WARP, Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.devices.protocols import NO_ROW
 from warpwood.trees.layout import PIVOT_SAMPLES, BinaryLayout, Pending
 
-THREADS, WARP = 256, 32
+THREADS = 256
 KEYS = 4  # that a thread keeps in flight; more hide more latency, but take registers
 SPLIT_BYTES = 16
 

@@ -16,13 +16,7 @@ from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
 from warpwood.devices.cpu.phases import local_record
-from warpwood.tries.cpu.edges import (
-    IS_KEY,
-    SKIP,
-    Edges,
-    find_edge,
-    symbol_bits,
-)
+from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, find_edge, symbol_bits
 
 INTERLEAVED = unsigned(256)  # more cover the latency of memory better; fewer keep their nodes in the first-level cache
 ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length

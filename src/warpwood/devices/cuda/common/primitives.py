@@ -11,7 +11,7 @@ import numpy as np
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT64, DType, GpuArray, Shape
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import numbers, radix
-from warpwood.devices.cuda.runtime.program import Program, key_settings
+from warpwood.devices.cuda.runtime.program import WARP, Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.devices.protocols import NO_ROW
 
@@ -123,9 +123,9 @@ class CudaPrimitives:
         return positions
 
     def offsets(self, counts: GpuArray) -> GpuArray:
-        stream, count, warps = self._stream, counts.size, THREADS // 32
+        stream, count, warps = self._stream, counts.size, THREADS // WARP
         blocks = min(count // (warps * SHORTEST_SPAN) + 1, SPAN_BLOCKS_PER_MULTIPROCESSOR * stream.card.multiprocessors)
-        given = counts, counts.dtype.itemsize == 1, count, -(-count // (blocks * warps * 32)) * 32
+        given = counts, counts.dtype.itemsize == 1, count, -(-count // (blocks * warps * WARP)) * WARP
         totals, offsets = stream.empty(blocks * warps, INT64), stream.empty(count + 1, INT64)
         stream.launch(program()["sum_spans"], blocks, *given, totals)
         stream.launch(program()["running_sums"], blocks, *given, totals, offsets)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from warpwood.arrays.memory import MAX_ITEMS, UINT32, DType, GpuArray
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.runtime.card import Card
-from warpwood.devices.cuda.runtime.program import Kernel, Program, key_settings
+from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 
-WARP, DIGITS = 32, 256
+DIGITS = 256
 HEADER_WORDS = 16  # of a workspace, before its tables
 GROUP_BLOCKS = 16  # a block reads the histogram of each group and of each earlier block of its own; this balances them
 MOST_OWN_TILES = 2  # in a share, for its block to move them all; taking tiles from a counter costs one more barrier

@@ -13,6 +13,7 @@ from warpwood.arrays.memory import DType
 from warpwood.arrays.order import encoding_of, is_float
 from warpwood.devices.cuda.runtime.signature import Signature
 
+WARP = 32  # threads
 KERNELS = Path(__file__).parents[3]  # the package, from which files are named
 C_TYPES: dict[str, DType] = {
     **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
