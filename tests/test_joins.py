@@ -288,3 +288,10 @@ def test_tuples_as_labels_and_two_suffixes_are_refused():
         ww.join_asof(frame, frame, "time", by="month")
     with pytest.raises(TypeError, match="suffix must be one string"):
         ww.join_asof(frame, frame, "time", suffix=("_x", "_y"))
+
+
+def test_the_answer_has_its_own_index():
+    left = pd.DataFrame({"time": [2, 1]}, index=pd.Index([5, 3], name="trade"))
+    joined = ww.join_asof(left, pd.DataFrame({"time": [1], "bid": [9]}), on="time")
+    joined.index.name = "other"
+    assert (left.index.name, joined.index.tolist()) == ("trade", [5, 3])

@@ -130,3 +130,11 @@ def test_many_queries_of_integers_that_lie_close_together(least, monkeypatch):
     asked = [*range(least, least + 9), -(2**63), 2**63 - 1, 7] * 20
     rows = ww.SearchTree([1] * 3, by=stored).find([1] * len(asked), by=asked)
     assert rows.tolist() == [stored.index(label) if label in stored else -1 for label in asked]
+
+
+def test_categories_that_repeat_and_a_long_column_of_nulls(monkeypatch):
+    pa = pytest.importorskip("pyarrow")
+    monkeypatch.setattr(columns, "ENCODED_STRINGS", 4)
+    repeating = pa.DictionaryArray.from_arrays(pa.array(range(6), pa.int32()), pa.array(list("aabccc")))
+    assert ww.SearchTree([1, 1, 1], by=["a", "b", "c"]).find([1] * 6, by=repeating).tolist() == [0, 0, 1, 2, 2, 2]
+    assert ww.SearchTree([1], by=[7]).find([1] * 6, by=pa.nulls(6, pa.string())).tolist() == [-1] * 6

@@ -39,6 +39,7 @@ def with_rows_of(left: Any, right: Any, added: dict[Any, Any], rows: HostArray) 
     if frame.implementation is nw.Implementation.POLARS:
         return left.hstack(taken)
     joined = nw.get_native_namespace(frame).concat([left, taken], axis=1)  # which share one index
+    joined.index = left.index.view()  # so that a new name for one is not the other's too
     joined.attrs, joined.columns.names = left.attrs, left.columns.names
     return joined
 

@@ -95,7 +95,7 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
     if parts is None or not 0 < len(parts[0]) <= parts[1].size:
         return None
     categories, codes = read_group_labels(parts[0], name), parts[1]
-    if categories.nulls is not None:
+    if categories.nulls is not None or isinstance(categories, Categorical):  # Arrow lets categories repeat
         return None
     codes = plain(cast(codes, code_for(len(parts[0]))))
     return Categorical(codes, nulls=codes < 0 if codes.min() < 0 else None, categories=categories)
@@ -107,7 +107,7 @@ def _dictionary_encoded(column: Any) -> Categorical | None:
     from warpwood.arrays.columns import nulls_of, string_buffers
 
     is_long = isinstance(column, Sized) and len(column) >= ENCODED_STRINGS
-    if not is_long or (strings := string_buffers(column)) is None:
+    if not is_long or (strings := string_buffers(column)) is None or strings.column.null_count == len(column):
         return None
     from warpwood.core.labels.cpu import dictionary
 
