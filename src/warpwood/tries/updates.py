@@ -25,8 +25,8 @@ from warpwood.tries.kernels import merge_kernels, walk_kernels
 from warpwood.tries.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, Reach, Stored
 from warpwood.tries.weights import distinct_ranks, rank_inserted, ranking_of
 
-# Arrays that are full move to ones with room for an eighth more, or if it is more for so many updates like the last,
-# short of a rebuild.
+# Arrays that are full move to ones with room for an eighth more. In a run of updates they get room for so many like the
+# last, if that is more, short of a rebuild and of half their size.
 GROWTH = 8
 # In `derived`: the room past the automaton's last edge is this version's to fill. The one update that takes it may
 # append.
@@ -141,7 +141,7 @@ def _extended(backend: Backend[Any], index: Index[Any], added: int, owns_room: b
     """With this many more edges, all zeros, the first of which is the root."""
     old = index.automaton
     size = old.size + added
-    spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size))
+    spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size, size // 2) * owns_room)
 
     def extend(array: Any) -> Any:
         if not owns_room or array.size < size + PADDING:
