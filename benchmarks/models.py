@@ -55,6 +55,7 @@ def quarter_full(k: int, in_order: bool) -> Result:
 
 
 def compiled() -> Result:
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # or its workers are still starting while this is timed
     import torch
 
     x = topk_input(256, VOCABULARY)

@@ -66,17 +66,26 @@ class Call(NamedTuple):
 
     def run(self, arrays: Sequence[Any], more: dict[str, Any]) -> list[Any]:
         """The parts of the answer. The call itself sees a batch of at most one axis, whatever `vmap` has added."""
-        batch, options = self.batch_of(arrays), self.options | more
-        if len(batch) > 1:
-            for name, axes in self.host_batches.items():
-                host = np.asarray(options[name])
-                options[name] = _flat(np.broadcast_to(host, batch + host.shape[host.ndim - axes :]), batch)
-            pairs = zip(arrays, self.slots, strict=True)
-            arrays = [array if slot.axes is None else _flat(array, batch) for array, slot in pairs]
+        batch_axes = arrays[0].ndim - (self.slots[0].axes or 0)
+        options = self.options | more if more else self.options
+        if batch_axes > 1:
+            return self._run_flat(arrays, options)
+        return self._answer(arrays, options, batch_axes)
+
+    def _run_flat(self, arrays: Sequence[Any], options: dict[str, Any]) -> list[Any]:
+        batch, options = self.batch_of(arrays), options.copy()
+        for name, axes in self.host_batches.items():
+            host = np.asarray(options[name])
+            options[name] = _flat(np.broadcast_to(host, batch + host.shape[host.ndim - axes :]), batch)
+        pairs = zip(arrays, self.slots, strict=True)
+        parts = self._answer([array if slot.axes is None else _flat(array, batch) for array, slot in pairs], options, 1)
+        return [part.reshape(batch + tuple(part.shape[1:])) for part in parts]
+
+    def _answer(self, arrays: Sequence[Any], options: dict[str, Any], batch_axes: int) -> list[Any]:
         parts = parts_of(DECLARED[self.name].function(**_filled(options, self.slots, arrays)))
-        if parts[0].ndim != min(len(batch), 1) + self.answer_axes:
+        if parts[0].ndim != batch_axes + self.answer_axes:
             raise ValueError(f"in a traced call of {self.name}, the batch must be that of its arrays, not of a list")
-        return [part.reshape(batch + tuple(part.shape[1:])) for part in parts] if len(batch) > 1 else parts
+        return parts
 
 
 def take_apart(

@@ -144,18 +144,17 @@ def _parse(text: str) -> tuple[list[str], Call]:
 @torch.compiler.disable
 def _run(arrays: list[Any], numbers: list[int], text: str) -> list[Any]:
     names, call = _parse(text)
-    more: dict[str, Any] = dict(zip(names, numbers, strict=True))
+    more: dict[str, Any] = dict(zip(names, numbers, strict=True)) if names else {}
     if "self" in more:
         more["self"] = STRUCTURES.get(more["self"])
         if more["self"] is None:
             raise ReferenceError(f"the structure of this graph's {call.name} is gone; keep it for as long as the graph")
-    device = _device_of(arrays)
-    return [part.to(device).contiguous() for part in _tensors(call.run(arrays, more))]
-
-
-def _tensors(parts: list[Any]) -> list[Any]:
-    """An answer follows the first of its call's queries, which may have been a list."""
-    return [part if isinstance(part, torch.Tensor) else torch.as_tensor(part) for part in parts]
+    parts, index = call.run(arrays, more), max(map(torch.Tensor.get_device, arrays))
+    for place, part in enumerate(parts):
+        # An answer follows the first of its call's queries, which may have been a list.
+        if not (isinstance(part, torch.Tensor) and part.get_device() == index and part.is_contiguous()):
+            parts[place] = torch.as_tensor(part, device=_device_of(arrays)).contiguous()
+    return parts
 
 
 def _device_of(arrays: Sequence[Any]) -> Any:
