@@ -104,6 +104,7 @@ def test_torch_side_stream_and_graph():
     check(answers, KEYS)
 
     graph = torch.cuda.CUDAGraph()
+    gc.collect()  # freeing the graphs of earlier tests in the middle of a capture would break it
     with torch.cuda.graph(graph):
         answers = [*ask(x), ww.topk(x.to(torch.int16), 1)[1]][:-1]  # the last kernel is first loaded here
     for shift in (1, 2):

@@ -46,12 +46,13 @@ def _joins(random: np.random.Generator, size: int, device: str) -> None:
 def _trees(random: np.random.Generator, size: int, device: str) -> None:
     numbers, labels = random.integers(0, size, size), random.choice(["a", "b"], size)
     for keys in (numbers.astype(code) for code in ("i4", "i8", "f4", "f8", "M8[us]")):
+        later = (numbers + 1).astype(keys.dtype)
         for by in (None, labels):
-            tree, spans = ww.SearchTree(keys, by, device), ww.IntervalTree(keys, keys + 1, by, device=device)
+            tree, spans = ww.SearchTree(keys, by, device), ww.IntervalTree(keys, later, by, device=device)
             tree.asof(np.sort(keys), "nearest", by=by)
-            tree.in_range(keys, keys + 1, by=by)
+            tree.in_range(keys, later, by=by)
             tree.sum(numbers, keys, None, by=by)
-            spans.overlapping(keys, keys + 1, by=by)
+            spans.overlapping(keys, later, by=by)
             first = None if by is None else by[0]
             tree.insert(keys[:2], by=first)
             tree.remove(keys[2], by=first)

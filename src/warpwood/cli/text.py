@@ -31,7 +31,8 @@ def open_trie(path: str, options: Options, as_lines: bool, fold: Any, save: str 
 
     trie = load_or_build(path, (ww.Trie,), build, options != Options() or as_lines, device)
     if save is not None:
-        trie.save(save)
+        with progress("Saving"):
+            trie.save(save)
     if fold not in (None, _fold_of(trie)):
         raise ValueError(f"{path} was built without --fold {fold}; build it again from its word list")
     return trie
