@@ -137,4 +137,6 @@ def test_categories_that_repeat_and_a_long_column_of_nulls(monkeypatch):
     monkeypatch.setattr(columns, "ENCODED_STRINGS", 4)
     repeating = pa.DictionaryArray.from_arrays(pa.array(range(6), pa.int32()), pa.array(list("aabccc")))
     assert ww.SearchTree([1, 1, 1], by=["a", "b", "c"]).find([1] * 6, by=repeating).tolist() == [0, 0, 1, 2, 2, 2]
-    assert ww.SearchTree([1], by=[7]).find([1] * 6, by=pa.nulls(6, pa.string())).tolist() == [-1] * 6
+    left = pa.table({"time": [5, 5], "group": [1, 2]})
+    right = pa.table({"time": [1] * 6, "group": pa.nulls(6, pa.string()), "value": range(6)})
+    assert ww.join_asof(left, right, on="time", by="group")["value"].to_pylist() == [None, None]
