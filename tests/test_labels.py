@@ -138,5 +138,5 @@ def test_categories_that_repeat_and_a_long_column_of_nulls(monkeypatch):
     repeating = pa.DictionaryArray.from_arrays(pa.array(range(6), pa.int32()), pa.array(list("aabccc")))
     assert ww.SearchTree([1, 1, 1], by=["a", "b", "c"]).find([1] * 6, by=repeating).tolist() == [0, 0, 1, 2, 2, 2]
     left = pa.table({"time": [5, 5], "group": [1, 2]})
-    right = pa.table({"time": [1] * 6, "group": pa.nulls(6, pa.string()), "value": range(6)})
+    right = pa.table({"time": [1] * 1000, "group": pa.nulls(1000, pa.string()), "value": range(1000)})
     assert ww.join_asof(left, right, on="time", by="group")["value"].to_pylist() == [None, None]
