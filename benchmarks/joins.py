@@ -30,7 +30,7 @@ def with_threads(count: int, measure: Callable[..., Result], *given: Any) -> Res
 def _limit_threads(count: int) -> None:
     import pyarrow as pa
 
-    os.environ["POLARS_MAX_THREADS"] = str(count)
+    os.environ["POLARS_MAX_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(count)
     pa.set_cpu_count(count)
     ww.set_threads(count)
     warnings.filterwarnings("ignore", "Sortedness of columns")
@@ -118,18 +118,20 @@ def _genome(window_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return starts, ends, np.random.default_rng(0).integers(0, ends.max(), window_count)
 
 
+def _pairs(starts: np.ndarray, ends: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> tuple[Any, Any]:
+    """The window and the feature of each overlap, with the build."""
+    found = ww.IntervalTree(starts, ends).overlapping(lows, highs)
+    return found.owners, found.values
+
+
 def overlaps() -> Result:
-    """With the build. Both sides give the pairs of rows."""
     import polars as pl
 
     starts, ends, lows = _genome(2 * 10**6)
     highs = lows + WINDOW
     features = pl.DataFrame({"start": starts, "end": ends}).with_row_index("row")
     windows = pl.DataFrame({"low": lows, "high": highs}).with_row_index("window")
-
-    def ours() -> tuple[Any, Any]:
-        found = ww.IntervalTree(starts, ends).overlapping(lows, highs)
-        return found.owners, found.values
+    ours = partial(_pairs, starts, ends, lows, highs)
 
     def by_polars() -> Any:
         conditions = pl.col("start") < pl.col("high"), pl.col("low") < pl.col("end")
@@ -137,6 +139,20 @@ def overlaps() -> Result:
 
     agree(np.array_equal(ours(), by_polars().sort("window", "start", "row").select("window", "row").to_numpy().T))
     return speedup(ours, {"Polars join_where": by_polars})
+
+
+def overlaps_beside_ruranges() -> Result:
+    """The peer, which needs Python 3.12, may give its pairs in any order."""
+    from ruranges.numpy import overlaps as sweep
+
+    starts, ends, lows = _genome(2 * 10**6)
+    highs = lows + WINDOW
+    ours = partial(_pairs, starts, ends, lows, highs)
+    theirs = partial(sweep, starts=lows, ends=highs, starts2=starts, ends2=ends, sort_output=False)
+    windows, rows = theirs()
+    order = np.lexsort((rows, starts[rows], windows))
+    agree(np.array_equal(ours(), (windows[order], rows[order])))
+    return speedup(ours, {"ruranges": theirs})
 
 
 def overlaps_on_gpu() -> Result:
@@ -163,4 +179,5 @@ add("16-threads-join-shuffled", "cpu", "x faster", 1, 3, with_threads, 16, join,
 add("join-pandas", "cuda", "ms", 300, 100, join_on_gpu)
 add("window-sum", "cpu", "x faster", 0.7, 1.5, with_threads, 1, rolling_sum)
 add("intervals", "cpu", "x faster", 3, 8, with_threads, 1, overlaps)
+add("intervals-ruranges", "cpu", "x faster", 0.5, 1.4, with_threads, 1, overlaps_beside_ruranges)
 add("intervals", "cuda", "ms", 30, 8, overlaps_on_gpu)

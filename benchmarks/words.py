@@ -4,7 +4,7 @@ import itertools
 import string
 import tempfile
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 import warpwood as ww
 from benchmarks import data
-from benchmarks.harness import Result, add, agree, timed
+from benchmarks.harness import Result, add, agree, speedup, timed
+from benchmarks.joins import with_threads
 from benchmarks.on_cpu import polish_trie, threads
 
 
@@ -108,6 +109,19 @@ def fuzzy(device: str, count: int) -> Result:
     return Result(peer_seconds / seconds, seconds, "symspellpy, scaled up", peer_seconds)
 
 
+def fuzzy_beside_symscan(count: int) -> Result:
+    """The peer takes only ASCII, and counts a swap as two edits. Neither side is charged for its index."""
+    import symscan
+
+    words = [word for word in data.english_words() if word.isascii()]
+    trie, peer, queries = ww.Trie(words), symscan.CachedRef(words, 2), _with_one_typo(words, count)
+    ours, theirs = partial(trie.fuzzy, queries, 2, transpositions=False), partial(peer.get_neighbors_across, queries, 2)
+    (rows, distances), (numbers, peer_rows, peer_distances) = ours(), theirs()
+    expected = np.array([numbers, peer_rows, peer_distances])[:, np.lexsort((peer_rows, peer_distances, numbers))]
+    agree(np.array_equal([rows.owners, rows.values, distances.values], expected))
+    return speedup(ours, {"symscan": theirs})
+
+
 add("memory-trie", "cpu", "MB", 55, 25, lambda: memory(polish_trie()[0]))
 add("memory-trie-places", "cpu", "MB", 70, 35, lambda: memory(_places()))
 add("file-trie", "cpu", "MB", 30, 15, file_size)
@@ -116,4 +130,5 @@ add("trie-insert-1", "cpu", "x faster", 50, 500, update, "insert", 1, 200)
 add("trie-remove-1", "cpu", "x faster", 50, 500, update, "remove", 1, 200)
 add("trie-insert-10000", "cpu", "x faster", 8, 30, update, "insert", 10_000, 25)
 add("trie-fuzzy", "cpu", "x faster", 3, 19, fuzzy, "cpu", 20_000)
+add("trie-fuzzy-ascii", "cpu", "x faster", 0.15, 1, with_threads, 1, fuzzy_beside_symscan, 20_000)
 add("trie-fuzzy", "cuda", "us a query", 2, 0.3, fuzzy, "cuda", 200_000)
