@@ -135,6 +135,10 @@ def _count_living(
     start: int, stop: int, removed: Removed, starts: HostArray, stops: HostArray, earlier: HostArray, counts: HostArray
 ) -> None:
     positions, blocks, shift = removed
+    if starts.size == stops.size == counts.size and not (positions.size or earlier.size):  # this loop runs in vectors
+        for query in range(unsigned(start), unsigned(stop)):
+            counts[query] = max(stops[query] - starts[query], 0)
+        return
     start_step, stop_step = unsigned(starts.size > 1), unsigned(stops.size > 1)
     for query in range(unsigned(start), unsigned(stop)):
         low = unsigned(starts[query * start_step])
