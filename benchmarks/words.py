@@ -55,12 +55,12 @@ def update(call: str, size: int, rounds: int) -> Result:
         (names.take(rows), populations[rows]) for rows in np.split(random.permutation(np.flatnonzero(held)), rounds)
     ]
     with threads(1):
-        for count in (1, rounds):  # the first pass loads the kernels
+        for _ in range(2):  # the first pass loads the kernels, those of a rebuild too
             trie = ww.Trie(names.filter(~held), populations[~held]) if call == "insert" else ww.Trie(names, populations)
             start = time.perf_counter()
-            for keys, weights in batches[:count]:
+            for keys, weights in batches:
                 trie.insert(keys, weights) if call == "insert" else trie.remove(keys)
-            seconds = (time.perf_counter() - start) / count
+            seconds = (time.perf_counter() - start) / rounds
         peer_seconds = timed(lambda: ww.Trie(names, populations))
     agree(np.array_equal(trie.weights_at(trie.find(names)), populations * (1 if call == "insert" else ~held)))
     return Result(peer_seconds / seconds, seconds, "building", peer_seconds)
