@@ -13,6 +13,8 @@ from tests.models.calls import traceable_calls
 from tests.places import needs_gpu, on_hardware
 
 torch = pytest.importorskip("torch")
+from functorch.compile import make_boxed_func  # noqa: E402
+from torch._dynamo.backends.common import aot_autograd  # noqa: E402
 from torch._dynamo.testing import CompileCounter  # noqa: E402
 from torch._subclasses import FakeTensorMode  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
@@ -61,6 +63,20 @@ def test_every_call_maps_and_records(place):
     expected = [torch.stack(pair) for pair in zip(tree_leaves(run(first)), tree_leaves(run(second)), strict=True)]
     same(torch.vmap(run, in_dims=1)(stacked), expected)
     same(make_fx(run)(first)(second), run(second))
+
+
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_a_compiled_topk_gathers_its_values_only_for_a_gradient(needs_gradient):
+    operators = []
+
+    def note_operators(graph, _):
+        operators.extend(node.target for node in graph.graph.nodes)
+        return make_boxed_func(graph)
+
+    x = torch.tensor([1.0, 3, 2], requires_grad=needs_gradient)
+    fast = torch.compile(lambda x: ww.topk(x, 2), fullgraph=True, backend=aot_autograd(fw_compiler=note_operators))
+    assert fast(x).values.tolist() == [3, 2]
+    assert (torch.ops.aten.gather.default in operators) == needs_gradient
 
 
 def test_a_size_may_depend_on_the_data():

@@ -35,6 +35,8 @@ _current_stream: Callable[[int], int] = _private("_C._cuda_getCurrentRawStream")
 _is_in_a_mode = _python_dispatch.is_in_torch_dispatch_mode
 _is_jit_tracing = _private("_C._is_tracing") or torch.jit.is_tracing
 _is_transformed = _private("_C._functorch.is_functorch_wrapped_tensor") or (lambda _: False)
+# In torch 2.11 the public call is false while torch.compile traces a call, which would cost every `topk` a gather.
+_is_compiling = _private("_guards.CompileContext.try_get") or torch.compiler.is_compiling
 
 
 @lru_cache(maxsize=256)
@@ -68,7 +70,7 @@ def is_differentiated(tensor: Any) -> bool:
     """Whether a traced tensor may need a gradient. vmap hides that, and a recorded graph may later be trained."""
     if not tensor.is_floating_point():
         return False
-    is_kept = torch.compiler.is_exporting() or (_is_recording() and not torch.compiler.is_compiling())
+    is_kept = torch.compiler.is_exporting() or (_is_recording() and not _is_compiling())
     return bool(is_kept or _is_transformed(tensor) or _has_gradient(tensor))
 
 
