@@ -17,30 +17,64 @@ are int64, or int32 in JAX without x64. `take` fetches your own data by them.
 ['twenty', None]
 """
 
+from typing import TYPE_CHECKING
+
 from warpwood.arrays.ragged import Ragged
+from warpwood.arrays.tracing.guards import untraced
+from warpwood.core.exports import MODULES, export_later, import_export
 from warpwood.core.loading import load
 from warpwood.core.strings import Strings
 from warpwood.core.structure import Structure
 from warpwood.core.taking import take
 from warpwood.devices.threads import set_threads
-from warpwood.graphs.graph import Graph, Nearest, Reached, Routes
-from warpwood.graphs.router import Router
-from warpwood.joins.asof import join_asof
-from warpwood.points.kd_tree import KDTree, Neighbours, Pairs
-from warpwood.queues.bucket_queue import BucketQueue
-from warpwood.queues.collector import Entries
-from warpwood.queues.heap import Heap
-from warpwood.queues.priority_queue import PriorityQueue
-from warpwood.queues.running_topk import TopK
-from warpwood.queues.topk import Best, topk
-from warpwood.trees.binary_tree import BinaryTree
-from warpwood.trees.interval_tree import IntervalTree
-from warpwood.trees.search_tree import SearchTree
-from warpwood.tries.decoding import Steps
-from warpwood.tries.fuzzy import Similar
-from warpwood.tries.ip_trie import IPTrie
-from warpwood.tries.scan import Matches
-from warpwood.tries.trie import Trie
+
+# Type checkers read the families' names here. A running program imports each when it first asks for it.
+if TYPE_CHECKING:
+    from warpwood.graphs.graph import Graph, Nearest, Reached, Routes
+    from warpwood.graphs.router import Router
+    from warpwood.joins.asof import join_asof
+    from warpwood.points.kd_tree import KDTree, Neighbours, Pairs
+    from warpwood.queues.bucket_queue import BucketQueue
+    from warpwood.queues.collector import Entries
+    from warpwood.queues.heap import Heap
+    from warpwood.queues.priority_queue import PriorityQueue
+    from warpwood.queues.running_topk import TopK
+    from warpwood.queues.topk import Best, topk
+    from warpwood.trees.binary_tree import BinaryTree
+    from warpwood.trees.interval_tree import IntervalTree
+    from warpwood.trees.search_tree import SearchTree
+    from warpwood.tries.decoding import Steps
+    from warpwood.tries.fuzzy import Similar
+    from warpwood.tries.ip_trie import IPTrie
+    from warpwood.tries.scan import Matches
+    from warpwood.tries.trie import Trie
+else:
+    export_later("warpwood.graphs.graph", "Graph", "Nearest", "Reached", "Routes")
+    export_later("warpwood.graphs.router", "Router")
+    export_later("warpwood.joins.asof", "join_asof")
+    export_later("warpwood.points.kd_tree", "KDTree", "Neighbours", "Pairs")
+    export_later("warpwood.queues.bucket_queue", "BucketQueue")
+    export_later("warpwood.queues.collector", "Entries")
+    export_later("warpwood.queues.heap", "Heap")
+    export_later("warpwood.queues.priority_queue", "PriorityQueue")
+    export_later("warpwood.queues.running_topk", "TopK")
+    export_later("warpwood.queues.topk", "Best", "topk")
+    export_later("warpwood.trees.binary_tree", "BinaryTree")
+    export_later("warpwood.trees.interval_tree", "IntervalTree")
+    export_later("warpwood.trees.search_tree", "SearchTree")
+    export_later("warpwood.tries.decoding", "Steps")
+    export_later("warpwood.tries.fuzzy", "Similar")
+    export_later("warpwood.tries.ip_trie", "IPTrie")
+    export_later("warpwood.tries.scan", "Matches")
+    export_later("warpwood.tries.trie", "Trie")
+
+    @untraced
+    def __getattr__(name: str) -> object:
+        if name not in MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = import_export(name)
+        return globals()[name]
+
 
 __version__ = "0.1.0"
 

@@ -10,6 +10,7 @@ from warpwood.arrays.libraries import library_named
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.tracing.guards import untraced
 from warpwood.core.answers import Origin
+from warpwood.core.exports import import_every_export
 from warpwood.core.structure import Structure
 from warpwood.devices import choose_device, open_backend
 from warpwood.files import version1
@@ -64,6 +65,7 @@ def load(path: str | os.PathLike[str], device: Device | None = None) -> Structur
     """
     name, device = os.fspath(path), choose_device(device, "cpu")
     open_backend(device)  # a GPU that cannot be used is an error before the file is read
+    import_every_export()  # a class is known to files once it is defined
     version, content = read_file(name)
     try:
         structure = _restored(version1.migrate(content) if version == 1 else content)
