@@ -128,26 +128,9 @@ def lower_bound(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
 
 @inline
 def find_edge(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
-    """The node's edge with this uint64 symbol; or if it has none, some edge at or past `first + degree`."""
-    edge = first
-    if symbol_bits(labels) == 8:
+    """The node's edge with this uint64 byte; or if it has none, some edge at or past `first + degree`."""
+    edge, passed = first + _lane_with_byte(labels, first, symbol), first + unsigned(LANES)
+    while (edge == passed) & (passed < first + degree):
         edge += _lane_with_byte(labels, edge, symbol)
-        passed = first + unsigned(LANES)
-        while (edge == passed) & (passed < first + degree):
-            edge += _lane_with_byte(labels, edge, symbol)
-            passed += unsigned(LANES)
-    else:
-        edge = lower_bound(labels, first, degree, symbol)
-        edge = edge if edge < first + degree and symbol_at(labels, edge) == symbol else first + degree
-    return edge
-
-
-@inline
-def edge_holding(links: HostArray, first: Any, degree: Any, rank: Any) -> Any:
-    """The last of a node's edges that skips at most `rank` entries. Its first must."""
-    edge, left = first, degree
-    while left > ONE:
-        half = left >> ONE
-        edge += half * unsigned(links[edge + half] & SKIP <= rank)
-        left -= half
+        passed += unsigned(LANES)
     return edge

@@ -13,12 +13,12 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
-from warpwood.devices.cpu.phases import local_record
-from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, find_edge, symbol_bits
+from warpwood.devices.cpu.intrinsics import pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
+from warpwood.devices.cpu.phases import borrowing_kernel, local_record
+from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, children_of, find_edge, symbol_bits
+from warpwood.tries.cpu.halving import INTERLEAVED, SEARCHES, find_edges, start_search
 
-INTERLEAVED = unsigned(256)  # more cover the latency of memory better; fewer keep their nodes in the first-level cache
 ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
 # A query: its next symbol and its end, the edge that it came by, and the ranks under that.
 FIELDS = ("place", "end", "edge", "low", "high", "last_key")
@@ -62,6 +62,22 @@ def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostAr
 
 
 @inline
+def _look_among_integers(
+    edges: Edges, symbols: HostArray, block: HostArray, searches: Any, going: Any, step: Any
+) -> None:
+    """The same for all walks in a trie of integers, whose nodes are too wide for one comparison."""
+    for turn in range(going):
+        first, degree = children_of(edges.labels, edges.links, block[EDGE, turn])
+        degree *= unsigned(block[FIRST, turn] != ZERO)  # a walk that has fallen off stays so
+        start_search(searches, turn, first, degree, unsigned(symbols[block[START, turn] + step]))
+        block[FIRST, turn] = first + degree
+    find_edges(edges.labels, searches, going)
+    for turn in range(going):
+        block[EDGE, turn] = searches.edges[turn]
+        prefetch(edges.links, searches.edges[turn])
+
+
+@inline
 def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
     """Notes all that a walk which falls off later must know of this step."""
     walk.place += unsigned(edge != ZERO)
@@ -100,16 +116,18 @@ def _leave(block: HostArray, turn: Any, walks: HostArray) -> None:
     walk.edge, walk.low = pick(block[EDGE, turn] == ZERO, FALLEN, block[EDGE, turn]), block[LOW, turn]
 
 
-@kernel
+@borrowing_kernel
 def go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
     """Takes each walk to its end. Its `place`, `high` and `last_key` need `tracks_all`."""
-    (labels, links, _, _), symbols, walks = borrowed((edges, symbols, walks))
-    scratch = local_record(SCRATCH)
+    labels, links, scratch, searches = edges.labels, edges.links, local_record(SCRATCH), local_record(SEARCHES)
     block, step, shortest = scratch.block, ZERO, ZERO
     going = _line_up(links, walks, block, scratch.cursors)
     while going:
-        for turn in range(going):
-            _look(labels, links, symbols, block, turn, step)
+        if symbol_bits(labels) == 8:
+            for turn in range(going):
+                _look(labels, links, symbols, block, turn, step)
+        else:
+            _look_among_integers(edges, symbols, block, searches, going, step)
         for turn in range(going if tracks_all else ZERO):
             _track(links, walks[block[MEMBER, turn]], block[EDGE, turn], block[FIRST, turn], block[LOW, turn])
         fallen, step = ZERO, step + ONE

@@ -15,8 +15,9 @@ from numba.extending import intrinsic
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
-from warpwood.devices.cpu.intrinsics import borrowed, load_vector, pick, spread
+from warpwood.devices.cpu.intrinsics import borrowed, load_vector, pick, prefetch, spread
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.layout import TOURNAMENT_BLOCK, Ranking
 
@@ -24,6 +25,10 @@ GRAIN = 1 << 11
 NOBODY = ~ZERO  # as a winner, with the code 0, it loses to every entry
 NO_CODES = np.empty(0, UINT64)
 RANGE = np.dtype([("code", UINT64), ("winner", UINT64), ("start", INT64), ("stop", INT64)], align=True)
+# A query: the range of its last winner, that one's rank, and the number of ranges in its heap.
+SEARCH = np.dtype([(field, INT64) for field in ("start", "stop", "rank", "waiting")], align=True)
+INTERLEAVED = 16  # queries whose cache misses overlap
+PREFETCHED_LEVELS = 4  # of the tournament; those above mostly stay in the cache
 
 
 class Tournament(NamedTuple):
@@ -59,9 +64,17 @@ def best(
     return found
 
 
-@inline
-def _beats(code: Any, winner: Any, other_code: Any, other: Any) -> Any:
-    return (code > other_code) | ((code == other_code) & (winner < other))
+@intrinsic  # type: ignore[untyped-decorator]
+def _beats(typing: Any, code: Any, winner: Any, other_code: Any, other: Any) -> Any:
+    """Whether the code is greater, or is equal with a lower winner: one comparison of 128 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        code, winner, other_code, other = (builder.zext(argument, wide) for argument in arguments)
+        ours = builder.or_(builder.shl(code, wide(64)), other)
+        return builder.icmp_unsigned(">", ours, builder.or_(builder.shl(other_code, wide(64)), winner))
+
+    return types.boolean(*[types.uint64] * 4), generate
 
 
 @inline
@@ -137,25 +150,29 @@ def _play_upward(winners: HostArray, codes: HostArray) -> None:
 @kernel
 def _best_in_range(played: Tournament, start: int, stop: int) -> tuple[Any, Any]:
     rows, codes, winners, winner_codes = borrowed(played)
-    low, high = (start + TOURNAMENT_BLOCK - 1) // TOURNAMENT_BLOCK, stop // TOURNAMENT_BLOCK
-    if low >= high:
+    if stop - start < TOURNAMENT_BLOCK:
         return _best_of(rows, codes, start, stop, (ZERO, NOBODY))
-    best = _best_of(rows, codes, start, low * TOURNAMENT_BLOCK, (ZERO, NOBODY))
-    best = _best_of(rows, codes, high * TOURNAMENT_BLOCK, stop, best)
-    low, high = low + winners.size // 2, high + winners.size // 2
-    while low < high:
-        for node in (low * (low & 1), (high - 1) * (high & 1)):  # node 0 holds nobody
-            best = _better(best, winner_codes[node] if codes.size else ZERO, winners[node])
-        low, high = (low + 1) // 2, high // 2
-    return best
+    best = ZERO, NOBODY
+    for first in (unsigned(start), unsigned(stop - TOURNAMENT_BLOCK)):  # the first and last blocks, whole or not
+        rank = first + (_best_lane(rows, codes, first) if codes.size else _best_lane(rows, None, first))
+        best = _better(best, codes[rank] if codes.size else ZERO, unsigned(rows[rank]) << HALF | rank)
+    low, high = start // TOURNAMENT_BLOCK + 1, (stop - 1) // TOURNAMENT_BLOCK
+    left, right = unsigned(low + winners.size // 2), unsigned(high + winners.size // 2)
+    other = ZERO, NOBODY  # each side has its own best, so that neither waits for the other
+    while left < right:
+        left_node, right_node = left * (left & ONE), (right - ONE) * (right & ONE)  # node 0 holds nobody
+        best = _better(best, winner_codes[left_node] if codes.size else ZERO, winners[left_node])
+        other = _better(other, winner_codes[right_node] if codes.size else ZERO, winners[right_node])
+        left, right = (left + ONE) >> ONE, right >> ONE
+    return _better(best, other[0], other[1])
 
 
 @inline
 def _push(heap: HostArray, size: int, best: tuple[Any, Any], start: int, stop: int) -> None:
     hole = size
-    while hole and _beats(best[0], best[1], heap[(hole - 1) // 2].code, heap[(hole - 1) // 2].winner):
-        heap[hole] = heap[(hole - 1) // 2]
-        hole = (hole - 1) // 2
+    while hole and _beats(best[0], best[1], heap[(hole - 1) >> 1].code, heap[(hole - 1) >> 1].winner):
+        heap[hole] = heap[(hole - 1) >> 1]
+        hole = (hole - 1) >> 1
     heap[hole].code, heap[hole].winner = best
     heap[hole].start, heap[hole].stop = start, stop
 
@@ -173,6 +190,32 @@ def _drop_root(heap: HostArray, left: int) -> None:
     heap[hole] = last
 
 
+@inline
+def _prefetch_around(played: Tournament, rank: int) -> None:
+    """What a range that starts or stops beside this rank reads."""
+    prefetch(played.rows, rank)
+    prefetch(played.codes, rank)
+    for level in range(PREFETCHED_LEVELS):
+        node = (played.winners.size // 2 + rank // TOURNAMENT_BLOCK) >> level
+        prefetch(played.winners, node)
+        prefetch(played.winner_codes, node)
+
+
+@inline
+def _take_best(played: Tournament, search: Any, heap: HostArray) -> Any:
+    """Adds the two ranges that a search's last winner left to its heap, and takes the next winner."""
+    for first, last in ((search.start, search.rank), (search.rank + 1, search.stop)):
+        if first < last:
+            _push(heap, search.waiting, _best_in_range(played, first, last), first, last)
+            search.waiting += 1
+    winner = heap[0].winner
+    search.start, search.stop, search.rank = heap[0].start, heap[0].stop, signed(winner & LOW_HALF)
+    search.waiting -= 1
+    _drop_root(heap, search.waiting)
+    _prefetch_around(played, search.rank)
+    return winner
+
+
 @kernel
 def _best(
     start: int,
@@ -184,19 +227,38 @@ def _best(
     as_ranks: bool,
     found: HostArray,
 ) -> None:
-    played, most = borrowed(played), 0
-    for query in range(start, stop):
-        most = max(most, offsets[query + 1] - offsets[query])
-    heap = np.empty(most + 1, RANGE)
-    for query in range(start, stop):
-        size, low, high = 0, starts[query], starts[query] + counts[query]
-        rank = high
-        for place in range(offsets[query], offsets[query + 1]):
-            for first, last in ((low, rank), (rank + 1, high)):
-                if first < last:
-                    _push(heap, size, _best_in_range(played, first, last), first, last)
-                    size += 1
-            low, high, rank = heap[0].start, heap[0].stop, signed(heap[0].winner & LOW_HALF)
-            found[place] = rank if as_ranks else signed(heap[0].winner >> HALF)
-            size -= 1
-            _drop_root(heap, size)
+    """The queries of a block take turns, a winner each, so that their cache misses overlap."""
+    most = 0
+    for first in range(start, stop, INTERLEAVED):
+        most = max(most, offsets[min(first + INTERLEAVED, stop)] - offsets[first])
+    searches, heaps = np.empty(INTERLEAVED, SEARCH), np.empty(most + INTERLEAVED, RANGE)
+    for first in range(start, stop, INTERLEAVED):
+        last = min(first + INTERLEAVED, stop)
+        _start_searches(played, starts[first:last], counts[first:last], searches)
+        _take_turns(played, offsets[first : last + 1], as_ranks, searches, heaps, found)
+
+
+@borrowing_kernel
+def _start_searches(played: Tournament, starts: HostArray, counts: HostArray, searches: HostArray) -> None:
+    for member in range(starts.size):
+        search = searches[member]
+        search.start, search.waiting = starts[member], 0
+        search.rank = search.stop = starts[member] + counts[member]
+        _prefetch_around(played, search.start)
+        _prefetch_around(played, search.stop)
+
+
+@borrowing_kernel
+def _take_turns(
+    played: Tournament, offsets: HostArray, as_ranks: bool, searches: HostArray, heaps: HostArray, found: HostArray
+) -> None:
+    """A search's heap has room for one more range than it gives winners."""
+    most = 0
+    for member in range(offsets.size - 1):
+        most = max(most, offsets[member + 1] - offsets[member])
+    for turn in range(most):
+        for member in range(offsets.size - 1):
+            place = offsets[member] + turn
+            if place < offsets[member + 1]:
+                winner = _take_best(played, searches[member], heaps[offsets[member] - offsets[0] + member :])
+                found[place] = signed(winner & LOW_HALF if as_ranks else winner >> HALF)

@@ -6,23 +6,15 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, Shape, plain
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
+from warpwood.devices.cpu.intrinsics import pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
+from warpwood.devices.cpu.phases import borrowing_kernel, local_record
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
-from warpwood.tries.cpu.edges import (
-    IS_KEY,
-    SKIP,
-    Edges,
-    children_of,
-    edge_holding,
-    edges_of,
-    find_edge,
-    flat,
-    skip_or,
-    symbol_at,
-)
-from warpwood.tries.cpu.interleaving import FALLEN, INTERLEAVED, NO_KEY, WALK, go_down
+from warpwood.tries.cpu.descending import Spelling, descend
+from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, flat, symbol_at
+from warpwood.tries.cpu.halving import INTERLEAVED, SEARCHES, find_edges, start_search
+from warpwood.tries.cpu.interleaving import FALLEN, NO_KEY, WALK, go_down
 from warpwood.tries.layout import Automaton, Index, Reach, Stored
 
 GRAIN = 1 << 11
@@ -54,14 +46,14 @@ def step(stored: Stored[HostArray], states: HostArray, symbols: HostArray | None
 
 def measure(automaton: Automaton[HostArray], ranks: HostArray, most: int) -> tuple[HostArray, HostArray]:
     lengths, repeats = np.full(ranks.size, most, INT64), np.empty(ranks.size, INT64)
-    given = edges_of(automaton), plain(ranks), plain(NO_COUNTS), np.empty(0, _symbol_dtype(automaton))
-    run_ranges(_descend, ranks.size, GRAIN, *given, lengths, repeats)
+    spelling = Spelling(plain(NO_COUNTS), np.empty(0, _symbol_dtype(automaton)), lengths, repeats)
+    run_ranges(descend, ranks.size, GRAIN, edges_of(automaton), plain(ranks), spelling)
     return lengths, repeats
 
 
 def spell(automaton: Automaton[HostArray], ranks: HostArray, offsets: HostArray, symbols: HostArray) -> None:
-    given = edges_of(automaton), plain(ranks), plain(offsets), symbols
-    run_ranges(_descend, ranks.size, GRAIN, *given, np.diff(offsets), NO_COUNTS)
+    spelling = Spelling(plain(offsets), symbols, np.diff(offsets), NO_COUNTS)
+    run_ranges(descend, ranks.size, GRAIN, edges_of(automaton), plain(ranks), spelling)
 
 
 def _symbol_dtype(automaton: Automaton[HostArray]) -> str:
@@ -164,7 +156,7 @@ def _answer(
         answers[member] = pick(answers[member] < 0, -1, signed(rows[max(answers[member], 0)]))
 
 
-@kernel
+@borrowing_kernel
 def _step(
     start: int,
     stop: int,
@@ -176,46 +168,20 @@ def _step(
     symbols: HostArray,
     answers: HostArray,
 ) -> None:
-    labels, links, _, _ = borrowed(edges)
-    for query in range(start, stop):
-        edge, answers[query] = unsigned(states[query]) - unsigned(first_state), -1
-        if edge >= unsigned(size):
-            continue
-        if not symbols.size:
-            answers[query] = signed(key_rows[edge]) if links[edge] & IS_KEY else -1
-            continue
-        first, degree = children_of(labels, links, edge)
-        edge = find_edge(labels, first, degree, unsigned(symbols[query]))
-        if edge < first + degree:
-            answers[query] = first_state + signed(edge)
-
-
-@kernel
-def _descend(
-    start: int,
-    stop: int,
-    edges: Edges,
-    ranks: HostArray,
-    offsets: HostArray,
-    symbols: HostArray,
-    lengths: HostArray,
-    repeats: HostArray,
-) -> None:
-    """Goes toward each rank for at most its length, which it lowers if the key ends. It writes symbols or repeats."""
-    labels, links, root, entry_count = borrowed(edges)
-    for key in range(start, stop):
-        edge, rank, count, depth, own = root, unsigned(ranks[key]), entry_count, 0, ZERO
-        while ranks[key] >= 0:
-            first, degree = children_of(labels, links, edge)
-            own = skip_or(links, first, first + degree, count)
-            if rank < own or depth == lengths[key]:
-                break
-            edge = edge_holding(links, first, degree, rank)
-            count = skip_or(links, edge + ONE, first + degree, count) - (links[edge] & SKIP)
-            rank -= links[edge] & SKIP
-            if offsets.size:
-                symbols[offsets[key] + depth] = labels[edge]  # which cuts the label to its symbol
-            depth += 1
-        lengths[key] = depth
-        if repeats.size:
-            repeats[key] = own
+    """Without symbols it gives the row of each state's key."""
+    labels, links, searches = edges.labels, edges.links, local_record(SEARCHES)
+    for block in range(unsigned(start), unsigned(stop), INTERLEAVED):
+        count = min(INTERLEAVED, unsigned(stop) - block)
+        for turn in range(count):
+            edge = unsigned(states[block + turn]) - unsigned(first_state)
+            is_state = edge < unsigned(size)
+            if symbols.size:
+                first, degree = children_of(labels, links, pick(is_state, edge, ZERO))
+                start_search(searches, turn, first, degree * unsigned(is_state), unsigned(symbols[block + turn]))
+            else:
+                answers[block + turn] = signed(key_rows[edge]) if is_state and links[edge] & IS_KEY else -1
+        if symbols.size:
+            find_edges(labels, searches, count)
+            for turn in range(count):
+                edge = searches.edges[turn]
+                answers[block + turn] = pick(edge == ZERO, -1, first_state + signed(edge))
