@@ -24,6 +24,8 @@ JOBS = {
     "*:trie-build-words": "4.33 M Polish words, shuffled",
     "cpu:trie-find-words": "all those words; neither side is charged for its build",
     "cuda:trie-find-words": "all those words",
+    "*:trie-keys-at": "1 M of those words, by row; the peer has kept them all",
+    "*:trie-find-sequences": "1 M keys of 8 symbols, of 2,048 kinds",
     "*:trie-from-arrow": "build from those words in Arrow, and find them all into NumPy",
     "*:trie-build-sequences": "20 M keys of 8 symbols",
     "*:trie-complete": "10 each for 10^5 prefixes of 1.07 M places",

@@ -12,15 +12,15 @@ from benchmarks.harness import Result, add, agree, speedup, timed
 from benchmarks.on_cpu import threads
 
 
-def complete() -> Result:
+def complete(device: str) -> Result:
     """marisa-trie and heapq check the first 200 prefixes."""
     import marisa_trie
 
     (names, populations), random = data.places(), np.random.default_rng(0)
-    listed, trie = names.to_pylist(), ww.Trie(names, populations, "cuda")
+    listed, trie = names.to_pylist(), ww.Trie(names, populations, device)
     drawn = zip(random.integers(0, len(listed), 10**5), random.integers(1, 6, 10**5), strict=True)
     prefixes = [listed[row][:length] for row, length in drawn]
-    peer, placed = marisa_trie.Trie(listed), ww.Strings(prefixes, "cuda")
+    peer, placed = marisa_trie.Trie(listed), ww.Strings(prefixes, device)
     standing = {
         name: (-weight, row) for row, (name, weight) in enumerate(zip(listed, populations.tolist(), strict=True))
     }
@@ -31,7 +31,8 @@ def complete() -> Result:
         ]
 
     agree(trie.complete(placed, 10).tolist()[:200] == by_peer())
-    seconds = timed(lambda: trie.complete(placed, 10), gpu=True)
+    with threads(1):
+        seconds = timed(lambda: trie.complete(placed, 10), device == "cuda")
     return Result(seconds * 1e3, seconds)
 
 
@@ -137,7 +138,8 @@ def decoding() -> Result:
     return Result(max(times) * 1e6, max(times))
 
 
-add("trie-complete", "cuda", "ms", 10, 1, complete)
+add("trie-complete", "cuda", "ms", 10, 1, complete, "cuda")
+add("trie-complete", "cpu", "ms", 200, 50, complete, "cpu")
 add("trie-scan", "cuda", "GB/s", 50, 100, scan, "cuda", 256 * 10**6)
 add("trie-scan", "cpu", "x faster", 3, 6, scan, "cpu", 30 * 10**6)
 add("trie-scan-folded", "cpu", "x faster", 1.5, 3, scan_folded, 30 * 10**6)

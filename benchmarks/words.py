@@ -47,6 +47,25 @@ def find() -> Result:
     return Result(peer_seconds / seconds, seconds, "pyarrow index_in", peer_seconds)
 
 
+def spell() -> Result:
+    """The peer is what a user who has kept the words would do."""
+    trie, words = polish_trie()
+    rows = np.random.default_rng(0).integers(len(words), size=10**6)
+    agree(trie.keys_at(rows).tolist() == words.take(rows).to_pylist())
+    with threads(1):
+        seconds, peer_seconds = timed(lambda: trie.keys_at(rows)), timed(lambda: words.take(rows))
+    return Result(seconds / peer_seconds, seconds, "pyarrow take", peer_seconds)
+
+
+def find_sequences() -> Result:
+    keys = np.random.default_rng(0).integers(2048, size=(10**6, 8))
+    trie = ww.Trie(keys)
+    agree(np.array_equal(trie.find(keys), np.arange(len(keys))))
+    with threads(1):
+        seconds = timed(lambda: trie.find(keys))
+    return Result(seconds / len(keys) * 1e9, seconds)
+
+
 def update(call: str, size: int, rounds: int) -> Result:
     """The mean of a run of updates to the weighted places, with whatever copies and rebuilds fall into it."""
     (names, populations), random = data.places(), np.random.default_rng(0)
@@ -126,6 +145,8 @@ add("memory-trie", "cpu", "MB", 55, 25, lambda: memory(polish_trie()[0]))
 add("memory-trie-places", "cpu", "MB", 70, 35, lambda: memory(_places()))
 add("file-trie", "cpu", "MB", 30, 15, file_size)
 add("trie-find-words", "cpu", "x faster", 0.75, 1.5, find)
+add("trie-keys-at", "cpu", "x the time", 10, 4, spell)
+add("trie-find-sequences", "cpu", "ns a query", 300, 70, find_sequences)
 add("trie-insert-1", "cpu", "x faster", 50, 500, update, "insert", 1, 200)
 add("trie-remove-1", "cpu", "x faster", 50, 500, update, "remove", 1, 200)
 add("trie-insert-10000", "cpu", "x faster", 8, 30, update, "insert", 10_000, 25)

@@ -254,3 +254,21 @@ def test_polish_words(place, real_data):
     np.testing.assert_array_equal(trie.find(words), np.arange(len(words)))
     stems = pc.utf8_slice_codeunits(words[:300_000], 0, -1)
     np.testing.assert_array_equal(trie.find(stems), pc.index_in(stems, words).fill_null(-1))
+
+
+@everywhere
+def test_more_queries_than_a_block_among_nodes_of_every_width(place):
+    random = np.random.default_rng(0)
+    drawn = random.zipf(1.3, (2, place.size(3000, 300), 3)) % 5000
+    keys, asked = ([key[: random.integers(1, 4)] for key in side.tolist()] for side in drawn)
+    keys = [list(key) for key in dict.fromkeys(map(tuple, keys))]
+    weights = random.integers(5, size=len(keys))
+    trie, rows = ww.Trie(keys, weights, place.device), random.integers(-1, len(keys), 600)
+
+    assert trie.find(asked).tolist() == [keys.index(key) if key in keys else -1 for key in asked]
+    assert trie.keys_at(rows).tolist() == [keys[row] if row >= 0 else None for row in rows]
+    first_states = trie.walk(drawn[1, :, :1])
+    assert trie.step(first_states, drawn[1, :, 1]).tolist() == trie.walk(drawn[1, :, :2]).tolist()
+    best_first = np.argsort(-weights, kind="stable").tolist()
+    expected = [[row for row in best_first if keys[row][: len(prefix)] == prefix][:20] for prefix in asked[:50]]
+    assert trie.complete(asked[:50], 20).tolist() == expected
