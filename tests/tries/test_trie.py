@@ -263,10 +263,11 @@ def test_more_queries_than_a_block_among_nodes_of_every_width(place):
     keys, asked = ([key[: random.integers(1, 4)] for key in side.tolist()] for side in drawn)
     keys = [list(key) for key in dict.fromkeys(map(tuple, keys))]
     weights = random.integers(5, size=len(keys))
-    trie, rows = ww.Trie(keys, weights, place.device), random.integers(-1, len(keys), 600)
+    trie, rows = ww.Trie(keys, weights, place.device), random.integers(len(keys), size=600)
+    rows[::7] = -1
 
     assert trie.find(asked).tolist() == [keys.index(key) if key in keys else -1 for key in asked]
-    assert trie.keys_at(rows).tolist() == [keys[row] if row >= 0 else None for row in rows]
+    assert trie.keys_at(rows).tolist() == [keys[row] if row >= 0 else [] for row in rows]
     first_states = trie.walk(drawn[1, :, :1])
     assert trie.step(first_states, drawn[1, :, 1]).tolist() == trie.walk(drawn[1, :, :2]).tolist()
     best_first = np.argsort(-weights, kind="stable").tolist()
