@@ -79,6 +79,15 @@ def test_a_compiled_topk_gathers_its_values_only_for_a_gradient(needs_gradient):
     assert (torch.ops.aten.gather.default in operators) == needs_gradient
 
 
+def test_a_back_end_that_traces_without_gradients_still_gets_them():
+    def trace_detached(graph, inputs):
+        return make_fx(graph)(*[x.detach() for x in inputs])
+
+    x = torch.tensor([1.0, 3, 2], requires_grad=True)
+    torch.compile(lambda x: ww.topk(x, 1).values.sum() + x.sum(), backend=trace_detached)(x).backward()
+    assert x.grad.tolist() == [1, 2, 1]
+
+
 def test_a_size_may_depend_on_the_data():
     tree, x = ww.SearchTree([1.0, 2.0]), torch.tensor([2.0, -1, 3, 1])
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):

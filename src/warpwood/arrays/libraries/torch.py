@@ -70,8 +70,13 @@ def is_differentiated(tensor: Any) -> bool:
     """Whether a traced tensor may need a gradient. vmap hides that, and a recorded graph may later be trained."""
     if not tensor.is_floating_point():
         return False
-    is_kept = torch.compiler.is_exporting() or (_is_recording() and not _is_compiling())
+    is_kept = torch.compiler.is_exporting() or (_is_recording() and not _is_for_this_input_only(tensor))
     return bool(is_kept or _is_transformed(tensor) or _has_gradient(tensor))
+
+
+def _is_for_this_input_only(tensor: Any) -> bool:
+    """torch.compile's AOTAutograd traces again for an input that needs a gradient. Other tracers may not."""
+    return bool(_is_compiling()) and type(tensor).__name__ == "FunctionalTensor"
 
 
 def _has_gradient(tensor: Any) -> bool:
