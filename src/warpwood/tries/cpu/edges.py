@@ -127,7 +127,7 @@ def lower_bound(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
 
 
 @inline
-def find_edge(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
+def find_byte_edge(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
     """The node's edge with this uint64 byte; or if it has none, some edge at or past `first + degree`."""
     edge, passed = first + _lane_with_byte(labels, first, symbol), first + unsigned(LANES)
     while (edge == passed) & (passed < first + degree):

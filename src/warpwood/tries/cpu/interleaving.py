@@ -16,7 +16,7 @@ from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.cpu.phases import borrowing_kernel, local_record
-from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, children_of, find_edge, symbol_bits
+from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, find_byte_edge, symbol_at, symbol_bits
 from warpwood.tries.cpu.halving import INTERLEAVED, SEARCHES, find_edges, start_search
 
 ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
@@ -26,7 +26,14 @@ WALK = np.dtype([(field, UINT64) for field in FIELDS], align=True)
 # The rows of a block of walks under way. `MEMBER` is the place of the WALK, and `FIRST` the first edge onward.
 MEMBER, START, LENGTH, EDGE, FIRST, LOW = range(6)
 BLOCK_SHAPE = LOW + 1, int(INTERLEAVED)
-SCRATCH = np.dtype([("block", UINT64, BLOCK_SHAPE), ("cursors", UINT64, (int(ORDERED) + 1,))], align=True)
+SCRATCH = np.dtype(
+    [
+        ("block", UINT64, BLOCK_SHAPE),
+        ("cursors", UINT64, (int(ORDERED) + 1,)),  # of the counting sort
+        ("searchers", UINT64, (int(INTERLEAVED),)),  # for each search among integers, its walk's place in the block
+    ],
+    align=True,
+)
 NO_KEY = FALLEN = ~ZERO  # as a WALK's `last_key`, and as its `edge`
 
 
@@ -55,26 +62,31 @@ def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostAr
     """The first half of a step: finds the next edge, or 0, and starts reading it. FIRST moves past the node's last."""
     first = block[FIRST, turn]
     degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
-    edge = find_edge(labels, first, degree, unsigned(symbols[block[START, turn] + step]))
+    edge = find_byte_edge(labels, first, degree, unsigned(symbols[block[START, turn] + step]))
     block[EDGE, turn] = edge = pick((edge < first + degree) & (first != ZERO), edge, ZERO)
     prefetch(links, edge)
     block[FIRST, turn] = first + degree
 
 
 @inline
-def _look_among_integers(
-    edges: Edges, symbols: HostArray, block: HostArray, searches: Any, going: Any, step: Any
-) -> None:
-    """The same for all walks in a trie of integers, whose nodes are too wide for one comparison."""
+def _look_among_integers(edges: Edges, symbols: HostArray, scratch: Any, searches: Any, going: Any, step: Any) -> None:
+    """The same for all walks in a trie of integers. Those at a node of several edges search it together."""
+    labels, links, block, count = edges.labels, edges.links, scratch.block, ZERO
     for turn in range(going):
-        first, degree = children_of(edges.labels, edges.links, block[EDGE, turn])
-        degree *= unsigned(block[FIRST, turn] != ZERO)  # a walk that has fallen off stays so
-        start_search(searches, turn, first, degree, unsigned(symbols[block[START, turn] + step]))
+        first, symbol = block[FIRST, turn], unsigned(symbols[block[START, turn] + step])
+        degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
         block[FIRST, turn] = first + degree
-    find_edges(edges.labels, searches, going)
-    for turn in range(going):
-        block[EDGE, turn] = searches.edges[turn]
-        prefetch(edges.links, searches.edges[turn])
+        if (degree > ONE) & (first != ZERO):
+            start_search(searches, count, first, degree, symbol)
+            scratch.searchers[count] = turn
+            count += ONE
+        else:
+            block[EDGE, turn] = pick(symbol_at(labels, first) == symbol, first, ZERO)
+            prefetch(links, first)
+    find_edges(labels, searches, count)
+    for search in range(count):
+        block[EDGE, scratch.searchers[search]] = searches.edges[search]
+        prefetch(links, searches.edges[search])
 
 
 @inline
@@ -127,7 +139,7 @@ def go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool
             for turn in range(going):
                 _look(labels, links, symbols, block, turn, step)
         else:
-            _look_among_integers(edges, symbols, block, searches, going, step)
+            _look_among_integers(edges, symbols, scratch, searches, going, step)
         for turn in range(going if tracks_all else ZERO):
             _track(links, walks[block[MEMBER, turn]], block[EDGE, turn], block[FIRST, turn], block[LOW, turn])
         fallen, step = ZERO, step + ONE

@@ -27,7 +27,7 @@ NO_CODES = np.empty(0, UINT64)
 RANGE = np.dtype([("code", UINT64), ("winner", UINT64), ("start", INT64), ("stop", INT64)], align=True)
 # A query: the range of its last winner, that one's rank, and the number of ranges in its heap.
 SEARCH = np.dtype([(field, INT64) for field in ("start", "stop", "rank", "waiting")], align=True)
-INTERLEAVED = 16  # queries whose cache misses overlap
+TAKING_TURNS = 16  # queries whose cache misses overlap
 PREFETCHED_LEVELS = 4  # of the tournament; those above mostly stay in the cache
 
 
@@ -229,11 +229,11 @@ def _best(
 ) -> None:
     """The queries of a block take turns, a winner each, so that their cache misses overlap."""
     most = 0
-    for first in range(start, stop, INTERLEAVED):
-        most = max(most, offsets[min(first + INTERLEAVED, stop)] - offsets[first])
-    searches, heaps = np.empty(INTERLEAVED, SEARCH), np.empty(most + INTERLEAVED, RANGE)
-    for first in range(start, stop, INTERLEAVED):
-        last = min(first + INTERLEAVED, stop)
+    for first in range(start, stop, TAKING_TURNS):
+        most = max(most, offsets[min(first + TAKING_TURNS, stop)] - offsets[first])
+    searches, heaps = np.empty(TAKING_TURNS, SEARCH), np.empty(most + TAKING_TURNS, RANGE)
+    for first in range(start, stop, TAKING_TURNS):
+        last = min(first + TAKING_TURNS, stop)
         _start_searches(played, starts[first:last], counts[first:last], searches)
         _take_turns(played, offsets[first : last + 1], as_ranks, searches, heaps, found)
 

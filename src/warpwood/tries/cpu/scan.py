@@ -17,7 +17,7 @@ from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_tasks, split, thread_count
 from warpwood.tries.cpu.bloom import NO_FILTERS, make_filters, possible_starts
-from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, find_edge, flat
+from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, find_byte_edge, flat
 from warpwood.tries.layout import Index, ScanOptions
 
 GRAIN = 1 << 15
@@ -127,7 +127,7 @@ def _walk_together(
         for member in range(size):
             walk = walks[member]
             first, degree = children_of(labels, links, walk.edge)
-            edge = find_edge(labels, first, degree, unsigned(symbols[walk.place]))
+            edge = find_byte_edge(labels, first, degree, unsigned(symbols[walk.place]))
             walk.edge = pick(edge < first + degree, edge, ZERO)  # edge 0 is nobody's child
             prefetch(links, edge)
         kept = ZERO
