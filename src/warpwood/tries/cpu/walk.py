@@ -37,10 +37,12 @@ def spans(index: Index[HostArray], prefixes: Keys[HostArray]) -> tuple[HostArray
 
 def step(stored: Stored[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
     automaton, answers = stored.index.automaton, np.empty(states.shape, INT64)
-    key_rows = plain(np.empty(0, UINT32) if automaton.key_rows is None else automaton.key_rows)
-    given = edges_of(automaton), key_rows, automaton.size, stored.first_state, plain(states.reshape(-1))
-    steps = plain(NO_COUNTS if symbols is None else symbols.reshape(-1))
-    run_ranges(_step, states.size, 8 * GRAIN, *given, steps, answers.reshape(-1))
+    given = edges_of(automaton), automaton.size, stored.first_state, plain(states.reshape(-1))
+    if symbols is None:
+        key_rows = plain(np.empty(0, UINT32) if automaton.key_rows is None else automaton.key_rows)
+        run_ranges(_rows_at, states.size, 8 * GRAIN, *given, key_rows, answers.reshape(-1))
+    else:
+        run_ranges(_step, states.size, 8 * GRAIN, *given, plain(symbols.reshape(-1)), answers.reshape(-1))
     return answers
 
 
@@ -161,27 +163,37 @@ def _step(
     start: int,
     stop: int,
     edges: Edges,
-    key_rows: HostArray,
     size: int,
     first_state: int,
     states: HostArray,
     symbols: HostArray,
     answers: HostArray,
 ) -> None:
-    """Without symbols it gives the row of each state's key."""
-    labels, links, searches = edges.labels, edges.links, local_record(SEARCHES)
+    searches = local_record(SEARCHES)
     for block in range(unsigned(start), unsigned(stop), INTERLEAVED):
         count = min(INTERLEAVED, unsigned(stop) - block)
         for turn in range(count):
             edge = unsigned(states[block + turn]) - unsigned(first_state)
             is_state = edge < unsigned(size)
-            if symbols.size:
-                first, degree = children_of(labels, links, pick(is_state, edge, ZERO))
-                start_search(searches, turn, first, degree * unsigned(is_state), unsigned(symbols[block + turn]))
-            else:
-                answers[block + turn] = signed(key_rows[edge]) if is_state and links[edge] & IS_KEY else -1
-        if symbols.size:
-            find_edges(labels, searches, count)
-            for turn in range(count):
-                edge = searches.edges[turn]
-                answers[block + turn] = pick(edge == ZERO, -1, first_state + signed(edge))
+            first, degree = children_of(edges.labels, edges.links, pick(is_state, edge, ZERO))
+            start_search(searches, turn, first, degree * unsigned(is_state), unsigned(symbols[block + turn]))
+        find_edges(edges.labels, searches, count)
+        for turn in range(count):
+            edge = searches.edges[turn]
+            answers[block + turn] = pick(edge == ZERO, -1, first_state + signed(edge))
+
+
+@borrowing_kernel
+def _rows_at(
+    start: int,
+    stop: int,
+    edges: Edges,
+    size: int,
+    first_state: int,
+    states: HostArray,
+    key_rows: HostArray,
+    answers: HostArray,
+) -> None:
+    for query in range(unsigned(start), unsigned(stop)):
+        edge = unsigned(states[query]) - unsigned(first_state)
+        answers[query] = signed(key_rows[edge]) if edge < unsigned(size) and edges.links[edge] & IS_KEY else -1
