@@ -1,9 +1,12 @@
 """Calls under torch.compile, make_fx, export, vmap and torch.func give what they give eagerly."""
 
 import gc
+import itertools
 import pickle
 import subprocess
 import sys
+import threading
+import types
 
 import numpy as np
 import pytest
@@ -53,6 +56,30 @@ def test_every_call_compiles_whole_for_any_size(place):
     same(fast(inputs := batch(7)), run(inputs))
     with torch.compiler.set_stance("fail_on_recompile"):
         same(fast(inputs := batch(9)), run(inputs))
+
+
+def test_compiling_while_another_thread_imports(monkeypatch):
+    """torch.compile goes through any dict that it reads, and fails if that grows meanwhile, as `sys.modules` may."""
+    x, tree, done = torch.arange(5), ww.SearchTree([1, 3]), threading.Event()
+
+    def run(x):
+        best = ww.topk(x, 2).values
+        tree.insert([9])
+        return best, tree.find(x), len(tree)
+
+    def import_modules():
+        for number in itertools.count():
+            if done.wait(0.001):
+                return
+            monkeypatch.setitem(sys.modules, f"imported_{number}", types.ModuleType("imported"))
+
+    (importer := threading.Thread(target=import_modules)).start()
+    try:
+        best, rows, size = torch.compile(run, backend="eager")(x)
+    finally:
+        done.set()
+        importer.join()
+    assert (best.tolist(), rows.tolist(), size) == ([4, 3], [-1, 0, -1, 1, -1], 3)
 
 
 @on_hardware

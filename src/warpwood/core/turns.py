@@ -8,13 +8,12 @@ made. It follows that a change must replace an attribute's value, and never alte
 from __future__ import annotations
 
 import functools
-import sys
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from warpwood.arrays.tracing.guards import is_compiling, untraced
+from warpwood.arrays.tracing.guards import has_compiler, is_compiling, untraced
 from warpwood.devices.threads import ungarbled
 from warpwood.system.forks import in_child
 
@@ -57,7 +56,7 @@ def changes(method: F) -> F:
 
     @functools.wraps(method)
     def change(structure: Any, *arguments: Any, **options: Any) -> Any:
-        if "torch._dynamo" in sys.modules and is_compiling():
+        if has_compiler() and is_compiling():
             return outside(structure, *arguments, **options)
         turn, before, after = turn_of(structure), None, None
         try:

@@ -34,7 +34,7 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
         DECLARED[name], is_method = Declared(function, form), "." in name
 
         def call(*arguments: Any, **options: Any) -> Any:
-            if "torch._dynamo" in sys.modules and is_compiling():
+            if has_compiler() and is_compiling():
                 from warpwood.arrays.tracing.torch import compile_call
 
                 return compile_call(name, is_method, call, arguments, options)
@@ -53,7 +53,7 @@ def untraced(function: F) -> F:
     """Makes torch.compile break its graph at a function, and run it as it is."""
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if "torch._dynamo" in sys.modules and is_compiling():
+        if has_compiler() and is_compiling():
             from warpwood.arrays.tracing.torch import outside_the_graph
 
             return outside_the_graph(function, arguments, options)
@@ -103,9 +103,18 @@ class Guarded:
     _enrol._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compiler.assume_constant_result
 
 
+def has_compiler() -> bool:
+    """torch.compile runs this without reading it. It would go through `sys.modules`, and fail if a thread imported."""
+    return "torch._dynamo" in sys.modules
+
+
+has_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def is_compiling() -> bool:
     """Whether torch.compile is reading this code, or is running it and would read the functions that it calls."""
-    torch = sys.modules["torch"]
+    import torch
+
     if torch.compiler.is_dynamo_compiling():
         return True
     try:
