@@ -51,6 +51,26 @@ def test_wide_fans(place, dtype, k):
     check(place, keys, [[], [3], [3, 3]], random.standard_normal((3, 9001)).astype(dtype), [4095, 8192, 17], k)
 
 
+SPREADS = {
+    "dense": np.arange(5, 700),
+    "gaps": np.random.default_rng(0).choice(1000, 600, replace=False),
+    "one far above": np.append(np.arange(300), 2**31 - 1),
+    "one far below": np.append(2**31 - 1 - np.arange(300), 0),
+    "ever sparser": np.arange(400) ** 3,
+    "two clumps": np.append(np.arange(9), 10**6 + np.arange(0, 40, 2)),
+}
+
+
+@everywhere
+@pytest.mark.parametrize("spread", SPREADS)
+def test_a_wide_node_has_its_symbols_and_no_others(place, spread):
+    symbols = SPREADS[spread]
+    trie, rows = ww.Trie(symbols[:, None], device=place.device), {symbol: row for row, symbol in enumerate(symbols)}
+    asked = np.concatenate([symbols - 1, symbols, symbols + 1, symbols // 2])
+    states = trie.step(place.put(np.full(asked.size, trie.walk([[]])[0])), place.put(asked))
+    assert host(trie.rows_at(states)).tolist() == [rows.get(symbol, -1) for symbol in asked]
+
+
 @everywhere
 def test_a_finished_beam_differs_from_a_lost_one(place):
     trie = ww.Trie([[4, 5], [4, 5, 6]], device=place.device)
