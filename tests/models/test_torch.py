@@ -1,5 +1,6 @@
 """Calls under torch.compile, make_fx, export, vmap and torch.func give what they give eagerly."""
 
+import copy
 import gc
 import itertools
 import pickle
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -30,7 +32,7 @@ def fresh_compiler():
 
 
 def compiled(function, place, **options):
-    """Inductor is slow to start, so the CPU has it in one test only."""
+    """Inductor is slow to start, so the CPU has it only where it matters."""
     return torch.compile(function, backend="aot_eager" if place.name == "cpu" else "inductor", **options)
 
 
@@ -124,6 +126,41 @@ def test_a_size_may_depend_on_the_data():
             fast(-x)
 
 
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("integer", [torch.tensor, np.int64])
+def test_k_may_be_a_scalar_of_either_library(integer, whole):
+    x, tree = torch.tensor([[1.0, 5, 3, 4]]), ww.KDTree(np.eye(4, dtype="f4"))
+
+    def run(x, k):
+        return ww.topk(x, k), ww.topk(x, k=k), tree.nearest(x, k)
+
+    fast = torch.compile(run, fullgraph=whole, backend="aot_eager")
+    for k in (2, 3):
+        same(fast(x, integer(k)), run(x, k))
+
+
+def test_linearize_follows_the_chosen_items():
+    _, slope = torch.func.linearize(lambda x: ww.topk(x * x, 2).values, torch.tensor([1.0, 5, 3]))
+    assert slope(torch.tensor([1.0, 2, 4])).tolist() == [20, 24]
+
+
+def test_an_export_leaves_other_threads_alone():
+    x, tree, found = torch.tensor([1.0, 5, 3]), ww.SearchTree([3.0]), []
+
+    def serve():
+        print(x)  # which leaves one of the export's dispatch keys in this thread
+        return ww.topk(x, 2), tree.find(x), tree.in_range(x, x + 1).values, torch.vmap(tree.find)(x)
+
+    class Waits(torch.nn.Module):
+        def forward(self, y):
+            with ThreadPoolExecutor(1) as other:
+                found.append(other.submit(serve).result())
+            return y + 1
+
+    torch.export.export(Waits(), (torch.ones(2),), strict=False)
+    same(found, [serve()])
+
+
 def test_vmap_spreads_what_it_does_not_map():
     tree, low = ww.SearchTree([1.0, 2, 3, 4]), torch.tensor([[0.0, 2], [3, 1]])
     for high in (torch.tensor([4.0, 9]), [4.0, 9], np.array([4.0, 9])):
@@ -141,11 +178,40 @@ def test_a_compiled_function_sees_updates_and_other_structures(place):
     ranks = torch.compile(lambda tree, x: tree.searchsorted(x), fullgraph=True, backend=counter)
     for size in range(1, 12):
         tree = ww.SearchTree(np.arange(size, dtype="f4"), device=place.device)
-        copy = pickle.loads(pickle.dumps(tree))
+        twin = pickle.loads(pickle.dumps(tree))
         before = ranks(tree, x)
         tree.insert([0.5])
-        same([ranks(tree, x), ranks(copy, x)], [before + 1, tree.searchsorted(x) - 1])
-    assert counter.frame_count <= 2
+        same([ranks(tree, x), ranks(twin, x)], [before + 1, tree.searchsorted(x) - 1])
+    assert counter.frame_count == 1
+
+
+class Ranks(torch.nn.Module):
+    def __init__(self, tree):
+        super().__init__()
+        self.tree = tree
+        self.register_buffer("constant", torch.tensor([3.0], device=tree.device))
+
+    def forward(self, x):
+        return self.tree.searchsorted(x), self.tree.searchsorted(self.constant)
+
+
+def test_one_graph_serves_every_structure_that_a_module_holds(tmp_path):
+    x, counter, model = torch.tensor([1.5]), CompileCounter(), Ranks(ww.SearchTree([0.0]))
+    fast = torch.compile(model, fullgraph=True, backend=counter)
+    for size in range(1, 4):
+        (built := ww.SearchTree(np.arange(size, dtype="f8"))).save(tmp_path / "tree.ww")
+        for model.tree in (built, ww.load(tmp_path / "tree.ww"), copy.deepcopy(built)):
+            same(fast(x), model(x))
+    assert counter.frame_count == 1
+
+
+@on_hardware
+def test_a_frozen_model_sees_updates(place):
+    x, model = torch.tensor([3.0], device=place.device), Ranks(ww.SearchTree([2.0, 4.0], device=place.device)).eval()
+    with torch.no_grad(), torch._inductor.config.patch(freezing=True):
+        (fast := torch.compile(model, fullgraph=True))(x)
+        model.tree.insert([0.0])
+        assert [ranks.item() for ranks in fast(x)] == [2, 2]
 
 
 def test_a_loaded_structure_compiles_and_a_lost_one_is_an_error(tmp_path):

@@ -70,8 +70,13 @@ def is_differentiated(tensor: Any) -> bool:
     """Whether a traced tensor may need a gradient. vmap hides that, and a recorded graph may later be trained."""
     if not tensor.is_floating_point():
         return False
-    is_kept = torch.compiler.is_exporting() or (_is_recording() and not _is_for_this_input_only(tensor))
+    is_kept = is_exporting() or (_is_recording() and not _is_for_this_input_only(tensor))
     return bool(is_kept or _is_transformed(tensor) or _has_gradient(tensor))
+
+
+def is_exporting() -> bool:
+    """torch's own flag is set for every thread."""
+    return bool(torch.compiler.is_exporting()) and _is_recording()
 
 
 def _is_for_this_input_only(tensor: Any) -> bool:
@@ -82,16 +87,24 @@ def _is_for_this_input_only(tensor: Any) -> bool:
 def _has_gradient(tensor: Any) -> bool:
     if tensor.requires_grad and torch.is_grad_enabled():
         return True
-    return getattr(forward_ad, "_current_level", 0) >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    if getattr(forward_ad, "_current_level", 0) < 0:
+        return False
+    # An operator that is being recorded runs below autograd, where asking for a tangent is an error.
+    is_below = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality)
+    return not is_below and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _is_recording() -> bool:
     """Whether this thread is in make_fx or a FakeTensorMode, where even real tensors must go through operators."""
     if not _is_in_a_mode():
         return False
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode
-
-    return get_proxy_mode() is not None or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    modes = torch._C._TorchDispatchModeKey
+    if any(torch._C._get_dispatch_mode(key) is not None for key in (modes.PROXY, modes.FAKE)):
+        return True
+    # All threads share the modes that come before dispatch, as torch.export's does. They act only through the Python
+    # dispatcher, which each thread turns on for itself.
+    is_own = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PythonDispatcher)
+    return is_own and torch._ops._get_dispatch_mode_pre_dispatch(modes.PROXY) is not None
 
 
 def _traced(name: str) -> Traced:

@@ -23,11 +23,11 @@ class Declared:
     form: Callable[[Given], Form]
 
     @cached_property
-    def _signature(self) -> inspect.Signature:
+    def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
     def bind(self, arguments: Sequence[Any], options: dict[str, Any]) -> dict[str, Any]:
-        bound = self._signature.bind(*arguments, **options)
+        bound = self.signature.bind(*arguments, **options)
         bound.apply_defaults()
         return dict(bound.arguments)
 
@@ -36,7 +36,7 @@ DECLARED: dict[str, Declared] = {}  # by qualified name
 
 # A torch graph holds only tensors and plain values, so it names a structure by a number that is never used again.
 STRUCTURES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-TICKETS = itertools.count(2)  # torch compiles 0 and 1 as special cases
+TICKETS = itertools.count()
 
 
 class Slot(NamedTuple):

@@ -12,7 +12,10 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from warpwood.arrays.libraries.base import Traced
+from warpwood.arrays.memory import HostArray
 from warpwood.arrays.tracing.calls import DECLARED, STRUCTURES, TICKETS, Declared
 from warpwood.arrays.tracing.forms import Form, Given
 from warpwood.system.forks import fork_barrier
@@ -81,7 +84,7 @@ class Guarded:
 
     __slots__ = ("_ticket",)  # outside `__dict__`, so that no copy of the structure has it
 
-    _ticket: int
+    _ticket: HostArray  # of one integer
     # Whatever of the structure decides the shape or dtype of a traced answer, as a string, number or tuple of them.
     _traits: Any = None
 
@@ -97,7 +100,7 @@ class Guarded:
         if not hasattr(self, "_ticket"):
             ticket = next(TICKETS)
             STRUCTURES[ticket] = self
-            self._ticket = ticket
+            self._ticket = np.array(ticket)
         return True
 
     _enrol._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compiler.assume_constant_result

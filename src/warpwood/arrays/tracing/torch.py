@@ -1,7 +1,10 @@
 """Records calls as torch operators. Importing this registers them.
 
-`warpwood::call` is a function of its arguments alone. `warpwood::ask` also reads a structure, which its first number
-names. It looks that up each time, and is kept out of the CUDA graphs of torch.compile, so that it sees every update.
+`warpwood::call` is a function of its arguments alone. `warpwood::ask` also reads a structure, which its ticket names.
+It looks that up each time, and is kept out of the CUDA graphs of torch.compile, so that it sees every update.
+
+A ticket is a tensor so that it is an input of the graph. An integer that a module holds would be compiled in: each new
+structure would then need a new graph, and inductor's freezing would keep the answer to a constant query.
 """
 
 # mypy: disallow-untyped-decorators=False
@@ -16,7 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from warpwood.arrays.libraries.torch import TorchAutograd, dtype_of, is_differentiated, is_stand_in
+from warpwood.arrays.libraries.torch import TorchAutograd, dtype_of, is_differentiated, is_exporting, is_stand_in
 from warpwood.arrays.tracing.calls import (
     DECLARED,
     STRUCTURES,
@@ -30,21 +33,46 @@ from warpwood.arrays.tracing.calls import (
 )
 from warpwood.arrays.tracing.forms import Spec
 
-SCHEMA = "(Tensor[] arrays, SymInt[] numbers, str call) -> Tensor[]"
+OPERATORS = {
+    "call": ("(Tensor[] arrays, SymInt[] numbers, str call) -> Tensor[]", ()),
+    "ask": ("(Tensor[] arrays, SymInt[] numbers, str call, Tensor ticket) -> Tensor[]", (torch.Tag.cudagraph_unsafe,)),
+}
 
 
 def compile_call(
     name: str, is_method: bool, guard: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     """torch.compile reads this function, so it does little. It runs `_record_in_graph` without reading it."""
+    if not torch.compiler.is_dynamo_compiling():
+        return outside_the_graph(guard, arguments, options)
+    arguments, options = _with_plain_k(name, arguments, options)
     rest = arguments[1:] if is_method else arguments
-    if not torch.compiler.is_dynamo_compiling() or _count_tensors([rest, options]) < 1:
+    if _count_tensors([rest, options]) < 1:
         return outside_the_graph(guard, arguments, options)
     if not is_method:
         return _record_in_graph(name, None, arguments, options)
     structure = arguments[0]
     structure._enrol()
-    return _record_in_graph(name, structure._traits, (structure._ticket, *rest), options)
+    return _record_in_graph(name, structure._traits, (torch.from_numpy(structure._ticket), *rest), options)
+
+
+def _with_plain_k(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, Any]:
+    """`k` decides the shape of an answer, so it cannot stay an array. torch.compile sees a NumPy integer as one too."""
+    place = _place_of_k(name)
+    if place is not None and place < len(arguments):
+        arguments = (*arguments[:place], _plain(arguments[place]), *arguments[place + 1 :])
+    return arguments, {**options, "k": _plain(options["k"])} if "k" in options else options
+
+
+@torch.compiler.assume_constant_result
+def _place_of_k(name: str) -> int | None:
+    parameters = list(DECLARED[name].signature.parameters)
+    return parameters.index("k") if "k" in parameters else None
+
+
+def _plain(number: Any) -> Any:
+    is_scalar = isinstance(number, (torch.Tensor, np.ndarray, np.generic)) and not number.ndim
+    return torch.as_tensor(number).item() if is_scalar else number
 
 
 @torch.compiler.disable
@@ -58,7 +86,7 @@ def record(name: str, given: dict[str, Any]) -> Any:
     if (structure := given.get("self")) is None:
         return _record(name, None, given)
     structure._enrol()
-    return _record(name, structure._traits, given | {"self": structure._ticket})
+    return _record(name, structure._traits, given | {"self": torch.from_numpy(structure._ticket)})
 
 
 @cache
@@ -84,20 +112,21 @@ def _count_tensors(value: Any) -> float:
 def _record(name: str, traits: Any, given: dict[str, Any]) -> Any:
     """A method's `self` is its ticket."""
     is_method = "self" in given
-    if is_method and torch.compiler.is_exporting():
+    if is_method and is_exporting():
         raise TypeError(f"torch.export cannot record {name}, since a program cannot hold a structure; call it outside")
-    out = given.pop("out", None)
+    out, ticket = given.pop("out", None), given.pop("self", None)
     call, form, arrays = take_apart(name, given, traits, _describe, torch.broadcast_to)
-    if torch.compiler.is_exporting() and isinstance(form.answer, tuple):
+    if is_exporting() and isinstance(form.answer, tuple):
         name_for_saving(form.answer.__class__)
-    numbers = {key: value for key, value in call.options.items() if key == "self" or isinstance(value, torch.SymInt)}
+    numbers = {key: value for key, value in call.options.items() if isinstance(value, torch.SymInt)}
     fixed = call._replace(options={key: value for key, value in call.options.items() if key not in numbers})
     text = json.dumps([list(numbers), *fixed], default=_as_json)
     operator = torch.ops.warpwood.ask.default if is_method else torch.ops.warpwood.call.default
+    tickets = [ticket] if is_method else []
 
     def answer_with(**others: Any) -> Any:
         inputs = [array.detach() for array in replaced(call, arrays, others)]
-        return as_answer(form, operator(inputs, list(numbers.values()), text))
+        return as_answer(form, operator(inputs, list(numbers.values()), text, *tickets))
 
     if form.differentiable is not None and any(map(is_differentiated, arrays)):
         answer = form.differentiable(TorchAutograd(), arguments_of(call, arrays), answer_with)
@@ -142,11 +171,11 @@ def _parse(text: str) -> tuple[list[str], Call]:
 
 
 @torch.compiler.disable
-def _run(arrays: list[Any], numbers: list[int], text: str) -> list[Any]:
+def _run(arrays: list[Any], numbers: list[int], text: str, ticket: Any = None) -> list[Any]:
     names, call = _parse(text)
     more: dict[str, Any] = dict(zip(names, numbers, strict=True)) if names else {}
-    if "self" in more:
-        more["self"] = STRUCTURES.get(more["self"])
+    if ticket is not None:
+        more["self"] = STRUCTURES.get(ticket.item())
         if more["self"] is None:
             raise ReferenceError(f"the structure of this graph's {call.name} is gone; keep it for as long as the graph")
     parts, index = call.run(arrays, more), max(map(torch.Tensor.get_device, arrays))
@@ -161,7 +190,7 @@ def _device_of(arrays: Sequence[Any]) -> Any:
     return next((array.device for array in arrays if not array.is_cpu), arrays[0].device)
 
 
-def _shapes(arrays: list[Any], numbers: list[Any], text: str) -> list[Any]:
+def _shapes(arrays: list[Any], numbers: list[Any], text: str, ticket: Any = None) -> list[Any]:
     names, call = _parse(text)
     specs = [Spec(dtype_of(array, "an array"), tuple(array.shape)) for array in arrays]
     form, batch = call.form(specs, dict(zip(names, numbers, strict=True))), call.batch_of(arrays)
@@ -169,8 +198,10 @@ def _shapes(arrays: list[Any], numbers: list[Any], text: str) -> list[Any]:
     return [empty(batch + part.shape, dtype=getattr(torch, part.dtype.name)) for part in parts_of(form.answer)]
 
 
-def _batched(operator: Any, info: Any, in_dims: Any, arrays: list[Any], numbers: list[Any], text: str) -> Any:
-    """The rule for vmap: its axis becomes the first of the batch."""
+def _batched(
+    operator: Any, info: Any, in_dims: Any, arrays: list[Any], numbers: list[Any], text: str, *tickets: Any
+) -> Any:
+    """The rule for vmap: its axis becomes the first of the batch. Only `ask` has a ticket."""
     inputs = []
     for array, axis, slot in zip(arrays, in_dims[0], _parse(text)[1].slots, strict=True):
         if slot.axes is not None:
@@ -179,13 +210,13 @@ def _batched(operator: Any, info: Any, in_dims: Any, arrays: list[Any], numbers:
             inputs.append(array)
         else:
             raise ValueError(f"vmap cannot map over {slot.parameter}, which is the same for a whole call")
-    parts = operator(inputs, numbers, text)
+    parts = operator(inputs, numbers, text, *tickets)
     return parts, [0] * len(parts)
 
 
 _library = torch.library.Library("warpwood", "DEF")
-for _name, _tags in (("call", ()), ("ask", (torch.Tag.cudagraph_unsafe,))):
-    _library.define(_name + SCHEMA, tags=(torch.Tag.pt2_compliant_tag, *_tags))
+for _name, (_schema, _tags) in OPERATORS.items():
+    _library.define(_name + _schema, tags=(torch.Tag.pt2_compliant_tag, *_tags))
     _library.impl(_name, _run, "CompositeExplicitAutograd")
     _operator = getattr(torch.ops.warpwood, _name).default
     torch.library.register_fake(_operator, _shapes, lib=_library)
