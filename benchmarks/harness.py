@@ -10,6 +10,7 @@ SAMPLE_SECONDS = 0.003
 TOTAL_SECONDS = 0.25
 FEWEST_SAMPLES, MOST_SAMPLES = 5, 31
 SLOW_SECONDS = 2.5
+ROUNDS = 9
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ def speedup(ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], gpu: b
     peer_seconds, peer = min((timed(call, gpu), name) for name, call in peers.items())
     seconds = timed(ours, gpu)
     return Result(peer_seconds / seconds, seconds, peer, peer_seconds)
+
+
+def speedup_in_turns(ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], gpu: bool = False) -> Result:
+    """The median of several rounds, for short calls. A shared host may change its speed between the sides of one."""
+    rounds = sorted((speedup(ours, peers, gpu) for _ in range(ROUNDS)), key=lambda result: result.figure)
+    return rounds[ROUNDS // 2]
 
 
 def agree(same: Any, what: str = "the answers") -> None:

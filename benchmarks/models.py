@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import warpwood as ww
-from benchmarks.harness import Result, add, agree, speedup, timed, wait_for_gpu
+from benchmarks.harness import Result, add, agree, speedup, speedup_in_turns, timed, wait_for_gpu
 from benchmarks.on_cpu import threads
 from benchmarks.on_gpu import topk_input
 
@@ -61,7 +61,7 @@ def compiled() -> Result:
     x = topk_input(256, VOCABULARY)
     ours, theirs = (torch.compile(lambda x, topk=topk: topk(x, TOP), fullgraph=True) for topk in (ww.topk, torch.topk))
     agree(torch.equal(ours(x).values, theirs(x).values))
-    return speedup(
+    return speedup_in_turns(
         lambda: ours(x), {"torch": lambda: torch.topk(x, TOP), "compiled torch": lambda: theirs(x)}, gpu=True
     )
 
@@ -75,7 +75,7 @@ def jitted() -> Result:
     ours, theirs = jax.jit(lambda x: ww.topk(x, TOP)), jax.jit(lambda x: jax.lax.top_k(x, TOP))
     agree((ours(x).values == theirs(x)[0]).all())
     wait = jax.block_until_ready
-    return speedup(lambda: wait(ours(x)), {"lax.top_k": lambda: wait(theirs(x))})
+    return speedup_in_turns(lambda: wait(ours(x)), {"lax.top_k": lambda: wait(theirs(x))})
 
 
 def one_call() -> Result:
@@ -83,7 +83,8 @@ def one_call() -> Result:
 
     x = topk_input(1, VOCABULARY)
     agree(torch.equal(ww.topk(x, TOP).values, x.topk(TOP).values))
-    return speedup(lambda: (ww.topk(x, TOP), wait_for_gpu()), {"torch": lambda: (x.topk(TOP), wait_for_gpu())})
+    peers = {"torch": lambda: (x.topk(TOP), wait_for_gpu())}
+    return speedup_in_turns(lambda: (ww.topk(x, TOP), wait_for_gpu()), peers)
 
 
 @contextmanager
