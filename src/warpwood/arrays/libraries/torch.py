@@ -70,7 +70,7 @@ def is_differentiated(tensor: Any) -> bool:
     """Whether a traced tensor may need a gradient. vmap hides that, and a recorded graph may later be trained."""
     if not tensor.is_floating_point():
         return False
-    is_kept = is_exporting() or (_is_recording() and not _is_for_this_input_only(tensor))
+    is_kept = _is_recording() and (torch.compiler.is_exporting() or not _is_for_this_input_only(tensor))
     return bool(is_kept or _is_transformed(tensor) or _has_gradient(tensor))
 
 

@@ -95,15 +95,12 @@ class Guarded:
                 setattr(cls, name, _enrolling(vars(cls)[name]))
         untraced_methods(cls)
 
-    def _enrol(self) -> bool:
-        """Gives the structure a ticket. One that has it from the start can use a graph compiled for another."""
+    def _enrol(self) -> None:
+        """Gives the structure its ticket, which it needs before any call of it is traced."""
         if not hasattr(self, "_ticket"):
             ticket = next(TICKETS)
             STRUCTURES[ticket] = self
             self._ticket = np.array(ticket)
-        return True
-
-    _enrol._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compiler.assume_constant_result
 
 
 def has_compiler() -> bool:
@@ -111,7 +108,7 @@ def has_compiler() -> bool:
     return "torch._dynamo" in sys.modules
 
 
-has_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]
+has_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compiler.assume_constant_result
 
 
 def is_compiling() -> bool:

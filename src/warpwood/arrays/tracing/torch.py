@@ -52,7 +52,6 @@ def compile_call(
     if not is_method:
         return _record_in_graph(name, None, arguments, options)
     structure = arguments[0]
-    structure._enrol()
     return _record_in_graph(name, structure._traits, (torch.from_numpy(structure._ticket), *rest), options)
 
 
@@ -85,7 +84,6 @@ def record(name: str, given: dict[str, Any]) -> Any:
         raise TypeError(f"torch.jit.trace cannot record {name}; use torch.compile or torch.export")
     if (structure := given.get("self")) is None:
         return _record(name, None, given)
-    structure._enrol()
     return _record(name, structure._traits, given | {"self": torch.from_numpy(structure._ticket)})
 
 
