@@ -10,5 +10,5 @@ if __name__ == "__main__":
         *project["dependencies"],
         *(one for extra in project["optional-dependencies"].values() for one in extra),
     ]
-    bounds = (re.fullmatch(r"([\w-]+)(?:\[.*\])?>=(.+)", requirement) for requirement in requirements)
+    bounds = (re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([^;]+)(?:;.*)?", requirement) for requirement in requirements)
     print("\n".join(sorted({f"{bound[1]}=={bound[2]}" for bound in bounds if bound})))

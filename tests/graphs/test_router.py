@@ -253,7 +253,7 @@ def test_threads_that_prepare_at_once_get_the_same_router():
 def test_loading_needs_no_ordering_and_checks_the_order(tmp_path, monkeypatch):
     path, router = str(tmp_path / "router.ww"), ww.Graph(*town(12)).prepare()
     router.save(path)
-    monkeypatch.delattr(ordering, "pymetis")
+    monkeypatch.delattr(ordering, "metis_order")
     np.testing.assert_array_equal(ww.load(path).distances([3]), router.distances([3]))
     _, content = read_file(path)
     order, rows = content.tensors["order"], content.tensors["rows"]

@@ -6,6 +6,7 @@ at two sizes, on the usual dtypes. Whatever it leaves out is still compiled on f
 
 from __future__ import annotations
 
+import importlib.util
 import time
 from collections.abc import Callable
 
@@ -106,7 +107,7 @@ def _graphs(random: np.random.Generator, size: int, device: str) -> None:
         graph = ww.Graph(line, line + 1, weights, directed=False, device=device)
         graph.within(line[:9], 9)
         graph.nearest(line[:9])
-        for routing in (graph, graph.prepare()):
+        for routing in (graph, graph.prepare()) if importlib.util.find_spec("pymetis") else (graph,):
             routing.distances(line[:99])
             routing.distances(line[:9], line[:9])
             routing.paths(line[:9], line[1:10])

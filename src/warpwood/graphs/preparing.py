@@ -21,11 +21,12 @@ def hierarchy_of(
 ) -> Hierarchy[HostArray]:
     """Finds an order unless one is given. It reports all steps but the last, which is the metric's."""
     with fork_barrier():
-        from warpwood.graphs.cpu import elimination, hierarchy, ordering
+        from warpwood.graphs.cpu import elimination, hierarchy, metis, ordering
 
     graph = elimination.neighbours_of(offsets, heads)
     report(1)
     if order is None:
+        metis.require_metis()
         ordering.refuse_unsuitable(graph)
         report(1)
         order = ordering.nested_dissection(graph)

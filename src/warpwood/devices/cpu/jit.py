@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,6 +12,7 @@ import numpy as np
 import numpy.ma  # Numba imports it as it first looks at an array, when nothing keeps a fork out
 
 from warpwood.system.forks import FOREIGN_LOCKS
+from warpwood.system.signals import away_from_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,11 +22,16 @@ unsigned: Any = np.uint64
 signed: Any = np.int64
 ZERO, ONE = unsigned(0), unsigned(1)
 
+if numba.config.DISABLE_JIT:
+    raise RuntimeError("warpwood's CPU kernels cannot run uncompiled; unset the environment variable NUMBA_DISABLE_JIT")
+
 # The names here and in cache.py are private to Numba. Kernels must run without them.
-with contextlib.suppress(ImportError):
+_is_compiling: Callable[[], bool] = bool  # whether this thread holds the compiler's lock
+with contextlib.suppress(ImportError, AttributeError):
     from numba.core.compiler_lock import global_compiler_lock
 
     FOREIGN_LOCKS.append(global_compiler_lock)
+    _is_compiling = global_compiler_lock.is_locked
 
 try:
     from warpwood.devices.cpu.cache import attach_cache
@@ -38,7 +45,15 @@ def kernel(function: F) -> F:
     """Compiles on first use, to run without the GIL. No C code calls it, and the wrapper for that is slow to make."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     attach_cache(dispatcher, function)
+    dispatcher.compile = partial(_compile, dispatcher.compile)
     return cast(F, dispatcher)
+
+
+def _compile(compile_or_load: Callable[[Any], Any], signature: Any) -> Any:
+    """What a dispatcher calls for a signature that is new to it."""
+    if _is_compiling():  # another thread would wait forever for the compiler's lock
+        return compile_or_load(signature)
+    return away_from_signals(partial(compile_or_load, signature))
 
 
 def inline(function: F) -> F:

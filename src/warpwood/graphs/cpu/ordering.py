@@ -3,22 +3,19 @@
 A few vertices that cut the graph in two go last, and each half is ordered in the same manner. Any order gives right
 answers; this one keeps the links few and the tree low.
 
-METIS takes most of the time and cannot be interrupted, so it is spared two things. Vertices of low degree are peeled
-off first. And a large graph is first tried coarsened, which shows at once if no small cut divides it.
+METIS takes most of the time, so it is spared two things. Vertices of low degree are peeled off first. And a large graph
+is first tried coarsened, which shows at once if no small cut divides it.
 """
 
 from __future__ import annotations
 
-import threading
-
 import numpy as np
-import pymetis
 
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray
 from warpwood.devices.cpu.jit import kernel
 from warpwood.graphs.cpu.elimination import Neighbours, budget, eliminate, joining, unsuitable
-from warpwood.system.forks import fork_barrier
+from warpwood.graphs.cpu.metis import metis_order
 
 # Taking out a vertex of this degree adds no more edges than it removes, and makes no cut larger.
 MOST_PEELED_DEGREE = 3
@@ -27,9 +24,6 @@ REGIONS = 4096  # the vertices of a coarsened graph. More would show milder faul
 METIS_BYTES = 64  # for each vertex and each entry of a graph, roughly
 UNDECIDED, PEELED, KEPT = range(3)
 NO_REGION = 2**32 - 1
-
-# METIS draws on the C library's one random sequence, and swaps signal handlers while it runs.
-_in_metis = threading.Lock()
 
 
 def refuse_unsuitable(graph: Neighbours) -> None:
@@ -61,9 +55,8 @@ def nested_dissection(graph: Neighbours) -> HostArray:
 
 def _metis(graph: Neighbours) -> HostArray:
     nbytes = METIS_BYTES * (graph.size + graph.others.size)
-    with room_for("ordering the graph", "search the Graph instead", "cpu", nbytes), fork_barrier(), _in_metis:
-        order, _ = pymetis.nested_dissection(pymetis.CSRAdjacency(graph.offsets, graph.others.astype(INT64)))
-    return np.asarray(order)
+    with room_for("ordering the graph", "search the Graph instead", "cpu", nbytes):
+        return metis_order(graph.offsets, graph.others)
 
 
 def _refuse_dense(graph: Neighbours) -> None:
