@@ -103,3 +103,15 @@ def test_a_save_that_has_replaced_the_file_does_not_raise(old, monkeypatch):
     monkeypatch.setattr(os, "fsync", sync_only_files)
     ww.SearchTree([8]).save(old)
     assert ww.load(old).keys.tolist() == [8]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fcntl")
+def test_macos_is_asked_to_empty_the_drives_cache(tmp_path, monkeypatch):
+    import fcntl
+
+    tree, commands = ww.SearchTree([1]), []
+    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: commands.append(command))
+    tree.save(tmp_path / "tree.ww")
+    assert commands == [51, 51]  # the file, and its folder

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import Iterable
 
 ACCESS_LIST = "system.posix_acl_access"
@@ -28,7 +29,7 @@ def replace_file(path: str, pieces: Iterable[bytes | memoryview]) -> None:
             file.flush()
             if old is not None and os.name == "posix":
                 _copy_permissions(path, old, file.fileno())
-            os.fsync(file.fileno())
+            _flush_to_disk(file.fileno())
             if unnamed is not None:
                 # Python follows the link only if it is given a folder too, which an absolute path then overrides.
                 os.link(f"/proc/self/fd/{unnamed}", draft, src_dir_fd=unnamed)
@@ -67,11 +68,22 @@ def _copy_permissions(path: str, old: os.stat_result, new: int) -> None:
         os.fchmod(new, mode)
 
 
+def _flush_to_disk(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache. Some file systems there have nothing stronger."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def _sync_folder(folder: str) -> None:
     """Puts the new name on the disk, where the folder can be opened and its file system can do that."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _flush_to_disk(descriptor)
         finally:
             os.close(descriptor)
