@@ -15,16 +15,16 @@ batch = torch.repeat_interleave(sizes)
 points = torch.rand(len(batch), 3, device=device, requires_grad=True)
 own = torch.arange(len(points), device=device)
 
-tree = ww.KDTree(points, by=batch)
+tree = ww.KDTree(points.detach(), by=batch)
 
 # Each point's K nearest others. It finds itself too, and a small cloud leaves rows of -1.
-rows = tree.nearest(points, K + 1, by=batch).rows
+rows = tree.nearest(points.detach(), K + 1, by=batch).rows
 wanted = (rows >= 0) & (rows != own[:, None])
 edges = torch.stack([rows[wanted], own[:, None].expand_as(rows)[wanted]])
 assert (batch[edges[0]] == batch[edges[1]]).all()
 assert edges.shape[1] == (sizes * (sizes - 1).clamp(max=K)).sum()
 
-# The tree's own distances carry no gradient, so work them out again from the rows.
+# Both ends of an edge need its gradient, and a tree gives only that of the query. So the lengths come from the rows.
 lengths = (points[edges[0]] - points[edges[1]]).norm(dim=1)
 lengths.mean().backward()
 

@@ -160,3 +160,11 @@ def test_ten_thousand_calls_leak_nothing():
         ww.topk(x, 1)
         used.append(cupy.get_default_memory_pool().used_bytes())
     assert used[0] == used[1]
+
+
+def test_a_queue_that_keeps_its_state_on_the_host_cannot_be_captured(monkeypatch):
+    best = ww.TopK(2, device=emulator.DEVICE)
+    monkeypatch.setattr(emulator.CARD.library, "stream", 7)
+    monkeypatch.setattr(emulator.CARD, "graph", lambda: None)
+    with pytest.raises(TypeError, match="CUDA graph"):
+        best.push(emulator.EmulatedArray.of(np.arange(3.0)))

@@ -157,8 +157,9 @@ def test_an_export_leaves_other_threads_alone():
                 found.append(other.submit(serve).result())
             return y + 1
 
+    expected = serve()  # first, since an export replaces the builtins `min` and `max`, which Numba then cannot compile
     torch.export.export(Waits(), (torch.ones(2),), strict=False)
-    same(found, [serve()])
+    same(found, [expected])
 
 
 def test_vmap_spreads_what_it_does_not_map():
@@ -250,7 +251,9 @@ def test_nothing_is_frozen_silently():
     x, tree = torch.tensor([[1.0, 2]]), ww.SearchTree([1.0])
     for trace in (lambda f: make_fx(f)(x), lambda f: make_fx(f, pre_dispatch=True)(x), lambda f: torch.vmap(f)(x)):
         with pytest.raises(TypeError, match="being traced"):
-            trace(lambda x: tree.insert(x))
+            trace(lambda x: tree.in_range(x, x))
+        with pytest.raises(TypeError, match="would make the change only once"):
+            trace(lambda x: (tree.insert([3.0]), x)[1])
     with pytest.raises(TypeError, match="cannot record topk"):
         torch.jit.trace(lambda x: ww.topk(x, 1).values, x)
 
@@ -348,3 +351,28 @@ def test_cuda_graphs_replay_topk_and_see_updates():
         same(fast(x := torch.randn(4, 100_000, device="cuda")), run(x))
         tree.insert([-1.0])
     assert not counters["inductor"]["cudagraph_skips"]
+
+
+@on_hardware
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.device("meta")])
+@pytest.mark.parametrize("is_built_within", [False, True])
+def test_a_compiled_look_up_works_where_models_are_served(place, mode, is_built_within):
+    x, tree = torch.tensor([20, 5], device=place.device), ww.SearchTree([10, 20], device=place.device)
+    with mode():
+        tree = ww.SearchTree([10, 20], device=place.device) if is_built_within else tree
+        fast = compiled(lambda x, k: (tree.find(x), ww.topk(x, k).indices), place, fullgraph=True)
+        assert [part.tolist() for part in fast(x, 1)] == [[1, -1], [0]]
+    assert fast(x, 1)[0].tolist() == [1, -1]
+
+
+FIRST_TRACE = """
+import torch, warpwood as ww
+tree = ww.SearchTree([10, 20])
+with torch.inference_mode(), torch.device("meta"):
+    find = torch.compile(lambda x: tree.find(x), fullgraph=True, backend="aot_eager")
+    assert find(torch.tensor([20, 5], device="cpu")).tolist() == [1, -1]
+"""
+
+
+def test_the_first_trace_of_a_process_may_be_in_such_a_mode():
+    assert subprocess.run([sys.executable, "-c", FIRST_TRACE]).returncode == 0

@@ -6,22 +6,22 @@ import warpwood as ww
 from tests.places import host
 
 
-def wrapped(points, box):
-    periods = np.asarray(box, points.dtype)
-    inside = np.mod(points, periods)
-    return np.where(np.isinf(periods) | np.isinf(points), points, np.where(inside == periods, 0, inside))
+def wrapped(points, periods):
+    inside = np.fmod(points, periods)
+    inside = np.where(2 * np.abs(inside) > periods, inside - np.copysign(periods, inside), inside)
+    return np.where(np.isinf(points), points, inside)
 
 
 def all_sums(points, queries, box=None):
     """By query and point; NaN where either is missing."""
     dtype = np.result_type(points, queries, np.float32)
-    periods = np.broadcast_to(np.inf if box is None else box, points.shape[1])
+    periods = np.full(points.shape[1], np.inf if box is None else box, np.result_type(points, np.float32))
     with np.errstate(invalid="ignore"):
         points, queries = wrapped(points, periods).astype(dtype), wrapped(queries.astype(dtype), periods)
         sums = np.zeros((len(queries), len(points)), dtype)
-        for axis, period in enumerate(periods.astype(dtype)):
-            sides = np.abs(queries[:, axis, None] - points[:, axis])
-            sums += np.square(np.minimum(sides, period - sides))
+        for axis, wall in enumerate(periods.astype(dtype) / 2):
+            query, point = queries[:, axis, None], points[:, axis]
+            sums += np.square(np.minimum(np.abs(query - point), (wall - np.abs(query)) + (wall - np.abs(point))))
     return np.where(np.isfinite(sums), sums, np.nan)
 
 

@@ -312,3 +312,36 @@ def test_dask(place):
     pd.testing.assert_series_equal(counts.compute(), tree.count(frame, 0.3, by=1))
     with pytest.raises(TypeError, match="to_dask_array"):
         wd.map_queries(tree.nearest, dd.from_pandas(frame, 3), by=1)
+
+
+@everywhere
+@pytest.mark.parametrize("period", [100, 0.1, 128])
+@pytest.mark.parametrize("centre", [0, 0.5, -0.5, 1, 3])
+def test_close_points_stay_apart_anywhere_in_a_periodic_box(place, period, centre):
+    period = float(np.float32(period))
+    points = np.float32(centre * period) + np.arange(-9, 10, dtype="f4")[:, None] * np.float32(period * 1e-8)
+    points = np.unique([points, np.nextafter(points, np.float32(1e9)), points - np.float32(period)])[:, None]
+    points = points[(np.abs(points) > 1e-15)[:, 0]]  # whose squares do not underflow
+    exact = np.abs(points.astype("f8") - points.T) % period
+    tree = ww.KDTree(place.put(points), box=period)
+    for queries in (points, points.astype("f8")):
+        distances = host(tree.nearest(place.put(queries), len(points)).distances)
+        np.testing.assert_allclose(distances, np.sort(np.minimum(exact, period - exact)), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("lats", "lons"), ("LATs", "LNGs"), ("decimallatitude", "decimallongitude"), ("north", "longs"), ("ys", "xs")],
+)
+def test_latitude_and_longitude_are_found_in_either_order(names):
+    for columns in (dict(zip(names, ([59.91], [10.75]), strict=True)), {names[1]: [10.75], names[0]: [59.91]}):
+        assert round(ww.KDTree(columns, metric="great-circle").nearest([[60.39, 5.32]]).distances.item() / 1000) == 305
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("from_lat", "to_lat"), ("lat_lon", "lon_lat"), ("lat", "lon", "lon2")])
+def test_named_columns_are_never_taken_by_position(names):
+    frame = {name: [1.0] for name in names}
+    tree = ww.KDTree({0: [1.0], 1: [1.0]}, metric="great-circle")
+    for call in (lambda: ww.KDTree(frame, metric="great-circle"), lambda: tree.nearest(frame)):
+        with pytest.raises(ValueError, match="do not tell which is the latitude"):
+            call()

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import hashlib
 import json
 import os
@@ -23,6 +24,7 @@ from warpwood.files import container
 from warpwood.files.content import Content
 
 VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{version}" for version in (1, 2))
+NEEDS_VERSION_3 = ["kd_tree"]
 EXPECTED = json.loads((VERSION_2 / "answers.json").read_text(encoding="utf-8"))
 EXPECTED |= json.loads((VERSION_1 / "answers.json").read_text(encoding="utf-8"))
 
@@ -40,7 +42,7 @@ def test_files_move_between_devices_and_versions(place, name, tmp_path):
         loaded.check()
     assert (ww.load(path).device, ww.load(path, place.device).device) == ("cpu", place.device)
     with safe_open(path, "np") as file:
-        assert file.metadata()["warpwood"] == "2"
+        assert file.metadata()["warpwood"] == ("3" if name in NEEDS_VERSION_3 else "2")
 
 
 EMPTY = {
@@ -189,7 +191,7 @@ def test_bad_files_say_what_they_are(tmp_path):
         (whole + b"\0", "damaged"),
         (whole[:-1] + bytes([whole[-1] ^ 1]), "damaged: its checksum"),
         (whole.replace(b"false", b"true "), "damaged: its checksum"),
-        (whole.replace(b'"warpwood":"1"', b'"warpwood":"3"'), "newer"),
+        (whole.replace(b'"warpwood":"1"', b'"warpwood":"4"'), "newer"),
     ]:
         path.write_bytes(content)
         with pytest.raises(ValueError, match=f"bad is {message}"):
@@ -229,11 +231,10 @@ def test_unsound_content_never_reaches_a_kernel(name, version, tmp_path, monkeyp
     variants = variants[:: len(variants) // 100 + 1] + [
         Content(sound.settings, part) for part in damaged_tensors(sound.tensors)
     ]
-    monkeypatch.setattr(container, "VERSION", version)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     refusals = []
     for content in variants:
-        container.write_file(str(tmp_path / "bad"), content)
+        container.write_file(str(tmp_path / "bad"), dataclasses.replace(content, version=version))
         try:
             loaded = ww.load(tmp_path / "bad", emulator.DEVICE)
         except ValueError as error:

@@ -136,6 +136,7 @@ class Structure(Guarded, ABC, Generic[Layout]):
             return self
         moved = object.__new__(type(self))
         moved.__setstate__(self.__getstate__() | {"_device": device})
+        moved._refusal = self._refusal
         return moved
 
     def check(self) -> None:
@@ -189,8 +190,7 @@ class Structure(Guarded, ABC, Generic[Layout]):
         snapshot = self._on_host(compact=True)
         origin = snapshot._origin
         heading = {"type": self._saved_as, "library": origin.library.name, "on_gpu": origin.on_gpu}
-        content = snapshot._content()
-        write_file(os.fspath(path), Content(heading | content.settings, content.tensors))
+        write_file(os.fspath(path), Content(heading) | snapshot._content())
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self._on_host(compact=True)) | {"_device": self._device}

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from warpwood.arrays.libraries import tracing_library
 from warpwood.arrays.tracing.guards import has_compiler, is_compiling, untraced
 from warpwood.devices.threads import ungarbled
 from warpwood.system.forks import in_child
@@ -58,6 +59,11 @@ def changes(method: F) -> F:
     def change(structure: Any, *arguments: Any, **options: Any) -> Any:
         if has_compiler() and is_compiling():
             return outside(structure, *arguments, **options)
+        if library := tracing_library():
+            raise TypeError(
+                f"{method.__qualname__} changes its structure, but this function is being traced by {library}, which "
+                "would make the change only once; make the call outside the traced function"
+            )
         turn, before, after = turn_of(structure), None, None
         try:
             with turn.lock:

@@ -120,6 +120,9 @@ class Backend(Memory[A], Protocol[A]):
     def follow(self, stream: int | None) -> int | None:
         """Orders this call after the one that returned `stream`, and gives its own. It comes before `with`."""
 
+    def is_capturing(self) -> bool:
+        """Whether this call is being captured in a CUDA graph."""
+
     def keep_for_replay(self, layout: object) -> None:
         """If this call is being captured in a CUDA graph, keeps what it reads alive for as long as the graph."""
 

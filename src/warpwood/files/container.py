@@ -20,7 +20,7 @@ from warpwood.devices.threads import run_tasks
 from warpwood.files.content import Content
 from warpwood.files.replacing import replace_file
 
-VERSION = 2
+VERSION = 3  # the newest that can be read
 PIECE = 1 << 22  # bytes under one CRC, so that threads can share the work; it is part of the format
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
 # NumPy's name for each of safetensors'.
@@ -61,7 +61,8 @@ def write_file(path: str, content: Content) -> None:
         for name, tensor in content.tensors.items()
     }
     settings = json.dumps(content.settings)
-    metadata = {"warpwood": str(VERSION), "structure": settings, "checksum": _checksum(VERSION, settings, tensors)}
+    checksum = _checksum(content.version, settings, tensors)
+    metadata = {"warpwood": str(content.version), "structure": settings, "checksum": checksum}
     header: dict[str, Any] = {"__metadata__": metadata}
     widest_first = sorted(tensors.items(), key=lambda named: -named[1].itemsize)  # so that each is aligned
     end = 0

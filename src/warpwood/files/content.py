@@ -14,9 +14,10 @@ from warpwood.arrays.order import kind_of
 class Content:
     settings: dict[str, Any] = field(default_factory=dict)  # of JSON's types
     tensors: dict[str, HostArray] = field(default_factory=dict)
+    version: int = 2  # the oldest format that can hold it, which is the one that is written
 
     def __or__(self, other: Content) -> Content:
-        return Content(self.settings | other.settings, self.tensors | other.tensors)
+        return Content(self.settings | other.settings, self.tensors | other.tensors, max(self.version, other.version))
 
     def count(self, name: str, most: float = 2**63 - 1) -> int:
         value = self._setting(name)

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Generic, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -23,9 +24,10 @@ from warpwood.arrays.hints import (
     Table,
     Tensor,
 )
+from warpwood.arrays.libraries.base import Autograd, Traced
 from warpwood.arrays.limits import room_for
-from warpwood.arrays.memory import FLOAT64, INT64
-from warpwood.arrays.numbers import read_count, read_number
+from warpwood.arrays.memory import FLOAT64, INT64, Array, HostArray
+from warpwood.arrays.numbers import read_count, read_integers, read_number
 from warpwood.arrays.ragged import Ragged
 from warpwood.arrays.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.arrays.tracing.guards import traceable
@@ -35,13 +37,14 @@ from warpwood.core.hints import By
 from warpwood.core.labels.groups import Groups, read_by
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
+from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
-from warpwood.points import reading, saved
+from warpwood.points import gradients, reading, saved
 from warpwood.points.asking import Question
 from warpwood.points.building import build_tree, rows_to_keep
 from warpwood.points.drawing import draw
 from warpwood.points.kernels import point_kernels
-from warpwood.points.layout import PointsLayout, Space
+from warpwood.points.layout import PointsLayout, Space, Tree
 from warpwood.points.listing import list_pairs, list_within
 
 D = TypeVar("D")
@@ -96,10 +99,38 @@ class Pairs(NamedTuple, Generic[T]):
     distances: T
 
 
+def _traits_of(tree: Tree[Any], periods: HostArray | None) -> tuple[str, int, bool, tuple[float, ...] | None]:
+    """The dtype's name, the dimensions, whether it is a sphere, and the periods."""
+    space = tree.space
+    return tree.dtype.name, space.dims, space.spherical, None if periods is None else tuple(periods.tolist())
+
+
 def _nearest_form(given: Given) -> Form:
-    row = (size_of(given.k, "k"),)
-    dtype = reading.arithmetic_for(np.dtype(given.traits), spec_of(given.queries, "queries").dtype)
-    return Form({"queries": 1, "limit": 0, "by": 0}, Neighbours(Spec(INT64, row), Spec(dtype, row)))
+    row, (stored, *_) = (size_of(given.k, "k"),), given.traits
+    dtype = reading.arithmetic_for(np.dtype(stored), spec_of(given.queries, "queries").dtype)
+
+    def differentiable(autograd: Autograd, real: Given, search: Callable[..., Any]) -> Any:
+        rows, distances = search()
+        return Neighbours(rows, _with_gradient(real.self, autograd, real.queries[..., None, :], rows, distances))
+
+    answer = Neighbours(Spec(INT64, row), Spec(dtype, row))
+    return Form({"queries": 1, "limit": 0, "by": 0}, answer, differentiable=differentiable)
+
+
+def _points_form(given: Given) -> Form:
+    stored, dims, *_ = given.traits
+    return Form({"rows": 0}, Spec(np.dtype(stored), (dims,)))
+
+
+def _with_gradient(tree: KDTree[Any], autograd: Autograd, queries: Any, rows: Any, distances: Any) -> Any:
+    """The distances from `queries` to the points in `rows`. `tree` may be a tracer's stand-in."""
+    *_, spherical, periods = tree._traits
+    if spherical:
+        distances = distances + autograd.refusal(queries, gradients.OF_ARCS)
+    else:
+        distances = gradients.with_gradient(autograd, distances, queries - tree._points_at(rows), periods)
+    is_refused = tree._refusal is not None and autograd.xp.__name__ == "torch"  # JAX cannot ask about a tensor
+    return distances + tree._refusal if is_refused else distances
 
 
 def _count_form(given: Given) -> Form:
@@ -169,12 +200,14 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         if (spherical := metric == "great-circle") and box is not None:
             raise ValueError("box cannot be used with great-circle distance, which wraps by itself")
         reading.refuse_labels_as_axes(points, by, is_all_axes=not spherical)
-        batch = reading.read_points(points, "points", spherical)
+        try:
+            batch = reading.read_points(points, "points", spherical)
+        except Traced as error:
+            raise Traced(f"{error}, or {gradients.KNN_ADVICE}", error.library) from None
         dims, row_count = reading.dims_of(batch, spherical), batch.shape[0]
         dtype = FLOAT64 if spherical else reading.arithmetic_for(batch.values.dtype)
         periods, labels = reading.read_periods(box, dims, dtype), read_by(by, (row_count,), "a column of points")
         self._settle(device, batch)
-        self._traits = dtype.name
         with open_for(self._device, batch, *labels.values()) as backend:
             space = Space(dims, spherical, None if periods is None else backend.put(periods))
             placed, faults = reading.prepared(backend, batch, space, dtype)
@@ -187,6 +220,9 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
             tree = build_tree(backend, space, placed, rows, numbers, 0 if groups is None else groups.label_count)
             self._layout = PointsLayout(tree, groups, row_count, None if spherical else reading.column_names(points))
             backend.wait()
+        self._traits = _traits_of(tree, periods)
+        if autograd := batch.library.autograd(points):
+            self._refusal = autograd.refusal(points, gradients.OF_STORED_POINTS).cpu()
 
     def __len__(self) -> int:
         """The number of points that can be found."""
@@ -233,7 +269,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         rows : array of int64
             Of shape (m, k), nearest first, in the library and on the device of `queries`; -1 past the last point found.
         distances : array of float32 or float64
-            The distance to each, or inf.
+            The distance to each, or inf. In torch and JAX, a Euclidean distance carries the gradient of its query.
 
         Raises
         ------
@@ -270,7 +306,10 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         ):
             kernels = point_kernels(backend)
             found = kernels.nearest(layout.tree, kernels.locate(layout.tree, question.queries(backend)), k)
-            return Neighbours(*(hand_over(backend, part, question.batch) for part in found))
+            rows, distances = (hand_over(backend, part, question.batch) for part in found)
+        if autograd := question.batch.library.autograd(queries, self._refusal):
+            distances = _with_gradient(self, autograd, question.batch.source[..., None, :], rows, distances)
+        return Neighbours(rows, distances)
 
     @overload
     def within(self, queries: Tensor[T], radius: Radius, *, by: By = None) -> Neighbours[Ragged[T], Ragged[T]]: ...
@@ -298,7 +337,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
             A list for each query, nearest first, in the library and on the device of `queries`. One query of shape (d,)
             gives its list as an array.
         distances : Ragged of float32 or float64
-            The distance to each.
+            The distance to each. In torch, a Euclidean distance carries the gradient of its query.
 
         Raises
         ------
@@ -329,7 +368,14 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         with self._backend_for(layout, question.inputs) as backend:
             *parts, offsets = list_within(backend, layout.tree, question.queries(backend))
             single = not question.shape
-            return Neighbours(*(hand_over_lists(backend, part, offsets, question.batch, single) for part in parts))
+            rows, distances = (hand_over_lists(backend, part, offsets, question.batch, single) for part in parts)
+        if autograd := question.batch.library.autograd(queries, self._refusal):
+            source = question.batch.source
+            if single:
+                return Neighbours(rows, _with_gradient(self, autograd, source, rows, distances))
+            repeated = source.reshape(-1, source.shape[-1])[rows.owners]
+            distances._values = _with_gradient(self, autograd, repeated, rows.values, distances.values)
+        return Neighbours(rows, distances)
 
     @overload
     def count(self, queries: Tensor[T] | PandasFrame[T], radius: Radius, *, by: By = None) -> T: ...
@@ -423,7 +469,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         self._origin.library.check_answer(INT64, layout.row_count)
         self._origin.library.check_answer(layout.tree.dtype)
         with self._own_backend() as backend:
-            return Pairs(*(self._hand_over(backend, part) for part in list_pairs(backend, layout, reach)))
+            first, second, distances = (self._hand_over(backend, part) for part in list_pairs(backend, layout, reach))
+        return Pairs(first, second, distances if self._refusal is None else distances + self._refusal)
 
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the boxes at the top of the tree, and up to 512 of its points, on the first two axes.
@@ -459,12 +506,33 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         with self._own_backend() as backend:
             return draw(backend, self._layout.tree, read_count(most_nodes, "most_nodes"))
 
+    @traceable(_points_form)
+    def _points_at(self, rows: object) -> Answer:
+        """The stored coordinates of rows that a search found, and zeros for -1."""
+        layout, batch = self._layout, read_integers(rows, "rows")
+        by_row = self._points_by_row()
+        with self._backend_for((layout, by_row), {"rows": batch}) as backend:
+            points = backend.primitives.take(by_row, as_positions(backend, batch.values))
+            return hand_over(backend, points, batch)
+
+    def _points_by_row(self) -> Array:
+        """Made when a gradient first needs it, and kept, unless its memory would be a CUDA graph's."""
+        layout = self._layout
+        if "points" in layout.by_row:
+            return layout.by_row["points"]
+        with self._own_backend() as backend:
+            points = point_kernels(backend).unpack(layout.tree, layout.row_count)
+            if backend.is_capturing():
+                return points
+            backend.wait()
+        return layout.by_row.setdefault("points", points)
+
     def _content(self) -> Content:
         return saved.content_of(self._layout)
 
     def _restore(self, content: Content) -> None:
         self._layout = saved.restore(content)
-        self._traits = self._layout.tree.dtype.name
+        self._traits = _traits_of(self._layout.tree, self._layout.tree.space.periods)
 
     def _verify(self) -> None:
         saved.verify(self._layout)

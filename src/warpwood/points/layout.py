@@ -8,6 +8,9 @@ A node is split at its middle position. Only the group that holds that position 
 divided along their widest axis. So one tree serves any mix of large and small groups, and a search within a group is
 a search within a range of positions.
 
+A periodic axis is wrapped into the box from -period/2 to period/2, which never rounds. The way round is the sum of
+two coordinates' distances to the nearest wall, and that is exact for close neighbours on opposite walls.
+
 Searches compare *sums*, of the squared differences in axis order, and only turn them into distances at the end. They
 rely on the boxes alone: the planes just say where to begin.
 """
@@ -15,7 +18,7 @@ rely on the boxes alone: the planes just say where to begin.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Generic
 
@@ -51,7 +54,7 @@ class Space(Generic[A]):
 
     dims: int
     spherical: bool = False
-    periods: A | None = None  # float64, by axis; inf for an axis that has none
+    periods: A | None = None  # float64, by axis, rounded to the dtype of the points; inf for an axis that has none
 
     @property
     def columns(self) -> int:
@@ -106,6 +109,7 @@ class PointsLayout(Generic[A]):
     groups: Groups | None
     row_count: int  # those that are never found included
     names: tuple[str, ...] | None  # of the columns, if the points came in a data frame
+    by_row: dict[str, A] = field(default_factory=dict)  # "points" by row, once a gradient needs them
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import FLOAT32, LARGEST, MAX_DIMS, Fault, Space
 
 LARGEST_INTEGER = 2**53 - 1  # float64 tells each integer up to this one from its neighbours
-LATITUDE, LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+# Words in the names of columns, in the order in which they are tried.
+PLACE_WORDS = [("lats?|.*latitudes?", "(lon|lng|long)s?|.*longitudes?"), ("ys?", "xs?")]
+UNNAMED = r"(column_?|f)?\d+"  # what the frame libraries call a column that was given no name
 
 
 def arithmetic_for(*dtypes: DType) -> DType:
@@ -44,7 +46,7 @@ def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | No
                 f"{name} is a column of lists; pass an (n, d) array, or a frame with a column for each axis"
             )
         return _without_nulls(_read_coordinates(data, name), name)
-    keys = _place_columns(list(frame)) if spherical else _matched_columns(list(frame), names, name)
+    keys = _place_columns(list(frame), name) if spherical else _matched_columns(list(frame), names, name)
     columns = [_read_column(frame[key], f"{name}[{key!r}]") for key in keys]
     if not columns or len({column.shape for column in columns}) > 1:
         raise ValueError(f"{name} must have at least one column, and their lengths must agree")
@@ -108,18 +110,29 @@ def _matched_columns(keys: list[Any], names: Sequence[str] | None, name: str) ->
     return keys
 
 
-def _place_columns(keys: list[Any]) -> list[Any]:
-    """The latitude and then the longitude, if the names tell which they are."""
-
-    def named(words: set[str]) -> list[Any]:
-        return [key for key in keys if words & {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(key))}]
-
-    latitudes, longitudes = named(LATITUDE), named(LONGITUDE)
-    if not latitudes and not longitudes:
-        latitudes, longitudes = named({"y"}), named({"x"})
+def _place_columns(keys: list[Any], name: str) -> list[Any]:
+    """The latitude and then the longitude. Only columns that have no names are taken by position."""
+    if all(re.fullmatch(UNNAMED, str(key)) for key in keys):
+        return keys
+    for patterns in PLACE_WORDS:
+        latitudes, longitudes = ([key for key in keys if _has_word(str(key), pattern)] for pattern in patterns)
+        if latitudes or longitudes:
+            break
+    if len(keys) == 2 and len(latitudes + longitudes) == 1:
+        others = [key for key in keys if key not in latitudes + longitudes]
+        return (latitudes or others) + (longitudes or others)
     if len(latitudes) == len(longitudes) == 1 and latitudes != longitudes:
         return latitudes + longitudes
-    return keys[::-1] if len(keys) == 2 and (latitudes == keys[1:] or longitudes == keys[:1]) else keys
+    raise ValueError(
+        f"the names of the columns of {name} ({', '.join(map(str, keys)):.200}) do not tell which is the latitude and "
+        "which the longitude; pass two columns named lat and lon, or an array with the latitude first"
+    )
+
+
+def _has_word(name: str, pattern: str) -> bool:
+    """A word ends at a capital letter, or at anything but a letter."""
+    words = re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
 def dims_of(points: Batch, spherical: bool) -> int:
@@ -148,7 +161,7 @@ def read_periods(box: Any, dims: int, dtype: DType) -> HostArray | None:
         axis = int(np.argmin(sound))
         rule = f"a period must be above 0 and at most {LARGEST[dtype]:g}, or inf for none"
         raise ValueError(f"box{position(axis, batch.shape)} is {periods[axis]}, but {rule}")
-    return plain(periods) if np.isfinite(periods).any() else None
+    return plain(periods.astype(dtype).astype(FLOAT64)) if np.isfinite(periods).any() else None
 
 
 def are_periods(periods: HostArray, dtype: DType) -> HostArray:

@@ -5,15 +5,18 @@ A file holds the points in the order of their rows, so it is the same from every
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, UINT8, UINT32, HostArray
+from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, UINT8, UINT32, HostArray, plain
 from warpwood.core.expecting import expect, expect_array, expect_rows
 from warpwood.core.labels.groups import Groups
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW
 from warpwood.files.content import Content
 from warpwood.points.building import build_tree
+from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import FLOAT32, LARGEST, LEAF, MAX_DIMS, PointsLayout, Space, Tree, padded_count
 from warpwood.points.reading import are_periods
 
@@ -29,7 +32,7 @@ def content_of(layout: PointsLayout[HostArray]) -> Content:
         {"points": _by_position(tree)[order], "rows": tree.rows[order]},
     )
     if space.periods is not None:
-        content.tensors["box"] = space.periods
+        content |= Content({}, {"box": space.periods}, version=3)  # version 2 had no negative coordinates
     if layout.groups is None:
         return content
     return content | layout.groups.content(np.repeat(np.arange(tree.group_count), np.diff(tree.starts))[order])
@@ -41,13 +44,17 @@ def restore(content: Content) -> PointsLayout[HostArray]:
     periods = content.tensor("box", FLOAT64) if "box" in content.tensors else None
     space = Space(points.shape[1], content.choice("metric", *METRICS) == METRICS[1], periods)
     _verify_points(points, space)
+    backend = open_backend("cpu")
+    if periods is not None:  # version 2 wrapped from 0 to the period, and did not round that to the points' dtype
+        space = dataclasses.replace(space, periods=plain(periods.astype(points.dtype).astype(FLOAT64)))
+        points, _ = point_kernels(backend).prepare(points, space, LARGEST[points.dtype])
     rows = content.tensor("rows", UINT32, shape=points.shape[:1])
     expect_rows(rows, row_count)
     expect(rows[:-1] < rows[1:], "the rows rise")
     expect(names is None or (isinstance(names, list) and {type(name) for name in names} == {str}), "columns have names")
     groups, numbers = Groups.restored(content, rows.size)
     labels = 0 if groups is None else groups.label_count
-    tree = build_tree(open_backend("cpu"), space, points, rows.astype(INT64), numbers, labels)
+    tree = build_tree(backend, space, points, rows.astype(INT64), numbers, labels)
     return PointsLayout(tree, groups, row_count, None if names is None else tuple(names))
 
 
@@ -86,7 +93,7 @@ def _verify_points(points: HostArray, space: Space[HostArray]) -> None:
     if space.periods is not None:
         periods = expect_array(space.periods, FLOAT64, (space.dims,))
         expect(are_periods(periods, points.dtype), "periods are positive")
-        expect(((points >= 0) | np.isinf(periods)) & (points < periods.astype(points.dtype)), "points lie in the box")
+        expect(np.abs(points) < periods.astype(points.dtype), "points lie in the box")
 
 
 def _verify_least(by_node: HostArray, by_position: HostArray, blank: float, invariant: str) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 from typing import Any
 
 import numpy as np
 
 from warpwood.arrays.libraries.base import NUMPY, Library
-from warpwood.system.forks import blocks_forks
+from warpwood.system.forks import blocks_forks, on_first_use
 
 # The adapter of every type met so far; None for lists, columns and other things that are not arrays.
 BY_TYPE: dict[type, Library | None] = {np.ndarray: NUMPY, list: None}
@@ -42,7 +43,15 @@ def _identify(data: Any) -> Library | None:
     return None
 
 
-@blocks_forks
+def tracing_library() -> str | None:
+    """The name of the library that is tracing or transforming the function that this thread is in, if one is."""
+    for name in ("torch", "jax"):
+        if sys.modules.get(name) is not None and library_named(name).is_tracing():
+            return name
+    return None
+
+
+@on_first_use
 def library_named(name: str) -> Library:
     """The adapter of torch, CuPy or JAX, or NumPy's if that package is not installed."""
     adapter = {"torch": "Torch", "cupy": "CuPy", "jax": "Jax"}[name]

@@ -32,6 +32,14 @@ class GpuMemory(Protocol):
 class Autograd(Protocol):
     """Answers made by a library's own operations, from what a kernel found. All arrays are the library's."""
 
+    xp: Any  # the library's module, for the functions that torch and jax.numpy name alike
+
+    def constant(self, array: Any) -> Any:
+        """The same values, through which no gradient flows."""
+
+    def refusal(self, array: Any, message: str) -> Any:
+        """A zero to add to an answer that depends on `array`. Asking for that gradient raises TypeError(message)."""
+
     def gather(self, values: Any, axis: int, indices: Any) -> Any: ...
 
     def pick(self, values: Any, axis: int, indices: Any, fill: float) -> Any:
@@ -105,6 +113,10 @@ class Library:
 
     def note_write(self, array: Any) -> None:
         """Tells the library that a kernel has written to the memory that `writable` gave."""
+
+    def is_tracing(self) -> bool:
+        """Whether the library is tracing or transforming the function that this thread is in."""
+        return False
 
     def autograd(self, *arrays: Any) -> Autograd | None:
         """The way to make an answer from the values of these arrays, if one of them must pass on its gradient."""

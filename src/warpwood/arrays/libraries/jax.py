@@ -20,7 +20,7 @@ class Jax(Library):
 
     def read(self, array: Any, name: str) -> Array:
         # Inside jax.jit even the answer for a constant would go stale, when its structure changes.
-        if isinstance(array, jax.core.Tracer) or type(_find_top_trace(())).__name__ != "EvalTrace":
+        if isinstance(array, jax.core.Tracer) or self.is_tracing():
             raise Traced(f"{name} is being traced; make this call outside jax.jit, jax.vmap and jax.grad", "jax")
         device, *others = array.devices()
         if others:
@@ -30,6 +30,9 @@ class Jax(Library):
         if device.platform != "gpu":
             raise TypeError(f"{name} is on {device}; warpwood runs on the CPU and on CUDA devices")
         return cupy_library().borrow(array)  # type: ignore[no-any-return]
+
+    def is_tracing(self) -> bool:
+        return type(_find_top_trace(())).__name__ != "EvalTrace"
 
     def wrap(self, answer: Array, like: Any) -> Any:
         # Without x64 both calls narrow int64 rows to int32, which check_answer has found to be safe.

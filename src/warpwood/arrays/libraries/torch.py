@@ -35,6 +35,7 @@ _current_stream: Callable[[int], int] = _private("_C._cuda_getCurrentRawStream")
 _is_in_a_mode = _python_dispatch.is_in_torch_dispatch_mode
 _is_jit_tracing = _private("_C._is_tracing") or torch.jit.is_tracing
 _is_transformed = _private("_C._functorch.is_functorch_wrapped_tensor") or (lambda _: False)
+_is_in_a_transform = _private("_C._are_functorch_transforms_active") or (lambda: False)
 # In torch 2.11 the public call is false while torch.compile traces a call, which would cost every `topk` a gather.
 _is_compiling = _private("_guards.CompileContext.try_get") or torch.compiler.is_compiling
 
@@ -222,6 +223,9 @@ class Torch(Library):
         after = torch.searchsorted(offsets.long(), torch.arange(size, device=offsets.device), right=True)
         return torch.where(after < len(offsets), after - 1, -1)
 
+    def is_tracing(self) -> bool:
+        return bool(_is_jit_tracing() or _is_in_a_transform() or _is_recording())
+
     def autograd(self, *arrays: Any) -> Autograd | None:
         for array in arrays:
             if isinstance(array, torch.Tensor) and _has_gradient(array):
@@ -229,7 +233,50 @@ class Torch(Library):
         return None
 
 
+@cache
+def _raising_operator() -> Any:
+    """As an operator, it raises when a compiled backward pass runs, and not while that is being compiled."""
+
+    def raise_instead(gradient: Any, message: str) -> Any:
+        raise TypeError(message)
+
+    operator = torch.library.custom_op(
+        "warpwood::refuse_gradient", raise_instead, mutates_args=(), schema="(Tensor gradient, str message) -> Tensor"
+    )
+    operator.register_fake(lambda gradient, _: torch.empty_like(gradient))
+    operator.register_vmap(lambda _, __, gradient, message: raise_instead(gradient, message))
+    return operator
+
+
+class _RefusingGradient(torch.autograd.Function):  # type: ignore[misc]
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(array: Any, message: str) -> Any:
+        return array.new_zeros(())
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, str], output: Any) -> None:
+        context.shape, context.message = inputs[0].shape, inputs[1]
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return _raising_operator()(gradient, context.message).expand(context.shape), None
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Any) -> Any:
+        raise TypeError(context.message)
+
+
 class TorchAutograd:
+    xp = torch
+
+    def constant(self, array: Any) -> Any:
+        return array.detach()
+
+    def refusal(self, array: Any, message: str) -> Any:
+        return _RefusingGradient.apply(array, message)
+
     def gather(self, values: Any, axis: int, indices: Any) -> Any:
         return values.gather(axis, indices)
 

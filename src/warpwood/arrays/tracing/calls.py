@@ -126,8 +126,8 @@ def replaced(call: Call, arrays: Sequence[Any], others: dict[str, Any]) -> list[
     return [others.get(slot.parameter, array) for slot, array in zip(call.slots, arrays, strict=True)]
 
 
-def arguments_of(call: Call, arrays: Sequence[Any]) -> Given:
-    return Given(**_filled(call.options, call.slots, arrays))
+def arguments_of(call: Call, arrays: Sequence[Any], **more: Any) -> Given:
+    return Given(**_filled(call.options | more, call.slots, arrays))
 
 
 def parts_of(answer: Any) -> list[Any]:

@@ -1,28 +1,52 @@
-"""Records calls for JAX, as callbacks that get XLA's own buffers, and on a GPU its stream.
+"""Records calls for JAX, as one primitive.
 
-The callback holds the structure, and reads it afresh each time that XLA gets there.
+Where JAX has the values at hand, as under `grad` or `vmap` outside `jit`, the primitive makes the ordinary call, so
+nothing is compiled. In a compiled program it is a callback that gets XLA's own buffers, and on a GPU its stream. The
+callback holds the structure, and reads it afresh each time that XLA gets there.
 """
+
+# mypy: disallow-untyped-decorators=False
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
 
 from warpwood.arrays.libraries import BY_TYPE
 from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.libraries.jax import Jax, cupy_library, refuse_narrowing
 from warpwood.arrays.memory import INT32, INT64, DType, Shape
 from warpwood.arrays.tracing.calls import Call, arguments_of, as_answer, parts_of, replaced, take_apart
-from warpwood.arrays.tracing.forms import Form, Spec
+from warpwood.arrays.tracing.forms import Spec
 from warpwood.system.forks import on_first_use
 
 DLPACK_CPU = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """The primitive's one parameter."""
+
+    call: Call
+    specs: list[Spec]  # of the parts of one query's answer
+
+    def __repr__(self) -> str:
+        return self.call.name
+
+
+# JAX's caches of a primitive's parameters would otherwise keep structures alive. The name is private.
+with contextlib.suppress(AttributeError):
+    jax._src.util.weakref_cache_key_types.add(Operation)
 
 
 def record(name: str, given: dict[str, Any]) -> Any:
@@ -31,7 +55,14 @@ def record(name: str, given: dict[str, Any]) -> Any:
     traits = getattr(given.get("self"), "_traits", None)
     call, form, arrays = take_apart(name, given, traits, _describe, jnp.broadcast_to)
     call, arrays = _with_fixed_options(call, arrays)
-    opaque = partial(_opaque, call, form)
+    operation = Operation(call, parts_of(form.answer))
+    for spec in operation.specs:
+        Jax().check_answer(spec.dtype)
+
+    def opaque(*arrays: Any) -> Any:
+        inputs = _varying_alike([jax.lax.stop_gradient(array) for array in arrays])
+        return as_answer(form, _primitive.bind(*inputs, operation=operation))
+
     differentiable = form.differentiable
     if differentiable is None or not any(jnp.issubdtype(array.dtype, jnp.floating) for array in arrays):
         return opaque(*arrays)
@@ -64,20 +95,63 @@ def _with_fixed_options(call: Call, arrays: list[Any]) -> tuple[Call, list[Any]]
     return call._replace(options=options, slots=slots), kept
 
 
-def _opaque(call: Call, form: Form, *arrays: Any) -> Any:
+def _varying_alike(arrays: list[Any]) -> list[Any]:
+    """Under `shard_map`, an array's type says along which axes of the mesh it differs between devices. The answer
+    differs wherever an argument does, and its gradient would be summed wrongly if its type did not say so."""
+    own_axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    all_axes = reduce(frozenset.union, own_axes)
+    return [
+        array if axes == all_axes else jax.lax.pcast(array, tuple(all_axes - axes), to="varying")
+        for array, axes in zip(arrays, own_axes, strict=True)
+    ]
+
+
+_primitive = Primitive("warpwood")
+_primitive.multiple_results = True
+
+
+@_primitive.def_impl
+def _call_now(*arrays: Any, operation: Operation) -> Any:
+    if any(len(array.devices()) > 1 for array in arrays if isinstance(array, jax.Array)):  # XLA must gather it
+        return jax.jit(partial(_primitive.bind, operation=operation))(*arrays)
+    return [jnp.asarray(part) for part in operation.call.run([jnp.asarray(array) for array in arrays], {})]
+
+
+@_primitive.def_abstract_eval
+def _answer_types(*arguments: Any, operation: Operation) -> list[Any]:
+    batch, first = operation.call.batch_of(arguments), arguments[0]
+    unsharded = first.sharding.update(spec=jax.P())
+    return [
+        first.update(batch + spec.shape, jax.dtypes.canonicalize_dtype(spec.dtype), False, sharding=unsharded)
+        for spec in operation.specs
+    ]
+
+
+def _batched(arrays: list[Any], axes: list[int | None], operation: Operation) -> tuple[Any, list[int]]:
+    """The rule for vmap: its axis becomes the first of the batch."""
+    size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
+    inputs = [
+        jnp.broadcast_to(array, (size, *array.shape)) if axis is None else jnp.moveaxis(array, axis, 0)
+        for array, axis in zip(arrays, axes, strict=True)
+    ]
+    return _primitive.bind(*inputs, operation=operation), [0] * len(operation.specs)
+
+
+def _as_callback(*arrays: Any, operation: Operation) -> list[Any]:
     """Where JAX has no int64, one leaves the callback as two int32, and XLA takes the low one."""
-    specs, batch = parts_of(form.answer), call.batch_of(arrays)
-    for spec in specs:
-        Jax().check_answer(spec.dtype)
-    narrows = jax.dtypes.canonicalize_dtype(INT64) != INT64
+    call, specs = operation.call, operation.specs
+    batch, narrows = call.batch_of(arrays), jax.dtypes.canonicalize_dtype(INT64) != INT64
     halved = [narrows and spec.dtype == INT64 for spec in specs]
     shapes = [
         jax.ShapeDtypeStruct(batch + spec.shape + ((2,) if is_halved else ()), INT32 if is_halved else spec.dtype)
         for spec, is_halved in zip(specs, halved, strict=True)
     ]
-    callback = buffer_callback(partial(_run, call, halved), shapes, vmap_method="broadcast_all")
-    parts = callback(*map(jax.lax.stop_gradient, arrays))
-    return as_answer(form, [part[..., 0] if is_halved else part for part, is_halved in zip(parts, halved, strict=True)])
+    parts = buffer_callback(partial(_run, call, halved), shapes)(*arrays)
+    return [part[..., 0] if is_halved else part for part, is_halved in zip(parts, halved, strict=True)]
+
+
+batching.primitive_batchers[_primitive] = _batched
+mlir.register_lowering(_primitive, mlir.lower_fun(_as_callback, multiple_results=True))
 
 
 def _run(call: Call, halved: list[bool], context: Any, answers: list[Any], *buffers: Any) -> None:
@@ -119,7 +193,27 @@ class _Narrowing(Library):
 BY_TYPE[_NarrowedArgument] = _Narrowing()
 
 
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _refusing_gradient(array: Any, message: str) -> Any:
+    return array
+
+
+def _raise_instead(message: str, *_: Any) -> Any:
+    raise TypeError(message)
+
+
+_refusing_gradient.defvjp(lambda array, _: (array, None), _raise_instead)
+
+
 class _Autograd:
+    xp = jnp
+
+    def constant(self, array: Any) -> Any:
+        return jax.lax.stop_gradient(array)
+
+    def refusal(self, array: Any, message: str) -> Any:
+        return _refusing_gradient(array.reshape(-1)[:0].sum(), message)
+
     def gather(self, values: Any, axis: int, indices: Any) -> Any:
         return jnp.take_along_axis(values, indices, axis)
 

@@ -3,8 +3,8 @@
 `warpwood::call` is a function of its arguments alone. `warpwood::ask` also reads a structure, which its ticket names.
 It looks that up each time, and is kept out of the CUDA graphs of torch.compile, so that it sees every update.
 
-A ticket is a tensor so that it is an input of the graph. An integer that a module holds would be compiled in: each new
-structure would then need a new graph, and inductor's freezing would keep the answer to a constant query.
+A ticket is a tensor so that it is an input of the graph. An integer would be compiled in, and each new structure would
+need a new graph. torch.compile takes a NumPy array too, but misreads it under inference mode or another default device.
 """
 
 # mypy: disallow-untyped-decorators=False
@@ -32,10 +32,13 @@ from warpwood.arrays.tracing.calls import (
     take_apart,
 )
 from warpwood.arrays.tracing.forms import Spec
+from warpwood.arrays.tracing.guards import issue_tickets
 
+# The second tag is the one that keeps torch from folding a call with constant arguments into its answer.
+READS_STATE = (torch.Tag.cudagraph_unsafe, torch.Tag.nondeterministic_seeded)
 OPERATORS = {
     "call": ("(Tensor[] arrays, SymInt[] numbers, str call) -> Tensor[]", ()),
-    "ask": ("(Tensor[] arrays, SymInt[] numbers, str call, Tensor ticket) -> Tensor[]", (torch.Tag.cudagraph_unsafe,)),
+    "ask": ("(Tensor[] arrays, SymInt[] numbers, str call, Tensor ticket) -> Tensor[]", READS_STATE),
 }
 
 
@@ -50,9 +53,9 @@ def compile_call(
     if _count_tensors([rest, options]) < 1:
         return outside_the_graph(guard, arguments, options)
     if not is_method:
-        return _record_in_graph(name, None, arguments, options)
+        return _record_in_graph(name, None, None, arguments, options)
     structure = arguments[0]
-    return _record_in_graph(name, structure._traits, (torch.from_numpy(structure._ticket), *rest), options)
+    return _record_in_graph(name, structure._traits, structure._refusal, (structure._ticket, *rest), options)
 
 
 def _with_plain_k(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, Any]:
@@ -70,8 +73,9 @@ def _place_of_k(name: str) -> int | None:
 
 
 def _plain(number: Any) -> Any:
-    is_scalar = isinstance(number, (torch.Tensor, np.ndarray, np.generic)) and not number.ndim
-    return torch.as_tensor(number).item() if is_scalar else number
+    if isinstance(number, (np.ndarray, np.generic)) and not number.ndim:
+        return torch.as_tensor(number, device="cpu").item()
+    return number.item() if isinstance(number, torch.Tensor) and not number.ndim else number
 
 
 @torch.compiler.disable
@@ -82,9 +86,26 @@ def outside_the_graph(function: Callable[..., Any], arguments: tuple[Any, ...], 
 def record(name: str, given: dict[str, Any]) -> Any:
     if torch.jit.is_tracing():
         raise TypeError(f"torch.jit.trace cannot record {name}; use torch.compile or torch.export")
-    if (structure := given.get("self")) is None:
-        return _record(name, None, given)
-    return _record(name, structure._traits, given | {"self": torch.from_numpy(structure._ticket)})
+    if (structure := given.get("self")) is not None:
+        given["self"] = StandIn(name.partition(".")[0], structure._ticket, structure._traits, structure._refusal)
+    return _record(name, given)
+
+
+class StandIn:
+    """A structure within a graph. Its traceable methods can be called, and are recorded."""
+
+    def __init__(self, class_name: str, ticket: Any, traits: Any, refusal: Any) -> None:
+        self._class_name, self._ticket, self._traits, self._refusal = class_name, ticket, traits, refusal
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        name = f"{self._class_name}.{method}"
+        return lambda *arguments, **options: _record(name, DECLARED[name].bind((self, *arguments), options))
+
+
+def _make_ticket(number: int) -> Any:
+    """A real tensor on the CPU, whatever mode or default device is in force."""
+    with torch.inference_mode(False):
+        return torch.frombuffer(np.array([number], np.int64), dtype=torch.int64)
 
 
 @cache
@@ -94,8 +115,12 @@ def name_for_saving(answer_type: Any) -> None:
 
 
 @torch.compiler.allow_in_graph
-def _record_in_graph(name: str, traits: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    return _record(name, traits, DECLARED[name].bind(arguments, options))
+def _record_in_graph(name: str, traits: Any, refusal: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """A method's `self` is its ticket."""
+    given = DECLARED[name].bind(arguments, options)
+    if "self" in given:
+        given["self"] = StandIn(name.partition(".")[0], given["self"], traits, refusal)
+    return _record(name, given)
 
 
 def _count_tensors(value: Any) -> float:
@@ -107,27 +132,29 @@ def _count_tensors(value: Any) -> float:
     return 0 if value is None or isinstance(value, (int, float, str)) else float("-inf")
 
 
-def _record(name: str, traits: Any, given: dict[str, Any]) -> Any:
-    """A method's `self` is its ticket."""
-    is_method = "self" in given
+def _record(name: str, given: dict[str, Any]) -> Any:
+    out, structure = given.pop("out", None), given.pop("self", None)
+    is_method = structure is not None
     if is_method and is_exporting():
         raise TypeError(f"torch.export cannot record {name}, since a program cannot hold a structure; call it outside")
-    out, ticket = given.pop("out", None), given.pop("self", None)
-    call, form, arrays = take_apart(name, given, traits, _describe, torch.broadcast_to)
+    call, form, arrays = take_apart(
+        name, given, structure._traits if is_method else None, _describe, torch.broadcast_to
+    )
     if is_exporting() and isinstance(form.answer, tuple):
         name_for_saving(form.answer.__class__)
     numbers = {key: value for key, value in call.options.items() if isinstance(value, torch.SymInt)}
     fixed = call._replace(options={key: value for key, value in call.options.items() if key not in numbers})
     text = json.dumps([list(numbers), *fixed], default=_as_json)
     operator = torch.ops.warpwood.ask.default if is_method else torch.ops.warpwood.call.default
-    tickets = [ticket] if is_method else []
+    tickets = [structure._ticket] if is_method else []
 
     def answer_with(**others: Any) -> Any:
         inputs = [array.detach() for array in replaced(call, arrays, others)]
         return as_answer(form, operator(inputs, list(numbers.values()), text, *tickets))
 
-    if form.differentiable is not None and any(map(is_differentiated, arrays)):
-        answer = form.differentiable(TorchAutograd(), arguments_of(call, arrays), answer_with)
+    sources = [*arrays, structure._refusal] if is_method and structure._refusal is not None else arrays
+    if form.differentiable is not None and any(map(is_differentiated, sources)):
+        answer = form.differentiable(TorchAutograd(), arguments_of(call, arrays, self=structure), answer_with)
     else:
         answer = answer_with()
     if out is None:
@@ -219,3 +246,4 @@ for _name, (_schema, _tags) in OPERATORS.items():
     _operator = getattr(torch.ops.warpwood, _name).default
     torch.library.register_fake(_operator, _shapes, lib=_library)
     torch.library.register_vmap(_operator, partial(_batched, _operator), lib=_library)
+issue_tickets(_make_ticket)

@@ -42,6 +42,9 @@ class CpuBackend:
     def follow(self, stream: int | None) -> None:
         """Calls are already in order."""
 
+    def is_capturing(self) -> bool:
+        return False
+
     def keep_for_replay(self, layout: object) -> None:
         """Nothing is captured on the CPU."""
 

@@ -53,12 +53,10 @@ def _prepare(start: int, stop: int, given: Any, periods: Any, largest: float, po
             value = given[index, axis]
             if not abs(value) <= largest:
                 fault = max(fault, TOO_LARGE if math.isfinite(value) else MISSING)
-            elif periods.size and periods[axis] < np.inf and not 0 <= value < periods[axis]:
+            elif periods.size and 2 * abs(value) > periods[axis]:
                 value = np.fmod(value, periods[axis])
-                if value < 0:
-                    value += periods[axis]
-                if value == periods[axis]:  # by rounding
-                    value -= periods[axis]
+                if 2 * abs(value) > periods[axis]:
+                    value -= np.copysign(periods[axis], value)
             points[index, axis] = value
         faults[index] = fault
         for axis in range(points.shape[1] if fault else 0):

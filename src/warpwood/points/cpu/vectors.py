@@ -113,16 +113,31 @@ class Emitter:
         side = self.builder.fsub(values, coordinate)
         if period is None:
             return side
-        side = self.greater(side, self.builder.fneg(side))
-        return self.lesser(side, self.builder.fsub(period, side))
+        return self._shorter_way(self._magnitude(side), self._magnitude(values), coordinate, period)
 
     def to_nearest_side(self, ends: Any, coordinate: Any, period: Any) -> Any:
-        near, far = self._sides(ends, coordinate)
-        return near if period is None else self.lesser(near, self.builder.fsub(period, far))
+        near, _ = self._sides(ends, coordinate)
+        if period is None:
+            return near
+        _, outermost = self._sides(ends, ir.Constant(ends.type, None))
+        return self._shorter_way(near, outermost, coordinate, period)
 
     def to_farthest_side(self, ends: Any, coordinate: Any, period: Any) -> Any:
-        near, far = self._sides(ends, coordinate)
-        return far if period is None else self.lesser(far, self.builder.fsub(period, near))
+        _, far = self._sides(ends, coordinate)
+        if period is None:
+            return far
+        innermost, _ = self._sides(ends, ir.Constant(ends.type, None))
+        return self._shorter_way(far, innermost, coordinate, period)
+
+    def _shorter_way(self, direct: Any, magnitude: Any, coordinate: Any, period: Any) -> Any:
+        """The way round leads from the query to one wall of the box, and from the other wall to the point."""
+        builder = self.builder
+        wall = builder.fmul(period, ir.Constant(period.type, [0.5] * period.type.count))
+        around = builder.fadd(builder.fsub(wall, self._magnitude(coordinate)), builder.fsub(wall, magnitude))
+        return self.lesser(around, direct)
+
+    def _magnitude(self, vector: Any) -> Any:
+        return self.greater(vector, self.builder.fneg(vector))
 
     def _sides(self, ends: Any, coordinate: Any) -> tuple[Any, Any]:
         """The least and the greatest difference to each pair of ends, in both lanes of the pair."""

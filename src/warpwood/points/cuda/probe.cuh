@@ -27,7 +27,7 @@ struct alignas(16) Packet {
 };
 
 struct Probe {
-    Real point[DIMS], periods[DIMS];
+    Real point[DIMS], walls[DIMS];  // a periodic axis runs from minus its wall to plus it
     Range range;
     u32 low, high;  // the nodes of the range's first and last leaf
 
@@ -36,7 +36,7 @@ struct Probe {
 #pragma unroll
         for (u32 axis = 0; axis < DIMS; ++axis) {
             point[axis] = queries.points[u64(query) * DIMS + axis];
-            periods[axis] = PERIODIC ? tree.space.periods[axis] : 0;
+            walls[axis] = PERIODIC ? tree.space.periods[axis] / 2 : 0;
         }
     }
 
@@ -54,9 +54,13 @@ struct Probe {
         return axis ? sum + times(side, side) : times(side, side);
     }
 
+    // The way round leads from the query to one wall of the box, and from the other wall to the point.
+    DEVICE Real shorter_way(u32 axis, Real direct, Real magnitude) const {
+        return PERIODIC ? fmin(direct, (walls[axis] - fabs(point[axis])) + (walls[axis] - magnitude)) : direct;
+    }
+
     DEVICE Real plus_axis(Real sum, u32 axis, Real value) const {
-        const Real side = fabs(value - point[axis]);
-        return plus_square(sum, axis, PERIODIC ? fmin(side, periods[axis] - side) : side);
+        return plus_square(sum, axis, shorter_way(axis, fabs(value - point[axis]), fabs(value)));
     }
 
     DEVICE Real sum_to(const Tree& tree, u32 position) const {
@@ -91,8 +95,8 @@ struct Probe {
             const Ends ends = box.ends[axis];
             const Real below = ends.low - point[axis], above = point[axis] - ends.high;
             const Real near = most(most(below, above), 0), far = most(-below, -above);
-            const Real direct = GREATEST ? far : near, around = periods[axis] - (GREATEST ? near : far);
-            sum = plus_square(sum, axis, PERIODIC ? fmin(direct, around) : direct);
+            const Real innermost = most(most(ends.low, -ends.high), 0), outermost = most(-ends.low, ends.high);
+            sum = plus_square(sum, axis, shorter_way(axis, GREATEST ? far : near, GREATEST ? innermost : outermost));
         }
         return sum;
     }

@@ -3,10 +3,9 @@
 #include "layout.cuh"
 
 DEVICE Real wrap(Real value, Real period) {
-    if (period == infinity() || (value >= 0 && value < period)) return value;
+    if (2 * fabs(value) <= period) return value;
     value = fmod(value, period);
-    if (value < 0) value += period;
-    return value == period ? 0 : value;  // by rounding
+    return 2 * fabs(value) <= period ? value : value - (value < 0 ? -period : period);
 }
 
 DEVICE void put_on_sphere(const Real* given, Real* point) {

@@ -137,13 +137,18 @@ class Stream:
         self._foreign.clear()
 
     def follow(self, stream: int | None) -> int:
+        if self.is_capturing():
+            raise TypeError("a queue cannot be used while a CUDA graph is being captured: replays would not change it")
         if stream is not None and (stream != self._handle or stream == PER_THREAD):
             with self:
                 self.card.wait_for_all()  # the other stream may be gone by now
         return self._handle
 
+    def is_capturing(self) -> bool:
+        return bool(self._handle) and self.card.is_capturing(self._handle)  # the default stream cannot be captured
+
     def keep_for_replay(self, layout: object) -> None:
-        if self._handle and self.card.is_capturing(self._handle):  # the default stream cannot be captured
+        if self.is_capturing():
             self.card.replayed.append((self.card.mark_graph(self._handle), layout))
 
     def copy(self, source: GpuArray, target: GpuArray) -> None:
