@@ -81,5 +81,5 @@ def _restored(content: Content) -> Structure[Any]:
     structure._device = "cpu"
     structure._origin = Origin(library, content.flag("on_gpu") and library is not NUMPY)
     structure._restore(content)
-    structure._enrol()
+    structure._register()
     return structure

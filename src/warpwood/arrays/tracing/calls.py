@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import math
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,10 +31,6 @@ class Declared:
 
 
 DECLARED: dict[str, Declared] = {}  # by qualified name
-
-# A torch graph holds only tensors and plain values, so it names a structure by a number that is never used again.
-STRUCTURES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-TICKETS = itertools.count()
 
 
 class Slot(NamedTuple):

@@ -10,11 +10,12 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from warpwood.arrays.libraries.base import Traced
-from warpwood.arrays.tracing.calls import DECLARED, STRUCTURES, TICKETS, Declared
+from warpwood.arrays.tracing.calls import DECLARED, Declared
 from warpwood.arrays.tracing.forms import Form, Given
+from warpwood.arrays.tracing.tickets import Ticketed
 from warpwood.system.forks import fork_barrier
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,41 +77,17 @@ def untraced_methods(cls: C) -> C:
     return cls
 
 
-class Guarded:
+class Guarded(Ticketed):
     """A class whose public methods are `untraced`, but for those that are `traceable`."""
 
-    __slots__ = ("_number", "_refusal", "_ticket")  # outside `__dict__`, so that no copy of the structure has them
-
-    _number: int  # by which a torch graph names the structure
-    _ticket: Any  # that number as a tensor, once torch traces
-    _make_ticket: ClassVar[Callable[[int], Any] | None] = None
-    # Whatever of the structure decides the shape or dtype of a traced answer, as a string, number or tuple of them.
-    _traits: Any = None
-    # `Autograd.refusal` of the tensor that the structure was built from, if that has a gradient which answers lack.
-    _refusal: Any
+    __slots__ = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in ("__init__", "__setstate__"):
             if name in vars(cls):
-                setattr(cls, name, _enrolling(vars(cls)[name]))
+                setattr(cls, name, _registering(vars(cls)[name]))
         untraced_methods(cls)
-
-    def _enrol(self) -> None:
-        """Gives the structure its number, which it needs before any call of it is traced."""
-        if not hasattr(self, "_number"):
-            self._number, self._refusal = next(TICKETS), getattr(self, "_refusal", None)
-            STRUCTURES[self._number] = self
-            if Guarded._make_ticket is not None:
-                self._ticket = Guarded._make_ticket(self._number)
-
-
-def issue_tickets(make_ticket: Callable[[int], Any]) -> None:
-    """Gives a ticket to each structure that there is, and to each that is made from now on."""
-    Guarded._make_ticket = make_ticket
-    for reference in STRUCTURES.valuerefs():
-        if (structure := reference()) is not None:
-            structure._ticket = make_ticket(structure._number)
 
 
 def has_compiler() -> bool:
@@ -142,11 +119,11 @@ def _record(library: str, name: str, arguments: tuple[Any, ...], options: dict[s
     return record(name, DECLARED[name].bind(arguments, options))
 
 
-def _enrolling(method: F) -> F:
+def _registering(method: F) -> F:
     @functools.wraps(method)
     def make(self: Guarded, /, *arguments: Any, **options: Any) -> None:
         method(self, *arguments, **options)
-        self._enrol()
+        self._register()
 
     return cast(F, make)
 

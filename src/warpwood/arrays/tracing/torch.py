@@ -22,7 +22,6 @@ import torch
 from warpwood.arrays.libraries.torch import TorchAutograd, dtype_of, is_differentiated, is_exporting, is_stand_in
 from warpwood.arrays.tracing.calls import (
     DECLARED,
-    STRUCTURES,
     Call,
     Slot,
     arguments_of,
@@ -32,7 +31,7 @@ from warpwood.arrays.tracing.calls import (
     take_apart,
 )
 from warpwood.arrays.tracing.forms import Spec
-from warpwood.arrays.tracing.guards import issue_tickets
+from warpwood.arrays.tracing.tickets import STRUCTURES, issue_tickets
 
 # The second tag is the one that keeps torch from folding a call with constant arguments into its answer.
 READS_STATE = (torch.Tag.cudagraph_unsafe, torch.Tag.nondeterministic_seeded)
