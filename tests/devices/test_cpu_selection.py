@@ -5,9 +5,9 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import awkward, stable_topk
-from warpwood.devices.cpu.intrinsics import FLAGS
 from warpwood.devices.cpu.jit import unsigned
 from warpwood.devices.cpu.order import bits_of, order_of
+from warpwood.devices.cpu.vectors import FLAGS
 from warpwood.queues.cpu import topk_select
 
 

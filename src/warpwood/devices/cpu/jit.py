@@ -49,6 +49,18 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+def borrowing_kernel(function: F) -> F:
+    """A kernel that only borrows its arrays: neither it nor any kernel that it calls makes one or returns one.
+
+    So it counts no references. Otherwise each step that takes arrays and loops pays two atomic updates for each.
+    """
+    dispatcher: Any = kernel(function)
+    with contextlib.suppress(AttributeError):  # the option is private to Numba, and only speed depends on it
+        if dispatcher.targetdescr.options._nrt:
+            dispatcher.targetoptions["_nrt"] = False
+    return dispatcher  # type: ignore[no-any-return]
+
+
 def _compile(compile_or_load: Callable[[Any], Any], signature: Any) -> Any:
     """What a dispatcher calls for a signature that is new to it."""
     if _is_compiling():  # another thread would wait forever for the compiler's lock

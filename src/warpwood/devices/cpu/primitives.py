@@ -8,9 +8,8 @@ import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, DType, HostArray, Shape, plain
 from warpwood.devices.cpu.intrinsics import code_at, pick, prefetch
-from warpwood.devices.cpu.jit import signed, unsigned
+from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
-from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges, run_tasks, split

@@ -17,8 +17,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray
 from warpwood.devices.cpu.intrinsics import as_bits, leading_zeros, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_tasks, split, thread_count
 
 IN_CACHE = 1 << 16  # pairs that fit the cache

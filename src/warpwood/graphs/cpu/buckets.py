@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
+from warpwood.devices.cpu.intrinsics import local_record
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
-from warpwood.devices.cpu.phases import local_record
 from warpwood.graphs.cpu.lengths import difference
 
 RING = unsigned(256)  # buckets, a power of two; more keep entries out of the heap, but take longer to set up

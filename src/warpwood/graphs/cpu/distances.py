@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.devices.cpu.intrinsics import pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.graphs.cpu.buckets import (
     Queue,
     QueueMemory,

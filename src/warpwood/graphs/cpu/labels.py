@@ -12,8 +12,7 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.intrinsics import pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.graphs.cpu.metric import DOWN, TWO, UP
 
 HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)

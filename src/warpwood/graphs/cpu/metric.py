@@ -10,14 +10,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from warpwood.arrays.memory import UINT32, UINT64, DType, HostArray, plain
-from warpwood.devices.cpu.intrinsics import WORD, prefetch, spread
-from warpwood.devices.cpu.jit import ONE, kernel, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.emitter import Emitter, Value, intrinsic
+from warpwood.devices.cpu.intrinsics import prefetch
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, kernel, unsigned
 from warpwood.devices.threads import run_tasks
 from warpwood.graphs import layout
 from warpwood.graphs.cpu.vectors import emit_shorter
@@ -127,33 +125,22 @@ def _relax(start: int, stop: int, done: int, largest: int, triangles: Triangles,
                 _try_triangle(ways.lengths, ways.parts, near, far, tops[high_depths[far]])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _try_triangle(typing: Any, lengths: Any, parts: Any, near: Any, far: Any, top: Any) -> Any:
+@intrinsic(near=types.uint64, far=types.uint64, top=types.uint64)
+def _try_triangle(emit: Emitter, lengths: Value, parts: Value, near: Value, far: Value, top: Value) -> None:
     """Lowers both ways of the link `top` at once: up by way of near and then far, and down the reverse."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        near, far, top = arguments[2:]
+    def address(array: Value, link: Value) -> Value:
+        return emit.at(array.data, emit.add(link, link))
 
-        def both_ways(array: int, link: Any) -> tuple[Any, Any]:
-            """Their address in the first or the second array, and their values."""
-            kind = signature.args[array]
-            pair = ir.VectorType(context.get_value_type(kind.dtype), 2)
-            data = context.make_array(kind)(context, builder, arguments[array]).data
-            address = builder.gep(builder.bitcast(data, pair.as_pointer()), [link], source_etype=pair)
-            return address, builder.load(address, align=4, typ=pair)
+    # Both are loaded before either is stored. Otherwise the parts too would take a masked store.
+    old, old_parts = (emit.load_vector(address(array, top), 2) for array in (lengths, parts))
+    near_lengths, far_lengths = (emit.load_vector(address(lengths, link), 2) for link in (near, far))
+    new = emit_shorter(emit, old, emit.shuffle(near_lengths, near_lengths, [1, 0]), far_lengths)
+    compare = emit.fcmp_ordered if isinstance(emit.types.lengths.dtype, types.Float) else emit.icmp_unsigned
 
-        # Both are loaded before either is stored. Otherwise the parts too would take a masked store.
-        (lengths_at, old), (parts_at, old_parts) = both_ways(0, top), both_ways(1, top)
-        near_lengths = both_ways(0, near)[1]
-        turned = builder.shuffle_vector(near_lengths, near_lengths, ir.Constant(ir.VectorType(WORD, 2), [1, 0]))
-        new = emit_shorter(builder, old, turned, both_ways(0, far)[1])
-        compare = builder.fcmp_ordered if isinstance(lengths.dtype, types.Float) else builder.icmp_unsigned
-
-        # (2 * near + DOWN) << 32 | 2 * far + UP, and (2 * far + DOWN) << 32 | 2 * near + UP
-        new_parts = old_parts.type([layout.DOWN << 32 | layout.UP] * 2)
-        for link, shifts in ((near, [33, 1]), (far, [1, 33])):
-            new_parts = builder.add(new_parts, builder.shl(spread(builder, link, new_parts), new_parts.type(shifts)))
-        builder.store(new, lengths_at, align=4)
-        builder.store(builder.select(compare("==", new, old), old_parts, new_parts), parts_at, align=4)
-
-    return types.void(lengths, parts, types.uint64, types.uint64, types.uint64), generate
+    # (2 * near + DOWN) << 32 | 2 * far + UP, and (2 * far + DOWN) << 32 | 2 * near + UP
+    new_parts = old_parts.type([layout.DOWN << 32 | layout.UP] * 2)
+    for link, shifts in ((near, [33, 1]), (far, [1, 33])):
+        new_parts = emit.add(new_parts, emit.shl(emit.repeat(link, 2), new_parts.type(shifts)))
+    emit.store_vector(new, address(lengths, top))
+    emit.store_vector(emit.select(compare("==", new, old), old_parts, new_parts), address(parts, top))

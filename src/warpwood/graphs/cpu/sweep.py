@@ -6,22 +6,22 @@ from above, for a cache line of sources at once. Squares of those lines are then
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from warpwood.arrays.memory import CACHE_LINE, DType, HostArray, aligned_empty
-from warpwood.devices.cpu.intrinsics import WORD, emit_prefetch, load_vector, prefetch
-from warpwood.devices.cpu.jit import ZERO, inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.emitter import INDEX, WORD, Emitter, Value, intrinsic
+from warpwood.devices.cpu.intrinsics import prefetch
+from warpwood.devices.cpu.jit import ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.graphs import layout
 from warpwood.graphs.cpu.labels import Label, Tree, as_answer, climb
 from warpwood.graphs.cpu.metric import UP
-from warpwood.graphs.cpu.vectors import INDEX, Emitter, emit_shorter, lanes_of
+from warpwood.graphs.cpu.vectors import Lines, emit_shorter, lanes_of
 
 STRIP = unsigned(2048)  # columns that leave a sweep together, by way of the second-level cache
 STRIDE = STRIP + unsigned(16)  # of a strip's rows, which a power of two would put in the same few cache sets
@@ -97,94 +97,72 @@ def _write_run(tree: Tree, lengths: HostArray, run: HostArray, streams: bool) ->
         run[column] = as_answer(tree, lengths[column])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _pull_down(typing: Any, lines: Any, is_seeded: Any, lows: Any, highs: Any, lengths: Any, no_route: Any) -> Any:
+@intrinsic(no_route=lambda given: given.array.dtype)
+def _pull_down(
+    emit: Emitter, array: Value, is_seeded: Value, lows: Value, highs: Value, lengths: Value, no_route: Value
+) -> None:
     """For each link from the last to the first: line[its low end] = min(that, line[its high end] + its way down).
 
     It is one flat loop, since a loop for each vertex would end in a mispredicted branch.
     """
+    lines = Lines(emit, array)
+    repeat = partial(emit.repeat, count=lines.lanes)
+    best, last_low, links_left = emit.variable(repeat(no_route)), emit.variable(WORD(-1)), emit.variable(lows.nitems)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = Emitter(context, builder, signature, arguments)
-        lines, is_seeded, lows, highs, lengths = emit.arrays
-        blank = emit.repeat(arguments[5])
-        best, last_low = cgutils.alloca_once_value(builder, blank), cgutils.alloca_once_value(builder, WORD(-1))
-        left = cgutils.alloca_once_value(builder, lows.nitems)  # links
+    def pull(count: int) -> None:
+        for _ in range(count):
+            link = emit.sub(emit.load(links_left), INDEX(1))
+            down = repeat(emit.item(lengths, emit.add(emit.add(link, link), INDEX(layout.DOWN))))
+            emit.store(emit_shorter(emit, emit.load(best), lines.load(emit.item(highs, link)), down), best)
+            emit.store(link, links_left)
 
-        def pull(count: int) -> None:
-            for _ in range(count):
-                link = builder.sub(builder.load(left), INDEX(1))
-                down = emit.repeat(emit.item(lengths, builder.add(builder.add(link, link), INDEX(layout.DOWN))))
-                above = emit.load_line(lines, emit.item(highs, link))
-                builder.store(emit_shorter(builder, builder.load(best), above, down), best)
-                builder.store(link, left)
-
-        with emit.loop_while(lambda: builder.icmp_signed(">", builder.load(left), INDEX(0))):
-            low = emit.item(lows, builder.sub(builder.load(left), INDEX(1)))
-            goes_on = builder.icmp_unsigned("==", emit.repeat(low), emit.repeat(builder.load(last_low)))
-            builder.store(builder.select(goes_on, builder.load(best), blank), best)
-            with cgutils.if_unlikely(builder, cgutils.is_true(builder, emit.item(is_seeded, builder.zext(low, INDEX)))):
-                builder.store(emit.load_line(lines, low), best)
-            later = builder.sub(builder.load(left), INDEX(BURST + 1))
-            with cgutils.if_likely(builder, builder.icmp_signed(">=", later, INDEX(0))):
-                has_many = builder.icmp_unsigned("==", emit.item(lows, later), low)
-                with builder.if_then(has_many):
-                    pull(BURST)
-            pull(1)
-            builder.store(builder.load(best), emit.line_at(lines, low))
-            builder.store(low, last_low)
-            emit_prefetch(builder, emit.line_at(lines, builder.sub(builder.zext(low, INDEX), INDEX(int(AHEAD)))))
-
-    return types.void(lines, is_seeded, lows, highs, lengths, lines.dtype), generate
+    with emit.loop_while(lambda: emit.icmp_signed(">", emit.load(links_left), INDEX(0))):
+        low = emit.item(lows, emit.sub(emit.load(links_left), INDEX(1)))
+        goes_on = emit.icmp_unsigned("==", repeat(low), repeat(emit.load(last_low)))
+        emit.store(emit.select(goes_on, emit.load(best), repeat(no_route)), best)
+        with emit.if_then(cgutils.is_true(emit.builder, emit.item(is_seeded, emit.zext(low, INDEX))), likely=False):
+            emit.store(lines.load(low), best)
+        later = emit.sub(emit.load(links_left), INDEX(BURST + 1))
+        with emit.if_then(emit.icmp_signed(">=", later, INDEX(0)), likely=True):
+            has_many = emit.icmp_unsigned("==", emit.item(lows, later), low)
+            with emit.if_then(has_many):
+                pull(BURST)
+        pull(1)
+        emit.store(emit.load(best), lines.address(low))
+        emit.store(low, last_low)
+        emit.prefetch(lines.address(emit.sub(emit.zext(low, INDEX), INDEX(int(AHEAD)))))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _transpose(typing: Any, lines: Any, targets: Any, strip: Any) -> Any:
+@intrinsic()
+def _transpose(emit: Emitter, array: Value, targets: Value, strip: Value) -> None:
     """Writes the lines of the first targets as columns of the strip. If they are too few, the last is repeated."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = Emitter(context, builder, signature, arguments)
-        (lines, targets, strip), side = emit.arrays, emit.line.count
-        last = builder.sub(targets.nitems, INDEX(1))
-        places = (builder.select(builder.icmp_signed("<", INDEX(n), last), INDEX(n), last) for n in range(side))
-        square = [emit.load_line(lines, emit.item(targets, place)) for place in places]
-        for bit in (1 << shift for shift in range(side.bit_length() - 1)):  # swaps it between row and lane numbers
-            lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
-            upper = [lane + bit for lane in lower]
-            square = [
-                emit.shuffle(square[row & ~bit], square[row | bit], upper if row & bit else lower)
-                for row in range(side)
-            ]
-        for row, values in enumerate(square):
-            builder.store(values, emit.line_at(strip, INDEX(row * int(STRIDE) // side)))
-
-    return types.void(lines, targets, strip), generate
+    lines, last = Lines(emit, array), emit.sub(targets.nitems, INDEX(1))
+    side = lines.lanes
+    places = (emit.select(emit.icmp_signed("<", INDEX(n), last), INDEX(n), last) for n in range(side))
+    square = [lines.load(emit.item(targets, place)) for place in places]
+    for bit in (1 << shift for shift in range(side.bit_length() - 1)):  # swaps it between row and lane numbers
+        lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
+        upper = [lane + bit for lane in lower]
+        square = [
+            emit.shuffle(square[row & ~bit], square[row | bit], upper if row & bit else lower) for row in range(side)
+        ]
+    for row, values in enumerate(square):
+        emit.store(values, Lines(emit, strip).address(INDEX(row * int(STRIDE) // side)))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _stream_answers(typing: Any, lengths: Any, answers: Any, cutoff: Any, too_far: Any) -> Any:
+@intrinsic(cutoff=types.float64, too_far=types.float64)
+def _stream_answers(emit: Emitter, lengths: Value, answers: Value, cutoff: Value, too_far: Value) -> None:
     """`as_answer` of the first lengths, for the line on which `answers` starts, by a non-temporal store."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit, doubles = Emitter(context, builder, signature, arguments), ir.VectorType(ir.DoubleType(), DOUBLES)
-        source, target = (array.data for array in emit.arrays)
-        cutoff, too_far = (emit.repeat(bound, DOUBLES) for bound in arguments[2:])
-        found = load_vector(builder, source, lengths.dtype.bitwidth, DOUBLES * lengths.dtype.bitwidth // 8)
-        # A uint32 length is at most NO_ROUTE, so the quicker signed conversion will do.
-        found = (builder.bitcast if lengths.dtype == types.float64 else builder.sitofp)(found, doubles)
-        checked = builder.select(builder.fcmp_ordered(">=", found, too_far), doubles(np.nan), found)
-        checked = builder.select(builder.fcmp_ordered(">", found, cutoff), doubles(np.inf), checked)
-        store = builder.store(checked, builder.bitcast(target, doubles.as_pointer()), align=CACHE_LINE)
-        store.set_metadata("nontemporal", builder.module.add_metadata([WORD(1)]))
-
-    return types.void(lengths, answers, types.float64, types.float64), generate
+    doubles, found = ir.VectorType(ir.DoubleType(), DOUBLES), emit.load_vector(lengths.data, DOUBLES)
+    if found.type != doubles:  # a uint32 length is at most NO_ROUTE, so the quicker signed conversion will do
+        found = emit.sitofp(found, doubles)
+    checked = emit.select(emit.fcmp_ordered(">=", found, emit.repeat(too_far, DOUBLES)), doubles(np.nan), found)
+    checked = emit.select(emit.fcmp_ordered(">", found, emit.repeat(cutoff, DOUBLES)), doubles(np.inf), checked)
+    store = emit.store_vector(checked, answers.data, align=CACHE_LINE)
+    store.set_metadata("nontemporal", emit.module.add_metadata([WORD(1)]))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _finish_streams(typing: Any) -> Any:
+@intrinsic()
+def _finish_streams(emit: Emitter) -> None:
     """Only a fence makes sure that other threads see non-temporal stores."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.fence("seq_cst")
-
-    return types.void(), generate
+    emit.fence("seq_cst")

@@ -12,15 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from warpwood.arrays.memory import UINT32, DType, HostArray, aligned_empty
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
 from warpwood.graphs.cpu.labels import Tree, as_answer
 from warpwood.graphs.cpu.metric import DOWN, TWO, UP
-from warpwood.graphs.cpu.vectors import INDEX, Emitter, emit_shorter, lanes_of, shorter
+from warpwood.graphs.cpu.vectors import Lines, emit_shorter, lanes_of, shorter
 
 NO_ANCESTOR = 2**32 - 1  # at a depth past a vertex's own
 
@@ -152,20 +150,16 @@ def _climb_together(tree: Tree, starts: HostArray, direction: Any, labels: Label
     return height
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _relax_lanes(typing: Any, lines: Any, high_depths: Any, ways: Any, depth: Any, lanes: Any, no_route: Any) -> Any:
-    """For each link i, in a range of lanes: lines[high_depths[i]] = min(that, lines[depth] + ways[2 * i])."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = Emitter(context, builder, signature, arguments)
-        (lines, high_depths, ways), (depth, lanes, no_route) = emit.arrays, arguments[3:]
-        numbers = ir.VectorType(INDEX, emit.line.count)(list(range(emit.line.count)))
-        first, stop = map(emit.repeat, cgutils.unpack_tuple(builder, lanes))
-        is_own = builder.and_(builder.icmp_signed(">=", numbers, first), builder.icmp_signed("<", numbers, stop))
-        here = builder.select(is_own, emit.load_line(lines, depth), emit.repeat(no_route))
-        with cgutils.for_range(builder, high_depths.nitems) as loop:
-            high, way = emit.item(high_depths, loop.index), emit.item(ways, builder.add(loop.index, loop.index))
-            lowered = emit_shorter(builder, emit.load_line(lines, high), here, emit.repeat(way))
-            builder.store(lowered, emit.line_at(lines, high))
-
-    return types.void(lines, high_depths, ways, types.int64, lanes, lines.dtype), generate
+@intrinsic(depth=types.int64, no_route=lambda given: given.array.dtype)
+def _relax_lanes(
+    emit: Emitter, array: Value, high_depths: Value, ways: Value, depth: Value, lanes: Value, no_route: Value
+) -> None:
+    """For each link i, in a range of lanes: line[high_depths[i]] = min(that, line[depth] + ways[2 * i])."""
+    lines = Lines(emit, array)
+    numbers = ir.VectorType(INDEX, lines.lanes)(list(range(lines.lanes)))
+    first, stop = (emit.repeat(emit.extract_value(lanes, end), lines.lanes) for end in (0, 1))
+    is_own = emit.and_(emit.icmp_signed(">=", numbers, first), emit.icmp_signed("<", numbers, stop))
+    here = emit.select(is_own, lines.load(depth), emit.repeat(no_route, lines.lanes))
+    with emit.for_range(high_depths.nitems) as loop:
+        high, way = emit.item(high_depths, loop.index), emit.item(ways, emit.add(loop.index, loop.index))
+        emit.store(emit_shorter(emit, lines.load(high), here, emit.repeat(way, lines.lanes)), lines.address(high))

@@ -12,8 +12,7 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray, plain
 from warpwood.devices.cpu.backend import CpuBackend
-from warpwood.devices.cpu.jit import unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import TASKS_PER_THREAD, run_ranges, thread_count
 from warpwood.points.cpu.large_nodes import split_together

@@ -6,15 +6,12 @@ import contextlib
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.types import int64
 
 from warpwood.arrays.memory import UINT32, HostArray
-from warpwood.devices.cpu.intrinsics import WORD
+from warpwood.devices.cpu.emitter import INDEX, WORD, Emitter, Value, intrinsic
 from warpwood.devices.cpu.jit import inline
-from warpwood.points.cpu.vectors import INDEX, Emitter
 from warpwood.points.layout import TWIN
 
 WORDS = 8  # of 32 bits, which AVX2 permutes in one step
@@ -27,15 +24,10 @@ def flags_between(first: int, last: int) -> int:
 
 
 def _comparison(test: str) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
-    def compare(typing: Any, values: Any, start: Any, bound: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            emit, bound = Emitter(context, builder, signature, arguments), arguments[2]
-            twin = emit.load(emit.at(emit.array(0).data, arguments[1]), bound.type, TWIN)
-            holds = builder.fcmp_ordered if isinstance(values.dtype, types.Float) else builder.icmp_unsigned
-            return builder.zext(builder.bitcast(holds(test, twin, emit.repeat(bound, TWIN)), ir.IntType(TWIN)), INDEX)
-
-        return types.int64(values, types.int64, values.dtype), generate
+    @intrinsic(int64, start=int64, bound=lambda given: given.values.dtype)
+    def compare(emit: Emitter, values: Value, start: Value, bound: Value) -> Value:
+        holds = emit.fcmp_ordered if isinstance(emit.types.bound, types.Float) else emit.icmp_unsigned
+        return emit.as_flags(holds(test, emit.load_vector(emit.at(values.data, start), TWIN), emit.repeat(bound, TWIN)))
 
     return compare
 
@@ -44,30 +36,17 @@ def _comparison(test: str) -> Any:
 flags_up_to, flags_below = _comparison("<="), _comparison("<")
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def count_flags(typing: Any, flags: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def compress(typing: Any, values: Any, start: Any, flags: Any, targets: Any, place: Any) -> Any:
-    """Copies the flagged values of the twin at `start` to targets[place:], and spoils up to WORDS values after them.
+@intrinsic(start=int64, flags=int64, place=int64)
+def compress(emit: Emitter, values: Value, start: Value, flags: Value, targets: Value, place: Value) -> None:
+    """Copies the flagged values of the twin at `start` to targets[place:], and overwrites up to WORDS more after them.
 
     It works in place too, if `place` is not past `start`.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit, (_, start, flags, _, place) = Emitter(context, builder, signature, arguments), arguments
-        ends = emit.at(emit.array(0).data, start), emit.at(emit.array(3).data, place)
-        if has_avx2(context):
-            _compress_vectors(emit, *ends, flags, width=values.dtype.bitwidth // 32)
-        else:
-            _compress_values(emit, *ends, flags)
-
-    return types.void(values, types.int64, types.int64, targets, types.int64), generate
+    source, target = emit.at(values.data, start), emit.at(targets.data, place)
+    if has_avx2(emit.context):
+        _compress_vectors(emit, source, target, flags, width=emit.types.values.dtype.bitwidth // 32)
+    else:
+        _compress_values(emit, source, target, flags)
 
 
 def has_avx2(context: Any) -> bool:
@@ -77,22 +56,20 @@ def has_avx2(context: Any) -> bool:
     return False
 
 
-def _compress_values(emit: Emitter, source: Any, target: Any, flags: Any) -> None:
-    builder = emit.builder
+def _compress_values(emit: Emitter, source: Value, target: Value, flags: Value) -> None:
     for place in range(TWIN):
-        builder.store(builder.load(emit.at(source, place)), target)
-        target = emit.at(target, builder.and_(builder.lshr(flags, INDEX(place)), INDEX(1)))
+        emit.store(emit.load(emit.at(source, place)), target)
+        target = emit.at(target, emit.and_(emit.lshr(flags, INDEX(place)), INDEX(1)))
 
 
-def _compress_vectors(emit: Emitter, source: Any, target: Any, flags: Any, width: int) -> None:
-    builder, words, lanes = emit.builder, ir.VectorType(WORD, WORDS), WORDS // width
-    permute = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [words] * 2), "llvm.x86.avx2.permd")
-    table = emit.context.insert_const_bytes(builder.module, _permutations(width).tobytes())
+def _compress_vectors(emit: Emitter, source: Value, target: Value, flags: Value, width: int) -> None:
+    table, lanes = emit.context.insert_const_bytes(emit.module, _permutations(width).tobytes()), WORDS // width
     for first in range(0, TWIN, lanes):
-        own = builder.and_(builder.lshr(flags, INDEX(first)), INDEX((1 << lanes) - 1))
-        order = emit.load(emit.at(table, builder.mul(own, INDEX(4 * WORDS))), WORD, WORDS)
-        emit.store(builder.call(permute, [emit.load(emit.at(source, first), WORD, WORDS), order]), target)
-        target = emit.at(target, builder.ctpop(own))
+        own = emit.and_(emit.lshr(flags, INDEX(first)), INDEX((1 << lanes) - 1))
+        order = emit.load_vector(emit.at(table, emit.mul(own, INDEX(4 * WORDS))), WORDS, WORD)
+        words = emit.load_vector(emit.at(source, first), WORDS, WORD)
+        emit.store_vector(emit.call_llvm("x86.avx2.permd", words.type, words, order), target)
+        target = emit.at(target, emit.ctpop(own))
 
 
 def _permutations(width: int) -> HostArray:

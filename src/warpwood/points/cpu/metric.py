@@ -10,12 +10,12 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from warpwood.arrays.memory import FLOAT64, UINT8, HostArray, plain
-from warpwood.devices.cpu.jit import inline, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, SINE_TERMS, Fault, Space
 
@@ -124,22 +124,14 @@ def distance_of(total: Any, spherical: bool) -> Any:
     return _arc(np.float64(np.sqrt(total))) if spherical else np.float64(np.sqrt(total))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _bits_of(typing: Any, value: Any) -> Any:
-    bits = types.Integer.from_bitwidth(value.bitwidth)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.cast(builder, builder.bitcast(arguments[0], context.get_value_type(bits)), bits, types.int64)
-
-    return types.int64(value), generate
+@intrinsic(types.int64)
+def _bits_of(emit: Emitter, value: Value) -> Value:
+    return emit.sext(emit.bitcast(value, ir.IntType(emit.types.value.bitwidth)), INDEX)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _with_bits(typing: Any, bits: Any, like: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(like.dtype))
-
-    return like.dtype(types.Integer.from_bitwidth(like.dtype.bitwidth), like), generate
+@intrinsic(lambda given: given.like.dtype, bits=lambda given: types.Integer.from_bitwidth(given.like.dtype.bitwidth))
+def _with_bits(emit: Emitter, bits: Value, like: Value) -> Value:
+    return emit.bitcast(bits, like.data.type.pointee)
 
 
 @borrowing_kernel

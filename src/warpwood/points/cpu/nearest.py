@@ -16,8 +16,7 @@ import numpy as np
 
 from warpwood.arrays.memory import CACHE_LINE, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick, prefetch, trailing_zeros
-from warpwood.devices.cpu.jit import inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.points.cpu.arguments import (
     GRAIN,

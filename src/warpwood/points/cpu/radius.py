@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, aligned_empty, plain
-from warpwood.devices.cpu.intrinsics import trailing_zeros
-from warpwood.devices.cpu.jit import inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.intrinsics import count_ones, trailing_zeros
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.points.cpu.arguments import (
     GRAIN,
@@ -26,7 +25,7 @@ from warpwood.points.cpu.arguments import (
     radius_of,
     range_of,
 )
-from warpwood.points.cpu.flags import count_flags, flags_between, flags_up_to
+from warpwood.points.cpu.flags import flags_between, flags_up_to
 from warpwood.points.cpu.metric import bound_of, distance_of
 from warpwood.points.cpu.ranking import new_ranking, room_to_sort, sort
 from warpwood.points.cpu.vectors import greatest_sum, least_sum, twin_sums
@@ -115,7 +114,7 @@ def _search(index: Index, ball: Any, first: int, last: int, sums: Any, found: Fo
 @inline
 def _take(rows: Any, sums: Any, flags: int, least_row: int, found: Found, end: int) -> int:
     if not (least_row or found.rows.size):
-        return end + count_flags(flags)  # type: ignore[no-any-return]
+        return end + count_ones(flags)  # type: ignore[no-any-return]
     while flags:
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1

@@ -12,8 +12,7 @@ import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick
-from warpwood.devices.cpu.jit import ONE, inline, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.points.cpu.vectors import BLOCK, insert_sorted
 
 SHORT = 96  # entries, up to which moving them all is faster than sorting

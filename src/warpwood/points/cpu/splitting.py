@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray
-from warpwood.devices.cpu.intrinsics import pick, trailing_zeros
-from warpwood.devices.cpu.jit import ONE, inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.intrinsics import count_ones, pick, trailing_zeros
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.protocols import MIX
-from warpwood.points.cpu.flags import WORDS, compress, count_flags, flags_below, flags_between, flags_up_to
+from warpwood.points.cpu.flags import WORDS, compress, flags_below, flags_between, flags_up_to
 from warpwood.points.cpu.vectors import extremes, select_in_twin
 from warpwood.points.layout import LEAF, TWIN
 
@@ -128,20 +127,20 @@ def select(keys: Any, wanted: int, scratch: Any) -> tuple[Any, int]:
         draw = draw * MULTIPLIER + ONE
         pivot, below = _pivot(scratch, unsigned(size), draw), 0
         for first in range(0, size, TWIN):
-            below += count_flags(flags_below(scratch, first, pivot) & flags_between(0, size - first))
+            below += count_ones(flags_below(scratch, first, pivot) & flags_between(0, size - first))
         keeps_lower, kept = wanted <= below, 0
         for first in range(0, size, TWIN):
             flags = flags_below(scratch, first, pivot) if keeps_lower else ~flags_up_to(scratch, first, pivot)
             flags &= flags_between(0, size - first)
             compress(scratch, first, flags, scratch, kept)
-            kept += count_flags(flags)
+            kept += count_ones(flags)
         if not keeps_lower:
             if wanted <= size - kept:
                 return pivot, wanted - below
             wanted -= size - kept
         size = kept
     plane = select_in_twin(scratch, size, wanted)
-    return plane, wanted - count_flags(flags_below(scratch, 0, plane) & flags_between(0, size))
+    return plane, wanted - count_ones(flags_below(scratch, 0, plane) & flags_between(0, size))
 
 
 @inline
@@ -164,7 +163,7 @@ def divide(work: Work, height: int, start: int, stop: int, division: Division, p
     for first in range(start, stop, TWIN):
         size = min(TWIN, stop - first)
         flags, ties = _flag_lefts(columns[axis], first, size, plane, ties)
-        next_left, next_right = left + count_flags(flags), right + size - count_flags(flags)
+        next_left, next_right = left + count_ones(flags), right + size - count_ones(flags)
         if next_left + WORDS <= left_end and next_right + WORDS <= right_end:  # what `compress` spoils is yet to come
             for each in range(len(columns)):
                 compress(columns[each], first, flags, new_columns[each], left)
@@ -194,8 +193,8 @@ def _flag_lefts(keys: Any, first: int, size: int, plane: Any, ties: int) -> tupl
             below |= signed(keys[first + place] < plane) << place
             up_to |= signed(keys[first + place] <= plane) << place
     tied = up_to ^ below
-    if count_flags(tied) <= ties:
-        return up_to, ties - count_flags(tied)
+    if count_ones(tied) <= ties:
+        return up_to, ties - count_ones(tied)
     for _ in range(ties):
         tied &= tied - 1
     return up_to ^ tied, 0

@@ -9,243 +9,170 @@ of the points in the box as they are computed, and not just as they would be in 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from functools import reduce
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.types import float64, int64
 
-from warpwood.devices.cpu.intrinsics import WORD, address_of, spread
+from warpwood.devices.cpu.emitter import INDEX, WORD, Emitter, Value, intrinsic
 from warpwood.points.layout import LEAF, TWIN
 
 BLOCK = 4  # entries of a sorted list that move at once
 UNROLLED_DIMS = 3  # the usual case, which gets straight code beside the loop over any number of axes
-INDEX = ir.IntType(64)
 
 
-class Emitter:
-    """Writes vector code."""
+class Probe:
+    """Writes the code of the sums from one query."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder, self.context, self._types, self._arguments = builder, context, signature.args, arguments
+    def __init__(self, emit: Emitter, query: Value, periods: Value) -> None:
+        self._emit, self._query, self._periods = emit, query, periods
 
-    def array(self, place: int) -> Any:
-        return self.context.make_array(self._types[place])(self.context, self.builder, self._arguments[place])
-
-    def at(self, address: Any, offset: Any) -> Any:
-        return self.builder.gep(address, [INDEX(offset) if isinstance(offset, int) else offset])
-
-    def load(self, address: Any, element: Any, count: int) -> Any:
-        vector = ir.VectorType(element, count)
-        return self.builder.load(self.builder.bitcast(address, vector.as_pointer()), align=1, typ=vector)
-
-    def store(self, vector: Any, address: Any) -> None:
-        self.builder.store(vector, self.builder.bitcast(address, vector.type.as_pointer()), align=4)
-
-    def shuffle(self, first: Any, second: Any, lanes: Iterable[int]) -> Any:
-        chosen = list(lanes)
-        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(WORD, len(chosen)), chosen))
-
-    def repeat(self, value: Any, count: int) -> Any:
-        one = self.builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), None), value, WORD(0))
-        return self.shuffle(one, one, [0] * count)
-
-    def lesser(self, first: Any, second: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered("<", first, second), first, second)
-
-    def greater(self, first: Any, second: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
-
-    def least(self, first: Any, second: Any) -> Any:
-        """`lesser` of float64 vectors, from which LLVM makes no masked store. Those are slow on AMD."""
-        kind, name = ir.FunctionType(first.type, [first.type] * 2), f"llvm.minnum.v{first.type.count}f64"
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return self.builder.call(function, [first, second], fastmath=("nnan", "nsz"))
-
-    def fold(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-        while half := vector.type.count // 2:
-            halves = (self.shuffle(vector, vector, range(start, start + half)) for start in (0, half))
-            vector = combine(*halves)
-        return self.builder.extract_element(vector, WORD(0))
-
-    def sum_squares(self, run: int, runs: int, difference: Callable[[Any, Any, Any], Any]) -> Any:
-        """For a call of (array, item, query, periods). An item has `run` values an axis, and `runs` items are read.
+    def sums(self, stored: Value, item: Value, run: int, runs: int, difference: Callable[..., Value]) -> Value:
+        """The sums to `runs` items of `stored`, from `item` on. An item has `run` values for each axis.
 
         `difference` gets those values, the query's coordinate, and the period or None.
         """
-        builder, stored, query, periods = self.builder, self.array(0), self.array(2), self.array(3)
-        kind, real = (self.context.get_value_type(self._types[place].dtype) for place in (0, 2))
-        lanes = run * runs
+        emit, dims, lanes = self._emit, self._query.nitems, run * runs
+        vector = ir.VectorType(self._query.data.type.pointee, lanes)
+        total = emit.variable(vector(None))
 
-        def square(axis: Any, dims: Any, periodic: bool) -> Any:
-            start = builder.add(builder.mul(self._arguments[1], dims), axis)
-            starts = [start, builder.add(start, dims)][:runs]
-            parts = [self.load(self.at(stored.data, builder.mul(one, INDEX(run))), kind, run) for one in starts]
-            values = self.shuffle(parts[0], parts[-1], range(lanes))
-            values = values if kind == real else builder.fpext(values, ir.VectorType(real, lanes))
-            coordinate = self.repeat(builder.load(self.at(query.data, axis), typ=real), lanes)
-            period = self.repeat(builder.load(self.at(periods.data, axis), typ=real), lanes) if periodic else None
-            side = difference(values, coordinate, period)
-            return builder.fmul(side, side)
-
-        total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(real, lanes), None))
+        def square(axis: Value, dims: Value, periodic: bool) -> Value:
+            start = emit.add(emit.mul(item, dims), axis)
+            starts = [start, emit.add(start, dims)][:runs]
+            parts = [emit.load_vector(emit.at(stored.data, emit.mul(one, INDEX(run))), run) for one in starts]
+            values = emit.fpext(emit.shuffle(parts[0], parts[-1], range(lanes)), vector)
+            period = emit.repeat(emit.item(self._periods, axis), lanes) if periodic else None
+            side = difference(self, values, emit.repeat(emit.item(self._query, axis), lanes), period)
+            return emit.fmul(side, side)
 
         def add_all(periodic: bool) -> None:
-            with cgutils.for_range(builder, query.nitems) as loop:
-                builder.store(builder.fadd(builder.load(total), square(loop.index, query.nitems, periodic)), total)
+            with emit.for_range(dims) as loop:
+                emit.store(emit.fadd(emit.load(total), square(loop.index, dims, periodic)), total)
 
-        with builder.if_else(builder.icmp_signed("!=", periods.nitems, INDEX(0))) as (wrapped, flat):
+        with emit.if_else(emit.icmp_signed("!=", self._periods.nitems, INDEX(0))) as (wrapped, flat):
             with wrapped:
                 add_all(periodic=True)
-            with flat, builder.if_else(builder.icmp_signed("==", query.nitems, INDEX(UNROLLED_DIMS))) as (usual, other):
+            with flat, emit.if_else(emit.icmp_signed("==", dims, INDEX(UNROLLED_DIMS))) as (usual, other):
                 with usual:
-                    first, *later = (square(INDEX(axis), INDEX(UNROLLED_DIMS), False) for axis in range(UNROLLED_DIMS))
-                    for term in later:
-                        first = builder.fadd(first, term)
-                    builder.store(first, total)
+                    squares = [square(INDEX(axis), INDEX(UNROLLED_DIMS), False) for axis in range(UNROLLED_DIMS)]
+                    emit.store(reduce(emit.fadd, squares), total)
                 with other:
                     add_all(periodic=False)
-        return builder.load(total)
+        return emit.load(total)
 
-    def to_points(self, values: Any, coordinate: Any, period: Any) -> Any:
-        side = self.builder.fsub(values, coordinate)
+    def to_points(self, values: Value, coordinate: Value, period: Value | None) -> Value:
+        side = self._emit.fsub(values, coordinate)
         if period is None:
             return side
         return self._shorter_way(self._magnitude(side), self._magnitude(values), coordinate, period)
 
-    def to_nearest_side(self, ends: Any, coordinate: Any, period: Any) -> Any:
+    def to_nearest_side(self, ends: Value, coordinate: Value, period: Value | None) -> Value:
         near, _ = self._sides(ends, coordinate)
         if period is None:
             return near
-        _, outermost = self._sides(ends, ir.Constant(ends.type, None))
+        _, outermost = self._sides(ends, ends.type(None))
         return self._shorter_way(near, outermost, coordinate, period)
 
-    def to_farthest_side(self, ends: Any, coordinate: Any, period: Any) -> Any:
+    def to_farthest_side(self, ends: Value, coordinate: Value, period: Value | None) -> Value:
         _, far = self._sides(ends, coordinate)
         if period is None:
             return far
-        innermost, _ = self._sides(ends, ir.Constant(ends.type, None))
+        innermost, _ = self._sides(ends, ends.type(None))
         return self._shorter_way(far, innermost, coordinate, period)
 
-    def _shorter_way(self, direct: Any, magnitude: Any, coordinate: Any, period: Any) -> Any:
+    def _shorter_way(self, direct: Value, magnitude: Value, coordinate: Value, period: Value) -> Value:
         """The way round leads from the query to one wall of the box, and from the other wall to the point."""
-        builder = self.builder
-        wall = builder.fmul(period, ir.Constant(period.type, [0.5] * period.type.count))
-        around = builder.fadd(builder.fsub(wall, self._magnitude(coordinate)), builder.fsub(wall, magnitude))
-        return self.lesser(around, direct)
+        emit = self._emit
+        wall = emit.fmul(period, period.type([0.5] * period.type.count))
+        return emit.lesser(emit.fadd(emit.fsub(wall, self._magnitude(coordinate)), emit.fsub(wall, magnitude)), direct)
 
-    def _magnitude(self, vector: Any) -> Any:
-        return self.greater(vector, self.builder.fneg(vector))
+    def _magnitude(self, vector: Value) -> Value:
+        return self._emit.greater(vector, self._emit.fneg(vector))
 
-    def _sides(self, ends: Any, coordinate: Any) -> tuple[Any, Any]:
+    def _sides(self, ends: Value, coordinate: Value) -> tuple[Value, Value]:
         """The least and the greatest difference to each pair of ends, in both lanes of the pair."""
-        builder, lanes = self.builder, range(ends.type.count)
-        past = builder.fmul(builder.fsub(ends, coordinate), ir.Constant(ends.type, [(-1.0) ** lane for lane in lanes]))
-        swapped = self.shuffle(past, past, [lane ^ 1 for lane in lanes])
-        near = self.greater(self.greater(past, swapped), ir.Constant(ends.type, None))
-        return near, builder.fneg(self.lesser(past, swapped))
+        emit, lanes = self._emit, range(ends.type.count)
+        past = emit.fmul(emit.fsub(ends, coordinate), ends.type([(-1.0) ** lane for lane in lanes]))
+        swapped = emit.shuffle(past, past, [lane ^ 1 for lane in lanes])
+        return emit.greater(emit.greater(past, swapped), ends.type(None)), emit.fneg(emit.lesser(past, swapped))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def twin_sums(typing: Any, points: Any, leaf: Any, query: Any, periods: Any, sums: Any) -> Any:
+@intrinsic(leaf=int64)
+def twin_sums(emit: Emitter, points: Value, leaf: Value, query: Value, periods: Value, sums: Value) -> None:
     """Writes the sums to the points of this leaf and the next."""
-
-    def generate(*call: Any) -> None:
-        emit = Emitter(*call)
-        emit.store(emit.sum_squares(LEAF, 2, emit.to_points), emit.array(4).data)
-
-    return types.void(points, types.int64, query, periods, sums), generate
+    emit.store_vector(Probe(emit, query, periods).sums(points, leaf, LEAF, 2, Probe.to_points), sums.data)
 
 
-def _box_sums(boxes_read: int, difference: str) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
-    def measure(typing: Any, boxes: Any, node: Any, query: Any, periods: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            emit = Emitter(context, builder, signature, arguments)
-            total = emit.sum_squares(2, boxes_read, getattr(emit, difference))
-            sums = [builder.extract_element(total, WORD(2 * box)) for box in range(boxes_read)]
-            return sums[0] if boxes_read == 1 else context.make_tuple(builder, signature.return_type, sums)
-
-        answer = query.dtype if boxes_read == 1 else types.UniTuple(query.dtype, boxes_read)
-        return answer(boxes, types.int64, query, periods), generate
-
-    return measure
+@intrinsic(lambda given: given.query.dtype, node=int64)
+def least_sum(emit: Emitter, boxes: Value, node: Value, query: Value, periods: Value) -> Value:
+    """To a node's box."""
+    return emit.extract_element(Probe(emit, query, periods).sums(boxes, node, 2, 1, Probe.to_nearest_side), WORD(0))
 
 
-# The least sum to a node's box; those to its box and the next node's; and the greatest sum to its box.
-least_sum = _box_sums(1, "to_nearest_side")
-least_sums = _box_sums(2, "to_nearest_side")
-greatest_sum = _box_sums(1, "to_farthest_side")
+@intrinsic(lambda given: types.UniTuple(given.query.dtype, 2), node=int64)
+def least_sums(emit: Emitter, boxes: Value, node: Value, query: Value, periods: Value) -> list[Value]:
+    """To a node's box, and to the next node's."""
+    sums = Probe(emit, query, periods).sums(boxes, node, 2, 2, Probe.to_nearest_side)
+    return [emit.extract_element(sums, WORD(lane)) for lane in (0, 2)]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def extremes(typing: Any, values: Any, start: Any, count: Any) -> Any:
+@intrinsic(lambda given: given.query.dtype, node=int64)
+def greatest_sum(emit: Emitter, boxes: Value, node: Value, query: Value, periods: Value) -> Value:
+    return emit.extract_element(Probe(emit, query, periods).sums(boxes, node, 2, 1, Probe.to_farthest_side), WORD(0))
+
+
+@intrinsic(lambda given: types.UniTuple(given.values.dtype, 2), start=int64, count=int64)
+def extremes(emit: Emitter, values: Value, start: Value, count: Value) -> list[Value]:
     """The least and the greatest of `count` values from `start` on. There must be at least LEAF."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit, real = Emitter(context, builder, signature, arguments), context.get_value_type(values.dtype)
-        first, stop = address_of(context, builder, signature, arguments), builder.sub(arguments[2], INDEX(LEAF))
-        last = emit.load(emit.at(first, stop), real, LEAF)
-        ends = [(cgutils.alloca_once_value(builder, last), combine) for combine in (emit.lesser, emit.greater)]
-        with cgutils.for_range_slice(builder, INDEX(0), stop, INDEX(LEAF)) as (offset, _):
-            more = emit.load(emit.at(first, offset), real, LEAF)
-            for end, combine in ends:
-                builder.store(combine(builder.load(end), more), end)
-        folded = [emit.fold(builder.load(end), combine) for end, combine in ends]
-        return context.make_tuple(builder, signature.return_type, folded)
-
-    return types.UniTuple(values.dtype, 2)(values, types.int64, types.int64), generate
+    first, stop = emit.at(values.data, start), emit.sub(count, INDEX(LEAF))
+    last = emit.load_vector(emit.at(first, stop), LEAF)
+    ends = [(emit.variable(last), combine) for combine in (emit.lesser, emit.greater)]
+    with cgutils.for_range_slice(emit.builder, INDEX(0), stop, INDEX(LEAF)) as (offset, _):
+        more = emit.load_vector(emit.at(first, offset), LEAF)
+        for end, combine in ends:
+            emit.store(combine(emit.load(end), more), end)
+    return [emit.fold(emit.load(end), combine) for end, combine in ends]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def select_in_twin(typing: Any, values: Any, count: Any, wanted: Any) -> Any:
+@intrinsic(lambda given: given.values.dtype, count=int64, wanted=int64)
+def select_in_twin(emit: Emitter, values: Value, count: Value, wanted: Value) -> Value:
     """Of the first `count` values, the greatest that has fewer than `wanted` below it. It compares all with all."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emit, real = Emitter(context, builder, signature, arguments), context.get_value_type(values.dtype)
-        twin, counts = emit.load(emit.array(0).data, real, TWIN), ir.VectorType(ir.IntType(values.dtype.bitwidth), TWIN)
-        below = cgutils.alloca_once_value(builder, counts(None))
-        with cgutils.for_range(builder, arguments[1]) as loop:
-            other = emit.repeat(builder.load(emit.at(emit.array(0).data, loop.index)), TWIN)
-            is_less = builder.zext(builder.fcmp_ordered("<", other, twin), counts)
-            builder.store(builder.add(builder.load(below), is_less), below)
-        count, wanted = (spread(builder, value, counts(None)) for value in arguments[1:])
-        is_present = builder.icmp_signed("<", counts(list(range(TWIN))), count)
-        is_wanted = builder.and_(is_present, builder.icmp_signed("<", builder.load(below), wanted))
-        return emit.fold(builder.select(is_wanted, twin, twin.type(-math.inf)), emit.greater)
-
-    return values.dtype(values, types.int64, types.int64), generate
+    twin, counts = (
+        emit.load_vector(values.data, TWIN),
+        ir.VectorType(ir.IntType(emit.types.values.dtype.bitwidth), TWIN),
+    )
+    below = emit.variable(counts(None))
+    with emit.for_range(count) as loop:
+        is_less = emit.fcmp_ordered("<", emit.repeat(emit.item(values, loop.index), TWIN), twin)
+        emit.store(emit.add(emit.load(below), emit.zext(is_less, counts)), below)
+    is_present = emit.icmp_signed("<", counts(list(range(TWIN))), emit.broadcast(count, counts(None)))
+    is_early = emit.icmp_signed("<", emit.load(below), emit.broadcast(wanted, counts(None)))
+    return emit.fold(emit.select(emit.and_(is_present, is_early), twin, twin.type(-math.inf)), emit.greater)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def insert_sorted(typing: Any, keys: Any, tags: Any, blocks: Any, key: Any, tag: Any) -> Any:
+@intrinsic(blocks=int64, key=float64, tag=float64)
+def insert_sorted(emit: Emitter, keys: Value, tags: Value, blocks: Value, key: Value, tag: Value) -> None:
     """Puts a float64 key and tag in their place among so many blocks of sorted ones. The last entry drops out.
 
     Each place has a loser, the later of its entry and the new one. An entry that loses gives way to the loser before.
     """
+    new_key, new_tag = emit.repeat(key, BLOCK), emit.repeat(tag, BLOCK)
+    key_carry, tag_carry = emit.variable(new_key), emit.variable(new_tag)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit = Emitter(context, builder, signature, arguments)
-        new_key, new_tag = (emit.repeat(value, BLOCK) for value in arguments[3:])
-        key_carry, tag_carry = (cgutils.alloca_once_value(builder, new) for new in (new_key, new_tag))
+    def shifted(carry: Value, losers: Value) -> Value:
+        before = emit.load(carry)
+        emit.store(losers, carry)
+        return emit.shuffle(before, losers, range(BLOCK - 1, 2 * BLOCK - 1))
 
-        def shifted(carry: Any, losers: Any) -> Any:
-            before = builder.load(carry)
-            builder.store(losers, carry)
-            return emit.shuffle(before, losers, range(BLOCK - 1, 2 * BLOCK - 1))
-
-        with cgutils.for_range(builder, arguments[2]) as loop:
-            keys_at, tags_at = (
-                emit.at(emit.array(side).data, builder.mul(loop.index, INDEX(BLOCK))) for side in (0, 1)
-            )
-            old_keys, old_tags = (emit.load(address, ir.DoubleType(), BLOCK) for address in (keys_at, tags_at))
-            below, up_to = (builder.fcmp_ordered(test, new_key, old_keys) for test in ("<", "<="))
-            beaten = builder.or_(below, builder.and_(up_to, builder.fcmp_ordered("<", new_tag, old_tags)))
-            keys_before = shifted(key_carry, emit.greater(old_keys, new_key))
-            tags_before = shifted(tag_carry, builder.select(beaten, old_tags, new_tag))
-            emit.store(emit.least(keys_before, old_keys), keys_at)
-            emit.store(builder.select(beaten, tags_before, old_tags), tags_at)
-
-    return types.void(keys, tags, types.int64, types.float64, types.float64), generate
+    with emit.for_range(blocks) as loop:
+        keys_at, tags_at = (emit.at(array.data, emit.mul(loop.index, INDEX(BLOCK))) for array in (keys, tags))
+        old_keys, old_tags = emit.load_vector(keys_at, BLOCK), emit.load_vector(tags_at, BLOCK)
+        below, up_to = (emit.fcmp_ordered(test, new_key, old_keys) for test in ("<", "<="))
+        beaten = emit.or_(below, emit.and_(up_to, emit.fcmp_ordered("<", new_tag, old_tags)))
+        keys_before = shifted(key_carry, emit.greater(old_keys, new_key))
+        tags_before = shifted(tag_carry, emit.select(beaten, old_tags, new_tag))
+        emit.store_vector(emit.minimum(keys_before, old_keys), keys_at)
+        emit.store_vector(emit.select(beaten, tags_before, old_tags), tags_at)

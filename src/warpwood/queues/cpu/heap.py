@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, plain
-from warpwood.devices.cpu.intrinsics import prefetch
-from warpwood.devices.cpu.jit import inline, kernel, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
+from warpwood.devices.cpu.intrinsics import local_record, prefetch
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.records import beats, pack
 from warpwood.queues.layout import RECORD, Shards, Sifts

@@ -14,9 +14,8 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, Shape
 from warpwood.devices.cpu.intrinsics import prefetch
-from warpwood.devices.cpu.jit import inline, kernel, unsigned
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
-from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
 from warpwood.devices.threads import run_ranges, run_tasks, split, thread_count
 from warpwood.queues.cpu.topk_select import Scratch, keep_best, make_scratch, plan, select, take_all

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import CACHE_LINE, UINT32, HostArray
-from warpwood.devices.cpu.intrinsics import FLAGS, STREAMS, code_at, flags_within, greatest_codes, trailing_zeros
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.devices.cpu.intrinsics import code_at, trailing_zeros
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.vectors import FLAGS, STREAMS, flags_within, greatest_codes
 
 BLOCK = unsigned(FLAGS)  # items that one test compares with the threshold
 LARGE_K = 2  # k is large once its square is this many times the length

@@ -12,14 +12,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from warpwood.arrays.memory import HostArray
-from warpwood.devices.cpu.intrinsics import emit_encode, load_vector, spread
-from warpwood.devices.cpu.jit import ONE, inline, unsigned
+from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
+from warpwood.devices.cpu.intrinsics import local_record
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.cpu.order import Order
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
 
 # A table of jobs has these rows: where each row's items and its answer start, and the size of each.
 FIRST, ANSWER, LENGTH, K = range(4)
@@ -102,43 +100,30 @@ def _first_left(taken: HostArray) -> Any:
     return unsigned(place)
 
 
-def _line_at(context: Any, builder: Any, tile_type: Any, tile: Any, line: Any) -> tuple[Any, Any]:
-    """The address of a line of the tile, and its items."""
-    width, top = tile_type.dtype.bitwidth, context.make_array(tile_type)(context, builder, tile).data
-    address = builder.gep(top, [builder.mul(line, line.type(int(COLUMNS)))])
-    items = load_vector(builder, address, width, int(COLUMNS) * width // 8)
-    return builder.bitcast(address, items.type.as_pointer()), items
+def _line_at(emit: Emitter, tile: Value, line: Value) -> Value:
+    return emit.at(tile.data, emit.mul(line, INDEX(int(COLUMNS))))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _encode_columns(typing: Any, tile: Any, lengths: Any, height: Any, order: Any) -> Any:
+@intrinsic(height=types.uint64)
+def _encode_columns(emit: Emitter, tile: Value, lengths: Value, height: Value, order: Value) -> None:
     """Turns `height` lines of bits into codes, or into zeros past each column's length, which is not 0."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        _, wide = _line_at(context, builder, lengths, arguments[1], ir.IntType(64)(0))
-        vector = ir.VectorType(ir.IntType(tile.dtype.bitwidth), int(COLUMNS))
-        lasts = builder.trunc(builder.sub(wide, ir.Constant(wide.type, [1] * vector.count)), vector)
-        with cgutils.for_range(builder, arguments[2]) as loop:
-            address, bits = _line_at(context, builder, tile, arguments[0], loop.index)
-            is_past = builder.icmp_unsigned(">", spread(builder, loop.index, bits), lasts)
-            codes = builder.select(is_past, ir.Constant(vector, None), emit_encode(builder, bits, arguments[3]))
-            builder.store(codes, address, align=1)
-
-    return types.void(tile, lengths, types.uint64, order), generate
+    wide, vector = emit.load_vector(lengths.data, int(COLUMNS)), ir.VectorType(tile.data.type.pointee, int(COLUMNS))
+    lasts = emit.trunc(emit.sub(wide, wide.type([1] * vector.count)), vector)
+    with emit.for_range(height) as loop:
+        address = _line_at(emit, tile, loop.index)
+        bits = emit.load_vector(address, vector.count)
+        is_past = emit.icmp_unsigned(">", emit.broadcast(loop.index, bits), lasts)
+        emit.store_vector(emit.select(is_past, vector(None), emit.encode(bits, order)), address)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _first_greatest(typing: Any, tile: Any, target: Any, height: Any) -> Any:
+@intrinsic(target=types.uint64, height=types.uint64)
+def _first_greatest(emit: Emitter, tile: Value, target: Value, height: Value) -> None:
     """Writes into the line `target`, for each column, the first of `height` lines that has its greatest code."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, line = _line_at(context, builder, tile, arguments[0], arguments[1])
-        greatest, places = (cgutils.alloca_once_value(builder, ir.Constant(line.type, None)) for _ in range(2))
-        with cgutils.for_range(builder, arguments[2]) as loop:
-            _, codes = _line_at(context, builder, tile, arguments[0], loop.index)
-            is_greater = builder.icmp_unsigned(">", codes, builder.load(greatest))
-            builder.store(builder.select(is_greater, codes, builder.load(greatest)), greatest)
-            builder.store(builder.select(is_greater, spread(builder, loop.index, codes), builder.load(places)), places)
-        builder.store(builder.load(places), address, align=1)
-
-    return types.void(tile, types.uint64, types.uint64), generate
+    vector = ir.VectorType(tile.data.type.pointee, int(COLUMNS))
+    greatest, places = emit.variable(vector(None)), emit.variable(vector(None))
+    with emit.for_range(height) as loop:
+        codes = emit.load_vector(_line_at(emit, tile, loop.index), vector.count)
+        is_greater = emit.icmp_unsigned(">", codes, emit.load(greatest))
+        emit.store(emit.select(is_greater, codes, emit.load(greatest)), greatest)
+        emit.store(emit.select(is_greater, emit.broadcast(loop.index, codes), emit.load(places)), places)
+    emit.store_vector(emit.load(places), _line_at(emit, tile, target))

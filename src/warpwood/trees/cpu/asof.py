@@ -13,10 +13,9 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
 from warpwood.arrays.order import Wide
-from warpwood.devices.cpu.intrinsics import as_double, multiply_add
+from warpwood.devices.cpu.intrinsics import as_double, local_record, multiply_add
 from warpwood.devices.cpu.jit import inline, kernel, signed, unsigned
 from warpwood.devices.cpu.order import bits_of
-from warpwood.devices.cpu.phases import local_record
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.layout import Measures, Neighbours
 

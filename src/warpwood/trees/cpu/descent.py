@@ -18,11 +18,11 @@ import numpy as np
 
 from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, HostArray
-from warpwood.devices.cpu.intrinsics import FLAGS, code_at, flags_within, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
 from warpwood.devices.cpu.sort import bit_length
+from warpwood.devices.cpu.vectors import FLAGS, flags_within
 from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.trees.cpu.nodes import count_below
 from warpwood.trees.cpu.segments import flat_fits

@@ -8,8 +8,7 @@ import numpy as np
 
 from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import BOOL, INT64, UINT32, HostArray, plain
-from warpwood.devices.cpu.jit import ONE, inline, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.layout import IntervalIndex, rounds
 

@@ -10,8 +10,7 @@ from warpwood.arrays.memory import INT64, UINT32, DType, HostArray, plain
 from warpwood.arrays.order import has_nan
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.intrinsics import prefetch
-from warpwood.devices.cpu.jit import signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.cpu import merging, sweep

@@ -13,9 +13,8 @@ import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT64, HostArray
 from warpwood.devices.cpu.intrinsics import code_at, pick
-from warpwood.devices.cpu.jit import ONE, ZERO, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
-from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.cpu.nodes import tally_block
 from warpwood.trees.layout import NODE_BYTES

@@ -6,9 +6,8 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray, plain
 from warpwood.devices.cpu.intrinsics import code_at, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
-from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.cpu.primitives import pair
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.cpu import descent, merging, sweep

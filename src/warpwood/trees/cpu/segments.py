@@ -8,10 +8,9 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
-from warpwood.devices.cpu.intrinsics import code_at, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
+from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.layout import Neighbours, Queries, Segment, Tombstones
 

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, plain
-from warpwood.devices.cpu.jit import inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_tasks, split
 
 GRAIN = 1 << 16  # queries that are worth waking a thread for

@@ -12,8 +12,7 @@ import numpy as np
 
 from warpwood.arrays.memory import BOOL, FLOAT64, INT64, UINT8, UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.intrinsics import as_bits, as_double, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.layout import Leaves, Reduction, rounds
 

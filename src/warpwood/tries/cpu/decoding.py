@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.order import bits_of
-from warpwood.devices.cpu.phases import borrowing_kernel
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.topk import ANSWER, FIRST, LENGTH, K, select_rows
 from warpwood.tries.cpu.edges import IS_KEY, Edges, children_of, edges_of, lower_bound, symbol_at

@@ -8,9 +8,8 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.tries.cpu.edges import SKIP, Edges, children_of
 from warpwood.tries.cpu.halving import INTERLEAVED, SEARCHES, halve, start_search
 

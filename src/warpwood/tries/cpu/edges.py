@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba.types import uint64
 
 from warpwood.arrays.memory import HostArray, plain
+from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import WORD, address_of, load_vector, spread
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.tries.layout import KEY_FLAG, Automaton
@@ -46,46 +46,27 @@ def last_symbol_of(automaton: Automaton[HostArray]) -> int:
     return int(labels.astype(f"u{labels.itemsize // 2}").max()) if labels.size else -1
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def symbol_bits(typing: Any, labels: Any) -> Any:
+@intrinsic(uint64)
+def symbol_bits(emit: Emitter, labels: Value) -> Value:
     """Half the width of a label, as a constant."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return ir.IntType(64)(labels.dtype.bitwidth // 2)
-
-    return types.uint64(labels), generate
+    return INDEX(emit.types.labels.dtype.bitwidth // 2)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _lane_with_byte(typing: Any, labels: Any, first: Any, byte: Any) -> Any:
+@intrinsic(uint64, first=uint64, byte=uint64)
+def _lane_with_byte(emit: Emitter, labels: Value, first: Value, byte: Value) -> Value:
     """Which of the labels from labels[first] on is the first with this byte as its symbol; or LANES, for none."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = load_vector(builder, address_of(context, builder, signature, arguments), 16, 2 * LANES)
-        symbols = builder.and_(vector, spread(builder, ir.IntType(64)(0xFF), vector))
-        equal = builder.icmp_unsigned("==", symbols, spread(builder, arguments[2], vector))
-        lane = builder.cttz(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(1)(0))
-        return builder.zext(lane, ir.IntType(64))
-
-    return types.uint64(labels, types.uint64, types.uint64), generate
+    vector = emit.load_vector(emit.at(labels.data, first), LANES, ir.IntType(16))
+    equal = emit.icmp_unsigned("==", emit.and_(vector, vector.type([0xFF] * LANES)), emit.broadcast(byte, vector))
+    return emit.zext(emit.cttz(emit.bitcast(equal, ir.IntType(LANES)), FLAG(0)), INDEX)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def lanes_among(typing: Any, labels: Any, first: Any, word: Any) -> Any:
+@intrinsic(uint64, first=uint64, word=uint64)
+def lanes_among(emit: Emitter, labels: Value, first: Value, word: Value) -> Value:
     """A bit for each of LANES labels from labels[first] on, set if its low byte is one of the word's eight."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits, address = labels.dtype.bitwidth, address_of(context, builder, signature, arguments)
-        vector = load_vector(builder, address, bits, LANES * bits // 8)
-        low_bytes = builder.trunc(vector, ir.VectorType(ir.IntType(8), LANES))
-        word_bytes = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), 8))
-        flags = ir.Constant(ir.VectorType(ir.IntType(1), LANES), None)
-        for byte in range(8):
-            wanted = builder.shuffle_vector(word_bytes, word_bytes, ir.VectorType(WORD, LANES)([byte] * LANES))
-            flags = builder.or_(flags, builder.icmp_unsigned("==", low_bytes, wanted))
-        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
-
-    return types.uint64(labels, types.uint64, types.uint64), generate
+    low_bytes = emit.trunc(emit.load_vector(emit.at(labels.data, first), LANES), ir.VectorType(ir.IntType(8), LANES))
+    word_bytes = emit.bitcast(word, ir.VectorType(ir.IntType(8), 8))
+    wanted = (emit.shuffle(word_bytes, word_bytes, [byte] * LANES) for byte in range(8))
+    return emit.as_flags(reduce(emit.or_, [emit.icmp_unsigned("==", low_bytes, byte) for byte in wanted]))
 
 
 @inline

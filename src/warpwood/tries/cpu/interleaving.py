@@ -13,9 +13,8 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
 from warpwood.tries.cpu.edges import IS_KEY, SKIP, Edges, find_byte_edge, symbol_at, symbol_bits
 from warpwood.tries.cpu.halving import INTERLEAVED, SEARCHES, find_edges, start_search
 

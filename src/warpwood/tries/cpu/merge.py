@@ -9,8 +9,7 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
 from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.cpu.edges import (

@@ -11,8 +11,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
-from warpwood.devices.cpu.jit import inline, kernel, signed
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, signed
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.cpu.tournament import NO_CODES, Tournament, beats, best_in_range, prefetch_around
 from warpwood.tries.cpu.tournament import tournament as tournament

@@ -13,8 +13,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray
 from warpwood.devices.cpu.intrinsics import borrowed, leading_zeros, prefetch, word_at
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
 from warpwood.devices.threads import run_ranges, run_tasks, split, thread_count
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.types import uint64
 
 from warpwood.arrays.memory import UINT64, HostArray, plain
+from warpwood.devices.cpu.emitter import FLAG, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import borrowed, load_vector, pick, prefetch, spread
+from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.layout import TOURNAMENT_BLOCK
@@ -41,17 +41,13 @@ def tournament(rows: HostArray, codes: HostArray | None) -> tuple[HostArray, Hos
     return plain(winners), None if codes is None else plain(winner_codes)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def beats(typing: Any, code: Any, winner: Any, other_code: Any, other: Any) -> Any:
+@intrinsic(types.boolean, code=uint64, winner=uint64, other_code=uint64, other=uint64)
+def beats(emit: Emitter, code: Value, winner: Value, other_code: Value, other: Value) -> Value:
     """Whether the code is greater, or is equal with a lower winner: one comparison of 128 bits."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide = ir.IntType(128)
-        code, winner, other_code, other = (builder.zext(argument, wide) for argument in arguments)
-        ours = builder.or_(builder.shl(code, wide(64)), other)
-        return builder.icmp_unsigned(">", ours, builder.or_(builder.shl(other_code, wide(64)), winner))
-
-    return types.boolean(*[types.uint64] * 4), generate
+    wide = ir.IntType(128)
+    code, winner, other_code, other = (emit.zext(value, wide) for value in (code, winner, other_code, other))
+    ours = emit.or_(emit.shl(code, wide(64)), other)
+    return emit.icmp_unsigned(">", ours, emit.or_(emit.shl(other_code, wide(64)), winner))
 
 
 @inline
@@ -67,33 +63,18 @@ def _best_of(rows: HostArray, codes: HostArray, start: int, stop: int, best: tup
     return best
 
 
-def _block_of(context: Any, builder: Any, kind: Any, array: Any, first: Any) -> Any:
-    bits = kind.dtype.bitwidth
-    address = builder.gep(context.make_array(kind)(context, builder, array).data, [first])
-    return load_vector(builder, address, bits, TOURNAMENT_BLOCK * bits // 8)
-
-
-def _lanes_at_extreme(builder: Any, vector: Any, extreme: str) -> Any:
-    """A flag for each lane that holds the "umin" or the "umax" of a vector."""
-    element = vector.type.element
-    name = f"llvm.vector.reduce.{extreme}.v{TOURNAMENT_BLOCK}i{element.width}"
-    reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(element, [vector.type]), name)
-    return builder.icmp_unsigned("==", vector, spread(builder, builder.call(reduce, [vector]), vector))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _best_lane(typing: Any, rows: Any, codes: Any, first: Any) -> Any:
+@intrinsic(uint64, first=uint64)
+def _best_lane(emit: Emitter, rows: Value, codes: Value, first: Value) -> Value:
     """Which entry of the block from `first` on has the lowest row, among the heaviest unless `codes` is None."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        block = _block_of(context, builder, rows, arguments[0], arguments[2])
-        if codes != types.none:
-            heaviest = _lanes_at_extreme(builder, _block_of(context, builder, codes, *arguments[1:]), "umax")
-            block = builder.or_(block, builder.sext(builder.not_(heaviest), block.type))
-        flags = builder.bitcast(_lanes_at_extreme(builder, block, "umin"), ir.IntType(TOURNAMENT_BLOCK))
-        return builder.zext(builder.cttz(flags, ir.IntType(1)(1)), ir.IntType(64))
+    def lanes_at(vector: Value, extreme: str) -> Value:
+        return emit.icmp_unsigned("==", vector, emit.broadcast(emit.extreme(vector, extreme), vector))
 
-    return types.uint64(rows, codes, types.uint64), generate
+    block = emit.load_vector(emit.at(rows.data, first), TOURNAMENT_BLOCK)
+    if emit.types.codes != types.none:
+        heaviest = lanes_at(emit.load_vector(emit.at(codes.data, first), TOURNAMENT_BLOCK), "umax")
+        block = emit.or_(block, emit.sext(emit.not_(heaviest), block.type))
+    return emit.cttz(emit.as_flags(lanes_at(block, "umin")), FLAG(1))
 
 
 @kernel

@@ -6,9 +6,8 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, Shape, plain
 from warpwood.devices.cpu.hashing import HALF
-from warpwood.devices.cpu.intrinsics import pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel, local_record
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.cpu.descending import Spelling, descend

@@ -17,8 +17,7 @@ from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
 from warpwood.arrays.sequences import Sequences
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF, mix
 from warpwood.devices.cpu.intrinsics import word_at
-from warpwood.devices.cpu.jit import ONE, inline, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import run_tasks, split
 
 GRAIN = 1 << 17  # strings that are worth a thread and its table

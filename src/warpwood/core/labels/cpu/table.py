@@ -16,8 +16,7 @@ from warpwood.arrays.sequences import to_arrow_strings
 from warpwood.core.labels.layout import VACANT, HashTable
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF, mix, next_slot, slot_of
 from warpwood.devices.cpu.intrinsics import compare_and_swap, fetch_min, prefetch, word_at
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
-from warpwood.devices.cpu.phases import borrowing_kernel
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.system.forks import fork_barrier
