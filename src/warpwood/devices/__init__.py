@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import partial
-from typing import Any, Generic, TypeAlias, TypeVar
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar, cast
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries.base import NUMPY, Library
@@ -13,21 +13,31 @@ from warpwood.arrays.memory import Array, GpuArray, aligned_empty, device_of, fr
 from warpwood.arrays.sequences import Sequences
 from warpwood.devices.cuda.runtime.cards import current_index, open_card
 from warpwood.devices.protocols import Backend
-from warpwood.system.forks import on_first_use
+from warpwood.system.forks import import_module, on_first_use
 
 K = TypeVar("K")  # a family's protocol
-OnCuda: TypeAlias = Callable[[Any], K]  # makes the kernels for one call, from its stream
 
 
 class KernelSet(Generic[K]):
-    """Both devices' kernels for one protocol. Each side is imported when it is first asked for."""
+    """Both devices' kernels for one protocol, named within a package. Each side is imported on first use.
 
-    def __init__(self, on_cpu: Callable[[], K], on_cuda: Callable[[], OnCuda[K]]) -> None:
-        self._on_cpu = on_first_use(on_cpu)
-        self._on_cuda = on_first_use(on_cuda)
+    The CPU's side is a module. A GPU's is a class, which is made for each call from its stream.
+    """
+
+    def __init__(self, package: str | None, cpu_module: str, cuda_class: str) -> None:
+        cuda_module, _, self.class_name = cuda_class.rpartition(".")
+        self.cpu_module, self.cuda_module = f"{package}.{cpu_module}", f"{package}.{cuda_module}"
 
     def __call__(self, backend: Backend[Any]) -> K:
-        return self._on_cuda()(backend) if backend.is_gpu else self._on_cpu()
+        return self._on_cuda(backend) if backend.is_gpu else self._on_cpu
+
+    @cached_property
+    def _on_cpu(self) -> K:
+        return cast(K, import_module(self.cpu_module))
+
+    @cached_property
+    def _on_cuda(self) -> Callable[[Backend[Any]], K]:
+        return cast(Callable[..., K], getattr(import_module(self.cuda_module), self.class_name))
 
 
 def choose_device(device: Any, home: str) -> str:

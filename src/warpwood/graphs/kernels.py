@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, HostArray
-from warpwood.devices import KernelSet, OnCuda
+from warpwood.devices import KernelSet
 from warpwood.graphs.layout import Edges, GraphLayout, Hierarchy, Job, Metric, Question
 
 
@@ -67,29 +67,5 @@ class Routers(Protocol[A]):
         """
 
 
-def _graph_on_cpu() -> Graphs[HostArray]:
-    from warpwood.graphs.cpu import graph
-
-    return graph
-
-
-def _graph_on_cuda() -> OnCuda[Graphs[Any]]:
-    from warpwood.graphs.cuda.graph import CudaGraphs
-
-    return CudaGraphs
-
-
-def _router_on_cpu() -> Routers[HostArray]:
-    from warpwood.graphs.cpu import router
-
-    return router
-
-
-def _router_on_cuda() -> OnCuda[Routers[Any]]:
-    from warpwood.graphs.cuda.router import CudaRouters
-
-    return CudaRouters
-
-
-graph_kernels: KernelSet[Graphs[Any]] = KernelSet(_graph_on_cpu, _graph_on_cuda)
-router_kernels: KernelSet[Routers[Any]] = KernelSet(_router_on_cpu, _router_on_cuda)
+graph_kernels = KernelSet[Graphs[Any]](__package__, "cpu.graph", "cuda.graph.CudaGraphs")
+router_kernels = KernelSet[Routers[Any]](__package__, "cpu.router", "cuda.router.CudaRouters")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from warpwood.arrays.memory import A, HostArray
-from warpwood.devices import KernelSet, OnCuda
+from warpwood.arrays.memory import A
+from warpwood.devices import KernelSet
 from warpwood.points.layout import Queries, Space, Tree
 
 
@@ -37,16 +37,4 @@ class Points(Protocol[A]):
         """
 
 
-def _on_cpu() -> Points[HostArray]:
-    from warpwood.points.cpu import points
-
-    return points
-
-
-def _on_cuda() -> OnCuda[Points[Any]]:
-    from warpwood.points.cuda.points import CudaPoints
-
-    return CudaPoints
-
-
-point_kernels: KernelSet[Points[Any]] = KernelSet(_on_cpu, _on_cuda)
+point_kernels = KernelSet[Points[Any]](__package__, "cpu.points", "cuda.points.CudaPoints")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, HostArray, Shape
-from warpwood.devices import KernelSet, OnCuda
+from warpwood.devices import KernelSet
 from warpwood.queues.layout import Census, Shards, Sifts, Window
 from warpwood.system.forks import on_first_use
 
@@ -24,19 +24,7 @@ class Selection(Protocol[A]):
         """The best of two answers of `topk`, with ties to the old. A new index gains `shift`, or picks a label."""
 
 
-def _topk_on_cpu() -> Selection[HostArray]:
-    from warpwood.queues.cpu import topk
-
-    return topk
-
-
-def _topk_on_cuda() -> OnCuda[Selection[Any]]:
-    from warpwood.queues.cuda.topk import CudaSelection
-
-    return CudaSelection
-
-
-topk_kernels: KernelSet[Selection[Any]] = KernelSet(_topk_on_cpu, _topk_on_cuda)
+topk_kernels = KernelSet[Selection[Any]](__package__, "cpu.topk", "cuda.topk.CudaSelection")
 
 
 @on_first_use
@@ -75,19 +63,7 @@ class Records(Protocol[A]):
         """Fills the free tail of each bucket, which `census` has sized, in any order."""
 
 
-def _records_on_cpu() -> Records[HostArray]:
-    from warpwood.queues.cpu import records
-
-    return records
-
-
-def _records_on_cuda() -> OnCuda[Records[Any]]:
-    from warpwood.queues.cuda.records import CudaRecords
-
-    return CudaRecords
-
-
-record_kernels: KernelSet[Records[Any]] = KernelSet(_records_on_cpu, _records_on_cuda)
+record_kernels = KernelSet[Records[Any]](__package__, "cpu.records", "cuda.records.CudaRecords")
 
 
 class Heaps(Protocol[A]):
@@ -115,16 +91,4 @@ class Heaps(Protocol[A]):
         """The records that `peek` stood for."""
 
 
-def _heap_on_cpu() -> Heaps[HostArray]:
-    from warpwood.queues.cpu import heap
-
-    return heap
-
-
-def _heap_on_cuda() -> OnCuda[Heaps[Any]]:
-    from warpwood.queues.cuda.heap import CudaHeaps
-
-    return CudaHeaps
-
-
-heap_kernels: KernelSet[Heaps[Any]] = KernelSet(_heap_on_cpu, _heap_on_cuda)
+heap_kernels = KernelSet[Heaps[Any]](__package__, "cpu.heap", "cuda.heap.CudaHeaps")

@@ -7,6 +7,7 @@ compile, with its lock held, or a heap in mid-sift. Such work runs inside `fork_
 from __future__ import annotations
 
 import functools
+import importlib
 import logging  # noqa: F401 (see the end of this file)
 import os
 import threading
@@ -55,6 +56,12 @@ def blocks_forks(function: F) -> F:
 def on_first_use(function: F) -> F:
     """For a function that imports something and always gives the same answer, which is kept."""
     return cast(F, functools.cache(blocks_forks(function)))
+
+
+@on_first_use
+def import_module(name: str) -> Any:
+    """Imports a module that is slow to load or may be missing, at the time when it is first needed."""
+    return importlib.import_module(name)
 
 
 def in_child(reset: Callable[[], object]) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from warpwood.arrays.memory import A, HostArray
-from warpwood.devices import KernelSet, OnCuda
+from warpwood.arrays.memory import A
+from warpwood.devices import KernelSet
 from warpwood.trees.layout import (
     BinaryLayout,
     Goal,
@@ -74,19 +74,7 @@ class Trees(Protocol[A]):
         """The row of the nearer neighbour, if that is within the tolerance. Keys and queries are 64 bits wide."""
 
 
-def _search_tree_on_cpu() -> Trees[HostArray]:
-    from warpwood.trees.cpu import search_tree
-
-    return search_tree
-
-
-def _search_tree_on_cuda() -> OnCuda[Trees[Any]]:
-    from warpwood.trees.cuda.search_tree import CudaTrees
-
-    return CudaTrees
-
-
-tree_kernels: KernelSet[Trees[Any]] = KernelSet(_search_tree_on_cpu, _search_tree_on_cuda)
+tree_kernels = KernelSet[Trees[Any]](__package__, "cpu.search_tree", "cuda.search_tree.CudaTrees")
 
 
 class Windows(Protocol[A]):
@@ -97,19 +85,7 @@ class Windows(Protocol[A]):
         """The sum or the row for each range of leaves; and for sums of integers, a byte that says if it overflowed."""
 
 
-def _windows_on_cpu() -> Windows[HostArray]:
-    from warpwood.trees.cpu import windows
-
-    return windows
-
-
-def _windows_on_cuda() -> OnCuda[Windows[Any]]:
-    from warpwood.trees.cuda.windows import CudaWindows
-
-    return CudaWindows
-
-
-window_kernels: KernelSet[Windows[Any]] = KernelSet(_windows_on_cpu, _windows_on_cuda)
+window_kernels = KernelSet[Windows[Any]](__package__, "cpu.windows", "cuda.windows.CudaWindows")
 
 
 class Intervals(Protocol[A]):
@@ -126,19 +102,7 @@ class Intervals(Protocol[A]):
         """For each query, the rows of the positions before its stop whose leaves in `latest` reach its least."""
 
 
-def _intervals_on_cpu() -> Intervals[HostArray]:
-    from warpwood.trees.cpu import intervals
-
-    return intervals
-
-
-def _intervals_on_cuda() -> OnCuda[Intervals[Any]]:
-    from warpwood.trees.cuda.intervals import CudaIntervals
-
-    return CudaIntervals
-
-
-interval_kernels: KernelSet[Intervals[Any]] = KernelSet(_intervals_on_cpu, _intervals_on_cuda)
+interval_kernels = KernelSet[Intervals[Any]](__package__, "cpu.intervals", "cuda.intervals.CudaIntervals")
 
 
 class BinaryTrees(Protocol[A]):
@@ -148,16 +112,4 @@ class BinaryTrees(Protocol[A]):
     def find(self, tree: BinaryLayout[A], queries: A, fits: A | None) -> A: ...
 
 
-def _binary_tree_on_cpu() -> BinaryTrees[HostArray]:
-    from warpwood.trees.cpu import binary_tree
-
-    return binary_tree
-
-
-def _binary_tree_on_cuda() -> OnCuda[BinaryTrees[Any]]:
-    from warpwood.trees.cuda.binary_tree import CudaBinaryTrees
-
-    return CudaBinaryTrees
-
-
-binary_tree_kernels: KernelSet[BinaryTrees[Any]] = KernelSet(_binary_tree_on_cpu, _binary_tree_on_cuda)
+binary_tree_kernels = KernelSet[BinaryTrees[Any]](__package__, "cpu.binary_tree", "cuda.binary_tree.CudaBinaryTrees")

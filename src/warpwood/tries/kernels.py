@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from warpwood.arrays.memory import A, DType, HostArray, Shape
-from warpwood.devices import KernelSet, OnCuda
+from warpwood.arrays.memory import A, DType, Shape
+from warpwood.devices import KernelSet
 from warpwood.devices.protocols import Keys
 from warpwood.tries.ip_layout import Addresses, AddressRanges
 from warpwood.tries.layout import (
@@ -29,19 +29,7 @@ class Building(Protocol[A]):
         """Every row of a key gets the key's first rank, and only that rank is sure to get a row: the lowest."""
 
 
-def _building_on_cpu() -> Building[HostArray]:
-    from warpwood.tries.cpu import building
-
-    return building
-
-
-def _building_on_cuda() -> OnCuda[Building[Any]]:
-    from warpwood.tries.cuda.building import CudaBuilding
-
-    return CudaBuilding
-
-
-build_kernels: KernelSet[Building[Any]] = KernelSet(_building_on_cpu, _building_on_cuda)
+build_kernels = KernelSet[Building[Any]](__package__, "cpu.building", "cuda.building.CudaBuilding")
 
 
 class Walking(Protocol[A]):
@@ -60,19 +48,7 @@ class Walking(Protocol[A]):
         """Writes as much of each key as `offsets` has room for."""
 
 
-def _walk_on_cpu() -> Walking[HostArray]:
-    from warpwood.tries.cpu import walk
-
-    return walk
-
-
-def _walk_on_cuda() -> OnCuda[Walking[Any]]:
-    from warpwood.tries.cuda.walk import CudaWalking
-
-    return CudaWalking
-
-
-walk_kernels: KernelSet[Walking[Any]] = KernelSet(_walk_on_cpu, _walk_on_cuda)
+walk_kernels = KernelSet[Walking[Any]](__package__, "cpu.walk", "cuda.walk.CudaWalking")
 
 
 class Completing(Protocol[A]):
@@ -83,19 +59,7 @@ class Completing(Protocol[A]):
         """The rows or ranks of the best entries of each span, best first, as many as `offsets` has room for."""
 
 
-def _ranking_on_cpu() -> Completing[HostArray]:
-    from warpwood.tries.cpu import ranking
-
-    return ranking
-
-
-def _ranking_on_cuda() -> OnCuda[Completing[Any]]:
-    from warpwood.tries.cuda.ranking import CudaRanking
-
-    return CudaRanking
-
-
-ranking_kernels: KernelSet[Completing[Any]] = KernelSet(_ranking_on_cpu, _ranking_on_cuda)
+ranking_kernels = KernelSet[Completing[Any]](__package__, "cpu.ranking", "cuda.ranking.CudaRanking")
 
 
 class Merging(Protocol[A]):
@@ -119,19 +83,7 @@ class Merging(Protocol[A]):
         """Writes where uint32 ranks went in `insert_at` or `delete_at`, NO_ROW if nowhere, to the front of `moved`."""
 
 
-def _merge_on_cpu() -> Merging[HostArray]:
-    from warpwood.tries.cpu import merge
-
-    return merge
-
-
-def _merge_on_cuda() -> OnCuda[Merging[Any]]:
-    from warpwood.tries.cuda.merge import CudaMerging
-
-    return CudaMerging
-
-
-merge_kernels: KernelSet[Merging[Any]] = KernelSet(_merge_on_cpu, _merge_on_cuda)
+merge_kernels = KernelSet[Merging[Any]](__package__, "cpu.merge", "cuda.merge.CudaMerging")
 
 
 class Searching(Protocol[A]):
@@ -148,19 +100,7 @@ class Searching(Protocol[A]):
         """The symbols with each key turned round, a character at a time."""
 
 
-def _fuzzy_on_cpu() -> Searching[HostArray]:
-    from warpwood.tries.cpu import fuzzy
-
-    return fuzzy
-
-
-def _fuzzy_on_cuda() -> OnCuda[Searching[Any]]:
-    from warpwood.tries.cuda.fuzzy import CudaFuzzy
-
-    return CudaFuzzy
-
-
-fuzzy_kernels: KernelSet[Searching[Any]] = KernelSet(_fuzzy_on_cpu, _fuzzy_on_cuda)
+fuzzy_kernels = KernelSet[Searching[Any]](__package__, "cpu.fuzzy", "cuda.fuzzy.CudaFuzzy")
 
 
 class Characters(Protocol[A]):
@@ -179,19 +119,7 @@ class Characters(Protocol[A]):
         """Changes places to the number of bytes, or of whole characters, before them in their own strings."""
 
 
-def _text_on_cpu() -> Characters[HostArray]:
-    from warpwood.tries.cpu import text
-
-    return text
-
-
-def _text_on_cuda() -> OnCuda[Characters[Any]]:
-    from warpwood.tries.cuda.text import CudaText
-
-    return CudaText
-
-
-text_kernels: KernelSet[Characters[Any]] = KernelSet(_text_on_cpu, _text_on_cuda)
+text_kernels = KernelSet[Characters[Any]](__package__, "cpu.text", "cuda.text.CudaText")
 
 
 class Scanning(Protocol[A]):
@@ -199,19 +127,7 @@ class Scanning(Protocol[A]):
         """For each match its text, its first and last place among all the bytes, and its key's first rank."""
 
 
-def _scan_on_cpu() -> Scanning[HostArray]:
-    from warpwood.tries.cpu import scan
-
-    return scan
-
-
-def _scan_on_cuda() -> OnCuda[Scanning[Any]]:
-    from warpwood.tries.cuda.scan import CudaScanning
-
-    return CudaScanning
-
-
-scan_kernels: KernelSet[Scanning[Any]] = KernelSet(_scan_on_cpu, _scan_on_cuda)
+scan_kernels = KernelSet[Scanning[Any]](__package__, "cpu.scan", "cuda.scan.CudaScanning")
 
 
 class Decoding(Protocol[A]):
@@ -225,19 +141,7 @@ class Decoding(Protocol[A]):
     ) -> tuple[A, A]: ...
 
 
-def _decoding_on_cpu() -> Decoding[HostArray]:
-    from warpwood.tries.cpu import decoding
-
-    return decoding
-
-
-def _decoding_on_cuda() -> OnCuda[Decoding[Any]]:
-    from warpwood.tries.cuda.decoding import CudaDecoding
-
-    return CudaDecoding
-
-
-decoding_kernels: KernelSet[Decoding[Any]] = KernelSet(_decoding_on_cpu, _decoding_on_cuda)
+decoding_kernels = KernelSet[Decoding[Any]](__package__, "cpu.decoding", "cuda.decoding.CudaDecoding")
 
 
 class AddressKernels(Protocol[A]):
@@ -252,16 +156,4 @@ class AddressKernels(Protocol[A]):
     def find(self, ranges: AddressRanges[A], addresses: Addresses[A], shape: Shape) -> A: ...
 
 
-def _ip_on_cpu() -> AddressKernels[HostArray]:
-    from warpwood.tries.cpu import ip
-
-    return ip
-
-
-def _ip_on_cuda() -> OnCuda[AddressKernels[Any]]:
-    from warpwood.tries.cuda.ip import CudaAddresses
-
-    return CudaAddresses
-
-
-ip_kernels: KernelSet[AddressKernels[Any]] = KernelSet(_ip_on_cpu, _ip_on_cuda)
+ip_kernels = KernelSet[AddressKernels[Any]](__package__, "cpu.ip", "cuda.ip.CudaAddresses")

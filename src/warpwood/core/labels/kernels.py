@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from warpwood.arrays.memory import A, HostArray
+from warpwood.arrays.memory import A
 from warpwood.core.labels.layout import HashTable
-from warpwood.devices import KernelSet, OnCuda
+from warpwood.devices import KernelSet
 from warpwood.devices.protocols import Keys
 
 
@@ -24,16 +24,4 @@ class LabelKernels(Protocol[A]):
         """The int64 positions of distinct strings, in the order of their bytes."""
 
 
-def _on_cpu() -> LabelKernels[HostArray]:
-    from warpwood.core.labels.cpu import table
-
-    return table
-
-
-def _on_cuda() -> OnCuda[LabelKernels[Any]]:
-    from warpwood.core.labels.cuda.table import CudaLabels
-
-    return CudaLabels
-
-
-label_kernels: KernelSet[LabelKernels[Any]] = KernelSet(_on_cpu, _on_cuda)
+label_kernels = KernelSet[LabelKernels[Any]](__package__, "cpu.table", "cuda.table.CudaLabels")

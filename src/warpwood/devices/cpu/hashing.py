@@ -18,7 +18,7 @@ def mix(value: Any) -> Any:
 
 
 @inline
-def slot_of(hashed: Any, slots: Any) -> Any:
+def first_slot(hashed: Any, slots: Any) -> Any:
     """There are at most 2^32 slots."""
     return ((hashed >> HALF) * slots) >> HALF
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, DType, HostArray, Shape, plain
+from warpwood.devices.cpu.binary_search import upper_bound
 from warpwood.devices.cpu.intrinsics import code_at, pick, prefetch
 from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
@@ -237,10 +238,7 @@ def _running_sum(start: int, stop: int, counts: HostArray, total: int, sums: Hos
 
 @borrowing_kernel
 def _expand(start: int, stop: int, offsets: HostArray, starts: HostArray, expanded: HostArray) -> None:
-    owner, high = 0, offsets.size - 1
-    while owner < high:
-        middle = (owner + high) // 2
-        owner, high = (middle + 1, high) if offsets[middle + 1] <= start else (owner, middle)
+    owner = upper_bound(offsets, 1, offsets.size, start) - 1
     for index in range(start, stop):
         while offsets[owner + 1] <= index:
             owner += 1

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, HostArray, plain
+from warpwood.devices.cpu.binary_search import lower_bound
 from warpwood.devices.cpu.jit import kernel, unsigned
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
@@ -126,10 +127,7 @@ def _gather_arcs(
 
 @kernel
 def _find_offsets(start: int, stop: int, sorted_tails: HostArray, offsets: HostArray) -> None:
-    edge, high = 0, sorted_tails.size
-    while edge < high:
-        middle = (edge + high) // 2
-        edge, high = (middle + 1, high) if sorted_tails[middle] < start else (edge, middle)
+    edge = lower_bound(sorted_tails, 0, sorted_tails.size, start)
     for vertex in range(start, stop):
         while edge < sorted_tails.size and sorted_tails[edge] < vertex:
             edge += 1

@@ -8,7 +8,8 @@ import numpy as np
 
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import UINT32, HostArray, plain
-from warpwood.devices.cpu.jit import kernel, signed
+from warpwood.devices.cpu.binary_search import lower_bound
+from warpwood.devices.cpu.jit import kernel
 from warpwood.devices.threads import run_ranges
 from warpwood.graphs.cpu.elimination import MOST_HEIGHT, ROOT, Elimination, Neighbours, unsuitable
 from warpwood.graphs.layout import DOWN, NO_WAY, UP, Hierarchy
@@ -101,8 +102,5 @@ def _find_ways(
         for edge in range(edge_offsets[vertex], edge_offsets[vertex + 1]):
             tail, head = ranks[vertex], ranks[heads[edge]]
             low, high = (tail, head) if tail < head else (head, tail)
-            link, last = signed(offsets[low]), signed(offsets[low + 1]) - 1
-            while link < last:
-                middle = (link + last) // 2
-                link, last = (middle + 1, last) if highs[middle] < high else (link, middle)
+            link = lower_bound(highs, offsets[low], offsets[low + 1], high)
             ways[edge] = NO_WAY if tail == head else 2 * link + (UP if tail < head else DOWN)

@@ -30,12 +30,7 @@ KERNEL gather_arcs(Edges edges, i64 count, u32* order, i64 arcs, u32* sorted_hea
 
 KERNEL find_offsets(const u32* sorted_tails, u32 arcs, i64 size, u32* offsets) {
     for (i64 vertex = grid_thread(); vertex <= size; vertex += grid_threads()) {
-        u32 low = 0, high = arcs;
-        while (low < high) {
-            const u32 middle = low + (high - low) / 2;
-            sorted_tails[middle] < vertex ? low = middle + 1 : high = middle;
-        }
-        offsets[vertex] = low;
+        offsets[vertex] = lower_bound(sorted_tails, 0u, arcs, vertex);
     }
 }
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray
+from warpwood.devices.cpu.binary_search import upper_bound
 from warpwood.devices.cpu.intrinsics import count_ones, pick, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.protocols import MIX
@@ -71,7 +72,7 @@ def _split(work: Work, begin: int, end: int, height: int, scratch: Any, places: 
     """Only the group that lies across the middle is divided. Other points keep their positions."""
     middle, first, last = begin + (LEAF << height) // 2, end, end
     if middle < end:
-        group = _group_at(work.starts, middle)
+        group = upper_bound(work.starts, 1, work.starts.size - 1, middle) - 1
         if work.starts[group] < middle:
             first, last = max(begin, work.starts[group]), min(end, work.starts[group + 1])
             node, columns = (work.planes.size + begin // LEAF) >> height, work.columns[height % 2]
@@ -92,15 +93,6 @@ def _keep(work: Work, height: int, start: int, stop: int) -> None:
             work.columns[target][axis, position] = work.columns[source][axis, position]
     for position in range(unsigned(start), unsigned(stop)):
         work.rows[target][position] = work.rows[source][position]
-
-
-@borrowing_kernel
-def _group_at(starts: Any, position: int) -> int:
-    low, high = 0, starts.size - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if starts[middle] <= position else (low, middle)
-    return low
 
 
 @inline

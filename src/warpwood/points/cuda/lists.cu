@@ -34,12 +34,8 @@ KERNEL sort_runs(Found from, const i64* offsets, i64 total, Pass pass, Found to)
             for (i64 other = begin; other < end; ++other) place += is_beaten_by(other);
         } else {
             const i64 middle = lesser(begin + pass.run / 2, end);
-            i64 low = index < middle ? middle : begin, high = index < middle ? end : middle;
-            while (low < high) {
-                const i64 other = (low + high) / 2;
-                is_beaten_by(other) ? low = other + 1 : high = other;
-            }
-            place = index + low - middle;
+            const i64 low = index < middle ? middle : begin, high = index < middle ? end : middle;
+            place = index + partition_point(low, high, is_beaten_by) - middle;
         }
         to.tags[place] = pass.is_last ? u32(tag) : tag;
         to.sums[place] = pass.is_last ? distance_of(sum, pass.spherical) : sum;

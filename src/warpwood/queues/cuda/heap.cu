@@ -27,11 +27,8 @@ DEVICE void swap(Record& first, Record& second) {
 // A thread to each slot of the copy, which finds its shard by binary search.
 KERNEL relocate(const Record* heaps, ShardTable shards, u64 filler, i64 slots, Record* moved) {
     for (i64 slot = grid_thread(); slot < slots; slot += grid_threads()) {
-        i64 low = 0;
-        for (i64 high = shards.size - 1; low < high;) {
-            const i64 middle = (low + high + 1) / 2;
-            shards[middle].other_start <= slot ? low = middle : high = middle - 1;
-        }
+        const auto is_past = [&](i64 shard) { return shards[shard + 1].other_start <= slot; };
+        const i64 low = partition_point<i64>(0, shards.size - 1, is_past);
         const Shard shard = shards[low];
         const i64 node = slot - shard.other_start;
         moved[slot] = node < shard.size ? heaps[shard.start + node] : Record{filler, -1, -1};

@@ -62,14 +62,7 @@ struct Window {
     const u64* lasts;
     u32 buckets;
 
-    DEVICE u32 bucket_of(u64 code) const {
-        u32 low = code < first ? buckets : 0, high = buckets;
-        while (low < high) {
-            const u32 middle = (low + high) / 2;
-            lasts[middle] < code ? low = middle + 1 : high = middle;
-        }
-        return low;
-    }
+    DEVICE u32 bucket_of(u64 code) const { return code < first ? buckets : lower_bound<u32>(lasts, 0, buckets, code); }
 };
 
 // A block counts its records of each bucket in shared memory, so that a crowded bucket costs it one global atomic.

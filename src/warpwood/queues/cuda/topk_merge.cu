@@ -22,13 +22,10 @@ struct Naming {
 
 DEVICE i64 count_ahead(const Key* sorted, i64 size, Key key, Code flip, bool ties_too) {
     const auto code_of = [=](Key key) { return encode(reinterpret<Bits>(key)) ^ flip; };
-    i64 low = 0;
-    for (i64 high = size; low < high;) {
-        const i64 middle = (low + high) / 2;
-        const Code other = code_of(sorted[middle]), own = code_of(key);
-        other > own || (other == own && ties_too) ? low = middle + 1 : high = middle;
-    }
-    return low;
+    return partition_point<i64>(0, size, [=](i64 index) {
+        const Code other = code_of(sorted[index]), own = code_of(key);
+        return other > own || (other == own && ties_too);
+    });
 }
 
 KERNEL merge_best(Best so_far, Best chunk, Naming naming, i64 rows, i64 k, bool largest, Key* values, i64* indices) {

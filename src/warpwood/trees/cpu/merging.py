@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT64, HostArray
+from warpwood.devices.cpu.binary_search import binary_search
 from warpwood.devices.cpu.intrinsics import code_at, pick
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
@@ -78,11 +79,13 @@ def _rank(start: int, stop: int, keys: Sorted, queries: Sorted, step: Any, shift
         found[rest] = signed(least) + shift
 
 
+@binary_search
+def _rank_of(keys: Sorted, index: Any, target: tuple[Any, Any]) -> Any:
+    """`target` is a code, and whether equal keys count."""
+    own = code_at(keys.bits, index, keys.order)
+    return own < target[0] or (own == target[0] and target[1] != 0)
+
+
 @borrowing_kernel
 def _rank_from(low: Any, keys: Sorted, code: Any, step: Any) -> Any:
-    high = unsigned(keys.bits.size)
-    while low < high:
-        middle = (low + high) >> ONE
-        own = code_at(keys.bits, middle, keys.order)
-        low, high = (middle + ONE, high) if own < code or (own == code and step) else (low, middle)
-    return low
+    return unsigned(_rank_of(keys, low, keys.bits.size, (code, step)))

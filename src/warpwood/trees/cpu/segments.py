@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.devices.cpu.binary_search import binary_search, lower_bound
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
@@ -106,11 +107,8 @@ def _flat(array: HostArray | None) -> HostArray:
 @inline
 def removed_before(positions: HostArray, blocks: HostArray, shift: Any, position: Any) -> Any:
     """How many tombstones lie below the unsigned position."""
-    low, high = unsigned(blocks[position >> shift]), unsigned(blocks[(position >> shift) + ONE])
-    while low < high:
-        middle = (low + high) >> ONE
-        low, high = (middle + ONE, high) if positions[middle] < position else (low, middle)
-    return low
+    block = position >> shift
+    return unsigned(lower_bound(positions, blocks[block], blocks[block + ONE], position))
 
 
 @inline
@@ -119,14 +117,13 @@ def is_removed(positions: HostArray, blocks: HostArray, shift: Any, position: An
     return before < unsigned(positions.size) and positions[before] == position
 
 
+# Tombstone i has tombstones[i] - i living entries before it.
+_tombstones_before_rank = binary_search(lambda tombstones, index, rank: tombstones[index] - signed(index) <= rank)
+
+
 @inline
 def _position_of(tombstones: HostArray, rank: int) -> int:
-    """Tombstone i has tombstones[i] - i living entries before it."""
-    low, high = 0, tombstones.size
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if tombstones[middle] - middle <= rank else (low, middle)
-    return rank + low
+    return rank + _tombstones_before_rank(tombstones, 0, tombstones.size, rank)
 
 
 @borrowing_kernel

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, DType, HostArray, aligned_empty, plain
+from warpwood.devices.cpu.binary_search import binary_search
 from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.intrinsics import code_at, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, kernel, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
 from warpwood.devices.cpu.primitives import pair
 from warpwood.devices.cpu.sort import AHEAD, sort_pairs
@@ -132,10 +133,7 @@ def _deal_pairs(
 def _merge(start: int, stop: int, older: Run, newer: Run, codes: HostArray, rows: HostArray) -> None:
     """The older win ties. A binary search along the merge path finds how many of them come before `start`."""
     (old_codes, old_rows), (new_codes, new_rows) = older, newer
-    old, high = max(start - new_codes.size, 0), min(start, old_codes.size)
-    while old < high:
-        middle = (old + high) // 2
-        old, high = (middle + 1, high) if old_codes[middle] <= new_codes[start - 1 - middle] else (old, middle)
+    old = _merge_path((old_codes, new_codes), max(start - new_codes.size, 0), min(start, old_codes.size), start)
     for place in range(start, stop):
         new = place - old
         if new == new_codes.size or (old < old_codes.size and old_codes[old] <= new_codes[new]):
@@ -143,3 +141,9 @@ def _merge(start: int, stop: int, older: Run, newer: Run, codes: HostArray, rows
             old += 1
         else:
             codes[place], rows[place] = new_codes[new], new_rows[new]
+
+
+@binary_search
+def _merge_path(runs: tuple[HostArray, HostArray], index: Any, count: int) -> Any:
+    """Finds how many of the `count` smallest codes are in the first run."""
+    return runs[0][index] <= runs[1][count - 1 - signed(index)]

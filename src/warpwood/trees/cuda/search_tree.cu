@@ -23,11 +23,7 @@ struct Top {
     DEVICE Bits& entry(u32 rank) { return entries[rank + rank / WARP]; }
 
     DEVICE u32 bisect(u32 low, u32 high, Code code) {
-        while (low < high) {
-            const u32 middle = (low + high) / 2;
-            entry(middle) < code ? low = middle + 1 : high = middle;
-        }
-        return low;
+        return partition_point(low, high, [&](u32 rank) { return entry(rank) < code; });
     }
 };
 static_assert(sizeof(Top) <= SHARED_BYTES && TOP_ENTRIES < 1 << 16, "");
@@ -156,11 +152,7 @@ search(Tree tree, Descent descent, const Key* queries, const u8* fits, u32 goal,
 
 // The recent segment is small and stays in the cache, so a thread bisects its keys alone.
 DEVICE i64 find_recent(const Tree& tree, const Tombstones& removed, Code code) {
-    u32 low = 0;
-    for (u32 high = tree.count; low < high;) {
-        const u32 middle = low + (high - low) / 2;
-        __ldg(tree.levels + middle) < code ? low = middle + 1 : high = middle;
-    }
+    const u32 low = partition_point<u32>(0, tree.count, [&](u32 rank) { return __ldg(tree.levels + rank) < code; });
     return low < tree.count && tree.levels[low] == code && !removed.holds(low) ? i64(tree.rows[low]) : -1;
 }
 

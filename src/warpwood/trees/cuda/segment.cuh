@@ -17,12 +17,7 @@ struct Tombstones {
 
     DEVICE u32 count_before(u64 position) const {
         if (count == 0) return 0;
-        u32 low = index[position >> shift];
-        for (u32 high = index[(position >> shift) + 1]; low < high;) {
-            const u32 middle = low + (high - low) / 2;
-            positions[middle] < position ? low = middle + 1 : high = middle;
-        }
-        return low;
+        return lower_bound(positions, index[position >> shift], index[(position >> shift) + 1], position);
     }
 
     DEVICE bool holds(u64 position) const {
@@ -32,12 +27,7 @@ struct Tombstones {
 
     // Of the living entry with this rank. Tombstone i has positions[i] - i living entries before it.
     DEVICE i64 position_of(i64 rank) const {
-        u32 low = 0;
-        for (u32 high = count; low < high;) {
-            const u32 middle = low + (high - low) / 2;
-            positions[middle] - middle <= rank ? low = middle + 1 : high = middle;
-        }
-        return rank + low;
+        return rank + partition_point<u32>(0, count, [&](u32 stone) { return positions[stone] - stone <= rank; });
     }
 };
 

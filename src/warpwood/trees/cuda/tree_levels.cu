@@ -4,11 +4,7 @@
 
 // How many of the sorted `codes`, from `low` to `high` of them, come before `code`.
 DEVICE u32 count_before(const Bits* codes, u32 low, u32 high, Bits code, bool ties_too) {
-    while (low < high) {
-        const u32 middle = low + (high - low) / 2;
-        codes[middle] < code || (ties_too && codes[middle] == code) ? low = middle + 1 : high = middle;
-    }
-    return low;
+    return partition_point(low, high, [=](u32 at) { return codes[at] < code || (ties_too && codes[at] == code); });
 }
 
 // Sorted codes with their rows.

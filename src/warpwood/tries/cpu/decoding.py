@@ -11,7 +11,7 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel
 from warpwood.devices.cpu.order import bits_of
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.topk import ANSWER, FIRST, LENGTH, K, select_rows
-from warpwood.tries.cpu.edges import IS_KEY, Edges, children_of, edges_of, lower_bound, symbol_at
+from warpwood.tries.cpu.edges import IS_KEY, Edges, children_of, edges_of, first_edge_from, symbol_at
 from warpwood.tries.layout import Masking, Stored, Strided
 
 GRAIN = 1 << 18  # logits
@@ -76,7 +76,7 @@ def _legal_edges(choices: Choices, row: int) -> tuple[Any, Any, bool]:
     first, degree = children_of(labels, links, state)
     stop = unsigned(first + degree)
     if degree and symbol_at(labels, stop - ONE) >= unsigned(choices.width):  # a made-up state may reach a removed key
-        stop = unsigned(lower_bound(labels, first, degree, unsigned(choices.width)))
+        stop = unsigned(first_edge_from(labels, first, degree, unsigned(choices.width)))
     return unsigned(first), stop, links[state] & IS_KEY != 0
 
 

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.types import uint64
 
 from warpwood.arrays.memory import HostArray, plain
+from warpwood.devices.cpu.binary_search import binary_search
 from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hashing import HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
@@ -97,14 +98,13 @@ def skip_or(links: HostArray, edge: Any, end: Any, count: Any) -> Any:
     return links[edge] & SKIP if edge < end else unsigned(count)
 
 
+_search_symbols = binary_search(lambda labels, edge, symbol: symbol_at(labels, edge) < symbol)
+
+
 @inline
-def lower_bound(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
+def first_edge_from(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
     """The first of a node's edges whose symbol is not below this one, or the edge past its last."""
-    low, high = first, first + degree
-    while low < high:
-        middle = (low + high) >> ONE
-        low, high = (middle + ONE, high) if symbol_at(labels, middle) < symbol else (low, middle)
-    return low
+    return unsigned(_search_symbols(labels, first, first + degree, symbol))
 
 
 @inline

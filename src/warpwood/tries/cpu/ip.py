@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, Shape, plain
+from warpwood.devices.cpu.binary_search import binary_search, upper_bound
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW, Keys
@@ -144,11 +145,13 @@ def _parse(
 @inline
 def _row4(index: HostArray, bits: int, starts: HostArray, rows: HostArray, address: Any) -> int:
     top = unsigned(address) >> unsigned(32 - bits)
-    low, high = unsigned(index[top]), unsigned(index[top + ONE])
-    while low < high:
-        middle = (low + high + ONE) >> ONE
-        low, high = (middle, high) if starts[middle] <= address else (low, middle - ONE)
-    return -1 if rows[low] == NO_ROW else int(signed(rows[low]))
+    row = rows[unsigned(upper_bound(starts, unsigned(index[top]) + ONE, unsigned(index[top + ONE]) + ONE, address) - 1)]
+    return -1 if row == NO_ROW else int(signed(row))
+
+
+@binary_search
+def _ranges_up_to(starts: HostArray, index: Any, address: tuple[Any, Any]) -> Any:
+    return starts[index, 0] < address[0] or (starts[index, 0] == address[0] and starts[index, 1] <= address[1])
 
 
 @kernel
@@ -189,9 +192,5 @@ def _find(
             found[query] = _row4(index, bits, starts4, rows4, lower & LOW_HALF)
             if found[query] >= 0:
                 continue
-        low, high = 0, rows6.size - 1
-        while low < high:
-            middle = (low + high + 1) // 2
-            reached = starts6[middle, 0] < upper or (starts6[middle, 0] == upper and starts6[middle, 1] <= lower)
-            low, high = (middle, high) if reached else (low, middle - 1)
+        low = _ranges_up_to(starts6, 1, rows6.size, (upper, lower)) - 1
         found[query] = -1 if rows6[low] == NO_ROW else rows6[low]

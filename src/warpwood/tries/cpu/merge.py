@@ -18,9 +18,9 @@ from warpwood.tries.cpu.edges import (
     Edges,
     children_of,
     edges_of,
+    first_edge_from,
     label_for,
     link_for,
-    lower_bound,
     skip_or,
     symbol_at,
 )
@@ -119,7 +119,7 @@ def _pair(
             child, symbol = pairs[edge], symbol_at(labels, edge)
             child.parent = node
             child.count = skip_or(links, edge + ONE, first + degree, pair.count) - (links[edge] & SKIP)
-            old_edge = lower_bound(old_labels, old_first, old_degree, symbol)
+            old_edge = first_edge_from(old_labels, old_first, old_degree, symbol)
             child.old_edge, child.old_place = NO_ROW, old_edge - old_first
             child.old_skip = skip_or(old_links, old_edge, old_end, pair.old_count)
             if old_edge < old_end and symbol_at(old_labels, old_edge) == symbol:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, UINT64, HostArray
-from warpwood.devices.cpu.hashing import FIRST_MIX, HALF, LOW_HALF, mix, next_slot, slot_of
+from warpwood.devices.cpu.hashing import FIRST_MIX, HALF, LOW_HALF, first_slot, mix, next_slot
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.tries.cpu.edges import children_of
@@ -101,15 +101,15 @@ def _keep_distinct(
         for member in range(size):
             first, degree = children_of(nodes.labels, nodes.links, parents[member])
             hashes[member] = _hash(nodes, first, degree)
-            prefetch(table, slot_of(hashes[member], slots))
+            prefetch(table, first_slot(hashes[member], slots))
         for member in range(size):
-            other = table[slot_of(hashes[member], slots)] & LOW_HALF
+            other = table[first_slot(hashes[member], slots)] & LOW_HALF
             prefetch(kept.labels, other)
             prefetch(kept.links, other)
         for member in range(size):
             edge = parents[member]
             first, degree = children_of(nodes.labels, nodes.links, edge)
-            slot, tag = slot_of(hashes[member], slots), hashes[member] & LOW_HALF
+            slot, tag = first_slot(hashes[member], slots), hashes[member] & LOW_HALF
             while table[slot]:
                 if table[slot] >> HALF == tag and _are_equal(nodes, first, kept, table[slot] & LOW_HALF, degree):
                     break
@@ -132,7 +132,7 @@ def _keep_distinct(
 def _rehash(entries: HostArray, kept: Nodes, table: HostArray) -> None:
     kept, slots = borrowed(kept), unsigned(table.size)
     for entry in entries:
-        slot = slot_of(_hash(kept, entry & LOW_HALF, (entry >> HALF & DEGREE) + ONE), slots)
+        slot = first_slot(_hash(kept, entry & LOW_HALF, (entry >> HALF & DEGREE) + ONE), slots)
         while table[slot]:
             slot = next_slot(slot, slots)
         table[slot] = entry

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray, plain
-from warpwood.devices.cpu.jit import inline, kernel, unsigned
+from warpwood.devices.cpu.binary_search import lower_bound
+from warpwood.devices.cpu.jit import kernel, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 
@@ -35,19 +36,10 @@ def move_ranks(ranks: HostArray, places: HostArray, sign: int, moved: HostArray)
     run_ranges(_look_up_ranks, ranks.size, COPIED, plain(ranks), new_ranks, moved)
 
 
-@inline
-def _count_below(places: HostArray, place: int) -> int:
-    low, high = 0, places.size
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if places[middle] < place else (low, middle)
-    return low
-
-
 @kernel
 def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, sign: int, spliced: HostArray) -> None:
     """Copies the runs of values between the places, each moved by `sign` for every place up to it."""
-    passed = _count_below(places, start)
+    passed = lower_bound(places, 0, places.size, start)
     while start < stop:
         end = min(places[passed], stop) if passed < places.size else stop
         shift = unsigned(sign * passed)
@@ -59,7 +51,7 @@ def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, si
 
 @kernel
 def _list_new_ranks(start: int, stop: int, places: HostArray, sign: int, new_ranks: HostArray) -> None:
-    passed = _count_below(places, start)
+    passed = lower_bound(places, 0, places.size, start)
     while start < stop:
         end = min(places[passed], stop) if passed < places.size else stop
         for rank in range(unsigned(start), unsigned(end)):

@@ -41,11 +41,7 @@ struct Automaton {
 
     // The first edge of a range whose symbol is not below this one, or `end`.
     DEVICE u32 lower_bound(u32 first, u32 end, u64 symbol) const {
-        while (first < end) {
-            const u32 middle = first + (end - first) / 2;
-            symbol_at(middle) < symbol ? first = middle + 1 : end = middle;
-        }
-        return first;
+        return partition_point(first, end, [&](u32 edge) { return symbol_at(edge) < symbol; });
     }
 
     // The last of a node's edges that skips at most `rank` entries. Its first must.

@@ -54,9 +54,9 @@ struct Probe {
 
     DEVICE void aim(u32 parent, u32 symbol, u32 slots) {
         edge = u64(parent) << 32 | symbol;
-        slot = (mix(edge) >> 32) * slots >> 32;
+        slot = first_slot(mix(edge), slots);
     }
-    DEVICE void pass(u32 slots) { slot = slot + 1 < slots ? slot + 1 : 0; }
+    DEVICE void pass(u32 slots) { slot = next_slot(slot, slots); }
 };
 
 // Follows the symbols of `key` from `node`, adding the edges that are missing, and gives the node where they end. Each

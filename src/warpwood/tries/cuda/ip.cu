@@ -100,14 +100,10 @@ struct Ranges {
     DEVICE i64 row6(Address address) const {
         const i64 as_ipv4 = address.high == 0 && address.low >> 32 == 0xffff ? row4(u32(address.low)) : -1;
         if (as_ipv4 >= 0) return as_ipv4;
-        u32 low = 0;
-        for (u32 high = count6 - 1; low < high;) {
-            const u32 middle = (low + high + 1) / 2;
-            const Address start = reinterpret_cast<const Address*>(starts6)[middle];
-            const bool is_reached =
-                start.high < address.high || (start.high == address.high && start.low <= address.low);
-            is_reached ? low = middle : high = middle - 1;
-        }
+        const u32 low = partition_point<u32>(0, count6 - 1, [&](u32 range) {
+            const Address next = reinterpret_cast<const Address*>(starts6)[range + 1];
+            return next.high < address.high || (next.high == address.high && next.low <= address.low);
+        });
         return as_answer(rows6[low]);
     }
 };

@@ -57,11 +57,8 @@ struct Grams {
     Shortcut* shortcuts;
     u32 slots;
 
-    DEVICE u32 first_slot(u64 hash) const { return (hash >> 32) * slots >> 32; }
-    DEVICE u32 next_slot(u32 slot) const { return slot + 1 < slots ? slot + 1 : 0; }
-
     DEVICE Shortcut look_up(u64 hash) const {
-        for (u32 slot = first_slot(hash);; slot = next_slot(slot)) {
+        for (u32 slot = first_slot(hash, slots);; slot = next_slot(slot, slots)) {
             const Shortcut held = reinterpret<Shortcut>(__ldg(reinterpret_cast<const uint4*>(shortcuts + slot)));
             if (held.edge == 0 || held.hash == hash) return held;
         }
@@ -70,8 +67,8 @@ struct Grams {
     // No other thread may add the same gram.
     DEVICE void add(Shortcut shortcut) const {
         atomicOr(filter->words + Filter::word_of(shortcut.hash), Filter::bits_of(shortcut.hash));
-        u32 slot = first_slot(shortcut.hash);
-        while (atomicCAS(&shortcuts[slot].edge, 0u, shortcut.edge) != 0) slot = next_slot(slot);
+        u32 slot = first_slot(shortcut.hash, slots);
+        while (atomicCAS(&shortcuts[slot].edge, 0u, shortcut.edge) != 0) slot = next_slot(slot, slots);
         shortcuts[slot].hash = shortcut.hash, shortcuts[slot].rank = shortcut.rank;
     }
 };

@@ -30,7 +30,7 @@ DEVICE u32 first_if_equal(const Tree& tree, Node node, u32 count, u32 kept) {
 DEVICE u32 intern(const Tree& tree, Node node, u64* table, u32 slots) {
     const u32 count = tree.rungs[node.edge].count;
     const u64 hash = hash_of(tree, node, count), entry = hash << 32 | node.edge;
-    for (u32 slot = (hash >> 32) * slots >> 32;; slot = slot + 1 < slots ? slot + 1 : 0) {
+    for (u32 slot = first_slot(hash, slots);; slot = next_slot(slot, slots)) {
         u64 held = __ldcg(table + slot);
         if (held == 0) held = atomicCAS(table + slot, u64(0), entry);
         if (held == 0) return node.first;

@@ -14,7 +14,7 @@ import numpy as np
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT64, HostArray, plain
 from warpwood.arrays.sequences import to_arrow_strings
 from warpwood.core.labels.layout import VACANT, HashTable
-from warpwood.devices.cpu.hashing import HALF, LOW_HALF, mix, next_slot, slot_of
+from warpwood.devices.cpu.hashing import HALF, LOW_HALF, first_slot, mix, next_slot
 from warpwood.devices.cpu.intrinsics import compare_and_swap, fetch_min, prefetch, word_at
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.protocols import Keys
@@ -153,9 +153,9 @@ def _insert(
 ) -> None:
     (words, symbols, offsets), size, last = labels, unsigned(slots.size), unsigned(stop) - ONE
     for label in range(unsigned(start), unsigned(stop)):
-        prefetch(slots, slot_of(mix(words[min(label + AHEAD, last)] ^ seed), size))
+        prefetch(slots, first_slot(mix(words[min(label + AHEAD, last)] ^ seed), size))
         hashed = mix(words[label] ^ seed)
-        slot, entry = slot_of(hashed, size), hashed << HALF | label
+        slot, entry = first_slot(hashed, size), hashed << HALF | label
         for _ in range(most_probes):
             held = slots[slot]
             if held == EMPTY:
@@ -201,9 +201,9 @@ def _look_up(
     size, last = unsigned(slots.size), unsigned(stop) - ONE
     for query in range(unsigned(start), unsigned(stop)):
         if size > CACHED_SLOTS:
-            prefetch(slots, slot_of(mix(words[min(query + AHEAD, last)] ^ seed), size))
+            prefetch(slots, first_slot(mix(words[min(query + AHEAD, last)] ^ seed), size))
         hashed = mix(words[query] ^ seed)
-        slot = slot_of(hashed, size)
+        slot = first_slot(hashed, size)
         while slots[slot] != EMPTY:
             label = slots[slot] & LOW_HALF
             if slots[slot] >> HALF == hashed & LOW_HALF and (

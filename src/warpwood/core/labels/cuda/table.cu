@@ -45,9 +45,6 @@ struct Labels {
 struct Table {
     u64* slots;
     u64 size, seed;
-
-    DEVICE u64 first_slot(u64 hash) const { return (hash >> 32) * size >> 32; }
-    DEVICE u64 next_slot(u64 slot) const { return slot + 1 < size ? slot + 1 : 0; }
 };
 
 DEVICE bool has_tag(u64 entry, u64 hash) { return u32(entry >> 32) == u32(hash); }
@@ -55,8 +52,8 @@ DEVICE bool has_tag(u64 entry, u64 hash) { return u32(entry >> 32) == u32(hash);
 // Whether the label found a slot within `most_probes`.
 DEVICE bool claim(Table table, Labels labels, i64 label, i64 most_probes) {
     const u64 hash = labels.hash(label, table.seed), entry = hash << 32 | label;
-    u64 slot = table.first_slot(hash);
-    for (i64 probe = 0; probe < most_probes; ++probe, slot = table.next_slot(slot)) {
+    u64 slot = first_slot(hash, table.size);
+    for (i64 probe = 0; probe < most_probes; ++probe, slot = next_slot(slot, table.size)) {
         u64 held = __ldcg(table.slots + slot);
         if (held == VACANT) held = atomicCAS(table.slots + slot, VACANT, entry);
         if (held == VACANT) return true;
@@ -78,9 +75,9 @@ KERNEL insert(Table table, Labels labels, i64 count, i64 most_probes, u32* too_f
 KERNEL look_up(Table table, Labels stored, Labels queries, i64 count, i64 first, const i64* known, i64* numbers) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         const u64 hash = queries.hash(query, table.seed);
-        u64 slot = table.first_slot(hash), held = table.slots[slot];
+        u64 slot = first_slot(hash, table.size), held = table.slots[slot];
         while (held != VACANT && !(has_tag(held, hash) && queries.equals(query, stored, u32(held)))) {
-            slot = table.next_slot(slot);
+            slot = next_slot(slot, table.size);
             held = table.slots[slot];
         }
         numbers[query] = held != VACANT ? first + u32(held) : known ? known[query] : -1;
@@ -97,11 +94,8 @@ KERNEL flag_firsts(Table table, bool* flags) {
 KERNEL merge_runs(Labels strings, const i64* order, i64 count, i64 run_length, i64* merged) {
     for (i64 place = grid_thread(); place < count; place += grid_threads()) {
         const i64 run = place / run_length, other_start = lesser((run ^ 1) * run_length, count);
-        i64 low = other_start, high = lesser(other_start + run_length, count);
-        while (low < high) {
-            const i64 middle = (low + high) / 2;
-            strings.compare(order[middle], strings, order[place]) < 0 ? low = middle + 1 : high = middle;
-        }
+        const auto is_before = [&](i64 other) { return strings.compare(order[other], strings, order[place]) < 0; };
+        const i64 low = partition_point(other_start, lesser(other_start + run_length, count), is_before);
         merged[(run & ~1ll) * run_length + place % run_length + low - other_start] = order[place];
     }
 }

@@ -63,12 +63,7 @@ DEVICE i64 merge_path(const RunPair<T>& runs, i64 count) {
 // By binary search in a sorted run.
 template <class T, class Size>
 DEVICE Size count_beating(const T* run, Size size, T entry) {
-    Size low = 0;
-    for (Size high = size; low < high;) {
-        const Size middle = low + (high - low) / 2;
-        run[middle].beats(entry) ? low = middle + 1 : high = middle;
-    }
-    return low;
+    return partition_point<Size>(0, size, [=](Size index) { return run[index].beats(entry); });
 }
 
 // Writes entries `first` to `first + count` of the merge to `merged`, by way of `staged` in shared memory.

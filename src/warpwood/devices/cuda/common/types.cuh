@@ -47,12 +47,6 @@ DEVICE T greater(T a, T b) {
     return a < b ? b : a;
 }
 
-// The hash of devices/protocols.py.
-DEVICE u64 mix(u64 value) {
-    value *= 0x9e3779b97f4a7c15;
-    return (value ^ value >> 32) * 0xd6e8feb86659fd93;
-}
-
 template <class To, class From>
 DEVICE To reinterpret(From value) {
     static_assert(sizeof(To) == sizeof(From), "");
@@ -61,12 +55,40 @@ DEVICE To reinterpret(From value) {
     return result;
 }
 
+// The hash of devices/protocols.py.
+DEVICE u64 mix(u64 value) {
+    value *= 0x9e3779b97f4a7c15;
+    return (value ^ value >> 32) * 0xd6e8feb86659fd93;
+}
+
+// Linear probing from that hash, in a table of at most 2^32 slots.
+template <class Size>
+DEVICE Size first_slot(u64 hash, Size slots) {
+    return (hash >> 32) * slots >> 32;
+}
+
+template <class Size>
+DEVICE Size next_slot(Size slot, Size slots) {
+    return slot + 1 < slots ? slot + 1 : 0;
+}
+
+// Binary search: the first index from `low` up to `high` for which `is_before` is false, or else `high`.
+template <class Index, class Test>
+DEVICE Index partition_point(Index low, Index high, Test is_before) {
+    while (low < high) {
+        const Index middle = low + (high - low) / 2;
+        is_before(middle) ? low = middle + 1 : high = middle;
+    }
+    return low;
+}
+
+template <class Index, class T, class Target>
+DEVICE Index lower_bound(const T* values, Index low, Index high, Target target) {
+    return partition_point(low, high, [=](Index index) { return values[index] < target; });
+}
+
 // The list, from `low` to `high`, in which `index` lies: the last whose offset is not above it.
 template <class Offset>
 DEVICE i64 list_holding(const Offset* offsets, i64 low, i64 high, i64 index) {
-    while (low < high) {
-        const i64 middle = (low + high + 1) / 2;
-        i64(offsets[middle]) <= index ? low = middle : high = middle - 1;
-    }
-    return low;
+    return partition_point(low, high, [=](i64 list) { return i64(offsets[list + 1]) <= index; });
 }
