@@ -67,7 +67,6 @@ def test_what_a_file_states_is_obeyed(read, content, source, expected):
         ("0 0 1 0.25\n1 1 2 0.5\n", "line 1: '0 0 1 0.25'", 1, [[inf, 0], [inf, 0, 0.5]]),
         ("source,target,cost,reverse_cost\n1,2,3,4\n2,3,5,5\n", "'reverse_cost'", 3, [[9, 5, 0], [inf, inf, 0]]),
         ("u,v,length,Length Back\n1,2,3,-1\n2,3,-1,5\n", "'Length Back'", 3, [[inf, 5, 0]]),
-        ("from,to,oneway,length\n1,2,no,5\n", "line 2: 'no' under 'oneway'", 2, [[inf, 0], [5, 0]]),
         ("% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 2\n", "line 1.*numbered apart", 1, [[0, 1]]),
         ("u,v,length,cost\n1,2,3,4\n", "could each be the weight", 1, [[0, 3], [0, 4]]),
         (MATRIX + "real symmetric\n3 3 2\n2 1 -4.5\n3 2 2\n", "line 3.*negative", 1, [[0, 1, 2]]),
@@ -184,3 +183,55 @@ def test_a_marker_or_a_row_of_counts_is_no_edge(read, content, message, options)
 def test_an_adjacency_list_is_named(read):
     with pytest.raises(ValueError, match="adjacency list"):
         read("1: 2 3\n2: 3 1\n")
+
+
+@pytest.mark.parametrize("columns", [None, ("u", "v", "length"), (0, 1, 3)])
+@pytest.mark.parametrize(
+    ("name", "one_way", "two_way"),
+    [
+        ("directed", "TRUE", "FALSE"),
+        ("directed", "1", "0"),
+        ("is_directed", "1.0", "0.0"),
+        ("undirected", "no", "yes"),
+        ("oneway", "True", "False"),
+        ("One Way", "yes", ""),
+        ("oneway", "t", "NA"),
+        ("two_way", "", "Y"),
+        ("Type", "Directed", "Undirected"),
+        ("direction", "one-way", "both"),
+    ],
+)
+def test_a_direction_column_applies_row_by_row(read, columns, name, one_way, two_way):
+    graph = read(f"u,v,{name},length\n1,2,{one_way},3\n2,3,{two_way},4\n", columns)
+    assert graph.distances([1, 3]).tolist() == [[0, 3, 7], [inf, 4, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("u,v,oneway,length\n1,2,no,3\n2,3,no,4\n", [7, 4, 0]),
+        ("u,v,oneway,length\n1,2,-1,3\n2,3,-1,4\n3,1,-1,1\n", [7, 4, 0]),
+        ("u,v,oneway,length\n1,2,no,3\n2,1,no,5\n2,3,no,4\n", [9, 4, 0]),
+        ("u,v,oneway,length\n1,2,no,3\n2,1,yes,5\n2,3,no,4\n", [7, 4, 0]),
+        ("u,v,directed,length\n1,2,0,3\n2,1,0,5\n2,3,0,4\n", [7, 4, 0]),
+        ("u,v,directed,oneway,length\n1,2,,no,3\n2,3,,no,4\n", [7, 4, 0]),
+        ("u,v,oneway,length\n1,2,,3\n2,3,,4\n", [inf, inf, 0]),
+        ("u,v,directed\n1,2,1\n2,3,0\n", [inf, 1, 0]),
+        (pd.DataFrame({"u": [1, 2], "v": [2, 3], "directed": [True, False]}).to_parquet(), [inf, 1, 0]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_ways_back(read, content, expected):
+    assert read(content).distances(3).tolist() == expected
+
+
+def test_streets_that_are_listed_both_ways_keep_their_rows(read):
+    graph = read("u,v,oneway,length\n1,2,False,5\n2,1,False,5\n2,3,True,1\n")
+    assert graph.with_weights([1, 2, 3]).distances(2).tolist() == [2, 0, 3]
+
+
+def test_an_unknown_direction_is_an_error_unless_directed_is_given(read):
+    content = "u,v,oneway,length\n1,2,F,3\n2,3,B,4\n"
+    with pytest.raises(ValueError, match="line 3: the oneway 'B' is neither true nor false"):
+        read(content, ("u", "v", "length"))
+    assert read(content, directed=False).distances(3, 1) == 7

@@ -73,6 +73,10 @@ class Column:
     def count_distinct(self) -> int:
         return int(pc.count_distinct(self.values).as_py())
 
+    def paired_with(self, other: Column) -> Column:
+        """Each value joined to the other column's, so that pairs can be compared."""
+        return replace(self, values=pc.binary_join_element_wise(self.text, other.text, pa.scalar("\0", TEXT)))
+
     def trimmed(self) -> Column:
         return replace(self, values=pc.utf8_trim_whitespace(self.text))
 

@@ -6,11 +6,18 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.options import Unclear
+from warpwood.files.tables.numbers import MISSING
 from warpwood.files.tables.table import Table, words_of
 
-YES, NO = r"(?i)^(1|y|yes|t|true)$", r"(?i)^(0|n|no|f|false)$"
-TWO_WAY_FLAGS = {"oneway": NO, "directed": NO, "twoway": YES, "bidirectional": YES, "undirected": YES}
+YES, NO = r"1(\.0)?|y|yes|t|true", r"0(\.0)?|n|no|f|false"
+# By a column's name: patterns for the values that mean one way, and for those that mean both ways.
+TYPES = {
+    "type": ("directed", "undirected|mutual"),
+    "edgetype": ("directed", "undirected|mutual"),
+    "direction": ("directed|one.?way", "undirected|mutual|both|two.?way|bidirectional"),
+}
+STREET_FLAGS = {"oneway": (f"{YES}|-1", NO), "twoway": (NO, YES), "bidirectional": (NO, YES)}
+DIRECTIONS = TYPES | {"directed": (YES, NO), "undirected": (NO, YES)} | STREET_FLAGS
 
 
 def says_undirected(comments: Column) -> bool:
@@ -18,32 +25,33 @@ def says_undirected(comments: Column) -> bool:
     return bool(np.any(comments.matches(r"(?i)^undirected\b") & ~denied))
 
 
-def undirected_rows(table: Table) -> HostArray | None:
-    """What a Type column such as Gephi's says of each row. None if there is none, or it tells something else."""
-    for place, name in enumerate(table.names or []):
-        if words_of(name) not in (["type"], ["edge", "type"], ["direction"]):
+def direction_columns(table: Table) -> dict[str, int]:
+    """The positions of the columns that are named for a direction, by their keys in DIRECTIONS."""
+    names = ["".join(words_of(name)).removeprefix("is") for name in table.names or []]
+    return {name: names.index(name) for name in DIRECTIONS if name in names}
+
+
+def read_directions(table: Table, places: list[int]) -> tuple[HostArray, HostArray] | None:
+    """For each row, whether it gives an edge forward and whether it gives one backward. None if no column says."""
+    for name, place in direction_columns(table).items():
+        values = table.column(place)
+        one_way, two_way = (values.matches(f"(?i)^({pattern})$") for pattern in DIRECTIONS[name])
+        blank = ~values.filled() | values.matches(MISSING)
+        if blank.all() or (name in TYPES and not np.any(one_way | two_way)):  # such as a type of road
             continue
-        kinds = table.column(place)
-        both_ways = kinds.matches(r"(?i)^(undirected|mutual)$")
-        is_told = both_ways | kinds.matches(r"(?i)^directed$")
-        if is_told.any():
-            kinds.require(is_told | ~kinds.filled(), "the type {} is neither Directed nor Undirected")
-            return both_ways
+        expected = "Directed nor Undirected" if name in TYPES else "true nor false"
+        values.require(one_way | two_way | blank, f"the {name} {{}} is neither {expected}")
+        if name == "oneway":  # OpenStreetMap leaves it out for a two-way street
+            two_way = two_way | blank
+        if name in STREET_FLAGS:
+            two_way = _without_listed_returns(two_way, table.column(places[0]), table.column(places[1]))
+        against = values.is_in(["-1"])  # OpenStreetMap's mark for one way, from the head to the tail
+        return ~against, two_way | against
     return None
 
 
-def refuse_two_way_flags(table: Table, places: list[int]) -> None:
-    """A column such as oneway is only a remark if the ways back have rows of their own, as in OSMnx's exports."""
-    tails, heads = table.column(places[0]), table.column(places[1])
-    for place, name in enumerate(table.names or []):
-        flag = TWO_WAY_FLAGS.get("".join(words_of(name)))
-        if flag is None or not (flagged := table.column(place).matches(flag)).any():
-            continue
-        rows = np.flatnonzero(flagged)[:8]  # a few, since an export may have been filtered
-        ends = [(tails[row : row + 1].tolist(), heads[row : row + 1].tolist()) for row in rows]
-        if not any(np.any(tails.is_in(head) & heads.is_in(tail)) for tail, head in ends):
-            problem = table.column(place).describe(
-                rows[0], f"{{}} under {name!r} means both ways, but no row leads back"
-            )
-            readings = {"if each row is one way": {"directed": True}, "if all go both ways": {"directed": False}}
-            raise Unclear(f"{problem} (a Type column of Directed and Undirected is obeyed row by row)", readings)
+def _without_listed_returns(two_way: HostArray, tails: Column, heads: Column) -> HostArray:
+    """Clears the flag of each street whose way back has its own row, if most have one, as in OSMnx's exports."""
+    streets = tails.paired_with(heads).where(two_way)
+    is_listed = two_way & heads.paired_with(tails).is_in(streets.text)
+    return two_way & ~is_listed if 2 * is_listed.sum() > two_way.sum() else two_way

@@ -10,7 +10,7 @@ from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.numbers import read_ids, read_weights
 from warpwood.files.tables.options import Options, Unclear
 from warpwood.files.tables.table import Table
-from warpwood.graphs.reading.directions import refuse_two_way_flags, undirected_rows
+from warpwood.graphs.reading.directions import read_directions
 from warpwood.graphs.reading.names import choose_columns
 
 
@@ -40,16 +40,15 @@ def edges_of(table: Table, options: Options, directed: bool | None) -> FileEdges
     if weights:
         refuse_negative(table, places, weights[0])
     edges = FileEdges(tails, heads, weights[0] if weights else None, directed is None or directed)
-    if directed is not None:
+    directions = read_directions(table, places) if directed is None else None
+    if directions is None:
         return edges
-    both_ways = undirected_rows(table)
-    if both_ways is None:
-        if options.columns is None:
-            refuse_two_way_flags(table, places)
+    forward, backward = directions
+    if forward.all() and not backward.any():
         return edges
-    if both_ways.all():
+    if forward.all() and backward.all():
         return edges._replace(directed=False)
-    return _with_ways_back(edges, np.ones_like(both_ways), both_ways, weights * 2)
+    return _with_ways_back(edges, forward, backward, weights * 2)
 
 
 def refuse_negative(table: Table, places: list[int], weights: HostArray) -> None:

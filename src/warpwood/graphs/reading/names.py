@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from warpwood.files.tables.numbers import NUMBER
 from warpwood.files.tables.table import Table, plain, words_of
+from warpwood.graphs.reading.directions import TYPES, direction_columns
 
 ENDS = [
     pair.split("/")
@@ -57,7 +58,8 @@ def _by_name(table: Table, names: list[str]) -> list[int]:
     if len(weights) > 1:
         problem = f"{' and '.join(repr(names[place]) for place in weights)} could each be the weight"
         raise table.unclear(problem, {f"for {names[place]!r}": [*ends, names[place]] for place in weights})
-    if not weights and any(table.column(place).matches(r"\d").any() for place in others):
+    flags = [place for name, place in direction_columns(table).items() if name not in TYPES]
+    if not weights and any(table.column(place).matches(r"\d").any() for place in others if place not in flags):
         raise table.unclear(
             "no column is named like a weight", {"to name it": [*ends, "WEIGHT"], "to count hops": ends}
         )
