@@ -45,9 +45,10 @@ def _by_name(table: Table, places: list[int], names: list[str], is_pair: bool) -
     if len(keys) != 1:
         raise table.unclear(f"{'several columns could be' if keys else 'no column is named like'} the key", NAME_THEM)
     key = table.name(keys[0])
+    weights = [place for place in weights if not table.is_empty(place)]
     if len(weights) > 1:
         problem = f"{' and '.join(repr(names[place]) for place in weights)} could each be the weight"
-        raise table.unclear(problem, {f"for {names[place]!r}": [key, names[place]] for place in weights})
+        raise table.unclear(problem, {f"for {table.name(place)!r}": [key, table.name(place)] for place in weights})
     numeric = [place for place in others if place != keys[0] and (place or names[0]) and _has_numbers(table, place)]
     if weights or not numeric:
         return keys + weights

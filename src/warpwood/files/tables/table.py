@@ -18,12 +18,23 @@ class Table:
     rows: Column | None = None  # as they were written, if in text
 
     def name(self, place: int) -> str | int:
-        """What the `columns` option would call it."""
-        return self.names[place] if self.names and self.names[place] else place
+        """What to call it in the `columns` option: its name, or its position if that name would not select it."""
+        names = self.names or [""] * self.width
+        name = names[place]
+        return name if name and names.count(name) == 1 and "," not in name and not name.isdecimal() else place
+
+    def is_empty(self, place: int) -> bool:
+        """Whether there are rows, and none has a value in this column."""
+        column = self.column(place)
+        return len(column) > 0 and not column[:1].filled()[0] and not column.filled().any()
 
     def filled_places(self) -> list[int]:
         """Of the columns that have a name or a value."""
-        return [place for place in range(self.width) if self.name(place) != place or self.column(place).filled().any()]
+        return [
+            place
+            for place in range(self.width)
+            if (self.names and self.names[place]) or self.column(place).filled().any()
+        ]
 
     def find(self, wanted: Sequence[str | int]) -> list[int]:
         return [self._place_of(name) for name in wanted]

@@ -54,17 +54,18 @@ def _by_name(table: Table, names: list[str]) -> list[int]:
         problem = f"{'several pairs of' if pairs else 'no two'} columns are named like an edge's ends"
         raise table.unclear(problem, {"to name them": ["TAIL", "HEAD", "WEIGHT"], "to count hops": ["TAIL", "HEAD"]})
     ends = [table.name(place) for place in pairs[0]]
-    others = [place for place in places if place not in pairs[0]]
+    others = [place for place in places if place not in pairs[0] and not table.is_empty(place)]
+    weights = [place for place in weights if place in others]
     if len(weights) > 1:
         problem = f"{' and '.join(repr(names[place]) for place in weights)} could each be the weight"
-        raise table.unclear(problem, {f"for {names[place]!r}": [*ends, names[place]] for place in weights})
+        raise table.unclear(problem, {f"for {table.name(place)!r}": [*ends, table.name(place)] for place in weights})
     flags = [place for name, place in direction_columns(table).items() if name not in TYPES]
     if not weights and any(table.column(place).matches(r"\d").any() for place in others if place not in flags):
         raise table.unclear(
             "no column is named like a weight", {"to name it": [*ends, "WEIGHT"], "to count hops": ends}
         )
-    for back in [names[place] for place in others if weights and _is_way_back(names[place])]:
-        forth = [*ends, names[weights[0]]]
+    for back in [table.name(place) for place in others if weights and _is_way_back(names[place])]:
+        forth = [*ends, table.name(weights[0])]
         readings = {"to use it": [*forth, back], "to leave it out": forth}
         raise table.unclear(f"{back!r} could be the weight of the way back", readings)
     return pairs[0] + weights
