@@ -240,3 +240,20 @@ def test_an_unknown_direction_is_an_error_unless_directed_is_given(read):
     with pytest.raises(ValueError, match="line 3: the oneway 'B' is neither true nor false"):
         read(content, ("u", "v", "length"))
     assert read(content, directed=False).distances(3, 1) == 7
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "~\tinit_node\tterm_node\tlength\ttype\t;\n\t1\t2\t40\t1;\n\t2\t3\t50\t1;\n",
+        "~ \tInit node \tTerm node \tLength \t;\n\t1\t2\t40\t;\t\n~\t1\t3\t5\t;\n\t2\t3\t50\t;\n",
+        "~ Three towns\n~ tail head length ;\n  1  2  40 ;\n  2  3  50 ;\n",
+        "1 2 40;\n2 3 50;\n",
+    ],
+)
+def test_a_tntp_table_starts_after_its_metadata(read, table, line_end):
+    content = "<NUMBER OF NODES>\t\t3\t\t\n<FIRST THRU NODE> 1\n<END OF METADATA>\t\t\n\n" + table
+    assert read(content.replace("\n", line_end)).distances(1).tolist() == [0, 40, 90]
+    with pytest.raises(ValueError, match=f"line {content.count(chr(10)) + 1}: 'x'"):
+        read(content + "x\n")

@@ -20,12 +20,13 @@ from warpwood.graphs.reading.names import end_pairs
 
 COMMENT = r"[ \t]*(?:#|%|//)"
 EDGES = Form(lambda names: bool(end_pairs(names)), COMMENT)
+TNTP = r"(?i)(\s*[<~][\s\S]*?<END OF METADATA>.*)((?:\s*~.*)*)"  # its metadata, and the lines that head its table
 FEWEST_COUNTED = 3  # with fewer rows, an edge too often looks like their count
 KONECT = r"^(?P<kind>sym|asym|bip)\s+\w+\s*$"  # its first comment; its columns are the ends, a weight and a time
 
 
 def read_edge_list(text: Text, options: Options, directed: bool | None) -> FileEdges:
-    text, options = obey_excel(text, options)
+    text, options = obey_excel(_without_tntp_markup(text), options)
     notes = preamble(text, COMMENT)
     konect = "".join(notes[:1].extract(KONECT).tolist())
     if konect == "sym" or (directed is None and (konect == "bip" or says_undirected(notes))):
@@ -53,6 +54,17 @@ def read_edge_list(text: Text, options: Options, directed: bool | None) -> FileE
     if options.header is None and not ids_are_integers:
         _check_top(layout, table.column(places[0]), table.column(places[1]), places)
     return edges
+
+
+def _without_tntp_markup(text: Text) -> Text:
+    """A TNTP table starts after its metadata. A tilde opens its header and its comments, and a semicolon ends a row."""
+    top = re.match(TNTP, text.whole)
+    if top is None:
+        return text
+    blank_lines = "\n" * top[1].count("\n")  # which keep the line numbers
+    rows = re.sub(r"(?m)^[ \t]*~.*", "", text.whole[top.end() :])
+    table = top[2].replace("~", "") + rows
+    return Text.of(blank_lines + re.sub(r"(?m)\t?;[ \t\r]*$", "", table))
 
 
 def _find_layout(text: Text, options: Options) -> Layout:
