@@ -257,3 +257,43 @@ def test_a_tntp_table_starts_after_its_metadata(read, table, line_end):
     assert read(content.replace("\n", line_end)).distances(1).tolist() == [0, 40, 90]
     with pytest.raises(ValueError, match=f"line {content.count(chr(10)) + 1}: 'x'"):
         read(content + "x\n")
+
+
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize("header", ["", "source,target,weight\n"])
+@pytest.mark.parametrize("token", ["##ing", "#tag", "%20", "//host"])
+def test_a_vertex_may_start_with_a_comment_mark(read, token, header, delimiter):
+    rows = f"{header}{token},the,3\nplay,{token},1\nthe,play,1\n".replace(",", delimiter)
+    graph = read(f"# Pairs of tokens in a corpus\n{rows}# The end\n")
+    assert (len(graph), graph.between("play", "the")) == (3, 4)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,from,to,length\nMain,1,2,5\n# 7 Road,2,3,4\n",
+        "name\tfrom\tto\tlength\nMain\t1\t2\t5\n% grade\t2\t3\t4\n",
+        "from,to\na,b\n##c,d\n",
+        "from,to\na,b\n# c,d\n",
+        "a,b,1\nb,c,1\n// c,d,2\n",
+        "from to weight\na b 1\n# a 3\n",
+        "a #\nb c\n# b\n",
+    ],
+)
+def test_a_row_that_fits_the_table_is_never_dropped_as_a_comment(read, content):
+    with pytest.raises(ValueError, match=r"line 3: .* could be a comment or an edge"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# Roads, north\nOslo,Voss\n",
+        "#Roads,north\nfrom,to\nOslo,Voss\n",
+        "from,to,length\n# north,,\nOslo,Voss,1\n# checked, and found, right\n",
+        "# Oslo\nOslo Voss\n# Voss\n",
+        "Oslo Voss 1\n# part 2\n# Voss Oslo 1\n",
+    ],
+)
+def test_prose_is_a_comment_even_with_as_many_fields_as_a_row(read, content):
+    assert read(content).vertices.tolist() == ["Oslo", "Voss"]

@@ -169,6 +169,7 @@ def test_scan_takes_the_same_lists(command, write):
         "Depots\n\nNode ID\n1\n",
         "sep=,\nid,\n1,\n",
         ",id\n0,1\n",
+        "id,name\n1,Depot\n# 2,Closed\n",
         "id name\n1 Depot\n",
         pd.DataFrame({"depot": [1.0]}).to_parquet(),
         pd.DataFrame({"name": ["Depot"], "id": [1]}).to_parquet(),
@@ -194,6 +195,7 @@ def test_ids_that_are_text(command, write, ids, expected):
         ("source,target\n1,2\n", "could each be the list"),
         ("1,Depot\n", "line 1: '1,Depot' is not a vertex; a list has"),
         ("id\n1\n2\n9\n1\n", "line 4: '9' is not a vertex"),
+        ("name,id\nDepot,1\n# 7 Road,2\n", "line 3.*a comment or a row"),
         ("1\nid\n2\n", "line 2: 'id' is not a vertex"),
     ],
 )

@@ -7,7 +7,8 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
-from warpwood.files.tables.layout import Form, find_layout, obey_excel
+from warpwood.files.tables.column import Column
+from warpwood.files.tables.layout import Form, Layout, fields_of, find_layout, obey_excel
 from warpwood.files.tables.opening import naming
 from warpwood.files.tables.options import Options
 from warpwood.files.tables.source import Text, read_source
@@ -46,7 +47,19 @@ def _read_table(text: Text, find: Find) -> Table:
         for place, line in enumerate(skipped.trimmed().tolist()):
             if find([line]) is not None:
                 skipped.refuse(place, "{} is a vertex, but would be skipped; quote it, and put it below any header")
+    if table.width > 1:
+        _check_comments(comments, layout, find)
     return table
+
+
+def _check_comments(comments: Column, layout: Layout, find: Find) -> None:
+    """A comment below the header that has a vertex in a column of ids could be a row."""
+    below = comments.where(comments.numbers > layout.sample.numbers[layout.start - 1])
+    for place, row in fields_of(below, layout.dialect, layout.width).items():
+        ids = [field for name, field in zip(layout.names or [], row, strict=True) if _names_ids(name)]
+        is_prose = layout.dialect.delimiter == SPACE and row[0] == "#"
+        if not is_prose and any(find([field]) is not None for field in ids):
+            below.refuse(place, "{} could be a comment or a row; quote its first field, or remove it")
 
 
 def _find_column(table: Table, find: Find) -> Any:

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.layout import MOST_TITLES, Form, Layout, fields_of, find_layout, obey_excel, preamble
-from warpwood.files.tables.numbers import integers, is_number
+from warpwood.files.tables.layout import MOST_TITLES, SAMPLE, Form, Layout, find_layout, obey_excel, preamble
+from warpwood.files.tables.numbers import NUMBER, integers, is_number
 from warpwood.files.tables.options import HEADER_OR_NOT, Options, Unclear
 from warpwood.files.tables.source import Text
+from warpwood.files.tables.splitting import SPACE, count_fields, split
 from warpwood.files.tables.table import Table
 from warpwood.graphs.reading.attributes import ENDS_WITH_DICT, read_attributes
 from warpwood.graphs.reading.directions import says_undirected
@@ -19,7 +21,7 @@ from warpwood.graphs.reading.edges import FileEdges, edges_of, places_in
 from warpwood.graphs.reading.names import end_pairs
 
 COMMENT = r"[ \t]*(?:#|%|//)"
-EDGES = Form(lambda names: bool(end_pairs(names)), COMMENT)
+SPACED_COMMENT = r"[ \t]*(?:#|%|//)+(?: |$)"  # the only kind in a file whose ids start with these marks
 TNTP = r"(?i)(\s*[<~][\s\S]*?<END OF METADATA>.*)((?:\s*~.*)*)"  # its metadata, and the lines that head its table
 FEWEST_COUNTED = 3  # with fewer rows, an edge too often looks like their count
 KONECT = r"^(?P<kind>sym|asym|bip)\s+\w+\s*$"  # its first comment; its columns are the ends, a weight and a time
@@ -36,17 +38,28 @@ def read_edge_list(text: Text, options: Options, directed: bool | None) -> FileE
         rows = text.lines.where(~text.lines.matches(f"^{COMMENT}"))
         return edges_of(read_attributes(rows), options, directed)
 
-    layout = _find_layout(text, options)
+    return _read_rows(text, options, directed, COMMENT)
+
+
+def _read_rows(text: Text, options: Options, directed: bool | None, comment: str) -> FileEdges:
+    notes = preamble(text, comment)
+    konect = "".join(notes[:1].extract(KONECT).tolist())
+    layout = _find_layout(text, options, comment)
     table, comments = layout.read()
     if konect and table.names is None:
         table = replace(table, width=table.width if options.columns else min(table.width, 3))
     places = places_in(table, options)
+    suspects = _comments_like_edges(comments, layout, table, places)
+    if len(suspects.column(0)):
+        if comment == COMMENT and _are_vertices(suspects.column(0), table, places).any():
+            return _read_rows(text, options, directed, SPACED_COMMENT)
+        advice = "quote its first field if it is an edge, and remove it if it is not"
+        (suspects.rows or suspects.column(0)).refuse(0, f"{{}} could be a comment or an edge; {advice}")
     if konect == "bip" and options.columns is None:
         _check_sides(notes, table, places)
     _check_claim(notes, table.column(0))
     edges = edges_of(table, replace(options, delimiter=layout.dialect.delimiter), directed)
     ids_are_integers = isinstance(edges.tails, np.ndarray) and edges.tails.dtype != object
-    _check_comments(comments, layout, places, ids_are_integers)
     if options.columns is None and table.names is None and not ids_are_integers:
         _check_markers(table, places)
     if options.header is None and table.names is None and ids_are_integers:
@@ -67,8 +80,8 @@ def _without_tntp_markup(text: Text) -> Text:
     return Text.of(blank_lines + re.sub(r"(?m)\t?;[ \t\r]*$", "", table))
 
 
-def _find_layout(text: Text, options: Options) -> Layout:
-    layout = find_layout(text, options, EDGES)
+def _find_layout(text: Text, options: Options, comment: str) -> Layout:
+    layout = find_layout(text, options, Form(lambda names: bool(end_pairs(names)), comment))
     if layout is None:
         rows = text.lines.where(~text.lines.matches(rf'^(?:{COMMENT}|[\s\v,;|"]*$)'))
         if len(rows):
@@ -140,15 +153,29 @@ def _check_counts(table: Table, places: list[int]) -> None:
         )
 
 
-def _check_comments(comments: Column, layout: Layout, places: list[int], ids_are_integers: bool) -> None:
-    """Refuses a comment that could be an edge whose first field starts with the mark."""
-    suspects = comments.where(comments.matches(rf"^{COMMENT}[^\s#%/]"))
-    for place, row in fields_of(suspects.sub(f"^{COMMENT}", ""), layout.dialect, layout.width).items():
-        is_struck_out = 0 in places[:2] and is_number(row[0])
-        could_be_edge = not ids_are_integers or (any(is_number(row[end]) for end in places[:2]) and not is_struck_out)
-        if could_be_edge and row != layout.names:
-            advice = "quote its first field, or put a space after the mark"
-            suspects.refuse(place, f"{{}} could be a comment or an edge; {advice}")
+def _comments_like_edges(comments: Column, layout: Layout, table: Table, places: list[int]) -> Table:
+    """The comments that fit the table, and so could be edges whose first field starts with a comment mark."""
+    comments = comments.where(count_fields(comments, layout.dialect) == layout.width)
+    marked = split(comments, layout.dialect, layout.width)
+    fits = marked.column(places[0]).filled() & marked.column(places[1]).filled()
+    for place in {0, *places}:
+        if len(table.column(place)) and table.column(place)[:SAMPLE].matches(f"^{NUMBER}$").all():
+            not_commented_out = r"^(#|%|//)+[^#%/\s\d]"  # as #N/A is, and #12 is not
+            fits &= marked.column(place).matches(f"^{NUMBER}$" if place else not_commented_out)
+    if layout.names is not None:
+        fits &= ~marked.column(1).is_in(layout.names[1:2])
+    is_above = comments.numbers < layout.sample.numbers[max(layout.start - 1, 0)]
+    if layout.names is not None and layout.start:
+        fits &= ~is_above
+    # Any few words of prose fit a table that spaces divide, so there a comment must also name a vertex.
+    could_be_prose = comments.matches(f"^{SPACED_COMMENT}") & (is_above | (layout.dialect.delimiter == SPACE))
+    telling = places[:2] if layout.width > 2 else [0]
+    names_vertex = np.any([_are_vertices(marked.column(place), table, places) for place in telling], axis=0)
+    return split(comments.where(fits & (names_vertex | ~could_be_prose)), layout.dialect, layout.width)
+
+
+def _are_vertices(ids: Column, table: Table, places: list[int]) -> HostArray:
+    return ids.is_in(table.column(places[0]).text) | ids.is_in(table.column(places[1]).text)
 
 
 def _check_top(layout: Layout, tails: Column, heads: Column, places: list[int]) -> None:
