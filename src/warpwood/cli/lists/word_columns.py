@@ -9,6 +9,10 @@ from warpwood.files.tables.table import Table, plain, words_of
 
 KEY = r"(key|word|keyword|term|token|name|pattern|phrase|query|text|ngram)s?"
 WEIGHT = r"n|(weight|count(?!ry|ries|y|ies)|freq|score|population|occurrence)\w*"
+# Words in the names of columns whose numbers are no weights.
+RANKS = {"rank", "ranking", "position"}
+IDS = {"id", "ids", "idx", "index", "row", "line", "no", "nr", "code", "zip", "geonameid", "tokenid", "wordid"}
+MEASURES = {"year", "date", "time", "timestamp", "length", "len", "level", "lat", "latitude", "lon", "longitude"}
 ROW_NUMBERS = ("", "#", "id", "index", "rank")
 NAME_THEM = {"to name them": ["KEY", "WEIGHT"], "for keys alone": ["KEY"]}
 
@@ -20,7 +24,16 @@ def is_header(names: list[str]) -> bool:
 
 
 def is_weight_name(name: str) -> bool:
-    return any(re.fullmatch(WEIGHT, word) for word in words_of(name))
+    words = words_of(name)
+    return any(re.fullmatch(WEIGHT, word) for word in words) and words[-1] not in IDS and RANKS.isdisjoint(words)
+
+
+def is_rank_name(name: str) -> bool:
+    return not RANKS.isdisjoint(words_of(name))
+
+
+def _is_id_name(name: str) -> bool:
+    return plain(name) == "#" or not IDS.isdisjoint(words_of(name)[-1:])
 
 
 def choose_columns(table: Table, is_pair: bool) -> list[int]:
@@ -50,11 +63,18 @@ def _by_name(table: Table, places: list[int], names: list[str], is_pair: bool) -
         problem = f"{' and '.join(repr(names[place]) for place in weights)} could each be the weight"
         raise table.unclear(problem, {f"for {table.name(place)!r}": [key, table.name(place)] for place in weights})
     numeric = [place for place in others if place != keys[0] and (place or names[0]) and _has_numbers(table, place)]
+    numeric = [place for place in numeric if not _is_id_name(names[place])]
     if weights or not numeric:
         return keys + weights
-    if is_pair and places == keys + numeric == [0, 1]:
+    if len(numeric) == 1 and is_rank_name(names[numeric[0]]) and table.column(numeric[0]).matches(r"^ *\d+ *$").all():
+        return keys + numeric
+    is_other_measure = not (RANKS | MEASURES).isdisjoint(words_of(names[numeric[0]]))
+    if is_pair and places == keys + numeric == [0, 1] and not is_other_measure:
         return places
-    readings = {f"for {table.name(numeric[0])!r}": [key, table.name(numeric[0])], "for none": [key]}
+    readings = {
+        f"to put the largest {table.name(numeric[0])!r} first": [key, table.name(numeric[0])],
+        "for none": [key],
+    }
     raise table.unclear("no column is named like a weight", readings)
 
 

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from warpwood.arrays.memory import HostArray
-from warpwood.cli.lists.word_columns import choose_columns, is_weight_name
+from warpwood.cli.lists.word_columns import choose_columns, is_rank_name, is_weight_name
 from warpwood.cli.lists.word_rows import find_rows
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.layout import Layout, obey_excel
@@ -59,6 +59,8 @@ def _read_table(table: Table, options: Options, delimiter: str | None) -> tuple[
     if len(places) == 1:
         return keys, None
     weights = read_weights(table.column(places[1]).or_else(1), decimal_comma=delimiter == ";", grouping_point=True)
+    if options.columns is None and table.names and is_rank_name(table.names[places[1]]):
+        return keys, -weights.astype(float)
     ends_with_total = len(keys) > 2 and keys[-1:].matches(r"(?i)^(grand )?(total|sum):?$")[0]
     if ends_with_total and math.isclose(weights[-1], weights[:-1].sum(dtype=float)):
         keys.refuse(len(keys) - 1, "{} adds up the rows above; remove it, or move it up if it is a key")
