@@ -98,3 +98,16 @@ def test_a_limit_alone_lists_what_is_within_reach(command, write, monkeypatch):
     assert command("paths", line, "--from", "v0", "--limit", "2", "--route")[1] == ["v0", "v1", 2, ["v0", "v1"]]
     with pytest.raises(ValueError, match="give --to, or --limit"):
         command("paths", line, "--from", "v0")
+
+
+def test_prefixes_may_come_from_stdin(command, write):
+    words = write("tea\nten\nnew york\n-ish\n")
+    rows = command("complete", words, "ten", "-", "-k", "1", stdin="te\r\n\nnew \n-\n")
+    assert rows == [["ten", "ten"], ["te", "tea"], ["new ", "new york"], ["-", "-ish"]]
+    assert command("complete", words, "-", stdin="") == []
+    with pytest.raises(ValueError, match="stdin: it can be read only once"):
+        command("complete", "-", "-", stdin="tea\n")
+
+
+def test_a_dash_is_stdin_even_if_it_is_a_vertex(command, write):
+    assert command("paths", write("from,to\n-,a\na,b\n"), "--from", "-", "--to", "b", stdin="a\n") == [["a", "b", 1]]

@@ -36,7 +36,7 @@ def main() -> None:
 @app.command()
 def complete(
     words: Annotated[str, typer.Argument(help="A key on each line, perhaps with a weight after a tab; or a table.")],
-    prefixes: list[str],
+    prefixes: Annotated[list[str], typer.Argument(help="- reads them from stdin, one on each line.")],
     k: Annotated[int, typer.Option("-k", min=0, help="Completions for each prefix.")] = 10,
     typos: Annotated[int, typer.Option(metavar="N", min=0, max=3, help="Edits that a prefix may be off by.")] = 0,
     fold: Fold = None,

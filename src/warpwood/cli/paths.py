@@ -94,7 +94,7 @@ def _routes(graph: Any, pairs: Pairs) -> list[list[Any]]:
 
 
 def _ids(graph: Any, vertices: Any, given: list[str], option: str) -> Any:
-    """A word that is a vertex is one, even if a file has that name."""
+    """A word that is a vertex is one, even if a file has that name. But - is always stdin."""
 
     def find(words: list[str]) -> Any:
         try:
@@ -104,7 +104,7 @@ def _ids(graph: Any, vertices: Any, given: list[str], option: str) -> Any:
 
     places = []
     for word in given:
-        found = find([word])
+        found = None if word == STDIN else find([word])
         if found is None and (word == STDIN or os.path.exists(word)):
             found = read_id_list(word, find)
         if found is None:

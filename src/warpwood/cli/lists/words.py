@@ -36,6 +36,12 @@ def read_word_list(path: str, options: Options, as_lines: bool) -> tuple[Any, Ho
     return keys.text, weights
 
 
+def read_lines(path: str) -> list[str]:
+    """The lines that are not blank, exactly as they are written."""
+    keys, _ = read_word_list(path, Options(), as_lines=True)
+    return list(keys.to_pylist())
+
+
 def _read_text(text: Text, options: Options) -> tuple[Column, HostArray | None]:
     layout = find_rows(text, options)
     if layout is None:
