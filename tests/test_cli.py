@@ -101,7 +101,7 @@ def test_paths(run, place):
         (["complete", "bad", "a"], "bad: line 2: the weight 'x' is not a number"),
         (["complete", "edges", "a", "--save", "edges"], "overwrite the input"),
         (["complete", "edges", "a", "--device", "tpu"], "device must be"),
-        (["scan", "edges", "binary"], "binary: it is not UTF-8"),
+        (["scan", "edges", "binary"], "binary: line 1 is not UTF-8"),
         (["paths", "edges", "--from", "9", "--to", "1"], "--from '9' is neither a vertex nor a file"),
         (["paths", "edges", "--from", "1", "--to", "1", "--limit", "-1"], "limit is -1"),
         (["paths", "trie", "--from", "1", "--to", "1"], "holds a Trie, not a Graph"),
@@ -218,3 +218,11 @@ frame = pd.DataFrame({"time": pd.to_datetime(range(99_000, 0, -1), utc=True), "s
 assert ww.join_asof(frame, frame, "time", by="symbol", tolerance="1h").bid_right.notna().all()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("chunk", [7, 1 << 20])
+@pytest.mark.parametrize("bad", [b"caf\xe9\nmore\n", b"\xff", b"cut \xe2\x82"])
+def test_scan_names_the_line_of_a_bad_byte(run, bad, chunk, monkeypatch):
+    monkeypatch.setattr(text, "CHUNK", chunk)
+    content = ("\ufeff" + "café\r\n" * 20).encode() + bad
+    assert "t: line 21 is not UTF-8" in run("scan", "w", "t", w="a\n", t=content)

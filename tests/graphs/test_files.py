@@ -135,6 +135,7 @@ def test_named_columns(read):
         ("%%MatrixMarket matrix array real general\n1 1\n1\n", "line 1: only coordinate"),
         (CLEAN.encode("utf-16"), "not UTF-8.*UTF-16"),
         (b"1,2\n\xe9,3\n", "line 2 is not UTF-8"),
+        (b"\xef\xbb\xbf1,2\n\xe9,3\n", "line 2 is not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-12], "edges: "),
         ("", "no edges"),
         ("\v\t", "no edges"),

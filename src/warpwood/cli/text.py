@@ -13,7 +13,7 @@ import warpwood as ww
 from warpwood.cli.lists.words import read_lines, read_word_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
-from warpwood.files.tables.opening import STDIN, naming, opened
+from warpwood.files.tables.opening import STDIN, naming, not_utf8, opened
 from warpwood.files.tables.options import Options
 from warpwood.tries.folding import FOLDS, NO_MARKS
 from warpwood.tries.scan import LONGEST_KEY, is_word_character
@@ -74,15 +74,17 @@ def run_scan(trie: Any, files: list[str], size: int, longest: bool, words: bool,
 
 def _chunks(path: str, advance: Callable[[float], None]) -> Iterator[tuple[str, bool]]:
     """Pieces of text, and whether each is the last."""
-    decoder, done = codecs.getincrementaldecoder("utf-8-sig")(), 0
+    decoder = codecs.getincrementaldecoder("utf-8-sig")()
+    done, line = 0, 1
     with naming(path), opened(path) as file:
         raw = getattr(file, "fileobj", file)
         while True:
             content = file.read(CHUNK)
             try:
                 text = decoder.decode(content, final=not content)
-            except UnicodeDecodeError:
-                raise ValueError("it is not UTF-8 text") from None
+            except UnicodeDecodeError as error:
+                raise not_utf8(error, line) from None
+            line += content.count(b"\n")
             if path != STDIN and raw.seekable():
                 advance(raw.tell() - done)
                 done = raw.tell()

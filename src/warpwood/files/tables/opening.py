@@ -39,6 +39,12 @@ def opened(path: str) -> Iterator[Any]:
         yield stream
 
 
+def not_utf8(error: UnicodeDecodeError, first_line: int = 1) -> ValueError:
+    """The error to raise for a bad byte. `first_line` is the line on which the decoded bytes began."""
+    line = first_line + error.object.count(b"\n", 0, error.start)
+    return ValueError(f"line {line} is not UTF-8 text")
+
+
 def standard_input() -> io.BufferedReader:
     if sys.stdin is None or sys.stdin.closed:
         raise ValueError("it can be read only once")

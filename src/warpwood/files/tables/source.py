@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from warpwood.files.tables.column import TEXT, Column
-from warpwood.files.tables.opening import opened
+from warpwood.files.tables.opening import not_utf8, opened
 from warpwood.files.tables.table import Table
 
 PARQUET = b"PAR1"
@@ -40,8 +40,7 @@ def read_source(path: str) -> Text | Table:
     try:
         whole = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        number = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {number} is not UTF-8 text") from None
+        raise not_utf8(error) from None
     return Text.of(whole)
 
 
