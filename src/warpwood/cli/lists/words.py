@@ -77,6 +77,10 @@ def _check_top(layout: Layout, is_weighted: bool) -> None:
     """Refuses a first row of text that could be a header, and a header that could be a row with a bad weight."""
     if layout.names is None:
         first = layout.fields.get(0, [])
+        lacks_weight = [not row[-1].strip() for row in layout.fields.values()]
+        if is_weighted and len(lacks_weight) > 2 and lacks_weight[0] and not any(lacks_weight[1:]):
+            problem = layout.sample.describe(0, "{} is the only line with no weight; if it is a title, remove it")
+            raise Unclear(problem, {"if it is a key": {"header": False}})
         if not is_weighted and len(layout.sample) > 1 and any(first[1:]) and not any(map(is_number, first)):
             raise Unclear(layout.sample.describe(0, "{} could be a header or a row"), HEADER_OR_NOT)
     elif is_weighted and layout.start > 1 and is_number(layout.fields.get(0, [""])[-1]):

@@ -44,4 +44,4 @@ class Unclear(ValueError):
         return "; ".join(parts)
 
 
-HEADER_OR_NOT = {"if it is a header": {"header": True}, "if it is not": {"header": False}}
+HEADER_OR_NOT: dict[str, dict[str, Any]] = {"if it is a header": {"header": True}, "if it is not": {"header": False}}

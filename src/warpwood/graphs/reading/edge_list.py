@@ -23,6 +23,7 @@ from warpwood.graphs.reading.names import end_pairs
 COMMENT = r"[ \t]*(?:#|%|//)"
 SPACED_COMMENT = r"[ \t]*(?:#|%|//)+(?: |$)"  # the only kind in a file whose ids start with these marks
 TNTP = r"(?i)(\s*[<~][\s\S]*?<END OF METADATA>.*)((?:\s*~.*)*)"  # its metadata, and the lines that head its table
+YEAR = r"(19|20)\d\d"
 FEWEST_COUNTED = 3  # with fewer rows, an edge too often looks like their count
 KONECT = r"^(?P<kind>sym|asym|bip)\s+\w+\s*$"  # its first comment; its columns are the ends, a weight and a time
 
@@ -148,9 +149,8 @@ def _check_counts(table: Table, places: list[int]) -> None:
         and seconds is not None
         and 0 <= int(firsts[0]) - int(max(firsts[1:].max(), seconds[1:].max())) <= 1
     ):
-        raise Unclear(
-            tails.describe(0, "{} and the next field could count the vertices and edges, or be an edge"), HEADER_OR_NOT
-        )
+        problem = tails.describe(0, "{} and the next field could count the vertices and edges, or be an edge")
+        raise _header_or_edge(problem, places)
 
 
 def _comments_like_edges(comments: Column, layout: Layout, table: Table, places: list[int]) -> Table:
@@ -187,13 +187,26 @@ def _check_top(layout: Layout, tails: Column, heads: Column, places: list[int]) 
             raise Unclear(again.describe(0, f"{{}} is a vertex, so on {rival}"), HEADER_OR_NOT)
         if place != layout.start or layout.names is not None or len(tails) < 2:
             continue
-        stands_out = not any(map(is_number, row)) or (not is_number(ends[0]) and integers(tails[1:]) is not None)
-        if stands_out and not _recurrence(ends, tails[1:], heads[1:]):
+        if _stands_out(layout) and not _recurrence(ends, tails[1:], heads[1:]):
             problem = layout.sample.describe(place, "{} could be a header or an edge, since its ids never recur")
-            raise Unclear(problem, HEADER_OR_NOT)
+            raise _header_or_edge(problem, places)
     if layout.names is not None:
         repeated = tails.is_in([layout.names[places[0]]]) & heads.is_in([layout.names[places[1]]])
         tails.require(~repeated, "{} is no vertex, but the header once more")
+
+
+def _stands_out(layout: Layout) -> bool:
+    """Whether the first row is all text, has numbers or years where no other has, or is words above a blank line."""
+    rows = [row for place, row in layout.fields.items() if place >= layout.start]
+    first, *others = [[(is_number(field), bool(re.fullmatch(YEAR, field))) for field in row] for row in rows]
+    is_set_apart = layout.dialect.delimiter == SPACE and np.any(np.diff(layout.sample.numbers[layout.start :][:2]) > 1)
+    return bool(is_set_apart) or first not in others or not any(map(is_number, rows[0]))
+
+
+def _header_or_edge(problem: str, places: list[int]) -> Unclear:
+    """Unknown names select only two columns, so a third must be named too."""
+    columns = {"columns": tuple(places)} if len(places) > 2 else {}
+    return Unclear(problem, HEADER_OR_NOT | {"if it is a header": {"header": True, **columns}})
 
 
 def _recurrence(ids: list[str], tails: Column, heads: Column) -> Column:
