@@ -34,6 +34,7 @@ def best(command, write):
         ('word\tcount\n"a\nb"\t2\nc\t3\n', (["a\nb", "c"], [2, 3])),
         ('word\tcount\n"a\tb"\t2\nc\t3\n', (["a\tb", "c"], [2, 3])),
         ('"one"\t2\ntwo\t\n three \n', (['"one"', "two", " three "], [2, 1, 1])),
+        ("tea\t\nten\t5\nteam\t6\n", (["tea", "ten", "team"], [1, 5, 6])),
         ("word\t5\n#tag\t6\n", (["word", "#tag"], [5, 6])),
         ("name,country\nOslo,NO\nVoss,NO\n", (["Oslo", "Voss"], None)),
         (",word\n0,tea\n1,ten\n", (["tea", "ten"], None)),

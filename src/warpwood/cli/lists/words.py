@@ -6,6 +6,8 @@ import math
 import re
 from typing import Any
 
+import numpy as np
+
 from warpwood.arrays.memory import HostArray
 from warpwood.cli.lists.word_columns import choose_columns, is_rank_name, is_weight_name
 from warpwood.cli.lists.word_rows import find_rows
@@ -49,7 +51,7 @@ def _read_text(text: Text, options: Options) -> tuple[Column, HostArray | None]:
     table, _ = layout.read()
     keys, weights = _read_table(table, options, layout.dialect.delimiter)
     if options.header is None:
-        _check_top(layout, is_weighted=weights is not None)
+        _check_top(text, layout, is_weighted=weights is not None)
     if layout.names and layout.dialect.delimiter == TAB and not layout.dialect.quoted:
         keys = _without_padding(keys)
     return keys, weights
@@ -73,12 +75,13 @@ def _read_table(table: Table, options: Options, delimiter: str | None) -> tuple[
     return keys, weights
 
 
-def _check_top(layout: Layout, is_weighted: bool) -> None:
+def _check_top(text: Text, layout: Layout, is_weighted: bool) -> None:
     """Refuses a first row of text that could be a header, and a header that could be a row with a bad weight."""
     if layout.names is None:
         first = layout.fields.get(0, [])
         lacks_weight = [not row[-1].strip() for row in layout.fields.values()]
-        if is_weighted and len(lacks_weight) > 2 and lacks_weight[0] and not any(lacks_weight[1:]):
+        stands_alone = not text.lines[:1].holds(layout.dialect.delimiter) or any(np.diff(layout.sample.numbers[:2]) > 1)
+        if is_weighted and len(lacks_weight) > 2 and lacks_weight[0] and not any(lacks_weight[1:]) and stands_alone:
             problem = layout.sample.describe(0, "{} is the only line with no weight; if it is a title, remove it")
             raise Unclear(problem, {"if it is a key": {"header": False}})
         if not is_weighted and len(layout.sample) > 1 and any(first[1:]) and not any(map(is_number, first)):

@@ -162,6 +162,9 @@ def _comments_like_edges(comments: Column, layout: Layout, table: Table, places:
         if len(table.column(place)) and table.column(place)[:SAMPLE].matches(f"^{NUMBER}$").all():
             not_commented_out = r"^(#|%|//)+[^#%/\s\d]"  # as #N/A is, and #12 is not
             fits &= marked.column(place).matches(f"^{NUMBER}$" if place else not_commented_out)
+    unmarked = marked.column(0).sub(f'^{SPACED_COMMENT}"?|"$', "")
+    is_commented_out = _are_vertices(unmarked, table, places) & ~_are_vertices(marked.column(0), table, places)
+    fits &= ~is_commented_out
     if layout.names is not None:
         fits &= ~marked.column(1).is_in(layout.names[1:2])
     is_above = comments.numbers < layout.sample.numbers[max(layout.start - 1, 0)]
@@ -200,7 +203,7 @@ def _stands_out(layout: Layout) -> bool:
     rows = [row for place, row in layout.fields.items() if place >= layout.start]
     first, *others = [[(is_number(field), bool(re.fullmatch(YEAR, field))) for field in row] for row in rows]
     is_set_apart = layout.dialect.delimiter == SPACE and np.any(np.diff(layout.sample.numbers[layout.start :][:2]) > 1)
-    return bool(is_set_apart) or first not in others or not any(map(is_number, rows[0]))
+    return bool(is_set_apart) or (first not in others and not is_number(rows[0][0])) or not any(map(is_number, rows[0]))
 
 
 def _header_or_edge(problem: str, places: list[int]) -> Unclear:
