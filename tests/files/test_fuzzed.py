@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from warpwood.cli.lists.words import read_word_list
 from warpwood.files.tables.options import Options
-from warpwood.graphs.reading import read_edges
+from warpwood.graphs.formats import read_edges
 
 AWKWARD = 'ab1 ,;|\t\r\n"#\xa0\ufeff'
 

@@ -16,8 +16,8 @@ import warpwood as ww
 from warpwood.cli.lists.ids import read_id_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
-from warpwood.files.tables.opening import STDIN
 from warpwood.files.tables.options import Options
+from warpwood.files.tables.streams import STDIN
 from warpwood.graphs.graph import unprepared
 
 # A batch of sources ends at either of these.

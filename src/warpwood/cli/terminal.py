@@ -17,8 +17,8 @@ import warpwood as ww
 from warpwood.cli.output import escaped
 from warpwood.devices import choose_device, open_backend
 from warpwood.files.container import is_saved_file, starts_as_saved
-from warpwood.files.tables.opening import STDIN, naming, standard_input
 from warpwood.files.tables.options import Unclear
+from warpwood.files.tables.streams import STDIN, naming, standard_input
 
 SWITCHES = {"header": ("--no-header", "--header"), "directed": ("--undirected", "--directed"), "lines": ("", "--lines")}
 

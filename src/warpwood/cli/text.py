@@ -13,8 +13,8 @@ import warpwood as ww
 from warpwood.cli.lists.words import read_lines, read_word_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
-from warpwood.files.tables.opening import STDIN, naming, not_utf8, opened
 from warpwood.files.tables.options import Options
+from warpwood.files.tables.streams import STDIN, naming, not_utf8, opened
 from warpwood.tries.folding import FOLDS, NO_MARKS
 from warpwood.tries.scan import LONGEST_KEY, is_word_character
 

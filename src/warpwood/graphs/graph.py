@@ -369,7 +369,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         np.float64(472.0)
         """
         with fork_barrier():
-            from warpwood.graphs.reading import read_edges
+            from warpwood.graphs.formats import read_edges
 
             edges = read_edges(os.fspath(path), columns, directed, header, delimiter)
         if edges.size is None:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.layout import Form, Layout, fields_of, find_layout, obey_excel
-from warpwood.files.tables.opening import naming
 from warpwood.files.tables.options import Options
-from warpwood.files.tables.source import Text, read_source
-from warpwood.files.tables.splitting import SPACE, UNIT
+from warpwood.files.tables.rows import SPACE, UNIT
+from warpwood.files.tables.sniffer import Form, Layout, fields_of, find_layout, obey_excel
+from warpwood.files.tables.streams import naming
 from warpwood.files.tables.table import Table, words_of
+from warpwood.files.tables.text import Text, read_source
 
 NAME = r"(node|vertex|vertice|source|target|origin|destination|from|to|osm)?(id|name|label)?s?"
 COMMENT = r"[ \t]*# "

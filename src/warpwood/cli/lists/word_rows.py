@@ -9,12 +9,12 @@ import numpy as np
 
 from warpwood.cli.lists.word_columns import is_header, is_weight_name
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.layout import MOST_TITLES, SAMPLE, Form, Layout, find_layout
 from warpwood.files.tables.numbers import NUMBER
 from warpwood.files.tables.options import Options, Unclear
-from warpwood.files.tables.source import Text
-from warpwood.files.tables.splitting import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows
+from warpwood.files.tables.rows import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows
+from warpwood.files.tables.sniffer import MOST_TITLES, SAMPLE, Form, Layout, find_layout
 from warpwood.files.tables.table import plain
+from warpwood.files.tables.text import Text
 
 AS_TYPED = {"if each line is a key": {"lines": True}}
 AMOUNT = rf' *"?(?:{NUMBER}|[0-9]{{1,3}}(?:[.,][0-9]{{3}})+)"? *'

@@ -12,13 +12,13 @@ from warpwood.arrays.memory import HostArray
 from warpwood.cli.lists.word_columns import choose_columns, is_rank_name, is_weight_name
 from warpwood.cli.lists.word_rows import find_rows
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.layout import Layout, obey_excel
 from warpwood.files.tables.numbers import is_number, read_weights
-from warpwood.files.tables.opening import naming
 from warpwood.files.tables.options import HEADER_OR_NOT, Options, Unclear
-from warpwood.files.tables.source import Text, read_source
-from warpwood.files.tables.splitting import TAB
+from warpwood.files.tables.rows import TAB
+from warpwood.files.tables.sniffer import Layout, obey_excel
+from warpwood.files.tables.streams import naming
 from warpwood.files.tables.table import Table
+from warpwood.files.tables.text import Text, read_source
 
 
 def read_word_list(path: str, options: Options, as_lines: bool) -> tuple[Any, HostArray | None]:

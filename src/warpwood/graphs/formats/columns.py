@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from warpwood.files.tables.numbers import NUMBER
 from warpwood.files.tables.table import Table, plain, words_of
-from warpwood.graphs.reading.directions import TYPES, direction_columns
+from warpwood.graphs.formats.directions import TYPES, direction_columns
 
 ENDS = [
     pair.split("/")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from warpwood.files.tables.column import TEXT, Column
-from warpwood.files.tables.opening import not_utf8, opened
+from warpwood.files.tables.streams import not_utf8, opened
 from warpwood.files.tables.table import Table
 
 PARQUET = b"PAR1"

@@ -12,9 +12,9 @@ import numpy as np
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import MISSING, is_number
 from warpwood.files.tables.options import Options, Unclear
-from warpwood.files.tables.source import Text
-from warpwood.files.tables.splitting import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows, split
+from warpwood.files.tables.rows import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows, split
 from warpwood.files.tables.table import Table, plain
+from warpwood.files.tables.text import Text
 
 SAMPLE = 200  # rows
 MOST_TITLES = 20  # rows above a header

@@ -10,10 +10,10 @@ from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import integers, read_weights
 from warpwood.files.tables.options import Options
-from warpwood.files.tables.splitting import SPACE, Dialect, split
+from warpwood.files.tables.rows import SPACE, Dialect, split
 from warpwood.files.tables.table import Table
-from warpwood.graphs.reading.directions import says_undirected
-from warpwood.graphs.reading.edges import FileEdges, refuse_negative
+from warpwood.graphs.formats.directions import says_undirected
+from warpwood.graphs.formats.edges import FileEdges, refuse_negative
 
 HEAD = 10_000  # lines of comments or titles, within which a header must come
 PROBLEM = r"^\s*p\s+[a-zA-Z]+\s+\d+\s+\d+\s*$"

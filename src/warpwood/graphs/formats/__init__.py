@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from warpwood.files.tables.opening import naming
 from warpwood.files.tables.options import Options
-from warpwood.files.tables.source import Text, read_source
-from warpwood.graphs.reading.counted import read_counted
-from warpwood.graphs.reading.edge_list import read_edge_list
-from warpwood.graphs.reading.edges import FileEdges, edges_of
-from warpwood.graphs.reading.foreign import refuse_foreign
+from warpwood.files.tables.streams import naming
+from warpwood.files.tables.text import Text, read_source
+from warpwood.graphs.formats.dimacs_mtx import read_counted
+from warpwood.graphs.formats.edge_list import read_edge_list
+from warpwood.graphs.formats.edges import FileEdges, edges_of
+from warpwood.graphs.formats.unsupported import refuse_foreign
 
 
 def read_edges(

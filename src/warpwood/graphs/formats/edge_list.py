@@ -9,16 +9,16 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.layout import MOST_TITLES, SAMPLE, Form, Layout, find_layout, obey_excel, preamble
 from warpwood.files.tables.numbers import NUMBER, integers, is_number
 from warpwood.files.tables.options import HEADER_OR_NOT, Options, Unclear
-from warpwood.files.tables.source import Text
-from warpwood.files.tables.splitting import SPACE, count_fields, split
+from warpwood.files.tables.rows import SPACE, count_fields, split
+from warpwood.files.tables.sniffer import MOST_TITLES, SAMPLE, Form, Layout, find_layout, obey_excel, preamble
 from warpwood.files.tables.table import Table
-from warpwood.graphs.reading.attributes import ENDS_WITH_DICT, read_attributes
-from warpwood.graphs.reading.directions import says_undirected
-from warpwood.graphs.reading.edges import FileEdges, edges_of, places_in
-from warpwood.graphs.reading.names import end_pairs
+from warpwood.files.tables.text import Text
+from warpwood.graphs.formats.attributes import ENDS_WITH_DICT, read_attributes
+from warpwood.graphs.formats.columns import end_pairs
+from warpwood.graphs.formats.directions import says_undirected
+from warpwood.graphs.formats.edges import FileEdges, edges_of, places_in
 
 COMMENT = r"[ \t]*(?:#|%|//)"
 SPACED_COMMENT = r"[ \t]*(?:#|%|//)+(?: |$)"  # the only kind in a file whose ids start with these marks

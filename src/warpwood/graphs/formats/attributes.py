@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.splitting import Dialect, split
+from warpwood.files.tables.rows import Dialect, split
 from warpwood.files.tables.table import Table
 
 ENDS_WITH_DICT = r"^[^{]*(?P<delimiter>[ \t,;|])\{(?:'.*': .*)?\}\s*$"

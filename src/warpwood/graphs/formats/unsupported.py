@@ -6,8 +6,8 @@ import re
 
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.options import Options, Unclear
-from warpwood.files.tables.source import Text
-from warpwood.files.tables.splitting import SPACE, Dialect, count_fields
+from warpwood.files.tables.rows import SPACE, Dialect, count_fields
+from warpwood.files.tables.text import Text
 
 HEAD = 4096  # characters, within which a format shows itself
 FOREIGN = {

@@ -13,8 +13,8 @@ from pyarrow import csv
 
 from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import TEXT, Column
-from warpwood.files.tables.source import Text
 from warpwood.files.tables.table import Table
+from warpwood.files.tables.text import Text
 
 TAB = "\t"
 SPACE = " "  # stands for any run of spaces and tabs

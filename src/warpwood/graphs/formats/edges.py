@@ -10,8 +10,8 @@ from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.numbers import read_ids, read_weights
 from warpwood.files.tables.options import Options, Unclear
 from warpwood.files.tables.table import Table
-from warpwood.graphs.reading.directions import read_directions
-from warpwood.graphs.reading.names import choose_columns
+from warpwood.graphs.formats.columns import choose_columns
+from warpwood.graphs.formats.directions import read_directions
 
 
 class FileEdges(NamedTuple):
