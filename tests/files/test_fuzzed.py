@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from warpwood.cli.lists.words import read_word_list
-from warpwood.files.tables.options import Options
+from warpwood.files.tables.options import TableOptions
 from warpwood.graphs.formats import read_edges
 
 AWKWARD = 'ab1 ,;|\t\r\n"#\xa0\ufeff'
@@ -41,7 +41,7 @@ def test_a_quoted_tab_in_the_last_field_between_spaces(read):
 
 
 def test_keys_may_be_numbers(write):
-    keys, weights = read_word_list(write("zip\tpeople\n007\t12\n3\t5\n"), Options(), as_lines=False)
+    keys, weights = read_word_list(write("zip\tpeople\n007\t12\n3\t5\n"), TableOptions(), as_lines=False)
     assert (keys.to_pylist(), weights.tolist()) == (["007", "3"], [12, 5])
 
 
@@ -56,7 +56,7 @@ def test_keys_may_be_numbers(write):
 )
 def test_word_lists_that_were_misread(write, content, message):
     with pytest.raises(ValueError, match=message):
-        read_word_list(write(content), Options(), as_lines=False)
+        read_word_list(write(content), TableOptions(), as_lines=False)
 
 
 @given(
@@ -72,7 +72,7 @@ def test_any_quoted_ids_come_back(write, edges, delimiter):
 @given(st.text(AWKWARD, max_size=30))
 def test_any_text_is_read_or_refused_in_one_line(write, content):
     path = write(content)
-    for read in (lambda: read_edges(path, None, None, None, None), lambda: read_word_list(path, Options(), False)):
+    for read in (lambda: read_edges(path, None, None, None, None), lambda: read_word_list(path, TableOptions(), False)):
         try:
             outcome = repr(type(read()))
         except ValueError as refusal:

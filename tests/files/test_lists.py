@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from warpwood.cli.lists.words import read_word_list
-from warpwood.files.tables.options import Options
+from warpwood.files.tables.options import TableOptions
 
 COUNTS = pd.DataFrame({"word": ["tea", "ten", "team"], "count": [5, 90, 7]})
 WEIGHTED = ["new york", 'a "b", c'], [8400, 3.5]
@@ -41,7 +41,7 @@ def best(command, write):
     ],
 )
 def test_keys_and_weights(content, expected, write):
-    keys, weights = read_word_list(write(content), Options(), as_lines=False)
+    keys, weights = read_word_list(write(content), TableOptions(), as_lines=False)
     assert (keys.to_pylist(), None if weights is None else weights.tolist()) == expected
 
 
@@ -61,7 +61,7 @@ def test_keys_and_weights(content, expected, write):
     ids=str,
 )
 def test_plain_lines_are_taken_as_typed(lines, write):
-    keys, weights = read_word_list(write("\n".join(lines)), Options(), as_lines=False)
+    keys, weights = read_word_list(write("\n".join(lines)), TableOptions(), as_lines=False)
     assert (keys.to_pylist(), weights) == (lines, None)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from warpwood.cli.terminal import protect_inputs, reported
-from warpwood.files.tables.options import Options
+from warpwood.files.tables.options import TableOptions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -23,9 +23,9 @@ Fold = Annotated[str | None, typer.Option(metavar="case|accents", help="Ignore c
 Lines = Annotated[bool, typer.Option("--lines", help="Each line is a key, as typed.")]
 
 
-def _options(columns: str | None, header: bool | None, delimiter: str | None) -> Options:
+def _options(columns: str | None, header: bool | None, delimiter: str | None) -> TableOptions:
     names = None if columns is None else [int(name) if name.isdecimal() else name for name in columns.split(",")]
-    return Options(names, header, "\t" if delimiter == "\\t" else delimiter)
+    return TableOptions(names, header, "\t" if delimiter == "\\t" else delimiter)
 
 
 @app.callback()

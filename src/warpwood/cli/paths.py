@@ -16,7 +16,7 @@ import warpwood as ww
 from warpwood.cli.lists.ids import read_id_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
-from warpwood.files.tables.options import Options
+from warpwood.files.tables.options import TableOptions
 from warpwood.files.tables.streams import STDIN
 from warpwood.graphs.graph import unprepared
 
@@ -33,10 +33,12 @@ class Pairs(NamedTuple):
     searches: int  # that they come from
 
 
-def open_graph(path: str, options: Options, directed: bool | None, prepare: bool, save: str | None, device: str) -> Any:
+def open_graph(
+    path: str, options: TableOptions, directed: bool | None, prepare: bool, save: str | None, device: str
+) -> Any:
     """A graph, or a router."""
     read = partial(ww.Graph.read, path, options.columns, directed, header=options.header, delimiter=options.delimiter)
-    graph = load_or_build(path, (ww.Graph, ww.Router), read, options != Options() or directed is not None, device)
+    graph = load_or_build(path, (ww.Graph, ww.Router), read, options != TableOptions() or directed is not None, device)
     if prepare and isinstance(graph, ww.Graph):
         graph = graph.prepare(progress=sys.stderr.isatty())
     if save is not None:

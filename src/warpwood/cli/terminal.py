@@ -17,8 +17,8 @@ import warpwood as ww
 from warpwood.cli.output import escaped
 from warpwood.devices import choose_device, open_backend
 from warpwood.files.container import is_saved_file, starts_as_saved
-from warpwood.files.tables.options import Unclear
-from warpwood.files.tables.streams import STDIN, naming, standard_input
+from warpwood.files.tables.options import AmbiguousFileError
+from warpwood.files.tables.streams import STDIN, errors_with_path, standard_input
 
 SWITCHES = {"header": ("--no-header", "--header"), "directed": ("--undirected", "--directed"), "lines": ("", "--lines")}
 
@@ -37,7 +37,7 @@ def reported() -> Iterator[None]:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, Unclear):
+    if isinstance(error, AmbiguousFileError):
         return error.spelled(_as_flag)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
@@ -104,7 +104,7 @@ def load_or_build(
 def _is_saved(path: str) -> bool:
     if path != STDIN:
         return is_saved_file(path)
-    with naming(path):
+    with errors_with_path(path):
         return starts_as_saved(standard_input())
 
 

@@ -13,15 +13,15 @@ import warpwood as ww
 from warpwood.cli.lists.words import read_lines, read_word_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
-from warpwood.files.tables.options import Options
-from warpwood.files.tables.streams import STDIN, naming, not_utf8, opened
+from warpwood.files.tables.options import TableOptions
+from warpwood.files.tables.streams import STDIN, errors_with_path, not_utf8, open_input
 from warpwood.tries.folding import FOLDS, NO_MARKS
 from warpwood.tries.scan import LONGEST_KEY, is_word_character
 
 CHUNK = 1 << 20  # bytes scanned at once: few, since a dictionary matches prose several times a byte
 
 
-def open_trie(path: str, options: Options, as_lines: bool, fold: Any, save: str | None, device: str) -> Any:
+def open_trie(path: str, options: TableOptions, as_lines: bool, fold: Any, save: str | None, device: str) -> Any:
     if fold not in FOLDS:
         raise ValueError(f"--fold must be case or accents, not {fold!r}")
 
@@ -29,7 +29,7 @@ def open_trie(path: str, options: Options, as_lines: bool, fold: Any, save: str 
         keys, weights = read_word_list(path, options, as_lines)
         return ww.Trie(keys, weights, device, fold=fold)
 
-    trie = load_or_build(path, (ww.Trie,), build, options != Options() or as_lines, device)
+    trie = load_or_build(path, (ww.Trie,), build, options != TableOptions() or as_lines, device)
     if save is not None:
         with progress("Saving"):
             trie.save(save)
@@ -76,7 +76,7 @@ def _chunks(path: str, advance: Callable[[float], None]) -> Iterator[tuple[str, 
     """Pieces of text, and whether each is the last."""
     decoder = codecs.getincrementaldecoder("utf-8-sig")()
     done, line = 0, 1
-    with naming(path), opened(path) as file:
+    with errors_with_path(path), open_input(path) as file:
         raw = getattr(file, "fileobj", file)
         while True:
             content = file.read(CHUNK)

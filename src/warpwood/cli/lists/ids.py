@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.options import Options
+from warpwood.files.tables.options import TableOptions
 from warpwood.files.tables.rows import SPACE, UNIT
-from warpwood.files.tables.sniffer import Form, Layout, fields_of, find_layout, obey_excel
-from warpwood.files.tables.streams import naming
+from warpwood.files.tables.sniffer import Conventions, Sample, apply_sep_line, fields_of, sniff
+from warpwood.files.tables.streams import errors_with_path
 from warpwood.files.tables.table import Table, words_of
-from warpwood.files.tables.text import Text, read_source
+from warpwood.files.tables.text import Text, read_file
 
 NAME = r"(node|vertex|vertice|source|target|origin|destination|from|to|osm)?(id|name|label)?s?"
 COMMENT = r"[ \t]*# "
@@ -24,8 +24,8 @@ Find = Callable[[list[str]], Any]  # the places of these vertices, or None if an
 
 def read_id_list(path: str, find: Find) -> Any:
     """The places of the listed vertices. Lines that are all vertices are taken as that, whatever they look like."""
-    with naming(path):
-        source = read_source(path)
+    with errors_with_path(path):
+        source = read_file(path)
         if not isinstance(source, Text):
             return _find_column(source, find)
         found = find(source.lines.trimmed().tolist())
@@ -33,13 +33,13 @@ def read_id_list(path: str, find: Find) -> Any:
 
 
 def _read_table(text: Text, find: Find) -> Table:
-    text, options = obey_excel(text, Options())
-    layout = find_layout(text, options, Form(lambda names: any(map(_names_ids, names)), COMMENT))
+    text, options = apply_sep_line(text, TableOptions())
+    layout = sniff(text, options, Conventions(lambda names: any(map(_names_ids, names)), COMMENT))
     names = layout.names if layout is not None and layout.is_known and layout.start else None
     is_one_name = layout is not None and layout.dialect.delimiter == SPACE and _names_ids(" ".join(names or []))
     if names is None or is_one_name:  # such as Node ID
-        one_column = Form(lambda names: _names_ids(names[0]) and find(names) is None, COMMENT)
-        layout = find_layout(text, Options(delimiter=UNIT), one_column)
+        one_column = Conventions(lambda names: _names_ids(names[0]) and find(names) is None, COMMENT)
+        layout = sniff(text, TableOptions(delimiter=UNIT), one_column)
     if layout is None:
         return Table(1, lambda _: text.lines.where(~text.lines.matches(f"^{COMMENT}")))
     table, comments = layout.read()
@@ -52,7 +52,7 @@ def _read_table(text: Text, find: Find) -> Table:
     return table
 
 
-def _check_comments(comments: Column, layout: Layout, find: Find) -> None:
+def _check_comments(comments: Column, layout: Sample, find: Find) -> None:
     """A comment below the header that has a vertex in a column of ids could be a row."""
     below = comments.where(comments.numbers > layout.sample.numbers[layout.start - 1])
     for place, row in fields_of(below, layout.dialect, layout.width).items():

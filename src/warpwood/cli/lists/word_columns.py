@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from warpwood.files.tables.numbers import MISSING, NUMBER, is_number
-from warpwood.files.tables.table import Table, plain, words_of
+from warpwood.files.tables.table import Table, normalize_name, words_of
 
 KEY = r"(key|word|keyword|term|token|name|pattern|phrase|query|text|ngram)s?"
 WEIGHT = r"n|(weight|count(?!ry|ries|y|ies)|freq|score|population|occurrence)\w*"
@@ -33,7 +33,7 @@ def is_rank_name(name: str) -> bool:
 
 
 def _is_id_name(name: str) -> bool:
-    return plain(name) == "#" or not IDS.isdisjoint(words_of(name)[-1:])
+    return normalize_name(name) == "#" or not IDS.isdisjoint(words_of(name)[-1:])
 
 
 def choose_columns(table: Table, is_pair: bool) -> list[int]:
@@ -81,12 +81,16 @@ def _by_name(table: Table, places: list[int], names: list[str], is_pair: bool) -
 def _unnamed_key(table: Table, places: list[int], names: list[str]) -> list[int]:
     """The first column after any that number the rows, unless a later one holds text too."""
     if len(places) > 1:
-        places = [place for place in places if plain(names[place]) not in ROW_NUMBERS or not _is_numeric(table, place)]
+        places = [
+            place
+            for place in places
+            if normalize_name(names[place]) not in ROW_NUMBERS or not _is_numeric(table, place)
+        ]
     return places[:1] + [place for place in places[1:] if not _is_numeric(table, place)]
 
 
 def _is_key_name(name: str) -> bool:
-    return re.fullmatch(KEY, plain(name)) is not None
+    return re.fullmatch(KEY, normalize_name(name)) is not None
 
 
 def _has_numbers(table: Table, place: int) -> bool:

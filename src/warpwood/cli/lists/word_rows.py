@@ -10,10 +10,10 @@ import numpy as np
 from warpwood.cli.lists.word_columns import is_header, is_weight_name
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import NUMBER
-from warpwood.files.tables.options import Options, Unclear
+from warpwood.files.tables.options import AmbiguousFileError, TableOptions
 from warpwood.files.tables.rows import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows
-from warpwood.files.tables.sniffer import MOST_TITLES, SAMPLE, Form, Layout, find_layout
-from warpwood.files.tables.table import plain
+from warpwood.files.tables.sniffer import MOST_TITLES, SAMPLE, Conventions, Sample, sniff
+from warpwood.files.tables.table import normalize_name
 from warpwood.files.tables.text import Text
 
 AS_TYPED = {"if each line is a key": {"lines": True}}
@@ -24,14 +24,14 @@ SET_OFF = rf"\S\p{{Zs}}*{SETTING_OFF}{AMOUNT}[)\]%]? *$"
 JSON_OBJECT = r'^\s*\[?\{\s*"[^"]*"\s*:.*\}[,\]]?\s*$'
 SEARCHED = 6  # fields at the start of a line, among which a weight is looked for
 STRAYS = 0.05  # the share of a frequency list's lines that may lack their number
-UNQUOTED = Form(is_header, is_quoted=lambda _: False)
+UNQUOTED = Conventions(is_header, is_quoted=lambda _: False)
 
 
-def find_rows(text: Text, options: Options) -> Layout | None:
+def find_rows(text: Text, options: TableOptions) -> Sample | None:
     """None for keys as typed."""
     _refuse_json(text.lines)
-    form = Form(is_header, is_quoted=partial(_is_quoted, text))
-    layout = find_layout(text, options, form)
+    form = Conventions(is_header, is_quoted=partial(_is_quoted, text))
+    layout = sniff(text, options, form)
     if layout is not None and layout.dialect.delimiter != TAB and _is_stated(layout, options):
         return layout
     if options.delimiter and not (options.columns or options.header or (layout and layout.names)):
@@ -39,24 +39,24 @@ def find_rows(text: Text, options: Options) -> Layout | None:
     if text.lines.holds(TAB) and options.delimiter in (None, TAB):
         options = replace(options, delimiter=TAB)
         if _is_quoted(text, TAB):
-            return find_layout(text, options, form)
-        return find_layout(replace(text, lines=_as_pairs(text.lines)), options, UNQUOTED)
+            return sniff(text, options, form)
+        return sniff(replace(text, lines=_as_pairs(text.lines)), options, UNQUOTED)
     if options.header or options.columns:
-        return find_layout(text, replace(options, delimiter=UNIT), form)
+        return sniff(text, replace(options, delimiter=UNIT), form)
     _refuse_numbers(text.lines)
     _refuse_even_fields(layout)
     return None
 
 
-def _is_stated(layout: Layout, options: Options) -> bool:
+def _is_stated(layout: Sample, options: TableOptions) -> bool:
     """Whether a header or the options say that lines with commas or spaces are rows."""
     if options.delimiter and (options.columns or layout.names):
         return True
     if 2 * len(layout.fields) <= len(layout.sample) - layout.start:
         return False
     if options.columns is not None:
-        names = [plain(name) for name in layout.names or []]
-        are_there = all(isinstance(name, int) or plain(name) in names for name in options.columns)
+        names = [normalize_name(name) for name in layout.names or []]
+        are_there = all(isinstance(name, int) or normalize_name(name) in names for name in options.columns)
         return are_there or (bool(names) and layout.dialect.delimiter != SPACE)
     if any(map(is_weight_name, layout.names or [])) and layout.first_with_numbers() is not None:
         return True
@@ -88,16 +88,16 @@ def _as_pairs(lines: Column) -> Column:
     return lines if has_third_field else lines.sub(r"^([^\t]*)[\t ]*([^\t]*)[\t ]*$", "\\1\t\\2", among=uneven)
 
 
-def _split_off_last(text: Text, layout: Layout | None, delimiter: str, options: Options) -> Layout | None:
+def _split_off_last(text: Text, layout: Sample | None, delimiter: str, options: TableOptions) -> Sample | None:
     """The weight is the last field, and the key all before it."""
     if layout is not None and np.all(count_fields(text.lines, layout.dialect) == 2):
         return layout
     marks = Dialect(delimiter).marks
     lines = text.lines.where(~text.lines.matches(rf"^[ \t{marks}]*$"))
     if len(lines) and not lines.matches(f"[{marks}]").any():
-        raise Unclear(f"no line has the delimiter {delimiter!r}", AS_TYPED)
+        raise AmbiguousFileError(f"no line has the delimiter {delimiter!r}", AS_TYPED)
     pairs = lines.sub(rf"^[ \t]*(.*?)(?:[ \t]*[{marks}]([^{marks}]*))?[ \t]*$", rf"\1{UNIT}\2")
-    return find_layout(replace(text, lines=pairs), replace(options, delimiter=UNIT), UNQUOTED)
+    return sniff(replace(text, lines=pairs), replace(options, delimiter=UNIT), UNQUOTED)
 
 
 def _refuse_numbers(lines: Column) -> None:
@@ -111,14 +111,16 @@ def _refuse_numbers(lines: Column) -> None:
             readings[rf"^ *(?:{field}){{{place}}}{AMOUNT}{mark}{more}"] = {"columns": (0 if place else 1, place)}
         for pattern, columns in readings.items():
             if problem := _number_on_every_line(lines, pattern, mark):
-                raise Unclear(problem, {"if it is a weight": {"delimiter": delimiter, **columns}, **AS_TYPED})
+                raise AmbiguousFileError(
+                    problem, {"if it is a weight": {"delimiter": delimiter, **columns}, **AS_TYPED}
+                )
     if problem := _number_on_every_line(lines, SET_OFF, SETTING_OFF):
-        raise Unclear(f"{problem}; if it is a weight, put it alone after a tab", AS_TYPED)
+        raise AmbiguousFileError(f"{problem}; if it is a weight, put it alone after a tab", AS_TYPED)
 
 
 def _refuse_json(lines: Column) -> None:
     if len(lines) and lines[:SAMPLE].matches(JSON_OBJECT).all():
-        raise Unclear("it is JSON, which is not read; save it as a table", AS_TYPED)
+        raise AmbiguousFileError("it is JSON, which is not read; save it as a table", AS_TYPED)
 
 
 def _number_on_every_line(lines: Column, pattern: str, mark: str) -> str | None:
@@ -138,7 +140,7 @@ def _all_match(lines: Column, pattern: str, mark: str) -> bool:
     return bool(np.mean(found[heading if is_heading else 0 :]) >= 1 - STRAYS)
 
 
-def _refuse_even_fields(layout: Layout | None) -> None:
+def _refuse_even_fields(layout: Sample | None) -> None:
     """Lines that a mark cuts alike could be a table of text. In prose a space follows the mark."""
     if layout is None or layout.dialect.delimiter == SPACE:
         return
@@ -146,4 +148,4 @@ def _refuse_even_fields(layout: Layout | None) -> None:
     is_even = len(layout.fields) == len(layout.sample) - first >= 3 + first
     if is_even and not layout.sample[first:].matches(f"[{layout.dialect.marks}] ")[0]:
         problem = layout.sample.describe(first, f"{{}} has {layout.width} fields, as the lines below have")
-        raise Unclear(problem, {"if the first is the key": {"columns": (0,)}, **AS_TYPED})
+        raise AmbiguousFileError(problem, {"if the first is the key": {"columns": (0,)}, **AS_TYPED})

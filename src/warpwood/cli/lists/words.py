@@ -13,38 +13,38 @@ from warpwood.cli.lists.word_columns import choose_columns, is_rank_name, is_wei
 from warpwood.cli.lists.word_rows import find_rows
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import is_number, read_weights
-from warpwood.files.tables.options import HEADER_OR_NOT, Options, Unclear
+from warpwood.files.tables.options import HEADER_OR_NOT, AmbiguousFileError, TableOptions
 from warpwood.files.tables.rows import TAB
-from warpwood.files.tables.sniffer import Layout, obey_excel
-from warpwood.files.tables.streams import naming
+from warpwood.files.tables.sniffer import Sample, apply_sep_line
+from warpwood.files.tables.streams import errors_with_path
 from warpwood.files.tables.table import Table
-from warpwood.files.tables.text import Text, read_source
+from warpwood.files.tables.text import Text, read_file
 
 
-def read_word_list(path: str, options: Options, as_lines: bool) -> tuple[Any, HostArray | None]:
+def read_word_list(path: str, options: TableOptions, as_lines: bool) -> tuple[Any, HostArray | None]:
     """The keys, and their weights if they have any."""
     if options.columns is not None and len(options.columns) > 2:
         raise ValueError("--columns must name a key and perhaps a weight")
     if as_lines and (options.columns or options.delimiter):
         raise ValueError("--lines takes whole lines, so --columns and --delimiter do not apply")
-    with naming(path):
-        source = read_source(path)
+    with errors_with_path(path):
+        source = read_file(path)
         if not isinstance(source, Text):
             keys, weights = _read_table(source, options, None)
         elif as_lines:
             keys, weights = source.lines[1 if options.header else 0 :], None
         else:
-            keys, weights = _read_text(*obey_excel(source, options))
+            keys, weights = _read_text(*apply_sep_line(source, options))
     return keys.text, weights
 
 
 def read_lines(path: str) -> list[str]:
     """The lines that are not blank, exactly as they are written."""
-    keys, _ = read_word_list(path, Options(), as_lines=True)
+    keys, _ = read_word_list(path, TableOptions(), as_lines=True)
     return list(keys.to_pylist())
 
 
-def _read_text(text: Text, options: Options) -> tuple[Column, HostArray | None]:
+def _read_text(text: Text, options: TableOptions) -> tuple[Column, HostArray | None]:
     layout = find_rows(text, options)
     if layout is None:
         return text.lines, None
@@ -57,7 +57,7 @@ def _read_text(text: Text, options: Options) -> tuple[Column, HostArray | None]:
     return keys, weights
 
 
-def _read_table(table: Table, options: Options, delimiter: str | None) -> tuple[Column, HostArray | None]:
+def _read_table(table: Table, options: TableOptions, delimiter: str | None) -> tuple[Column, HostArray | None]:
     is_pair = delimiter == TAB or options.delimiter is not None
     places = choose_columns(table, is_pair) if options.columns is None else table.find(options.columns)
     table.require_values(places[0])
@@ -75,7 +75,7 @@ def _read_table(table: Table, options: Options, delimiter: str | None) -> tuple[
     return keys, weights
 
 
-def _check_top(text: Text, layout: Layout, is_weighted: bool) -> None:
+def _check_top(text: Text, layout: Sample, is_weighted: bool) -> None:
     """Refuses a first row of text that could be a header, and a header that could be a row with a bad weight."""
     if layout.names is None:
         first = layout.fields.get(0, [])
@@ -83,16 +83,16 @@ def _check_top(text: Text, layout: Layout, is_weighted: bool) -> None:
         stands_alone = not text.lines[:1].holds(layout.dialect.delimiter) or any(np.diff(layout.sample.numbers[:2]) > 1)
         if is_weighted and len(lacks_weight) > 2 and lacks_weight[0] and not any(lacks_weight[1:]) and stands_alone:
             problem = layout.sample.describe(0, "{} is the only line with no weight; if it is a title, remove it")
-            raise Unclear(problem, {"if it is a key": {"header": False}})
+            raise AmbiguousFileError(problem, {"if it is a key": {"header": False}})
         if not is_weighted and len(layout.sample) > 1 and any(first[1:]) and not any(map(is_number, first)):
-            raise Unclear(layout.sample.describe(0, "{} could be a header or a row"), HEADER_OR_NOT)
+            raise AmbiguousFileError(layout.sample.describe(0, "{} could be a header or a row"), HEADER_OR_NOT)
     elif is_weighted and layout.start > 1 and is_number(layout.fields.get(0, [""])[-1]):
         layout.sample.refuse(0, "{} could be a title or a row; remove it, or put it below the header")
     elif is_weighted and not layout.is_known:
         name = layout.names[-1]
         if re.search(r"\s(?!(19|20)\d\d$)[\d.,]+$", name) and not is_weight_name(name):  # a year may be in a name
             problem = layout.sample.describe(layout.start - 1, f"the weight {name!r} is not a number")
-            raise Unclear(problem, {"if the line is a header": {"header": True}})
+            raise AmbiguousFileError(problem, {"if the line is a header": {"header": True}})
 
 
 def _without_padding(keys: Column) -> Column:

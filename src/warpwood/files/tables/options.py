@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Options:
+class TableOptions:
     """None leaves the matter to the file."""
 
     columns: Sequence[str | int] | None = None
@@ -25,7 +25,7 @@ class Options:
             raise ValueError(f"the delimiter cannot be {mark!r}")
 
 
-class Unclear(ValueError):
+class AmbiguousFileError(ValueError):
     """A file with several readings. `readings` maps the words for each to the options that choose it."""
 
     def __init__(self, problem: str, readings: Mapping[str, Mapping[str, Any]]) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import MISSING, is_number
-from warpwood.files.tables.options import Options, Unclear
+from warpwood.files.tables.options import AmbiguousFileError, TableOptions
 from warpwood.files.tables.rows import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows, split
-from warpwood.files.tables.table import Table, plain
+from warpwood.files.tables.table import Table, normalize_name
 from warpwood.files.tables.text import Text
 
 SAMPLE = 200  # rows
@@ -23,7 +23,7 @@ DELIMITERS = (TAB, ";", "|", ",", SPACE)  # the earlier wins a tie
 
 
 @dataclass(frozen=True)
-class Form:
+class Conventions:
     """What is usual in one kind of file."""
 
     is_header: Callable[[list[str]], bool]  # whether these are names that it knows
@@ -32,7 +32,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Sample:
     text: Text
     dialect: Dialect
     width: int
@@ -55,12 +55,12 @@ class Layout:
         return next((place for place, row in self.fields.items() if any(is_number(row[at]) for at in numeric)), None)
 
 
-def find_layout(text: Text, options: Options, form: Form) -> Layout | None:
+def sniff(text: Text, options: TableOptions, form: Conventions) -> Sample | None:
     """None if no delimiter parts the first rows. UNIT as the delimiter also allows a table of one column."""
-    named = {plain(name) for name in options.columns or () if isinstance(name, str)}
+    named = {normalize_name(name) for name in options.columns or () if isinstance(name, str)}
 
     def is_header(fields: list[str]) -> bool:
-        has_named = bool(named) and named <= set(map(plain, fields))
+        has_named = bool(named) and named <= set(map(normalize_name, fields))
         return options.header is not False and (has_named or form.is_header(fields))
 
     if text.lines[:1].matches(r"^```\w*$").any() and text.lines[-1:].matches("^```$").any():
@@ -76,7 +76,7 @@ def find_layout(text: Text, options: Options, form: Form) -> Layout | None:
     return layout if options.header is False else _with_header(layout, is_header, bool(options.header), comments)
 
 
-def obey_excel(text: Text, options: Options) -> tuple[Text, Options]:
+def apply_sep_line(text: Text, options: TableOptions) -> tuple[Text, TableOptions]:
     """A first line such as sep=; gives the delimiter, and is then blank."""
     stated = re.match(r"sep=([\t,;|])(?=[\r\n])", text.whole)
     if stated is None:
@@ -102,7 +102,7 @@ def fields_of(rows: Column, dialect: Dialect, width: int) -> dict[int, list[str]
     return dict(zip(np.flatnonzero(fits).tolist(), map(list, zip(*columns, strict=True)), strict=True))
 
 
-def _cut(top: Text, dialect: Dialect, comment: str | None) -> Layout | None:
+def _cut(top: Text, dialect: Dialect, comment: str | None) -> Sample | None:
     """The commonest width is the table's. Of two that are as common, the later is, since titles come first."""
     sample, _ = cut_rows(top, dialect, comment)
     least = 1 if dialect.delimiter == UNIT else 2
@@ -110,13 +110,13 @@ def _cut(top: Text, dialect: Dialect, comment: str | None) -> Layout | None:
     if not widths:
         return None
     ((width, _),) = widths.most_common(1)
-    return Layout(top, dialect, width, sample, fields_of(sample, dialect, width), comment)
+    return Sample(top, dialect, width, sample, fields_of(sample, dialect, width), comment)
 
 
-def _choose(layouts: list[Layout], is_header: Callable[[list[str]], bool]) -> Layout | None:
+def _choose(layouts: list[Sample], is_header: Callable[[list[str]], bool]) -> Sample | None:
     """Of the delimiters that cut many rows alike, the one that gives a known header, or else the most numbers."""
 
-    def score(layout: Layout) -> tuple[bool, int]:
+    def score(layout: Sample) -> tuple[bool, int]:
         rows = list(layout.fields.values())
         return any(map(is_header, rows[:MOST_TITLES])), sum(is_number(field) for row in rows for field in row)
 
@@ -129,11 +129,11 @@ def _choose(layouts: list[Layout], is_header: Callable[[list[str]], bool]) -> La
         last = _last_row(rivals[SPACE])[-1]
         if "," in last and is_number(last):
             problem = best.sample.describe(min(best.fields), "in {} the comma could part two columns or mark decimals")
-            raise Unclear(problem, {"for columns": {"delimiter": ","}, "for decimals": {"delimiter": SPACE}})
+            raise AmbiguousFileError(problem, {"for columns": {"delimiter": ","}, "for decimals": {"delimiter": SPACE}})
     return best
 
 
-def _spaces_are_text(rivals: dict[str, Layout]) -> bool:
+def _spaces_are_text(rivals: dict[str, Sample]) -> bool:
     """Whether cutting at spaces would break up words between tabs, add nothing to tabs, or leave a delimiter uncut."""
     if TAB in rivals:
         has_phrases = any(re.search(r"[^\W\d] | [^\W\d]", field) for field in _last_row(rivals[TAB]))
@@ -143,11 +143,11 @@ def _spaces_are_text(rivals: dict[str, Layout]) -> bool:
     return any(mark in field for mark in rivals.keys() - {SPACE} for field in texts)
 
 
-def _last_row(layout: Layout) -> list[str]:
+def _last_row(layout: Sample) -> list[str]:
     return layout.fields[max(layout.fields)]
 
 
-def _with_header(layout: Layout, is_header: Callable[[list[str]], bool], is_promised: bool, comments: Column) -> Layout:
+def _with_header(layout: Sample, is_header: Callable[[list[str]], bool], is_promised: bool, comments: Column) -> Sample:
     """The header is a row of known names, names above numbers, a comment, or the first row if one is promised."""
     first = layout.first_with_numbers()
     numbered = [place for place, row in layout.fields.items() if _is_data(row, is_first=place == 0)]
@@ -172,7 +172,7 @@ def _is_data(row: list[str], is_first: bool) -> bool:
     return is_number(row[0]) or sum(map(is_number, row)) > (1 if is_first else 0)
 
 
-def _heads_numbers(layout: Layout, place: int) -> bool:
+def _heads_numbers(layout: Sample, place: int) -> bool:
     """Whether the row has a name above a column that holds only numbers. A title fills only the first field."""
     names = layout.fields.get(place, [])
     if not any(names[1:]) or any(map(is_number, names)):
@@ -189,7 +189,7 @@ def _is_numeric(column: tuple[str, ...], share: float) -> bool:
     return bool(given) and sum(map(is_number, given)) >= share * len(given)
 
 
-def _commented_header(layout: Layout, comments: Column, is_header: Callable[[list[str]], bool]) -> list[str] | None:
+def _commented_header(layout: Sample, comments: Column, is_header: Callable[[list[str]], bool]) -> list[str] | None:
     """NumPy and SNAP write the header as a comment, and not always with the delimiter of the rows."""
     comments = comments.sub(r"^\w+:\s*", "")
     found = {}

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from warpwood.files.tables.options import Unclear
+from warpwood.files.tables.options import AmbiguousFileError
 
 STDIN = "-"
 GZIP = b"\x1f\x8b"
@@ -28,7 +28,7 @@ UNREAD = {  # by the first bytes
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Any]:
+def open_input(path: str) -> Iterator[Any]:
     """A stream of the file's bytes, unzipped if need be."""
     with standard_input() if path == STDIN else open(path, "rb") as file:
         stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
@@ -58,12 +58,12 @@ def _buffered(stream: Any) -> io.BufferedReader:
 
 
 @contextmanager
-def naming(path: str) -> Iterator[None]:
+def errors_with_path(path: str) -> Iterator[None]:
     """Whatever is wrong with the file's content becomes a ValueError that starts with its path."""
     name = "stdin" if path == STDIN else path
     try:
         yield
-    except Unclear as error:
-        raise Unclear(f"{name}: {error.problem}", error.readings) from None
+    except AmbiguousFileError as error:
+        raise AmbiguousFileError(f"{name}: {error.problem}", error.readings) from None
     except (ValueError, TypeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{name}: {error}") from None

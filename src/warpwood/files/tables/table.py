@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.options import Unclear
+from warpwood.files.tables.options import AmbiguousFileError
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,17 @@ class Table:
         if values.null_count:
             raise ValueError(f"row {values.is_null().index(True).as_py()} has no {self.name(place)!r}")
 
-    def unclear(self, problem: str, readings: Mapping[str, Sequence[str | int]]) -> Unclear:
+    def unclear(self, problem: str, readings: Mapping[str, Sequence[str | int]]) -> AmbiguousFileError:
         """An error that shows the columns, and those to name for each reading."""
         options = {reading: {"columns": tuple(columns)} for reading, columns in readings.items()}
-        return Unclear(f"{problem}: {self._listing()}", options)
+        return AmbiguousFileError(f"{problem}: {self._listing()}", options)
 
     def _place_of(self, wanted: str | int) -> int:
         if not isinstance(wanted, str) and 0 <= wanted < self.width:
             return wanted
         names = list(enumerate(self.names or []))
         places = [place for place, name in names if name == wanted]
-        places = places or [place for place, name in names if plain(name) == plain(str(wanted))]
+        places = places or [place for place, name in names if normalize_name(name) == normalize_name(str(wanted))]
         if len(places) != 1:
             raise ValueError(f"{'several columns are' if places else 'no column is'} {wanted!r}: {self._listing()}")
         return places[0]
@@ -67,7 +67,7 @@ class Table:
         return self.rows.describe(0, f"{{}} {extent}") if self.rows else f"it {extent}"
 
 
-def plain(name: str) -> str:
+def normalize_name(name: str) -> str:
     return name.strip().casefold()
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from warpwood.files.tables.column import TEXT, Column
-from warpwood.files.tables.streams import not_utf8, opened
+from warpwood.files.tables.streams import not_utf8, open_input
 from warpwood.files.tables.table import Table
 
 PARQUET = b"PAR1"
@@ -30,8 +30,8 @@ class Text:
         return cls(whole, Column(lines, np.arange(1, len(lines) + 1)).where(lengths))
 
 
-def read_source(path: str) -> Text | Table:
-    with opened(path) as file:
+def read_file(path: str) -> Text | Table:
+    with open_input(path) as file:
         content = file.read()
     if content.startswith(PARQUET) and not content[4:5].decode("latin-1").isprintable():
         return _read_parquet(content)

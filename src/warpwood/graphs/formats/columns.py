@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from warpwood.files.tables.numbers import NUMBER
-from warpwood.files.tables.table import Table, plain, words_of
+from warpwood.files.tables.table import Table, normalize_name, words_of
 from warpwood.graphs.formats.directions import TYPES, direction_columns
 
 ENDS = [
@@ -48,7 +48,7 @@ def _by_position(table: Table) -> list[int]:
 
 def _by_name(table: Table, names: list[str]) -> list[int]:
     places = [place for place, name in enumerate(names) if name or (place and table.column(place).filled().any())]
-    weights = [place for place in places if plain(names[place]) in WEIGHTS]
+    weights = [place for place in places if normalize_name(names[place]) in WEIGHTS]
     pairs = end_pairs(names) or ([places] if len(places) == 2 and not weights else [])
     if len(pairs) != 1:
         problem = f"{'several pairs of' if pairs else 'no two'} columns are named like an edge's ends"
@@ -73,4 +73,4 @@ def _by_name(table: Table, names: list[str]) -> list[int]:
 
 def _is_way_back(name: str) -> bool:
     words = set(words_of(name))
-    return bool(words & BACK and words & WEIGHTS) or plain(name) in ("rcost", "reversecost")
+    return bool(words & BACK and words & WEIGHTS) or normalize_name(name) in ("rcost", "reversecost")

@@ -9,7 +9,7 @@ import numpy as np
 from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import integers, read_weights
-from warpwood.files.tables.options import Options
+from warpwood.files.tables.options import TableOptions
 from warpwood.files.tables.rows import SPACE, Dialect, split
 from warpwood.files.tables.table import Table
 from warpwood.graphs.formats.directions import says_undirected
@@ -25,7 +25,7 @@ SIZES = r"^[%\s]*\d+\s+\d+\s+\d+\s*$"
 WORDS = Dialect(SPACE, quoted=False)
 
 
-def read_counted(lines: Column, options: Options, directed: bool | None) -> FileEdges | None:
+def read_counted(lines: Column, options: TableOptions, directed: bool | None) -> FileEdges | None:
     """None if the file is in neither format."""
     if (start := _find_header(lines, BANNER, edge=r"^\s*\d+\s+\d")) is not None:
         return _read_matrix_market(lines[start:], options, directed)
@@ -41,7 +41,7 @@ def _find_header(lines: Column, pattern: str, edge: str) -> int | None:
     return int(found[0]) if found.size and not lines[: found[0]].matches(edge).any() else None
 
 
-def _read_dimacs(lines: Column, options: Options, directed: bool) -> FileEdges:
+def _read_dimacs(lines: Column, options: TableOptions, directed: bool) -> FileEdges:
     _, problem, size, count = lines[:1].tolist()[0].split()
     if problem != "sp":
         lines.refuse(0, "{} is not a shortest-path problem, 'p sp'")
@@ -52,7 +52,7 @@ def _read_dimacs(lines: Column, options: Options, directed: bool) -> FileEdges:
     return _edges(Table(3, lambda place: arcs.column(place + 1), rows=rows), options, int(size), directed)
 
 
-def _read_matrix_market(lines: Column, options: Options, directed: bool | None) -> FileEdges:
+def _read_matrix_market(lines: Column, options: TableOptions, directed: bool | None) -> FileEdges:
     kind = re.fullmatch(MATRIX, lines[:1].tolist()[0].lower())
     if kind is None:
         kinds = "real, integer or pattern, and general or symmetric"
@@ -94,7 +94,7 @@ def _check_count(header: Column, rows: Column, claimed: int) -> None:
         raise ValueError(f"line {last}: the file has {len(rows):,} edges, but line {line} claims {claimed:,}")
 
 
-def _edges(table: Table, options: Options, size: int, directed: bool) -> FileEdges:
+def _edges(table: Table, options: TableOptions, size: int, directed: bool) -> FileEdges:
     places = table.find(range(table.width) if options.columns is None else options.columns)
     if sorted(places[:2]) != [0, 1] or places[2:] not in ([], [2]):
         raise ValueError("this format has its ends in the columns 0 and 1, and any weight in column 2")

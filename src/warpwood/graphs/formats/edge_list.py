@@ -10,9 +10,9 @@ import numpy as np
 from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import Column
 from warpwood.files.tables.numbers import NUMBER, integers, is_number
-from warpwood.files.tables.options import HEADER_OR_NOT, Options, Unclear
+from warpwood.files.tables.options import HEADER_OR_NOT, AmbiguousFileError, TableOptions
 from warpwood.files.tables.rows import SPACE, count_fields, split
-from warpwood.files.tables.sniffer import MOST_TITLES, SAMPLE, Form, Layout, find_layout, obey_excel, preamble
+from warpwood.files.tables.sniffer import MOST_TITLES, SAMPLE, Conventions, Sample, apply_sep_line, preamble, sniff
 from warpwood.files.tables.table import Table
 from warpwood.files.tables.text import Text
 from warpwood.graphs.formats.attributes import ENDS_WITH_DICT, read_attributes
@@ -28,8 +28,8 @@ FEWEST_COUNTED = 3  # with fewer rows, an edge too often looks like their count
 KONECT = r"^(?P<kind>sym|asym|bip)\s+\w+\s*$"  # its first comment; its columns are the ends, a weight and a time
 
 
-def read_edge_list(text: Text, options: Options, directed: bool | None) -> FileEdges:
-    text, options = obey_excel(_without_tntp_markup(text), options)
+def read_edge_list(text: Text, options: TableOptions, directed: bool | None) -> FileEdges:
+    text, options = apply_sep_line(_without_tntp_markup(text), options)
     notes = preamble(text, COMMENT)
     konect = "".join(notes[:1].extract(KONECT).tolist())
     if konect == "sym" or (directed is None and (konect == "bip" or says_undirected(notes))):
@@ -42,7 +42,7 @@ def read_edge_list(text: Text, options: Options, directed: bool | None) -> FileE
     return _read_rows(text, options, directed, COMMENT)
 
 
-def _read_rows(text: Text, options: Options, directed: bool | None, comment: str) -> FileEdges:
+def _read_rows(text: Text, options: TableOptions, directed: bool | None, comment: str) -> FileEdges:
     notes = preamble(text, comment)
     konect = "".join(notes[:1].extract(KONECT).tolist())
     layout = _find_layout(text, options, comment)
@@ -81,8 +81,8 @@ def _without_tntp_markup(text: Text) -> Text:
     return Text.of(blank_lines + re.sub(r"(?m)\t?;[ \t\r]*$", "", table))
 
 
-def _find_layout(text: Text, options: Options, comment: str) -> Layout:
-    layout = find_layout(text, options, Form(lambda names: bool(end_pairs(names)), comment))
+def _find_layout(text: Text, options: TableOptions, comment: str) -> Sample:
+    layout = sniff(text, options, Conventions(lambda names: bool(end_pairs(names)), comment))
     if layout is None:
         rows = text.lines.where(~text.lines.matches(rf'^(?:{COMMENT}|[\s\v,;|"]*$)'))
         if len(rows):
@@ -91,7 +91,7 @@ def _find_layout(text: Text, options: Options, comment: str) -> Layout:
     return layout if layout.names is not None else replace(layout, start=_count_titles(layout, options))
 
 
-def _count_titles(layout: Layout, options: Options) -> int:
+def _count_titles(layout: Sample, options: TableOptions) -> int:
     """With no header, titles are the rows above the first with numbers, if none of them could be an edge."""
     first = layout.first_with_numbers() or 0
     if first > MOST_TITLES:
@@ -102,7 +102,7 @@ def _count_titles(layout: Layout, options: Options) -> int:
             return place
         if len(fields) > 1 and layout.width > 2 and options.columns is None:
             problem = layout.sample.describe(place, f"{{}} is neither an edge nor a header for {layout.width} columns")
-            raise Unclear(problem, {"if it is a title": {"columns": (0, 1, 2)}})
+            raise AmbiguousFileError(problem, {"if it is a title": {"columns": (0, 1, 2)}})
     return first
 
 
@@ -110,7 +110,7 @@ def _check_sides(notes: Column, table: Table, places: list[int]) -> None:
     if table.column(places[0]).is_in(table.column(places[1]).tolist()).any():
         problem = notes.describe(0, "{} says that the two sides are numbered apart, and they share ids")
         advice = "to keep them apart, give one side other ids"
-        raise Unclear(f"{problem}; {advice}", {"if an id is one vertex on both": {"columns": tuple(places)}})
+        raise AmbiguousFileError(f"{problem}; {advice}", {"if an id is one vertex on both": {"columns": tuple(places)}})
 
 
 def _check_claim(notes: Column, rows: Column) -> None:
@@ -126,14 +126,14 @@ def _check_markers(table: Table, places: list[int]) -> None:
     tails = table.column(places[0])
     if len(tails) > 1 and tails.matches(r"^\d+:$").all():
         problem = tails.describe(0, "{} opens an adjacency list, which is not read; save it as an edge list")
-        raise Unclear(problem, {"if it is an id": {"columns": tuple(places)}})
+        raise AmbiguousFileError(problem, {"if it is an id": {"columns": tuple(places)}})
     for marker in places[:2] if len(places) == 3 and len(tails) > 1 else ():
         others = tuple(place for place in places if place != marker)
         if table.column(marker).count_distinct() == 1 and all(
             integers(table.column(place)) is not None for place in others
         ):
             problem = table.column(marker).describe(0, "{} stands on every row, between or before two numbers")
-            raise Unclear(
+            raise AmbiguousFileError(
                 problem, {"if those are the ends": {"columns": others}, "if it is a vertex": {"columns": tuple(places)}}
             )
 
@@ -153,7 +153,7 @@ def _check_counts(table: Table, places: list[int]) -> None:
         raise _header_or_edge(problem, places)
 
 
-def _comments_like_edges(comments: Column, layout: Layout, table: Table, places: list[int]) -> Table:
+def _comments_like_edges(comments: Column, layout: Sample, table: Table, places: list[int]) -> Table:
     """The comments that fit the table, and so could be edges whose first field starts with a comment mark."""
     comments = comments.where(count_fields(comments, layout.dialect) == layout.width)
     marked = split(comments, layout.dialect, layout.width)
@@ -181,13 +181,13 @@ def _are_vertices(ids: Column, table: Table, places: list[int]) -> HostArray:
     return ids.is_in(table.column(places[0]).text) | ids.is_in(table.column(places[1]).text)
 
 
-def _check_top(layout: Layout, tails: Column, heads: Column, places: list[int]) -> None:
+def _check_top(layout: Sample, tails: Column, heads: Column, places: list[int]) -> None:
     """Among ids that are text, a row at the top is an edge if its ids recur, and may be a header if they do not."""
     for place, row in layout.fields.items():
         ends = [row[places[0]], row[places[1]]]
         if place < layout.start and all(ends) and not end_pairs(row) and (again := _recurrence(ends, tails, heads)):
             rival = layout.sample.describe(place, "{} could be a heading or an edge")
-            raise Unclear(again.describe(0, f"{{}} is a vertex, so on {rival}"), HEADER_OR_NOT)
+            raise AmbiguousFileError(again.describe(0, f"{{}} is a vertex, so on {rival}"), HEADER_OR_NOT)
         if place != layout.start or layout.names is not None or len(tails) < 2:
             continue
         if _stands_out(layout) and not _recurrence(ends, tails[1:], heads[1:]):
@@ -198,7 +198,7 @@ def _check_top(layout: Layout, tails: Column, heads: Column, places: list[int]) 
         tails.require(~repeated, "{} is no vertex, but the header once more")
 
 
-def _stands_out(layout: Layout) -> bool:
+def _stands_out(layout: Sample) -> bool:
     """Whether the first row is all text, has numbers or years where no other has, or is words above a blank line."""
     rows = [row for place, row in layout.fields.items() if place >= layout.start]
     first, *others = [[(is_number(field), bool(re.fullmatch(YEAR, field))) for field in row] for row in rows]
@@ -206,10 +206,10 @@ def _stands_out(layout: Layout) -> bool:
     return bool(is_set_apart) or (first not in others and not is_number(rows[0][0])) or not any(map(is_number, rows[0]))
 
 
-def _header_or_edge(problem: str, places: list[int]) -> Unclear:
+def _header_or_edge(problem: str, places: list[int]) -> AmbiguousFileError:
     """Unknown names select only two columns, so a third must be named too."""
     columns = {"columns": tuple(places)} if len(places) > 2 else {}
-    return Unclear(problem, HEADER_OR_NOT | {"if it is a header": {"header": True, **columns}})
+    return AmbiguousFileError(problem, HEADER_OR_NOT | {"if it is a header": {"header": True, **columns}})
 
 
 def _recurrence(ids: list[str], tails: Column, heads: Column) -> Column:

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.numbers import read_ids, read_weights
-from warpwood.files.tables.options import Options, Unclear
+from warpwood.files.tables.options import AmbiguousFileError, TableOptions
 from warpwood.files.tables.table import Table
 from warpwood.graphs.formats.columns import choose_columns
 from warpwood.graphs.formats.directions import read_directions
@@ -22,12 +22,12 @@ class FileEdges(NamedTuple):
     size: int | None = None  # if the file numbers its vertices from 1 to this; None if they are labels
 
 
-def places_in(table: Table, options: Options) -> list[int]:
+def places_in(table: Table, options: TableOptions) -> list[int]:
     """Of the tail, the head, and perhaps the weight and the weight of the way back."""
     return choose_columns(table) if options.columns is None else table.find(options.columns)
 
 
-def edges_of(table: Table, options: Options, directed: bool | None) -> FileEdges:
+def edges_of(table: Table, options: TableOptions, directed: bool | None) -> FileEdges:
     """`options` has the delimiter that the table was split at, if any."""
     places = places_in(table, options)
     for place in places:
@@ -54,7 +54,9 @@ def edges_of(table: Table, options: Options, directed: bool | None) -> FileEdges
 def refuse_negative(table: Table, places: list[int], weights: HostArray) -> None:
     if weights.dtype.kind in "if" and (weights < 0).any():
         problem = table.column(places[2]).describe(int(np.argmax(weights < 0)), "the weight {} is negative")
-        raise Unclear(problem, {"to count hops": {"columns": (table.name(places[0]), table.name(places[1]))}})
+        raise AmbiguousFileError(
+            problem, {"to count hops": {"columns": (table.name(places[0]), table.name(places[1]))}}
+        )
 
 
 def _read_weights(table: Table, place: int, delimiter: str | None) -> HostArray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from warpwood.files.tables.column import Column
-from warpwood.files.tables.options import Options, Unclear
+from warpwood.files.tables.options import AmbiguousFileError, TableOptions
 from warpwood.files.tables.rows import SPACE, Dialect, count_fields
 from warpwood.files.tables.text import Text
 
@@ -22,13 +22,13 @@ FOREIGN = {
 ADVICE = "which is not read; save it as an edge list"
 
 
-def refuse_foreign(text: Text, options: Options) -> None:
+def refuse_foreign(text: Text, options: TableOptions) -> None:
     for name, pattern in FOREIGN.items():
         if re.search(pattern, text.whole[:HEAD], re.MULTILINE):
             raise ValueError(f"it is {name}, {ADVICE}")
-    if options == Options() and (rows := _metis_rows(text.lines)) is not None:
+    if options == TableOptions() and (rows := _metis_rows(text.lines)) is not None:
         problem = rows.describe(0, f"{{}} counts the rows and their entries as in METIS, {ADVICE}")
-        raise Unclear(problem, {"if it is an edge": {"header": False}})
+        raise AmbiguousFileError(problem, {"if it is an edge": {"header": False}})
 
 
 def _metis_rows(lines: Column) -> Column | None:
