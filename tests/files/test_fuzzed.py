@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 from warpwood.cli.lists.words import read_word_list
 from warpwood.files.tables.options import TableOptions
+from warpwood.files.tables.rows import Dialect, read_table
+from warpwood.files.tables.text import Text
 from warpwood.graphs.formats import read_edges
 
+FIELDS = ["a", "1", "", " b", "é\xa0", "#c", '"d"', '" e"', '"f,g h"', '""', '"i""j"', 'k"l', '"m"n', '"o\np"']
 AWKWARD = 'ab1 ,;|\t\r\n"#\xa0\ufeff'
 
 
@@ -79,3 +82,43 @@ def test_any_text_is_read_or_refused_in_one_line(write, content):
             outcome = str(refusal)
         assert "\n" not in outcome
         assert "CSV parse error" not in outcome
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(FIELDS), min_size=2, max_size=2), min_size=1, max_size=4),
+    st.sampled_from(",\t "),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", "Title\n\n", "# comment\n"]),
+    st.booleans(),
+)
+def test_pyarrow_and_the_general_splitter_agree(table, delimiter, line_end, top, quoted):
+    def outcome(content):
+        try:
+            found, _ = read_table(Text(content.replace("\n", line_end)), dialect, 2, skip=int(top.startswith("T")))
+        except ValueError as error:
+            return str(error).partition(":")[0]
+        return [(found.column(at).tolist(), found.column(at).numbers.tolist()) for at in range(2)]
+
+    dialect = Dialect(delimiter, quoted, comment=r"[ \t]*#")
+    content = top + "".join(delimiter.join(row) + "\n" for row in table)
+    assert outcome(content) == outcome(content + "\n# A last comment keeps the table from pyarrow.csv\n")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("row", ["1,2,0.5", "New York,Åre,3", '"a, b","c",3'])
+def test_a_clean_file_goes_straight_to_pyarrow(read, monkeypatch, row, line_end):
+    monkeypatch.setattr("warpwood.files.tables.rows.split_rows", None)
+    assert len(read(line_end.join(["\ufeffRoads", "", "source,target,weight", *[row] * 300, ""]))) == 2
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"), [("007,2,1", ["007", "1", "2"]), ("0x10,2,1", ["0x10", "1", "2"]), (" 3 ,2,1.5", [1, 2, 3])]
+)
+def test_an_odd_row_far_below_the_top_is_noticed(read, row, expected):
+    assert read("u,v,cost\n" + "1,2,3\n" * 1000 + row).vertices.tolist() == expected
+
+
+@pytest.mark.parametrize("row", ['"Big" Joe,2,1', "1,2,nan", "1,2,0x10", "1,2,", "1,NA,3", "1,2"])
+def test_a_bad_row_far_below_the_top_is_named_by_its_line(read, row):
+    with pytest.raises(ValueError, match="line 1003: "):
+        read("\nu,v,cost\n" + "1,2,3\n" * 1000 + row)

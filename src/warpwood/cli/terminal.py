@@ -38,7 +38,7 @@ def reported() -> Iterator[None]:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, AmbiguousFileError):
-        return error.spelled(_as_flag)
+        return error.message(_as_flag)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) or type(error).__name__

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import warpwood as ww
-from warpwood.cli.lists.words import read_lines, read_word_list
+from warpwood.cli.lists.words import read_word_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
 from warpwood.files.tables.options import TableOptions
@@ -44,11 +44,16 @@ def _fold_of(trie: Any) -> str | None:
 
 
 def run_complete(trie: Any, prefixes: list[str], k: int, typos: int, as_json: bool) -> None:
-    prefixes = [prefix for given in prefixes for prefix in (read_lines(STDIN) if given == STDIN else [given])]
+    prefixes = [prefix for given in prefixes for prefix in (_stdin_lines() if given == STDIN else [given])]
     rows = trie.complete(prefixes, k, max_distance=typos)
     owners = [prefixes[owner] for owner in rows.owners]
     keys = trie.keys_at(rows.values).to_pylist()
     Output(["prefix", "key"], as_json).write(owners, keys)
+
+
+def _stdin_lines() -> list[str]:
+    lines, _ = read_word_list(STDIN, TableOptions(), as_lines=True)
+    return list(lines.to_pylist())
 
 
 def total_size(files: list[str]) -> int:

@@ -1,1 +1,1 @@
-"""The one reader of tables, in text or Parquet. What a file states is obeyed, and what has two readings is refused."""
+"""Reads tables from text or Parquet. An ambiguous file raises ValueError, which names the options that settle it."""

@@ -1,10 +1,11 @@
-"""The lines of a file, or one field of each, with their line numbers. So every error can show its line."""
+"""The lines of a file, or one field of each, with their line numbers, so that every error can show its line."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,17 @@ import pyarrow.compute as pc
 
 from warpwood.arrays.memory import HostArray
 
+ArrowArray: TypeAlias = pa.Array
 TEXT = pa.large_string()
+SAMPLE = 200  # rows that are looked at to tell what a table or a column holds
 SHOWN = 60  # characters of a value, in an error
 
 
 @dataclass(frozen=True)
 class Column:
-    values: Any  # an Arrow array: of text, unless it comes from Parquet
+    """Its methods take RE2 patterns, which run in linear time."""
+
+    values: ArrowArray  # text, unless it comes from Parquet
     numbers: HostArray
     unit: str = "line"  # what `numbers` count
 
@@ -28,44 +33,29 @@ class Column:
     def __getitem__(self, part: slice) -> Column:
         return Column(self.values[part], self.numbers[part], self.unit)
 
-    @property
-    def text(self) -> Any:
-        """The values as text, which is empty for a null and for what has no spelling."""
+    @cached_property
+    def text(self) -> ArrowArray:
+        """The values as text. A null is empty, and so is a value of a nested type."""
         kind = self.values.type
         if kind != TEXT and not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
             return pa.repeat(pa.scalar("", TEXT), len(self))
-        text = self.values.cast(TEXT)
-        return text.fill_null("") if text.null_count else text
-
-    def bytes(self) -> HostArray:
-        """Of all the text, end to end. A look at these is ten times as fast as a pattern."""
-        text = self.text
-        _, offsets, data = text.buffers()
-        if not len(text) or data is None:
-            return np.empty(0, np.uint8)
-        first, last = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)[[0, -1]]
-        return np.frombuffer(data, np.uint8)[first:last]
-
-    def holds(self, character: str) -> bool:
-        return bool(np.any(self.bytes() == ord(character)))
+        return self.values.cast(TEXT).fill_null("")
 
     def tolist(self) -> list[str]:
         return list(self.text.to_pylist())
 
-    def where(self, flags: Any) -> Column:
-        flags = np.asarray(flags, bool)
+    def where(self, flags: HostArray) -> Column:
         return self if flags.all() else Column(self.values.filter(flags), self.numbers[flags], self.unit)
 
     def matches(self, pattern: str) -> HostArray:
-        """Patterns are RE2's, here and below, so they take linear time."""
         return np.asarray(pc.match_substring_regex(self.text, pattern))
+
+    def all_match(self, pattern: str) -> bool:
+        """The first rows are tried first, since they usually show that the answer is no."""
+        return bool(self[:SAMPLE].matches(pattern).all() and self.matches(pattern).all())
 
     def is_in(self, texts: Sequence[str]) -> HostArray:
         return np.asarray(pc.is_in(self.text, pa.array(texts, TEXT)))
-
-    def starts_with(self, mark: str) -> HostArray:
-        """After any white space."""
-        return np.asarray(pc.starts_with(pc.ascii_ltrim_whitespace(self.text), mark))
 
     def filled(self) -> HostArray:
         return np.asarray(pc.binary_length(self.text)) > 0
@@ -80,36 +70,16 @@ class Column:
     def trimmed(self) -> Column:
         return replace(self, values=pc.utf8_trim_whitespace(self.text))
 
-    def or_else(self, number: int) -> Column:
-        """With `number` for each value that is null or blank."""
-        if self.values.type != TEXT:
-            return replace(self, values=self.values.fill_null(number) if self.values.null_count else self.values)
-        text = self.trimmed()
-        return replace(self, values=pc.if_else(text.filled(), text.values, pa.scalar(str(number), TEXT)))
+    def sub(self, pattern: str, replacement: str) -> Column:
+        """As `re.sub` on each value."""
+        return replace(self, values=pc.replace_substring_regex(self.text, pattern, replacement))
 
-    def sub(self, pattern: str, by: str, among: HostArray | None = None) -> Column:
-        """As `re.sub` on each value, or on those that `among` flags."""
-        if among is None:
-            return replace(self, values=pc.replace_substring_regex(self.text, pattern, by))
-        if not among.any():
-            return self
-        changed = self.where(among).sub(pattern, by)
-        return replace(self, values=pc.replace_with_mask(self.text, pa.array(among), changed.values))
+    def reject(self, flags: HostArray | list[bool] | bool, message: str) -> None:
+        """Raises ValueError for the first value that is flagged, if there is one."""
+        if np.any(flags):
+            raise ValueError(self.describe(message, int(np.argmax(flags))))
 
-    def extract(self, pattern: str) -> Column:
-        """What the pattern's one named group matches in each value, or empty text."""
-        (found,) = pc.extract_regex(self.text, pattern).flatten()
-        return replace(self, values=found.fill_null(""))
-
-    def require(self, sound: Any, complaint: str) -> None:
-        """Refuses the first value that is not sound."""
-        if not np.all(sound):
-            self.refuse(int(np.argmin(sound)), complaint)
-
-    def refuse(self, place: int, complaint: str) -> NoReturn:
-        raise ValueError(self.describe(place, complaint))
-
-    def describe(self, place: int, complaint: str) -> str:
-        """`complaint` has a place, {}, for the value."""
-        (value,) = self[place : place + 1].tolist()
-        return f"{self.unit} {self.numbers[place]}: {complaint.replace('{}', repr(value[:SHOWN]), 1)}"
+    def describe(self, message: str, row: int = 0) -> str:
+        """The message, with the row's line number before it and its value in place of {}."""
+        (value,) = self[row : row + 1].tolist()
+        return f"{self.unit} {self.numbers[row]}: {message.replace('{}', repr(value[:SHOWN]), 1)}"

@@ -1,10 +1,11 @@
-"""Turns columns into weights and ids, exactly or not at all."""
+"""Converts columns to weights and ids. A value that cannot be converted exactly raises ValueError."""
 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +13,13 @@ import pyarrow.compute as pc
 
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.numbers import read_numbers
-from warpwood.files.tables.column import TEXT, Column
+from warpwood.files.tables.column import SAMPLE, TEXT, Column
 
+Ids: TypeAlias = HostArray | pa.Array
 NUMBER = r"(?:[+-]?(?:[0-9]+(?:[.,][0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
-INFINITY = r"\+?(?i:inf|infinity)"
-# Marks of a missing value, rules, footers, and the byte-order mark of a second file.
+# Marks of a missing value, horizontal rules, footers, and the byte-order mark of a second file.
 MISSING = "^(?i:#?n/?a|nan|null|none|\\\\N|#\\w+!|[ -/:-@\\[-`{-~]+|\\(\\d+( rows?\\))?|\ufeff.*)$"
-DIGITS_IN_GROUPS = r"^[+-]?[1-9]\d{0,2}(MARK\d{3})+$"
+THOUSANDS = r"^[+-]?[1-9]\d{0,2}([.,]\d{3})+$"
 
 
 def is_number(field: str) -> bool:
@@ -27,69 +28,86 @@ def is_number(field: str) -> bool:
 
 def integers(fields: Column) -> HostArray | None:
     """The fields as int64 or uint64, if they all fit."""
-    data = fields.bytes()
-    is_digit = (data >= ord("0")) & (data <= ord("9"))
-    if np.all(is_digit | (data == ord("-"))) and fields.filled().all():  # Arrow would also take 0x10
-        for kind in (pa.int64(), pa.uint64()):
-            try:
-                return np.asarray(fields.text.cast(kind))
-            except pa.ArrowInvalid:
-                continue
+    if not fields[:SAMPLE].all_match(r"^-?\d+$") or not _with_zero_or_sign(fields).all_match(r"^-?\d+$"):
+        return None  # Arrow's cast is slow for each value that fails, and would accept 0x10
+    for kind in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(fields.text.cast(kind))
     return None
 
 
-def read_ids(tails: Column, heads: Column, noun: str) -> tuple[Any, Any]:
-    """Two columns of one kind of id. Text becomes integers if it spells them as Python would, or as whole floats."""
+def _with_zero_or_sign(fields: Column) -> Column:
+    """The few fields that start with one. A comparison finds them many times as fast as a pattern."""
+    return fields.where(np.asarray(pc.less(fields.text, "1")))
+
+
+def read_ids(tails: Column, heads: Column) -> tuple[Ids, Ids]:
+    """Text becomes integers if all of it is written as Python writes integers, or as whole floats."""
     if tails.unit == "row":
-        return _typed_ids(tails), _typed_ids(heads)
+        return _parquet_ids(tails.values), _parquet_ids(heads.values)
     both = Column(pa.concat_arrays([tails.text, heads.text]), np.tile(tails.numbers, 2))
-    both.require(both.filled(), f"a {noun} is empty")
+    both.reject(~both.filled(), "a vertex is empty")
     numbers = integers(both)
     if numbers is not None:
-        numbers = numbers if pa.array(numbers).cast(TEXT).equals(both.text) else None
-    elif both.matches(r"^-?(0|[1-9]\d*)(\.\d+)?([eE]\+?\d+)?$").all():
-        rounded = both.matches(r"^\d\.\d{1,8}[eE]\+?[1-9]\d$")
-        both.require(~rounded, f"the {noun} {{}} has lost digits to scientific notation")
+        numbers = numbers if _with_zero_or_sign(both).all_match(r"^(0|-[1-9]\d*)$") else None
+    elif both.all_match(r"^-?(0|[1-9]\d*)(\.\d+)?([eE]\+?\d+)?$"):
+        both.reject(
+            both.matches(r"^\d\.\d{1,8}[eE]\+?[1-9]\d$"), "the vertex {} has lost digits to scientific notation"
+        )
         reals = np.asarray(both.text.cast(pa.float64()))
         numbers = reals.astype(np.int64) if np.all((reals == np.floor(reals)) & (np.abs(reals) < 2**53)) else None
-    elif 2 * np.sum(both.matches(r"^-?\d+$")) >= len(both):
-        both.require(~both.matches(MISSING), f"{{}} is no {noun}, among ids that are integers")
+    elif both[:: len(both) // SAMPLE + 1].matches(r"^-?\d+$").mean() >= 0.5:
+        both.reject(both.matches(MISSING), "{} is no vertex, among ids that are integers")
     return (tails.text, heads.text) if numbers is None else (numbers[: len(tails)], numbers[len(tails) :])
 
 
-def _typed_ids(ids: Column) -> Any:
-    is_real = pa.types.is_floating(ids.values.type) or pa.types.is_decimal(ids.values.type)
-    return ids.values.cast(pa.int64()) if is_real else ids.values  # the cast refuses to round
+def _parquet_ids(ids: pa.Array) -> pa.Array:
+    is_real = pa.types.is_floating(ids.type) or pa.types.is_decimal(ids.type)
+    return ids.cast(pa.int64()) if is_real else ids  # the cast raises if it would have to round
 
 
-def read_weights(fields: Column, decimal_comma: bool = False, grouping_point: bool = False) -> HostArray:
-    """With `decimal_comma`, a comma is known to mark decimals. With `grouping_point`, a point is not known to."""
+def fill_missing(weights: Column, default: int) -> Column:
+    """Replaces each weight that is null or blank."""
+    if weights.values.type != TEXT:
+        return replace(weights, values=weights.values.fill_null(default)) if weights.values.null_count else weights
+    text = weights.trimmed()
+    return replace(weights, values=pc.if_else(text.filled(), text.values, pa.scalar(str(default), TEXT)))
+
+
+def read_weights(fields: Column, decimal_comma: bool = False, thousands_point: bool = False) -> HostArray:
+    """`decimal_comma` says that a comma marks decimals. `thousands_point` says that a point might mark thousands."""
     if fields.values.type != TEXT:
-        is_decimal = pa.types.is_decimal(fields.values.type)
-        values = fields.values.cast(pa.float64()) if is_decimal else fields.values
+        values = fields.values.cast(pa.float64()) if pa.types.is_decimal(fields.values.type) else fields.values
         return np.asarray(read_numbers(values, "the weights").values)
-    weights = integers(fields)
-    if weights is not None:
+    if (weights := integers(fields)) is not None:
         return weights
-    fields.require(fields.filled(), "the weight is empty")
-    _check_marks(fields, decimal_comma, grouping_point)
-    fields.require(fields.matches(f"^({NUMBER}|{INFINITY})$"), "the weight {} is not a number")
-    plain = replace(fields, values=pc.replace_substring(fields.text, ",", "."))
-    weights = np.asarray(plain.text.cast(pa.float64()))
-    if fields.matches(r"^[+-]?\d+$").all():
-        fields.require(np.abs(weights) < 2**53, "the weight {} is too large to be exact")
+    fields.reject(~fields.filled(), "the weight is empty")
+    if not thousands_point and (weights := _small_floats(fields)) is not None:
+        return weights
+    _check_separators(fields, decimal_comma, thousands_point)
+    fields.reject(~fields.matches(rf"^({NUMBER}|\+?(?i:inf|infinity))$"), "the weight {} is not a number")
+    weights = np.asarray(pc.replace_substring(fields.text, ",", ".").cast(pa.float64()))
+    if fields.all_match(r"^[+-]?\d+$"):
+        fields.reject(np.abs(weights) >= 2**53, "the weight {} is too large to be exact")
     return weights
 
 
-def _check_marks(fields: Column, decimal_comma: bool, grouping_point: bool) -> None:
-    """Refuses weights whose commas or points could be read in two ways."""
-    two_ways = "in the weight {} could mark decimals or thousands; write it ungrouped, or with four decimals"
+def _small_floats(fields: Column) -> HostArray | None:
+    """The common case, in one cast: every field is a number with a decimal point or none, and is below 2^53."""
+    with suppress(pa.ArrowInvalid):
+        fields[:SAMPLE].text.cast(pa.float64())  # a cast is slow for each value that fails
+        weights = np.asarray(fields.text.cast(pa.float64()))
+        return weights if np.all(np.abs(weights) < 2**53) else None
+    return None
+
+
+def _check_separators(fields: Column, decimal_comma: bool, thousands_point: bool) -> None:
+    """Raises ValueError if the commas or points could mark either decimals or thousands."""
+    ambiguous = "in the weight {} could mark decimals or thousands; write it ungrouped, or with four decimals"
     commas, points = (np.asarray(pc.match_substring(fields.text, mark)) for mark in ",.")
-    if commas.any():
-        fields.require(~(commas & points), "the weight {} has grouped digits; write it ungrouped")
-        fields.require(~points, "the weight {} has a point, but others have commas")
-        if not decimal_comma and fields.matches(DIGITS_IN_GROUPS.replace("MARK", ","))[commas].all():
-            fields.require(~commas, f"the comma {two_ways}")
-    some_have_points = grouping_point and points.any() and not points.all()
-    if some_have_points and fields.matches(DIGITS_IN_GROUPS.replace("MARK", r"\."))[points].all():
-        fields.require(~points, f"the point {two_ways}")
+    fields.reject(commas & points, "the weight {} has grouped digits; write it ungrouped")
+    fields.reject(points & commas.any(), "the weight {} has a point, but others have commas")
+    if not decimal_comma and fields.where(commas).all_match(THOUSANDS):
+        fields.reject(commas, f"the comma {ambiguous}")
+    if thousands_point and not points.all() and fields.where(points).all_match(THOUSANDS):
+        fields.reject(points, f"the point {ambiguous}")

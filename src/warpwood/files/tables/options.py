@@ -1,15 +1,18 @@
-"""What a user can say about a table, and the error that asks them to say it."""
+"""The options that describe a table, and the error that asks for one."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+OptionValue = bool | str | Sequence[str | int]
+Readings = Mapping[str, Mapping[str, OptionValue]]  # for each way to read a file, in words, the options that choose it
+HEADER_OR_NOT: Readings = {"if it is a header": {"header": True}, "if it is not": {"header": False}}
 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """None leaves the matter to the file."""
+    """An option that is None is worked out from the file."""
 
     columns: Sequence[str | int] | None = None
     header: bool | None = None
@@ -26,22 +29,17 @@ class TableOptions:
 
 
 class AmbiguousFileError(ValueError):
-    """A file with several readings. `readings` maps the words for each to the options that choose it."""
+    """A file can be read in several ways. The message gives the options that choose each."""
 
-    def __init__(self, problem: str, readings: Mapping[str, Mapping[str, Any]]) -> None:
+    def __init__(self, problem: str, readings: Readings) -> None:
         super().__init__(problem, readings)
         self.problem, self.readings = problem, readings
 
     def __str__(self) -> str:
-        return self.spelled(lambda name, value: f"{name}={value!r}")
+        return self.message(lambda name, value: f"{name}={value!r}")
 
-    def spelled(self, spell: Callable[[str, Any], str]) -> str:
-        """The message, with each option as `spell` writes it."""
+    def message(self, format_option: Callable[[str, OptionValue], str]) -> str:
         parts = [self.problem]
         for reading, options in self.readings.items():
-            spellings = [spell(name, value) for name, value in options.items()]
-            parts.append(f"{reading}, pass {' and '.join(spellings)}")
+            parts.append(f"{reading}, pass {' and '.join(map(format_option, options, options.values()))}")
         return "; ".join(parts)
-
-
-HEADER_OR_NOT: dict[str, dict[str, Any]] = {"if it is a header": {"header": True}, "if it is not": {"header": False}}

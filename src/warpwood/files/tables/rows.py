@@ -1,9 +1,13 @@
-"""Cuts text into rows, and has pyarrow.csv split them. It knows no comments, padding or line numbers itself."""
+"""Splits text into rows and fields.
+
+A clean table goes straight to pyarrow.csv. That knows no comments, padding or line numbers, and lets bad quotes pass.
+So any other table is split with Arrow's string functions, which give the same fields.
+"""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -11,26 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from warpwood.arrays.memory import HostArray
 from warpwood.files.tables.column import TEXT, Column
 from warpwood.files.tables.table import Table
 from warpwood.files.tables.text import Text
 
 TAB = "\t"
 SPACE = " "  # stands for any run of spaces and tabs
-UNIT = "\x1f"  # ASCII's unit separator, which no ordinary text holds
-INSIDE = r'(?:[^"]|"")*'  # what lies between a field's quotes
-BLOCK = 1 << 20  # bytes that pyarrow gives a thread at once, unless a row is longer
+NO_DELIMITER = "\x1f"  # ASCII's unit separator, which no ordinary text holds
+NO_COMMENT = r"[^\s\S]"  # matches nothing
+QUOTED = r'"(?:[^"]|"")*"'
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    quoted: bool = True  # as in CSV, and then fields may be padded too; if not, they are taken as typed
+    quoted: bool = True  # as in CSV, and spaces round a field are dropped; if False, fields are kept as they are
+    comment: str = NO_COMMENT  # a pattern for the start of a comment line
 
     @property
     def marks(self) -> str:
-        """What parts fields, to put between a pattern's brackets."""
+        """The characters that separate fields, to put between a pattern's brackets."""
         return r" \t" if self.delimiter == SPACE else rf"\x{ord(self.delimiter):02x}"
 
     @property
@@ -38,102 +42,107 @@ class Dialect:
         return {SPACE: "", TAB: " *"}.get(self.delimiter, r"[ \t]*")
 
 
-def cut_rows(text: Text, dialect: Dialect, comment: str | None) -> tuple[Column, Column]:
-    """The rows that hold something, and the comments. A row goes on past a line's end that is inside quotes."""
-    rows, comments = _without(text.lines, comment)
-    if not _is_sound(rows, dialect).all():
-        rows, comments = _without(_rejoin(text, dialect, comment), comment)
+def read_table(text: Text, dialect: Dialect, width: int, skip: int) -> tuple[Table, Column]:
+    """The table that starts after `skip` rows, and all the comments."""
+    rows, comments = cut_rows(text.head(dialect.comment), dialect)
+    first = rows[skip : skip + 1]
+    if first and (columns := _read_clean(text, dialect, width, first.numbers[0])):
+        return Table(width, columns.__getitem__, first_row=first), comments
+    rows, comments = cut_rows(text, dialect)
+    return split_rows(rows[skip:], dialect, width), comments
+
+
+def cut_rows(text: Text, dialect: Dialect) -> tuple[Column, Column]:
+    """The rows that hold something, and the comments. A row continues past a line end that is inside quotes."""
+    has_open_quote = dialect.quoted and '"' in text.whole and not text.lines.all_match(_valid_row(dialect))
+    rows = _join_quoted_lines(text, dialect) if has_open_quote else text.lines
     empty = r'[[:space:]]*(?:""\s*)?' if dialect.quoted else r"[[:space:]]*"
-    return rows.where(~rows.matches(rf"^{empty}(?:[{dialect.marks}]{empty})*$")), comments
+    is_blank = rows.matches(rf"^{empty}(?:[{dialect.marks}]{empty})*$")
+    is_comment = rows.matches(f"^{dialect.comment}")
+    return rows.where(~is_blank & ~is_comment), rows.where(is_comment)
 
 
-def count_fields(rows: Column, dialect: Dialect) -> HostArray:
-    """The number in each row, or 0 where its quotes are not sound."""
-    tidy = _tidy(rows, dialect)
-    if dialect.quoted:
-        tidy = tidy.sub(rf'(^|[{dialect.marks}])"{INSIDE}"', r"\1")
-    counts = np.asarray(pc.count_substring(tidy.text, dialect.delimiter)) + 1
-    return np.where(_is_sound(rows, dialect), counts, 0)
-
-
-def split(rows: Column, dialect: Dialect, width: int, names: list[str] | None = None) -> Table:
-    """Every row must have `width` fields."""
-    rows.require(_is_sound(rows, dialect), "{} has a quote that is not closed at the end of its field")
-    try:
-        fields = _read_csv(_tidy(rows, dialect), dialect, width)
-    except pa.ArrowInvalid:
-        rows.require(count_fields(rows, dialect) == width, f"{{}} does not have {width} fields")
-        raise
+def split_rows(rows: Column, dialect: Dialect, width: int) -> Table:
+    """Raises ValueError unless every row has `width` fields."""
+    fields = _split(rows, dialect)
+    rows.reject(np.asarray(fields.is_null()), "{} has a quote that is not closed at the end of its field")
+    rows.reject(np.asarray(pc.list_value_length(fields)) != width, f"{{}} does not have {width} fields")
 
     @cache
-    def column(place: int) -> Column:
-        values = fields.column(place).combine_chunks()
-        if dialect.quoted:
-            values = pc.ascii_trim(pc.utf8_trim_whitespace(values), "\0")
-        return Column(values, rows.numbers)
+    def column(position: int) -> Column:
+        values = pc.list_flatten(fields).take(np.arange(position, len(rows) * width, width))
+        return Column(_unquote(values) if dialect.quoted else values, rows.numbers)
 
-    return Table(width, column, names, rows)
+    return Table(width, column, first_row=rows[:1])
 
 
-def _without(lines: Column, comment: str | None) -> tuple[Column, Column]:
-    marked = lines.matches(f"^{comment}") if comment else np.zeros(len(lines), bool)
-    return lines.where(~marked), lines.where(marked)
+def list_fields(rows: Column, dialect: Dialect) -> list[list[str]]:
+    """The fields of each row, however many. A row with bad quotes has none."""
+    fields = _split(rows, dialect)
+    values = _unquote(fields.values) if dialect.quoted else fields.values
+    return list(pa.ListArray.from_arrays(fields.offsets, values).to_pylist())
 
 
-def _is_sound(rows: Column, dialect: Dialect) -> HostArray:
-    """Whether each field that opens with a quote ends with one. pyarrow would drop the quotes of any other."""
-    if not (dialect.quoted and rows.holds('"')):
-        return np.ones(len(rows), bool)
+def _read_clean(text: Text, dialect: Dialect, width: int, first_line: int) -> list[Column] | None:
+    """The columns from that line on. None if there are comments, blank or bad rows, or anything but plain quoting."""
+    field = rf'(?:"(?:[^"\pZ\pC]|[^"\pZ\pC](?:[^"\r\n]|"")*[^"\pZ\pC])?"|[^"\r\n{dialect.marks}]*)'
+    if dialect.quoted and '"' in text.whole and not text.matches(rf"^{field}(?:[\r\n{dialect.marks}]{field})*$"):
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = csv.read_csv(
+            pa.scalar(text.whole, TEXT).as_buffer(),
+            csv.ReadOptions(column_names=names, skip_rows=first_line - 1),
+            csv.ParseOptions(delimiter=dialect.delimiter, quote_char=dialect.quoted and '"', ignore_empty_lines=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    numbers = np.arange(first_line, first_line + len(table))
+    columns = [Column(values.combine_chunks(), numbers) for values in table.columns]
+    if dialect.delimiter == SPACE and (TAB in text.whole or not all(column.filled().all() for column in columns)):
+        return None
+    if dialect.quoted and (SPACE in text.whole or TAB in text.whole or not text.whole.isascii()):
+        columns = [column.trimmed() for column in columns]
+    # A row's first two bytes show whether it may be blank or a comment, and there are few distinct pairs.
+    starts = pc.unique(pc.binary_slice(columns[0].text.view(pa.large_binary()), 0, 2)).to_pylist()
+    is_irregular = re.compile(rf"{dialect.comment}|\s*$".encode()).match
+    return None if any(is_irregular(start + b" ") for start in starts) else columns
+
+
+def _split(rows: Column, dialect: Dialect) -> pa.ListArray:
+    """Each row's fields as they were written, or null if its quotes are bad."""
+    rows = Column(pc.ascii_trim_whitespace(rows.text), rows.numbers) if dialect.delimiter == SPACE else rows
+    if dialect.quoted and rows.matches('"').any():
+        delimiter = rf"[{dialect.marks}]+" if dialect.delimiter == SPACE else rf"[{dialect.marks}]"
+        field = rf"{dialect.padding}{QUOTED}|[^{dialect.marks}]*"
+        led = pc.binary_replace_slice(rows.text, 0, 0, dialect.delimiter)  # so that a delimiter leads every field
+        marked = pc.replace_substring_regex(led, f"{delimiter}({field})", "\0\\1")  # no text holds a NUL
+        valid = pc.if_else(rows.matches(_valid_row(dialect)), marked, None)
+        return pc.split_pattern(pc.binary_replace_slice(valid, 0, 1, ""), "\0")
+    if dialect.delimiter == SPACE:
+        return pc.ascii_split_whitespace(rows.text)
+    return pc.split_pattern(rows.text, dialect.delimiter)
+
+
+def _unquote(fields: pa.Array) -> pa.Array:
+    fields = pc.utf8_trim_whitespace(fields)
+    is_quoted = pc.starts_with(fields, '"')
+    inside = pc.utf8_slice_codeunits(fields.filter(is_quoted), 1, -1)
+    return pc.replace_with_mask(fields, is_quoted, pc.replace_substring(inside, '""', '"'))
+
+
+def _valid_row(dialect: Dialect) -> str:
+    """A pattern for a row in which each field that opens with a quote also ends with one."""
     marks, padding = dialect.marks, dialect.padding
-    field = rf'{padding}(?:"{INSIDE}"{padding}|[^" \t{marks}][^{marks}]*)?'
-    return rows.matches(rf"^{field}(?:[{marks}]{field})*$")
+    field = rf'{padding}(?:{QUOTED}{padding}|[^" \t{marks}][^{marks}]*)?'
+    return rf"^{field}(?:[{marks}]{field})*$"
 
 
-def _rejoin(text: Text, dialect: Dialect, comment: str | None) -> Column:
-    """The rows as far as `text.lines` go. The pattern never fails, so it takes linear time."""
+def _join_quoted_lines(text: Text, dialect: Dialect) -> Column:
+    """The pattern never fails or backtracks, so it takes linear time."""
     field = rf'{dialect.padding}(?:"(?:[^"]++|"")*+"?)?[^\r\n{dialect.marks}]*+'
-    row = rf"((?:{comment or '(?!)'})[^\r\n]*+|{field}(?:[{dialect.marks}]{field})*+)(?:\r\n?|\n|\Z)"
-    rows, numbers = [], []
-    number, last = 1, int(text.lines.numbers[-1])
-    for match in re.finditer(row, text.whole):
-        rows.append(match[1])
-        numbers.append(number)
-        number += match[0].count("\n") + match[0].count("\r") - match[0].count("\r\n")
-        if number > last:
-            break
-    return Column(pa.array(rows, TEXT), np.array(numbers))
-
-
-def _tidy(rows: Column, dialect: Dialect) -> Column:
-    """The rows with no padding round quotes, and one space for each run that parts fields.
-
-    What is quoted gets a NUL at each end, which shields its own spaces when `split` trims the field.
-    """
-    has_quotes = dialect.quoted and rows.holds('"')
-    if has_quotes:
-        quoted = rf'(^|[{dialect.marks}]){dialect.padding}"({INSIDE})"{dialect.padding}'
-        rows = rows.sub(quoted, '\\1"\0\\2\0"', among=rows.matches(r'"[\pZ\pC]|[\pZ\pC]"'))
-    if dialect.delimiter != SPACE:
-        return rows
-    rows = replace(rows, values=pc.ascii_trim_whitespace(rows.text))
-    if has_quotes:
-        return rows.sub(rf'("{INSIDE}"|[^ \t]+)[ \t]*', r"\1 ").sub(" $", "")
-    spaces = rows.bytes() == ord(SPACE)
-    if rows.holds(TAB) or np.any(spaces[1:] & spaces[:-1]):
-        words = pc.ascii_split_whitespace(rows.text).cast(pa.large_list(TEXT))
-        return replace(rows, values=pc.binary_join(words, pa.scalar(SPACE, TEXT)))
-    return rows
-
-
-def _read_csv(rows: Column, dialect: Dialect, width: int) -> pa.Table:
-    names = [str(place) for place in range(width)]
-    lines = pa.concat_arrays([pa.array(["", ""], TEXT), rows.text])  # so pyarrow meets no empty file, and no BOM
-    joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("\n", TEXT))
-    longest = pc.max(pc.binary_length(lines)).as_py()
-    quote = '"' if dialect.quoted else False
-    return csv.read_csv(
-        pa.BufferReader(joined[0].as_buffer()),
-        csv.ReadOptions(column_names=names, block_size=BLOCK + longest),
-        csv.ParseOptions(delimiter=dialect.delimiter, quote_char=quote, newlines_in_values=dialect.quoted),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
-    )
+    row = rf"({dialect.comment}[^\r\n]*+|{field}(?:[{dialect.marks}]{field})*+)(?:\r\n?|\n|\Z)"
+    rows = Column(pa.array(re.findall(row, text.whole), TEXT), np.empty(0))
+    heights = 1 + np.asarray(pc.count_substring_regex(rows.text, r"\r\n?|\n"))
+    return Column(rows.text, 1 + np.cumsum(heights) - heights)

@@ -1,4 +1,4 @@
-"""Works out from its first rows how a table is laid out in text: its delimiter, its header and any titles."""
+"""Works out a text table's delimiter, header and titles from its first rows."""
 
 from __future__ import annotations
 
@@ -7,195 +7,169 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from warpwood.files.tables.column import Column
+from warpwood.files.tables.column import SAMPLE, Column
 from warpwood.files.tables.numbers import MISSING, is_number
 from warpwood.files.tables.options import AmbiguousFileError, TableOptions
-from warpwood.files.tables.rows import SPACE, TAB, UNIT, Dialect, count_fields, cut_rows, split
+from warpwood.files.tables.rows import NO_COMMENT, NO_DELIMITER, SPACE, TAB, Dialect, cut_rows, list_fields, read_table
 from warpwood.files.tables.table import Table, normalize_name
 from warpwood.files.tables.text import Text
 
-SAMPLE = 200  # rows
 MOST_TITLES = 20  # rows above a header
-MOST_COLUMNS = 10_000  # a row with more is not split, since pyarrow spends much on each column
+MOST_COLUMNS = 10_000  # a row with more is not split, since pyarrow spends much time on each column
 DELIMITERS = (TAB, ";", "|", ",", SPACE)  # the earlier wins a tie
 
-
-@dataclass(frozen=True)
-class Conventions:
-    """What is usual in one kind of file."""
-
-    is_header: Callable[[list[str]], bool]  # whether these are names that it knows
-    comment: str | None = None  # a pattern for the start of one
-    is_quoted: Callable[[str], bool] = lambda _: True  # with this delimiter
+IsHeader = Callable[[list[str]], bool]  # whether a row holds the usual column names for this kind of file
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The first rows of a text, and what they show about its table."""
+
     text: Text
     dialect: Dialect
     width: int
-    sample: Column  # the first rows
-    fields: dict[int, list[str]]  # of those that are as wide as the table, by their place in the sample
-    comment: str | None
+    rows: Column
+    comments: Column
+    fields: dict[int, list[str]]  # of the rows that are as wide as the table, by their index in `rows`
     names: list[str] | None = None
-    is_known: bool = False  # whether the form or the options know the names, which otherwise only stand above numbers
-    start: int = 0  # the place of the first row of data
+    has_usual_names: bool = False  # or those in the options; other names make a header only by standing above numbers
+    start: int = 0  # the index of the first row of data
 
     def read(self) -> tuple[Table, Column]:
-        """The table, and the comments."""
-        rows, comments = cut_rows(self.text, self.dialect, self.comment)
-        return split(rows[self.start :], self.dialect, self.width, self.names), comments
+        """The whole table, and all its comments."""
+        table, comments = read_table(self.text, self.dialect, self.width, self.start)
+        return replace(table, names=self.names), comments
+
+    def numeric_columns(self, start: int, share: float) -> list[int]:
+        """The positions of the columns in which, from that row on, at least this share of the values are numbers."""
+        columns = zip(*(row for index, row in self.fields.items() if index >= start), strict=True)
+        given = [[field for field in column if field and not re.match(MISSING, field)] for column in columns]
+        return [at for at, fields in enumerate(given) if fields and sum(map(is_number, fields)) >= share * len(fields)]
 
     def first_with_numbers(self) -> int | None:
-        """The place of the first row with a number in a column that mostly holds numbers."""
-        later = list(self.fields.values())[1:] or list(self.fields.values())
-        numeric = [at for at, column in enumerate(zip(*later, strict=True)) if _is_numeric(column, share=0.5)]
-        return next((place for place, row in self.fields.items() if any(is_number(row[at]) for at in numeric)), None)
-
-
-def sniff(text: Text, options: TableOptions, form: Conventions) -> Sample | None:
-    """None if no delimiter parts the first rows. UNIT as the delimiter also allows a table of one column."""
-    named = {normalize_name(name) for name in options.columns or () if isinstance(name, str)}
-
-    def is_header(fields: list[str]) -> bool:
-        has_named = bool(named) and named <= set(map(normalize_name, fields))
-        return options.header is not False and (has_named or form.is_header(fields))
-
-    if text.lines[:1].matches(r"^```\w*$").any() and text.lines[-1:].matches("^```$").any():
-        text.lines.refuse(0, "{} opens a Markdown code fence; remove the first line and the last")
-    comments = preamble(text, form.comment)
-    top = replace(text, lines=text.lines[: len(comments) + SAMPLE])
-    delimiters = [options.delimiter] if options.delimiter else DELIMITERS
-    layouts = [_cut(top, Dialect(mark, form.is_quoted(mark)), form.comment) for mark in delimiters]
-    layout = _choose([layout for layout in layouts if layout is not None], is_header)
-    if layout is None:
-        return None
-    layout = replace(layout, text=text)
-    return layout if options.header is False else _with_header(layout, is_header, bool(options.header), comments)
+        """The index of the first row that has a number in a column of mostly numbers."""
+        numeric = self.numeric_columns(min(min(self.fields) + 1, max(self.fields)), share=0.5)
+        return next((index for index, row in self.fields.items() if any(is_number(row[at]) for at in numeric)), None)
 
 
 def apply_sep_line(text: Text, options: TableOptions) -> tuple[Text, TableOptions]:
-    """A first line such as sep=; gives the delimiter, and is then blank."""
+    """Takes the delimiter from a first line such as sep=; (Excel's convention), and blanks that line."""
     stated = re.match(r"sep=([\t,;|])(?=[\r\n])", text.whole)
     if stated is None:
         return text, options
-    return Text(text.whole[stated.end() :], text.lines[1:]), replace(options, delimiter=options.delimiter or stated[1])
+    return Text(text.whole[stated.end() :]), replace(options, delimiter=options.delimiter or stated[1])
 
 
-def preamble(text: Text, comment: str | None) -> Column:
-    """The comments above the first row, without their marks."""
-    if comment is None:
-        return text.lines[:0]
-    count = 0
-    while (marked := text.lines[count : count + SAMPLE].matches(f"^{comment}")).size and marked[0]:
-        count += int(np.argmin(np.append(marked, False)))
-    return text.lines[:count].sub(rf"^(?:{comment})+\s*", "")
+def sniff(
+    text: Text,
+    options: TableOptions,
+    is_usual: IsHeader,
+    comment: str = NO_COMMENT,
+    is_quoted: Callable[[str], bool] = lambda delimiter: True,
+) -> Sample | None:
+    """None if no delimiter splits the first rows. With NO_DELIMITER in the options, the table may have one column."""
+    named = {normalize_name(name) for name in options.columns or () if isinstance(name, str)}
+
+    def is_header(row: list[str]) -> bool:
+        has_named = bool(named) and named <= set(map(normalize_name, row))
+        return options.header is not False and (has_named or is_usual(row))
+
+    if re.match(r"\s*```\w*[\r\n]", text.whole) and text.whole.rstrip().endswith("```"):
+        text.lines.reject(True, "{} opens a Markdown code fence; remove the first line and the last")
+    head = text.head(comment)
+    delimiters = [options.delimiter] if options.delimiter else [mark for mark in DELIMITERS if mark in head.whole]
+    samples = [_take_sample(head, Dialect(mark, is_quoted(mark), comment)) for mark in delimiters]
+    sample = _choose_delimiter([sample for sample in samples if sample], is_header)
+    if sample is not None and options.header is not False:
+        sample = _find_header(sample, is_header, is_promised=bool(options.header))
+    return sample and replace(sample, text=text)
 
 
-def fields_of(rows: Column, dialect: Dialect, width: int) -> dict[int, list[str]]:
-    """The fields of each row that has `width` of them, by the row's place."""
-    fits = count_fields(rows, dialect) == width
-    table = split(rows.where(fits), dialect, width)
-    columns = [table.column(place).trimmed().tolist() for place in range(width)]
-    return dict(zip(np.flatnonzero(fits).tolist(), map(list, zip(*columns, strict=True)), strict=True))
-
-
-def _cut(top: Text, dialect: Dialect, comment: str | None) -> Sample | None:
-    """The commonest width is the table's. Of two that are as common, the later is, since titles come first."""
-    sample, _ = cut_rows(top, dialect, comment)
-    least = 1 if dialect.delimiter == UNIT else 2
-    widths = Counter(width for width in count_fields(sample, dialect)[::-1].tolist() if least <= width <= MOST_COLUMNS)
+def _take_sample(head: Text, dialect: Dialect) -> Sample | None:
+    """The most common width is the table's. On a tie the later one wins, since titles come first."""
+    rows, comments = cut_rows(head, dialect)
+    fields = list_fields(rows, dialect)
+    least = 1 if dialect.delimiter == NO_DELIMITER else 2
+    widths = Counter(len(row) for row in reversed(fields) if least <= len(row) <= MOST_COLUMNS)
     if not widths:
         return None
     ((width, _),) = widths.most_common(1)
-    return Sample(top, dialect, width, sample, fields_of(sample, dialect, width), comment)
+    fitting = {index: [field.strip() for field in row] for index, row in enumerate(fields) if len(row) == width}
+    return Sample(head, dialect, width, rows, comments, fitting)
 
 
-def _choose(layouts: list[Sample], is_header: Callable[[list[str]], bool]) -> Sample | None:
-    """Of the delimiters that cut many rows alike, the one that gives a known header, or else the most numbers."""
+def _choose_delimiter(samples: list[Sample], is_header: IsHeader) -> Sample | None:
+    """Of the delimiters that split many rows alike, the one that gives a usual header, or else the most numbers."""
 
-    def score(layout: Sample) -> tuple[bool, int]:
-        rows = list(layout.fields.values())
+    def score(sample: Sample) -> tuple[bool, int]:
+        rows = list(sample.fields.values())
         return any(map(is_header, rows[:MOST_TITLES])), sum(is_number(field) for row in rows for field in row)
 
-    most = max((len(layout.fields) for layout in layouts), default=0)
-    rivals = {layout.dialect.delimiter: layout for layout in layouts if 2 * len(layout.fields) >= most}
-    if SPACE in rivals and not score(rivals[SPACE])[0] and _spaces_are_text(rivals):
-        del rivals[SPACE]
-    best = max(rivals.values(), key=score, default=None)
-    if best is not None and best is rivals.get(",") and SPACE in rivals and score(rivals[SPACE]) == score(best):
-        last = _last_row(rivals[SPACE])[-1]
+    most = max((len(sample.fields) for sample in samples), default=0)
+    candidates = {sample.dialect.delimiter: sample for sample in samples if 2 * len(sample.fields) >= most}
+    if SPACE in candidates and not score(candidates[SPACE])[0] and _spaces_are_text(candidates):
+        del candidates[SPACE]
+    best = max(candidates.values(), key=score, default=None)
+    if best and best.dialect.delimiter == "," and SPACE in candidates and score(candidates[SPACE]) == score(best):
+        last = candidates[SPACE].fields[max(candidates[SPACE].fields)][-1]
         if "," in last and is_number(last):
-            problem = best.sample.describe(min(best.fields), "in {} the comma could part two columns or mark decimals")
+            problem = best.rows.describe(
+                "in {} the comma could separate two columns or mark decimals", min(best.fields)
+            )
             raise AmbiguousFileError(problem, {"for columns": {"delimiter": ","}, "for decimals": {"delimiter": SPACE}})
     return best
 
 
-def _spaces_are_text(rivals: dict[str, Sample]) -> bool:
-    """Whether cutting at spaces would break up words between tabs, add nothing to tabs, or leave a delimiter uncut."""
-    if TAB in rivals:
-        has_phrases = any(re.search(r"[^\W\d] | [^\W\d]", field) for field in _last_row(rivals[TAB]))
-        if has_phrases or rivals[TAB].width == rivals[SPACE].width:
-            return True
-    texts = [field for field in _last_row(rivals[SPACE])[:3] if not is_number(field)]
-    return any(mark in field for mark in rivals.keys() - {SPACE} for field in texts)
+def _spaces_are_text(candidates: dict[str, Sample]) -> bool:
+    """Whether splitting at spaces would break up words between tabs, add nothing to tabs, or miss a delimiter."""
+    last_rows = {mark: sample.fields[max(sample.fields)] for mark, sample in candidates.items()}
+    by_spaces, by_tabs = last_rows.pop(SPACE), last_rows.get(TAB, [])
+    has_phrases = any(re.search(r"[^\W\d] | [^\W\d]", field) for field in by_tabs)
+    leaves_delimiter = any(mark in field for mark in last_rows for field in by_spaces[:3] if not is_number(field))
+    return has_phrases or len(by_tabs) == len(by_spaces) or leaves_delimiter
 
 
-def _last_row(layout: Sample) -> list[str]:
-    return layout.fields[max(layout.fields)]
-
-
-def _with_header(layout: Sample, is_header: Callable[[list[str]], bool], is_promised: bool, comments: Column) -> Sample:
-    """The header is a row of known names, names above numbers, a comment, or the first row if one is promised."""
-    first = layout.first_with_numbers()
-    numbered = [place for place, row in layout.fields.items() if _is_data(row, is_first=place == 0)]
-    last = min([MOST_TITLES, *numbered[:1]])
-    known = [place for place, row in layout.fields.items() if place <= last and is_header(row)]
-    if known:
-        place = known[-1] if numbered else known[0]  # a title can look like a header, and so can a row of text
-        return replace(layout, names=layout.fields[place], is_known=True, start=place + 1)
-    if first and _heads_numbers(layout, first - 1):
-        return replace(layout, names=layout.fields[first - 1], start=first)
-    could_be_commented = first == 0 or (first is None and not is_promised)
-    if could_be_commented and (names := _commented_header(layout, comments[-SAMPLE:], is_header)):
-        return replace(layout, names=names, is_known=True)
+def _find_header(sample: Sample, is_header: IsHeader, is_promised: bool) -> Sample:
+    """The header is a row of usual names, names above numbers, a comment, or the first row if `header` is True."""
+    data = [index for index, row in sample.fields.items() if _is_data(row, is_first=index == 0)]
+    last = min([MOST_TITLES, *data[:1]])
+    if usual := [index for index, row in sample.fields.items() if index <= last and is_header(row)]:
+        index = usual[-1] if data else usual[0]  # a title can look like a header, and so can a row of text
+        return replace(sample, names=sample.fields[index], has_usual_names=True, start=index + 1)
+    first = sample.first_with_numbers()
+    if first and _names_numbers(sample, first - 1):
+        return replace(sample, names=sample.fields[first - 1], start=first)
+    if (first == 0 or (first is None and not is_promised)) and (names := _header_in_comment(sample, is_header)):
+        return replace(sample, names=names, has_usual_names=True)
     if is_promised:
-        place = next((place for place, row in layout.fields.items() if any(row[1:])), min(layout.fields))
-        return replace(layout, names=layout.fields[place], start=place + 1)
-    return layout
+        index = next((index for index, row in sample.fields.items() if any(row[1:])), min(sample.fields))
+        return replace(sample, names=sample.fields[index], start=index + 1)
+    return sample
 
 
 def _is_data(row: list[str], is_first: bool) -> bool:
-    """Whether it holds a number. On the first line, one after some text may be a title's year."""
+    """Whether it holds a number. On the first line, a single one after some text may be a title's year."""
     return is_number(row[0]) or sum(map(is_number, row)) > (1 if is_first else 0)
 
 
-def _heads_numbers(layout: Sample, place: int) -> bool:
+def _names_numbers(sample: Sample, index: int) -> bool:
     """Whether the row has a name above a column that holds only numbers. A title fills only the first field."""
-    names = layout.fields.get(place, [])
-    if not any(names[1:]) or any(map(is_number, names)):
+    row = sample.fields.get(index, [])
+    if not any(row[1:]) or any(map(is_number, row)):
         return False
-    below = [row for later, row in layout.fields.items() if later > place]
-    return any(
-        re.match(r"[\W_]*[^\W\d]", name) and not re.match(MISSING, name) and _is_numeric(column, share=1)
-        for name, column in zip(names, zip(*below, strict=True), strict=True)
-    )
+    names = [row[at] for at in sample.numeric_columns(index + 1, share=1)]
+    return any(re.match(r"[\W_]*[^\W\d]", name) and not re.match(MISSING, name) for name in names)
 
 
-def _is_numeric(column: tuple[str, ...], share: float) -> bool:
-    given = [field for field in column if field and not re.match(MISSING, field)]
-    return bool(given) and sum(map(is_number, given)) >= share * len(given)
-
-
-def _commented_header(layout: Sample, comments: Column, is_header: Callable[[list[str]], bool]) -> list[str] | None:
+def _header_in_comment(sample: Sample, is_header: IsHeader) -> list[str] | None:
     """NumPy and SNAP write the header as a comment, and not always with the delimiter of the rows."""
-    comments = comments.sub(r"^\w+:\s*", "")
+    comments = sample.comments.where(sample.comments.numbers < sample.rows.numbers[0])[-SAMPLE:]
+    comments = comments.sub(rf"^(?:{sample.dialect.comment})+\s*(\w+:\s*)?", "")
     found = {}
-    for delimiter in (*DELIMITERS, layout.dialect.delimiter) if len(comments) else ():
-        is_no_prose = delimiter == layout.dialect.delimiter != SPACE and layout.width > 2
-        for place, row in fields_of(comments.where(comments.filled()), Dialect(delimiter), layout.width).items():
-            if is_header(row) or (is_no_prose and all(re.fullmatch(r"[A-Za-z]\w*", name) for name in row)):
-                found[place] = row
+    for delimiter in (*DELIMITERS, sample.dialect.delimiter) if comments else ():
+        cannot_be_prose = delimiter == sample.dialect.delimiter != SPACE and sample.width > 2
+        for index, row in enumerate(list_fields(comments, Dialect(delimiter))):
+            are_names = cannot_be_prose and all(re.fullmatch(r"[A-Za-z]\w*", name) for name in row)
+            if len(row) == sample.width and (are_names or is_header(row)):
+                found[index] = row
     return found[max(found)] if found else None

@@ -1,4 +1,4 @@
-"""Opens a file or stdin, gzipped or not, and names it in errors."""
+"""Opens a file or stdin, gzipped or not, and puts its name in errors."""
 
 from __future__ import annotations
 
@@ -10,30 +10,29 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
 
 from warpwood.files.tables.options import AmbiguousFileError
 
 STDIN = "-"
 GZIP = b"\x1f\x8b"
-UNREAD = {  # by the first bytes
+UNSUPPORTED = {  # by the first bytes
     "a workbook; save the sheet as CSV": rb"\xd0\xcf\x11\xe0|PK\x03\x04.*(xl/|\[Content_Types\]|\.spreadsheet)",
     "a zip archive; unpack it": rb"PK\x03\x04",
-    "a tar archive; unpack it": rb".{257}ustar[\0 ].?\0",
-    "packed with bzip2; unpack it": rb"BZh[1-9]1AY&SY",
-    "packed with xz; unpack it": rb"\xfd7zXZ",
-    "packed with zstd; unpack it": rb"\x28\xb5\x2f\xfd",
+    "a tar, bzip2, xz or zstd file; unpack it": rb".{257}ustar[\0 ].?\0|BZh[1-9]1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd",
     "not UTF-8 text but UTF-16; save it as UTF-8": rb"\xff\xfe|\xfe\xff",
 }
 
+# A second buffer round stdin fills up before `peek` returns, however slowly a pipe delivers.
+_buffered = lru_cache(maxsize=1)(io.BufferedReader)
+
 
 @contextmanager
-def open_input(path: str) -> Iterator[Any]:
-    """A stream of the file's bytes, unzipped if need be."""
+def open_input(path: str) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """A stream of the file's bytes, decompressed if it is gzipped."""
     with standard_input() if path == STDIN else open(path, "rb") as file:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
         start = stream.peek(io.DEFAULT_BUFFER_SIZE)
-        for kind, signature in UNREAD.items():
+        for kind, signature in UNSUPPORTED.items():
             if re.match(signature, start, re.DOTALL):
                 raise ValueError(f"it is {kind}")
         yield stream
@@ -51,15 +50,9 @@ def standard_input() -> io.BufferedReader:
     return _buffered(sys.stdin.buffer)
 
 
-@lru_cache(maxsize=1)
-def _buffered(stream: Any) -> io.BufferedReader:
-    """A second buffer fills up before `peek` returns, however slowly a pipe delivers."""
-    return io.BufferedReader(stream)
-
-
 @contextmanager
 def errors_with_path(path: str) -> Iterator[None]:
-    """Whatever is wrong with the file's content becomes a ValueError that starts with its path."""
+    """Turns any error in the file's content into a ValueError that starts with its path."""
     name = "stdin" if path == STDIN else path
     try:
         yield

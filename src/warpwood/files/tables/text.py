@@ -1,63 +1,81 @@
-"""What a file holds: text, or a table in Parquet."""
+"""Reads a file as text, or as a table if it is Parquet."""
 
 from __future__ import annotations
 
+import re
+import shutil
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from warpwood.files.tables.column import TEXT, Column
+from warpwood.files.tables.column import SAMPLE, TEXT, Column
 from warpwood.files.tables.streams import not_utf8, open_input
 from warpwood.files.tables.table import Table
 
-PARQUET = b"PAR1"
+PARQUET = rb"PAR1[^ -~]"
 
 
 @dataclass(frozen=True)
 class Text:
     whole: str
-    lines: Column  # those that are not blank
 
-    @classmethod
-    def of(cls, whole: str) -> Text:
-        unified = whole.replace("\r\n", "\n").replace("\r", "\n") if "\r" in whole else whole
-        lines = pc.split_pattern(pa.array([unified], TEXT), "\n").flatten()
-        lines = lines[:-1] if unified.endswith("\n") else lines  # which mostly saves filtering
-        lengths = pc.binary_length(pc.ascii_ltrim(lines, " \t"))
-        return cls(whole, Column(lines, np.arange(1, len(lines) + 1)).where(lengths))
+    @cached_property
+    def lines(self) -> Column:
+        """The lines that are not blank."""
+        lines = pc.split_pattern(self._with_unix_line_ends().values, "\n").flatten()
+        is_filled = np.asarray(pc.binary_length(pc.ascii_ltrim(lines, " \t"))) > 0
+        return Column(lines, np.arange(1, len(lines) + 1)).where(is_filled)
+
+    def head(self, comment: str) -> Text:
+        """The opening comments and the first lines after them. `comment` is a pattern for the start of one."""
+        match = re.match(rf"(?:\s*+{comment}[^\r\n]*)*+(?:\s*+[^\r\n]+){{0,{SAMPLE}}}", self.whole)
+        return Text(match[0] if match else "")
+
+    def matches(self, pattern: str) -> bool:
+        return bool(pc.match_substring_regex(pa.scalar(self.whole, TEXT), pattern).as_py())
+
+    def sub(self, pattern: str, replacement: str) -> Text:
+        """As `re.sub` with an RE2 pattern, in which ^ and $ match on every line."""
+        return Text(self._with_unix_line_ends().sub(f"(?m){pattern}", replacement).tolist()[0])
+
+    def _with_unix_line_ends(self) -> Column:
+        whole = self.whole.replace("\r\n", "\n").replace("\r", "\n") if "\r" in self.whole else self.whole
+        return Column(pa.array([whole], TEXT), np.ones(1, int))
 
 
 def read_file(path: str) -> Text | Table:
+    buffer = pa.BufferOutputStream()  # Arrow reuses its memory, where each new `bytes` object would cost page faults
     with open_input(path) as file:
-        content = file.read()
-    if content.startswith(PARQUET) and not content[4:5].decode("latin-1").isprintable():
+        shutil.copyfileobj(file, buffer)
+    content = buffer.getvalue()
+    if re.match(PARQUET, content):
         return _read_parquet(content)
-    if b"\0" in content:
-        raise ValueError("it is not UTF-8 text: it has NUL bytes, as UTF-16 and binary files have")
     try:
-        whole = content.decode("utf-8-sig")
+        whole = str(content, "utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise not_utf8(error) from None
-    return Text.of(whole)
+    if "\0" in whole:
+        raise ValueError("it is not UTF-8 text: it has NUL bytes, as UTF-16 and binary files have")
+    return Text(whole)
 
 
-def _read_parquet(content: bytes) -> Table:
-    """Only the columns that are asked for are unpacked. The index that pandas adds counts only if it is text."""
+def _read_parquet(content: pa.Buffer) -> Table:
+    """A column is decoded when it is first asked for. The index that pandas adds is kept only if it is text."""
     from pyarrow import parquet
 
     def is_text(kind: pa.DataType) -> bool:
         return kind in (pa.string(), pa.string_view(), TEXT)
 
     @cache
-    def column(place: int) -> Column:
-        values = file.read([names[place]]).column(0)
+    def column(position: int) -> Column:
+        values = file.read([names[position]]).column(0)
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
         values = values.cast(TEXT if is_text(kind) else kind).combine_chunks()
         return Column(values, np.arange(len(values)), "row")
 
-    file = parquet.ParquetFile(pa.py_buffer(content))
+    file = parquet.ParquetFile(content)
     names = [field.name for field in file.schema_arrow if "__index_level_" not in field.name or is_text(field.type)]
     return Table(len(names), column, names)

@@ -1,74 +1,86 @@
-"""The edges in a table."""
+"""Turns the rows of a table into edges, each in the directions that its row states."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.files.tables.numbers import read_ids, read_weights
+from warpwood.files.tables.column import Column
+from warpwood.files.tables.numbers import MISSING, Ids, read_ids, read_weights
 from warpwood.files.tables.options import AmbiguousFileError, TableOptions
 from warpwood.files.tables.table import Table
-from warpwood.graphs.formats.columns import choose_columns
-from warpwood.graphs.formats.directions import read_directions
+from warpwood.graphs.formats.columns import DIRECTIONS, STREET_FLAGS, TYPES, choose_columns, direction_columns
 
 
 class FileEdges(NamedTuple):
-    tails: Any
-    heads: Any
-    weights: Any  # or None
+    tails: Ids
+    heads: Ids
+    weights: HostArray | None
     directed: bool
     size: int | None = None  # if the file numbers its vertices from 1 to this; None if they are labels
 
 
-def places_in(table: Table, options: TableOptions) -> list[int]:
-    """Of the tail, the head, and perhaps the weight and the weight of the way back."""
-    return choose_columns(table) if options.columns is None else table.find(options.columns)
-
-
 def edges_of(table: Table, options: TableOptions, directed: bool | None) -> FileEdges:
     """`options` has the delimiter that the table was split at, if any."""
-    places = places_in(table, options)
-    for place in places:
-        table.require_values(place)
-    tails, heads = read_ids(table.column(places[0]), table.column(places[1]), "vertex")
-    weights = [_read_weights(table, place, options.delimiter) for place in places[2:]]
+    positions = choose_columns(table, options)
+    for at in positions:
+        table.reject_nulls(at)
+    tails, heads, *weight_columns = map(table.column, positions)
+    ids = read_ids(tails, heads)
+    # Where commas mark decimals and points thousands, spreadsheets separate fields with semicolons or tabs.
+    decimal_comma, thousands_point = options.delimiter == ";", options.delimiter in (";", "\t")
+    weights = [read_weights(column, decimal_comma, thousands_point) for column in weight_columns]
+    edges = FileEdges(*ids, weights[0] if weights else None, directed is None or directed)
     if len(weights) == 2:  # as in pgRouting, a negative weight closes that way
-        edges = FileEdges(tails, heads, None, directed is None or directed)
         return _with_ways_back(edges, ~(weights[0] < 0), ~(weights[1] < 0), weights)
-    if weights:
-        refuse_negative(table, places, weights[0])
-    edges = FileEdges(tails, heads, weights[0] if weights else None, directed is None or directed)
-    directions = read_directions(table, places) if directed is None else None
-    if directions is None:
+    reject_negative(table, positions, edges.weights)
+    if directed is not None or (directions := _read_directions(table, tails, heads)) is None:
         return edges
     forward, backward = directions
-    if forward.all() and not backward.any():
-        return edges
-    if forward.all() and backward.all():
-        return edges._replace(directed=False)
+    if forward.all() and (backward.all() or not backward.any()):
+        return edges._replace(directed=not backward.any())
     return _with_ways_back(edges, forward, backward, weights * 2)
 
 
-def refuse_negative(table: Table, places: list[int], weights: HostArray) -> None:
-    if weights.dtype.kind in "if" and (weights < 0).any():
-        problem = table.column(places[2]).describe(int(np.argmax(weights < 0)), "the weight {} is negative")
-        raise AmbiguousFileError(
-            problem, {"to count hops": {"columns": (table.name(places[0]), table.name(places[1]))}}
-        )
+def says_undirected(comments: Column) -> bool:
+    """The comments come without their marks."""
+    denied = comments.matches(r"(?i)^undirected\W+(0|no|false)\W*$")
+    return bool(np.any(comments.matches(r"(?i)^undirected\b") & ~denied))
 
 
-def _read_weights(table: Table, place: int, delimiter: str | None) -> HostArray:
-    """Where commas mark decimals and points thousands, spreadsheets part their fields with semicolons or tabs."""
-    return read_weights(table.column(place), decimal_comma=delimiter == ";", grouping_point=delimiter in (";", "\t"))
+def reject_negative(table: Table, positions: list[int], weights: HostArray | None) -> None:
+    if weights is not None and (weights < 0).any():
+        problem = table.column(positions[2]).describe("the weight {} is negative", int(np.argmax(weights < 0)))
+        raise AmbiguousFileError(problem, {"to count hops": {"columns": tuple(map(table.name, positions[:2]))}})
 
 
-def _with_ways_back(edges: FileEdges, forth: HostArray, back: HostArray, weights: list[HostArray]) -> FileEdges:
-    """The rows that `forth` flags, and then those that `back` flags, turned round. `weights` has none or both ways'."""
+def _read_directions(table: Table, tails: Column, heads: Column) -> tuple[HostArray, HostArray] | None:
+    """For each row, whether it gives an edge forward and whether it gives one backward. None if no column says."""
+    for name, at in direction_columns(table).items():
+        values = table.column(at)
+        one_way, two_way = (values.matches(f"(?i)^({pattern})$") for pattern in DIRECTIONS[name])
+        blank = values.matches(f"^$|{MISSING}")
+        if blank.all() or (name in TYPES and not np.any(one_way | two_way)):  # such as a type of road
+            continue
+        expected = "Directed nor Undirected" if name in TYPES else "true nor false"
+        values.reject(~(one_way | two_way | blank), f"the {name} {{}} is neither {expected}")
+        if name == "oneway":  # OpenStreetMap leaves it out for a two-way street
+            two_way = two_way | blank
+        if name in STREET_FLAGS:  # if most ways back have rows of their own, as in OSMnx's exports, add only the others
+            is_listed = two_way & heads.paired_with(tails).is_in(tails.paired_with(heads).where(two_way).text)
+            two_way = two_way & ~is_listed if 2 * is_listed.sum() > two_way.sum() else two_way
+        against = values.is_in(["-1"])  # OpenStreetMap's mark for one way, from the head to the tail
+        return ~against, two_way | against
+    return None
+
+
+def _with_ways_back(edges: FileEdges, forward: HostArray, backward: HostArray, weights: list[HostArray]) -> FileEdges:
+    """The rows that `forward` flags, then those that `backward` flags, reversed. `weights` has 0 or 2 arrays."""
     tails, heads = np.asarray(edges.tails), np.asarray(edges.heads)
     return edges._replace(
-        tails=np.concatenate([tails[forth], heads[back]]),
-        heads=np.concatenate([heads[forth], tails[back]]),
-        weights=np.concatenate([weights[0][forth], weights[1][back]]) if weights else None,
+        tails=np.concatenate([tails[forward], heads[backward]]),
+        heads=np.concatenate([heads[forward], tails[backward]]),
+        weights=np.concatenate([weights[0][forward], weights[1][backward]]) if weights else None,
     )
