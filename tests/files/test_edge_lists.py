@@ -1,4 +1,4 @@
-"""What a graph file states is obeyed, and what has two readings is refused with the option for each."""
+"""The reader follows what a graph file states. An ambiguous file raises an error with the option for each reading."""
 
 import io
 import pickle
@@ -277,6 +277,7 @@ def test_a_vertex_may_start_with_a_comment_mark(read, token, header, delimiter):
     [
         "name,from,to,length\nMain,1,2,5\n# 7 Road,2,3,4\n",
         "name\tfrom\tto\tlength\nMain\t1\t2\t5\n% grade\t2\t3\t4\n",
+        "name,from,to\nMain,A,B\n# A,B,C\n",
         "from,to\na,b\n##c,d\n",
         "from,to\na,b\n# c,d\n",
         "a,b,1\nb,c,1\n// d,c,2\n",
@@ -303,3 +304,7 @@ def test_a_row_that_fits_the_table_is_never_dropped_as_a_comment(read, content):
 )
 def test_prose_is_a_comment_even_with_as_many_fields_as_a_row(read, content):
     assert read(content).vertices.tolist() == ["Oslo", "Voss"]
+
+
+def test_every_vertex_may_be_a_hashtag(read):
+    assert read("source,target\n#a,#b\n#b,#c\n").distances("#a").tolist() == [0, 1, 2]

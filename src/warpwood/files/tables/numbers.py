@@ -26,19 +26,17 @@ def is_number(field: str) -> bool:
     return not field.endswith(",") and re.fullmatch(NUMBER, field) is not None
 
 
-def integers(fields: Column) -> HostArray | None:
-    """The fields as int64 or uint64, if they all fit."""
-    if not fields[:SAMPLE].all_match(r"^-?\d+$") or not _with_zero_or_sign(fields).all_match(r"^-?\d+$"):
-        return None  # Arrow's cast is slow for each value that fails, and would accept 0x10
+def integers(fields: Column, pattern: str = r"^-?\d+$") -> HostArray | None:
+    """The fields as int64 or uint64, if they all match the pattern and fit."""
+    if not fields[:SAMPLE].all_match(pattern):  # Arrow's cast is slow for each value that fails
+        return None
+    # The cast accepts 007 and 0x10, so the few fields that start with a zero or a sign are checked first.
+    if not fields.where(np.asarray(pc.less(fields.text, "1"))).all_match(pattern):
+        return None
     for kind in (pa.int64(), pa.uint64()):
         with suppress(pa.ArrowInvalid):
             return np.asarray(fields.text.cast(kind))
     return None
-
-
-def _with_zero_or_sign(fields: Column) -> Column:
-    """The few fields that start with one. A comparison finds them many times as fast as a pattern."""
-    return fields.where(np.asarray(pc.less(fields.text, "1")))
 
 
 def read_ids(tails: Column, heads: Column) -> tuple[Ids, Ids]:
@@ -46,19 +44,18 @@ def read_ids(tails: Column, heads: Column) -> tuple[Ids, Ids]:
     if tails.unit == "row":
         return _parquet_ids(tails.values), _parquet_ids(heads.values)
     both = Column(pa.concat_arrays([tails.text, heads.text]), np.tile(tails.numbers, 2))
+    if (numbers := integers(both, r"^(0|-?[1-9]\d*)$")) is not None:
+        return numbers[: len(tails)], numbers[len(tails) :]
     both.reject(~both.filled(), "a vertex is empty")
-    numbers = integers(both)
-    if numbers is not None:
-        numbers = numbers if _with_zero_or_sign(both).all_match(r"^(0|-[1-9]\d*)$") else None
-    elif both.all_match(r"^-?(0|[1-9]\d*)(\.\d+)?([eE]\+?\d+)?$"):
-        both.reject(
-            both.matches(r"^\d\.\d{1,8}[eE]\+?[1-9]\d$"), "the vertex {} has lost digits to scientific notation"
-        )
+    if both.all_match(r"^-?(0|[1-9]\d*)(\.\d+)?([eE]\+?\d+)?$"):
+        is_rounded = both.matches(r"^\d\.\d{1,8}[eE]\+?[1-9]\d$")
+        both.reject(is_rounded, "the vertex {} has lost digits to scientific notation")
         reals = np.asarray(both.text.cast(pa.float64()))
-        numbers = reals.astype(np.int64) if np.all((reals == np.floor(reals)) & (np.abs(reals) < 2**53)) else None
+        if np.all((reals == np.floor(reals)) & (np.abs(reals) < 2**53)):
+            return reals[: len(tails)].astype(np.int64), reals[len(tails) :].astype(np.int64)
     elif both[:: len(both) // SAMPLE + 1].matches(r"^-?\d+$").mean() >= 0.5:
         both.reject(both.matches(MISSING), "{} is no vertex, among ids that are integers")
-    return (tails.text, heads.text) if numbers is None else (numbers[: len(tails)], numbers[len(tails) :])
+    return tails.text, heads.text
 
 
 def _parquet_ids(ids: pa.Array) -> pa.Array:

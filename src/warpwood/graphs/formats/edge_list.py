@@ -22,7 +22,7 @@ from warpwood.graphs.formats.edges import FileEdges, edges_of, says_undirected
 COMMENT = r"[ \t]*(?:#|%|//)"
 SPACED_COMMENT = r"[ \t]*(?:#|%|//)+(?: |$)"  # the only kind in a file whose ids start with these marks
 KONECT = r"^(sym|asym|bip)\s+\w+\s*$"  # its first comment; its columns are the ends, a weight and a time
-TNTP = r"(?i)(\s*[<~][\s\S]*?<END OF METADATA>.*)((?:\s*~.*)*)"  # its metadata, and the lines that head its table
+TNTP = r"(?i)(\s*(?=[<~])[\s\S]*?<END OF METADATA>.*)((?:\s*~.*)*)"  # its metadata, and the lines that head its table
 NETWORKX = r"^[^{]*([ \t,;|])\{(?:'.*': .*)?\}\s*$"  # a row that ends with a dict of attributes
 FEWEST_COUNTED = 3  # with fewer rows, an edge too often looks like their count
 
@@ -48,8 +48,8 @@ def read_edge_list(text: Text, options: TableOptions, directed: bool | None, com
     positions = choose_columns(table, options)
     tails, heads = map(table.column, positions[:2])
     if suspects := _comments_like_edges(comments, sample, table, positions):
-        first_fields = split_rows(suspects, sample.dialect, sample.width).column(0)
-        if comment == COMMENT and _are_vertices(first_fields, tails, heads).any():
+        fields = split_rows(suspects, sample.dialect, sample.width).column
+        if comment == COMMENT and _are_vertices(fields(0), fields(max(positions[:2])), tails, heads).any():
             return read_edge_list(text, options, directed, SPACED_COMMENT)
         suspects.reject(True, "{} could be a comment or an edge; quote its first field if it is an edge, or remove it")
     if konect == "bip" and options.columns is None and tails.is_in(heads.text).any():
@@ -129,7 +129,8 @@ def _comments_like_edges(comments: Column, sample: Sample, table: Table, positio
     if not fits.any():
         return comments[:0]
     tails, heads = map(table.column, positions[:2])
-    is_commented_out = _are_vertices(fields(0).sub(f'^{SPACED_COMMENT}"?|"$', ""), tails, heads)
+    without_mark = fields(0).sub(f'^{SPACED_COMMENT}"?|"$', "")
+    is_commented_out = _are_vertices(without_mark, tails, heads) & (0 in positions[:2])
     # Any few words fit a table that spaces separate. So there, and at the top, a comment must also name a vertex.
     is_prose = comments.matches(f"^{SPACED_COMMENT}") & (is_above | (sample.dialect.delimiter == SPACE))
     if sample.width > 2:
@@ -137,8 +138,8 @@ def _comments_like_edges(comments: Column, sample: Sample, table: Table, positio
     return comments.where(fits & (_are_vertices(fields(0), tails, heads) | ~(is_commented_out | is_prose)))
 
 
-def _are_vertices(ids: Column, tails: Column, heads: Column) -> HostArray:
-    return ids.is_in(tails.text) | ids.is_in(heads.text)
+def _are_vertices(ids: Column, *ends: Column) -> HostArray:
+    return np.asarray(np.any([ids.is_in(end.text) for end in ends], axis=0))
 
 
 def _check_metis(text: Text, first: Column) -> None:
