@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from warpwood.cli.terminal import protect_inputs, reported
+from warpwood.cli.terminal import protect_inputs, report_errors
 from warpwood.files.tables.options import TableOptions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -15,12 +15,12 @@ Device = Annotated[str, typer.Option(help="auto, cpu or cuda. auto takes a GPU i
 Save = Annotated[str | None, typer.Option(metavar="FILE", help="Keep what was built, to give as the input next time.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines, with text exactly as it is.")]
 Header = Annotated[
-    bool | None, typer.Option("--header/--no-header", help="Whether the table has one, where the file leaves it open.")
+    bool | None, typer.Option("--header/--no-header", help="Whether the table has a header, if that is ambiguous.")
 ]
-Delimiter = Annotated[str | None, typer.Option(metavar="CHARACTER", help="What parts the fields. \\t is a tab.")]
+Delimiter = Annotated[str | None, typer.Option(metavar="CHARACTER", help="What separates the fields. \\t is a tab.")]
 KeyColumns = Annotated[str | None, typer.Option(metavar="KEY[,WEIGHT]", help="By name, or by position from 0.")]
 Fold = Annotated[str | None, typer.Option(metavar="case|accents", help="Ignore case, or case and accents.")]
-Lines = Annotated[bool, typer.Option("--lines", help="Each line is a key, as typed.")]
+Lines = Annotated[bool, typer.Option("--lines", help="Each line is a key, exactly as written.")]
 
 
 def _options(columns: str | None, header: bool | None, delimiter: str | None) -> TableOptions:
@@ -49,7 +49,7 @@ def complete(
     device: Device = "auto",
 ) -> None:
     """Print the heaviest keys under each prefix."""
-    with reported():
+    with report_errors():
         from warpwood.cli.text import open_trie, run_complete
 
         protect_inputs(save, words)
@@ -74,7 +74,7 @@ def scan(
     device: Device = "auto",
 ) -> None:
     """Print where the patterns occur in UTF-8 files of any size. Offsets count characters."""
-    with reported():
+    with report_errors():
         from warpwood.cli.text import open_trie, run_scan, total_size
 
         protect_inputs(save, patterns, *files)
@@ -110,7 +110,7 @@ def paths(
     device: Device = "auto",
 ) -> None:
     """Print the distance from each source to each target, or to all that is within the limit."""
-    with reported():
+    with report_errors():
         from warpwood.cli.paths import open_graph, run_paths
 
         if not targets and limit is None:
@@ -123,7 +123,7 @@ def paths(
 @app.command()
 def info(as_json: Json = False) -> None:
     """Print versions, threads and GPUs, or why no GPU can be used."""
-    with reported():
+    with report_errors():
         from warpwood.cli.info import run_info
 
         run_info(as_json)
@@ -138,7 +138,7 @@ def compile_kernels(
     device: Device = "auto",
 ) -> None:
     """Compile the kernels of the common calls into the caches now, as when building a container image."""
-    with reported():
+    with report_errors():
         from warpwood.cli.compiling import run_compile
 
         run_compile(families or [], device, as_json)
@@ -147,7 +147,7 @@ def compile_kernels(
 @app.command()
 def demo(device: Device = "auto") -> None:
     """Build each structure from Python's standard library, check its answers against the usual tool, and time both."""
-    with reported():
+    with report_errors():
         from warpwood.cli.demo import run_demo
 
         agreed = run_demo(device)

@@ -35,7 +35,7 @@ class Job(NamedTuple):
 
 
 def run_demo(device: str) -> bool:
-    """Prints the demo, and says whether every answer agreed."""
+    """Prints the demo, and returns whether every answer agreed."""
     console = Console(markup=False, highlight=False)
     device, reason = pick_device(device)
     if reason:
@@ -78,7 +78,7 @@ class Corpus(NamedTuple):
     """The words as numbers. The jobs run on the device of the trie."""
 
     vocabulary: list[str]
-    ids: HostArray  # of each word, its place in the vocabulary
+    ids: HostArray  # each word's position in the vocabulary
     trie: ww.Trie
 
     @property

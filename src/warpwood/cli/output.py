@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")  # and those that turn text round
-FORMULA = ("=", "+", "-", "@", "\t", "\r")  # what a spreadsheet takes for the start of one
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")  # and the marks that reverse text
+FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet reads text that starts with these as a formula
 NO_FORMULA = re.compile(r"-|[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 NEEDS_QUOTES = re.compile(r'[,"\r\n]')  # csv.writer leaves a lone \r bare, and a spreadsheet would start a row there
 
@@ -32,20 +32,20 @@ class Output:
 
     def write(self, *columns: Sequence[Any]) -> None:
         """The values of a column are all of one type."""
-        sys.stdout.writelines(map(self._row.format, *map(self._spell_column, columns)))
+        sys.stdout.writelines(map(self._row.format, *map(self._format_column, columns)))
 
-    def _spell_column(self, values: Sequence[Any]) -> Sequence[Any]:
+    def _format_column(self, values: Sequence[Any]) -> Sequence[Any]:
         if not values or isinstance(values[0], int):
             return values
         if isinstance(values[0], float):
-            beyond = "null" if self._as_json else "inf"
-            return [repr(value).removesuffix(".0") if value < math.inf else beyond for value in values]
+            infinity = "null" if self._as_json else "inf"
+            return [repr(value).removesuffix(".0") if value < math.inf else infinity for value in values]
         if isinstance(values[0], list):
             return [_json(ids) if self._as_json else _quoted(_json(ids)) for ids in values]
-        spellings = {text: self._spell_text(text) for text in set(values)}
-        return [spellings[text] for text in values]
+        formatted = {text: self._format_text(text) for text in set(values)}
+        return [formatted[text] for text in values]
 
-    def _spell_text(self, text: str) -> str:
+    def _format_text(self, text: str) -> str:
         if self._as_json:
             return _json(text)
         if text.startswith(FORMULA) and not NO_FORMULA.fullmatch(text):
@@ -58,7 +58,7 @@ def escaped(text: str) -> str:
     return CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
 
 
-def _json(value: Any) -> str:
+def _json(value: str | list[int | str]) -> str:
     return CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 import typer
 
@@ -17,14 +17,17 @@ import warpwood as ww
 from warpwood.cli.output import escaped
 from warpwood.devices import choose_device, open_backend
 from warpwood.files.container import is_saved_file, starts_as_saved
-from warpwood.files.tables.options import AmbiguousFileError
+from warpwood.files.tables.options import AmbiguousFileError, OptionValue
 from warpwood.files.tables.streams import STDIN, errors_with_path, standard_input
 
-SWITCHES = {"header": ("--no-header", "--header"), "directed": ("--undirected", "--directed"), "lines": ("", "--lines")}
+S = TypeVar("S")
+
+SWITCHES = {"header": ("--no-header", "--header"), "lines": ("", "--lines")}
 
 
 @contextmanager
-def reported() -> Iterator[None]:
+def report_errors() -> Iterator[None]:
+    """Prints an error as one line on stderr, and exits with status 1."""
     try:
         yield
         sys.stdout.flush()
@@ -44,15 +47,15 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _as_flag(option: str, value: Any) -> str:
-    if option in SWITCHES:
-        return SWITCHES[option][bool(value)]
-    word = ",".join(map(str, value)) if option == "columns" else value
+def _as_flag(option: str, value: OptionValue) -> str:
+    if isinstance(value, bool):
+        return SWITCHES[option][value]
+    word = value if isinstance(value, str) else ",".join(map(str, value))
     return f"--{option} {shlex.quote(word)}"
 
 
 def pick_device(device: str) -> tuple[str, str | None]:
-    """The device, and if "auto" had to pass over the GPU, why."""
+    """The device, and the reason if "auto" could not use a GPU."""
     try:
         chosen = choose_device("cuda" if device == "auto" else device, "cpu")
         open_backend(chosen)  # a card may be there, and still be too old
@@ -87,9 +90,9 @@ def protect_inputs(save: str | None, *inputs: str) -> None:
 
 
 def load_or_build(
-    path: str, kinds: tuple[type[Any], ...], build: Callable[[str], Any], has_options: bool, device: str
-) -> Any:
-    """`has_options` says that some were given for reading a table."""
+    path: str, kinds: tuple[type[S], ...], build: Callable[[str], S], has_options: bool, device: str
+) -> S:
+    """Loads a saved structure, or builds one from a table. `has_options` says that table options were given."""
     if has_options and _is_saved(path):
         raise ValueError(f"{path} is already built, so the options for reading it do not apply")
     device = pick_device(device)[0]
@@ -108,7 +111,7 @@ def _is_saved(path: str) -> bool:
         return starts_as_saved(standard_input())
 
 
-def _load(path: str, device: str) -> Any:
+def _load(path: str, device: str) -> object:
     if path != STDIN:
         return ww.load(path, device)
     with standard_input() as stream, tempfile.NamedTemporaryFile(prefix="stdin-") as copy:  # load needs to seek

@@ -5,11 +5,12 @@ from __future__ import annotations
 import codecs
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Literal, cast
 
 import numpy as np
 
 import warpwood as ww
+from warpwood.arrays.memory import HostArray
 from warpwood.cli.lists.words import read_word_list
 from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
@@ -18,16 +19,18 @@ from warpwood.files.tables.streams import STDIN, errors_with_path, not_utf8, ope
 from warpwood.tries.folding import FOLDS, NO_MARKS
 from warpwood.tries.scan import LONGEST_KEY, is_word_character
 
-CHUNK = 1 << 20  # bytes scanned at once: few, since a dictionary matches prose several times a byte
+CHUNK = 1 << 20  # bytes scanned at once; kept small, since a dictionary can match several times for each byte of prose
 
 
-def open_trie(path: str, options: TableOptions, as_lines: bool, fold: Any, save: str | None, device: str) -> Any:
+def open_trie(
+    path: str, options: TableOptions, as_lines: bool, fold: str | None, save: str | None, device: str
+) -> ww.Trie:
     if fold not in FOLDS:
         raise ValueError(f"--fold must be case or accents, not {fold!r}")
 
-    def build(device: str) -> Any:
+    def build(device: str) -> ww.Trie:
         keys, weights = read_word_list(path, options, as_lines)
-        return ww.Trie(keys, weights, device, fold=fold)
+        return ww.Trie(keys, weights, device, fold=cast(Literal["case", "accents"] | None, fold))
 
     trie = load_or_build(path, (ww.Trie,), build, options != TableOptions() or as_lines, device)
     if save is not None:
@@ -38,12 +41,12 @@ def open_trie(path: str, options: TableOptions, as_lines: bool, fold: Any, save:
     return trie
 
 
-def _fold_of(trie: Any) -> str | None:
+def _fold_of(trie: ww.Trie) -> str | None:
     folding = trie._layout.folding
     return None if folding is None else str(folding.name)
 
 
-def run_complete(trie: Any, prefixes: list[str], k: int, typos: int, as_json: bool) -> None:
+def run_complete(trie: ww.Trie, prefixes: list[str], k: int, typos: int, as_json: bool) -> None:
     prefixes = [prefix for given in prefixes for prefix in (_stdin_lines() if given == STDIN else [given])]
     rows = trie.complete(prefixes, k, max_distance=typos)
     owners = [prefixes[owner] for owner in rows.owners]
@@ -61,8 +64,10 @@ def total_size(files: list[str]) -> int:
     return sum(os.path.getsize(path) for path in files if path != STDIN)
 
 
-def run_scan(trie: Any, files: list[str], size: int, longest: bool, words: bool, count: bool, as_json: bool) -> None:
-    trie.scan("")  # patterns that cannot be scanned for are refused before the header is printed
+def run_scan(
+    trie: ww.Trie, files: list[str], size: int, longest: bool, words: bool, count: bool, as_json: bool
+) -> None:
+    trie.scan("")  # patterns that cannot be scanned for raise before the header is printed
     output = Output(["file", "count"] if count else ["file", "start", "end", "pattern"], as_json)
     with progress("Scanning", size) as advance:
         for path in files:
@@ -99,8 +104,8 @@ def _chunks(path: str, advance: Callable[[float], None]) -> Iterator[tuple[str, 
 
 
 def _matches(
-    trie: Any, chunks: Iterator[tuple[str, bool]], longest: bool, words: bool
-) -> Iterator[tuple[Any, Any, Any]]:
+    trie: ww.Trie, chunks: Iterator[tuple[str, bool]], longest: bool, words: bool
+) -> Iterator[tuple[HostArray, HostArray, HostArray]]:
     """Starts, ends and rows. A match that starts near the end of a chunk is left for the next, which sees it whole."""
     # Where a cut falls within a word, a letter that starts no pattern stands for what came before.
     letters = [chr(point) for point in range(0x4E00, 0xA000)] + [chr(point) for point in range(0x20000, 0x2A6D0)]
@@ -119,7 +124,7 @@ def _matches(
 
 
 def _step_back(text: str, place: int, count: int, dropped: dict[int, None]) -> int:
-    """The place that is `count` characters earlier, or 0. Characters that folding drops do not count."""
+    """The position that is `count` characters earlier, or 0. Characters that folding drops do not count."""
     while count and place:
         start = max(place - count, 0)
         count -= len(text[start:place].translate(dropped))
