@@ -77,6 +77,7 @@ JOBS = {
     "*:16-threads-distances": "200 sources",
     "*:16-workers-dask": "800 sources by 200 targets on New York",
     "*:read-new-york": "gzipped DIMACS",
+    "*:read-csv-*": "a clean CSV of 300,000 edges, to a graph",
     "*:load-tree": "2^24 int64 keys",
     "*:memory-tree": "int64 keys",
     "*:tiny-*": "a torch tensor of 64 items",

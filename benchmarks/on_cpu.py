@@ -3,8 +3,10 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from scipy.sparse.csgraph import dijkstra
 
 import warpwood as ww
 from benchmarks import data, graphs
-from benchmarks.harness import Result, add, agree, speedup, timed
+from benchmarks.harness import Result, add, agree, speedup, speedup_in_turns, timed
 
 # NumPy's searchsorted became several times faster in 2.5.
 OLD_NUMPY = 4 if np.lib.NumpyVersion(np.__version__) < "2.5.0" else 1
@@ -91,6 +93,27 @@ def reading() -> Result:
     return Result(seconds, seconds)
 
 
+def reading_csv(ids: str) -> Result:
+    """From the page cache. pyarrow has one thread too."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    def peer() -> ww.Graph:
+        return ww.Graph.from_labels(*csv.read_csv(path).columns)
+
+    random, prefix = np.random.default_rng(0), "stop " if ids == "text" else ""
+    edges = zip(*random.integers(0, 100_000, (2, 300_000)), random.integers(1, 1000, 300_000), strict=True)
+    with tempfile.TemporaryDirectory() as folder, threads(1), ExitStack() as cleanup:
+        cleanup.callback(pa.set_cpu_count, pa.cpu_count())
+        pa.set_cpu_count(1)
+        path = Path(folder, "edges.csv")
+        path.write_text("source,target,weight\n" + "".join(f"{prefix}{u},{prefix}{v},{w}\n" for u, v, w in edges))
+        sources = peer().vertices[:3]
+        agree(np.array_equal(ww.Graph.read(path).distances(sources), peer().distances(sources)))
+        result = speedup_in_turns(lambda: ww.Graph.read(path), {"pyarrow.csv and from_labels": peer})
+    return replace(result, figure=1 / result.figure)
+
+
 def loading(kind: str) -> Result:
     """From the page cache, against building from an array in memory."""
     keys = data.polish_words() if kind == "trie" else np.random.default_rng(0).permutation(_search()[1])
@@ -152,6 +175,8 @@ add("distances-new-york-1", "cpu", "x faster", 3, 4.5, distances)
 for name, prepare in {"searchsorted": _many_searches, "trie-find": _many_words, "distances": _many_sources}.items():
     add(f"16-threads-{name}", "cpu", "x faster", 7, 13, scaling, prepare)
 add("read-new-york", "cpu", "s", 1, 0.3, reading)
+for ids in ("integer", "text"):
+    add(f"read-csv-{ids}-ids", "cpu", "x the time", 1.5, 1.1, reading_csv, ids)
 add("load-tree", "cpu", "x faster", 1, 3, loading, "tree")
 add("load-trie", "cpu", "x faster", 10, 50, loading, "trie")
 add("16-workers-dask", "cpu", "x faster", 1, 8, dask_workers)
