@@ -318,20 +318,20 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     ) -> Graph[NDArray[Any]]:
         r"""Read a graph from a file: DIMACS, Matrix Market, or a list of edges in text or Parquet, gzipped or not.
 
-        The format is told from the content. What a file states about itself is obeyed, and a file that could be read in
-        two ways is refused, with a message that names the option for each.
+        The format is recognized from the content. An ambiguous file raises ValueError, with a message that names the
+        option for each way of reading it.
 
         Parameters
         ----------
         path : str or path-like
-            The file. Text is UTF-8.
+            The file, or "-" for stdin. Text is UTF-8.
         columns : sequence of str or int, optional
             The columns of the tail, the head and the weight, by name or by position from 0. With only two, every edge
             counts 1. By default those with names such as ``source``, ``target`` and ``weight``, or with no header the
-            first three.
+            first three. A fourth column is the weight of the way back.
         directed : bool, optional
             If False, every edge runs both ways. By default an edge runs one way unless the file says otherwise, as a
-            symmetric matrix does.
+            symmetric matrix does, or a column such as ``directed``, ``oneway`` or ``Type``. True ignores such columns.
         device : str or torch.device, optional
             "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, the CPU.
         header : bool, optional
@@ -351,7 +351,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         OSError
             If the file cannot be read.
         ValueError
-            If its format is not one of these, it has two readings, a row is bad, or a weight is negative or NaN.
+            If its format is not one of these, it is ambiguous, a row is bad, or a weight is negative or NaN.
 
         Notes
         -----
