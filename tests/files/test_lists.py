@@ -152,6 +152,7 @@ def test_options(best, content, options, expected):
         ("new york\tcity\t8400\nnewark\t311\n", "", "line 1.* does not have 2 fields"),
         ("word\tcount\ntea\t5\nten\t9\nTotal\t14\n", "", "line 4: 'Total' adds up"),
         ("Terms\ntea\t5\nten\t9\n", "", "line 1.*if it is a title, remove it.*pass --no-header"),
+        ("# Exported: today\n# By: Ann\ntea\t5\nten\t9\n", "", "line 1.*if it is a title, remove it"),
         ("word,count\n,5\n", "", "line 2: the key is empty"),
         ("word,count\ntea,5\n", "--columns term", "no column is 'term': the columns are 'word', 'count'"),
         ("tea,5\n", "--delimiter ;", "no line has the delimiter"),

@@ -179,8 +179,8 @@ def _check_top(text: Text, sample: Sample, is_weighted: bool) -> None:
         has_weight = [bool(row[-1].strip()) for row in sample.fields.values()]
         is_above_blank = any(np.diff(sample.rows.numbers[:2]) > 1)
         stands_alone = is_above_blank or sample.dialect.delimiter not in text.lines[:1].tolist()[0]
-        if len(has_weight) > 2 and not has_weight[0] and all(has_weight[1:]) and stands_alone:
-            problem = text.lines.describe("{} is the only line with no weight; if it is a title, remove it")
+        if stands_alone and not has_weight[0] and has_weight == sorted(has_weight) and sum(has_weight) > 1:
+            problem = text.lines.describe("only the top lines, such as {}, have no weight; if it is a title, remove it")
             raise AmbiguousFileError(problem, {"if it is a key": {"header": False}})
     elif is_weighted and sample.start > 1 and is_number(first[-1]):
         sample.rows.reject(True, "{} could be a title or a row; remove it, or put it below the header")
