@@ -74,7 +74,9 @@ def test_the_docstring_has_the_sections_that_apply(name):
         assert described(sections.get("Parameters", "")) == parameters_of(call)
         assert sections.get("Notes"), "the cost goes under Notes"
         if parameters_of(call):
-            assert described(sections.get("Raises", ""))
+            owner = "Graph" if name.startswith("Network.") else name.partition(".")[0]
+            is_stated_on_class = name != owner and owner in PUBLIC and " raises `" in PUBLIC[owner].__doc__
+            assert described(sections.get("Raises", "")) or is_stated_on_class
         if inspect.isfunction(call) and call.__annotations__["return"] != "None":
             assert described(sections.get("Returns", ""))
 

@@ -114,6 +114,10 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     -----
     Building costs one sort of the edges. A graph never changes, so many threads may search it. Searches stop at Ctrl-C.
 
+    Every method raises `TypeError` if the ids are strings and the graph's are integers, or the reverse, and
+    `ValueError` if an id is null or is not a vertex. With integer weights, a distance above 2^53, which float64 would
+    round, raises `OverflowError`.
+
     Examples
     --------
     >>> import warpwood as ww
@@ -468,12 +472,8 @@ class Graph(Network[ArrayT], saved_as="Graph"):
 
         Raises
         ------
-        TypeError
-            If the ids are strings and the graph's are integers, or the reverse.
         ValueError
-            If an id is null or is no vertex, `sources` is not flat, or `limit` is negative or NaN.
-        OverflowError
-            If the weights are integers and a distance is above 2^53, where float64 would round it.
+            If `sources` is not flat, or `limit` is negative or NaN.
         MemoryError
             If the answer would not fit, at 64 bytes a vertex while it is made.
 
@@ -535,12 +535,8 @@ class Graph(Network[ArrayT], saved_as="Graph"):
 
         Raises
         ------
-        TypeError
-            If the ids are strings and the graph's are integers, or the reverse.
         ValueError
-            If an id is null or is no vertex, `sources` is not flat, or `limit` is negative or NaN.
-        OverflowError
-            If the weights are integers and a distance is above 2^53, where float64 would round it.
+            If `sources` is not flat, or `limit` is negative or NaN.
 
         Notes
         -----

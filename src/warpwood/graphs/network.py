@@ -111,13 +111,6 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         int64 or array of int64
             In the shape of `ids`. A pandas Series gives a Series.
 
-        Raises
-        ------
-        TypeError
-            If the ids are strings and the graph's are integers, or the reverse.
-        ValueError
-            If one is null or is no vertex.
-
         Notes
         -----
         It costs O(1) an id.
@@ -203,12 +196,8 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
 
         Raises
         ------
-        TypeError
-            If the ids are strings and the graph's are integers, or the reverse.
         ValueError
-            If an id is null or is no vertex, or `limit` is negative or NaN.
-        OverflowError
-            If the weights are integers and a distance is above 2^53, where float64 would round it.
+            If `limit` is negative or NaN.
         MemoryError
             If the answer would not fit, at 8 bytes a distance.
 
@@ -274,12 +263,8 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
 
         Raises
         ------
-        TypeError
-            If the ids are strings and the graph's are integers, or the reverse.
         ValueError
-            If an id is null or is no vertex, or the two sides differ in shape.
-        OverflowError
-            If the weights are integers and a distance is above 2^53, where float64 would round it.
+            If the two sides differ in shape.
 
         Notes
         -----
@@ -357,13 +342,9 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
 
         Raises
         ------
-        TypeError
-            If the ids are strings and the graph's are integers, or the reverse.
         ValueError
-            If an id is null or is no vertex, the two sides are not flat or differ in length, or `edges` is asked of a
-            graph from a file of format version 1.
-        OverflowError
-            If the weights are integers and a distance is above 2^53, where float64 would round it.
+            If the two sides are not flat or differ in length, or `edges` is asked of a graph from a file of format
+            version 1.
         MemoryError
             If the routes would not fit, at up to 96 bytes a step while they are made.
 

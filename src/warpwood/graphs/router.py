@@ -46,6 +46,10 @@ class Router(Network[ArrayT], saved_as="Router"):
     Preparing costs about as much as a hundred whole searches on one core, and a router of roads holds about 250 bytes a
     vertex. It never changes, so many threads may search it.
 
+    Every method raises `TypeError` if the ids are strings and the graph's are integers, or the reverse, and
+    `ValueError` if an id is null or is not a vertex. With integer weights, a distance above 2^53, which float64 would
+    round, raises `OverflowError`.
+
     Examples
     --------
     >>> import warpwood as ww

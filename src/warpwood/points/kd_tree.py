@@ -178,6 +178,10 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
     Building costs O(d n log n), whatever the points are. The tree takes about 1.7 times the memory of its points in
     three dimensions.
 
+    Every search raises `TypeError` if the queries are not numbers, or `by` is missing or unexpected. It raises
+    `ValueError` if a shape is wrong, a latitude is past 90, or an input is on another GPU than the tree; and
+    `OverflowError` if a coordinate is too large to square. Values on a GPU are not checked: a bad one finds nothing.
+
     Examples
     --------
     >>> import warpwood as ww
@@ -273,13 +277,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
         Raises
         ------
-        TypeError
-            If the queries are not numbers, or `by` is missing or not wanted.
         ValueError
-            If a shape is wrong, `k` or `limit` is negative or NaN, a latitude is past 90, or an input is on
-            another GPU than the tree. Values that are on a GPU are not checked: a bad one finds nothing.
-        OverflowError
-            If a coordinate on the host is too large to square.
+            If `k` or `limit` is negative or NaN.
         MemoryError
             If the answer does not fit.
 
@@ -341,13 +340,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
         Raises
         ------
-        TypeError
-            If the queries are not numbers, or `by` is missing or not wanted.
         ValueError
-            If a shape is wrong, `radius` is negative or NaN, a latitude is past 90, or an input is on
-            another GPU than the tree. Values that are on a GPU are not checked: a bad one finds nothing.
-        OverflowError
-            If a coordinate on the host is too large to square.
+            If `radius` is negative or NaN.
         MemoryError
             If the answer does not fit, which is known before any of it is made.
 
@@ -403,13 +397,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
         Raises
         ------
-        TypeError
-            If the queries are not numbers, or `by` is missing or not wanted.
         ValueError
-            If a shape is wrong, `radius` is negative or NaN, a latitude is past 90, or an input is on
-            another GPU than the tree. Values that are on a GPU are not checked: a bad one finds nothing.
-        OverflowError
-            If a coordinate on the host is too large to square.
+            If `radius` is negative or NaN.
 
         Notes
         -----

@@ -58,6 +58,9 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     -----
     Building costs two sorts, or four with groups. Without groups, an interval with 64-bit bounds takes 42 to 50 bytes.
 
+    Every method raises `TypeError` if its queries cannot be compared with the tree's bounds, or `by` is missing or
+    unexpected. It raises `ValueError` if the shapes of the queries and `by` differ.
+
     Examples
     --------
     >>> import warpwood as ww
@@ -120,10 +123,8 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
 
         Raises
         ------
-        TypeError
-            If the queries cannot be compared with the tree's bounds, or `by` is missing or unexpected.
         ValueError
-            If the queries are not flat, or the lengths of `starts`, `ends` and `by` differ.
+            If the queries are not flat.
         MemoryError
             If the answer would not fit, at 8 bytes a row.
 
@@ -163,10 +164,8 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
 
         Raises
         ------
-        TypeError
-            If the queries cannot be compared with the tree's bounds, or `by` is missing or unexpected.
         ValueError
-            If the points are not flat, or `by` has another length.
+            If the points are not flat.
         MemoryError
             If the answer would not fit, at 8 bytes a row.
 
@@ -208,13 +207,6 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         -------
         int64 or array of int64
             The number for each query, in the shape of the queries.
-
-        Raises
-        ------
-        TypeError
-            If the queries cannot be compared with the tree's bounds, or `by` is missing or unexpected.
-        ValueError
-            If the shapes of `starts`, `ends` and `by` differ.
 
         Notes
         -----

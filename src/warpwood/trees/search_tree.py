@@ -88,6 +88,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     Building costs one sort, or three with groups. Without groups, a 64-bit key takes 13.2 bytes. Many threads may query
     one tree while others update it: updates take turns, and one that fails or is interrupted changes nothing.
 
+    Every method raises `TypeError` if its queries, bounds or keys cannot be compared with the tree's keys, or `by` is
+    missing or unexpected. It raises `ValueError` if the shapes of those arguments differ, or one is on a GPU that the
+    tree is not on.
+
     Examples
     --------
     >>> import warpwood as ww
@@ -200,10 +204,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Raises
         ------
-        TypeError
-            If the queries cannot be compared with the tree's keys, or `by` is missing or unexpected.
         ValueError
-            If a query or a label is null, `by` has another shape, or `side` is unknown.
+            If a query or a label is null, or `side` is unknown.
 
         Notes
         -----
@@ -250,13 +252,6 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         -------
         int64 or array of int64
             The row of each, which is the key's position in the input, or -1. Of equal keys, the lowest row.
-
-        Raises
-        ------
-        TypeError
-            If the queries cannot be compared with the tree's keys, or `by` is missing or unexpected.
-        ValueError
-            If `by` has another shape, or the queries are on a GPU that the tree is not on.
 
         Notes
         -----
@@ -344,9 +339,9 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Raises
         ------
         TypeError
-            If the queries or the tolerance cannot be compared with the tree's keys, or `by` is missing or unexpected.
+            If the tolerance cannot be compared with the tree's keys.
         ValueError
-            If `direction` is unknown, `tolerance` is negative or NaN, or `by` has another shape.
+            If `direction` is unknown, or `tolerance` is negative or NaN.
 
         Notes
         -----
@@ -415,10 +410,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Raises
         ------
-        TypeError
-            If the bounds cannot be compared with the tree's keys, or `by` is missing or unexpected.
         ValueError
-            If the shapes of `low`, `high` and `by` differ, or `closed` is unknown.
+            If `closed` is unknown.
 
         Notes
         -----
@@ -482,10 +475,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Raises
         ------
-        TypeError
-            If the bounds cannot be compared with the tree's keys, or `by` is missing or unexpected.
         ValueError
-            If the bounds are not flat, or the lengths of `low`, `high` and `by` differ, or `closed` is unknown.
+            If the bounds are not flat, or `closed` is unknown.
         MemoryError
             If the answer would not fit, at 16 bytes a row.
 
@@ -591,10 +582,9 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Raises
         ------
         TypeError
-            If `values` does not hold numbers or needs a gradient, the bounds cannot be compared with the tree's keys,
-            or `by` is missing or unexpected.
+            If `values` does not hold numbers or needs a gradient.
         ValueError
-            If `values` has another length, the shapes of `low`, `high` and `by` differ, or `closed` is unknown.
+            If `values` has another length, or `closed` is unknown.
         OverflowError
             If a sum of integers does not fit in int64.
 
@@ -693,10 +683,9 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Raises
         ------
         TypeError
-            If `values` does not hold numbers or times, the bounds cannot be compared with the tree's keys, or `by` is
-            missing or unexpected.
+            If `values` does not hold numbers or times.
         ValueError
-            If `values` has another length, the shapes of `low`, `high` and `by` differ, or `closed` is unknown.
+            If `values` has another length, or `closed` is unknown.
 
         Notes
         -----
@@ -793,10 +782,9 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Raises
         ------
         TypeError
-            If `values` does not hold numbers or times, the bounds cannot be compared with the tree's keys, or `by` is
-            missing or unexpected.
+            If `values` does not hold numbers or times.
         ValueError
-            If `values` has another length, the shapes of `low`, `high` and `by` differ, or `closed` is unknown.
+            If `values` has another length, or `closed` is unknown.
 
         Notes
         -----
@@ -837,10 +825,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Raises
         ------
-        TypeError
-            If the new keys cannot be compared with the tree's keys, or `by` is missing or unexpected.
         ValueError
-            If the tree's dtype cannot hold a key exactly, or `by` has another shape. Nothing is then added.
+            If the tree's dtype cannot hold a key exactly. Nothing is then added.
 
         Notes
         -----
@@ -896,13 +882,6 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         -------
         int
             How many keys were removed.
-
-        Raises
-        ------
-        TypeError
-            If the keys cannot be compared with the tree's keys, or `by` is missing or unexpected.
-        ValueError
-            If `by` has another shape.
 
         Notes
         -----

@@ -97,6 +97,9 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
     the spellings are kept too. Many threads may query one trie while others update it: each sees it before an update or
     after.
 
+    Every method raises `TypeError` if its queries are not of the same kind as the keys: text, bytes or integer
+    sequences. It raises `ValueError` if a symbol on the host is not from 0 to 2^31 - 1.
+
     Examples
     --------
     >>> import warpwood as ww
@@ -194,13 +197,6 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         int64 or array of int64
             The lowest row that holds each query as a key, or -1.
 
-        Raises
-        ------
-        TypeError
-            If the queries are not of the keys' kind.
-        ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1.
-
         Notes
         -----
         It costs one step for each symbol of the query.
@@ -232,13 +228,6 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         -------
         int64 or array of int64
             The lowest row of each such key, or -1.
-
-        Raises
-        ------
-        TypeError
-            If the queries are not of the keys' kind.
-        ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1.
 
         Notes
         -----
@@ -272,13 +261,6 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         int64 or array of int64
             The length of the longest start of each query that is also the start of a key, in the query's own
             characters, bytes or symbols.
-
-        Raises
-        ------
-        TypeError
-            If the queries are not of the keys' kind.
-        ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1.
 
         Notes
         -----
@@ -318,13 +300,6 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         int64 or array of int64
             The number of distinct keys, or with ``repeats="keep"`` of rows.
 
-        Raises
-        ------
-        TypeError
-            If the prefixes are not of the keys' kind.
-        ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1.
-
         Notes
         -----
         It costs as much as `find`.
@@ -362,10 +337,8 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
 
         Raises
         ------
-        TypeError
-            If the prefixes are not of the keys' kind.
         ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1, the batch is not flat, or `limit` is negative.
+            If the batch is not flat, or `limit` is negative.
         MemoryError
             If the answer would not fit.
 
@@ -416,10 +389,8 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
 
         Raises
         ------
-        TypeError
-            If the prefixes are not of the keys' kind.
         ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1, the batch is not flat, or an option is out of range.
+            If the batch is not flat, or an option is out of range.
         MemoryError
             If the answer would not fit.
 
@@ -502,10 +473,8 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
 
         Raises
         ------
-        TypeError
-            If the queries are not of the keys' kind.
         ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1, the batch is not flat, or an option is out of range.
+            If the batch is not flat, or an option is out of range.
         MemoryError
             If the answer would not fit.
 
@@ -652,7 +621,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         Raises
         ------
         TypeError
-            If the texts are not of the keys' kind, or the keys are integers.
+            If the keys are integers.
         ValueError
             If the batch is not flat, or a key is empty or longer than 4,096 bytes.
         MemoryError
@@ -699,8 +668,6 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         ------
         TypeError
             If the keys or the prefixes are not integers.
-        ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1.
 
         Notes
         -----
@@ -1010,13 +977,6 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         -------
         int
             The number of entries removed.
-
-        Raises
-        ------
-        TypeError
-            If the keys are not of the trie's kind.
-        ValueError
-            If a symbol on the host is not from 0 to 2^31 - 1.
 
         Notes
         -----
