@@ -295,3 +295,44 @@ def test_the_answer_has_its_own_index():
     joined = ww.join_asof(left, pd.DataFrame({"time": [1], "bid": [9]}), on="time")
     joined.index.name = "other"
     assert (left.index.name, joined.index.tolist()) == ("trade", [5, 3])
+
+
+PATTERNS = ["*", "^.*$", "^no such column$"]
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+@pytest.mark.parametrize("role", ["time", "group", "bid", "both"])
+def test_no_name_is_read_as_a_pattern(pl, name, role, any_size):
+    def renamed(columns):
+        return {name if key == role else key: column for key, column in columns.items()}
+
+    left = {"time": [9, 9, 0], "group": ["a", "b", "a"], "both": [1, 2, 3]}
+    right = {"time": [1, 2], "group": ["b", "a"], "bid": ["x", "y"], "both": [4, 5]}
+    expected = renamed(left | {"bid": ["y", "x", None]}) | {f"{name if role == 'both' else 'both'}_right": [5, 4, None]}
+    on, by = renamed({"time": 0, "group": 0})
+    for make_left, make_right in itertools.product([pl.DataFrame, pa.table], repeat=2):
+        joined = ww.join_asof(make_left(renamed(left)), make_right(renamed(right)), on, by=by)
+        assert list(pa.table(joined).to_pydict().items()) == list(expected.items())
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_no_name_is_read_as_a_pattern_in_other_calls(pl, name):
+    frame = pl.DataFrame({name: pl.Series(["b", None, "a"] * 900, dtype=pl.Enum(["a", "b"])), "x": range(2700)})
+    assert ww.take(frame, [2, -1], {name: "b"}).to_dict(as_series=False) == {name: ["a", "b"], "x": [2, None]}
+    assert ww.take(frame, ww.Ragged([2], [0, 1])).to_pylist() == [[{name: "a", "x": 2}]]
+    assert ww.take(frame[name], [2]).name == name
+    assert ww.SearchTree(frame["x"], by=frame).find(frame["x"], by=frame)[:3].tolist() == [0, -1, 2]
+    assert ww.Trie(frame[name]).find(frame[name])[:3].tolist() == [0, -1, 2]
+
+
+def test_a_suffix_may_complete_a_pattern(pl):
+    frame = pl.DataFrame({"time": [1], "^a": [2]})
+    assert ww.join_asof(frame, frame, "time", suffix="$").to_dicts() == [{"time": 1, "^a": 2, "^a$": 2}]
+
+
+def test_names_that_are_not_strings():
+    joined = ww.join_asof(pa.table({"time": [1], "7": [2]}), pd.DataFrame({"time": [1], 7: [3], 8: [4]}), "time")
+    assert joined.to_pylist() == [{"time": 1, "7": 2, "7_right": 3, "8": 4}]
+    levels = pd.DataFrame({("time", ""): [1], ("bid", "max"): [2]})
+    joined = ww.join_asof(levels, levels, [("time", "")])
+    assert (joined.columns.nlevels, list(joined["bid"])) == (2, ["max", "max_right"])

@@ -19,11 +19,20 @@ VIEW_BYTES = 16
 FEWEST_IN_CHUNK = 256  # strings, on average, that repay a call for each chunk
 
 
+def is_polars(column: Any) -> bool:
+    return isinstance(column, loaded("polars", "Series"))
+
+
+def unnamed(column: Any) -> Any:
+    """A Polars column whose methods are safe to call. Most look it up by name, and `^...$` would be a pattern."""
+    return column.alias("")
+
+
 def python_objects(column: Any) -> HostArray | None:
     """The items of a column that holds Python objects, which Arrow would misread."""
     if is_pandas(column) and isinstance(column.dtype, np.dtype) and column.dtype == object:
         return np.asarray(column.to_numpy())
-    if type(column).__module__.startswith("polars") and str(getattr(column, "dtype", "")) == "Object":
+    if is_polars(column) and str(column.dtype) == "Object":
         return np.fromiter(column.to_list(), object, len(column))
     return None
 
@@ -98,8 +107,8 @@ def _buffers_of(strings: Any) -> tuple[HostArray, HostArray | None]:
 
 def has_views(column: Any) -> bool:
     """Whether a column holds strings as views, and not as one run of bytes."""
-    if type(column).__module__.startswith("polars"):
-        return str(getattr(column, "dtype", "")) in ("String", "Binary")
+    if is_polars(column):
+        return str(column.dtype) in ("String", "Binary")
     return getattr(column, "type", None) in (pa.string_view(), pa.binary_view())
 
 
@@ -139,9 +148,9 @@ def split_categories(column: Any) -> tuple[Any, HostArray] | None:
         if not isinstance(array.dtype, sys.modules["pandas"].ArrowDtype):
             return None
         column = pa.array(array)
-    elif type(column).__module__.startswith("polars") and str(column.dtype).startswith(("Categorical", "Enum")):
+    elif is_polars(column) and str(column.dtype).startswith(("Categorical", "Enum")):
         if hasattr(column.cat, "to"):
-            return _split_polars_categories(column)
+            return _split_polars_categories(unnamed(column))
         column = pa.chunked_array(column)
     if not isinstance(column, pa.Array | pa.ChunkedArray) or not pa.types.is_dictionary(column.type):
         return None

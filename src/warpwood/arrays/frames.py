@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from warpwood.arrays.columns import is_polars, unnamed
 from warpwood.arrays.gathering import Gather, without_views
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.objects import frame_columns, is_pandas, pandas_index
@@ -45,7 +46,26 @@ def as_table(columns: dict[str, HostArray]) -> Any:
     return pa.table(columns)
 
 
-def as_pandas(table: Any) -> Any:
+def as_frame(columns: dict[Any, Any], library: str) -> Any:
+    """A data frame of "pandas", "polars" or "pyarrow", from columns of that library."""
+    if library == "pyarrow":
+        return pa.table(columns)
+    if library == "polars":
+        return sys.modules["polars"].DataFrame(columns)
+    return sys.modules["pandas"].DataFrame(columns, copy=False)
+
+
+def convert_column(column: Any, library: str, name: str) -> Any:
+    """The same values as a column of another library."""
+    if is_polars(column) and str(column.dtype) == "Object":
+        raise TypeError(f"{name} holds Python objects, which only a Polars frame as left can take")
+    column = pa.array(column) if is_pandas(column) else column.to_arrow() if is_polars(column) else column
+    if library == "polars":
+        return sys.modules["polars"].Series(column)
+    return _as_pandas(column) if library == "pandas" else column
+
+
+def _as_pandas(column: Any) -> Any:
     """pandas would make floats of integers beside a null. So those become nullable, and nested ones stay in Arrow."""
     pandas = sys.modules["pandas"]
 
@@ -55,7 +75,7 @@ def as_pandas(table: Any) -> Any:
         is_exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
         return pandas.array(np.empty(0, kind.to_pandas_dtype())).dtype if is_exact else None
 
-    return table.to_pandas(types_mapper=nullable)
+    return pa.table({"": column}).to_pandas(types_mapper=nullable)[""]
 
 
 def _take_frame(frame: Any, gather: Gather, fill: Any, always_nullable: bool) -> Any:
@@ -83,11 +103,8 @@ def _take_frame(frame: Any, gather: Gather, fill: Any, always_nullable: bool) ->
 def _take_column(column: Any, gather: Gather, fill: Any, always_nullable: bool) -> Any:
     if is_pandas(column):
         return _take_pandas(column, gather, fill, always_nullable)
-    if type(column).__module__.startswith("polars"):
-        if fill is None:
-            return gather.from_polars(column)
-        filler = type(column)([_scalar(fill, column[:0].to_arrow().type).as_py()], dtype=column.dtype)
-        return _filling(gather, len(column)).from_polars(column.clone().append(filler))
+    if is_polars(column):
+        return _take_polars(unnamed(column), gather, fill).alias(column.name)
     column = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.chunked_array(column)
     if fill is None:
         return gather.from_arrow(column)
@@ -96,6 +113,13 @@ def _take_column(column: Any, gather: Gather, fill: Any, always_nullable: bool) 
     filled = pa.chunked_array([*chunks, pa.repeat(_scalar(fill, column.type), 1)])
     taken = _filling(gather, len(column)).from_arrow(filled)
     return taken if isinstance(column, pa.ChunkedArray) else taken.combine_chunks()
+
+
+def _take_polars(column: Any, gather: Gather, fill: Any) -> Any:
+    if fill is None:
+        return gather.from_polars(column)
+    filler = type(column)([_scalar(fill, column[:0].to_arrow().type).as_py()], dtype=column.dtype)
+    return _filling(gather, len(column)).from_polars(column.clone().append(filler))
 
 
 def _filling(gather: Gather, filler_row: int) -> Gather:

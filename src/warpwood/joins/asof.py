@@ -100,13 +100,13 @@ def join_asof(
     2     3      A   100
     """
     with fork_barrier():
-        from warpwood.joins.frames import column_names, with_rows_of
+        from warpwood.joins.frames import column_names, frame_library, with_rows_of
 
     matched = read_matched((on, left_on, right_on), (by, left_by, right_by))
     columns = column_names(left, "left"), column_names(right, "right")
     for side, names in zip(matched, columns, strict=True):
         side.check(names)
-    added = added_columns(*matched, *columns, suffix)
+    added = added_columns(*matched, *columns, suffix, as_text=frame_library(left, "left") != "pandas")
     backend = open_backend(choose_device(device, "cpu"))
     queries, keys = _read_side(left, matched[0]), _read_side(right, matched[1])
     queries.keys.conform(keys.keys.kind, keys.keys.values.dtype, matched[0].describe(matched[0].on), "right frame")

@@ -43,18 +43,25 @@ def read_matched(on: tuple[Any, Any, Any], by: tuple[Any, Any, Any]) -> tuple[Ma
 
 
 def added_columns(
-    left: Matched, right: Matched, left_columns: list[Any], right_columns: list[Any], suffix: str
-) -> dict[Any, Any]:
-    """The name in the answer of each column that it takes from the right frame."""
+    left: Matched, right: Matched, left_columns: list[Any], right_columns: list[Any], suffix: str, as_text: bool
+) -> dict[Hashable, Hashable]:
+    """The name in the answer of each column that it takes from the right frame. Polars and Arrow need it `as_text`."""
     if not isinstance(suffix, str):
         raise TypeError(f"suffix must be one string, for the columns of right, not {suffix!r:.60}")
-    dropped, names = [*right.by, *([right.on] if right.on == left.on else [])], set(left_columns)
-    added = {name: f"{name}{suffix}" if name in names else name for name in right_columns if name not in dropped}
+    dropped = [*right.by, *([right.on] if right.on == left.on else [])]
+    added = {name: str(name) if as_text else name for name in right_columns if name not in dropped}
+    names = set(left_columns)
+    added |= {name: _with_suffix(new_name, suffix) for name, new_name in added.items() if new_name in names}
     for name, new_name in added.items():
         if new_name in names:
             raise ValueError(f"right[{name!r}] would give the answer two columns {new_name!r}; give another suffix")
         names.add(new_name)
     return added
+
+
+def _with_suffix(name: Hashable, suffix: str) -> Hashable:
+    """A name with several levels, as pandas has them, gets the suffix on its last."""
+    return (*name[:-1], f"{name[-1]}{suffix}") if isinstance(name, tuple) and name else f"{name}{suffix}"
 
 
 def _for_each_side(option: str, both: Any, left: Any, right: Any) -> tuple[list[Any], list[Any]]:
