@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import itertools
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -336,3 +337,87 @@ def test_names_that_are_not_strings():
     levels = pd.DataFrame({("time", ""): [1], ("bid", "max"): [2]})
     joined = ww.join_asof(levels, levels, [("time", "")])
     assert (joined.columns.nlevels, list(joined["bid"])) == (2, ["max", "max_right"])
+
+
+def zoned(zone, hour=0, fold=0):
+    return datetime.datetime(2020, 10, 25, hour, tzinfo=ZoneInfo(zone), fold=fold)
+
+
+def join_objects(make_left, items):
+    right = pd.DataFrame({"time": range(len(items)), "thing": pd.Series(items, dtype=object)})
+    return pa.table(ww.join_asof(make_left({"time": range(len(items))}), right, "time"))["thing"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [pd.Timestamp(1), None, datetime.datetime(2020, 1, 1, 5)],
+        [pd.Timestamp(1, tz="Asia/Tokyo"), zoned("Asia/Tokyo")],
+        [datetime.timedelta(1), pd.Timedelta(1)],
+        [[{"at": pd.Timestamp(1), "size": 2**60 + 1}], []],
+        [datetime.datetime(9999, 1, 1, 5), None],
+        [decimal.Decimal("1.5"), 2],
+        [0.5, 1],
+        ["a", None],
+    ],
+    ids=repr,
+)
+def test_python_objects_come_through_whole(pl, items):
+    assert join_objects(pa.table, items) == join_objects(pl.DataFrame, items) == items
+
+
+def test_missing_objects_and_the_hour_that_repeats():
+    assert join_objects(pa.table, ["a", np.nan, pd.NA, pd.NaT]) == ["a", None, None, None]
+    assert join_objects(pa.table, [{"a": 1}, {"b": 2}]) == [{"a": 1, "b": None}, {"a": None, "b": 2}]
+    twice = [zoned("Europe/Paris", 2, fold) for fold in (0, 1)]
+    assert [time.timestamp() for time in join_objects(pa.table, twice)] == [time.timestamp() for time in twice]
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 5)],
+        [datetime.datetime(2020, 1, 1), zoned("Asia/Tokyo")],
+        [zoned("Asia/Tokyo"), datetime.datetime(2020, 1, 1)],
+        [zoned("Europe/Paris"), zoned("Europe/Berlin")],
+        [datetime.time(1, tzinfo=datetime.UTC)],
+        [pd.Timestamp(1), datetime.datetime(9999, 1, 1)],
+        [[datetime.date(2020, 1, 1)], [datetime.datetime(2020, 1, 1, 5)]],
+        [{"at": datetime.datetime(2020, 1, 1)}, {"at": 5}],
+        ["a", b"b"],
+        [2.5, True],
+        [2**70],
+        [object()],
+    ],
+    ids=lambda items: type(items[0]).__name__,
+)
+def test_python_objects_that_would_change_are_refused(pl, items):
+    for make_left in (pa.table, pl.DataFrame):
+        with pytest.raises(TypeError, match=r"right\['thing'\] holds Python objects"):
+            join_objects(make_left, items)
+    for column in (pd.Series(items, dtype=object), pl.Series(items, dtype=pl.Object)):
+        with pytest.raises(TypeError, match="values holds Python objects"):
+            ww.take(column, ww.Ragged(range(len(items)), [0, len(items)]))
+
+
+def test_categories_that_are_python_objects():
+    def categorical(items):
+        return pd.Series(pd.Categorical(pd.Index(items, dtype=object)))
+
+    ticks = categorical([pd.Timestamp(1), pd.Timestamp(2)])
+    assert ww.SearchTree(ticks).keys.view("i8").tolist() == [1, 2]
+    joined = ww.join_asof(pa.table({"time": [0]}), pd.DataFrame({"time": [0, 1], "at": ticks}), "time")
+    assert joined["at"].to_pylist() == [pd.Timestamp(1)]
+    with pytest.raises(TypeError, match="keys holds Python objects"):
+        ww.SearchTree(categorical([datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 5)]))
+    for mixed in (categorical(["a", b"b"]), pd.array(["a", b"b"], dtype=object)):
+        with pytest.raises(TypeError, match="keys"):
+            ww.Trie(mixed)
+
+
+def test_types_that_the_left_library_lacks(pl):
+    right = pa.table({"time": [0], "at": pa.array([1], pa.time64("ns"))})
+    assert pa.array(ww.join_asof(pd.DataFrame({"time": [0]}), right, "time")["at"]).cast("i8").to_pylist() == [1]
+    right = pa.table({"time": [0], "at": pa.array([1], pa.timestamp("s", "+05:30"))})
+    with pytest.raises(TypeError, match=r"right\['at'\] holds timestamp.*Polars cannot"):
+        ww.join_asof(pl.DataFrame({"time": [0]}), right, "time")

@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -109,3 +111,63 @@ def test_fillers_that_do_not_fit():
     ]:
         with pytest.raises((TypeError, ValueError), match="fill"):
             ww.take(values, ROWS, fill)
+
+
+ARROW_HOLDERS = {
+    "Arrow": lambda array: array,
+    "pandas": lambda array: pd.Series(pd.arrays.ArrowExtensionArray(array)),
+    "Polars": lambda array: polars().Series(array),
+}
+
+
+@pytest.mark.parametrize("holder", ARROW_HOLDERS)
+@pytest.mark.parametrize(
+    ("kind", "fill"),
+    [
+        (pa.timestamp("ns"), pd.Timestamp(1)),
+        (pa.timestamp("ns", "UTC"), pd.Timestamp(1, tz="Asia/Tokyo")),
+        (pa.duration("ns"), pd.Timedelta(1)),
+        (pa.list_(pa.timestamp("ns")), [pd.Timestamp(1)]),
+        (pa.int8(), 3.0),
+    ],
+    ids=str,
+)
+def test_a_filler_comes_through_whole(holder, kind, fill):
+    filled = ww.take(ARROW_HOLDERS[holder](pa.nulls(1, kind)), [0, -1], fill)
+    assert (filled if holder == "Arrow" else pa.chunked_array(filled)).to_pylist() == [None, fill]
+
+
+@pytest.mark.parametrize("holder", ARROW_HOLDERS)
+@pytest.mark.parametrize(
+    ("kind", "fill"),
+    [
+        (pa.timestamp("us"), pd.Timestamp(1)),
+        (pa.timestamp("us"), pd.Timestamp(0, tz="Asia/Tokyo")),
+        (pa.timestamp("us", "Asia/Tokyo"), pd.Timestamp(0)),
+        (pa.date32(), datetime.datetime(2020, 1, 1, 5)),
+        (pa.time64("us"), datetime.time(1, tzinfo=datetime.UTC)),
+        (pa.list_(pa.int64()), [0.5]),
+        (pa.struct({"a": pa.int64()}), {"b": 1}),
+        (pa.int64(), 0.5),
+        (pa.float32(), 1e300),
+    ],
+    ids=str,
+)
+def test_a_filler_that_would_change_is_refused(holder, kind, fill):
+    with pytest.raises(ValueError, match="fill is"):
+        ww.take(ARROW_HOLDERS[holder](pa.nulls(1, kind)), [-1], fill)
+
+
+def test_fillers_among_objects_and_categories():
+    pl = polars()
+    for column in (pd.Series(["a"], dtype=object), pl.Series(["a"], dtype=pl.Object)):
+        assert ww.take(column, [-1, 0, -1], (1, 2)).to_list() == [(1, 2), "a", (1, 2)]
+    for column, fill in [(pl.Series(["a"], dtype=pl.Enum(["a"])), "b"), (pd.Series([1], dtype="f4"), 1e300)]:
+        with pytest.raises(ValueError, match="fill is"):
+            ww.take(column, [-1], fill)
+
+
+@pytest.mark.parametrize("array", [pd.arrays.SparseArray([BIG]), pd.arrays.IntervalArray.from_breaks([0, BIG])])
+def test_integers_with_no_nullable_form_stay_exact(array):
+    taken = ww.take(pd.Series(array), [0, -1])
+    assert (str(taken[0]), taken.isna().tolist()) == (str(array[0]), [False, True])

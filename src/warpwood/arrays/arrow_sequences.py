@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from warpwood.arrays.columns import nulls_of, python_objects, read_number_column, to_arrow
+from warpwood.arrays.columns import nulls_of, objects_with_nulls, read_number_column, to_arrow
 from warpwood.arrays.memory import INT64, UINT8, Shape, plain, position
 from warpwood.arrays.numbers import read_integers
-from warpwood.arrays.objects import is_column, is_null, is_pandas
+from warpwood.arrays.objects import is_column, is_null
 from warpwood.arrays.sequences import MAX_SYMBOL, Kind, Sequences
 
 BYTES = (bytes, bytearray, memoryview)
@@ -20,9 +19,8 @@ ARROW_TYPES = {"text": pa.large_string(), "bytes": pa.large_binary(), "integer s
 
 
 def read_through_arrow(data: Any, name: str) -> Sequences:
-    if is_column(data) and (objects := python_objects(data)) is not None:
-        # pandas marks a missing string with NaN.
-        data = np.where(sys.modules["pandas"].isna(objects), np.array(None), objects) if is_pandas(data) else objects
+    if is_column(data) and (objects := objects_with_nulls(data)) is not None:
+        data = objects
     if is_column(data):
         array = to_arrow(data, name)
         return _read_arrow(array, () if isinstance(data, pa.Scalar) else (len(array),), name)

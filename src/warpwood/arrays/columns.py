@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_array
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import INT32, INT64, UINT8, HostArray, plain
 from warpwood.arrays.objects import is_pandas, loaded, read_objects
@@ -30,28 +31,50 @@ def unnamed(column: Any) -> Any:
 
 def python_objects(column: Any) -> HostArray | None:
     """The items of a column that holds Python objects, which Arrow would misread."""
-    if is_pandas(column) and isinstance(column.dtype, np.dtype) and column.dtype == object:
+    if is_pandas(column) and str(column.dtype) == "object":
         return np.asarray(column.to_numpy())
     if is_polars(column) and str(column.dtype) == "Object":
         return np.fromiter(column.to_list(), object, len(column))
     return None
 
 
+def objects_with_nulls(column: Any) -> HostArray | None:
+    """`python_objects`, with None wherever pandas sees a missing value, such as NaN among strings."""
+    objects = python_objects(column)
+    if objects is None or not is_pandas(column):
+        return objects
+    return np.where(sys.modules["pandas"].isna(objects), np.array(None), objects)
+
+
+def as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """The same values in Arrow, with their chunks and encoding. Raises TypeError if Arrow cannot hold them."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    objects = objects_with_nulls(column)
+    try:
+        if objects is not None:
+            return exact_array(objects.tolist())
+        if is_pandas(column) and str(column.dtype) == "category":
+            array = getattr(column, "array", column)
+            codes, categories = pa.array(array.codes, mask=array.codes < 0), as_arrow(array.categories, name)
+            categories = categories.combine_chunks() if isinstance(categories, pa.ChunkedArray) else categories
+            return pa.DictionaryArray.from_arrays(codes, categories, ordered=array.ordered)
+        is_whole = is_pandas(column) or hasattr(column, "__arrow_c_array__")
+        return pa.array(column) if is_whole else pa.chunked_array(column)
+    except CONVERSION_ERRORS as error:
+        holds = "is a kind of column" if objects is None else "holds Python objects"
+        raise TypeError(f"{name} {holds} that Arrow cannot read: {error}") from None
+
+
 def to_arrow(column: Any, name: str) -> Any:
     """One Arrow array with no dictionary or run-end encoding."""
     try:
-        return _to_arrow(column)
+        return _to_arrow(pa.repeat(column, 1) if isinstance(column, pa.Scalar) else as_arrow(column, name))
     except (pa.ArrowInvalid, pa.ArrowTypeError, NotImplementedError) as error:
         raise TypeError(f"{name} is a kind of column that Arrow cannot read: {error}") from None
 
 
 def _to_arrow(column: Any) -> Any:
-    if isinstance(column, pa.Scalar):
-        column = pa.repeat(column, 1)
-    elif is_pandas(column) or hasattr(column, "__arrow_c_array__"):
-        column = column if isinstance(column, pa.Array) else pa.array(column)
-    else:
-        column = pa.chunked_array(column)
     if isinstance(column, pa.ChunkedArray):
         column = without_empty_chunks(column)
     if pa.types.is_dictionary(column.type):

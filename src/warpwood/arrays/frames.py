@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from warpwood.arrays.columns import is_polars, unnamed
+from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_filler
+from warpwood.arrays.columns import as_arrow, is_polars, python_objects, unnamed
 from warpwood.arrays.gathering import Gather, without_views
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.objects import frame_columns, is_pandas, pandas_index
@@ -26,13 +27,11 @@ def take_rows(values: Any, gather: Gather, fill: Any, index: Any, always_nullabl
 
 def as_arrow_lists(values: Any, offsets: HostArray) -> Any:
     """A column cut into lists. The rows of a data frame become structs."""
-    if frame_columns(values) is not None:
-        table = pa.table(values) if pandas_index(values) is None else pa.Table.from_pandas(values, preserve_index=False)
-        values = table.to_struct_array()
-    elif is_pandas(values):
-        values = pa.array(values)
-    elif not isinstance(values, pa.Array):
-        values = pa.chunked_array(values)
+    if (columns := frame_columns(values)) is None:
+        values = convert_column(values, "pyarrow", "values")
+    else:
+        fields = {str(name): convert_column(column, "pyarrow", f"values[{name!r}]") for name, column in columns.items()}
+        values = pa.table(fields).to_struct_array()
     return pa.LargeListArray.from_arrays(offsets, values.combine_chunks() if hasattr(values, "chunks") else values)
 
 
@@ -56,13 +55,29 @@ def as_frame(columns: dict[Any, Any], library: str) -> Any:
 
 
 def convert_column(column: Any, library: str, name: str) -> Any:
-    """The same values as a column of another library."""
-    if is_polars(column) and str(column.dtype) == "Object":
-        raise TypeError(f"{name} holds Python objects, which only a Polars frame as left can take")
-    column = pa.array(column) if is_pandas(column) else column.to_arrow() if is_polars(column) else column
+    """The same values as a column of "pandas", "polars" or "pyarrow". Raises TypeError if that cannot hold them."""
+    if is_polars(column) and python_objects(column) is None:
+        column = _from_polars(column, name)
+    column = as_arrow(column, name)
     if library == "polars":
-        return sys.modules["polars"].Series(column)
+        return _as_polars(column, name)
     return _as_pandas(column) if library == "pandas" else column
+
+
+def _from_polars(column: Any, name: str) -> pa.Array:
+    """Unlike Polars' stream, this has no string views, for which Arrow lacks many functions."""
+    try:
+        return column.to_arrow()
+    except pa.ArrowException as error:
+        raise TypeError(f"{name} holds {column.dtype}, which Arrow cannot read: {error}") from None
+
+
+def _as_polars(column: pa.Array | pa.ChunkedArray, name: str) -> Any:
+    polars = sys.modules["polars"]
+    try:
+        return polars.Series(column)
+    except (polars.exceptions.PolarsError, polars.exceptions.PanicException) as error:
+        raise TypeError(f"{name} holds {column.type}, which Polars cannot read: {error}") from None
 
 
 def _as_pandas(column: Any) -> Any:
@@ -75,7 +90,10 @@ def _as_pandas(column: Any) -> Any:
         is_exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
         return pandas.array(np.empty(0, kind.to_pandas_dtype())).dtype if is_exact else None
 
-    return pa.table({"": column}).to_pandas(types_mapper=nullable)[""]
+    try:
+        return pa.table({"": column}).to_pandas(types_mapper=nullable)[""]
+    except CONVERSION_ERRORS:  # such as a time of day with nanoseconds, which no dtype of pandas' own holds
+        return pandas.Series(pandas.arrays.ArrowExtensionArray(column))
 
 
 def _take_frame(frame: Any, gather: Gather, fill: Any, always_nullable: bool) -> Any:
@@ -110,7 +128,7 @@ def _take_column(column: Any, gather: Gather, fill: Any, always_nullable: bool) 
         return gather.from_arrow(column)
     column = column.cast(without_views(column.type))
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    filled = pa.chunked_array([*chunks, pa.repeat(_scalar(fill, column.type), 1)])
+    filled = pa.chunked_array([*chunks, exact_filler(fill, column.type)])
     taken = _filling(gather, len(column)).from_arrow(filled)
     return taken if isinstance(column, pa.ChunkedArray) else taken.combine_chunks()
 
@@ -118,7 +136,14 @@ def _take_column(column: Any, gather: Gather, fill: Any, always_nullable: bool) 
 def _take_polars(column: Any, gather: Gather, fill: Any) -> Any:
     if fill is None:
         return gather.from_polars(column)
-    filler = type(column)([_scalar(fill, column[:0].to_arrow().type).as_py()], dtype=column.dtype)
+    polars = sys.modules["polars"]
+    try:
+        if column.dtype == polars.Object:
+            filler = polars.Series([fill], dtype=polars.Object)
+        else:
+            filler = polars.Series(exact_filler(fill, column[:0].to_arrow().type)).cast(column.dtype)
+    except polars.exceptions.PolarsError as error:
+        raise ValueError(f"fill is {fill!r:.60}, which a column of {column.dtype} cannot hold: {error}") from None
     return _filling(gather, len(column)).from_polars(column.clone().append(filler))
 
 
@@ -126,28 +151,19 @@ def _filling(gather: Gather, filler_row: int) -> Gather:
     return replace(gather, rows=np.where(gather.misses, filler_row, gather.rows))
 
 
-def _scalar(fill: Any, kind: Any) -> Any:
-    try:
-        scalar = pa.scalar(fill)
-        if pa.types.is_temporal(kind) != pa.types.is_temporal(scalar.type):
-            raise pa.ArrowTypeError("times and other values do not mix")
-        if not (pa.types.is_temporal(kind) or (isinstance(fill, float) and pa.types.is_integer(kind))):
-            return pa.scalar(fill, kind)
-        if not scalar.cast(kind).cast(scalar.type).equals(scalar):
-            raise pa.ArrowInvalid("it would be rounded")
-        return scalar.cast(kind)
-    except (pa.ArrowException, OverflowError) as error:
-        raise ValueError(f"fill is {fill!r:.60}, which a column of {kind} cannot hold: {error}") from None
-
-
 def _take_pandas(column: Any, gather: Gather, fill: Any, always_nullable: bool) -> Any:
     pandas, array = sys.modules["pandas"], getattr(column, "array", column)
-    taken = gather.from_pandas(array, always_nullable)
-    if fill is not None and gather.has_misses:
-        taken = _filled(pandas.array(taken, dtype=taken.dtype, copy=False), gather.misses, fill, array)
+    fills = fill is not None and gather.has_misses
+    if fills and isinstance(array.dtype, pandas.ArrowDtype):  # pandas would let Arrow round the filler
+        fill = None if pandas.isna(fill) is True else fill
+        taken = type(array)(_take_column(array.__arrow_array__(), gather, fill, always_nullable))
+    else:
+        taken = gather.from_pandas(array, always_nullable)
+        if fills:
+            taken = _filled(pandas.array(taken, dtype=taken.dtype, copy=False), gather.misses, fill, array)
     if isinstance(column, pandas.Series | pandas.Index):
         kind = pandas.Series if isinstance(column, pandas.Series) else pandas.Index
-        dtype = object if column.dtype == object else None  # or pandas would look for a narrower one
+        dtype = object if str(taken.dtype) == "object" else None  # or pandas would look for a narrower one
         return kind(taken, name=column.name, dtype=dtype, copy=False)
     return pandas.array(taken, dtype=taken.dtype, copy=False)
 
@@ -155,8 +171,10 @@ def _take_pandas(column: Any, gather: Gather, fill: Any, always_nullable: bool) 
 def _filled(taken: Any, misses: HostArray, fill: Any, source: Any) -> Any:
     """With no nulls left, integers and bools get back the dtype of their source."""
     try:
-        taken[misses] = fill
-    except (TypeError, ValueError, OverflowError) as error:
+        with np.errstate(over="raise"):
+            # Among objects, a tuple or a list is one value.
+            taken[misses] = np.fromiter([fill], object) if str(taken.dtype) == "object" else fill
+    except (TypeError, ValueError, ArithmeticError) as error:
         raise ValueError(f"fill is {fill!r:.60}, which a column of {taken.dtype} cannot hold: {error}") from None
     wraps_numpy = type(source) is sys.modules["pandas"].arrays.NumpyExtensionArray
     return taken.to_numpy(source.dtype.numpy_dtype) if wraps_numpy else taken

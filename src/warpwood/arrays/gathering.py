@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from warpwood.arrays.columns import without_empty_chunks
 from warpwood.arrays.memory import INT64, HostArray, plain
+from warpwood.arrays.objects import EXACT_IN_FLOAT
 from warpwood.arrays.order import has_nan, is_ordered
 
 MANY = 1 << 15  # rows, from which a thread or a kernel pays
@@ -56,6 +57,8 @@ class Gather:
             return pandas.Categorical.from_codes(self._numbers(array.codes, -1), dtype=dtype, validate=False)
         if isinstance(dtype, pandas.ArrowDtype):
             return pandas.arrays.ArrowExtensionArray(self.from_arrow(array.__arrow_array__()))
+        if self.has_misses and _would_round(array):
+            return self.from_pandas(pandas.array(np.asarray(array, object), dtype=object), always_nullable)
         if not self._suits(array) or isinstance(own, np.dtype):  # Python's objects are taken under the GIL
             return array.take(self.rows, allow_fill=True)
         if isinstance(array, pandas.arrays.ArrowExtensionArray):  # pandas' own strings
@@ -132,6 +135,14 @@ def without_views(kind: Any) -> Any:
         return pa.large_list(*fields)
     is_list = pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
     return pa.list_(*fields, getattr(kind, "list_size", -1)) if is_list else kind
+
+
+def _would_round(array: Any) -> bool:
+    """Sparse integers and intervals of integers have no null, so pandas turns them into floats beside one."""
+    if getattr(getattr(array.dtype, "subtype", None), "kind", "O") not in "iu":
+        return False
+    integers = np.append(array.left, array.right) if hasattr(array, "left") else np.asarray(array)
+    return bool(np.any((integers > EXACT_IN_FLOAT) | (integers < -EXACT_IN_FLOAT)))
 
 
 def _nan(dtype: Any) -> Any:
