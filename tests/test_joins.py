@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import itertools
+import os
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 
 import warpwood as ww
 from tests.places import everywhere, on_hardware
-from warpwood.arrays import gathering
+from warpwood.arrays import chunks, gathering
 from warpwood.core import taking
 from warpwood.trees.cpu import merging, sweep
 
@@ -253,11 +254,15 @@ def test_arrow_columns_that_arrow_cannot_take_from(any_size):
     import pyarrow.compute as pc
 
     view, times = pa.string_view(), pa.array([2, 4, 6])
+    tagged = pa.ExtensionArray.from_storage(pa.opaque(view, "tag", "desk"), pa.array(["x", "y", None], view))
     columns = {
         "time": pa.chunked_array([times[:2], times[2:2], times[2:], times[3:]]),
         "words": pa.array([["a"], None, ["b", "c"]], pa.large_list(view)),
         "record": pa.array([{"a": "x"}] * 3, pa.struct({"a": view})),
         "text": pa.array(["x", None, "y"], view),
+        "map": pa.array([[("a", "x")], None, []], pa.map_(view, view)),
+        "tagged": tagged,
+        "tags": pa.FixedSizeListArray.from_arrays(tagged, 1),
         "runs": pc.run_end_encode(times, run_end_type=pa.int64()),
     }
     right = pa.table(columns)
@@ -265,6 +270,10 @@ def test_arrow_columns_that_arrow_cannot_take_from(any_size):
     assert (joined.schema, joined.schema.metadata) == (right.schema, {b"source": b"desk"})
     for name in list(columns)[1:]:
         assert joined[name].to_pylist() == [None if row is None else right[name][row].as_py() for row in ROWS]
+    assert ww.take(right["text"], [0, -1], "z").equals(pa.chunked_array([["x", "z"]], view))
+    union = pa.UnionArray.from_sparse(pa.array([0, 0, 0], pa.int8()), [columns["text"]])
+    with pytest.raises(TypeError, match="cannot take rows from a column of sparse_union"):
+        ww.take(union, [0])
 
 
 def test_nested_integers_stay_exact_on_their_way_into_pandas(pl):
@@ -421,3 +430,38 @@ def test_types_that_the_left_library_lacks(pl):
     right = pa.table({"time": [0], "at": pa.array([1], pa.timestamp("s", "+05:30"))})
     with pytest.raises(TypeError, match=r"right\['at'\] holds timestamp.*Polars cannot"):
         ww.join_asof(pl.DataFrame({"time": [0]}), right, "time")
+
+
+@pytest.mark.parametrize("nest", [lambda lists: lists, lambda lists: pa.StructArray.from_arrays([lists], ["a"])])
+def test_an_answer_too_large_for_its_offsets_comes_in_chunks(nest, any_size, monkeypatch):
+    monkeypatch.setattr(chunks, "MAX_OFFSET", 4)
+    right = pa.table({"time": [1, 2], "items": nest(pa.array([[1, 2, 3], [4]]))})
+    joined = ww.join_asof(pa.table({"time": [1, 1, 2, 0] * 20}), right, "time")["items"]
+    assert (joined.type, joined.to_pylist()) == (
+        right["items"].type,
+        ww.take(right["items"].to_pylist(), [0, 0, 1, -1] * 20),
+    )
+    assert max(len(chunk) - chunk.null_count for chunk in joined.chunks) <= 2
+
+
+def test_chunks_too_long_for_one_list_array():
+    """Nulls take no memory, so the offsets really do run out."""
+    nothing = pa.Array.from_buffers(pa.null(), 2**30 + 1, [None])
+    chunk = pa.ListArray.from_arrays([0, 2**30, 2**30 + 1], nothing)
+    right = pa.table({"time": range(4), "items": pa.chunked_array([chunk, chunk])})
+    joined = ww.join_asof(pa.table({"time": [3, -1, 1]}), right, "time")
+    assert (joined.schema, joined["items"].to_pylist()) == (right.schema, [[None], None, [None]])
+
+
+@pytest.mark.skipif(not os.environ.get("WARPWOOD_LARGE"), reason="needs 8 GB of memory; set WARPWOOD_LARGE=1")
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("kind", ["string", "string_view"])
+def test_over_two_gigabytes_of_strings(threads, kind, many_threads):
+    ww.set_threads(threads)
+    left = pa.table({"time": np.arange(70_000) % 2})
+    right = pa.table({"time": [0, 1], "text": pa.array(["a" * 2**15, "b" * 2**15], kind)})
+    joined = ww.join_asof(left, right, "time")
+    assert (joined.schema, joined["text"][-1]) == (right.schema, right["text"][1])
+    assert ww.join_asof(left[:2], joined, "time").equals(right)
+    del joined
+    assert ww.take(right["text"].chunk(0), left["time"])[-1].as_py() == "b" * 2**15

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_array
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.chunks import one_array
 from warpwood.arrays.memory import INT32, INT64, UINT8, HostArray, plain
 from warpwood.arrays.objects import is_pandas, loaded, read_objects
 from warpwood.arrays.sequences import Kind
@@ -57,8 +58,7 @@ def as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
         if is_pandas(column) and str(column.dtype) == "category":
             array = getattr(column, "array", column)
             codes, categories = pa.array(array.codes, mask=array.codes < 0), as_arrow(array.categories, name)
-            categories = categories.combine_chunks() if isinstance(categories, pa.ChunkedArray) else categories
-            return pa.DictionaryArray.from_arrays(codes, categories, ordered=array.ordered)
+            return pa.DictionaryArray.from_arrays(codes, one_array(categories), ordered=array.ordered)
         is_whole = is_pandas(column) or hasattr(column, "__arrow_c_array__")
         return pa.array(column) if is_whole else pa.chunked_array(column)
     except CONVERSION_ERRORS as error:

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_filler
+from warpwood.arrays.chunks import one_array
 from warpwood.arrays.columns import as_arrow, is_polars, python_objects, unnamed
-from warpwood.arrays.gathering import Gather, without_views
+from warpwood.arrays.gathering import Gather
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.objects import frame_columns, is_pandas, pandas_index
 
@@ -31,8 +32,8 @@ def as_arrow_lists(values: Any, offsets: HostArray) -> Any:
         values = convert_column(values, "pyarrow", "values")
     else:
         fields = {str(name): convert_column(column, "pyarrow", f"values[{name!r}]") for name, column in columns.items()}
-        values = pa.table(fields).to_struct_array()
-    return pa.LargeListArray.from_arrays(offsets, values.combine_chunks() if hasattr(values, "chunks") else values)
+        values = pa.StructArray.from_arrays(list(map(one_array, fields.values())), list(fields))
+    return pa.LargeListArray.from_arrays(offsets, one_array(values))
 
 
 def as_series(column: Any, index: Any) -> Any:
@@ -126,11 +127,10 @@ def _take_column(column: Any, gather: Gather, fill: Any, always_nullable: bool) 
     column = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.chunked_array(column)
     if fill is None:
         return gather.from_arrow(column)
-    column = column.cast(without_views(column.type))
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     filled = pa.chunked_array([*chunks, exact_filler(fill, column.type)])
     taken = _filling(gather, len(column)).from_arrow(filled)
-    return taken if isinstance(column, pa.ChunkedArray) else taken.combine_chunks()
+    return taken if isinstance(column, pa.ChunkedArray) else one_array(taken)
 
 
 def _take_polars(column: Any, gather: Gather, fill: Any) -> Any:

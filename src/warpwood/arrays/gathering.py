@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from warpwood.arrays.columns import without_empty_chunks
+from warpwood.arrays.chunks import OVERFLOWS, has_overflowed, large_type, one_array
 from warpwood.arrays.memory import INT64, HostArray, plain
 from warpwood.arrays.objects import EXACT_IN_FLOAT
 from warpwood.arrays.order import has_nan, is_ordered
@@ -84,22 +84,17 @@ class Gather:
             import pyarrow.compute as pc
 
             return pc.run_end_encode(self.from_arrow(pc.run_end_decode(column)), run_end_type=pa.int64())
-        if (plain_type := without_views(column.type)) != column.type:
-            return self.from_arrow(column.cast(plain_type)).cast(column.type)
-        is_chunked = isinstance(column, pa.ChunkedArray)
-        column = without_empty_chunks(column) if is_chunked else column
-        if not self._suits(column):
-            return column.take(_nullable(self.rows))
-        if is_chunked and column.num_chunks > 1 and not pa.types.is_dictionary(column.type):
-            column = pa.table([column], [""]).combine_chunks().column(0)
-        if is_chunked and column.num_chunks != 1:
-            return column.take(_nullable(self.rows))
-        array = column.chunk(0) if is_chunked else column
-        if _has_fixed_width(array):
-            parts = [self._fixed_width(array)]
+        array = _without_views(one_array(column))
+        kind = column.type
+        if not self._suits(array):
+            chunks = _take_chunks(array, self.rows, kind)
+        elif _has_fixed_width(array):
+            chunks = [self._fixed_width(array)]
         else:
-            parts = self.in_parts(lambda rows: array.take(_nullable(rows)), self.rows)
-        return pa.chunked_array(parts) if is_chunked else parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+            parts = self.in_parts(lambda rows: _take_chunks(array, rows, kind), self.rows)
+            chunks = [chunk for part in parts for chunk in part]
+        taken = pa.chunked_array(chunks)
+        return taken if isinstance(column, pa.ChunkedArray) else one_array(taken)
 
     def _suits(self, column: Any) -> bool:
         return self.rows.size >= max(MANY, len(column) // SPARSE) and len(column) > 0
@@ -124,17 +119,28 @@ class Gather:
         return pa.Array.from_buffers(array.type, self.rows.size, [validity, taken])
 
 
-def without_views(kind: Any) -> Any:
-    """The type with plain strings in place of views, from which Arrow cannot take."""
-    if kind in (pa.string_view(), pa.binary_view()):
-        return pa.large_string() if kind == pa.string_view() else pa.large_binary()
-    fields = [field.with_type(without_views(field.type)) for field in map(kind.field, range(kind.num_fields))]
-    if pa.types.is_struct(kind):
-        return pa.struct(fields)
-    if pa.types.is_large_list(kind):
-        return pa.large_list(*fields)
-    is_list = pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
-    return pa.list_(*fields, getattr(kind, "list_size", -1)) if is_list else kind
+def _without_views(array: pa.Array) -> pa.Array:
+    """Arrow cannot take from string views, at whatever depth they lie."""
+    try:
+        array.take(pa.nulls(0, pa.int64()))
+    except pa.ArrowNotImplementedError:
+        if large_type(array.type) == array.type:
+            raise TypeError(f"Arrow cannot take rows from a column of {array.type}") from None
+        return _without_views(array.cast(large_type(array.type)))
+    return array
+
+
+def _take_chunks(array: pa.Array, rows: HostArray, kind: pa.DataType) -> list[pa.Array]:
+    """Return those rows as arrays of `kind`: one, or several if its 32-bit offsets cannot hold them all."""
+    try:
+        taken = array.take(_nullable(rows))
+        if not has_overflowed(taken):
+            return [taken if taken.type == kind else taken.cast(kind)]
+        del taken
+    except OVERFLOWS:
+        if rows.size < 2:
+            raise
+    return [chunk for half in np.array_split(rows, 2) for chunk in _take_chunks(array, half, kind)]
 
 
 def _would_round(array: Any) -> bool:

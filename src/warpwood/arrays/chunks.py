@@ -1,0 +1,56 @@
+"""Joins the chunks of an Arrow column into one array, whatever its size and encoding."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+MAX_OFFSET = 2**31 - 1  # in a string or a list that is not of a "large" type
+LARGE_STRINGS = {
+    pa.string(): pa.large_string(),
+    pa.string_view(): pa.large_string(),
+    pa.binary(): pa.large_binary(),
+    pa.binary_view(): pa.large_binary(),
+}
+OVERFLOWS = (pa.ArrowInvalid, pa.ArrowCapacityError)  # what Arrow raises when its 32-bit offsets run out
+
+
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return the column as one array. That has the `large_type` if the column's own type cannot hold so much."""
+    if isinstance(column, pa.Array):
+        return column
+    # An empty chunk that is a slice can point past its buffers, and then cannot be joined to the others.
+    chunks = [chunk for chunk in column.chunks if len(chunk)]
+    if len(chunks) <= 1:
+        return chunks[0] if chunks else pa.nulls(0, column.type)
+    try:
+        return pa.concat_arrays(chunks)
+    except OVERFLOWS:
+        return pa.concat_arrays([chunk.cast(large_type(column.type)) for chunk in chunks])
+
+
+def large_type(kind: pa.DataType) -> pa.DataType:
+    """Return a type for the same values that has, at every depth, 64-bit offsets and no string views."""
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = large_type(kind.storage_type)
+        return kind if storage == kind.storage_type else storage
+    fields = [field.with_type(large_type(field.type)) for field in map(kind.field, range(kind.num_fields))]
+    if pa.types.is_struct(kind):
+        return pa.struct(fields)
+    if pa.types.is_map(kind):
+        return pa.map_(*fields[0].type, kind.keys_sorted)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(*fields, kind.list_size)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(*fields)
+    return LARGE_STRINGS.get(kind, kind)
+
+
+def has_overflowed(array: pa.Array) -> bool:
+    """Whether a list within the array has more items than its offsets can count. Arrow's `take` does not check."""
+    if isinstance(array, pa.ExtensionArray):
+        return has_overflowed(array.storage)
+    if isinstance(array, pa.StructArray):
+        return any(has_overflowed(array.field(place)) for place in range(array.type.num_fields))
+    if isinstance(array, pa.ListArray) and len(array.values) > MAX_OFFSET:  # a map is a list too
+        return True
+    return isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and has_overflowed(array.values)
