@@ -4,6 +4,8 @@ import datetime
 import decimal
 import itertools
 import os
+import subprocess
+import sys
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -465,3 +467,32 @@ def test_over_two_gigabytes_of_strings(threads, kind, many_threads):
     assert ww.join_asof(left[:2], joined, "time").equals(right)
     del joined
     assert ww.take(right["text"].chunk(0), left["time"])[-1].as_py() == "b" * 2**15
+
+
+def test_chunks_that_share_a_dictionary_do_not_each_copy_it():
+    """In a process of its own, since Arrow cannot forget its peak of memory."""
+    program = """
+import numpy as np, pandas as pd, pyarrow as pa, warpwood as ww
+def batches(first):
+    names = pa.array(np.arange(first, first + 50_000)).cast("string").dictionary_encode()
+    return pa.table({"time": np.arange(50_000), "name": names}).to_batches(100)
+shared, two = pa.Table.from_batches(batches(0)), pa.Table.from_batches(sum(zip(batches(0), batches(9)), ()))
+for table in (shared, two):
+    assert ww.join_asof(table, table, "time", by="name").equals(table)
+    assert ww.join_asof(pd.DataFrame({"time": [3]}), table, "time").name[0] == ("3" if table is shared else "12")
+    assert ww.take(table["name"], [1, -1], "none").to_pylist() == ["1", "none"]
+    assert ww.Trie(table["name"]).find("7") == 7
+print(pa.default_memory_pool().max_memory())
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 40e6
+
+
+@pytest.mark.parametrize("kind", ["string", "string_view"])
+def test_dictionaries_with_nulls_or_too_many_categories_for_their_codes(kind, any_size):
+    names = [[None, *map(str, range(first, first + 100))] for first in (0, 90)]
+    column = pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(pa.array(range(101), "i1"), pa.array(some, kind)) for some in names]
+    )
+    right = pa.table({"time": range(202), "name": column})
+    assert ww.join_asof(right.select(["time"]), right, "time")["name"].to_pylist() == names[0] + names[1]
+    assert ww.SearchTree([0] * 202, by=column).count(0, 1, by="95") == 2

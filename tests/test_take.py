@@ -134,7 +134,7 @@ ARROW_HOLDERS = {
 )
 def test_a_filler_comes_through_whole(holder, kind, fill):
     filled = ww.take(ARROW_HOLDERS[holder](pa.nulls(1, kind)), [0, -1], fill)
-    assert (filled if holder == "Arrow" else pa.chunked_array(filled)).to_pylist() == [None, fill]
+    assert (filled.to_arrow() if holder == "Polars" else pa.array(filled)).to_pylist() == [None, fill]
 
 
 @pytest.mark.parametrize("holder", ARROW_HOLDERS)

@@ -34,11 +34,14 @@ def exact_array(items: list[Any]) -> pa.Array:
 
 def exact_filler(fill: object, kind: pa.DataType) -> pa.Array:
     """Return `fill` as an array of one item of this type. Only a float may be rounded, and not to infinity."""
+    if pa.types.is_dictionary(kind):
+        code, category = pa.array([0], kind.index_type), exact_filler(fill, kind.value_type)
+        return pa.DictionaryArray.from_arrays(code, category, ordered=kind.ordered)
     try:
         if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
             return _cast_time(exact_array([fill]), kind)
         filler = pa.array([fill], kind, from_pandas=False)
-        stored = filler[0].as_py()
+        stored = (getattr(filler, "storage", filler) if isinstance(fill, bytes) else filler)[0].as_py()
         if not (_is_same(fill, stored) or (pa.types.is_floating(kind) and math.isfinite(stored))):
             raise ValueError(f"it would become {stored!r:.60}")
         return filler

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from itertools import accumulate
+
+import numpy as np
 import pyarrow as pa
 
 MAX_OFFSET = 2**31 - 1  # in a string or a list that is not of a "large" type
@@ -22,10 +26,34 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     chunks = [chunk for chunk in column.chunks if len(chunk)]
     if len(chunks) <= 1:
         return chunks[0] if chunks else pa.nulls(0, column.type)
+    if pa.types.is_dictionary(column.type):
+        return _join_dictionaries(chunks, column.type)
     try:
         return pa.concat_arrays(chunks)
     except OVERFLOWS:
         return pa.concat_arrays([chunk.cast(large_type(column.type)) for chunk in chunks])
+
+
+def _join_dictionaries(chunks: list[pa.DictionaryArray], kind: pa.DictionaryType) -> pa.DictionaryArray:
+    """Arrow would read a dictionary, and keep a table as long, once for every chunk that shares it."""
+    if kind.value_type.num_fields:  # Arrow joins nested categories only if they are equal, and cannot hash them
+        return pa.concat_arrays(chunks)
+    dictionaries = {_identity(chunk.dictionary): chunk.dictionary for chunk in chunks}
+    if len(dictionaries) == 1:
+        codes, categories = pa.concat_arrays([chunk.indices for chunk in chunks]), chunks[0].dictionary
+    else:
+        merged = one_array(pa.chunked_array(dictionaries.values())).dictionary_encode()
+        starts = dict(zip(dictionaries, accumulate(map(len, dictionaries.values()), initial=0), strict=False))
+        parts = [merged.indices[starts[_identity(chunk.dictionary)] :].take(chunk.indices) for chunk in chunks]
+        codes, categories = pa.concat_arrays(parts), merged.dictionary
+        if len(categories) <= np.iinfo(kind.index_type.to_pandas_dtype()).max + 1:
+            codes = codes.cast(kind.index_type)
+    return pa.DictionaryArray.from_arrays(codes, categories, ordered=kind.ordered, safe=False)
+
+
+def _identity(array: pa.Array) -> Hashable:
+    """Equal for flat arrays that are the same memory."""
+    return array.offset, len(array), *(buffer.address for buffer in array.buffers() if buffer is not None)
 
 
 def large_type(kind: pa.DataType) -> pa.DataType:

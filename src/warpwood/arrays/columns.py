@@ -59,6 +59,8 @@ def as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
             array = getattr(column, "array", column)
             codes, categories = pa.array(array.codes, mask=array.codes < 0), as_arrow(array.categories, name)
             return pa.DictionaryArray.from_arrays(codes, one_array(categories), ordered=array.ordered)
+        if is_polars(column):
+            return column.to_arrow()
         is_whole = is_pandas(column) or hasattr(column, "__arrow_c_array__")
         return pa.array(column) if is_whole else pa.chunked_array(column)
     except CONVERSION_ERRORS as error:
@@ -75,21 +77,15 @@ def to_arrow(column: Any, name: str) -> Any:
 
 
 def _to_arrow(column: Any) -> Any:
-    if isinstance(column, pa.ChunkedArray):
-        column = without_empty_chunks(column)
     if pa.types.is_dictionary(column.type):
-        # Arrow cannot gather from a dictionary of views, which is how Polars hands over its categories.
-        values = _joinable(column.type.value_type)
-        column = column.cast(pa.dictionary(column.type.index_type, values)).cast(values)
-    elif pa.types.is_run_end_encoded(column.type):
+        column = one_array(column)
+        # Arrow cannot take from views, and 32-bit offsets may not hold every row's string.
+        return column.dictionary.cast(_joinable(column.dictionary.type)).take(column.indices)
+    if pa.types.is_run_end_encoded(column.type):
         import pyarrow.compute as pc
 
         column = pc.run_end_decode(column)
-    if isinstance(column, pa.ChunkedArray):
-        if not column.num_chunks:
-            return pa.array([], _joinable(column.type))
-        return column.chunk(0) if column.num_chunks == 1 else column.cast(_joinable(column.type)).combine_chunks()
-    return column
+    return one_array(column)
 
 
 def without_empty_chunks(column: Any) -> Any:
@@ -174,16 +170,13 @@ def split_categories(column: Any) -> tuple[Any, HostArray] | None:
     elif is_polars(column) and str(column.dtype).startswith(("Categorical", "Enum")):
         if hasattr(column.cat, "to"):
             return _split_polars_categories(unnamed(column))
-        column = pa.chunked_array(column)
+        column = column.to_arrow()
     if not isinstance(column, pa.Array | pa.ChunkedArray) or not pa.types.is_dictionary(column.type):
         return None
     if not len(column):
         return None
     if isinstance(column, pa.ChunkedArray):
-        column = without_empty_chunks(column)
-        if any(chunk.dictionary.null_count for chunk in column.chunks):  # Arrow cannot unify these
-            return None
-        column = column.cast(pa.dictionary(pa.int64(), _joinable(column.type.value_type))).combine_chunks()
+        column = one_array(column)
     codes = column.indices.cast(pa.int64()).fill_null(-1) if column.null_count else column.indices
     return column.dictionary, plain(codes.to_numpy())
 

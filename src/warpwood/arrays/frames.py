@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_filler
 from warpwood.arrays.chunks import one_array
-from warpwood.arrays.columns import as_arrow, is_polars, python_objects, unnamed
+from warpwood.arrays.columns import as_arrow, is_polars, unnamed
 from warpwood.arrays.gathering import Gather
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.objects import frame_columns, is_pandas, pandas_index
@@ -57,20 +57,12 @@ def as_frame(columns: dict[Any, Any], library: str) -> Any:
 
 def convert_column(column: Any, library: str, name: str) -> Any:
     """The same values as a column of "pandas", "polars" or "pyarrow". Raises TypeError if that cannot hold them."""
-    if is_polars(column) and python_objects(column) is None:
-        column = _from_polars(column, name)
     column = as_arrow(column, name)
+    if pa.types.is_dictionary(column.type):  # or pandas and Polars would read the categories once for each chunk
+        column = one_array(column)
     if library == "polars":
         return _as_polars(column, name)
     return _as_pandas(column) if library == "pandas" else column
-
-
-def _from_polars(column: Any, name: str) -> pa.Array:
-    """Unlike Polars' stream, this has no string views, for which Arrow lacks many functions."""
-    try:
-        return column.to_arrow()
-    except pa.ArrowException as error:
-        raise TypeError(f"{name} holds {column.dtype}, which Arrow cannot read: {error}") from None
 
 
 def _as_polars(column: pa.Array | pa.ChunkedArray, name: str) -> Any:

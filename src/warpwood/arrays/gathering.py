@@ -85,7 +85,7 @@ class Gather:
 
             return pc.run_end_encode(self.from_arrow(pc.run_end_decode(column)), run_end_type=pa.int64())
         array = _without_views(one_array(column))
-        kind = column.type
+        kind = array.type if pa.types.is_dictionary(array.type) else column.type  # merged categories may need more bits
         if not self._suits(array):
             chunks = _take_chunks(array, self.rows, kind)
         elif _has_fixed_width(array):
