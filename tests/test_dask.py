@@ -1,10 +1,12 @@
 """On a real cluster of worker processes."""
 
+import decimal
 import os
 import time
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import warpwood as ww
@@ -151,3 +153,51 @@ def test_a_join_keeps_python_objects_and_categories_that_vary(client):
         )
         joined = wd.join_asof(left, right, "time", by="symbol").compute().sort_index()
     assert joined.to_dict("list") == quotes.to_dict("list")
+
+
+def assert_same_join(frame, on, by):
+    import dask
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        left, right = dd.from_pandas(frame, 3, sort=False), dd.from_pandas(frame[2:], 2, sort=False)
+        joined, expected = wd.join_asof(left, right, on, by=by), ww.join_asof(frame, frame[2:], on, by=by)
+        pd.testing.assert_frame_equal(joined.compute().sort_index(), expected, check_index_type=False)
+    assert joined.dtypes.equals(expected.dtypes)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(
+            pd.arrays.ArrowExtensionArray(column)
+            for column in (
+                pa.array(map(decimal.Decimal, range(8))),
+                pa.array([[2**60 + 1], None] * 4),
+                pa.array([{"a": 1}, None] * 4),
+                pa.array(list("abcdefgh")),
+                pa.array(list("abcdefgh")).dictionary_encode(),
+                pa.array(range(8), pa.timestamp("s", "+05:30")),
+            )
+        ),
+        pd.array(list("abcdefgh"), "string[pyarrow]"),
+        pd.array([2**60 + 1, None] * 4),
+        pd.date_range("2024", periods=8, tz="Asia/Tokyo"),
+        pd.date_range("2024", periods=8, tz="+05:30"),
+        pd.arrays.SparseArray(np.arange(8.0)),
+        np.arange(8) * 1j,
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_a_join_keeps_each_dtype(client, column):
+    assert_same_join(pd.DataFrame({"time": range(8), "group": np.arange(8) % 3, "thing": column}), "time", "group")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[0, 1, 2], ["position", "hash", 2], ["1", "0", "*"], [("time", ""), ("group", ""), ("bid", "max")]],
+    ids=str,
+)
+def test_a_join_keeps_each_name(client, names):
+    frame = pd.DataFrame(dict(zip(names, (range(8), np.arange(8) % 3, range(8)), strict=True))).rename_axis(7)
+    frame.columns.names = ["field", "measure"][: frame.columns.nlevels]
+    assert_same_join(frame, names[:1], names[1:2])

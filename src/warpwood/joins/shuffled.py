@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -14,41 +17,52 @@ from warpwood.devices.protocols import MIX
 from warpwood.joins.asof import join_asof
 from warpwood.joins.names import Matched
 
-# Columns that travel through the shuffle: a hash of the row's group, and the row's place in the whole frame.
-HASH, PLACE = "__warpwood_hash", "__warpwood_place"
-ROW_BITS = 40  # of a place; the partition's number stands above them
+# Columns that travel through the shuffle: a hash of the row's group, and the row's position in the whole frame.
+HASH, POSITION = "hash", "position"
+ROW_BITS = 40  # of a position; the partition's number stands above them
 
 
-def join_shuffled(left: Any, right: Any, matched: tuple[Matched, Matched], options: dict[str, Any]) -> Any:
+def join_shuffled(
+    left: dd.DataFrame, right: dd.DataFrame, matched: tuple[Matched, Matched], options: dict[str, Any]
+) -> dd.DataFrame:
     """`options` are those of `join_asof`, which also checks them here, on frames with no rows."""
     on_cpu: dict[str, Any] = options | {"device": None}
     meta = join_asof(left._meta, right._meta, **on_cpu)
     parts = max(left.npartitions, right.npartitions)
     shuffled = [
-        frame.map_partitions(_marked, side.by, meta=_marked(frame._meta, side.by)).shuffle(
-            HASH, npartitions=parts, shuffle_method=_method_for(frame)
+        frame.map_partitions(_pack, side.by, meta=_pack(frame._meta, side.by), enforce_metadata=False).shuffle(
+            HASH, npartitions=parts, shuffle_method=_shuffle_method(frame._meta)
         )
         for frame, side in zip((left, right), matched, strict=True)
     ]
-    return shuffled[0].map_partitions(_joined, shuffled[1], options, meta=meta, enforce_metadata=False)
+    join = _PartitionJoin(left._meta, right._meta, options)
+    return shuffled[0].map_partitions(join, shuffled[1], meta=meta, enforce_metadata=False)
 
 
-def _method_for(frame: Any) -> str | None:
-    """Dask's default sends rows through Arrow, which alters Python's objects and fails on categories that vary."""
-    dtypes = [*frame.dtypes, frame.index.dtype]
-    return (
-        "tasks"
-        if any(dtype == np.dtype(object) or isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes)
-        else None
-    )
+def _shuffle_method(frame: pd.DataFrame) -> str | None:
+    """Dask's default needs the least memory, but converts the rows to Arrow and back. "tasks" pickles them."""
+    return None if all(map(_survives_arrow, [*frame.dtypes, frame.index.dtype])) else "tasks"
 
 
-def _marked(part: Any, by: list[Any], partition_info: dict[str, Any] | None = None) -> Any:
+def _survives_arrow(dtype: Any) -> bool:
+    """Objects, decimals and fixed time offsets come back changed, and nested or categorical columns may fail."""
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return bool(str(dtype.tz) == "UTC" or getattr(dtype.tz, "key", None) or getattr(dtype.tz, "zone", None))
+    return isinstance(dtype, pd.StringDtype) or (dtype.kind in "biufmM" and not isinstance(dtype, pd.SparseDtype))
+
+
+def _pack(part: pd.DataFrame, by: list[Hashable], partition_info: dict[str, Any] | None = None) -> pd.DataFrame:
+    """Add the hash and the position. The other columns are named "0", "1" and so on, as a shuffle needs strings."""
     hashes = np.zeros(len(part), UINT64)
     for name in by:
         hashes = hashes * np.uint64(MIX[0]) + _hashed(part[name], name)
     first = (partition_info or {"number": 0})["number"] << ROW_BITS
-    return part.assign(**{HASH: hashes, PLACE: first + np.arange(len(part))})
+    part = part.set_axis(list(map(str, range(part.shape[1]))), axis=1).rename_axis([None] * part.index.nlevels)
+    return part.assign(**{HASH: hashes, POSITION: first + np.arange(len(part))})
+
+
+def _unpack(part: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
+    return part.drop(columns=[HASH, POSITION]).set_axis(original.columns, axis=1).rename_axis(original.index.names)
 
 
 def _hashed(column: Any, name: Any) -> HostArray:
@@ -66,7 +80,14 @@ def _hashed(column: Any, name: Any) -> HostArray:
     return hashes
 
 
-def _joined(left: Any, right: Any, options: dict[str, Any]) -> Any:
-    """A shuffle keeps no order, and ties depend on that of the right frame."""
-    in_order = right.sort_values(PLACE, kind="stable")
-    return join_asof(left.drop(columns=[HASH, PLACE]), in_order.drop(columns=[HASH, PLACE]), **options)
+@dataclass(frozen=True, eq=False)
+class _PartitionJoin:
+    """Joins one pair of shuffled partitions."""
+
+    left: pd.DataFrame  # with no rows: the names from before the shuffle
+    right: pd.DataFrame
+    options: dict[str, Any]
+
+    def __call__(self, left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+        right = right.sort_values(POSITION, kind="stable")  # a shuffle keeps no order, and ties depend on it
+        return join_asof(_unpack(left, self.left), _unpack(right, self.right), **self.options)
