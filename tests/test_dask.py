@@ -1,6 +1,7 @@
 """On a real cluster of worker processes."""
 
 import decimal
+import itertools
 import os
 import time
 
@@ -201,3 +202,48 @@ def test_a_join_keeps_each_name(client, names):
     frame = pd.DataFrame(dict(zip(names, (range(8), np.arange(8) % 3, range(8)), strict=True))).rename_axis(7)
     frame.columns.names = ["field", "measure"][: frame.columns.nlevels]
     assert_same_join(frame, names[:1], names[1:2])
+
+
+def query_calls():
+    """Every method that `map_queries` accepts, with arguments that are cut into chunks."""
+    numbers, words = np.arange(6), np.array(["a", "ab", "c", "b", "", "abc"], object)
+    pairs, tree, graph = np.arange(12).reshape(6, 2) % 3, ww.SearchTree([4, 1]), ww.Graph(*grid(3))
+    text, tokens = ww.Trie(["a", "ab", "b"] * 2, [1.5, 2, 3] * 2), ww.Trie(pairs)
+    networks, states = ww.IPTrie(["0.0.0.0/30", "::/1"]), tokens.walk(pairs[:, :1])
+    yield from ((method, numbers) for method in (tree.find, tree.searchsorted, tree.asof, ww.BinaryTree([4]).find))
+    yield from ((method, numbers) for method in (text.weights_at, tokens.weights_at, graph.positions, networks.find))
+    yield from ((method, pairs) for method in (text.weights_at, tokens.weights_at, tree.find, graph.positions))
+    for method in (tree.count, ww.IntervalTree([1], [4]).count, graph.between, graph.prepare().between):
+        yield method, numbers, numbers + 2
+    for name in ("find", "count", "longest_prefix", "match_length"):
+        yield from ((getattr(text, name), words), (getattr(tokens, name), pairs))
+    yield from ((tokens.walk, pairs), (tokens.step, states, pairs[:, 1]), (tokens.rows_at, states))
+    yield networks.find, np.arange(96, dtype="u1").reshape(6, 16) * 2
+    for metric, built, asked in itertools.product(["euclidean", "great-circle"], ["f4", "f8"], ["f4", "i2", "i8"]):
+        points = ww.KDTree(pairs.astype(built), metric=metric)
+        yield from ((points.count, pairs.astype(asked), numbers), (points.nearest, pairs.astype(asked)))
+
+
+def test_lazy_answers_declare_the_shape_and_dtype_that_they_have():
+    names = set()
+    for method, *arguments in query_calls():
+        names.add(method.__name__)
+        found, expected = wd.map_queries(method, *(da.from_array(one, 4) for one in arguments)), method(*arguments)
+        for lazy, right in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
+            assert (lazy.shape, lazy.dtype) == (right.shape, right.dtype), method
+            np.testing.assert_array_equal(lazy.compute(scheduler="sync"), right, strict=True)
+        if arguments[0].ndim == 1:
+            lazy = wd.map_queries(method, *(dd.from_pandas(pd.Series(one), 2) for one in arguments))
+            assert (lazy.dtype, lazy.compute(scheduler="sync").tolist()) == (expected.dtype, expected.tolist()), method
+    assert names == {*wd.ONE_ANSWER, "nearest"}
+
+
+@pytest.mark.parametrize("labels", [(1, 2), range(2), {"a": [1, 2]}, ww.Strings(["a", "b"]), pa.array([1, 2])])
+def test_a_batch_as_long_as_a_chunk_is_not_given_to_every_chunk(labels):
+    with pytest.raises(TypeError, match="cut as queries"):
+        wd.map_queries(ww.SearchTree([1, 1], by=labels).find, da.ones(4, chunks=2), by=labels)
+
+
+def test_a_partition_of_a_series_is_not_taken_for_a_point():
+    with pytest.raises(TypeError, match="a column for each axis"):
+        wd.map_queries(ww.KDTree([[0, 0]]).count, dd.from_pandas(pd.Series([0.0] * 4), 2), 1)

@@ -11,7 +11,7 @@ import math
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sized
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, overload
 
 import dask
@@ -20,7 +20,7 @@ from dask import array as da
 from dask.sizeof import sizeof
 
 from warpwood.arrays.hints import Device, Duration, Label, Number
-from warpwood.arrays.memory import HostArray
+from warpwood.arrays.memory import FLOAT64, INT64, DType, HostArray
 from warpwood.arrays.numbers import read_count
 from warpwood.core.hints import AnySequences
 from warpwood.core.structure import Structure
@@ -56,7 +56,7 @@ ONE_ANSWER = (
     "rows_at",
     "between",
 )
-DTYPES = {"between": "float64"}  # of answers that are not int64
+TAKE_NUMBERS = ("weights_at", "step", "rows_at")  # a trie's methods whose queries are rows or states, and not keys
 
 sizeof.register(Structure)(lambda structure: structure.nbytes)
 _on_gpu: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -171,11 +171,9 @@ def map_queries(
     Parameters
     ----------
     method : bound method
-        One that gives one answer a query: ``find``, ``searchsorted``, ``asof``, ``count``, ``longest_prefix``,
-        ``positions``, ``walk``, ``step`` or ``rows_at``; or a `KDTree`'s ``nearest``. Later changes to its structure do
-        not show in the answer.
-        ``positions``, ``walk``, ``step``, ``rows_at`` or ``between``. Later changes to its structure do not show in the
-        answer.
+        One that returns one answer a query: ``find``, ``searchsorted``, ``asof``, ``count``, ``longest_prefix``,
+        ``match_length``, ``weights_at``, ``positions``, ``walk``, ``step``, ``rows_at`` or ``between``; or a
+        `KDTree`'s ``nearest``. Later changes to its structure do not show in the answer.
     queries : dask.array.Array or dask.dataframe.Series
         The method's first argument.
     *more
@@ -188,9 +186,8 @@ def map_queries(
     Returns
     -------
     dask.array.Array or dask.dataframe.Series
-        The int64 answers, cut as `queries` is. Nothing is computed yet. ``nearest`` gives two arrays, its rows and
-        its distances.
-        The answers, cut as `queries` is. Nothing is computed yet.
+        The answers, in the method's own dtype and cut as `queries` is. Nothing is computed yet. ``nearest`` returns
+        two arrays, its rows and its distances.
 
     Raises
     ------
@@ -221,6 +218,8 @@ def map_queries(
         raise TypeError(f"queries must be a Dask array or series, not {type(queries).__name__}")
     if is_series and is_nearest:
         raise TypeError("nearest takes a Dask array of queries; see the data frame's to_dask_array()")
+    if is_series and isinstance(structure, KDTree) and queries.ndim == 1:
+        raise TypeError("a KDTree takes a Dask array or data frame of queries, with a column for each axis")
     given = [queries, *more, *options.values()]
     for value in filter(_is_batch, given):
         if not (hasattr(value, "map_partitions") if is_series else isinstance(value, da.Array)):
@@ -231,16 +230,26 @@ def map_queries(
     if is_series:
         from dask import dataframe
 
-        meta = (queries.name if queries.ndim == 1 else None, DTYPES.get(name, "int64"))
+        meta = (queries.name if queries.ndim == 1 else None, _answer_dtype(structure, name))
         return dataframe.map_partitions(call.as_series, *columns, structure=_shipped(structure), meta=meta)
     if isinstance(structure, KDTree) and is_nearest:
         return _map_nearest(call, structure, read_count(more[0] if more else options.get("k", 1), "k"), columns)
     return _map_blocks(call, structure, name, columns)
 
 
-def _is_batch(value: Any) -> bool:
-    is_column = isinstance(value, list) or hasattr(value, "to_pylist")
-    return bool(is_column or dask.is_dask_collection(value) or getattr(value, "shape", None))
+def _is_batch(value: object) -> bool:
+    """Whether an argument has a value for each query. Every chunk would get all of those, and might take them."""
+    if isinstance(value, dict):
+        return any(map(_is_batch, value.values()))
+    if dask.is_dask_collection(value):
+        return True
+    return bool(getattr(value, "shape", isinstance(value, Sized) and not isinstance(value, str | bytes)))
+
+
+def _answer_dtype(structure: Structure[Any], name: str) -> DType:
+    if isinstance(structure, Trie) and name == "weights_at":
+        return structure._layout.ranking.dtype
+    return FLOAT64 if name == "between" else INT64
 
 
 def _with_axes(columns: list[Any]) -> list[Any]:
@@ -256,11 +265,11 @@ def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list
     in_rows = isinstance(structure, KDTree) or (
         queries.dtype.kind in "iu"
         and (
-            (isinstance(structure, Trie) and name not in ("step", "rows_at"))
+            (isinstance(structure, Trie) and name not in TAKE_NUMBERS)
             or (isinstance(structure, IPTrie) and queries.dtype == np.uint8)
         )
     )
-    meta = np.empty((0,) * (len(axes) - in_rows), DTYPES.get(name, "int64"))
+    meta = np.empty((0,) * (len(axes) - in_rows), _answer_dtype(structure, name))
     return da.blockwise(
         call,
         axes[: meta.ndim],
@@ -470,7 +479,7 @@ class _Call:
         if series.ndim == 2:  # a data frame, whose answer is a series already
             return self(*chunks, structure=structure)
         answers = np.asarray(self(*chunks, structure=structure))
-        return type(series)(answers, index=series.index, name=series.name, dtype=DTYPES.get(self._name, "int64"))
+        return type(series)(answers, index=series.index, name=series.name)
 
     def as_records(self, *chunks: Any, structure: Any) -> HostArray:
         parts = self(*chunks, structure=structure)
