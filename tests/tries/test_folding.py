@@ -1,3 +1,6 @@
+import contextlib
+import functools
+import pickle
 import sys
 import unicodedata
 
@@ -8,7 +11,7 @@ from hypothesis import strategies as st
 import warpwood as ww
 from tests.places import everywhere, host
 from tests.tries.model import PlainTrie, assert_same, folded
-from warpwood.tries import scan
+from warpwood.tries import folding, scan
 
 LETTERS = "sSß ﬆeÉ\u0301İŁᾷ🐂"
 FOLDS = pytest.mark.parametrize("fold", ["case", "accents"])
@@ -108,3 +111,45 @@ def test_only_text_folds():
         ww.Trie([b"a"], fold="case")
     with pytest.raises(TypeError, match="takes only text"):
         ww.Trie([], fold="case").insert([[1]])
+
+
+@contextlib.contextmanager
+def another_unicode(changes):
+    """Stands in for a Python that folds these characters otherwise."""
+    usual = folding._fold
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(folding, "_fold", lambda character, name: changes.get(character) or usual(character, name))
+        patch.setattr(folding, "_table", functools.cache(folding._table.__wrapped__))
+        yield
+
+
+@everywhere
+@FOLDS
+@pytest.mark.parametrize("repeats", ["merge", "keep"])
+@pytest.mark.parametrize("is_saved_by_the_newer", [False, True])
+def test_a_file_opens_whole_under_another_unicode(place, fold, repeats, is_saved_by_the_newer, tmp_path):
+    older = {"\ua7cb": "\ua7cb", "\U00010d50": "\U00010d50"}
+    newer = {"\ua7cb": "\u0264", "\U00010d50": "\U00010d70"}  # as from Unicode 16
+    keys = [
+        "gone \ua7cb",
+        "ß\ua7cbÉ\u0301",
+        "ß\u0264É\u0301",
+        None,
+        "\U00010d50",
+        "\U00010d70",
+        "A\U00010d50\U00020000",
+        "",
+    ]
+    with another_unicode(newer if is_saved_by_the_newer else older):
+        saved = ww.Trie(keys, range(8), fold=fold, repeats=repeats)
+        saved.remove(keys[0])
+        saved.save(tmp_path / "trie")
+    with another_unicode(older if is_saved_by_the_newer else newer):
+        loaded = ww.load(tmp_path / "trie", place.device)
+        for trie in (saved, loaded):
+            trie.insert(["\ua7cb new", keys[4]])
+        loaded.save(tmp_path / "again")
+        for trie in (loaded, ww.load(tmp_path / "again"), pickle.loads(pickle.dumps(saved))):
+            trie.check()
+            assert trie.find(keys).tolist() == saved.find(keys).tolist()
+            assert trie.weights_at(range(10)).tolist() == saved.weights_at(range(10)).tolist()

@@ -16,7 +16,7 @@ from warpwood.devices.steps import widened_rows
 from warpwood.files.content import Content, lists_as_tensors
 from warpwood.system.forks import blocks_forks
 from warpwood.tries.build import labels_for, spell, with_allowance
-from warpwood.tries.folding import FOLDS, compared, folding_on
+from warpwood.tries.folding import FOLDS, compared, restore_folding
 from warpwood.tries.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, Stored
 from warpwood.tries.weights import ranking_of
 
@@ -53,10 +53,11 @@ def restore_trie(content: Content) -> Stored[HostArray]:
     folding, spellings = None, None
     if fold is not None:
         expect(kind in (None, "text"), "only text is folded")
-        folding, (symbols, offsets) = folding_on(open_backend("cpu"), fold), content.lists("spellings")
+        symbols, offsets = content.lists("spellings")
         expect(offsets.size == index.row_count + 1, "each row has a spelling")
         to_arrow_strings(kind, symbols, offsets, None).validate(full=True)
         spellings = Keys(symbols, offsets, 0, index.row_count, None)
+        folding = restore_folding(fold, spellings, index)
     ranking, first_state = _restore_ranking(content, index), content.count("states_used", 2**62)
     return Stored(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
 
