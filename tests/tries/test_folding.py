@@ -153,3 +153,28 @@ def test_a_file_opens_whole_under_another_unicode(place, fold, repeats, is_saved
             trie.check()
             assert trie.find(keys).tolist() == saved.find(keys).tolist()
             assert trie.weights_at(range(10)).tolist() == saved.weights_at(range(10)).tolist()
+
+
+@everywhere
+@pytest.mark.parametrize("repeats", ["merge", "keep"])
+def test_a_spelling_that_is_inserted_again_is_not_kept_again(place, repeats, tmp_path):
+    keys = [f"{'a popular search, ' * 5}{number}" for number in range(50)]
+    batch = [*keys, None, *map(str.upper, keys), *keys]
+    trie = ww.Trie(keys, [2] * 50, place.device, fold="case", repeats=repeats)
+    trie.insert(batch)
+    texts, before = trie._layout.spellings.texts.count, trie.nbytes
+    for _ in range(4):
+        trie.insert(batch)
+    assert (texts, trie._layout.spellings.texts.count) == (100, 100)
+    trie.save(tmp_path / "trie")
+    for one in (trie, ww.load(tmp_path / "trie", place.device)):
+        one.check()
+        assert one.keys_at(range(50 + 5 * len(batch))).to_pylist() == keys + 5 * batch
+        assert repeats == "keep" or one.nbytes - before < 9 * 4 * len(batch)
+
+
+@everywhere
+def test_only_nulls(place):
+    trie = ww.Trie(ww.Strings(["a", None, None]).to_arrow()[1:], device=place.device, fold="case")
+    assert trie.insert([None, "A"]).tolist() == [-1, 3]
+    assert trie.keys_at(range(4)).to_pylist() == [None, None, None, "A"]

@@ -107,6 +107,14 @@ class Folding(Generic[A]):
 
 
 @dataclass(frozen=True)
+class Spellings(Generic[A]):
+    """The keys of a folded trie as they were given."""
+
+    texts: Keys[A]  # in the order of their first rows
+    numbers: A  # uint32, by row: which of the texts it has; a null or removed key may have NO_ROW
+
+
+@dataclass(frozen=True)
 class Stored(Generic[A]):
     """All of a Trie that an update changes, so that a reader gets it in one piece."""
 
@@ -115,7 +123,7 @@ class Stored(Generic[A]):
     kind: str | None  # None until there has been a key
     keeps_repeats: bool
     folding: Folding[A] | None
-    spellings: Keys[A] | None  # with folding: the keys as they were given, by row
+    spellings: Spellings[A] | None  # only with folding
     first_state: int = 0  # an edge's state is this plus its place, so that no state from before an update names one
     derived: dict[str, Any] = field(default_factory=dict)  # what a call has worked out from the rest, for later calls
 

@@ -10,13 +10,14 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, Shape, device_of
-from warpwood.core.sequences import hand_over_keys, take_keys
+from warpwood.core.sequences import hand_over_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import offsets_and_total, ranges, without_nulls
 from warpwood.tries.build import spell
 from warpwood.tries.folding import compared
 from warpwood.tries.kernels import ranking_kernels, text_kernels, walk_kernels
 from warpwood.tries.layout import Reach, Stored
+from warpwood.tries.spellings import spellings_at
 
 
 def first_under(backend: Backend[Any], stored: Stored[Any], prefixes: Keys[Any], limit: int) -> tuple[Any, Any]:
@@ -55,7 +56,7 @@ def keys_of(backend: Backend[Any], stored: Stored[Any], rows: Any) -> Keys[Any]:
     nulls = backend.put(backend.primitives.is_below(ranks, 0))
     if stored.spellings is None:
         return replace(spell(backend, stored.index.automaton, ranks), nulls=nulls)
-    return replace(take_keys(backend, stored.spellings, without_nulls(backend, rows, nulls)), nulls=nulls)
+    return replace(spellings_at(backend, stored.spellings, without_nulls(backend, rows, nulls)), nulls=nulls)
 
 
 def first_keys(backend: Backend[Any], stored: Stored[Any], count: int) -> tuple[list[Any], list[int]]:

@@ -18,6 +18,7 @@ from warpwood.system.forks import blocks_forks
 from warpwood.tries.build import labels_for, spell, with_allowance
 from warpwood.tries.folding import FOLDS, compared, restore_folding
 from warpwood.tries.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, Stored
+from warpwood.tries.spellings import build_spellings, spellings_by_row
 from warpwood.tries.weights import ranking_of
 
 KINDS = (None, "text", "bytes", "integer sequences")
@@ -35,7 +36,8 @@ def trie_content(stored: Stored[HostArray]) -> Content:
     if ranking.codes is not None:
         tensors["weights"] = open_backend("cpu").primitives.decode(ranking.codes, ranking.dtype)
     if spellings is not None:
-        tensors |= lists_as_tensors("spellings", spellings.symbols, spellings.offsets)
+        by_row = spellings_by_row(open_backend("cpu"), spellings, index.row_count)
+        tensors |= lists_as_tensors("spellings", by_row.symbols, by_row.offsets)
     settings = {
         "kind": stored.kind,
         "fold": stored.folding and stored.folding.name,
@@ -56,8 +58,8 @@ def restore_trie(content: Content) -> Stored[HostArray]:
         symbols, offsets = content.lists("spellings")
         expect(offsets.size == index.row_count + 1, "each row has a spelling")
         to_arrow_strings(kind, symbols, offsets, None).validate(full=True)
-        spellings = Keys(symbols, offsets, 0, index.row_count, None)
-        folding = restore_folding(fold, spellings, index)
+        by_row = Keys(symbols, offsets, 0, index.row_count, None)
+        folding, spellings = restore_folding(fold, by_row, index), build_spellings(open_backend("cpu"), by_row, index)
     ranking, first_state = _restore_ranking(content, index), content.count("states_used", 2**62)
     return Stored(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
 
@@ -87,7 +89,8 @@ def verify_trie(stored: Stored[HostArray]) -> None:
 
     keys = spell(backend, index.automaton, widened_rows(backend, index.ranks))
     if stored.spellings is not None:
-        given, is_gone = compared(backend, stored, stored.spellings), index.ranks == NO_ROW
+        by_row = spellings_by_row(backend, stored.spellings, index.row_count)
+        given, is_gone = compared(backend, stored, by_row), index.ranks == NO_ROW
         strings = (to_arrow_strings("bytes", side.symbols, np.asarray(side.offsets), is_gone) for side in (keys, given))
         expect(next(strings).equals(next(strings)), "each spelling folds to its key")
 

@@ -50,6 +50,7 @@ from warpwood.tries.kernels import text_kernels, walk_kernels
 from warpwood.tries.layout import Reach, Stored, Tolerance
 from warpwood.tries.queries import best_under, first_keys, first_under, keys_of, match_lengths
 from warpwood.tries.scan import Matches, check_scan, find_matches
+from warpwood.tries.spellings import build_spellings, live_spellings
 from warpwood.tries.weights import rank_built, weights_of
 
 
@@ -130,11 +131,12 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         given = arguments.read_weights(weights, read)
         self._device = choose_device(device, device_of(read.symbols))
         with open_for(self._device, read, *filter(None, [given])) as backend:
-            placed, folding, spellings = arguments.put_checked(backend, read, "keys"), None, None
-            if fold is not None:
-                folding, spellings = folding_on(backend, fold), copy_keys(backend, placed)
+            placed = as_given = arguments.put_checked(backend, read, "keys")
+            folding = None if fold is None else folding_on(backend, fold)
+            if folding is not None:
                 placed = text_kernels(backend).fold(folding, placed, False, True).keys
             index = index_keys(backend, placed, labels_for(read.kind), keeps_repeats)
+            spellings = None if folding is None else build_spellings(backend, copy_keys(backend, as_given), index)
             ranking = rank_built(backend, index, placed, given)
             backend.wait()
         self._layout = Stored(index, ranking, read.kind, keeps_repeats, folding, spellings)
@@ -1056,7 +1058,8 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         return answers if read.source is not None else with_index(answers, data)
 
     def _compact(self, backend: Backend[Any]) -> None:
-        self._layout = replace(self._layout, spellings=updates.live_spellings(backend, self._layout), derived={})
+        stored = self._layout
+        self._layout = replace(stored, spellings=live_spellings(backend, stored.spellings, stored.index), derived={})
 
     def _on_host(self, compact: bool) -> Self:
         snapshot = super()._on_host(compact)

@@ -16,13 +16,13 @@ from typing import Any
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import UINT32
-from warpwood.core.sequences import join_keys, take_keys
 from warpwood.devices.protocols import NO_ROW, Backend, Keys
 from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_rows, without_nulls
 from warpwood.tries.build import index_keys, labels_for, rebuilt, spell
 from warpwood.tries.folding import compared
 from warpwood.tries.kernels import merge_kernels, walk_kernels
 from warpwood.tries.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, Reach, Stored
+from warpwood.tries.spellings import append_spellings, live_spellings
 from warpwood.tries.weights import distinct_ranks, rank_inserted, ranking_of
 
 # Arrays that are full move to ones with room for an eighth more. In a run of updates they get room for so many like the
@@ -59,7 +59,9 @@ def insert(
     backend.copy(narrowed(backend, batch_ranks), ranks[old.row_count :])
     index = replace(index, ranks=backend.put(ranks))
 
-    spellings = None if stored.spellings is None else join_keys(backend, stored.spellings, replace(given, nulls=None))
+    spellings = stored.spellings
+    if spellings is not None:
+        spellings = append_spellings(backend, spellings, given, old, _entry_ranks(backend, stored, keys))
     ranking = rank_inserted(backend, stored.ranking, index, keys, weights, places)
     after = _succeeding(backend, stored, replace(stored, index=index, ranking=ranking, spellings=spellings))
     return after, primitives.take_rows(index.rows, batch_ranks)
@@ -67,12 +69,9 @@ def insert(
 
 def remove(backend: Backend[Any], stored: Stored[Any], given: Keys[Any]) -> Stored[Any]:
     old, kernels = stored.index, merge_kernels(backend)
-    keys = compared(backend, stored, given, may_wait=True)
-    going = distinct_ranks(backend, walk_kernels(backend).walk(old, keys, Reach.KEY_RANK, (keys.count,)))
+    going = _entry_ranks(backend, stored, compared(backend, stored, given, may_wait=True))
     if not going.size:
         return stored
-    if stored.keeps_repeats:
-        going, _ = ranges(backend, going, walk_kernels(backend).measure(old.automaton, going, MAX_NODES)[1])
     keys = spell(backend, old.automaton, going)
     batch = index_keys(backend, keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
 
@@ -85,16 +84,13 @@ def remove(backend: Backend[Any], stored: Stored[Any], given: Keys[Any]) -> Stor
     return _succeeding(backend, stored, replace(stored, index=index, ranking=ranking))
 
 
-def live_spellings(backend: Backend[Any], stored: Stored[Any]) -> Keys[Any] | None:
-    """Without the text of removed keys, or of whatever lay under a null."""
-    if stored.spellings is None:
-        return None
-    is_gone = backend.primitives.is_below(widened_rows(backend, stored.index.ranks), 0)
-    if not offsets_and_total(backend, is_gone)[1]:
-        return stored.spellings
-    return take_keys(
-        backend, stored.spellings, without_nulls(backend, backend.primitives.arange(is_gone.size), is_gone)
-    )
+def _entry_ranks(backend: Backend[Any], stored: Stored[Any], keys: Keys[Any]) -> Any:
+    """The ranks of all the entries that have one of these folded keys, in order."""
+    kernels = walk_kernels(backend)
+    firsts = distinct_ranks(backend, kernels.walk(stored.index, keys, Reach.KEY_RANK, (keys.count,)))
+    if not (stored.keeps_repeats and firsts.size):
+        return firsts
+    return ranges(backend, firsts, kernels.measure(stored.index.automaton, firsts, MAX_NODES)[1])[0]
 
 
 def _of_kind(backend: Backend[Any], stored: Stored[Any], kind: str | None) -> Stored[Any]:
@@ -158,7 +154,7 @@ def _succeeding(backend: Backend[Any], before: Stored[Any], after: Stored[Any]) 
     """Makes `after` the version that follows `before`, and rebuilds it if that is due."""
     index, has_grown = after.index, after.index.automaton is not before.index.automaton
     if index.automaton.size > index.most_edges or index.automaton.entry_count < index.fewest_entries:
-        index, spellings = rebuilt(backend, index, after.keeps_repeats), live_spellings(backend, after)
+        index, spellings = rebuilt(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
         return replace(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
     owns_room = has_grown or before.derived.pop(OWNS_ROOM, False)
     return replace(after, first_state=before.state_bound, derived={OWNS_ROOM: owns_room})
