@@ -15,8 +15,9 @@ import pytest
 
 import warpwood as ww
 from tests.places import everywhere, on_hardware
-from warpwood.arrays import chunks, gathering
-from warpwood.core import taking
+from warpwood.arrays import chunks
+from warpwood.core import take
+from warpwood.core.take import columns as take_columns
 from warpwood.trees.cpu import merging, sweep
 
 DIRECTIONS = ["backward", "forward", "nearest"]
@@ -31,7 +32,7 @@ def pl():
 def any_size(request, monkeypatch, many_threads):
     """As "large", a few rows take the paths of many."""
     if request.param == "large":
-        for module, name in ((gathering, "MANY"), (taking, "PART_ROWS"), (sweep, "GRAIN")):
+        for module, name in ((take_columns, "MANY"), (take, "PART_ROWS"), (sweep, "GRAIN")):
             monkeypatch.setattr(module, name, 2)
         monkeypatch.setattr(merging, "GRAIN", 20)
 

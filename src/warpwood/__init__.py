@@ -25,7 +25,7 @@ from warpwood.core.exports import MODULES, export_later, import_export
 from warpwood.core.loading import load
 from warpwood.core.strings import Strings
 from warpwood.core.structure import Structure
-from warpwood.core.taking import take
+from warpwood.core.take import take
 from warpwood.devices.threads import set_threads
 
 # Type checkers read the families' names here. A running program imports each when it first asks for it.

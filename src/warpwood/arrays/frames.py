@@ -12,9 +12,9 @@ import pyarrow as pa
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_filler
 from warpwood.arrays.chunks import one_array
 from warpwood.arrays.columns import as_arrow, is_polars, unnamed
-from warpwood.arrays.gathering import Gather
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.objects import frame_columns, is_pandas, pandas_index
+from warpwood.core.take.columns import Gather
 
 
 def take_rows(values: Any, gather: Gather, fill: Any, index: Any, always_nullable: bool = False) -> Any:

@@ -15,7 +15,7 @@ from warpwood.devices import choose_device, open_backend
 from warpwood.joins.names import Matched, Names, added_columns, read_matched
 from warpwood.system.forks import fork_barrier
 from warpwood.trees.asof import Direction, Join
-from warpwood.trees.joining import Side, joined_rows
+from warpwood.trees.join import Side, joined_rows
 
 FrameT = TypeVar("FrameT", bound=PandasData | Table)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from warpwood.arrays.memory import HostArray
 from warpwood.arrays.objects import loaded, pandas_index
-from warpwood.core.taking import take_from_columns
+from warpwood.core.take import take_from_columns
 
 FRAME_CLASSES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "Table"}
 

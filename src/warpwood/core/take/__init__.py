@@ -149,7 +149,7 @@ def take_from_columns(values: Any, rows: HostArray, fill: Any, index: Any, alway
     primitives = open_backend("cpu").primitives
     with fork_barrier():
         from warpwood.arrays.frames import take_rows
-        from warpwood.arrays.gathering import Gather
+        from warpwood.core.take.columns import Gather
 
         gather = Gather(rows, primitives.take, primitives.is_below, _in_parts)
         return take_rows(values, gather, fill, index, always_nullable)
