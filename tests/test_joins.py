@@ -16,8 +16,8 @@ import pytest
 import warpwood as ww
 from tests.places import everywhere, on_hardware
 from warpwood.arrays import chunks
-from warpwood.core import take
 from warpwood.core.take import columns as take_columns
+from warpwood.core.take import numbers as take_numbers
 from warpwood.trees.cpu import merging, sweep
 
 DIRECTIONS = ["backward", "forward", "nearest"]
@@ -32,7 +32,7 @@ def pl():
 def any_size(request, monkeypatch, many_threads):
     """As "large", a few rows take the paths of many."""
     if request.param == "large":
-        for module, name in ((take_columns, "MANY"), (take, "PART_ROWS"), (sweep, "GRAIN")):
+        for module, name in ((take_columns, "MANY_ROWS"), (take_numbers, "MANY_ROWS"), (sweep, "GRAIN")):
             monkeypatch.setattr(module, name, 2)
         monkeypatch.setattr(merging, "GRAIN", 20)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_array
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.chunks import one_array
-from warpwood.arrays.memory import INT32, INT64, UINT8, HostArray, plain
+from warpwood.arrays.memory import INT32, INT64, UINT8, DType, HostArray, plain
 from warpwood.arrays.objects import is_pandas, loaded, read_objects
 from warpwood.arrays.sequences import Kind
 
@@ -28,6 +28,13 @@ def is_polars(column: Any) -> bool:
 def unnamed(column: Any) -> Any:
     """A Polars column whose methods are safe to call. Most look it up by name, and `^...$` would be a pattern."""
     return column.alias("")
+
+
+def numpy_dtype(column: Any) -> DType | None:
+    """The dtype of a pandas column that NumPy backs, or None for one of pandas' own dtypes."""
+    is_wrapper = type(column) is sys.modules["pandas"].arrays.NumpyExtensionArray
+    dtype = column.dtype.numpy_dtype if is_wrapper else column.dtype
+    return dtype if isinstance(dtype, np.dtype) else None
 
 
 def python_objects(column: Any) -> HostArray | None:
@@ -215,23 +222,16 @@ def read_number_column(column: Any, name: str) -> Batch:
         return read_objects(objects, name)
     if is_pandas(column):
         # In a column that NumPy backs, NaN and NaT are values, but Arrow would take them for nulls.
-        dtype = getattr(column.dtype, "numpy_dtype", None) if _wraps_numpy(column) else column.dtype
-        if isinstance(dtype, np.dtype):
-            values = column.to_numpy()
-            return read_objects(values, name) if values.dtype == object else Batch(plain(values))
-        if isinstance(dtype, sys.modules["pandas"].DatetimeTZDtype):
-            return Batch(plain(column.to_numpy(f"M8[{dtype.unit}]")), zoned=True)
+        if numpy_dtype(column) is not None:
+            return Batch(plain(column.to_numpy()))
+        if isinstance(column.dtype, sys.modules["pandas"].DatetimeTZDtype):
+            return Batch(plain(column.to_numpy(f"M8[{column.dtype.unit}]")), zoned=True)
     batch = _read_arrow(to_arrow(column, name), name)
     if isinstance(column, pa.Scalar):
         assert isinstance(batch.values, np.ndarray)
         batch.values = batch.values.reshape(())
         batch.nulls = None if batch.nulls is None else batch.nulls.reshape(())
     return batch
-
-
-def _wraps_numpy(column: Any) -> bool:
-    pandas = sys.modules["pandas"]
-    return isinstance(column, pandas.arrays.NumpyExtensionArray) and not isinstance(column.dtype, pandas.StringDtype)
 
 
 def _joinable(kind: Any) -> Any:

@@ -19,6 +19,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
+from warpwood.arrays.hints import T
 from warpwood.arrays.memory import DType, HostArray
 from warpwood.arrays.objects import loaded
 from warpwood.system import cgroups
@@ -218,6 +219,18 @@ def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments:
     bounds = split(size, grain)
     order = far_apart(len(bounds) - 1)
     run_tasks(lambda task: kernel(bounds[order[task]], bounds[order[task] + 1], *arguments), len(order))
+
+
+def map_ranges(function: Callable[[slice], T], size: int, grain: int) -> list[T]:
+    """Cuts `size` items into a range for each thread, and returns what `function` gives for each, in order."""
+    bounds = split(size, grain, per_thread=1)
+    results: dict[int, T] = {}
+
+    def run(part: int) -> None:
+        results[part] = function(slice(bounds[part], bounds[part + 1]))
+
+    run_tasks(run, len(bounds) - 1)
+    return [results[part] for part in sorted(results)]
 
 
 def cast(values: HostArray, dtype: DType) -> HostArray:

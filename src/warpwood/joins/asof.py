@@ -100,7 +100,7 @@ def join_asof(
     2     3      A   100
     """
     with fork_barrier():
-        from warpwood.joins.frames import column_names, frame_library, with_rows_of
+        from warpwood.joins.frames import append_columns, column_names, frame_library
 
     matched = read_matched((on, left_on, right_on), (by, left_by, right_by))
     columns = column_names(left, "left"), column_names(right, "right")
@@ -114,7 +114,7 @@ def join_asof(
     with backend:
         rows = joined_rows(backend, queries, keys, join)
     with fork_barrier():
-        return with_rows_of(left, right, added, rows)  # type: ignore[no-any-return]
+        return append_columns(left, right, added, rows)  # type: ignore[no-any-return]
 
 
 def _read_side(frame: Any, matched: Matched) -> Side:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from typing import Any
 
+from warpwood.arrays.frames import convert_column
 from warpwood.arrays.memory import HostArray
-from warpwood.arrays.objects import loaded, pandas_index
-from warpwood.core.take import take_from_columns
+from warpwood.arrays.objects import loaded
+from warpwood.core.take.columns import Rows, take_column
 
 FRAME_CLASSES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "Table"}
 
@@ -28,36 +30,32 @@ def column_names(frame: Any, side: str) -> list[Hashable]:
     return list(frame.column_names if frame_library(frame, side) == "pyarrow" else frame.columns)
 
 
-def with_rows_of(left: Any, right: Any, added: dict[Hashable, Hashable], rows: HostArray) -> Any:
-    """`left` beside those rows of the `added` columns of `right`, under their new names."""
-    library = frame_library(left, "left")
-    taken = take_from_columns(_select(right, added, library), rows, None, pandas_index(left), True)
-    if library == "pyarrow":
-        for field, column in zip(taken.schema, taken.columns, strict=True):
-            left = left.append_column(field, column)
-        return left
+def append_columns(left: Any, right: Any, added: dict[Hashable, Hashable], rows: HostArray) -> Any:
+    """Return `left` with those rows of the `added` columns of `right` after its own, under their new names."""
+    library, right_library = frame_library(left, "left"), frame_library(right, "right")
+    taken, shared_rows = {}, Rows(rows)
+    for name, new_name in added.items():
+        column = right[name]  # Polars' `select`, `drop` and `rename` would read `*` and `^...$` as patterns
+        if library != right_library:
+            column = convert_column(column, library, f"right[{name!r}]")
+        taken[new_name] = take_column(column, shared_rows, always_nullable=True)
     if library == "polars":
-        return left.hstack(taken.get_columns())
-    joined = loaded("pandas", "concat")([left, taken], axis=1) if added else left.copy()
-    joined.index = left.index.view()  # so that a new name for one is not the other's too
+        return left.hstack([column.alias(name) for name, column in taken.items()])
+    if library == "pandas":
+        return _append_in_pandas(left, taken)
+    for name, (new_name, column) in zip(added, taken.items(), strict=True):
+        metadata = right.field(name).metadata if right_library == "pyarrow" else None
+        left = left.append_column(loaded("pyarrow", "field")(new_name, column.type, metadata=metadata), column)
+    return left
+
+
+def _append_in_pandas(left: Any, columns: dict[Hashable, Any]) -> Any:
+    pandas = sys.modules["pandas"]
+    added = pandas.DataFrame(columns, index=range(len(left)), copy=False)
+    added.index = left.index
+    joined = pandas.concat([left, added], axis=1) if columns else left.copy()
+    joined.index = left.index.view()  # so that renaming one index does not rename the other
     joined.attrs = left.attrs
     if joined.columns.nlevels == left.columns.nlevels:
         joined.columns.names = left.columns.names
     return joined
-
-
-def _select(right: Any, added: dict[Hashable, Hashable], library: str) -> Any:
-    """The `added` columns under their new names, as a frame of `library`.
-
-    Each column is fetched on its own, since Polars' `select`, `drop` and `rename` read `*` and `^...$` as patterns.
-    """
-    from warpwood.arrays.frames import as_frame, convert_column
-
-    source = frame_library(right, "right")
-    if source == library == "pyarrow":  # this keeps the metadata of the fields
-        return right.select(list(added)).rename_columns(list(added.values()))
-    columns = {
-        new_name: right[name] if source == library else convert_column(right[name], library, f"right[{name!r}]")
-        for name, new_name in added.items()
-    }
-    return as_frame(columns, library)

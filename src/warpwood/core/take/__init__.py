@@ -1,9 +1,9 @@
-"""Fetching the user's own payloads by rows."""
+"""`take`, which fetches the user's own data by rows: from lists and arrays here, and from data frames in columns.py."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, TypeVar, overload
 
@@ -28,7 +28,7 @@ from warpwood.arrays.hints import (
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.limits import room_for
-from warpwood.arrays.memory import INT64, DType, HostArray, device_of, plain, position
+from warpwood.arrays.memory import INT64, DType, HostArray, device_of, position
 from warpwood.arrays.numbers import read_numbers, read_scalar
 from warpwood.arrays.objects import is_column, is_null, pandas_index
 from warpwood.arrays.order import is_float, is_ordered, kind_of
@@ -36,12 +36,10 @@ from warpwood.arrays.ragged import Ragged
 from warpwood.arrays.tracing.guards import untraced
 from warpwood.core.answers import hand_over
 from warpwood.core.rows import put_rows, read_rows
-from warpwood.devices import open_backend, open_for
+from warpwood.core.take.numbers import take_numbers
+from warpwood.devices import open_for
 from warpwood.devices.steps import copy_of
-from warpwood.devices.threads import run_tasks, split
 from warpwood.system.forks import fork_barrier
-
-PART_ROWS = 1 << 15  # that are worth waking a thread for
 
 ItemT = TypeVar("ItemT", bound=np.generic)
 ColumnT = TypeVar("ColumnT", bound=PandasData | PolarsColumn | ArrowColumn | Table)
@@ -135,35 +133,16 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
         return taken if offsets is None else [taken[start:stop] for start, stop in pairwise(offsets.tolist())]
     if places.ndim != 1:
         raise ValueError(f"rows must be flat to take from a column or a data frame, but its shape is {places.shape}")
-    taken = take_from_columns(values, places, fill, pandas_index(rows))
-    if offsets is None:
-        return taken
     with fork_barrier():
         from warpwood.arrays.frames import as_arrow_lists
+        from warpwood.core.take.columns import Rows, take_frame_or_column
 
-        return as_arrow_lists(taken, offsets)
-
-
-def take_from_columns(values: Any, rows: HostArray, fill: Any, index: Any, always_nullable: bool = False) -> Any:
-    """From a column or a data frame, by flat rows that have been checked."""
-    primitives = open_backend("cpu").primitives
-    with fork_barrier():
-        from warpwood.arrays.frames import take_rows
-        from warpwood.core.take.columns import Gather
-
-        gather = Gather(rows, primitives.take, primitives.is_below, _in_parts)
-        return take_rows(values, gather, fill, index, always_nullable)
-
-
-def _in_parts(take_part: Callable[[HostArray], Any], rows: HostArray) -> list[Any]:
-    bounds = split(rows.size, PART_ROWS, per_thread=1)
-    parts: list[Any] = [None] * (len(bounds) - 1)
-
-    def take_one(part: int) -> None:
-        parts[part] = take_part(rows[bounds[part] : bounds[part + 1]])
-
-    run_tasks(take_one, len(parts))
-    return parts
+        taken = take_frame_or_column(values, Rows(places), fill)
+        if offsets is not None:
+            return as_arrow_lists(taken, offsets)
+    if (index := pandas_index(rows)) is not None and pandas_index(taken) is not None:
+        taken.index = index
+    return taken
 
 
 def _take_on_device(values: Batch, wanted: Batch, lists: Ragged | None, fill: Any) -> Any:
@@ -188,7 +167,7 @@ def _take_on_device(values: Batch, wanted: Batch, lists: Ragged | None, fill: An
         return Ragged._of_answer(taken, offsets, library, device)
 
 
-def _take_list(values: Sequence[Any], places: HostArray, fill: Any) -> Any:
+def _take_list(values: Sequence[Any], places: HostArray, fill: object) -> Any:
     flat = places.reshape(-1)
     if flat.size < len(values):
         taken = np.fromiter((fill if place < 0 else values[place] for place in flat.tolist()), object, flat.size)
@@ -197,11 +176,11 @@ def _take_list(values: Sequence[Any], places: HostArray, fill: Any) -> Any:
     return taken.reshape(places.shape).tolist()
 
 
-def _take_numpy(values: HostArray, places: HostArray, fill: Any) -> Any:
+def _take_numpy(values: HostArray, places: HostArray, fill: object) -> Any:
     content = np.ma.getdata(values)
     misses = np.asarray(places < 0).reshape(places.shape + (1,) * (values.ndim - 1))
     if is_ordered(values.dtype):
-        taken = _take_numbers(content, places, _filler(fill, values.dtype))
+        taken = take_numbers(content, places, _filler(fill, values.dtype))
     else:
         shape = places.shape + values.shape[1:]
         taken = content[np.maximum(places, 0)] if len(values) else np.zeros(shape, values.dtype)
@@ -213,19 +192,12 @@ def _take_numpy(values: HostArray, places: HostArray, fill: Any) -> Any:
             taken, misses = np.where(misses, filler, taken), np.zeros((), bool)
     nulls = np.broadcast_to(misses & (fill is None), np.shape(taken))
     if np.ma.is_masked(values):
-        nulls = nulls | _take_numbers(np.ma.getmaskarray(values), places, False)
+        nulls = nulls | take_numbers(np.ma.getmaskarray(values), places, False)
     return (np.ma.array(taken, mask=nulls.copy()) if nulls.any() else np.asarray(taken))[()]
 
 
-def _take_numbers(values: HostArray, places: HostArray, filler: Any) -> Any:
-    """The kernel needs plain memory, so from any other the rows are picked out first, if they are fewer."""
-    if places.size < len(values) and not (values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative):
-        values = values[np.maximum(places, 0).reshape(-1)]
-        places = np.where(places < 0, -1, np.arange(places.size).reshape(places.shape))
-    return open_backend("cpu").primitives.take(plain(values), places, filler)
-
-
-def _filler(fill: Any, dtype: DType) -> Any:
+def _filler(fill: object, dtype: DType) -> HostArray:
+    """Return `fill` in this dtype. Only a float may be rounded, and not to infinity."""
     if fill is None:
         return np.zeros((), dtype)
     batch = read_scalar(fill, "fill")
