@@ -121,6 +121,8 @@ def test_keys_that_no_one_dtype_holds():
         pd.DataFrame({"at": [0, 2**53 - 1, 2**53 + 1], "row": [0, 1, 2]}),
     )
     assert ww.join_asof(left, right, "at").row.tolist() == [0, 1]
+    grouped = left.assign(by=pd.Categorical(["a", "b"])), right.assign(by=["b", None, "a"])
+    assert ww.join_asof(*grouped, "at", by="by").row.tolist() == [pd.NA, 0]
     days = pd.DataFrame({"at": np.array(["NaT", "2024-01-02", "9999-01-01"], "M8[s]")})
     ticks = pd.DataFrame({"at": np.array(["NaT", "2024-01-01T00:00:00.000000001"], "M8[ns]"), "row": [0, 1]})
     assert ww.join_asof(days, ticks, "at").row.tolist() == [pd.NA, 1, 1]

@@ -111,7 +111,7 @@ def test_a_long_column_of_string_views_is_read_in_parts(many_threads):
 @pytest.mark.parametrize(("longest", "most", "is_encoded"), [(12, 500, True), (13, 500, False), (12, 30, False)])
 def test_few_short_strings_are_dictionary_encoded(place, kind, longest, most, is_encoded, many_threads, monkeypatch):
     pa = pytest.importorskip("pyarrow")
-    monkeypatch.setattr(columns, "ENCODED_STRINGS", 1)
+    monkeypatch.setattr(columns, "LONG_COLUMN", 1)
     monkeypatch.setattr(dictionary, "GRAIN", 100)
     monkeypatch.setattr(dictionary, "MOST_ENTRIES", most)
     names = [None, "", *("\0" * length + last for length in range(longest) for last in "\0ab")]
@@ -134,7 +134,7 @@ def test_many_queries_of_integers_that_lie_close_together(least, monkeypatch):
 
 def test_categories_that_repeat_and_a_long_column_of_nulls(monkeypatch):
     pa = pytest.importorskip("pyarrow")
-    monkeypatch.setattr(columns, "ENCODED_STRINGS", 4)
+    monkeypatch.setattr(columns, "LONG_COLUMN", 4)
     repeating = pa.DictionaryArray.from_arrays(pa.array(range(6), pa.int32()), pa.array(list("aabccc")))
     assert ww.SearchTree([1, 1, 1], by=["a", "b", "c"]).find([1] * 6, by=repeating).tolist() == [0, 0, 1, 2, 2, 2]
     left = pa.table({"time": [5, 5], "group": [1, 2]})

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from warpwood.arrays.columns import nulls_of, objects_with_nulls, read_number_column, to_arrow
+from warpwood.arrays.columns import (
+    nulls_of,
+    objects_with_nulls,
+    read_number_column,
+    read_strings,
+    string_kind,
+    to_arrow,
+)
 from warpwood.arrays.memory import INT64, UINT8, Shape, plain, position
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
@@ -57,7 +65,7 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Sequences:
     if None in kinds and any(is_null(item) and item is not None for item in items):
         return _read_items([None if is_null(item) else item for item in items], shape, name)
     if None in kinds or len(kinds) > 1:
-        _blame(items, shape, name)
+        _raise_for_bad_item(items, shape, name)
     kind = kinds.pop() if kinds else None
     try:
         # Integer sequences are left to inference, since a stated type would accept 1.0 as a symbol.
@@ -65,15 +73,15 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Sequences:
         return _read_arrow(to_arrow(array, name), shape, name)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         if kind != "integer sequences":
-            _blame(items, shape, name)
+            _raise_for_bad_item(items, shape, name)
     # Sequences of several integer dtypes are fine, though Arrow infers no type for them.
     _check_symbols(items, shape, name)
     lists = [None if item is None else [int(symbol) for symbol in item] for item in items]
     return _read_arrow(pa.array(lists, ARROW_TYPES[kind]), shape, name)
 
 
-def _blame(items: list[Any], shape: Shape, name: str) -> NoReturn:
-    """Finds the first item that does not belong, once it is known that there is one."""
+def _raise_for_bad_item(items: list[Any], shape: Shape, name: str) -> NoReturn:
+    """Raise an error that names the first item of another kind. The caller knows that there is one."""
     first = None
     for place, item in enumerate(items):
         if item is None:
@@ -97,14 +105,12 @@ def _check_symbols(items: list[Any], shape: Shape, name: str) -> None:
                 raise ValueError(f"{name}{position(place, shape)} holds {symbol}; symbols run from 0 to 2^31 - 1")
 
 
-def _read_arrow(array: Any, shape: Shape, name: str) -> Sequences:
+def _read_arrow(array: pa.Array, shape: Shape, name: str) -> Sequences:
     kind, types, nulls = array.type, pa.types, nulls_of(array)
     if types.is_null(kind):
         return Sequences(None, shape, plain(np.empty(0, UINT8)), plain(np.zeros(len(array) + 1, INT64)), nulls)
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        return _read_strings(array, "text", shape)
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
-        return _read_strings(array, "bytes", shape)
+    if strings := "bytes" if types.is_fixed_size_binary(kind) else string_kind(kind):
+        return replace(read_strings(array, strings), shape=shape)
     element = getattr(kind, "value_type", None)
     if element is None or not (types.is_integer(element) or types.is_null(element)):
         raise TypeError(f"{name} must be one column of text, bytes or lists of integers, not {kind}")
@@ -115,17 +121,3 @@ def _read_arrow(array: Any, shape: Shape, name: str) -> Sequences:
         row = int(np.searchsorted(offsets, np.argmax(symbols.nulls), side="right")) - 1
         raise ValueError(f"{name}{position(row, shape)} holds a null symbol")
     return Sequences("integer sequences", shape, symbols.values, plain(offsets), nulls)
-
-
-def _read_strings(array: Any, kind: Kind, shape: Shape) -> Sequences:
-    small = array.type in (pa.string(), pa.binary())
-    if not small:
-        array = array.cast(ARROW_TYPES[kind])
-    if not len(array):  # an empty column need not have buffers
-        return Sequences(kind, shape, plain(np.empty(0, UINT8)), plain(np.zeros(1, INT64)))
-    _, bounds, content = array.buffers()
-    offsets = np.frombuffer(bounds, np.int32 if small else INT64, array.offset + len(array) + 1)[array.offset :]
-    symbols = np.frombuffer(content or b"", UINT8)[offsets[0] : offsets[-1]]
-    return Sequences(
-        kind, shape, plain(symbols), plain(offsets - offsets[0] if offsets[0] else offsets), nulls_of(array)
-    )

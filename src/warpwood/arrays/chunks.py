@@ -18,12 +18,16 @@ LARGE_STRINGS = {
 OVERFLOWS = (pa.ArrowInvalid, pa.ArrowCapacityError)  # what Arrow raises when its 32-bit offsets run out
 
 
+def chunks_of(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    """Return the chunks that are not empty. An empty slice can point past its buffers, and so cannot be joined."""
+    return [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)]
+
+
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return the column as one array. That has the `large_type` if the column's own type cannot hold so much."""
     if isinstance(column, pa.Array):
         return column
-    # An empty chunk that is a slice can point past its buffers, and then cannot be joined to the others.
-    chunks = [chunk for chunk in column.chunks if len(chunk)]
+    chunks = chunks_of(column)
     if len(chunks) <= 1:
         return chunks[0] if chunks else pa.nulls(0, column.type)
     if pa.types.is_dictionary(column.type):

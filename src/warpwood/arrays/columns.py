@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_array
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.chunks import one_array
+from warpwood.arrays.chunks import LARGE_STRINGS, large_type, one_array
 from warpwood.arrays.memory import INT32, INT64, UINT8, DType, HostArray, plain
 from warpwood.arrays.objects import is_pandas, loaded, read_objects
-from warpwood.arrays.sequences import Kind
+from warpwood.arrays.sequences import Kind, Sequences
 
 STRING_KINDS: dict[Any, Kind] = {pa.large_string(): "text", pa.large_binary(): "bytes"}
-VIEW_BYTES = 16
-FEWEST_IN_CHUNK = 256  # strings, on average, that repay a call for each chunk
+VIEWS, VIEW_BYTES = (pa.string_view(), pa.binary_view()), 16
 
 
-def is_polars(column: Any) -> bool:
+def is_polars(column: object) -> bool:
     return isinstance(column, loaded("polars", "Series"))
 
 
@@ -38,7 +36,7 @@ def numpy_dtype(column: Any) -> DType | None:
 
 
 def python_objects(column: Any) -> HostArray | None:
-    """The items of a column that holds Python objects, which Arrow would misread."""
+    """Return the items of a column of Python objects, or None for any other column."""
     if is_pandas(column) and str(column.dtype) == "object":
         return np.asarray(column.to_numpy())
     if is_polars(column) and str(column.dtype) == "Object":
@@ -75,121 +73,78 @@ def as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
         raise TypeError(f"{name} {holds} that Arrow cannot read: {error}") from None
 
 
-def to_arrow(column: Any, name: str) -> Any:
-    """One Arrow array with no dictionary or run-end encoding."""
+def to_arrow(column: Any, name: str) -> pa.Array:
+    """Return one Arrow array with no dictionary or run-end encoding."""
+    array = pa.repeat(column, 1) if isinstance(column, pa.Scalar) else as_arrow(column, name)
     try:
-        return _to_arrow(pa.repeat(column, 1) if isinstance(column, pa.Scalar) else as_arrow(column, name))
+        if pa.types.is_run_end_encoded(array.type):
+            import pyarrow.compute as pc
+
+            array = pc.run_end_decode(array)
+        array = one_array(array)
+        if pa.types.is_dictionary(array.type):
+            # Arrow cannot take from views, and 32-bit offsets may not hold every row's string.
+            return array.dictionary.cast(large_type(array.dictionary.type)).take(array.indices)
+        return array
     except (pa.ArrowInvalid, pa.ArrowTypeError, NotImplementedError) as error:
         raise TypeError(f"{name} is a kind of column that Arrow cannot read: {error}") from None
 
 
-def _to_arrow(column: Any) -> Any:
-    if pa.types.is_dictionary(column.type):
-        column = one_array(column)
-        # Arrow cannot take from views, and 32-bit offsets may not hold every row's string.
-        return column.dictionary.cast(_joinable(column.dictionary.type)).take(column.indices)
-    if pa.types.is_run_end_encoded(column.type):
-        import pyarrow.compute as pc
-
-        column = pc.run_end_decode(column)
-    return one_array(column)
-
-
-def without_empty_chunks(column: Any) -> Any:
-    """One that is a slice can point past its buffers, and then cannot be joined to the others."""
-    return pa.chunked_array([chunk for chunk in column.chunks if len(chunk)], column.type)
-
-
-class StringBuffers(NamedTuple):
-    """The memory of a column of strings, as it lies."""
-
-    kind: Kind
-    chunks: list[tuple[HostArray, HostArray | None]]  # each one's bytes and offsets, or its views' bytes and None
-    column: Any  # in Arrow
-
-
-def string_buffers(column: Any) -> StringBuffers | None:
-    """None unless the column already holds strings in Arrow's memory, in chunks that are not tiny."""
+def arrow_memory(column: Any) -> pa.Array | pa.ChunkedArray | None:
+    """Return the column without a copy, or None unless it lies in Arrow's memory. Of Polars, only strings count."""
     array = getattr(column, "array", column) if is_pandas(column) else column
     if isinstance(array, loaded("pandas.arrays", "ArrowExtensionArray")):
-        array = array.__arrow_array__()
-    elif isinstance(array, pa.Array) or has_views(array):
-        array = pa.chunked_array([array] if isinstance(array, pa.Array) else array)
-    if not isinstance(array, pa.ChunkedArray) or array.num_chunks * FEWEST_IN_CHUNK > len(array):
-        return None
-    kind = STRING_KINDS.get(_joinable(array.type))
-    array = without_empty_chunks(array)
-    return kind and StringBuffers(kind, list(map(_buffers_of, array.chunks)), array)
+        return array.__arrow_array__()
+    if is_polars(array) and str(array.dtype) in ("String", "Binary"):
+        return pa.chunked_array(array)
+    return array if isinstance(array, pa.Array | pa.ChunkedArray) else None
 
 
-def _buffers_of(strings: Any) -> tuple[HostArray, HostArray | None]:
+def string_kind(kind: pa.DataType) -> Kind | None:
+    """Return "text" or "bytes", or None for a type that holds no strings of varying length."""
+    return STRING_KINDS.get(LARGE_STRINGS.get(kind, kind))
+
+
+def string_buffers(strings: pa.Array) -> tuple[HostArray, HostArray | None]:
+    """Return the bytes and offsets of strings without a copy; or for views, the bytes of the views and None."""
     _, bounds, *contents = strings.buffers()
     first, last = strings.offset, strings.offset + len(strings)
-    if has_views(strings):
+    if strings.type in VIEWS:
         return np.frombuffer(bounds, UINT8)[first * VIEW_BYTES : last * VIEW_BYTES], None
     width = INT64 if strings.type in STRING_KINDS else INT32
     return np.frombuffer(contents[0] or b"", UINT8), np.frombuffer(bounds, width, last + 1)[first:]
 
 
-def has_views(column: Any) -> bool:
-    """Whether a column holds strings as views, and not as one run of bytes."""
-    if is_polars(column):
-        return str(column.dtype) in ("String", "Binary")
-    return getattr(column, "type", None) in (pa.string_view(), pa.binary_view())
-
-
-def plain_strings(column: Any, bounds: list[int], run_tasks: Callable[[Callable[[int], object], int], None]) -> Any:
-    """Such a column as one array of large strings. Each task copies the rows between two of the bounds."""
-    views = pa.chunked_array([column] if isinstance(column, pa.Array) else column)
-    kind, parts = _joinable(views.type), [None] * (len(bounds) - 1)
-    offsets = np.empty(len(views) + 1, INT64)
-    offsets[0] = 0
-
-    def cast(part: int) -> None:
-        start, stop = bounds[part : part + 2]
-        array = _to_arrow(views[start:stop]).cast(kind)
-        own = np.frombuffer(array.buffers()[1], INT64)[array.offset :][: len(array) + 1]
-        np.subtract(own[1:], own[0], out=offsets[start + 1 : stop + 1])
-        parts[part] = np.frombuffer(array.buffers()[2] or b"", UINT8)[own[0] : own[-1]]  # type: ignore[call-overload]
-
-    run_tasks(cast, len(parts))
-    starts = np.cumsum([0, *offsets[bounds[1:]]])
-    symbols = np.empty(starts[-1], UINT8)
-
-    def join(part: int) -> None:
-        symbols[starts[part] : starts[part + 1]] = parts[part]
-        offsets[bounds[part] + 1 : bounds[part + 1] + 1] += starts[part]
-
-    run_tasks(join, len(parts))
-    validity = views.is_valid().combine_chunks().buffers()[1] if views.null_count else None
-    return pa.Array.from_buffers(kind, len(views), [validity, pa.py_buffer(offsets), pa.py_buffer(symbols)])
+def read_strings(column: pa.Array | pa.ChunkedArray, kind: Kind) -> Sequences:
+    """Return the strings as bytes and offsets. One array that is laid out like that is not copied."""
+    if not len(column):  # an empty column need not have buffers
+        return Sequences(kind, (0,), plain(np.empty(0, UINT8)), plain(np.zeros(1, INT64)))
+    large = pa.large_string() if kind == "text" else pa.large_binary()
+    array = one_array(column if column.type in (pa.string(), pa.binary(), large) else column.cast(large))
+    symbols, offsets = string_buffers(array)
+    assert offsets is not None
+    symbols, offsets = symbols[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
+    return Sequences(kind, (len(array),), plain(symbols), plain(offsets), nulls_of(array))
 
 
 def split_categories(column: Any) -> tuple[Any, HostArray] | None:
-    """Of a categorical column: its categories, and each row's place among them or -1. None for any other column."""
-    if is_pandas(column):
+    """Return a column's categories, and each row's position among them or -1. None if it is not categorical."""
+    if is_pandas(column) and str(column.dtype) == "category":
         array = getattr(column, "array", column)
-        if isinstance(array, sys.modules["pandas"].Categorical):
-            return array.categories, plain(array.codes)
-        if not isinstance(array.dtype, sys.modules["pandas"].ArrowDtype):
-            return None
-        column = pa.array(array)
-    elif is_polars(column) and str(column.dtype).startswith(("Categorical", "Enum")):
+        return array.categories, plain(array.codes)
+    if is_polars(column) and str(column.dtype).startswith(("Categorical", "Enum")):
         if hasattr(column.cat, "to"):
             return _split_polars_categories(unnamed(column))
         column = column.to_arrow()
-    if not isinstance(column, pa.Array | pa.ChunkedArray) or not pa.types.is_dictionary(column.type):
+    if (chunks := arrow_memory(column)) is None or not (pa.types.is_dictionary(chunks.type) and len(chunks)):
         return None
-    if not len(column):
-        return None
-    if isinstance(column, pa.ChunkedArray):
-        column = one_array(column)
-    codes = column.indices.cast(pa.int64()).fill_null(-1) if column.null_count else column.indices
-    return column.dictionary, plain(codes.to_numpy())
+    array = one_array(chunks)
+    codes = array.indices.cast(pa.int64()).fill_null(-1) if array.null_count else array.indices
+    return array.dictionary, plain(codes.to_numpy())
 
 
 def _split_polars_categories(column: Any) -> tuple[Any, HostArray] | None:
-    """Its codes may be shared with other columns, so some of the categories may be theirs."""
+    """Polars may share codes between columns, so some of the categories may belong to another."""
     physical = column.to_physical()
     last = physical.max()
     if last is None or last >= len(column):
@@ -201,19 +156,18 @@ def _split_polars_categories(column: Any) -> tuple[Any, HostArray] | None:
 def is_string_column(column: Any) -> bool:
     if isinstance(getattr(column, "dtype", None), np.dtype):
         return False
-    kind = to_arrow(
-        column[:1] if hasattr(column, "__getitem__") and not isinstance(column, pa.Scalar) else column, "the column"
-    ).type
-    return _joinable(kind) in STRING_KINDS or bool(pa.types.is_fixed_size_binary(kind))
+    can_slice = hasattr(column, "__getitem__") and not isinstance(column, pa.Scalar)
+    kind = to_arrow(column[:1] if can_slice else column, "the column").type
+    return bool(string_kind(kind) or pa.types.is_fixed_size_binary(kind))
 
 
-def sorted_positions(array: Any) -> HostArray:
+def sorted_positions(array: pa.Array) -> HostArray:
     import pyarrow.compute as pc
 
     return np.frombuffer(pc.sort_indices(array).buffers()[1], INT64, len(array)) if len(array) else np.empty(0, INT64)
 
 
-def nulls_of(array: Any) -> HostArray | None:
+def nulls_of(array: pa.Array | pa.ChunkedArray) -> HostArray | None:
     return plain(array.is_null().to_numpy(zero_copy_only=False)) if array.null_count else None
 
 
@@ -234,14 +188,7 @@ def read_number_column(column: Any, name: str) -> Batch:
     return batch
 
 
-def _joinable(kind: Any) -> Any:
-    """The type itself, or for strings the one whose offsets cannot overflow."""
-    if kind in (pa.string(), pa.string_view()):
-        return pa.large_string()
-    return pa.large_binary() if kind in (pa.binary(), pa.binary_view()) else kind
-
-
-def _read_arrow(array: Any, name: str) -> Batch:
+def _read_arrow(array: pa.Array, name: str) -> Batch:
     kind, types, nulls = array.type, pa.types, nulls_of(array)
     if types.is_null(kind):
         return Batch(plain(np.zeros(len(array), INT64)), nulls=nulls, typed=False)

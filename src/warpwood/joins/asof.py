@@ -15,7 +15,7 @@ from warpwood.devices import choose_device, open_backend
 from warpwood.joins.names import Matched, Names, added_columns, read_matched
 from warpwood.system.forks import fork_barrier
 from warpwood.trees.asof import Direction, Join
-from warpwood.trees.join import Side, joined_rows
+from warpwood.trees.join import Side, match_rows
 
 FrameT = TypeVar("FrameT", bound=PandasData | Table)
 
@@ -112,7 +112,7 @@ def join_asof(
     queries.keys.conform(keys.keys.kind, keys.keys.values.dtype, matched[0].describe(matched[0].on), "right frame")
     join = Join.read(direction, tolerance, allow_exact_matches, keys.keys.kind)
     with backend:
-        rows = joined_rows(backend, queries, keys, join)
+        rows = match_rows(backend, queries, keys, join)
     with fork_barrier():
         return append_columns(left, right, added, rows)  # type: ignore[no-any-return]
 

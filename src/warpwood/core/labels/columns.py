@@ -1,15 +1,14 @@
-"""A caller's column of labels, read and put on a device."""
+"""Reads a column of labels, such as `by`, and puts it on a device."""
 
 from __future__ import annotations
 
-from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, DType, HostArray, Shape, plain
+from warpwood.arrays.memory import INT64, UINT8, DType, Shape, plain
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
@@ -19,27 +18,27 @@ from warpwood.core.sequences import put_keys, quote_key
 from warpwood.core.strings import Strings, read_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import as_widest, item_at
-from warpwood.devices.threads import cast, run_tasks, split
+from warpwood.devices.threads import cast, map_ranges, run_tasks
 from warpwood.system.forks import blocks_forks
 
 Read: TypeAlias = Batch | Sequences
 
+LONG_COLUMN = 1 << 17  # strings, from which dictionary encoding or several threads pay
 PART_STRINGS = 1 << 15  # that are worth waking a thread for
-ENCODED_STRINGS = 1 << 17  # from here on, a column of strings may repay dictionary encoding
+FEWEST_IN_CHUNK = 256  # strings, on average, that repay a kernel call for each chunk
 
 
 @dataclass(slots=True)
 class Categorical(Batch):
-    """Its values are codes: places among the categories, or -1 for a null. `code_for` gives their dtype."""
+    """A batch of codes: positions among the categories, or -1 for a null. Their dtype is that of `code_dtype`."""
 
-    categories: Any = None  # a `Read`
+    categories: Any = None  # a `Read`, and never None
 
 
 def read_group_labels(data: Any, name: str) -> Read:
-    """Numbers, times or strings. NaN and NaT are nulls."""
-    if is_column(data) and (categorical := _read_categorical(data, name) or _dictionary_encoded(data)):
-        return categorical
-    data = _with_plain_strings(data) if is_column(data) else data
+    """Read numbers, times or strings. NaN and NaT count as nulls."""
+    if is_column(data) and (encoded := _read_categorical(data, name) or _read_long_strings(data)):
+        return encoded
     read = read_keys(data, name) if isinstance(data, Strings) or holds_strings(data) else read_numbers(data, name)
     if isinstance(read, Batch) and not read.on_gpu and has_nan(read.values.dtype):
         nulls = np.asarray(np.isnan(np.asarray(read.values)) | (False if read.nulls is None else read.nulls))
@@ -48,8 +47,8 @@ def read_group_labels(data: Any, name: str) -> Read:
     return read
 
 
-def code_for(count: int) -> DType:
-    """The dtype of codes for so many labels. Narrow ones spare memory, but each dtype has kernels of its own."""
+def code_dtype(count: int) -> DType:
+    """The dtype of codes for so many labels. Narrow ones save memory, but each dtype compiles its own kernels."""
     return np.dtype(np.int16) if count <= np.iinfo(np.int16).max else INT64
 
 
@@ -59,36 +58,8 @@ def may_have_nulls(read: Read) -> bool:
 
 
 @blocks_forks
-def encode_together(first: Read, second: Read) -> tuple[HostArray, HostArray, int] | None:
-    """Codes from one dictionary for two columns on the host, and its size. None unless they have few, short strings."""
-    if not (isinstance(first, Sequences) and isinstance(second, Sequences) and first.kind == second.kind):
-        return None
-    if max(first.count, second.count) >= ENCODED_STRINGS:  # so long a column was tried as it was read
-        return None
-    from warpwood.core.labels.cpu import dictionary
-
-    chunks: list[Any] = [(read.symbols, read.offsets) for read in (first, second)]
-    if (encoded := dictionary.encode(chunks, first.kind)) is None:
-        return None
-    sides = np.split(encoded[0], [first.count])
-    for codes, read in zip(sides, (first, second), strict=True):
-        if read.nulls is not None:
-            codes[np.asarray(read.nulls)] = -1
-    return sides[0], sides[1], encoded[1].count
-
-
-@blocks_forks
-def _with_plain_strings(column: Any) -> Any:
-    """A long column of string views, as Polars has them, is copied on every core."""
-    from warpwood.arrays.columns import has_views, plain_strings
-
-    bounds = split(len(column), PART_STRINGS, per_thread=1) if has_views(column) and isinstance(column, Sized) else []
-    return plain_strings(column, bounds, run_tasks) if len(bounds) > 2 else column
-
-
-@blocks_forks
 def _read_categorical(column: Any, name: str) -> Categorical | None:
-    """None unless the codes spare work, and tell every null."""
+    """Returns None unless the column has categories, none of them null, and no more of them than rows."""
     from warpwood.arrays.columns import split_categories
 
     parts = split_categories(column)
@@ -97,26 +68,46 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
     categories, codes = read_group_labels(parts[0], name), parts[1]
     if categories.nulls is not None or isinstance(categories, Categorical):  # Arrow lets categories repeat
         return None
-    codes = plain(cast(codes, code_for(len(parts[0]))))
+    codes = plain(cast(codes, code_dtype(len(parts[0]))))
     return Categorical(codes, nulls=codes < 0 if codes.min() < 0 else None, categories=categories)
 
 
 @blocks_forks
-def _dictionary_encoded(column: Any) -> Categorical | None:
-    """None unless it is a long column of few, short strings."""
-    from warpwood.arrays.columns import nulls_of, string_buffers
+def _read_long_strings(column: Any) -> Read | None:
+    """Dictionary-encode a long column of few, short strings, or copy one of views. Returns None for any other."""
+    from warpwood.arrays import chunks, columns
 
-    is_long = isinstance(column, Sized) and len(column) >= ENCODED_STRINGS
-    if not is_long or (strings := string_buffers(column)) is None or strings.column.null_count == len(column):
+    strings = columns.arrow_memory(column)
+    if strings is None or not (kind := columns.string_kind(strings.type)) or len(strings) < LONG_COLUMN:
         return None
     from warpwood.core.labels.cpu import dictionary
 
-    if (encoded := dictionary.encode(strings.chunks, strings.kind)) is None:
+    parts, nulls = chunks.chunks_of(strings), columns.nulls_of(strings)
+    may_encode = len(parts) * FEWEST_IN_CHUNK <= len(strings) and strings.null_count < len(strings)
+    if may_encode and (encoded := dictionary.encode(list(map(columns.string_buffers, parts)), kind)):
+        codes, categories = encoded
+        if nulls is not None:
+            codes[nulls] = -1
+        return Categorical(plain(codes), nulls=nulls, categories=categories)
+    if strings.type not in columns.VIEWS:
         return None
-    (codes, categories), nulls = encoded, nulls_of(strings.column)
-    if nulls is not None:
-        codes[nulls] = -1
-    return Categorical(plain(codes), nulls=nulls, categories=categories)
+    copies = map_ranges(lambda rows: columns.read_strings(strings[rows], kind), len(strings), PART_STRINGS)
+    return replace(_concatenate(copies), shape=(len(strings),), nulls=nulls)
+
+
+def _concatenate(parts: list[Sequences]) -> Sequences:
+    """Each thread copies one part."""
+    if len(parts) == 1:
+        return parts[0]
+    rows, starts = np.cumsum([(0, 0), *((part.count, part.symbols.size) for part in parts)], axis=0).T
+    symbols, offsets = np.empty(starts[-1], UINT8), np.zeros(rows[-1] + 1, INT64)
+
+    def copy(index: int) -> None:
+        symbols[starts[index] : starts[index + 1]] = parts[index].symbols
+        np.add(np.asarray(parts[index].offsets)[1:], starts[index], out=offsets[rows[index] + 1 : rows[index + 1] + 1])
+
+    run_tasks(copy, len(parts))
+    return replace(parts[0], symbols=plain(symbols), offsets=plain(offsets))
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT32, HostArray, Shape
+from warpwood.arrays.memory import INT64, UINT32, Array, HostArray, Shape
 from warpwood.arrays.objects import frame_columns, is_column
+from warpwood.arrays.sequences import Sequences
 from warpwood.core.expecting import expect, expect_rows
-from warpwood.core.labels.columns import Column, Read, read_group_labels
+from warpwood.core.labels.columns import LONG_COLUMN, Categorical, Column, Read, code_dtype, read_group_labels
 from warpwood.core.labels.labels import Labels
 from warpwood.core.strings import Strings
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import spread
+from warpwood.devices.threads import cast
 from warpwood.files.content import Content
+from warpwood.system.forks import blocks_forks
 
 
 def read_by(by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
@@ -141,6 +144,57 @@ class Groups:
             numbers = paired >> 32
             later.append(paired & 0xFFFFFFFF)
         return [numbers, *reversed(later)]
+
+
+def number_together(backend: Backend[Any], left: dict[str, Read], right: dict[str, Read]) -> tuple[Any, Any, int]:
+    """Number the groups of a join's two sides alike. Returns each row's group or -1, and a bound on those numbers.
+
+    On the CPU, a single column is numbered by its categories if it has any, and in the narrow dtype of codes.
+    """
+    if not right:
+        return None, None, 0
+    if len(right) > 1 or backend.is_gpu:
+        return _number_by_hash(backend, left, right)
+    ((left_name, left_read),), ((right_name, right_read),) = left.items(), right.items()
+    lefts, rights = (read.categories if isinstance(read, Categorical) else read for read in (left_read, right_read))
+    numbered = _number_short_strings(lefts, rights) or _number_by_hash(
+        backend, {left_name: lefts}, {right_name: rights}
+    )
+    left_numbers, right_numbers, count = numbered
+
+    def by_row(numbers: HostArray, read: Read) -> Array:
+        numbers = cast(numbers, code_dtype(count))
+        if not isinstance(read, Categorical):
+            return numbers
+        is_same = read.values.dtype == numbers.dtype and np.array_equal(numbers, np.arange(numbers.size))
+        return read.values if is_same else backend.primitives.take(numbers, read.values, -1)
+
+    return by_row(left_numbers, left_read), by_row(right_numbers, right_read), count
+
+
+def _number_by_hash(backend: Backend[Any], left: dict[str, Read], right: dict[str, Read]) -> tuple[Any, Any, int]:
+    left_shape, right_shape = (next(iter(labels.values())).shape for labels in (left, right))
+    groups, right_numbers = Groups.empty(right).extended(backend, right, right_shape)
+    return groups.find(backend, left, left_shape), right_numbers, groups.label_count
+
+
+@blocks_forks
+def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray, int] | None:
+    """None unless they are few and short. It spares a first join half of its time: that of compiling the hash table."""
+    if not (isinstance(left, Sequences) and isinstance(right, Sequences) and left.kind and left.kind == right.kind):
+        return None
+    if max(left.count, right.count) >= LONG_COLUMN:  # so long a column was tried as it was read
+        return None
+    from warpwood.core.labels.cpu import dictionary
+
+    chunks: list[Any] = [(read.symbols, read.offsets) for read in (left, right)]
+    if (encoded := dictionary.encode(chunks, left.kind)) is None:
+        return None
+    left_codes, right_codes = np.split(encoded[0], [left.count])
+    for codes, read in ((left_codes, left), (right_codes, right)):
+        if read.nulls is not None:
+            codes[np.asarray(read.nulls)] = -1
+    return left_codes, right_codes, encoded[1].count
 
 
 def _combined(

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from warpwood.arrays.arrow_objects import exact_filler
-from warpwood.arrays.chunks import OVERFLOWS, has_overflowed, large_type, one_array
+from warpwood.arrays.chunks import OVERFLOWS, chunks_of, has_overflowed, large_type, one_array
 from warpwood.arrays.columns import as_arrow, is_polars, numpy_dtype, unnamed
 from warpwood.arrays.memory import HostArray, plain
 from warpwood.arrays.objects import EXACT_IN_FLOAT, is_pandas, loaded
@@ -159,7 +159,7 @@ def _take_arrow(column: pa.Array | pa.ChunkedArray, rows: Rows, fill: object) ->
         return pc.run_end_encode(_take_arrow(pc.run_end_decode(column), rows, fill), run_end_type=pa.int64())
     if fill is not None:
         rows = rows.filled(len(column))
-        column = pa.chunked_array([*getattr(column, "chunks", [column]), exact_filler(fill, kind)])
+        column = pa.chunked_array([*chunks_of(column), exact_filler(fill, kind)])
     array, positions = _without_views(one_array(column)), rows.in_arrow
     is_number = pa.types.is_primitive(kind) and kind.bit_width in (8, 16, 32, 64)
     if is_number and rows.are_many(len(array)):

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
-from warpwood.arrays.sequences import Sequences
+from warpwood.arrays.sequences import Kind, Sequences
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF, mix
 from warpwood.devices.cpu.intrinsics import word_at
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
-from warpwood.devices.threads import run_tasks, split
+from warpwood.devices.threads import map_ranges, run_tasks
 
 GRAIN = 1 << 17  # strings that are worth a thread and its table
 MOST_ENTRIES = np.iinfo(np.int16).max
@@ -51,7 +51,7 @@ class Dictionary(NamedTuple):
     slots: HostArray  # int16: a code, or -1
     views: HostArray  # the two words of each code
     size: HostArray  # one number
-    seed: Any
+    seed: np.uint64
 
     @classmethod
     def empty(cls) -> Dictionary:
@@ -63,32 +63,31 @@ class Dictionary(NamedTuple):
         return plain(self.views[: 2 * self.size[0]].view(UINT8))
 
 
-def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Any) -> tuple[HostArray, Sequences] | None:
+def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Kind) -> tuple[HostArray, Sequences] | None:
     """The int16 codes, and the strings in the order of their first rows. None if those are too long or too many."""
     if sys.byteorder != "little":  # the words would not be views
         return None
     pieces = [piece for chunk in chunks for piece in _padded(Piece(*chunk))]
     starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
-    codes, bounds = np.empty(starts[-1], np.int16), split(starts[-1], GRAIN, per_thread=1)
-    found: list[Any] = [None] * (len(bounds) - 1)
+    codes = np.empty(starts[-1], np.int16)
 
-    def encode_part(part: int) -> None:
+    def encode_rows(rows: slice) -> tuple[Dictionary, HostArray] | None:
         dictionary = Dictionary.empty()
         for piece, start in zip(pieces, starts, strict=False):
-            first, last = max(bounds[part] - start, 0), min(bounds[part + 1] - start, piece.size)
+            first, last = max(rows.start - start, 0), min(rows.stop - start, piece.size)
             if first < last and not _encode(*piece.rows(first, last), dictionary, codes[start + first : start + last]):
-                return
-        found[part] = dictionary
+                return None
+        return dictionary, codes[rows]
 
-    run_tasks(encode_part, len(found))
-    if any(dictionary is None for dictionary in found):
+    parts = map_ranges(encode_rows, codes.size, GRAIN)
+    if not all(parts):
         return None
-    whole, *others = found
-    new_codes = [np.empty(other.size[0], np.int16) for other in others]
-    for other, new in zip(others, new_codes, strict=True):
+    (whole, _), *others = filter(None, parts)
+    new_codes = [np.empty(other.size[0], np.int16) for other, _ in others]
+    for (other, _), new in zip(others, new_codes, strict=True):
         if not _encode(other.entries(), NO_OFFSETS, whole, new):
             return None
-    run_tasks(lambda other: _translate(codes[bounds[other + 1] : bounds[other + 2]], new_codes[other]), len(others))
+    run_tasks(lambda part: _translate(others[part][1], new_codes[part]), len(others))
     return codes, _as_strings(whole.entries().reshape(-1, VIEW_BYTES), kind)
 
 
@@ -103,7 +102,7 @@ def _padded(piece: Piece) -> list[Piece]:
     return [Piece(symbols, offsets[: safe + 1]), Piece(padded, offsets[safe:] - offsets[safe])]
 
 
-def _as_strings(views: HostArray, kind: Any) -> Sequences:
+def _as_strings(views: HostArray, kind: Kind) -> Sequences:
     lengths, offsets = views[:, 0], np.zeros(len(views) + 1, INT64)
     np.cumsum(lengths, out=offsets[1:])
     symbols = views[:, LENGTH_BYTES:][np.arange(LONGEST) < lengths[:, None]]
