@@ -171,3 +171,14 @@ def test_fillers_among_objects_and_categories():
 def test_integers_with_no_nullable_form_stay_exact(array):
     taken = ww.take(pd.Series(array), [0, -1])
     assert (str(taken[0]), taken.isna().tolist()) == (str(array[0]), [False, True])
+
+
+@pytest.mark.parametrize("count", [3, 40_000])
+def test_few_rows_and_many_give_the_same(count, many_threads):
+    rows = np.resize([2, -1, 0], count)
+    for values in (np.arange(6)[::2], np.arange(3, dtype=">f4"), np.arange(6).reshape(2, 3).T):
+        taken = ww.take(values, rows, 7)
+        assert (taken.dtype.isnative, taken.flags.writeable, len(taken)) == (True, True, count)
+        assert taken[:3].tolist() == [values[2].tolist(), np.full_like(values[1], 7).tolist(), values[0].tolist()]
+    for array in (pa.nulls(3), pa.array([True, None, False]), pa.array([1, None, 3], pa.date32())):
+        assert ww.take(array, rows).equals(array.take(pa.array(rows, mask=rows < 0)))

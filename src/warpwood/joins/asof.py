@@ -60,7 +60,7 @@ def join_asof(
         The greatest distance between two keys that match, inclusive. For times it is a timedelta, or text such as
         "2d", "1h30m" or "10min".
     allow_exact_matches : bool, default True
-        If False, a row with an equal key is passed over.
+        If False, a row with an equal key is skipped.
     suffix : str, default "_right"
         What is added to the name of a column of `right` if `left` has that name too.
     device : str or torch.device, optional
@@ -76,7 +76,8 @@ def join_asof(
     Raises
     ------
     TypeError
-        If a frame is of another kind, or the keys, the labels or the tolerance cannot be compared.
+        If a frame is of another kind, or the keys, the labels or the tolerance cannot be compared; or if the library
+        of `left` cannot hold a column of `right` without changing a value.
     ValueError
         If a column is missing, a name is repeated, `direction` is unknown, or `tolerance` is negative or unreadable.
     RuntimeError

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
+Columns: TypeAlias = list[Hashable]
 SHOWN_COLUMNS = 12  # in a message
 
 
@@ -16,10 +17,10 @@ class Matched:
     """The columns of one frame that a join matches on."""
 
     side: str  # "left" or "right"
-    on: Any
-    by: list[Any]
+    on: Hashable
+    by: list[Hashable]
 
-    def check(self, columns: list[Any]) -> None:
+    def check(self, columns: list[Hashable]) -> None:
         if repeated := [name for name, count in Counter(columns).items() if count > 1]:
             raise ValueError(f"{self.side} has several columns named {repeated[0]!r}; rename or drop all but one")
         if len(set(self.by)) < len(self.by):
@@ -29,12 +30,12 @@ class Matched:
                 shown = ", ".join(map(repr, columns[:SHOWN_COLUMNS])) + ", ..." * (len(columns) > SHOWN_COLUMNS)
                 raise ValueError(f"{self.side} has no column {name!r}; its columns are {shown or 'none'}")
 
-    def describe(self, name: Any) -> str:
+    def describe(self, name: Hashable) -> str:
         return f"{self.side}[{name!r}]"
 
 
-def read_matched(on: tuple[Any, Any, Any], by: tuple[Any, Any, Any]) -> tuple[Matched, Matched]:
-    """Each tuple has the argument for both frames, that for the left, and that for the right."""
+def read_matched(on: tuple[Names, Names, Names], by: tuple[Names, Names, Names]) -> tuple[Matched, Matched]:
+    """Each tuple is (for both frames, for the left, for the right), such as (on, left_on, right_on)."""
     left_on, right_on = _for_each_side("on", *on)
     if len(left_on) != 1:
         raise ValueError("give one column as on, or one each as left_on and right_on")
@@ -43,9 +44,9 @@ def read_matched(on: tuple[Any, Any, Any], by: tuple[Any, Any, Any]) -> tuple[Ma
 
 
 def added_columns(
-    left: Matched, right: Matched, left_columns: list[Any], right_columns: list[Any], suffix: str, as_text: bool
+    left: Matched, right: Matched, left_columns: Columns, right_columns: Columns, suffix: str, as_text: bool
 ) -> dict[Hashable, Hashable]:
-    """The name in the answer of each column that it takes from the right frame. Polars and Arrow need it `as_text`."""
+    """Map each column that the right frame adds to its name in the answer. Polars and Arrow need names `as_text`."""
     if not isinstance(suffix, str):
         raise TypeError(f"suffix must be one string, for the columns of right, not {suffix!r:.60}")
     dropped = [*right.by, *([right.on] if right.on == left.on else [])]
@@ -64,7 +65,7 @@ def _with_suffix(name: Hashable, suffix: str) -> Hashable:
     return (*name[:-1], f"{name[-1]}{suffix}") if isinstance(name, tuple) and name else f"{name}{suffix}"
 
 
-def _for_each_side(option: str, both: Any, left: Any, right: Any) -> tuple[list[Any], list[Any]]:
+def _for_each_side(option: str, both: Names, left: Names, right: Names) -> tuple[Columns, Columns]:
     if both is not None and (left is not None or right is not None):
         raise ValueError(f"give either {option}, or left_{option} and right_{option}")
     lefts, rights = (_listed(side if both is None else both) for side in (left, right))
@@ -76,5 +77,5 @@ def _for_each_side(option: str, both: Any, left: Any, right: Any) -> tuple[list[
     return lefts, rights
 
 
-def _listed(names: Any) -> list[Any]:
+def _listed(names: Any) -> Columns:
     return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]

@@ -65,7 +65,7 @@ def _unpack(part: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
     return part.drop(columns=[HASH, POSITION]).set_axis(original.columns, axis=1).rename_axis(original.index.names)
 
 
-def _hashed(column: Any, name: Any) -> HostArray:
+def _hashed(column: pd.Series | pd.Index, name: Hashable) -> HostArray:
     """Equal labels hash alike, whatever their dtypes. Null labels may hash to anything, since they match nothing."""
     hashes: HostArray
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -25,7 +25,7 @@ Read: TypeAlias = Batch | Sequences
 
 LONG_COLUMN = 1 << 17  # strings, from which dictionary encoding or several threads pay
 PART_STRINGS = 1 << 15  # that are worth waking a thread for
-FEWEST_IN_CHUNK = 256  # strings, on average, that repay a kernel call for each chunk
+FEWEST_IN_CHUNK = 256  # strings, on average, that are worth a kernel call for each chunk
 
 
 @dataclass(slots=True)
@@ -117,7 +117,7 @@ class Column:
     shape: Shape
     labels: Any  # flat numbers or times, or `Keys`
     nulls: Any = None  # flat bools, one for each of `labels`
-    codes: Any = None  # If there are any, `labels` holds categories, and these say which each entry has.
+    codes: Any = None  # If not None, `labels` holds categories, and these are the positions among them.
 
     @classmethod
     def put(cls, backend: Backend[Any], read: Read, name: str) -> Column:

@@ -23,7 +23,7 @@ from warpwood.system.forks import blocks_forks
 
 
 def read_by(by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
-    """The columns, under the names that errors give them. Each has `shape` (None: any one), or is one label for all."""
+    """Read the columns, keyed by their names in errors. Each is one label, or has `shape`; None allows any."""
     if by is None:
         return {}
     frame = dict(enumerate(by)) if _is_list_of_columns(by, shape) else frame_columns(by)
@@ -41,7 +41,7 @@ def read_by(by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
 
 
 def _is_list_of_columns(by: Any, shape: Shape | None) -> bool:
-    """Not so a list of rows, which gives one label to each query of a batch with several axes."""
+    """For queries with several axes, a list of lists is one label for each query instead."""
     if not isinstance(by, list | tuple) or not by or len(shape or ()) > 1:
         return False
     return isinstance(by[0], list | tuple | Strings) or is_column(by[0]) or bool(getattr(by[0], "shape", ()))
@@ -78,11 +78,11 @@ class Groups:
 
     @property
     def label_count(self) -> int:
-        """Of the column or pairing that has the most."""
+        """The most labels that any column or pairing has."""
         return max(map(len, self.columns + self.pairs))
 
     def find(self, backend: Backend[Any], by: dict[str, Read], shape: Shape) -> Any:
-        """The group of each entry, or -1."""
+        """Return the group of each entry, or -1."""
         columns = zip(self.columns, by.items(), strict=True)
         groups, *later = (labels.find(backend, Column.put(backend, read, name)) for labels, (name, read) in columns)
         for pairing, numbers in zip(self.pairs, later, strict=True):
@@ -90,14 +90,14 @@ class Groups:
         return spread(backend, groups, shape)
 
     def extended(self, backend: Backend[Any], by: dict[str, Read], shape: Shape) -> tuple[Groups, Any]:
-        """With a new group for each unknown combination of labels; and the group of each entry, or -1 for a null."""
+        """Add a group for each new combination of labels. Also returns the group of each entry, or -1 for a null."""
         columns = zip(self.columns, by.items(), strict=True)
         numbered = [labels.extended(backend, Column.put(backend, read, name)) for labels, (name, read) in columns]
         groups, numbers = _combined(backend, self.names, numbered, self.pairs)
         return groups, spread(backend, numbers, shape)
 
     def pruned(self, backend: Backend[Any], numbers: Any, most_used: float) -> tuple[Groups, Any] | None:
-        """Only the labels that the groups `numbers` use, and their new numbers; None if over `most_used` are in use."""
+        """Keep only the groups in `numbers`, and renumber those. Returns None if they are more than `most_used`."""
         used, places = _renumber(backend.fetch(numbers))
         if used.size > most_used:
             return None
@@ -109,7 +109,7 @@ class Groups:
         return groups, backend.primitives.take(new_numbers, backend.put(places))
 
     def content(self, numbers: HostArray) -> Content:
-        """Of groups on the CPU, given the group of each entry."""
+        """Return what a saved file holds, given the group of each entry. The groups must be on the CPU."""
         content = Content({"by": list(self.names)})
         for place, codes in enumerate(self._unpaired(open_backend("cpu"), numbers)):
             content |= self.columns[place].content(f"by.{place}.labels")
@@ -118,7 +118,7 @@ class Groups:
 
     @classmethod
     def restored(cls, content: Content, count: int) -> tuple[Groups | None, Any]:
-        """The groups, if there are any, and that of each of `count` entries."""
+        """Read the groups of a saved file, if it has any, and the group of each of `count` entries."""
         names = content.settings.get("by")
         if names is None:
             return None, None
@@ -180,7 +180,7 @@ def _number_by_hash(backend: Backend[Any], left: dict[str, Read], right: dict[st
 
 @blocks_forks
 def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray, int] | None:
-    """None unless they are few and short. It spares a first join half of its time: that of compiling the hash table."""
+    """Returns None unless they are few and short. It halves a first join's time, as no hash table is compiled."""
     if not (isinstance(left, Sequences) and isinstance(right, Sequences) and left.kind and left.kind == right.kind):
         return None
     if max(left.count, right.count) >= LONG_COLUMN:  # so long a column was tried as it was read
@@ -200,7 +200,7 @@ def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray
 def _combined(
     backend: Backend[Any], names: tuple[str, ...], numbered: list[tuple[Labels, Any]], pairs: tuple[Labels, ...]
 ) -> tuple[Groups, Any]:
-    """Groups, and that of each entry, from each column's labels and numbers. `pairs` gain what they lack."""
+    """Combine the columns' labels and numbers into groups, extending `pairs`. Also returns each entry's group."""
     groups, pairings = numbered[0][1], []
     for pairing, (_, numbers) in zip(pairs, numbered[1:], strict=True):
         pairing, groups = pairing.extended(backend, _paired(backend, groups, numbers))
@@ -216,6 +216,6 @@ def _paired(backend: Backend[Any], firsts: Any, seconds: Any) -> Column:
 
 
 def _renumber(numbers: HostArray) -> tuple[HostArray, HostArray]:
-    """The distinct numbers in order, and the place of each number among them."""
+    """Return the distinct numbers in order, and the position of each number among them."""
     is_used = np.bincount(numbers) > 0
     return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[numbers]

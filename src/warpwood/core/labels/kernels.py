@@ -12,10 +12,10 @@ from warpwood.devices.protocols import Keys
 
 class LabelKernels(Protocol[A]):
     def insert(self, labels: A | Keys[A], slots: int, seed: int, most_probes: int | None) -> HashTable[A] | None:
-        """None if a label passed `most_probes` slots. Without that limit there must be more slots than labels."""
+        """Returns None if a label needs over `most_probes` probes. With no limit, slots must outnumber labels."""
 
     def look_up(self, table: HashTable[A], queries: A | Keys[A], first: int, known: A | None) -> A:
-        """`first` plus the position of each query, as int64; or if it has none, its entry of `known`, or -1."""
+        """Return `first` plus the position of each query, as int64. A miss keeps its entry of `known`, or is -1."""
 
     def flag_firsts(self, table: HashTable[A], count: int) -> A:
         """Whether each of the `count` labels is the first of its equals."""

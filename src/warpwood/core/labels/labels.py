@@ -35,7 +35,7 @@ SMALLEST_BATCH = 32  # fewer new labels than this cost as much to add as this ma
 class Labels:
     """A label's number is its position in the tables, taken end to end. There are at most two.
 
-    Batches of m new labels rebuild only the small second table, which is folded into the n labels of the first when it
+    Batches of m new labels rebuild only the small second table, which is merged into the n labels of the first when it
     nears sqrt(m * n). Then the small rebuilds and the large cost about the same.
     """
 
@@ -47,11 +47,11 @@ class Labels:
 
     @classmethod
     def of(cls, backend: Backend[Any], kind: str | None, labels: Any) -> Labels:
-        """Numbered as they stand. They are kept, not copied, and numbers must be 64 bits wide."""
+        """Number the labels in the order given. They are not copied, and numbers must be 64 bits wide."""
         return cls(kind, (_hashed(backend, labels),) if kind else ())
 
     def find(self, backend: Backend[Any], column: Column) -> Any:
-        """The flat int64 number of each label; -1 if it is null or unknown."""
+        """Return the flat int64 number of each label, or -1 if it is null or unknown."""
         if column.codes is not None:
             return backend.primitives.take(self.find(backend, replace(column, codes=None)), column.codes, -1)
         if column.kind and self.kind and column.kind != self.kind and {column.kind, self.kind} != set(NUMBERS):
@@ -69,7 +69,7 @@ class Labels:
         return without_nulls(backend, without_nulls(backend, numbers, misfits), column.nulls)
 
     def extended(self, backend: Backend[Any], column: Column) -> tuple[Labels, Any]:
-        """With the column's unknown labels added; and the numbers of all its labels."""
+        """Return a set that has the column's labels too, and the number of each entry in it."""
         if column.codes is not None:
             labels, numbers = self.extended(backend, _used_categories(backend, column))
             return labels, backend.primitives.take(numbers, column.codes, -1)
@@ -85,7 +85,7 @@ class Labels:
         return labels, numbers
 
     def including(self, backend: Backend[Any], column: Column, numbers: Any = None) -> Labels:
-        """With the column's unknown labels added. `numbers` is what `find` gave for it, if that is at hand."""
+        """Return a set that has the column's labels too. Pass `numbers` if `find` has already returned them."""
         new, places = column.labels, None
         if column.kind is None:
             return self
@@ -102,15 +102,15 @@ class Labels:
         return self._with_new(backend, self.kind or column.kind, new)
 
     def at(self, backend: Backend[Any], numbers: Any) -> Any:
-        """The labels that have these numbers, as an array or `Keys`. There must be a table."""
+        """Return the labels that have these numbers, as an array or `Keys`. The set must not be empty."""
         return _take(backend, _join(backend, [table.labels for table in self.tables]), numbers)
 
     def only(self, backend: Backend[Any], numbers: Any) -> Labels:
-        """The labels that have these distinct numbers, numbered afresh in that order."""
+        """Keep only the labels that have these distinct numbers, and renumber them in that order."""
         return Labels.of(backend, self.kind, self.at(backend, numbers)) if self.tables else self
 
     def in_order(self, backend: Backend[Any]) -> Labels:
-        """The same labels, numbered afresh in sorted order."""
+        """Renumber the labels in sorted order."""
         if not self.tables:
             return self
         labels = _join(backend, [table.labels for table in self.tables])
@@ -118,7 +118,7 @@ class Labels:
         return Labels.of(backend, self.kind, _take(backend, labels, sort(labels)))
 
     def content(self, name: str) -> Content:
-        """Of labels on the CPU."""
+        """Return what a saved file holds. The labels must be on the CPU."""
         if not self.tables:
             return Content({f"{name}.kind": None})
         labels = _join(open_backend("cpu"), [table.labels for table in self.tables])
@@ -150,7 +150,7 @@ class Labels:
         return restored
 
     def verify(self) -> None:
-        """Of labels on the CPU."""
+        """Check the invariants. The labels must be on the CPU."""
         backend = open_backend("cpu")
         for table in self.tables:
             held, count = expect_array(table.slots, UINT64), count_of(table.labels)
@@ -161,7 +161,7 @@ class Labels:
             expect(found == backend.primitives.arange(count), "each label is found")
 
     def _widened(self, backend: Backend[Any], new: Any, column: Column, places: Any) -> Any:
-        """New labels, from these places of the column, in the dtype of the others, which the first column sets."""
+        """Convert new labels, from these positions of the column, to the dtype that the first column set."""
         dtype = self.tables[0].labels.dtype if self.tables else widest(new.dtype)
         wide, changed = exactly(backend, _convertible(backend, new, dtype), dtype)
         if changed is not None:
@@ -184,14 +184,14 @@ def count_of(labels: Any) -> int:
 
 
 def own_copy(backend: Backend[Any], labels: Any) -> Any:
-    """A caller's labels as `Labels.of` takes them."""
+    """Copy a caller's labels into the form that `Labels.of` takes."""
     if isinstance(labels, Keys):
         return take_keys(backend, labels, backend.primitives.arange(labels.count))
     return backend.put(copy_of(backend, backend.convert(labels, UINT64 if labels.dtype == UINT64 else INT64)[0]))
 
 
 def _convertible(backend: Backend[Any], labels: Any, dtype: DType) -> Any:
-    """Times change their unit on the host."""
+    """Move times to the host if their unit must change, since only the host converts units."""
     return backend.fetch(labels) if labels.dtype.kind in "mM" and labels.dtype != dtype else labels
 
 
@@ -201,7 +201,7 @@ def _unknown_places(backend: Backend[Any], column: Column, numbers: Any) -> Any:
 
 
 def _used_categories(backend: Backend[Any], column: Column) -> Column:
-    """A column of the categories, in which those that no entry has are null, so that they are not stored."""
+    """Return the categories as a column, with a null for each unused one, so that it is not stored."""
     primitives, count = backend.primitives, count_of(column.labels)
     is_unused = primitives.full(count, True, BOOL)
     primitives.scatter(primitives.full(column.codes.size, False, BOOL), column.codes, is_unused)
@@ -217,7 +217,7 @@ def _hashed(backend: Backend[Any], labels: Any) -> HashTable[Any]:
 
 
 def _distinct(backend: Backend[Any], labels: Any) -> Any:
-    """A copy of the first of each set of equal labels."""
+    """Copy the labels without their repeats."""
     kernels, count = label_kernels(backend), count_of(labels)
     table = kernels.insert(labels, TRIAL_SLOTS, _new_seed(), TRIAL_PROBES) if count > TRIAL_SLOTS else None
     firsts = kernels.flag_firsts(table or _hashed(backend, labels), count)
@@ -235,7 +235,7 @@ def _take(backend: Backend[Any], labels: Any, places: Any) -> Any:
 
 
 def _join(backend: Backend[Any], parts: list[Any]) -> Any:
-    """Of one or two."""
+    """Concatenate one or two arrays, or `Keys`."""
     if len(parts) == 1:
         return parts[0]
     return join_keys(backend, *parts) if isinstance(parts[0], Keys) else backend.put(concatenate(backend, parts))

@@ -67,7 +67,7 @@ def take(values: ColumnT, rows: AnyBatch, fill: object = None) -> ColumnT: ...
 def take(values: ColumnT, rows: Ragged[Any], fill: object = None) -> ArrowArray: ...
 @untraced
 def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = None) -> Answer:
-    """Fetch your own data by the rows that a search gave: ``values[rows]``, except that -1 means none.
+    """Fetch your own data by the rows that a search returned: ``values[rows]``, except that -1 means none.
 
     Plain indexing would turn each -1 into the last value.
 
@@ -79,8 +79,8 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
     rows : int, array_like of int or Ragged
         Positions in `values`, or -1. For a column or a data frame they must be a flat batch or a `Ragged`.
     fill : scalar or dict, optional
-        What -1 gives; for a data frame, it may be a dict by column. By default a null: None in a list, a masked entry
-        in NumPy, and a null in a column. torch, CuPy and JAX have no nulls, so there a -1 needs `fill`.
+        The value for -1; for a data frame, it may be a dict by column. By default a null: None in a list, a masked
+        entry in NumPy, and a null in a column. torch, CuPy and JAX have no nulls, so there a -1 needs `fill`.
 
     Returns
     -------
@@ -92,7 +92,8 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
     Raises
     ------
     TypeError
-        If `rows` does not hold integers, or `values` is none of these kinds.
+        If `rows` does not hold integers, or `values` is none of these kinds; or if rows in a `Ragged` pick Python
+        objects that Arrow would change.
     ValueError
         If a row is null, below -1 or past the end; if a -1 needs `fill`; or if `values` cannot hold `fill`.
     MemoryError

@@ -7,7 +7,7 @@ import numpy as np
 from warpwood.arrays.memory import HostArray, plain
 from warpwood.devices import open_backend
 
-MANY_ROWS = 1 << 15  # fewer do not repay waking a thread, or compiling a kernel
+MANY_ROWS = 1 << 15  # fewer are not worth waking a thread, or compiling a kernel
 
 
 def take_numbers(values: HostArray, rows: HostArray, filler: object) -> HostArray:

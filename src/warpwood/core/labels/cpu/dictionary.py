@@ -41,7 +41,7 @@ class Piece(NamedTuple):
         return self.symbols.size // int(VIEW_BYTES) if self.offsets is None else self.offsets.size - 1
 
     def rows(self, first: int, last: int) -> tuple[HostArray, HostArray]:
-        """As the kernel takes them."""
+        """Return these rows in the form that `_encode` takes."""
         if self.offsets is None:
             return plain(self.symbols[first * int(VIEW_BYTES) : last * int(VIEW_BYTES)]), NO_OFFSETS
         return plain(self.symbols), plain(self.offsets[first : last + 1].astype(INT64, copy=False))
@@ -64,7 +64,7 @@ class Dictionary(NamedTuple):
 
 
 def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Kind) -> tuple[HostArray, Sequences] | None:
-    """The int16 codes, and the strings in the order of their first rows. None if those are too long or too many."""
+    """Return int16 codes, and the distinct strings in order of appearance; None if those are too long or many."""
     if sys.byteorder != "little":  # the words would not be views
         return None
     pieces = [piece for chunk in chunks for piece in _padded(Piece(*chunk))]
@@ -111,7 +111,7 @@ def _as_strings(views: HostArray, kind: Kind) -> Sequences:
 
 @borrowing_kernel
 def _encode(symbols: HostArray, offsets: HostArray, dictionary: Dictionary, codes: HostArray) -> bool:
-    """Says whether all the strings fit. Without offsets, the symbols are views."""
+    """Returns whether all the strings fit. Without offsets, the symbols are views."""
     slots, views, size, seed = dictionary
     for row in range(unsigned(codes.size)):
         first, second = _view_of(symbols, offsets, row)

@@ -56,8 +56,8 @@ def look_up(
         return numbers
     flat = _with_words(queries, table.seed)
     numbers = np.empty(flat.words.size, INT64) if known is None else known.copy()
-    repays_words = isinstance(table.labels, Keys) and table.labels.count < numbers.size
-    labels = _with_words(table.labels, table.seed) if repays_words else _flatten(table.labels)
+    needs_words = isinstance(table.labels, Keys) and table.labels.count < numbers.size
+    labels = _with_words(table.labels, table.seed) if needs_words else _flatten(table.labels)
     stored = table.slots, unsigned(table.seed), labels
     run_ranges(_look_up, numbers.size, GRAIN, *stored, flat, first, known is None, numbers)
     return numbers
@@ -78,7 +78,7 @@ def sort_strings(strings: Keys[HostArray]) -> HostArray:
 
 
 def _direct_table(labels: Any, queries: Any, first: int) -> tuple[Any, HostArray] | None:
-    """The least label, and the answer for each number from there on, then -1. None unless the queries repay that."""
+    """Return the least label, and the answer for each number from it on, then -1; None if queries are too few."""
     if isinstance(labels, Keys) or queries.size < max(QUERIES_PER_ENTRY * labels.size, GRAIN) or not labels.size:
         return None
     numbers = labels.view(INT64)
@@ -91,7 +91,7 @@ def _direct_table(labels: Any, queries: Any, first: int) -> tuple[Any, HostArray
 
 
 def _flatten(labels: HostArray | Keys[HostArray]) -> Flat:
-    """Strings get no words."""
+    """Unlike `_with_words`, this leaves the words of strings empty."""
     if not isinstance(labels, Keys):
         return Flat(plain(labels.view(UINT64)), NO_SYMBOLS, NO_OFFSETS)
     assert labels.offsets is not None
