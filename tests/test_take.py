@@ -178,7 +178,7 @@ def test_few_rows_and_many_give_the_same(count, many_threads):
     rows = np.resize([2, -1, 0], count)
     for values in (np.arange(6)[::2], np.arange(3, dtype=">f4"), np.arange(6).reshape(2, 3).T):
         taken = ww.take(values, rows, 7)
-        assert (taken.dtype.isnative, taken.flags.writeable, len(taken)) == (True, True, count)
+        assert (taken.dtype, taken.flags.writeable, len(taken)) == (values.dtype, True, count)
         assert taken[:3].tolist() == [values[2].tolist(), np.full_like(values[1], 7).tolist(), values[0].tolist()]
     for array in (pa.nulls(3), pa.array([True, None, False]), pa.array([1, None, 3], pa.date32())):
         assert ww.take(array, rows).equals(array.take(pa.array(rows, mask=rows < 0)))

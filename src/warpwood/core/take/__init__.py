@@ -180,8 +180,9 @@ def _take_list(values: Sequence[Any], places: HostArray, fill: object) -> Any:
 def _take_numpy(values: HostArray, places: HostArray, fill: object) -> Any:
     content = np.ma.getdata(values)
     misses = np.asarray(places < 0).reshape(places.shape + (1,) * (values.ndim - 1))
-    if is_ordered(values.dtype):
-        taken = take_numbers(content, places, _filler(fill, values.dtype))
+    native = values.dtype if values.dtype.isnative else values.dtype.newbyteorder("=")
+    if is_ordered(native):
+        taken = take_numbers(content, places, _filler(fill, native)).astype(values.dtype, copy=False)
     else:
         shape = places.shape + values.shape[1:]
         taken = content[np.maximum(places, 0)] if len(values) else np.zeros(shape, values.dtype)
