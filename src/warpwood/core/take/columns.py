@@ -17,7 +17,7 @@ import pyarrow as pa
 from warpwood.arrays.arrow_objects import exact_filler
 from warpwood.arrays.chunks import OVERFLOWS, chunks_of, has_overflowed, large_type, one_array
 from warpwood.arrays.columns import as_arrow, is_polars, numpy_dtype, unnamed
-from warpwood.arrays.memory import HostArray, plain
+from warpwood.arrays.memory import INT64, HostArray, plain
 from warpwood.arrays.objects import EXACT_IN_FLOAT, is_pandas, loaded
 from warpwood.arrays.order import has_nan, is_ordered
 from warpwood.core.take.numbers import MANY_ROWS, take_numbers
@@ -99,6 +99,12 @@ def _take_pandas(array: Any, rows: Rows, fill: object, always_nullable: bool) ->
         if not has_nan(dtype) and (always_nullable or rows.has_misses):
             nullable = pandas.arrays.BooleanArray if dtype.kind == "b" else pandas.arrays.IntegerArray
             taken = nullable(taken, rows.misses.copy())
+    elif isinstance(array.dtype, pandas.DatetimeTZDtype):
+        ticks = take_numbers(array.view(INT64), rows.positions, np.iinfo(INT64).min)
+        taken = pandas.DatetimeIndex(ticks, dtype=array.dtype, copy=False).array
+    elif isinstance(array.dtype, pandas.CategoricalDtype):
+        codes = take_numbers(array.codes, rows.positions, -1)
+        taken = pandas.Categorical.from_codes(codes, dtype=array.dtype, validate=False)
     elif rows.has_misses and _would_round(array):
         taken = pandas.array(np.asarray(array, object), dtype=object).take(rows.positions, allow_fill=True)
     elif dtype is None:
