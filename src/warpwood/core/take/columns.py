@@ -33,8 +33,15 @@ class Rows:
     def __init__(self, positions: HostArray) -> None:
         self.positions = plain(positions)
         self.size = positions.size
-        self.misses: HostArray = open_backend("cpu").primitives.is_below(positions, 0)
-        self.has_misses = bool(self.misses.any())
+
+    @cached_property
+    def misses(self) -> HostArray:
+        flags: HostArray = open_backend("cpu").primitives.is_below(self.positions, 0)
+        return flags
+
+    @cached_property
+    def has_misses(self) -> bool:
+        return bool(self.misses.any())
 
     @cached_property
     def in_arrow(self) -> pa.Array:
@@ -79,7 +86,8 @@ def take_column(column: Any, rows: Rows, fill: object = None, always_nullable: b
         taken = _take_arrow(as_arrow(column, "values"), rows, fill)
         return one_array(taken) if isinstance(column, pa.Array) else taken
     pandas = sys.modules["pandas"]
-    taken = _take_pandas(getattr(column, "array", column), rows, fill if rows.has_misses else None, always_nullable)
+    fill = fill if fill is not None and rows.has_misses else None
+    taken = _take_pandas(getattr(column, "array", column), rows, fill, always_nullable)
     if not isinstance(column, pandas.Series | pandas.Index):
         return pandas.array(taken, dtype=taken.dtype, copy=False)
     kind = pandas.Series if isinstance(column, pandas.Series) else pandas.Index
