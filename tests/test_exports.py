@@ -37,7 +37,7 @@ def test_a_fork_waits_for_the_import_that_unpickling_starts():
 import faulthandler, threading, time
 
 def stall(event, arguments):
-    if event == "import" and arguments[0] == "warpwood.tries.layout":
+    if event == "import" and arguments[0] == "warpwood.tries.trie.layout":
         is_importing.set()
         time.sleep(0.3)
 

@@ -18,7 +18,7 @@ from tests.places import everywhere, on_hardware
 from warpwood.arrays import chunks
 from warpwood.core.take import columns as take_columns
 from warpwood.core.take import numbers as take_numbers
-from warpwood.trees.cpu import merging, sweep
+from warpwood.trees.search_tree.cpu import merge_ranks, sweep
 
 DIRECTIONS = ["backward", "forward", "nearest"]
 
@@ -34,7 +34,7 @@ def any_size(request, monkeypatch, many_threads):
     if request.param == "large":
         for module, name in ((take_columns, "MANY_ROWS"), (take_numbers, "MANY_ROWS"), (sweep, "GRAIN")):
             monkeypatch.setattr(module, name, 2)
-        monkeypatch.setattr(merging, "GRAIN", 20)
+        monkeypatch.setattr(merge, "GRAIN", 20)
 
 
 def plain_join(left, right, direction, tolerance, exact):
@@ -95,15 +95,17 @@ def test_large_frames_against_pandas(place, direction, labels, many_threads):
 
 @pytest.mark.parametrize("dtype", ["i8", "u8", "f8", "m8[s]"])
 def test_a_merge_ranks_the_extremes_of_a_dtype(dtype, many_threads, monkeypatch):
-    monkeypatch.setattr(merging, "GRAIN", 50)
+    monkeypatch.setattr(merge, "GRAIN", 50)
     random, bits = np.random.default_rng(0), np.array([0, 1, 2, 2**63 - 1, 2**63, 2**63 + 1, 2**64 - 1], "u8")
     pool = np.append(bits.view(dtype), np.arange(3, 40).astype(dtype))
     for _ in range(60):
         own = random.choice(pool, random.choice([2, 40]))
         keys, queries = (np.sort(random.choice(own, random.choice([0, 7, 8, 30, 300]))) for _ in range(2))
-        assert merging.is_sorted(keys)
+        assert merge_ranks.is_sorted(keys)
         for side in ("left", "right"):
-            assert merging.ranks(keys, queries, side == "right").tolist() == keys.searchsorted(queries, side).tolist()
+            assert (
+                merge_ranks.ranks(keys, queries, side == "right").tolist() == keys.searchsorted(queries, side).tolist()
+            )
 
 
 @pytest.mark.parametrize("last", ["b", "a label that is too long for a view"])

@@ -40,14 +40,14 @@ if TYPE_CHECKING:
     from warpwood.queues.priority_queue import PriorityQueue
     from warpwood.queues.running_topk import TopK
     from warpwood.queues.topk import Best, topk
-    from warpwood.trees.binary_tree import BinaryTree
-    from warpwood.trees.interval_tree import IntervalTree
-    from warpwood.trees.search_tree import SearchTree
-    from warpwood.tries.decoding import Steps
-    from warpwood.tries.fuzzy import Similar
-    from warpwood.tries.ip_trie import IPTrie
-    from warpwood.tries.scan import Matches
-    from warpwood.tries.trie import Trie
+    from warpwood.trees.binary_tree.binary_tree import BinaryTree
+    from warpwood.trees.interval_tree.interval_tree import IntervalTree
+    from warpwood.trees.search_tree.search_tree import SearchTree
+    from warpwood.tries.ip_trie.ip_trie import IPTrie
+    from warpwood.tries.trie.decode import Steps
+    from warpwood.tries.trie.fuzzy import Similar
+    from warpwood.tries.trie.scan import Matches
+    from warpwood.tries.trie.trie import Trie
 else:
     export_later("warpwood.graphs.graph", "Graph", "Nearest", "Reached", "Routes")
     export_later("warpwood.graphs.router", "Router")
@@ -59,14 +59,14 @@ else:
     export_later("warpwood.queues.priority_queue", "PriorityQueue")
     export_later("warpwood.queues.running_topk", "TopK")
     export_later("warpwood.queues.topk", "Best", "topk")
-    export_later("warpwood.trees.binary_tree", "BinaryTree")
-    export_later("warpwood.trees.interval_tree", "IntervalTree")
-    export_later("warpwood.trees.search_tree", "SearchTree")
-    export_later("warpwood.tries.decoding", "Steps")
-    export_later("warpwood.tries.fuzzy", "Similar")
-    export_later("warpwood.tries.ip_trie", "IPTrie")
-    export_later("warpwood.tries.scan", "Matches")
-    export_later("warpwood.tries.trie", "Trie")
+    export_later("warpwood.trees.binary_tree.binary_tree", "BinaryTree")
+    export_later("warpwood.trees.interval_tree.interval_tree", "IntervalTree")
+    export_later("warpwood.trees.search_tree.search_tree", "SearchTree")
+    export_later("warpwood.tries.trie.decode", "Steps")
+    export_later("warpwood.tries.trie.fuzzy", "Similar")
+    export_later("warpwood.tries.ip_trie.ip_trie", "IPTrie")
+    export_later("warpwood.tries.trie.scan", "Matches")
+    export_later("warpwood.tries.trie.trie", "Trie")
 
     @untraced
     def __getattr__(name: str) -> object:

@@ -32,9 +32,9 @@ from warpwood.points.reading import arithmetic_for
 from warpwood.queues.running_topk import TopK
 from warpwood.queues.topk import Best
 from warpwood.queues.topk import topk as local_topk
-from warpwood.trees.asof import Direction
-from warpwood.tries.ip_trie import IPTrie
-from warpwood.tries.trie import Trie
+from warpwood.trees.search_tree.asof import Direction
+from warpwood.tries.ip_trie.ip_trie import IPTrie
+from warpwood.tries.trie.trie import Trie
 
 if TYPE_CHECKING:
     from dask import dataframe as dd

@@ -7,7 +7,7 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import awkward
-from warpwood.trees.cpu import descent, search_tree
+from warpwood.trees.search_tree.cpu import descent, search_tree
 
 
 def keys_of(size, dtype):

@@ -122,11 +122,11 @@ def test_a_stranger_can_read_a_file_from_the_docs(tmp_path):
 
 
 RETUNED = {
-    "trees/layout.py": ("NODE_BYTES = 64", "NODE_BYTES = 32"),
+    "trees/search_tree/layout.py": ("NODE_BYTES = 64", "NODE_BYTES = 32"),
     "devices/protocols.py": ("0x9E3779B97F4A7C15", "0xA24BAED4963EE407"),
     "core/labels/labels.py": ("SLOTS_PER_LABEL = 2", "SLOTS_PER_LABEL = 5"),
-    "tries/layout.py": ("TOURNAMENT_BLOCK = 8", "TOURNAMENT_BLOCK = 4"),
-    "tries/ip_ranges.py": ("MOST_INDEX_BITS = 20", "MOST_INDEX_BITS = 1"),
+    "tries/trie/layout.py": ("TOURNAMENT_BLOCK = 8", "TOURNAMENT_BLOCK = 4"),
+    "tries/ip_trie/ranges.py": ("MOST_INDEX_BITS = 20", "MOST_INDEX_BITS = 1"),
     "queues/layout.py": ("MOST_BUCKETS = 512", "MOST_BUCKETS = 16"),
 }
 ASK_ALL = """

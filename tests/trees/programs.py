@@ -3,7 +3,9 @@
 import numpy as np
 
 from tests.oracles import dtypes
-from warpwood.trees.cuda import binary_tree, intervals, search_tree, windows
+from warpwood.trees.binary_tree.cuda import binary_tree
+from warpwood.trees.interval_tree.cuda import intervals
+from warpwood.trees.search_tree.cuda import search_tree, windows
 
 PROGRAMS = [
     *(search_tree.program(dtype, 32 << 10) for dtype in dtypes("i4", "f4", "f8", "M8[s]")),

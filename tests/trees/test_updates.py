@@ -11,7 +11,7 @@ import warpwood as ww
 from tests import emulator
 from tests.places import EMULATOR, everywhere, host
 from tests.trees.test_asof import DIRECTIONS, plain_asof
-from warpwood.trees.cpu import search_tree as cpu_tree
+from warpwood.trees.search_tree.cpu import search_tree as cpu_tree
 
 KEYS = st.integers(0, 60)
 

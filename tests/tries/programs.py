@@ -1,7 +1,8 @@
 """The programs that tests/devices/test_compile.py compiles."""
 
 from tests.oracles import dtypes
-from warpwood.tries.cuda import building, decoding, ip, merge, programs, ranking, scan
+from warpwood.tries.ip_trie.cuda import ip
+from warpwood.tries.trie.cuda import build, complete, decode, merge, programs, scan
 
 PROGRAMS = [
     *(
@@ -9,11 +10,11 @@ PROGRAMS = [
         for name in ("insert", "walk", "fuzzy", "text")
         for codes in (("u2", "u1", "i4"), ("u8", "i8", "i8"))
     ),
-    *(make(label) for make in (building.order_program, merge.merge_program) for label in dtypes("u2", "u8")),
-    programs.program("sharing"),
-    ranking.ranking_program(),
+    *(make(label) for make in (build.order_program, merge.merge_program) for label in dtypes("u2", "u8")),
+    programs.program("minimize"),
+    complete.ranking_program(),
     merge.splice_program(*dtypes("u8")),
-    *(decoding.decoding_program(*dtypes(code, "u8")) for code in ("f2", "f4")),
+    *(decode.decoding_program(*dtypes(code, "u8")) for code in ("f2", "f4")),
     scan.scan_program(*dtypes("i4")),
     ip.program(),
 ]

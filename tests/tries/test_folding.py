@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import warpwood as ww
 from tests.places import everywhere, host
 from tests.tries.model import PlainTrie, assert_same, folded
-from warpwood.tries import folding, scan
+from warpwood.tries.trie import fold, scan
 
 LETTERS = "sSß ﬆeÉ\u0301İŁᾷ🐂"
 FOLDS = pytest.mark.parametrize("fold", ["case", "accents"])
@@ -116,10 +116,10 @@ def test_only_text_folds():
 @contextlib.contextmanager
 def another_unicode(changes):
     """Stands in for a Python that folds these characters otherwise."""
-    usual = folding._fold
+    usual = fold._fold
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(folding, "_fold", lambda character, name: changes.get(character) or usual(character, name))
-        patch.setattr(folding, "_table", functools.cache(folding._table.__wrapped__))
+        patch.setattr(fold, "_fold", lambda character, name: changes.get(character) or usual(character, name))
+        patch.setattr(fold, "_table", functools.cache(fold._table.__wrapped__))
         yield
 
 

@@ -11,8 +11,8 @@ import warpwood as ww
 from tests.places import everywhere, host, on_gpus, on_hardware
 from tests.tries.model import PlainTrie
 from warpwood.arrays import limits
-from warpwood.tries import fuzzy
-from warpwood.tries.cpu import edges
+from warpwood.tries.trie import fuzzy
+from warpwood.tries.trie.cpu import edges
 
 KEYS = {
     "text": st.text("ab\0éè€🐂🐃", max_size=7),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import everywhere, host, on_hardware
-from warpwood.tries.cuda.ranking import FEW_RANGES
+from warpwood.tries.trie.cuda.complete import FEW_RANGES
 
 KEYS = {
     "text": st.text("ab\0é🐂", max_size=4),

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import everywhere, host, on_hardware
-from warpwood.tries import scan
-from warpwood.tries.cpu import scan as cpu_scan
-from warpwood.tries.layout import GRAM
+from warpwood.tries.trie import scan
+from warpwood.tries.trie.cpu import scan as cpu_scan
+from warpwood.tries.trie.layout import GRAM
 
 LETTERS = "aab _é\u0301🐂٣"
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import warpwood as ww
 from tests.places import CPU, everywhere, host, on_gpus, on_hardware
-from warpwood.tries.cpu import sharing, sorting
-from warpwood.tries.cuda import building
+from warpwood.tries.trie.cpu import minimize, sort
+from warpwood.tries.trie.cuda import build
 
 TEXTS = st.lists(st.none() | st.text("ab\0é🐂", max_size=5), max_size=30)
 BYTES = st.lists(st.none() | st.binary(max_size=3), max_size=30)
@@ -41,7 +41,7 @@ def test_any_keys(place, lists, data):
 @everywhere
 @pytest.mark.usefixtures("many_threads")
 def test_keys_that_race_for_the_same_edges(place, monkeypatch):
-    monkeypatch.setattr(building, "FEW_KEYS", 100)
+    monkeypatch.setattr(build, "FEW_KEYS", 100)
     random, count = np.random.default_rng(0), place.size(60_000, 5_000)
     keys = ["shared" * 3 + "".join(map(str, random.integers(0, 3, length))) for length in random.integers(0, 24, count)]
     keys += [key[:end] for key, end in zip(keys, range(50), strict=False)] + ["s" * 300 + str(n) for n in range(200)]
@@ -51,9 +51,9 @@ def test_keys_that_race_for_the_same_edges(place, monkeypatch):
 @pytest.mark.usefixtures("many_threads")
 @pytest.mark.parametrize("spell", [bytes, list])
 def test_the_cpu_sorts_groups_of_every_size(spell, monkeypatch):
-    monkeypatch.setattr(sorting, "GRAIN", 16)
-    monkeypatch.setattr(sorting, "LARGE_GROUP", 4 * sorting.SMALL_GROUP)
-    monkeypatch.setattr(sharing, "FIRST_SLOTS", 4 * int(sharing.INTERLEAVED))
+    monkeypatch.setattr(sort, "GRAIN", 16)
+    monkeypatch.setattr(sort, "LARGE_GROUP", 4 * sort.SMALL_GROUP)
+    monkeypatch.setattr(minimize, "FIRST_SLOTS", 4 * int(minimize.INTERLEAVED))
     random = np.random.default_rng(0)
     stems = [[200] * length for length in (0, 6, 7, 8, 14, 30, 60)]
     endings = (random.integers(0, 3, length).tolist() for length in random.integers(0, 16, 3000))
@@ -66,7 +66,7 @@ def test_the_cpu_sorts_groups_of_every_size(spell, monkeypatch):
 
 @on_gpus
 def test_a_table_that_is_too_small_is_rebuilt(place, monkeypatch):
-    monkeypatch.setattr(building, "_estimate_distinct", lambda ranks: 700)
+    monkeypatch.setattr(build, "_estimate_distinct", lambda ranks: 700)
     keys = [f"{number * 7919:x}" for number in range(3000)]
     check(place, keys, keys)
 

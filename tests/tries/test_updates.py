@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 import warpwood as ww
 from tests.places import everywhere, host, on_hardware
 from tests.tries.model import PlainTrie, assert_same
-from warpwood.tries import build, updates
+from warpwood.tries.trie import build, updates
 
 KINDS = {
     "text": (st.text("abé", max_size=4), {}),

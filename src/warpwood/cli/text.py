@@ -16,8 +16,8 @@ from warpwood.cli.output import Output
 from warpwood.cli.terminal import load_or_build, progress
 from warpwood.files.tables.options import TableOptions
 from warpwood.files.tables.streams import STDIN, errors_with_path, not_utf8, open_input
-from warpwood.tries.folding import FOLDS, NO_MARKS
-from warpwood.tries.scan import LONGEST_KEY, is_word_character
+from warpwood.tries.trie.fold import FOLDS, NO_MARKS
+from warpwood.tries.trie.scan import LONGEST_KEY, is_word_character
 
 CHUNK = 1 << 20  # bytes scanned at once; kept small, since a dictionary can match several times for each byte of prose
 

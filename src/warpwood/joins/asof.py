@@ -14,8 +14,8 @@ from warpwood.core.labels.columns import read_group_labels
 from warpwood.devices import choose_device, open_backend
 from warpwood.joins.names import Matched, Names, added_columns, read_matched
 from warpwood.system.forks import fork_barrier
-from warpwood.trees.asof import Direction, Join
-from warpwood.trees.join import Side, match_rows
+from warpwood.trees.search_tree.asof import Direction, Join
+from warpwood.trees.search_tree.join import Side, match_rows
 
 FrameT = TypeVar("FrameT", bound=PandasData | Table)
 

@@ -1,0 +1,1 @@
+"""`BinaryTree`: its class, arrays, kernels and file content."""

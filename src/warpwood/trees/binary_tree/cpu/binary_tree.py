@@ -1,0 +1,207 @@
+"""The binary tree on the CPU, built as a quicksort runs, a whole level at a time.
+
+Each group of keys picks a pivot, which becomes a node, and is partitioned into the groups of that node's children. Each
+step is spread over the threads by keys or by groups.
+
+Keys order by code and then row, so none equals its pivot. The prefix sum of "below the pivot" gives every key its place
+in a stable partition, and that of the groups' children gives every child its slot in the next level.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.convert import EXACT
+from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
+from warpwood.devices.cpu import primitives
+from warpwood.devices.cpu.hashing import HALF, mix
+from warpwood.devices.cpu.intrinsics import prefetch
+from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
+from warpwood.devices.protocols import NO_ROW
+from warpwood.devices.threads import run_ranges
+from warpwood.trees.binary_tree.layout import PIVOT_SAMPLES, BinaryLayout, Pending
+
+GRAIN = 1 << 15  # keys that are worth waking a thread for
+SLOW_GRAIN = GRAIN // 8  # the same, of pivots to choose or queries to answer
+INTERLEAVED = 32  # queries that descend together, so that their cache misses overlap
+
+
+class Keys(NamedTuple):
+    """This and `Groups` are the parts of a `Pending`."""
+
+    codes: HostArray
+    rows: HostArray
+    owners: HostArray
+
+
+class Groups(NamedTuple):
+    starts: HostArray
+    bases: HostArray
+
+
+class Nodes(NamedTuple):
+    """The whole tree, or the level that is being made, whose node g is the pivot of group g."""
+
+    codes: HostArray
+    rows: HostArray
+    left: HostArray
+    right: HostArray
+
+
+class Splits(NamedTuple):
+    """How the groups split."""
+
+    starts: HostArray  # of the groups
+    below_before: HostArray  # for each key and the end: how many keys before it are below their pivots
+    slots: HostArray  # for each group and the end: how many children the groups before it have
+
+
+def split(tree: BinaryLayout[HostArray], pending: Pending[HostArray], seed: int) -> Pending[HostArray]:
+    keys = Keys(plain(pending.codes), plain(pending.rows), plain(pending.owners))
+    groups = Groups(plain(pending.starts), plain(pending.bases))
+    count, group_count = keys.codes.size, groups.bases.size
+    level = slice(tree.codes.size - count, tree.codes.size - count + group_count)
+    pivots = Nodes(tree.codes[level], tree.rows[level], tree.left[level], tree.right[level])
+    run_ranges(_choose_pivots, group_count, SLOW_GRAIN, keys, groups.starts, seed, pivots)
+    splits = _plan_splits(keys, groups, pivots)
+
+    left, children = count - group_count, splits.slots[-1]
+    moved = Keys(np.empty(left, tree.codes.dtype), np.empty(left, UINT32), np.empty(left, UINT32))
+    next_groups = Groups(np.full(children + 1, left), np.empty(children, INT64))
+    run_ranges(_link, group_count, GRAIN, splits, groups.bases, level.stop, pivots, tree.inorder, next_groups)
+    run_ranges(_partition, count, GRAIN, keys, splits, pivots.rows, moved)
+    return Pending(*moved, *next_groups)
+
+
+def find(tree: BinaryLayout[HostArray], queries: HostArray, fits: HostArray | None) -> HostArray:
+    rows = np.full(queries.shape, -1, INT64)
+    nodes = Nodes(plain(tree.codes), plain(tree.rows), plain(tree.left), plain(tree.right))
+    run_ranges(_find, rows.size if tree.levels else 0, SLOW_GRAIN, nodes, primitives.encode(queries), rows.reshape(-1))
+    return rows if fits is None else np.where(fits == EXACT, rows, -1)
+
+
+def _plan_splits(keys: Keys, groups: Groups, pivots: Nodes) -> Splits:
+    below = np.empty(keys.codes.size, UINT8)
+    run_ranges(_compare, below.size, GRAIN, keys, pivots, below)
+    below_before = primitives.offsets(below)
+    children = np.empty(groups.bases.size, UINT8)
+    run_ranges(_count_children, children.size, GRAIN, groups.starts, below_before, children)
+    return Splits(groups.starts, below_before, primitives.offsets(children))
+
+
+@inline
+def _is_below(code: Any, row: Any, other_code: Any, other_row: Any) -> Any:
+    return (code < other_code) | ((code == other_code) & (row < other_row))
+
+
+@kernel
+def _choose_pivots(start: int, stop: int, keys: Keys, starts: HostArray, seed: int, pivots: Nodes) -> None:
+    """The median of one sample from each of PIVOT_SAMPLES equal parts of the group, or of all of a small one."""
+    (codes, rows, _), (pivot_codes, pivot_rows, _, _) = keys, pivots
+    samples = np.empty(PIVOT_SAMPLES, np.int64)  # their places, kept in order by insertion
+    for group in range(start, stop):
+        first, size = starts[group], starts[group + 1] - starts[group]
+        count = min(size, PIVOT_SAMPLES) if seed else 1
+        stride = size // count if seed else 1
+        for sample in range(count):
+            random = mix(unsigned(seed) << HALF | unsigned(first + sample)) >> HALF
+            place = first + sample * stride + signed(random * unsigned(stride) >> HALF)
+            hole = sample
+            while hole and _is_below(codes[place], rows[place], codes[samples[hole - 1]], rows[samples[hole - 1]]):
+                samples[hole] = samples[hole - 1]
+                hole -= 1
+            samples[hole] = place
+        median = samples[count // 2]
+        pivot_codes[group], pivot_rows[group] = codes[median], rows[median]
+
+
+@kernel
+def _compare(start: int, stop: int, keys: Keys, pivots: Nodes, below: HostArray) -> None:
+    (codes, rows, owners), (pivot_codes, pivot_rows, _, _) = keys, pivots
+    for key in range(unsigned(start), unsigned(stop)):
+        below[key] = _is_below(codes[key], rows[key], pivot_codes[owners[key]], pivot_rows[owners[key]])
+
+
+@inline
+def _sides(starts: HostArray, below_before: HostArray, group: int) -> tuple[int, int]:
+    """How many of the group's keys go left, and how many right."""
+    lefts = below_before[starts[group + 1]] - below_before[starts[group]]
+    return lefts, starts[group + 1] - starts[group] - 1 - lefts
+
+
+@kernel
+def _count_children(start: int, stop: int, starts: HostArray, below_before: HostArray, children: HostArray) -> None:
+    for group in range(start, stop):
+        lefts, rights = _sides(starts, below_before, group)
+        children[group] = min(lefts, 1) + min(rights, 1)
+
+
+@kernel
+def _link(
+    start: int,
+    stop: int,
+    splits: Splits,
+    bases: HostArray,
+    next_node: int,
+    pivots: Nodes,
+    inorder: HostArray,
+    next_groups: Groups,
+) -> None:
+    """Points each pivot at its children, whose level starts at `next_node`, and sets out their groups."""
+    starts, below_before, slots = splits
+    (_, pivot_rows, left, right), (next_starts, next_bases) = pivots, next_groups
+    for group in range(start, stop):
+        lefts, rights = _sides(starts, below_before, group)
+        left_slot, right_slot = slots[group], slots[group + 1] - 1
+        first, base = starts[group] - group, bases[group]  # each group before it has lost its pivot
+        inorder[base + lefts] = pivot_rows[group]
+        left[group] = next_node + left_slot if lefts else NO_ROW
+        right[group] = next_node + right_slot if rights else NO_ROW
+        if lefts:
+            next_starts[left_slot], next_bases[left_slot] = first, base
+        if rights:
+            next_starts[right_slot], next_bases[right_slot] = first + lefts, base + lefts + 1
+
+
+@kernel
+def _partition(start: int, stop: int, keys: Keys, splits: Splits, pivot_rows: HostArray, moved: Keys) -> None:
+    """Moves each key but the pivots to its child's group. The side cannot be predicted, so arithmetic picks it."""
+    (codes, rows, owners), (moved_codes, moved_rows, moved_owners) = keys, moved
+    starts, below_before, slots = splits
+    for key in range(unsigned(start), unsigned(stop)):
+        group = unsigned(owners[key])
+        if rows[key] == pivot_rows[group]:
+            continue
+        first, end = starts[group], starts[group + ONE]
+        goes_left = below_before[key + ONE] - below_before[key]
+        if_left = first + below_before[key] - below_before[unsigned(first)]
+        if_right = signed(key) + below_before[unsigned(end)] - below_before[key] - (rows[key] > pivot_rows[group])
+        place = unsigned(if_right + (if_left - if_right) * goes_left - signed(group))
+        moved_codes[place], moved_rows[place] = codes[key], rows[key]
+        moved_owners[place] = slots[group] * goes_left + (slots[group + ONE] - 1) * (1 - goes_left)
+
+
+@kernel
+def _find(start: int, stop: int, tree: Nodes, queries: HostArray, found: HostArray) -> None:
+    """A search goes on to the left of an equal key, so the last one that it meets has the first row."""
+    codes, rows, left, right = tree
+    nodes = np.empty(INTERLEAVED, np.uint32)
+    for first in range(start, stop, INTERLEAVED):
+        nodes[:] = 0
+        descending = True
+        while descending:
+            descending = False
+            for query in range(first, min(first + INTERLEAVED, stop)):
+                node = nodes[query - first]
+                if node == NO_ROW:
+                    continue
+                if codes[node] == queries[query]:
+                    found[query] = rows[node]
+                node = right[node] if codes[node] < queries[query] else left[node]
+                nodes[query - first] = node
+                descending = True
+                prefetch(codes, node)
+                prefetch(left, node)
+                prefetch(right, node)

@@ -1,1 +1,0 @@
-"""The kernels of search trees and binary trees."""

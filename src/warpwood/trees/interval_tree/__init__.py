@@ -1,0 +1,1 @@
+"""`IntervalTree`: its class, arrays, kernels and file content."""

@@ -1,0 +1,81 @@
+"""The kernels of the interval tree on the CPU. trees/interval_tree/intervals.py has the method."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.convert import BEYOND, EXACT
+from warpwood.arrays.memory import BOOL, INT64, UINT32, HostArray, plain
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
+from warpwood.devices.threads import run_ranges
+from warpwood.trees.interval_tree.layout import IntervalIndex
+from warpwood.trees.search_tree.layout import rounds
+
+GRAIN = 1 << 14  # rows of an answer that are worth waking a thread for
+
+
+def lie_after(starts: HostArray, fits: HostArray | None, ends: HostArray, or_at: bool) -> HostArray:
+    starts, ends = starts.reshape(-1), ends.reshape(-1)
+    is_after: HostArray = ~(starts < ends if or_at else starts <= ends)  # so that a time too late to hold counts
+    if fits is not None:
+        fits = fits.reshape(-1)
+        is_after = np.where(fits == EXACT, is_after, ~(starts <= ends) | (fits == BEYOND))
+    return is_after.astype(BOOL, copy=False)
+
+
+def maxima(leaves: HostArray) -> HostArray:
+    width = 1 << max(leaves.size - 1, 0).bit_length()
+    nodes = np.zeros(2 * width, UINT32)
+    nodes[width : width + leaves.size] = leaves
+    for first, last in rounds(width):
+        np.maximum(nodes[2 * first : 2 * last : 2], nodes[2 * first + 1 : 2 * last : 2], out=nodes[first:last])
+    return plain(nodes)
+
+
+def list_overlaps(
+    index: IntervalIndex[HostArray], stops: HostArray, leasts: HostArray, offsets: HostArray, total: int
+) -> HostArray:
+    """Threads share the queries by the size of their answers."""
+    found, offsets = np.empty(total, INT64), plain(offsets)
+    given = index.latest, index.rows, plain(stops), plain(leasts), offsets, found
+
+    def list_part(start: int, stop: int) -> None:
+        first, last = np.searchsorted(offsets, [start, stop])
+        _list(first, last, *given)
+
+    run_ranges(list_part, total, GRAIN)
+    return found
+
+
+@inline
+def _last_reaching(latest: HostArray, node: Any, least: Any) -> Any:
+    """The last leaf up to `node` that is not below `least`. There must be one."""
+    while latest[node] < least:
+        while not node & ONE:
+            node >>= ONE
+        node -= ONE
+    while node + node < unsigned(latest.size):
+        node += node + ONE
+        node -= unsigned(latest[node] < least)
+    return node
+
+
+@borrowing_kernel
+def _list(
+    first: int,
+    last: int,
+    latest: HostArray,
+    rows: HostArray,
+    stops: HostArray,
+    leasts: HostArray,
+    offsets: HostArray,
+    found: HostArray,
+) -> None:
+    width = unsigned(latest.size // 2)
+    for query in range(unsigned(first), unsigned(last)):
+        node = width + unsigned(stops[query])
+        for place in range(offsets[query + ONE] - 1, offsets[query] - 1, -1):
+            node = _last_reaching(latest, node - ONE, leasts[query])
+            found[unsigned(place)] = rows[node - width]

@@ -1,0 +1,45 @@
+// The kernels of the interval tree, a thread to each query. trees/interval_tree/intervals.py has the method.
+
+#include "devices/cuda/common/order.cuh"
+#include "devices/cuda/common/warp.cuh"
+
+// A step of 0 makes one bound stand for all. A start that was rounded up lies just before its new value.
+KERNEL lie_after(const Key* starts, const u8* fits, i64 start_step, const Key* ends, i64 end_step, bool or_at,
+                 i64 count, bool* flags) {
+    for (i64 index = grid_thread(); index < count; index += grid_threads()) {
+        const Code start = encode(reinterpret<Bits>(starts[index * start_step]));
+        const Code end = encode(reinterpret<Bits>(ends[index * end_step]));
+        const u32 fit = fits ? fits[index * start_step] : EXACT;
+        flags[index] = fit == BEYOND || start > end || (or_at && fit == EXACT && start == end);
+    }
+}
+
+KERNEL fill_maxima(u32* nodes, i64 first, i64 last) {
+    for (i64 node = first + grid_thread(); node < last; node += grid_threads()) {
+        nodes[node] = greater(nodes[2 * node], nodes[2 * node + 1]);
+    }
+}
+
+// The last leaf up to `node` that is not below `least`. There must be one.
+DEVICE u64 last_reaching(const u32* latest, u64 width, u64 node, u32 least) {
+    for (; latest[node] < least; --node) {
+        while (node % 2 == 0) node /= 2;
+    }
+    while (node < width) {
+        node = 2 * node + 1;
+        node -= latest[node] < least;
+    }
+    return node;
+}
+
+KERNEL list_overlaps(const u32* latest, u64 width, const u32* rows, const i64* stops, const i64* leasts,
+                     const i64* offsets, i64 count, i64* found) {
+    for (i64 query = grid_thread(); query < count; query += grid_threads()) {
+        u64 node = width + stops[query];
+        const u32 least = leasts[query];
+        for (i64 place = offsets[query + 1], first = offsets[query]; place > first;) {
+            node = last_reaching(latest, width, node - 1, least);
+            found[--place] = rows[node - width];
+        }
+    }
+}

@@ -1,0 +1,46 @@
+"""Launches intervals.cu."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from warpwood.arrays.convert import BEYOND, EXACT
+from warpwood.arrays.memory import BOOL, INT64, UINT32, DType, GpuArray
+from warpwood.devices.cuda.runtime.program import Program, key_settings
+from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.trees.interval_tree.layout import IntervalIndex
+from warpwood.trees.search_tree.layout import rounds
+
+
+@cache
+def program(dtype: DType = INT64) -> Program:
+    return Program(
+        "trees/interval_tree/cuda/intervals.cu", THREADS=256, **key_settings(dtype), EXACT=EXACT, BEYOND=BEYOND
+    )
+
+
+class CudaIntervals:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def lie_after(self, starts: GpuArray, fits: GpuArray | None, ends: GpuArray, or_at: bool) -> GpuArray:
+        flags = self._stream.empty(ends.size if starts.size == 1 else starts.size, BOOL)
+        given = starts, fits, int(starts.size > 1), ends, int(ends.size > 1), or_at
+        self._stream.launch_over(program(ends.dtype)["lie_after"], flags.size, *given, flags.size, flags)
+        return flags
+
+    def maxima(self, leaves: GpuArray) -> GpuArray:
+        stream, width = self._stream, 1 << max(leaves.size - 1, 0).bit_length()
+        nodes = stream.filled(2 * width, UINT32)
+        stream.copy(leaves, nodes[width:])
+        for first, last in rounds(width):
+            stream.launch_over(program()["fill_maxima"], last - first, nodes, first, last)
+        return nodes
+
+    def list_overlaps(
+        self, index: IntervalIndex[GpuArray], stops: GpuArray, leasts: GpuArray, offsets: GpuArray, total: int
+    ) -> GpuArray:
+        found = self._stream.empty(total, INT64)
+        given = index.latest, index.latest.size // 2, index.rows, stops, leasts, offsets, stops.size
+        self._stream.launch_over(program()["list_overlaps"], stops.size, *given, found)
+        return found

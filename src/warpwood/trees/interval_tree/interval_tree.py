@@ -1,0 +1,263 @@
+"""The interval tree: which of many intervals overlap a query, or hold a point."""
+
+from __future__ import annotations
+
+from typing import Any, overload
+
+import numpy as np
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.hints import Answer, AnyBatch, Device, GroupLabel, HostBatch, Ints, Scalar, Series, T, Tensor
+from warpwood.arrays.limits import check_length
+from warpwood.arrays.memory import INT64, MAX_ITEMS
+from warpwood.arrays.numbers import read_numbers, require_flat
+from warpwood.arrays.order import has_nan
+from warpwood.arrays.ragged import Ragged
+from warpwood.arrays.tracing.forms import one_each
+from warpwood.arrays.tracing.guards import traceable
+from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.hints import By, PandasBy, PlainBy
+from warpwood.core.labels.groups import Groups, read_by
+from warpwood.core.structure import Structure
+from warpwood.devices import open_for
+from warpwood.files.content import Content
+from warpwood.trees.interval_tree import intervals, saved
+from warpwood.trees.interval_tree.layout import IntervalLayout
+from warpwood.trees.search_tree.arguments import Bounds, Closed, read_closed
+
+
+class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
+    """An index over intervals of numbers or times, which finds those that overlap a query or hold a point.
+
+    Answers name intervals by their *rows*: int64 positions in `starts` and `ends`. `warpwood.take` fetches your own
+    data by rows. Two intervals overlap if they share a point of the real line, so an empty one overlaps nothing.
+
+    Parameters
+    ----------
+    starts, ends : array_like
+        The bounds of each interval: flat numbers or times, in any order, whose dtypes may differ. They are copied. An
+        end that is null, NaN or NaT is open. An interval with such a start keeps its row and is never found.
+    by : array_like, data frame or dict, optional
+        A label for each interval, such as a chromosome, or several columns of them. Every call then takes `by` too, and
+        answers within the group of intervals that have those labels.
+    closed : {"left", "right", "both", "neither"}, default "left"
+        Which of its bounds an interval holds, in the tree and in queries. By default, ``start <= x < end``.
+    device : str or torch.device, optional
+        "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `starts` lives.
+
+    Raises
+    ------
+    TypeError
+        If the bounds are not numbers or times of one kind.
+    ValueError
+        If a start lies above its end, the lengths differ or pass 4,000,000,000, or `closed` is unknown.
+    RuntimeError
+        If the GPU cannot be used.
+
+    Notes
+    -----
+    Building costs two sorts, or four with groups. Without groups, an interval with 64-bit bounds takes 42 to 50 bytes.
+
+    Every method raises `TypeError` if its queries cannot be compared with the tree's bounds, or `by` is missing or
+    unexpected. It raises `ValueError` if the shapes of the queries and `by` differ.
+
+    Examples
+    --------
+    >>> import warpwood as ww
+    >>> meetings = ww.IntervalTree([9, 13, 10], [11, 14, None])
+    >>> meetings.overlapping([8, 11], [10, 14]).tolist()
+    [[0], [2, 1]]
+    """
+
+    def __init__(
+        self, starts: AnyBatch, ends: AnyBatch, by: By = None, closed: Closed = "left", device: Device | None = None
+    ) -> None:
+        read_closed(closed)
+        for name, bounds in (("starts", starts), ("ends", ends)):
+            check_length(bounds, name, MAX_ITEMS, f"an IntervalTree holds at most {MAX_ITEMS:,} rows")
+        lows, highs = _read_stored(starts, ends)
+        labels = read_by(by, lows.shape, "starts")
+        self._settle(device, lows)
+        with open_for(self._device, lows, highs, *labels.values()) as backend:
+            groups, numbers = Groups.empty(labels).extended(backend, labels, lows.shape) if labels else (None, None)
+            index, count = intervals.build(backend, intervals.Given(lows, highs, numbers), closed)
+            backend.wait()
+        self._layout = IntervalLayout(index, groups, lows.kind, closed, count, lows.values.size)
+
+    def __len__(self) -> int:
+        """The number of intervals, but for those with a null start or label."""
+        return self._layout.count
+
+    def __repr__(self) -> str:
+        layout = self._layout
+        grouped = ", in groups" if layout.groups else ""
+        return f"IntervalTree({layout.count:,} intervals{grouped}, closed={layout.closed!r}, device={self._device!r})"
+
+    @overload
+    def overlapping(self, starts: Scalar, ends: Scalar, *, by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
+    @overload
+    def overlapping(self, starts: Tensor[T], ends: Scalar | AnyBatch, *, by: By = None) -> Ragged[T]: ...
+    @overload
+    def overlapping(
+        self, starts: Scalar | HostBatch | Series[object], ends: Tensor[T], *, by: By = None
+    ) -> Ragged[T]: ...
+    @overload
+    def overlapping(
+        self, starts: Scalar | HostBatch | Series[object], ends: Scalar | HostBatch | Series[object], *, by: By = None
+    ) -> Ragged[Ints]: ...
+    def overlapping(self, starts: Scalar | AnyBatch, ends: Scalar | AnyBatch, *, by: By = None) -> Answer:
+        """List the intervals that overlap each query.
+
+        Parameters
+        ----------
+        starts, ends : scalar, array_like or None
+            The bounds of each query, which is closed as the tree's intervals are. Either may be one value for all, or
+            None, which leaves that end open. A query that is empty, or has a null, NaN or NaT, finds nothing.
+        by : label, array_like, data frame or dict, optional
+            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        Ragged or array of int64
+            For each query, the rows of its intervals, by start and then by row. One query gives one array.
+
+        Raises
+        ------
+        ValueError
+            If the queries are not flat.
+        MemoryError
+            If the answer would not fit, at 8 bytes a row.
+
+        Notes
+        -----
+        It costs O(log n) a query and at most as much for each row given, however long or nested the intervals are.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> genes = ww.IntervalTree([100, 150, 100], [200, 400, 300], by=["chr1", "chr1", "chr2"])
+        >>> genes.overlapping([180, 200], [220, 220], by="chr1").tolist()
+        [[0, 1], [1]]
+        """
+        return self._list(self._read(by, starts=starts, ends=ends))
+
+    @overload
+    def containing(self, points: Scalar, *, by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
+    @overload
+    def containing(self, points: Tensor[T], *, by: By = None) -> Ragged[T]: ...
+    @overload
+    def containing(self, points: Scalar | HostBatch | Series[object], *, by: By = None) -> Ragged[Ints]: ...
+    def containing(self, points: Scalar | AnyBatch, *, by: By = None) -> Answer:
+        """List the intervals that hold each point.
+
+        Parameters
+        ----------
+        points : scalar or array_like
+            Flat numbers or times, of any dtype. A null, NaN or NaT finds nothing.
+        by : label, array_like, data frame or dict, optional
+            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        Ragged or array of int64
+            For each point, the rows of its intervals, by start and then by row. One point gives one array.
+
+        Raises
+        ------
+        ValueError
+            If the points are not flat.
+        MemoryError
+            If the answer would not fit, at 8 bytes a row.
+
+        Notes
+        -----
+        It costs as much as `overlapping`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.IntervalTree([0, 5], [5, None]).containing([4, 5, 99]).tolist()
+        [[0], [1], [1]]
+        """
+        return self._list(self._read(by, points=np.array(None) if points is None else points))
+
+    @overload
+    def count(self, starts: Scalar, ends: Scalar, *, by: GroupLabel | None = None) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def count(self, starts: Tensor[T] | Series[T], ends: Scalar | AnyBatch, *, by: By = None) -> T: ...
+    @overload
+    def count(self, starts: Scalar | HostBatch, ends: Tensor[T] | Series[T], *, by: By = None) -> T: ...
+    @overload
+    def count(self, starts: Scalar | HostBatch, ends: Scalar | HostBatch, *, by: PandasBy[T]) -> T: ...
+    @overload
+    def count(self, starts: Scalar | HostBatch, ends: Scalar | HostBatch, *, by: PlainBy = None) -> Ints: ...
+    @traceable(one_each("starts", "ends", "by"))
+    def count(self, starts: Scalar | AnyBatch, ends: Scalar | AnyBatch, *, by: By = None) -> Answer:
+        """Count the intervals that overlap each query.
+
+        Parameters
+        ----------
+        starts, ends : scalar, array_like or None
+            The bounds of each query, which is closed as the tree's intervals are. Either may be one value for all, or
+            None, which leaves that end open. A query that is empty, or has a null, NaN or NaT, finds nothing.
+        by : label, array_like, data frame or dict, optional
+            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The number for each query, in the shape of the queries.
+
+        Notes
+        -----
+        It costs O(log n) a query, however many intervals that meets. On GPU arrays it never waits.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.IntervalTree([0, 5, 8], [5, 9, 9]).count([4, 5], [9, 6])
+        array([3, 1])
+        """
+        question = self._read(by, starts=starts, ends=ends)
+        with self._backend_for(self._layout, question.inputs) as backend:
+            counts = intervals.Overlaps(backend, self._layout, question).counts.reshape(question.shape)
+            return with_index(hand_over(backend, counts, question.caller()), starts, ends, by)
+
+    def _read(self, by: Any, **given: Any) -> Bounds:
+        layout = self._layout
+        bounds = {name: read_numbers(bound, name) for name, bound in given.items() if bound is not None}
+        for name, batch in bounds.items():
+            batch.conform(layout.kind, layout.index.starts.keys.dtype, name, "tree")
+            batch.library.check_answer(INT64, layout.row_count + 1)
+        return Bounds(bounds, layout.groups, by)
+
+    def _list(self, question: Bounds) -> Any:
+        question.require_flat()
+        with self._backend_for(self._layout, question.inputs) as backend:
+            rows, offsets = intervals.Overlaps(backend, self._layout, question).rows()
+            return hand_over_lists(backend, rows, offsets, question.caller(), single=not question.shape)
+
+    def _content(self) -> Content:
+        return saved.content_of(self._layout)
+
+    def _restore(self, content: Content) -> None:
+        self._layout = saved.restore(content)
+
+    def _verify(self) -> None:
+        saved.verify(self._layout)
+
+
+def _read_stored(starts: Any, ends: Any) -> tuple[Batch, Batch]:
+    lows, highs = read_numbers(starts, "starts"), read_numbers(ends, "ends")
+    require_flat(lows, "starts")
+    if highs.shape != lows.shape:
+        raise ValueError(f"ends has shape {highs.shape}, but starts has {lows.shape}; their lengths must agree")
+    if (
+        highs.kind != lows.kind
+        and not highs.on_gpu
+        and has_nan(highs.values.dtype)
+        and np.isnan(np.asarray(highs.values)).all()
+    ):
+        highs = Batch(highs.values, nulls=np.ones(highs.shape, bool), typed=False)  # all are open, whatever their dtype
+    highs.conform(lows.kind, lows.values.dtype, "ends", "tree")
+    return lows, highs

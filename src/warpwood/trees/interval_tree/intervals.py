@@ -1,0 +1,168 @@
+"""Builds and searches the index of an interval tree.
+
+The intervals stand in two orders: by group and start, and by group and end. A query's high bound has a position among
+the starts, its *stop*, and its low bound one among the ends, its *least*. The query overlaps just those intervals that
+lie before the stop in the first order, and not before the least in the second. Whatever ends too early also starts
+early enough, so their number is the stop less the least. That needs both to hold some point, so empty intervals are
+left out, and empty queries count nothing.
+
+To list them, a search walks back from the stop. A tree of maxima over the positions of the ends lets it pass any run of
+intervals that end too early in O(log n) steps, however they nest.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import room_for
+from warpwood.arrays.memory import INT64, UINT32, device_of
+from warpwood.arrays.order import has_nan, widened, widest
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread, without_nulls
+from warpwood.trees.interval_tree.kernels import interval_kernels
+from warpwood.trees.interval_tree.layout import IntervalIndex, IntervalLayout
+from warpwood.trees.search_tree.arguments import Bounds, read_closed
+from warpwood.trees.search_tree.kernels import tree_kernels
+from warpwood.trees.search_tree.layout import Goal, Queries, Segment
+from warpwood.trees.search_tree.segments import greatest_key, group_starts, key_places, positions_of
+from warpwood.trees.search_tree.updates import Entries, build_segment
+
+
+@dataclass(frozen=True)
+class Given:
+    """The flat bounds of new intervals, as the caller has them, and their int64 groups or -1."""
+
+    starts: Batch
+    ends: Batch
+    groups: Any
+    rows: Any = None  # uint32; or None, if they are the positions
+
+
+def build(backend: Backend[Any], given: Given, closed: str) -> tuple[IntervalIndex[Any], int]:
+    """Also gives the number of intervals that have a start and a group."""
+    primitives, count = backend.primitives, given.starts.values.size
+    everything = primitives.full(count, 1, INT64)
+    has_start = _zeroed(backend, everything, _missing(backend, given.starts))
+    if given.groups is not None:
+        has_start = primitives.blank(has_start, primitives.is_below(given.groups, 0), 0)
+    has_end = _zeroed(backend, has_start, _missing(backend, given.ends))
+    _refuse_inverted(backend, given, has_end)
+
+    is_empty = _lie_after(backend, given.starts, given.ends, or_at=closed != "both")
+    bounded = primitives.nonzero(primitives.blank(has_end, is_empty, 0))
+    unbounded = primitives.nonzero(primitives.subtract(has_start, has_end))
+    index = _index_of(backend, given, bounded, unbounded)
+    return index, primitives.nonzero(has_start).size
+
+
+def _missing(backend: Backend[Any], bounds: Batch) -> list[Any]:
+    """Flags for the null bounds, and for those that are NaN or NaT."""
+    nans = backend.primitives.is_nan(backend.put(bounds.values)) if has_nan(bounds.values.dtype) else None
+    return [bounds.nulls, nans]
+
+
+def _zeroed(backend: Backend[Any], numbers: Any, all_flags: list[Any]) -> Any:
+    for flags in all_flags:
+        numbers = without_nulls(backend, numbers, flags, fill=0)
+    return numbers
+
+
+def _lie_after(backend: Backend[Any], starts: Batch, ends: Batch, or_at: bool) -> Any:
+    converted, fits = backend.convert(starts.values, widest(ends.values.dtype))
+    return interval_kernels(backend).lie_after(converted, fits, as_widest(backend, ends.values), or_at)
+
+
+def _refuse_inverted(backend: Backend[Any], given: Given, has_end: Any) -> None:
+    is_sound = backend.primitives.blank(has_end, _lie_after(backend, given.starts, given.ends, or_at=False), 0)
+    row = backend.survey(backend.primitives.subtract(has_end, is_sound), 0).first_outside
+    if row is not None:
+        start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (given.starts, given.ends))
+        raise ValueError(f"starts[{row}] is {start}, which lies above ends[{row}], {end}")
+
+
+def _index_of(backend: Backend[Any], given: Given, bounded: Any, unbounded: Any) -> IntervalIndex[Any]:
+    """From the positions of the intervals that have an end, and of those that have none."""
+    primitives, kernels = backend.primitives, tree_kernels(backend)
+
+    def keys_of(bounds: Batch, chosen: Any) -> Any:
+        return primitives.take(backend.convert(bounds.values, widened(bounds.values.dtype))[0], chosen)
+
+    def wide(numbers: Any) -> Any:
+        return backend.convert(numbers, INT64)[0]
+
+    def narrow(numbers: Any) -> Any:
+        return backend.put(backend.convert(numbers, UINT32)[0])
+
+    kept = concatenate(backend, [bounded, unbounded])
+    kept = primitives.take(kept, primitives.argsort(kept)) if unbounded.size else kept
+    groups = None if given.groups is None else primitives.take(given.groups, kept)
+    starts = build_segment(backend, Entries(keys_of(given.starts, kept), narrow(kept), groups))
+    by_start = wide(starts.keys.rows)
+
+    ends = Segment(kernels.build(keys_of(given.ends, bounded), narrow(bounded)))
+    by_end = concatenate(backend, [wide(ends.keys.rows), unbounded])
+    place_of = primitives.full(given.starts.values.size, 0, INT64)
+    primitives.scatter(primitives.arange(kept.size), by_end, place_of)
+    end_places = end_positions = primitives.take(place_of, by_start)
+    if groups is not None:
+        end_groups = primitives.take(given.groups, by_end)
+        pairs = kernels.build_pairs(end_groups)
+        ends = Segment(ends.keys, pairs, end_groups)
+        end_positions = primitives.take(inverse(backend, wide(pairs.rows)), end_places)
+
+    if given.rows is not None:
+        starts = replace(starts, keys=replace(starts.keys, rows=backend.put(primitives.take(given.rows, by_start))))
+    places = key_places(backend, starts, primitives.arange(kept.size))
+    latest = interval_kernels(backend).maxima(narrow(primitives.take(end_positions, places)))
+    rows = backend.put(primitives.take(starts.keys.rows, places))
+    return IntervalIndex(starts, ends, narrow(end_places), rows, latest)
+
+
+class Overlaps:
+    """The intervals that each query meets. A query has `starts` and `ends`, or is one of the `points`."""
+
+    def __init__(self, backend: Backend[Any], layout: IntervalLayout[Any], question: Bounds) -> None:
+        self._backend, self._index, self._groups = backend, layout.index, question.groups(backend)
+        points = question.bounds.get("points")
+        low, high = question.bounds.get("starts", points), question.bounds.get("ends", points)
+        holds_start, holds_end = read_closed(layout.closed) if points else (layout.closed == "both",) * 2
+        flat = (math.prod(question.shape),)
+        self._leasts = spread(backend, self._among_ends(low, holds_end), flat)
+        self._stops = spread(backend, self._among_starts(high, holds_start), flat)
+
+        finds_nothing = [flags for bound in question.bounds.values() for flags in _missing(backend, bound)]
+        if low and high and not points:
+            finds_nothing.append(_lie_after(backend, low, high, or_at=layout.closed != "both"))
+        counts = tree_kernels(backend).count_living(None, self._leasts, self._stops, None)
+        self.counts = _zeroed(backend, counts, finds_nothing)
+
+    def rows(self) -> tuple[Any, Any]:
+        """The rows for each query, by start and row, end to end; and their offsets."""
+        backend = self._backend
+        offsets, total = offsets_and_total(backend, self.counts)
+        what, nbytes = f"the {total:,} rows of the answer", total * INT64.itemsize
+        with room_for(what, "ask for fewer in one call, or only count them", device_of(offsets), nbytes):
+            return interval_kernels(backend).list_overlaps(
+                self._index, self._stops, self._leasts, offsets, total
+            ), offsets
+
+    def _among_ends(self, low: Batch | None, holds_end: bool) -> Any:
+        backend, ends = self._backend, self._index.ends
+        if low is not None:
+            return self._positions(ends, low.values, Goal.RANK_LEFT if holds_end else Goal.RANK_RIGHT)
+        if self._groups is None:
+            return backend.primitives.full((), 0, INT64)
+        return group_starts(backend, ends, self._groups)
+
+    def _among_starts(self, high: Batch | None, holds_start: bool) -> Any:
+        starts = self._index.starts
+        if high is None:
+            return self._positions(starts, greatest_key(self._backend, starts.keys.dtype), Goal.RANK_RIGHT)
+        return self._positions(starts, high.values, Goal.RANK_RIGHT if holds_start else Goal.RANK_LEFT)
+
+    def _positions(self, segment: Segment[Any], values: Any, goal: Goal) -> Any:
+        queries = Queries(*self._backend.convert(values, segment.keys.dtype), self._groups)
+        return positions_of(self._backend, segment, queries, goal)

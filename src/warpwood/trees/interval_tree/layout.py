@@ -1,0 +1,31 @@
+"""The arrays of an interval tree. Both devices build and read the same ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Generic
+
+from warpwood.arrays.memory import A
+from warpwood.core.labels.groups import Groups
+from warpwood.trees.search_tree.layout import Segment
+
+
+@dataclass(frozen=True)
+class IntervalIndex(Generic[A]):
+    """The intervals that can be found, by group and start, and by group and end. intervals.py has the method."""
+
+    starts: Segment[A]
+    ends: Segment[A]  # its tree of keys leaves out the open ends, whose places come after all others
+    end_places: A  # uint32: for each place among the starts, the place of that interval's end
+    rows: A  # uint32, by position among the starts
+    latest: A  # uint32: a binary tree of maxima, whose leaves are those intervals' positions among the ends
+
+
+@dataclass(frozen=True)
+class IntervalLayout(Generic[A]):
+    index: IntervalIndex[A]
+    groups: Groups | None
+    kind: str | None
+    closed: str
+    count: int  # with the empty intervals
+    row_count: int

@@ -1,0 +1,1 @@
+"""`SearchTree`: its class, arrays, kernels and file content."""

@@ -1,0 +1,137 @@
+"""Reads what a search tree is asked: keys or bounds, and the labels of their groups."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, Shape
+from warpwood.arrays.numbers import read_numbers
+from warpwood.core.answers import Caller, Origin
+from warpwood.core.labels.columns import Read, may_have_nulls
+from warpwood.core.labels.groups import Groups, read_by
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import without_nulls
+from warpwood.trees.search_tree.layout import Goal, Queries, SearchLayout, Segments
+from warpwood.trees.search_tree.segments import Ranges, greatest_key
+from warpwood.trees.search_tree.updates import Entries
+
+Closed: TypeAlias = Literal["left", "right", "both", "neither"]
+
+CLOSED = ("left", "right", "both", "neither")
+
+
+def read_closed(closed: str) -> tuple[bool, bool]:
+    """Whether a range holds its low bound, and its high one."""
+    if closed not in CLOSED:
+        raise ValueError(f"closed must be one of {', '.join(CLOSED)}, not {closed!r}")
+    return closed in ("left", "both"), closed in ("right", "both")
+
+
+class Question:
+    """One batch of queries, with the group of each."""
+
+    __slots__ = ("batch", "inputs", "labels", "layout")
+
+    def __init__(self, layout: SearchLayout[Any], queries: Any, name: str, by: Any) -> None:
+        self.layout = layout
+        self.batch = batch = read_queries(layout, queries, name)
+        self.labels = read_labels_for(layout.groups, by, batch.values.shape, name)
+        self.inputs: dict[str, Read] = {name: batch, **self.labels}
+
+    def refuse_nulls(self) -> None:
+        self.batch.refuse_nulls("queries")
+        for name, read in self.labels.items():
+            if read.nulls is not None:
+                raise ValueError(f"{name} holds a null, and this call cannot take nulls; drop or fill them first")
+
+    def groups(self, backend: Backend[Any]) -> Any:
+        groups = self.layout.groups
+        return None if groups is None else groups.find(backend, self.labels, self.batch.shape)
+
+    def queries(self, backend: Backend[Any]) -> Queries[Any]:
+        values, fits = backend.convert(self.batch.values, self.layout.segments.dtype)
+        return Queries(values, fits, self.groups(backend))
+
+
+class Bounds:
+    """The bounds and the group of each query. A bound may be one value for all, or absent, for an open end."""
+
+    def __init__(self, bounds: dict[str, Batch], groups: Groups | None, by: Any) -> None:
+        self.bounds, self._groups = bounds, groups
+        shapes = {name: bound.shape for name, bound in bounds.items() if bound.shape}
+        if len(set(shapes.values())) > 1:
+            (low, low_shape), (high, high_shape) = shapes.items()
+            raise ValueError(f"{high} has shape {high_shape}, but {low} has {low_shape}; their lengths must agree")
+        name, shape = next(iter(shapes.items()), ("by", None))  # one range may be asked of many groups
+        self._labels = read_labels_for(groups, by, shape, name)
+        self.inputs: dict[str, Read] = {**bounds, **self._labels}
+        self.shape: Shape = max((read.shape for read in self.inputs.values()), key=len, default=())
+
+    def caller(self, *others: Batch) -> Caller:
+        """The bound that is on a GPU, or else one that is some library's array. With no bounds, the labels."""
+        callers: list[Caller] = [*(self.bounds or self._labels).values(), *others]
+        return min(callers, key=lambda read: (not read.on_gpu, read.source is None), default=Origin())
+
+    def groups(self, backend: Backend[Any]) -> Any:
+        return None if self._groups is None else self._groups.find(backend, self._labels, self.shape)
+
+    def require_flat(self) -> None:
+        if len(self.shape) > 1:
+            raise ValueError(f"{' and '.join(self.bounds) or 'by'} must be flat, not of shape {self.shape}")
+
+
+class RangeQuestion(Bounds):
+    """Ranges of a search tree's keys."""
+
+    def __init__(self, layout: SearchLayout[Any], low: Any, high: Any, by: Any, closed: str) -> None:
+        given = {"low": low, "high": high}
+        self._holds_low, self._holds_high = read_closed(closed)
+        bounds = {name: read_queries(layout, bound, name) for name, bound in given.items() if bound is not None}
+        super().__init__(bounds, layout.groups, by)
+
+    def ranges(self, backend: Backend[Any], segments: Segments[Any]) -> Ranges:
+        numbers = self.groups(backend)
+        bounds = {
+            name: Queries(*backend.convert(bound.values, segments.dtype), numbers)
+            for name, bound in self.bounds.items()
+        }
+        high = bounds.get("high") or Queries(greatest_key(backend, segments.dtype), None, numbers)
+        high_goal = Goal.RANK_RIGHT if self._holds_high or "high" not in bounds else Goal.RANK_LEFT
+        low_goal = Goal.RANK_LEFT if self._holds_low else Goal.RANK_RIGHT
+        nulls = tuple(bound.nulls for bound in self.bounds.values())
+        return Ranges(backend, segments, bounds.get("low"), high, high_goal, nulls, low_goal)
+
+
+def read_queries(layout: SearchLayout[Any], data: Any, name: str) -> Batch:
+    batch = read_numbers(data, name)
+    batch.conform(layout.kind, layout.segments.dtype, name, "tree")
+    batch.library.check_answer(INT64, layout.row_count + 1)
+    return batch
+
+
+def read_labels_for(groups: Groups | None, by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
+    if groups is None:
+        if by is not None:
+            raise TypeError("by was given, but the tree has no groups")
+        return {}
+    if by is None:
+        raise TypeError("by is missing, but the tree has groups")
+    return groups.in_order(read_by(by, shape, other))
+
+
+def check_rows(keys: Any, used: int) -> None:
+    rule = f"a SearchTree holds at most {MAX_ITEMS:,} rows" + (f", and this one has used {used:,}" if used else "")
+    check_length(keys, "keys", MAX_ITEMS - used, rule)
+
+
+def without_null_entries(backend: Backend[Any], entries: Entries, nulls: Any, labels: dict[str, Read]) -> Entries:
+    """Those whose key and labels are not null. Their rows come as int64, and leave as uint32."""
+    primitives, keys, rows, groups = backend.primitives, entries.keys, entries.rows, entries.groups
+    if nulls is not None or any(map(may_have_nulls, labels.values())):
+        marks = without_nulls(backend, primitives.full(keys.size, 0, INT64) if groups is None else groups, nulls)
+        kept = primitives.nonzero(primitives.minimum(primitives.add(marks, 1), 1))
+        keys, rows = primitives.take(keys, kept), kept if rows is None else primitives.take(rows, kept)
+        groups = None if groups is None else primitives.take(groups, kept)
+    return Entries(keys, None if rows is None else backend.convert(rows, UINT32)[0], groups)

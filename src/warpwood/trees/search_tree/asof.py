@@ -1,0 +1,122 @@
+"""The as-of join: the entries on either side of each query, and the exact choice between them."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from warpwood.arrays.convert import MONTHS, SECONDS, convert
+from warpwood.arrays.durations import read_duration
+from warpwood.arrays.memory import UINT64, Array, DType, HostArray
+from warpwood.arrays.numbers import read_scalar
+from warpwood.arrays.order import is_float
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_widest
+from warpwood.trees.search_tree.kernels import tree_kernels
+from warpwood.trees.search_tree.layout import Goal, Goals, Measures, Neighbours, Queries, Segments
+from warpwood.trees.search_tree.segments import positions_of
+
+Direction: TypeAlias = Literal["backward", "forward", "nearest"]
+
+DIRECTIONS = ("backward", "forward", "nearest")
+UNMEASURED = Measures(1, 1, 1, math.inf, 0)
+
+
+class Join(NamedTuple):
+    direction: str
+    tolerance: HostArray | None
+    allows_equal: bool
+
+    @classmethod
+    def read(cls, direction: str, tolerance: Any, allows_equal: Any, kind: str | None) -> Join:
+        """For keys of `kind`, which is None if there are none."""
+        if direction not in DIRECTIONS:
+            raise ValueError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}")
+        limit = _read_tolerance(tolerance, kind)
+        return cls(direction, limit if kind else None, bool(allows_equal))
+
+    @property
+    def is_measured(self) -> bool:
+        return self.direction == "nearest" or self.tolerance is not None
+
+    @property
+    def goals(self) -> Goals:
+        """An equal key that may match counts as before the query, unless the join looks only forward."""
+        before = Goal.RANK_RIGHT if self.allows_equal else Goal.RANK_LEFT
+        if self.direction == "forward":
+            return Goals(None, Goal.RANK_LEFT if self.allows_equal else Goal.RANK_RIGHT)
+        return Goals(before, Goal.RANK_RIGHT if self.direction == "nearest" else None)
+
+    def measures(self, keys: DType, queries: DType) -> Measures | None:
+        """None unless the choice of a neighbour depends on how far it is."""
+        return _measures(keys, queries, self.tolerance) if self.is_measured else None
+
+
+def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
+    if tolerance is None:
+        return None
+    given = read_duration(tolerance, "tolerance") if isinstance(tolerance, str) else tolerance
+    value = np.asarray(read_scalar(given, "tolerance").values)
+    if value.dtype.kind == "M" or (kind and (kind == "numbers") != (value.dtype.kind != "m")):
+        raise TypeError(
+            f"tolerance must be {'a number' if kind == 'numbers' else 'a timedelta'}, not {tolerance!r:.60}"
+        )
+    if not value >= np.zeros((), value.dtype):
+        raise ValueError(f"tolerance is {tolerance}, but cannot be negative or NaN")
+    return value
+
+
+def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: Any, join: Join) -> Any:
+    """The row that each of the values joins to, or -1."""
+    changes_unit = values.dtype.kind in "mM" and values.dtype != segments.dtype  # which happens on the host
+    values = values if changes_unit else backend.put(values)
+    queries = Queries(*backend.convert(values, segments.dtype), groups)
+    may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
+    before, after = _neighbours(backend, segments, queries, join.goals, with_keys=join.is_measured or may_be_nan)
+    if not (join.is_measured or may_be_nan):
+        return (before or after).rows
+    if join.is_measured and _is_calendar(values.dtype) and not _is_calendar(segments.dtype):
+        values = convert(np.asarray(values), np.dtype("M8[D]"))[0]
+    measures = join.measures(segments.dtype, values.dtype) or UNMEASURED
+    before, after = (side and Neighbours(as_widest(backend, side.keys), side.rows) for side in (before, after))
+    return tree_kernels(backend).choose(as_widest(backend, values), before, after, measures)
+
+
+def _neighbours(
+    backend: Backend[Any], segments: Segments[Any], queries: Queries[Any], goals: Goals, with_keys: bool
+) -> tuple[Any, Any]:
+    """The closest entry before each query, and the closest after it; None for a side that the join does not look at."""
+    kernels, with_keys = tree_kernels(backend), with_keys or len(segments.parts) > 1
+    before = after = None
+    for segment in segments.parts:
+        if goals.before is not None:
+            positions = positions_of(backend, segment, queries, goals.before)
+            before = kernels.neighbours(segment, positions, queries.groups, True, with_keys, before)
+        if goals.after is not None:
+            if goals.after != goals.before:
+                positions = positions_of(backend, segment, queries, goals.after)
+            after = kernels.neighbours(segment, positions, queries.groups, False, with_keys, after)
+    return before, after
+
+
+def _is_calendar(dtype: DType) -> bool:
+    return dtype.kind in "mM" and np.datetime_data(dtype)[0] in MONTHS
+
+
+def _measures(keys: DType, queries: DType, tolerance: HostArray | None) -> Measures:
+    dtypes, scales = [keys, queries, keys if tolerance is None else tolerance.dtype], [1, 1, 1]
+    if all(dtype.kind in "mM" for dtype in dtypes):
+        if len(set(map(_is_calendar, dtypes))) > 1:
+            raise TypeError("months and years have no fixed length to measure by; cast the times to days")
+        lengths = [Fraction((MONTHS | SECONDS)[unit] * multiple) for unit, multiple in map(np.datetime_data, dtypes)]
+        tick = Fraction(math.gcd(*(one.numerator for one in lengths)), math.lcm(*(one.denominator for one in lengths)))
+        scales = [int(length / tick) for length in lengths]
+        if any(float(scale) != scale for scale in scales):
+            raise TypeError(f"the units of {', '.join(map(str, dtypes))} are too far apart to measure exactly")
+    if tolerance is None or is_float(tolerance.dtype):
+        return Measures(scales[0], scales[1], scales[2], math.inf if tolerance is None else float(tolerance), 0)
+    high, low = divmod(int(tolerance.astype(UINT64)), 2**32)
+    return Measures(scales[0], scales[1], scales[2], float(high << 32), float(low))

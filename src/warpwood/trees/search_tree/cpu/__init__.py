@@ -1,0 +1,1 @@
+"""The kernels of `SearchTree` on the CPU."""

@@ -1,0 +1,210 @@
+"""Sends queries down the levels of a search tree on the CPU.
+
+A query finds its child in a node by counting the codes below it, in one vector comparison. A batch of queries descends
+together, each prefetching its next node, so that their cache misses overlap.
+
+The count is right from any place in a level that is at most a node's width before the answer, which allows two
+shortcuts. A large call first makes a table of such places, by the top bits of a code, for the lowest level whose codes
+are spread evenly enough. And a batch that falls just after the last answer, as sorted queries do, starts at the leaves,
+or just repeats that answer if all of it lies between the same two keys.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.convert import BEYOND, EXACT
+from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, HostArray
+from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.order import Order, bits_of, order_of
+from warpwood.devices.cpu.sort import bit_length
+from warpwood.devices.cpu.vectors import FLAGS, flags_within
+from warpwood.devices.threads import run_ranges, thread_count
+from warpwood.trees.search_tree.cpu.nodes import count_below
+from warpwood.trees.search_tree.cpu.segments import flat_fits
+from warpwood.trees.search_tree.layout import NODE_BYTES, Goal, TreeLayout, level_starts
+
+# Enough queries to cover the latency of memory, few enough that their nodes stay in the first-level cache.
+INTERLEAVED = FLAGS
+GRAIN = 1 << 13  # queries that are worth waking a thread for
+QUERIES_PER_ENTRY = 16  # of each thread, which repay the making of a table
+MOST_ENTRIES = 1 << 17  # a larger table would miss the cache as often as the levels that it spares
+NO_TABLE = np.empty(0, UINT32)
+RANK_RIGHT, ROW, MATCH = int(Goal.RANK_RIGHT), int(Goal.ROW), int(Goal.MATCH)
+
+# The queries that descend together.
+BATCH = np.dtype(
+    [
+        ("codes", "u8", INTERLEAVED),
+        ("fits", "i8", INTERLEAVED),
+        ("misses", "i8", INTERLEAVED),  # all bits set for a query that is known to find no key, and else 0
+        ("ranks", "u8", INTERLEAVED),
+    ]
+)
+
+
+class Tree(NamedTuple):
+    """A `TreeLayout`, as kernels take it, and where they enter it."""
+
+    levels: HostArray
+    rows: HostArray
+    starts: HostArray  # of the levels, from the one that they enter down
+    table: HostArray  # where in that level to count from, by (code - least) >> shift; empty for the root
+    least: Any
+    shift: Any
+
+
+def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> HostArray:
+    answers = np.empty(queries.shape, INT64)
+    entered = _through_table(tree, queries.size) if queries.size > GRAIN and tree.count else from_root(tree)
+    asked = bits_of(queries), flat_fits(fits), order_of(tree.dtype), int(goal)
+    run_ranges(_search, queries.size, GRAIN, entered, *asked, answers.reshape(-1))
+    return answers
+
+
+def from_root(tree: TreeLayout[HostArray]) -> Tree:
+    return Tree(tree.levels, tree.rows, _starts_from_top(tree.count, tree.dtype), NO_TABLE, ZERO, ZERO)
+
+
+def _through_table(tree: TreeLayout[HostArray], queries: int) -> Tree:
+    starts = _starts_from_top(tree.count, tree.dtype)
+    most = min(queries // (QUERIES_PER_ENTRY * thread_count()), MOST_ENTRIES)
+    level, table, least, shift = _make_table(tree.levels, starts, tree.count, most)
+    return Tree(tree.levels, tree.rows, starts[level:], table, unsigned(least), unsigned(shift))
+
+
+@lru_cache
+def _starts_from_top(count: int, dtype: DType) -> HostArray:
+    return np.array(level_starts(count, dtype)[-2::-1], UINT64)
+
+
+@kernel
+def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> tuple[int, HostArray, Any, Any]:
+    """A level of at most `most` codes, and where in it to count from, by (code - least) >> shift."""
+    fanout, last = unsigned(NODE_BYTES // levels.itemsize), unsigned(levels[count - 1])
+    for level in range(starts.size - 1, 0, -1):
+        codes = levels[starts[level] : starts[level - 1]]
+        if codes.size > most:
+            continue
+        least = unsigned(codes[0])
+        shift = unsigned(max(bit_length(last - least) - bit_length(codes.size), 0))
+        table = np.zeros(((last - least) >> shift) + ONE, np.uint32)
+        for code in codes:
+            if code < last:  # no query is above the others
+                table[(unsigned(code) - least) >> shift] += ONE
+        before, fullest = ZERO, ZERO
+        for bucket in range(unsigned(table.size)):
+            size = unsigned(table[bucket])
+            table[bucket] = min(before, unsigned(codes.size) - fanout)
+            before += size
+            fullest = max(fullest, size)
+        if fullest <= fanout or not shift:
+            return level, table, least, shift
+    return 0, np.zeros(0, np.uint32), ZERO, ZERO
+
+
+@borrowing_kernel
+def _search(
+    start: int, stop: int, tree: Tree, queries: HostArray, fits: HostArray, order: Order, goal: int, answers: HostArray
+) -> None:
+    count = unsigned(tree.rows.size)
+    if not count:
+        answers[start:stop] = -1 if goal >= ROW else 0
+        return
+    batch = local_record(BATCH)
+    batch.fits[:] = EXACT
+    last_code, last_rank = unsigned(tree.levels[count - ONE]), ZERO
+    for first in range(unsigned(start), unsigned(stop), unsigned(INTERLEAVED)):
+        size = min(unsigned(INTERLEAVED), unsigned(stop) - first)
+        if first > start and size == INTERLEAVED and not fits.size:
+            last_answer = answers[first - ONE]
+            low, high = _same_answer(tree, goal, code_at(queries, first - ONE, order), last_answer)
+            if flags_within(queries, first, low, high - low, order) == ~ZERO:
+                for member in range(unsigned(INTERLEAVED)):
+                    answers[first + member] = last_answer
+                continue
+        for member in range(size):
+            batch.codes[member] = code_at(queries, first + member, order)
+        for member in range(size if fits.size else ZERO):
+            batch.fits[member] = fits[first + member]
+        low, high = _as_lower_bounds(batch, size, last_code, goal)
+        if not _rank_in_one_leaf(tree, batch, size, last_rank, low, high):
+            descend(tree, batch.codes[:size], batch.ranks[:size])
+        last_rank = batch.ranks[size - ONE]
+        _write_answers(tree, batch, goal, answers[first : first + size])
+
+
+@inline
+def _same_answer(tree: Tree, goal: int, code: Any, answer: int) -> tuple[Any, Any]:
+    """The ends of a range of codes that all have the same answer as this one."""
+    if goal >= ROW:
+        return unsigned(code), unsigned(code)
+    rank, right = unsigned(answer), unsigned(goal == RANK_RIGHT)
+    low = unsigned(tree.levels[rank - ONE]) + ONE - right if rank else ZERO
+    return low, unsigned(tree.levels[rank]) - right if rank < unsigned(tree.rows.size) else ~ZERO
+
+
+@inline
+def _as_lower_bounds(batch: Any, size: Any, last: Any, goal: int) -> tuple[Any, Any]:
+    """Turns every goal into "the first code not below this one", and gives the least and the greatest code.
+
+    A query that misses descends as code 0.
+    """
+    low, high = ~ZERO, ZERO
+    for member in range(size):
+        code, fit = batch.codes[member], batch.fits[member]
+        step = (goal == RANK_RIGHT) & (fit == EXACT)
+        miss = -signed((code > last) | (step & (code == last)) | (fit == BEYOND) | ((goal >= ROW) & (fit != EXACT)))
+        code = (code + unsigned(step)) & ~unsigned(miss)
+        batch.codes[member], batch.misses[member] = code, miss
+        low, high = min(low, code), max(high, code)
+    return low, high
+
+
+@inline
+def _rank_in_one_leaf(tree: Tree, batch: Any, size: Any, near: Any, low: Any, high: Any) -> bool:
+    """Gives each code its rank, if all from `low` to `high` fall within a leaf's width after the rank `near`."""
+    levels, fanout = tree.levels, unsigned(NODE_BYTES // tree.levels.itemsize)
+    last_leaf = (unsigned(tree.rows.size) - ONE) // fanout * fanout
+    start = min(near, last_leaf)
+    if (near and levels[near - ONE] >= low) or high > levels[start + fanout - ONE]:
+        return False
+    for member in range(size):
+        batch.ranks[member] = start + count_below(levels, start, batch.codes[member])
+    return True
+
+
+@borrowing_kernel
+def descend(tree: Tree, codes: HostArray, ranks: HostArray) -> None:
+    """Gives each code its rank. On the way down, that is its place in the level."""
+    levels, _, starts, table, least, shift = tree
+    size, fanout = unsigned(codes.size), unsigned(NODE_BYTES // levels.itemsize)
+    for member in range(size):
+        ranks[member] = table[(max(codes[member], least) - least) >> shift] if table.size else 0
+    for level in range(starts.size - 1):
+        here, below = starts[level], starts[level + 1]
+        for member in range(size):
+            place = (ranks[member] + count_below(levels, here + ranks[member], codes[member])) * fanout
+            ranks[member] = place
+            prefetch(levels, below + place)
+    for member in range(size):
+        ranks[member] += count_below(levels, ranks[member], codes[member])
+
+
+@inline
+def _write_answers(tree: Tree, batch: Any, goal: int, answers: HostArray) -> None:
+    levels, rows, size = tree.levels, tree.rows, unsigned(answers.size)
+    if goal < ROW:
+        for member in range(size):
+            answers[member] = max(signed(batch.ranks[member]), rows.size & batch.misses[member])
+        return
+    for member in range(size):
+        batch.misses[member] |= -signed(levels[batch.ranks[member]] != batch.codes[member])
+        prefetch(rows, ZERO if batch.misses[member] or goal == MATCH else batch.ranks[member])
+    for member in range(size):
+        rank = ZERO if batch.misses[member] else batch.ranks[member]
+        answers[member] = signed(rank if goal == MATCH else rows[rank]) | batch.misses[member]

@@ -1,0 +1,103 @@
+"""An as-of join of two whole columns on the CPU: a sort of each that is not in order, and a merge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT32, DType, HostArray, plain
+from warpwood.arrays.order import has_nan
+from warpwood.devices.cpu import primitives
+from warpwood.devices.cpu.intrinsics import prefetch
+from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
+from warpwood.devices.cpu.sort import sort_pairs
+from warpwood.devices.threads import run_ranges
+from warpwood.trees.search_tree.cpu import merge_ranks, sweep
+from warpwood.trees.search_tree.cpu.asof import choose
+from warpwood.trees.search_tree.layout import Goal, Goals, Measures, Neighbours
+
+GRAIN = 1 << 16  # rows that are worth waking a thread for
+AHEAD = unsigned(32)  # rows of the answer that are being prefetched
+ALL_ROWS = plain(np.empty(0, UINT32))
+
+
+@dataclass(frozen=True)
+class Run:
+    """The entries of a side that can match, in the order of their keys."""
+
+    dtype: DType  # of the keys, 64 bits wide
+    row_count: int  # of the whole side
+    keys: HostArray  # or, if there are `rows`, their codes
+    groups: HostArray | None
+    group_count: int  # or more
+    rows: HostArray | None  # uint32; None if they are all the rows, in order
+
+    def decoded(self) -> HostArray:
+        return self.keys if self.rows is None else primitives.decode(self.keys, self.dtype)
+
+
+def in_order(keys: HostArray, nulls: HostArray | None, groups: HostArray | None, group_count: int) -> Run:
+    """Without null, NaN and NaT keys. Equal keys stay in the order of their rows."""
+    if nulls is None and not (has_nan(keys.dtype) and np.isnan(keys[-1:]).any()) and merge_ranks.is_sorted(keys):
+        return Run(keys.dtype, keys.size, keys, groups, group_count, None)
+    codes, rows = primitives.encode(keys), primitives.row_numbers(keys.size)
+    if nulls is not None:
+        codes, rows = codes[~nulls], rows[~nulls]
+    sort_pairs(codes, rows)
+    count = np.searchsorted(codes, ~np.uint64(0)) if has_nan(keys.dtype) else codes.size  # NaN sorts last
+    groups = None if groups is None else primitives.take(groups, rows[:count])
+    return Run(keys.dtype, keys.size, codes[:count], groups, group_count, plain(rows[:count]))
+
+
+def joined_rows(queries: Run, entries: Run, goals: Goals, measures: Measures | None) -> HostArray:
+    """The row of the entry that each row of the queries' side joins to, or -1. Without `measures` it looks one way."""
+    if not (queries.keys.size and entries.keys.size):
+        return np.full(queries.row_count, -1, INT64)
+    places = _matches(queries, entries, goals, measures)
+    if queries.rows is None and entries.rows is None:
+        return places
+    is_whole = places.size == queries.row_count
+    rows = np.empty(places.size, INT64) if is_whole else np.full(queries.row_count, -1, INT64)
+    query_rows, entry_rows = (ALL_ROWS if run.rows is None else run.rows for run in (queries, entries))
+    run_ranges(_as_rows, places.size, GRAIN, places, query_rows, entry_rows, rows)
+    return rows
+
+
+def _matches(queries: Run, entries: Run, goals: Goals, measures: Measures | None) -> HostArray:
+    """The place among the entries of each query's match, or -1."""
+    before = None if goals.before is None else _beside(queries, entries, goals.before, is_forward=False)
+    after = None if goals.after is None else _beside(queries, entries, goals.after, is_forward=True)
+    if measures is None:
+        return next(places for places in (before, after) if places is not None)
+    keys = entries.decoded()
+
+    def with_keys(places: HostArray | None) -> Neighbours[HostArray] | None:
+        return None if places is None else Neighbours(primitives.take(keys, places), places)
+
+    return choose(queries.decoded(), with_keys(before), with_keys(after), measures)
+
+
+def _beside(queries: Run, entries: Run, goal: Goal, is_forward: bool) -> HostArray:
+    """The place of the last entry of each query's group before it, or of the first after it; or -1."""
+    if entries.groups is None or queries.groups is None:
+        places = merge_ranks.ranks(entries.keys, queries.keys, goal == Goal.RANK_RIGHT, shift=0 if is_forward else -1)
+        places[np.searchsorted(places, entries.keys.size) :] = -1
+        return places
+    places = merge_ranks.ranks(entries.keys, queries.keys, goal == Goal.RANK_RIGHT)
+    walk = sweep.Walk(plain(entries.groups), plain(queries.groups), is_forward)
+    sweep.follow_groups(walk, entries.group_count, places)
+    return places
+
+
+@borrowing_kernel
+def _as_rows(
+    start: int, stop: int, places: HostArray, query_rows: HostArray, entry_rows: HostArray, rows: HostArray
+) -> None:
+    """Either side's rows are empty if its places are its rows."""
+    for query in range(unsigned(start), unsigned(stop)):
+        place = places[query]
+        if query_rows.size:
+            prefetch(rows, query_rows[min(query + AHEAD, unsigned(stop - 1))])
+        row = signed(entry_rows[unsigned(max(place, 0))]) | place >> 63 if entry_rows.size else place
+        rows[unsigned(query_rows[query]) if query_rows.size else query] = row

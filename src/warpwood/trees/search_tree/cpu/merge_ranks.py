@@ -1,0 +1,91 @@
+"""Ranks sorted queries among sorted keys on the CPU, by a merge with no branch.
+
+A step compares a block of queries with a block of keys, all against all in vector instructions, and adds up the keys
+below each query. Then the block that ends lower gives way to the next. Nothing later could change its counts: keys that
+are passed lie below all later queries, and queries that are passed lie above no later key.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.memory import BOOL, INT64, UINT64, HostArray
+from warpwood.devices.cpu.binary_search import binary_search
+from warpwood.devices.cpu.intrinsics import code_at, pick
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, signed, unsigned
+from warpwood.devices.cpu.order import Order, bits_of, order_of
+from warpwood.devices.threads import run_ranges
+from warpwood.trees.search_tree.cpu.nodes import tally_block
+from warpwood.trees.search_tree.layout import NODE_BYTES
+
+GRAIN = 1 << 16  # queries that are worth waking a thread for
+WIDTH = unsigned(NODE_BYTES // UINT64.itemsize)  # of a block
+GO_ON = -2  # a base for `tally_block`
+SPARSE = 256  # keys for each query, from which binary searches beat a merge
+CHECKED = unsigned(4096)  # keys that the check for order reads before it may stop
+
+
+class Sorted(NamedTuple):
+    """Keys of 64 bits, as kernels take them."""
+
+    bits: HostArray
+    order: Order
+
+
+def is_sorted(keys: HostArray) -> bool:
+    """Of keys of 64 bits. NaN and NaT come last."""
+    has_fall = np.zeros(1, BOOL)
+    run_ranges(_look_for_a_fall, keys.size, 4 * GRAIN, bits_of(keys), order_of(keys.dtype), has_fall)
+    return not has_fall[0]
+
+
+def ranks(keys: HostArray, queries: HostArray, counts_equal: bool, shift: int = 0) -> HostArray:
+    """How many keys lie below each flat query, plus `shift`. Either side may hold codes in place of keys."""
+    found = np.empty(queries.size, INT64)
+    sides = (Sorted(bits_of(side), order_of(side.dtype)) for side in (keys, queries))
+    run_ranges(_rank, queries.size, GRAIN, *sides, unsigned(counts_equal), shift, found)
+    return found
+
+
+@borrowing_kernel
+def _look_for_a_fall(start: int, stop: int, bits: HostArray, order: Order, has_fall: HostArray) -> None:
+    for first in range(unsigned(max(start, 1)), unsigned(stop), CHECKED):
+        falls = ZERO
+        for place in range(first, min(first + CHECKED, unsigned(stop))):
+            falls += unsigned(code_at(bits, place, order) < code_at(bits, place - ONE, order))
+        if falls or has_fall[0]:
+            has_fall[0] = True
+            return
+
+
+@borrowing_kernel
+def _rank(start: int, stop: int, keys: Sorted, queries: Sorted, step: Any, shift: int, found: HostArray) -> None:
+    """`step` is 1 if equal keys count, and else 0. Queries that fill no block, or meet none, take a binary search."""
+    query, end, size = unsigned(start), unsigned(stop), unsigned(keys.bits.size)
+    key = _rank_from(ZERO, keys, code_at(queries.bits, query, queries.order), step) if query < end else ZERO
+    least, is_new = key, True
+    while query + WIDTH <= end and key + WIDTH <= size and keys.bits.size < SPARSE * found.size:
+        bound = code_at(queries.bits, query + WIDTH - ONE, queries.order) + step
+        if bound < step:  # it wrapped round
+            break
+        tally_block(found, query, queries, key, keys, step, pick(is_new, signed(key) + shift, GO_ON))
+        is_new = code_at(keys.bits, key + WIDTH - ONE, keys.order) >= bound
+        query += WIDTH * unsigned(is_new)
+        key += WIDTH * unsigned(not is_new)
+    for rest in range(query, end):
+        least = _rank_from(least, keys, code_at(queries.bits, rest, queries.order), step)
+        found[rest] = signed(least) + shift
+
+
+@binary_search
+def _rank_of(keys: Sorted, index: Any, target: tuple[Any, Any]) -> Any:
+    """`target` is a code, and whether equal keys count."""
+    own = code_at(keys.bits, index, keys.order)
+    return own < target[0] or (own == target[0] and target[1] != 0)
+
+
+@borrowing_kernel
+def _rank_from(low: Any, keys: Sorted, code: Any, step: Any) -> Any:
+    return unsigned(_rank_of(keys, low, keys.bits.size, (code, step)))

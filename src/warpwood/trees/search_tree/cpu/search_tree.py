@@ -1,0 +1,115 @@
+"""The CPU's `Trees`. Many queries in order are merged with the keys, and all others descend the levels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from warpwood.arrays.memory import UINT64, HostArray, plain
+from warpwood.devices.cpu.intrinsics import code_at, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed, unsigned
+from warpwood.devices.cpu.order import Order, bits_of, order_of
+from warpwood.devices.cpu.primitives import pair
+from warpwood.devices.threads import run_ranges
+from warpwood.trees.search_tree.cpu import descent, merge_ranks, sweep
+from warpwood.trees.search_tree.cpu.asof import choose as choose
+from warpwood.trees.search_tree.cpu.build import build as build
+from warpwood.trees.search_tree.cpu.build import build_pairs as build_pairs
+from warpwood.trees.search_tree.cpu.build import merge as merge
+from warpwood.trees.search_tree.cpu.descent import GRAIN, INTERLEAVED, Tree, descend, from_root
+from warpwood.trees.search_tree.cpu.segments import Removed, flat_fits, flat_removed, is_removed
+from warpwood.trees.search_tree.cpu.segments import count_living as count_living
+from warpwood.trees.search_tree.cpu.segments import find_in_group as find_in_group
+from warpwood.trees.search_tree.cpu.segments import locate as locate
+from warpwood.trees.search_tree.cpu.segments import neighbours as neighbours
+from warpwood.trees.search_tree.layout import Goal, Queries, Segment, Segments, TreeLayout
+
+# A merge or a sweep reads every key. A sweep also keeps a counter for each group, which should stay in the cache.
+KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT, MOST_SWEPT_GROUPS = 8, 1 << 16, 1 << 16
+
+
+def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> HostArray:
+    if _suits_a_merge(tree, queries, fits, goal):
+        codes = tree.levels[: tree.count]
+        return merge_ranks.ranks(codes, queries.reshape(-1), goal == Goal.RANK_RIGHT).reshape(queries.shape)
+    return descent.search(tree, queries, fits, goal)
+
+
+def search_in_groups(segment: Segment[HostArray], groups: HostArray, places: HostArray) -> HostArray:
+    """Many places in order, as a time series gives, are counted off in one pass over the keys."""
+    pairs, key_groups = segment.pairs, segment.groups
+    assert pairs is not None
+    assert key_groups is not None
+    if places.size >= max(pairs.count // KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT) and pairs.count:
+        group_count, flat = int(key_groups[pairs.rows[-1]]) + 1, plain(places.reshape(-1))
+        if group_count <= MOST_SWEPT_GROUPS and merge_ranks.is_sorted(flat):
+            starts = search(pairs, np.arange(group_count + 1) << 32, None, Goal.RANK_LEFT)
+            return sweep.positions(key_groups, starts, groups.reshape(-1), flat).reshape(groups.shape)
+    return search(pairs, pair(groups, places), None, Goal.RANK_LEFT)
+
+
+def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> HostArray:
+    """A removal takes all equal keys, so if the first of them has a tombstone there is none."""
+    large, recent = segments.parts[0], segments.parts[-1]
+    goal = Goal.ROW if large.removed is None else Goal.MATCH
+    rows = search(large.keys, queries.values, queries.fits, goal)
+    if large.removed is not None:
+        given = large.keys.rows, flat_removed(large.removed), rows.reshape(-1)
+        run_ranges(_rows_of_living, rows.size, 4 * GRAIN, *given)
+    if recent is not large:
+        stored = from_root(recent.keys), flat_removed(recent.removed)
+        asked = bits_of(queries.values), flat_fits(queries.fits), order_of(recent.keys.dtype)
+        run_ranges(_find_the_rest, rows.size, GRAIN, *stored, *asked, rows.reshape(-1))
+    return rows
+
+
+def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> bool:
+    """Many sorted queries, about as many as the keys. Far more of them share leaves, which a descent sees."""
+    if queries.size < FEWEST_SWEPT or fits is not None or goal >= Goal.ROW or tree.dtype.itemsize != 8:
+        return False
+    is_balanced = tree.count // KEYS_PER_SWEPT_QUERY <= queries.size <= tree.count * KEYS_PER_SWEPT_QUERY
+    return is_balanced and merge_ranks.is_sorted(queries)
+
+
+@borrowing_kernel
+def _rows_of_living(start: int, stop: int, rows: HostArray, removed: Removed, answers: HostArray) -> None:
+    """Turns positions, or -1, into rows."""
+    tombstones, blocks, shift = removed
+    for query in range(unsigned(start), unsigned(stop)):
+        prefetch(rows, answers[min(query + unsigned(INTERLEAVED), unsigned(stop) - ONE)])
+        position = unsigned(max(answers[query], 0))
+        is_missing = (answers[query] < 0) | is_removed(tombstones, blocks, shift, position)
+        answers[query] = signed(rows[position]) | -signed(is_missing)
+
+
+@kernel
+def _find_the_rest(
+    start: int,
+    stop: int,
+    tree: Tree,
+    removed: Removed,
+    queries: HostArray,
+    fits: HostArray,
+    order: Order,
+    answers: HostArray,
+) -> None:
+    """Looks in a tree that is not empty for the queries that have no answer yet, and lie within its range."""
+    levels, rows, (tombstones, blocks, shift) = tree.levels, tree.rows, removed
+    least, greatest = unsigned(levels[0]), unsigned(levels[rows.size - 1])
+    # Queries gather until they fill a batch.
+    gathered, codes = np.empty(2 * INTERLEAVED, UINT64), np.empty(2 * INTERLEAVED, UINT64)
+    ranks = np.empty(2 * INTERLEAVED, UINT64)
+    size = ZERO
+    for first in range(unsigned(start), unsigned(stop), unsigned(INTERLEAVED)):
+        last = min(first + unsigned(INTERLEAVED), unsigned(stop))
+        for query in range(first, last):
+            gathered[size], codes[size] = query, code_at(queries, query, order)
+            size += unsigned((answers[query] < 0) & (codes[size] - least <= greatest - least))
+        if size < INTERLEAVED and last < stop:
+            continue
+        descend(tree, codes[:size], ranks)
+        for member in range(size):
+            query, rank = gathered[member], ranks[member]
+            is_equal = levels[rank] == codes[member] and not (fits.size and fits[query])
+            if is_equal and not is_removed(tombstones, blocks, shift, rank):
+                answers[query] = rows[rank]
+        size = ZERO

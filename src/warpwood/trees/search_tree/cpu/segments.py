@@ -1,0 +1,231 @@
+"""From positions in a segment to its living entries, on the CPU. layout.py defines positions, ranks and tombstones."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.devices.cpu.binary_search import binary_search, lower_bound
+from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
+from warpwood.devices.threads import run_ranges
+from warpwood.trees.search_tree.layout import Neighbours, Queries, Segment, Tombstones
+
+GRAIN = 1 << 14
+INTERLEAVED = unsigned(128)  # queries whose cache misses overlap
+PLACES = np.dtype([("of", "i8", int(INTERLEAVED))])
+SIGN_BIT = unsigned(2**63)  # which turns a pair into its code
+NO_NUMBERS, NO_PAIRS, ALL_EXACT = (plain(np.empty(0, dtype)) for dtype in (INT64, UINT64, UINT8))
+
+
+class Removed(NamedTuple):
+    """`Tombstones`, as kernels take them."""
+
+    positions: HostArray
+    blocks: HostArray
+    shift: Any
+
+
+class FlatSegment(NamedTuple):
+    """A `Segment`, likewise."""
+
+    codes: HostArray
+    rows: HostArray
+    pairs: HostArray
+    removed: Removed
+
+
+NONE_REMOVED = Removed(plain(np.empty(0, UINT32)), plain(np.zeros(2, UINT32)), HALF)
+
+
+def flat_removed(removed: Tombstones[HostArray] | None) -> Removed:
+    if removed is None:
+        return NONE_REMOVED
+    return Removed(plain(removed.positions), plain(removed.index), unsigned(removed.shift))
+
+
+def flat_fits(fits: HostArray | None) -> HostArray:
+    return ALL_EXACT if fits is None else _flat(fits)
+
+
+def count_living(
+    removed: Tombstones[HostArray] | None, starts: HostArray | None, stops: HostArray, earlier: HostArray | None
+) -> HostArray:
+    starts = np.zeros((), INT64) if starts is None else starts
+    counts = np.empty(stops.shape or starts.shape, INT64)
+    given = flat_removed(removed), _flat(starts), _flat(stops), _flat(earlier)
+    run_ranges(_count_living, counts.size, 4 * GRAIN, *given, counts.reshape(-1))
+    return counts
+
+
+def locate(removed: Tombstones[HostArray], ranks: HostArray) -> HostArray:
+    positions = np.empty(ranks.size, INT64)
+    run_ranges(_locate, ranks.size, 4 * GRAIN, plain(removed.positions), _flat(ranks), positions)
+    return positions
+
+
+def find_in_group(
+    segment: Segment[HostArray], positions: HostArray, queries: Queries[HostArray], earlier: HostArray | None
+) -> HostArray:
+    rows = np.full(positions.shape, -1, INT64) if earlier is None else earlier
+    asked = bits_of(queries.values), flat_fits(queries.fits)
+    given = _flat_segment(segment), _flat(positions), _flat(queries.groups), *asked, order_of(segment.keys.dtype)
+    run_ranges(_find_in_group, positions.size, GRAIN, *given, rows.reshape(-1))
+    return rows
+
+
+def neighbours(
+    segment: Segment[HostArray],
+    positions: HostArray,
+    groups: HostArray | None,
+    before: bool,
+    with_keys: bool,
+    best: Neighbours[HostArray] | None,
+) -> Neighbours[HostArray]:
+    tree, is_first = segment.keys, best is None
+    if best is None:
+        best = Neighbours(np.empty(positions.shape if with_keys else 0, tree.dtype), np.empty(positions.shape, INT64))
+    given = _flat_segment(segment), _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
+    found = best.keys.reshape(-1).view(tree.levels.dtype), best.rows.reshape(-1)
+    run_ranges(_neighbours, positions.size, GRAIN, *given, *found)
+    return best
+
+
+def _flat_segment(segment: Segment[HostArray]) -> FlatSegment:
+    pairs = NO_PAIRS if segment.pairs is None else segment.pairs.levels
+    return FlatSegment(segment.keys.levels, plain(segment.keys.rows), pairs, flat_removed(segment.removed))
+
+
+def _flat(array: HostArray | None) -> HostArray:
+    return NO_NUMBERS if array is None else plain(array.reshape(-1))
+
+
+@inline
+def removed_before(positions: HostArray, blocks: HostArray, shift: Any, position: Any) -> Any:
+    """How many tombstones lie below the unsigned position."""
+    block = position >> shift
+    return unsigned(lower_bound(positions, blocks[block], blocks[block + ONE], position))
+
+
+@inline
+def is_removed(positions: HostArray, blocks: HostArray, shift: Any, position: Any) -> Any:
+    before = removed_before(positions, blocks, shift, position)
+    return before < unsigned(positions.size) and positions[before] == position
+
+
+# Tombstone i has tombstones[i] - i living entries before it.
+_tombstones_before_rank = binary_search(lambda tombstones, index, rank: tombstones[index] - signed(index) <= rank)
+
+
+@inline
+def _position_of(tombstones: HostArray, rank: int) -> int:
+    return rank + _tombstones_before_rank(tombstones, 0, tombstones.size, rank)
+
+
+@borrowing_kernel
+def _count_living(
+    start: int, stop: int, removed: Removed, starts: HostArray, stops: HostArray, earlier: HostArray, counts: HostArray
+) -> None:
+    positions, blocks, shift = removed
+    if starts.size == stops.size == counts.size and not (positions.size or earlier.size):  # this loop runs in vectors
+        for query in range(unsigned(start), unsigned(stop)):
+            counts[query] = max(stops[query] - starts[query], 0)
+        return
+    start_step, stop_step = unsigned(starts.size > 1), unsigned(stops.size > 1)
+    for query in range(unsigned(start), unsigned(stop)):
+        low = unsigned(starts[query * start_step])
+        high = max(unsigned(stops[query * stop_step]), low)
+        if positions.size:
+            low -= removed_before(positions, blocks, shift, low)
+            high -= removed_before(positions, blocks, shift, high)
+        counts[query] = signed(high - low) + (earlier[query] if earlier.size else 0)
+
+
+@borrowing_kernel
+def _locate(start: int, stop: int, tombstones: HostArray, ranks: HostArray, positions: HostArray) -> None:
+    skipped = 0  # ranks mostly come in runs, so the last count of tombstones is tried first
+    for query in range(start, stop):
+        position = ranks[query] + skipped
+        is_past_last = skipped == 0 or tombstones[skipped - 1] < position
+        if not (is_past_last and (skipped == tombstones.size or position < tombstones[skipped])):
+            position = _position_of(tombstones, ranks[query])
+            skipped = position - ranks[query]
+        positions[query] = position
+
+
+@borrowing_kernel
+def _places_beside(
+    segment: FlatSegment, positions: HostArray, groups: HostArray, before: bool, places: HostArray
+) -> None:
+    """Where the living entry beside each position is among the codes, or -1 if its group has none."""
+    _, rows, pairs, (tombstones, blocks, shift) = segment
+    for query in range(unsigned(positions.size)):
+        position = positions[query] - before
+        if tombstones.size and position >= 0 and is_removed(tombstones, blocks, shift, unsigned(position)):
+            rank = position - signed(removed_before(tombstones, blocks, shift, unsigned(position))) - before
+            position = _position_of(tombstones, rank) if rank >= 0 else -1
+        places[query] = position if position < rows.size else -1
+        prefetch(pairs, position if groups.size else 0)
+    for query in range(unsigned(positions.size)):
+        if groups.size and places[query] >= 0:
+            pair = pairs[unsigned(places[query])] ^ SIGN_BIT
+            places[query] = signed(pair & LOW_HALF) if signed(pair >> HALF) == groups[query] else -1
+        prefetch(rows, places[query])
+
+
+@borrowing_kernel
+def _find_in_group(
+    start: int,
+    stop: int,
+    segment: FlatSegment,
+    positions: HostArray,
+    groups: HostArray,
+    queries: HostArray,
+    fits: HostArray,
+    order: Order,
+    found: HostArray,
+) -> None:
+    places, codes, rows = local_record(PLACES).of[:], segment.codes, segment.rows
+    for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
+        last = min(first + INTERLEAVED, unsigned(stop))
+        _places_beside(segment, positions[first:last], groups[first:last], False, places)
+        for query in range(first, last):
+            place = places[query - first]
+            may_match = place >= 0 and found[query] < 0 and not (fits.size and fits[query])
+            if may_match and codes[unsigned(place)] == code_at(queries, query, order):
+                found[query] = rows[unsigned(place)]
+
+
+@borrowing_kernel
+def _neighbours(
+    start: int,
+    stop: int,
+    segment: FlatSegment,
+    positions: HostArray,
+    groups: HostArray,
+    order: Order,
+    before: bool,
+    is_first: bool,
+    best_keys: HostArray,
+    best_rows: HostArray,
+) -> None:
+    places, codes, rows = local_record(PLACES).of[:], segment.codes, segment.rows
+    for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
+        last = min(first + INTERLEAVED, unsigned(stop))
+        _places_beside(segment, positions[first:last], groups[first:last], before, places)
+        for member in range(last - first if best_keys.size else ZERO):
+            prefetch(codes, places[member])
+        for query in range(first, last):
+            place = places[query - first]
+            entry = unsigned(place)
+            if not best_keys.size:
+                best_rows[query] = -1 if place < 0 else signed(rows[entry])
+            elif place < 0:
+                if is_first:
+                    best_keys[query], best_rows[query] = 0, -1
+            elif is_first or best_rows[query] < 0 or (codes[entry] >= code_at(best_keys, query, order)) == before:
+                best_keys[query], best_rows[query] = bits_for(unsigned(codes[entry]), order), rows[entry]

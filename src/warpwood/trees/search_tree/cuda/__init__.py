@@ -1,0 +1,1 @@
+"""The kernels of `SearchTree` on a GPU."""

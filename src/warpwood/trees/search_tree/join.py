@@ -1,0 +1,61 @@
+"""The as-of join of two whole columns, for which no tree is kept.
+
+A GPU builds a tree and searches it. The CPU merges the columns, after sorting whichever is not in order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.memory import INT64, HostArray
+from warpwood.arrays.order import widened
+from warpwood.core.labels.columns import Read
+from warpwood.core.labels.groups import number_together
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_widest, without_nulls
+from warpwood.system.forks import fork_barrier
+from warpwood.trees.search_tree.arguments import without_null_entries
+from warpwood.trees.search_tree.asof import Join, asof
+from warpwood.trees.search_tree.layout import Segments
+from warpwood.trees.search_tree.updates import Entries, build_segment
+
+
+@dataclass(frozen=True)
+class Side:
+    """The keys and labels of one frame, on the host."""
+
+    keys: Batch
+    labels: dict[str, Read]
+
+
+def match_rows(backend: Backend[Any], left: Side, right: Side, join: Join) -> HostArray:
+    """Return the row of `right` that each row of `left` joins to, or -1."""
+    left_groups, right_groups, group_count = number_together(backend, left.labels, right.labels)
+    if not backend.is_gpu and (keys := _in_one_dtype(backend, left.keys.values, right.keys.values)):
+        with fork_barrier():
+            from warpwood.trees.search_tree.cpu import merge_join
+        queries = merge_join.in_order(keys[0], left.keys.nulls, left_groups, group_count)
+        known = merge_join.in_order(keys[1], right.keys.nulls, right_groups, group_count)
+        return merge_join.joined_rows(queries, known, join.goals, join.measures(known.dtype, queries.dtype))
+    if right.labels:  # a tree takes them only as int64
+        left_groups, right_groups = (backend.convert(groups, INT64)[0] for groups in (left_groups, right_groups))
+    entries = Entries(backend.convert(right.keys.values, widened(right.keys.values.dtype))[0], None, right_groups)
+    segment = build_segment(backend, without_null_entries(backend, entries, right.keys.nulls, right.labels))
+    rows = asof(backend, Segments((segment,)), left.keys.values, left_groups, join)
+    return backend.fetch(without_nulls(backend, rows, left.keys.nulls))
+
+
+def _in_one_dtype(backend: Backend[Any], left: Any, right: Any) -> tuple[HostArray, HostArray] | None:
+    """Return both columns in one dtype. None if that would round a value: only a tree can compare those."""
+    left, right = as_widest(backend, left), as_widest(backend, right)
+    if left.dtype == right.dtype:
+        return left, right
+    if any(side.dtype.kind in "mM" and np.datetime_data(side.dtype)[0] in "YM" for side in (left, right)):
+        return None
+    dtype = np.result_type(left, right)
+    (left, left_fits), (right, right_fits) = backend.convert(left, dtype), backend.convert(right, dtype)
+    return None if any(fits is not None and fits.any() for fits in (left_fits, right_fits)) else (left, right)

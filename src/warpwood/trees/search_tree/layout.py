@@ -1,0 +1,177 @@
+"""The arrays of the trees. Both devices build and read the same ones, so a structure moves by copying."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Generic, NamedTuple
+
+from warpwood.arrays.memory import A, DType
+
+if TYPE_CHECKING:
+    from warpwood.core.labels.groups import Groups
+
+NODE_BYTES = 64  # a node of the search tree is one cache line
+
+
+class Goal(IntEnum):
+    """What a search of the tree gives back."""
+
+    RANK_LEFT = 0
+    RANK_RIGHT = 1
+    ROW = 2  # of the first equal key, or -1
+    MATCH = 3  # its rank, or -1; only the CPU needs this
+
+
+class Goals(NamedTuple):
+    """The rank that has a query's neighbour just before it, and the one that has it next. None: no look that way."""
+
+    before: Goal | None
+    after: Goal | None
+
+
+@dataclass(frozen=True)
+class TreeLayout(Generic[A]):
+    """Level 0 is the sorted codes of the keys. Each level above holds the last code of each node of the one below."""
+
+    dtype: DType  # of the keys, widened to 32 or 64 bits
+    count: int
+    levels: A  # end to end, each padded to whole nodes with the greatest code
+    rows: A  # uint32, in key order
+
+
+def level_starts(count: int, dtype: DType) -> list[int]:
+    """Where each level of a tree starts, and where the last one, a single node, ends."""
+    fanout, starts = NODE_BYTES // dtype.itemsize, [0]
+    while True:
+        count = max(-(-count // fanout), 1)
+        starts.append(starts[-1] + count * fanout)
+        if count == 1:
+            return starts
+
+
+@dataclass(frozen=True)
+class Tombstones(Generic[A]):
+    """The positions of a segment's removed entries, under a direct index with one or fewer to an average block."""
+
+    positions: A  # uint32, in order
+    index: A  # uint32: how many lie before each block of 2^shift positions, and before the block after the last
+    shift: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Segment(Generic[A]):
+    """Entries by group, key and row. An entry's *position* is its place in that order, and its *rank* among the living.
+
+    Without groups that is one tree. With them, a second tree holds the pairs (group, place in the first), so keys keep
+    all their 64 bits. Removed entries stay in place.
+    """
+
+    keys: TreeLayout[A]
+    pairs: TreeLayout[A] | None = None  # group << 32 | place in `keys`
+    groups: A | None = None  # int64, by place in `keys`
+    removed: Tombstones[A] | None = None
+
+    @property
+    def removed_count(self) -> int:
+        return 0 if self.removed is None else self.removed.count
+
+    @property
+    def living_count(self) -> int:
+        return self.keys.count - self.removed_count
+
+
+@dataclass(frozen=True)
+class Segments(Generic[A]):
+    parts: tuple[Segment[A], ...]  # a large one, and perhaps a small one of recent inserts, whose rows are all later
+    upkeep: int = 0  # entries rewritten for the small parts since the last full build
+
+    def __len__(self) -> int:
+        return sum(part.living_count for part in self.parts)
+
+    @property
+    def dtype(self) -> DType:
+        return self.parts[0].keys.dtype
+
+    @property
+    def is_compact(self) -> bool:
+        return len(self.parts) == 1 and self.parts[0].removed is None
+
+
+@dataclass(frozen=True)
+class SearchLayout(Generic[A]):
+    """All of a SearchTree that an update changes, so that a reader gets it in one piece."""
+
+    segments: Segments[A]
+    groups: Groups | None
+    dtype: DType  # of the keys, as the user gave them
+    kind: str | None  # None until there has been a key
+    row_count: int
+
+    @property
+    def only_tree(self) -> TreeLayout[A] | None:
+        """The tree of the keys, if there are no groups and no updates are pending."""
+        parts = self.segments.parts
+        return parts[0].keys if self.groups is None and len(parts) == 1 and parts[0].removed is None else None
+
+
+@dataclass(slots=True)
+class Queries(Generic[A]):
+    values: A  # rounded up into the dtype of the keys
+    fits: A | None  # as `Backend.convert` gave them
+    groups: A | None = None  # int64: each one's group, or -1
+
+
+@dataclass(frozen=True)
+class Neighbours(Generic[A]):
+    keys: A
+    rows: A  # int64; -1 where there is none
+
+
+class Measures(NamedTuple):
+    """The lengths of the units of keys, queries and the tolerance, and the tolerance as the sum of two doubles."""
+
+    key_scale: float
+    query_scale: float
+    tolerance_scale: float
+    tolerance_high: float
+    tolerance_low: float
+
+
+class Reduction(IntEnum):
+    """What the nodes over a caller's values hold, in 64-bit words."""
+
+    FLOAT_SUM = 0  # one word; the others have two
+    SIGNED_SUM = 1  # the low and the high half of 128 bits
+    UNSIGNED_SUM = 2
+    LEAST = 3  # a code and its row, or all ones for none
+    GREATEST = 4  # the same, with the code's bits flipped
+
+    @property
+    def words(self) -> int:
+        return 1 if self is Reduction.FLOAT_SUM else 2
+
+    @property
+    def may_overflow(self) -> bool:
+        return self in (Reduction.SIGNED_SUM, Reduction.UNSIGNED_SUM)
+
+
+@dataclass(frozen=True)
+class Leaves(Generic[A]):
+    """A caller's values, and the way from a segment's positions to them."""
+
+    words: A  # uint64, by row: the bits of each value for a sum, and else its code
+    nulls: A | None
+    rows: A  # uint32, by place in the tree of keys
+    places: A | None  # uint32, by position; None if they are the same
+    has_nan: bool  # whether the greatest code is NaN or NaT
+
+
+def rounds(leaf_count: int) -> Iterator[tuple[int, int]]:
+    """The inner nodes of a binary tree whose leaves start at node `leaf_count`, in runs that need only earlier ones."""
+    last = leaf_count
+    while last > 1:
+        yield (last + 1) // 2, last
+        last = (last + 1) // 2

@@ -1,0 +1,962 @@
+"""The search tree: sorted keys under a B+ tree with no pointers."""
+
+# mypy: warn-return-any=False
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Generic, Literal, TypeAlias, overload
+
+import numpy as np
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.hints import (
+    Answer,
+    AnyBatch,
+    ArrayT,
+    Data,
+    Device,
+    Duration,
+    Floats,
+    GroupLabel,
+    HostBatch,
+    Ints,
+    Number,
+    Scalar,
+    Series,
+    T,
+    Tensor,
+)
+from warpwood.arrays.memory import INT64, DType, position
+from warpwood.arrays.numbers import read_numbers, require_flat
+from warpwood.arrays.order import widened
+from warpwood.arrays.ragged import Ragged
+from warpwood.arrays.tracing.forms import one_each
+from warpwood.arrays.tracing.guards import traceable
+from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.hints import By, PandasBy, PlainBy
+from warpwood.core.labels.groups import Groups, read_by
+from warpwood.core.structure import Structure
+from warpwood.core.turns import changes
+from warpwood.devices import open_for
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import exactly, without_nulls
+from warpwood.files.content import Content
+from warpwood.trees.search_tree import saved, updates, windows
+from warpwood.trees.search_tree.arguments import (
+    Closed,
+    Question,
+    RangeQuestion,
+    check_rows,
+    read_labels_for,
+    without_null_entries,
+)
+from warpwood.trees.search_tree.asof import Direction, Join, asof
+from warpwood.trees.search_tree.kernels import tree_kernels
+from warpwood.trees.search_tree.layout import Goal, SearchLayout, Segments, TreeLayout
+from warpwood.trees.search_tree.segments import Ranges, find_rows
+
+Side: TypeAlias = Literal["left", "right"]
+
+ROW = Goal.ROW
+SIDES = {"left": Goal.RANK_LEFT, "right": Goal.RANK_RIGHT}
+
+
+class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="SearchTree"):
+    """An index over numbers or times, for exact look-ups, ranks, ranges and as-of joins.
+
+    Most answers are *rows*: int64 positions in `keys` as it was given, with -1 for none. `warpwood.take` fetches your
+    own data by rows. An answer has the shape, array library and device of its query. Lists and columns give NumPy
+    arrays, but a pandas Series gives a Series with its index wherever there is one answer a query.
+
+    Parameters
+    ----------
+    keys : array_like
+        Flat bools, integers, floats, datetimes or timedeltas, in any order, which may repeat. They are copied. NaN and
+        NaT rank above all else. A null key, such as None, keeps its row and is never found.
+    by : array_like, data frame or dict, optional
+        A label for each key: a number, a time or a string. Several columns come as a data frame, a dict or a list. Keys
+        with equal labels form a group, and a key with a null, NaN or NaT label is never found. Every call then takes
+        `by` too, and answers within the group.
+    device : str or torch.device, optional
+        "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `keys` lives.
+
+    Raises
+    ------
+    TypeError
+        If the keys are not numbers or times, or the labels not numbers, times or strings.
+    ValueError
+        If `keys` is not flat or has over 4,000,000,000 entries, or `by` has another length.
+    RuntimeError
+        If the GPU cannot be used.
+
+    Notes
+    -----
+    Building costs one sort, or three with groups. Without groups, a 64-bit key takes 13.2 bytes. Many threads may query
+    one tree while others update it: updates take turns, and one that fails or is interrupted changes nothing.
+
+    Every method raises `TypeError` if its queries, bounds or keys cannot be compared with the tree's keys, or `by` is
+    missing or unexpected. It raises `ValueError` if the shapes of those arguments differ, or one is on a GPU that the
+    tree is not on.
+
+    Examples
+    --------
+    >>> import warpwood as ww
+    >>> tree = ww.SearchTree([50, 20, 80, 20])
+    >>> tree
+    SearchTree(4 keys of int64, device='cpu')
+    >>> ww.take(["fifty", "twenty", "eighty", "score"], tree.find([80, 21]))
+    ['eighty', None]
+    """
+
+    def __init__(self, keys: Data[ArrayT], by: By = None, device: Device | None = None) -> None:
+        check_rows(keys, 0)
+        batch = read_numbers(keys, "keys")
+        require_flat(batch, "keys")
+        labels = read_by(by, batch.values.shape, "keys")
+        self._settle(device, batch)
+        with open_for(self._device, batch, *labels.values()) as backend:
+            dtype, groups, numbers = batch.values.dtype, None, None
+            if labels:
+                groups, numbers = Groups.empty(labels).extended(backend, labels, batch.shape)
+            entries = updates.Entries(backend.convert(batch.values, widened(dtype))[0], None, numbers)
+            segment = updates.build_segment(backend, without_null_entries(backend, entries, batch.nulls, labels))
+            backend.wait()
+        self._layout = SearchLayout(Segments((segment,)), groups, dtype, batch.kind, batch.values.size)
+
+    def __len__(self) -> int:
+        """The number of keys, nulls aside."""
+        return len(self._layout.segments)
+
+    def __repr__(self) -> str:
+        layout = self._layout
+        grouped = ", in groups" if layout.groups else ""
+        return f"SearchTree({len(layout.segments):,} keys of {layout.dtype}{grouped}, device={self._device!r})"
+
+    @property
+    def keys(self) -> ArrayT:
+        """The keys in ascending order, whatever their groups.
+
+        Returns
+        -------
+        array
+            A copy without nulls, in the array library that the tree was built from. Zoned times come as NumPy times in
+            UTC.
+
+        Notes
+        -----
+        It costs O(n), or after an update as much as a rebuild.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.SearchTree([50, 20, 80, 20]).keys
+        array([20, 20, 50, 80])
+        """
+        layout = self._layout
+        self._origin.library.check_answer(layout.dtype, 2**63)
+        with self._own_backend() as backend:
+            tree = updates.merged(backend, layout.segments).keys
+            keys = backend.primitives.decode(tree.levels[: tree.count], tree.dtype)
+            return self._hand_over(backend, backend.convert(keys, layout.dtype)[0])
+
+    @property
+    def rows(self) -> ArrayT:
+        """The row of each of `keys`: its position in the input.
+
+        Returns
+        -------
+        array of int64
+            A copy, in the array library that the tree was built from.
+
+        Notes
+        -----
+        It costs as much as `keys`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.SearchTree([50, 20, 80, 20]).rows
+        array([1, 3, 0, 2])
+        """
+        layout = self._layout
+        self._origin.library.check_answer(INT64, layout.row_count)
+        with self._own_backend() as backend:
+            rows = updates.merged(backend, layout.segments).keys.rows
+            return self._hand_over(backend, backend.convert(rows, INT64)[0])
+
+    @overload
+    def searchsorted(self, queries: Scalar, side: Side = "left", *, by: By = None) -> np.int64: ...
+    @overload
+    def searchsorted(self, queries: Tensor[T] | Series[T], side: Side = "left", *, by: By = None) -> T: ...
+    @overload
+    def searchsorted(self, queries: HostBatch, side: Side = "left", *, by: By = None) -> Ints: ...
+    @traceable(one_each("queries", "by"))
+    def searchsorted(self, queries: Scalar | AnyBatch, side: Side = "left", *, by: By = None) -> Answer:
+        """Count the keys below each query, as `numpy.searchsorted` of the sorted keys does.
+
+        Parameters
+        ----------
+        queries : scalar or array_like
+            Numbers or times, of any shape and dtype, with no nulls.
+        side : {"left", "right"}, default "left"
+            With "right", keys equal to the query count too.
+        by : label, array_like, data frame or dict, optional
+            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The rank of each query among the keys, or among those of its group.
+
+        Raises
+        ------
+        ValueError
+            If a query or a label is null, or `side` is unknown.
+
+        Notes
+        -----
+        It costs O(log n) a query.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> tree = ww.SearchTree([50, 20, 80, 20])
+        >>> tree.searchsorted([10, 20, 20.5, 99])
+        array([0, 0, 2, 4])
+        >>> tree.searchsorted(20, side="right")
+        np.int64(2)
+        """
+        if side not in SIDES:
+            raise ValueError(f'side must be "left" or "right", not {side!r}')
+        layout = self._layout
+        if by is None and (tree := layout.only_tree) is not None:
+            return self._search(layout, tree, queries, SIDES[side])
+        question = Question(layout, queries, "queries", by)
+        question.refuse_nulls()
+        with self._backend_for(layout, question.inputs) as backend:
+            ranks = Ranges(backend, layout.segments, None, question.queries(backend), SIDES[side]).counts()
+            return with_index(hand_over(backend, ranks, question.batch), queries)
+
+    @overload
+    def find(self, queries: Scalar, *, by: By = None) -> np.int64: ...
+    @overload
+    def find(self, queries: Tensor[T] | Series[T], *, by: By = None) -> T: ...
+    @overload
+    def find(self, queries: HostBatch, *, by: By = None) -> Ints: ...
+    @traceable(one_each("queries", "by"))
+    def find(self, queries: Scalar | AnyBatch, *, by: By = None) -> Answer:
+        """Find the key that equals each query.
+
+        Parameters
+        ----------
+        queries : scalar or array_like
+            Numbers or times, of any shape and dtype. They are compared by exact value, and a null finds nothing.
+        by : label, array_like, data frame or dict, optional
+            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The row of each, which is the key's position in the input, or -1. Of equal keys, the lowest row.
+
+        Notes
+        -----
+        It costs O(log n) a query.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.SearchTree([50, 20, 80, 20]).find([20, 80, 21, None])
+        array([ 1,  2, -1, -1])
+        """
+        layout = self._layout
+        if by is None and (tree := layout.only_tree) is not None:
+            return self._search(layout, tree, queries, ROW)
+        question = Question(layout, queries, "queries", by)
+        with self._backend_for(layout, question.inputs) as backend:
+            rows = find_rows(backend, layout.segments, question.queries(backend))
+            rows = without_nulls(backend, rows, question.batch.nulls)
+            return with_index(hand_over(backend, rows, question.batch), queries)
+
+    @overload
+    def asof(
+        self,
+        queries: Scalar,
+        direction: Direction = "backward",
+        tolerance: Number | Duration | str | None = None,
+        allow_exact_matches: bool = True,
+        *,
+        by: By = None,
+    ) -> np.int64: ...
+    @overload
+    def asof(
+        self,
+        queries: Tensor[T] | Series[T],
+        direction: Direction = "backward",
+        tolerance: Number | Duration | str | None = None,
+        allow_exact_matches: bool = True,
+        *,
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def asof(
+        self,
+        queries: HostBatch,
+        direction: Direction = "backward",
+        tolerance: Number | Duration | str | None = None,
+        allow_exact_matches: bool = True,
+        *,
+        by: By = None,
+    ) -> Ints: ...
+    @traceable(one_each("queries", "by"))
+    def asof(
+        self,
+        queries: Scalar | AnyBatch,
+        direction: Direction = "backward",
+        tolerance: Number | Duration | str | None = None,
+        allow_exact_matches: bool = True,
+        *,
+        by: By = None,
+    ) -> Answer:
+        """Find the last key up to each query, the first from it on, or the nearer of the two.
+
+        This is the match that `pandas.merge_asof` makes, but neither side need be sorted.
+
+        Parameters
+        ----------
+        queries : scalar or array_like
+            Numbers or times, of any shape and dtype. A null, NaN or NaT matches nothing.
+        direction : {"backward", "forward", "nearest"}, default "backward"
+            Where to look. Of equal keys, backward takes the last and forward the first. A tie for nearest goes
+            backward.
+        tolerance : number, timedelta or str, optional
+            The greatest distance between a query and its key, inclusive. For times it is a timedelta, or text such as
+            "2d", "1h30m" or "10min".
+        allow_exact_matches : bool, default True
+            If False, a key that equals the query is passed over.
+        by : label, array_like, data frame or dict, optional
+            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The row of each match, which is the key's position in the input, or -1.
+
+        Raises
+        ------
+        TypeError
+            If the tolerance cannot be compared with the tree's keys.
+        ValueError
+            If `direction` is unknown, or `tolerance` is negative or NaN.
+
+        Notes
+        -----
+        It costs O(log n) a query.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.SearchTree([10, 20]).asof([9, 12, 19], "nearest", tolerance=1)
+        array([ 0, -1,  1])
+
+        The last quote of each trade's own symbol:
+
+        >>> quotes = ww.SearchTree([10, 20, 15], by=["a", "a", "b"])
+        >>> quotes.asof([19, 19, 9], by=["a", "b", "a"])
+        array([ 0,  2, -1])
+        """
+        question = Question(self._layout, queries, "queries", by)
+        layout, batch = question.layout, question.batch
+        join = Join.read(direction, tolerance, allow_exact_matches, layout.kind)
+        with self._backend_for(layout, question.inputs) as backend:
+            rows = asof(backend, layout.segments, batch.values, question.groups(backend), join)
+            return with_index(hand_over(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
+
+    @overload
+    def count(  # type: ignore[overload-overlap]
+        self, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None
+    ) -> np.int64: ...
+    @overload
+    def count(
+        self, low: Tensor[T] | Series[T], high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
+    ) -> T: ...
+    @overload
+    def count(
+        self, low: Scalar | HostBatch, high: Tensor[T] | Series[T], *, closed: Closed = "left", by: By = None
+    ) -> T: ...
+    @overload
+    def count(
+        self, low: Scalar | HostBatch, high: Scalar | HostBatch, *, closed: Closed = "left", by: PandasBy[T]
+    ) -> T: ...
+    @overload
+    def count(
+        self, low: Scalar | HostBatch, high: Scalar | HostBatch, *, closed: Closed = "left", by: PlainBy = None
+    ) -> Ints: ...
+    @traceable(one_each("low", "high", "by"))
+    def count(
+        self, low: Scalar | AnyBatch, high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
+    ) -> Answer:
+        """Count the keys from `low` up to `high`.
+
+        Parameters
+        ----------
+        low, high : scalar, array_like or None
+            The bounds of each range, in one shape. Either may be one value for all. None in place of a whole bound
+            leaves that end open, though NaN keys stay out. A null within a batch makes its range empty.
+        closed : {"left", "right", "both", "neither"}, default "left"
+            Which of its bounds a range holds. By default, ``low <= key < high``.
+        by : label, array_like, data frame or dict, optional
+            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
+            only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The number of keys in each range, repeats included.
+
+        Raises
+        ------
+        ValueError
+            If `closed` is unknown.
+
+        Notes
+        -----
+        It costs O(log n) a range, however many keys that holds.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> tree = ww.SearchTree([50, 20, 80, 20])
+        >>> tree.count([0, 20, 60], 80)
+        array([3, 3, 0])
+        >>> tree.count(50, None)
+        np.int64(2)
+        """
+        layout = self._layout
+        question = RangeQuestion(layout, low, high, by, closed)
+        with self._backend_for(layout, question.inputs) as backend:
+            counts = question.ranges(backend, layout.segments).counts().reshape(question.shape)
+            return with_index(hand_over(backend, counts, question.caller()), low, high, by)
+
+    @overload
+    def in_range(self, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
+    @overload
+    def in_range(
+        self, low: Tensor[T], high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
+    ) -> Ragged[T]: ...
+    @overload
+    def in_range(
+        self, low: Scalar | HostBatch | Series[object], high: Tensor[T], *, closed: Closed = "left", by: By = None
+    ) -> Ragged[T]: ...
+    @overload
+    def in_range(
+        self,
+        low: Scalar | HostBatch | Series[object],
+        high: Scalar | HostBatch | Series[object],
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Ragged[Ints]: ...
+    def in_range(
+        self, low: Scalar | AnyBatch, high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
+    ) -> Answer:
+        """List the keys from `low` up to `high`.
+
+        Parameters
+        ----------
+        low, high : scalar, array_like or None
+            The bounds of each range, flat and of one length. Either may be one value for all. None in place of a whole
+            bound leaves that end open, though NaN keys stay out. A null within a batch makes its range empty.
+        closed : {"left", "right", "both", "neither"}, default "left"
+            Which of its bounds a range holds. By default, ``low <= key < high``.
+        by : label, array_like, data frame or dict, optional
+            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
+            only if, the tree was built with `by`.
+
+        Returns
+        -------
+        Ragged or array of int64
+            For each range, the rows of its keys, which are their positions in the input, in key order. One range gives
+            one array.
+
+        Raises
+        ------
+        ValueError
+            If the bounds are not flat, or `closed` is unknown.
+        MemoryError
+            If the answer would not fit, at 16 bytes a row.
+
+        Notes
+        -----
+        It costs O(log n) a range, and one step for each row given.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> tree = ww.SearchTree([50, 20, 80, 20])
+        >>> tree.in_range([0, 60], 81).tolist()
+        [[1, 3, 0, 2], [2]]
+        >>> tree.in_range(None, 50)
+        array([1, 3])
+        """
+        layout = self._layout
+        question = RangeQuestion(layout, low, high, by, closed)
+        question.require_flat()
+        with self._backend_for(layout, question.inputs) as backend:
+            rows, offsets = question.ranges(backend, layout.segments).rows()
+            return hand_over_lists(backend, rows, offsets, question.caller(), single=not question.shape)
+
+    @overload
+    def sum(  # type: ignore[overload-overlap]
+        self,
+        values: HostBatch | Series[object],
+        low: Scalar,
+        high: Scalar,
+        *,
+        closed: Closed = "left",
+        by: GroupLabel | None = None,
+    ) -> np.int64 | np.float64: ...
+    @overload
+    def sum(
+        self,
+        values: AnyBatch,
+        low: Tensor[T] | Series[T],
+        high: Scalar | AnyBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def sum(
+        self,
+        values: AnyBatch,
+        low: Scalar | HostBatch,
+        high: Tensor[T] | Series[T],
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def sum(
+        self,
+        values: Tensor[T],
+        low: Scalar | HostBatch,
+        high: Scalar | HostBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def sum(
+        self,
+        values: HostBatch | Series[object],
+        low: Scalar | HostBatch,
+        high: Scalar | HostBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Ints | Floats: ...
+    def sum(
+        self,
+        values: AnyBatch,
+        low: Scalar | AnyBatch,
+        high: Scalar | AnyBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Answer:
+        """Add up the values of the keys in each range, such as the volume traded in each trade's last hour.
+
+        Parameters
+        ----------
+        values : array_like
+            One number for each row of the tree, removed rows included. Nulls and NaN are skipped.
+        low, high : scalar, array_like or None
+            The bounds of each range, as in `count`.
+        closed : {"left", "right", "both", "neither"}, default "left"
+            Which of its bounds a range holds. By default, ``low <= key < high``.
+        by : label, array_like, data frame or dict, optional
+            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
+            only if, the tree was built with `by`.
+
+        Returns
+        -------
+        scalar or array, of int64 or float64
+            The sum for each range, or 0 if it is empty. Integers and bools add up exactly, to int64. Floats add up in
+            float64, to the same bits on every device, and no value outside a range affects its sum.
+
+        Raises
+        ------
+        TypeError
+            If `values` does not hold numbers or needs a gradient.
+        ValueError
+            If `values` has another length, or `closed` is unknown.
+        OverflowError
+            If a sum of integers does not fit in int64.
+
+        Notes
+        -----
+        It costs one pass over `values`, and then O(log n) a range, however wide. After an update, it first merges the
+        tree's keys. On a GPU, a sum of integers waits, to check for overflow.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> times = ww.SearchTree([10, 20, 30, 40])
+        >>> times.sum([1, 2, 4, 8], [10, 25], 40, closed="both")
+        array([15, 12])
+        """
+        return self._over_ranges("sum", values, low, high, closed, by)
+
+    @overload
+    def argmin(  # type: ignore[overload-overlap]
+        self,
+        values: HostBatch | Series[object],
+        low: Scalar,
+        high: Scalar,
+        *,
+        closed: Closed = "left",
+        by: GroupLabel | None = None,
+    ) -> np.int64: ...
+    @overload
+    def argmin(
+        self,
+        values: AnyBatch,
+        low: Tensor[T] | Series[T],
+        high: Scalar | AnyBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def argmin(
+        self,
+        values: AnyBatch,
+        low: Scalar | HostBatch,
+        high: Tensor[T] | Series[T],
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def argmin(
+        self,
+        values: Tensor[T],
+        low: Scalar | HostBatch,
+        high: Scalar | HostBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def argmin(
+        self,
+        values: HostBatch | Series[object],
+        low: Scalar | HostBatch,
+        high: Scalar | HostBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Ints: ...
+    def argmin(
+        self,
+        values: AnyBatch,
+        low: Scalar | AnyBatch,
+        high: Scalar | AnyBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Answer:
+        """Find the row with the least value among the keys in each range.
+
+        Parameters
+        ----------
+        values : array_like
+            One number or time for each row of the tree, removed rows included. Nulls, NaN and NaT are skipped.
+        low, high : scalar, array_like or None
+            The bounds of each range, as in `count`.
+        closed : {"left", "right", "both", "neither"}, default "left"
+            Which of its bounds a range holds. By default, ``low <= key < high``.
+        by : label, array_like, data frame or dict, optional
+            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
+            only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The row for each range, or -1 if it has no value. Of equal values, the lowest row.
+
+        Raises
+        ------
+        TypeError
+            If `values` does not hold numbers or times.
+        ValueError
+            If `values` has another length, or `closed` is unknown.
+
+        Notes
+        -----
+        It costs one pass over `values`, and then O(log n) a range, however wide. After an update, it first merges the
+        tree's keys.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> times = ww.SearchTree([10, 20, 30, 40])
+        >>> times.argmin([5, 3, 9, 3], [10, 25, 50], None)
+        array([ 1,  3, -1])
+        """
+        return self._over_ranges("argmin", values, low, high, closed, by)
+
+    @overload
+    def argmax(  # type: ignore[overload-overlap]
+        self,
+        values: HostBatch | Series[object],
+        low: Scalar,
+        high: Scalar,
+        *,
+        closed: Closed = "left",
+        by: GroupLabel | None = None,
+    ) -> np.int64: ...
+    @overload
+    def argmax(
+        self,
+        values: AnyBatch,
+        low: Tensor[T] | Series[T],
+        high: Scalar | AnyBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def argmax(
+        self,
+        values: AnyBatch,
+        low: Scalar | HostBatch,
+        high: Tensor[T] | Series[T],
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def argmax(
+        self,
+        values: Tensor[T],
+        low: Scalar | HostBatch,
+        high: Scalar | HostBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> T: ...
+    @overload
+    def argmax(
+        self,
+        values: HostBatch | Series[object],
+        low: Scalar | HostBatch,
+        high: Scalar | HostBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Ints: ...
+    def argmax(
+        self,
+        values: AnyBatch,
+        low: Scalar | AnyBatch,
+        high: Scalar | AnyBatch,
+        *,
+        closed: Closed = "left",
+        by: By = None,
+    ) -> Answer:
+        """Find the row with the greatest value among the keys in each range.
+
+        Parameters
+        ----------
+        values : array_like
+            One number or time for each row of the tree, removed rows included. Nulls, NaN and NaT are skipped.
+        low, high : scalar, array_like or None
+            The bounds of each range, as in `count`.
+        closed : {"left", "right", "both", "neither"}, default "left"
+            Which of its bounds a range holds. By default, ``low <= key < high``.
+        by : label, array_like, data frame or dict, optional
+            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
+            only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The row for each range, or -1 if it has no value. Of equal values, the lowest row.
+
+        Raises
+        ------
+        TypeError
+            If `values` does not hold numbers or times.
+        ValueError
+            If `values` has another length, or `closed` is unknown.
+
+        Notes
+        -----
+        It costs one pass over `values`, and then O(log n) a range, however wide. After an update, it first merges the
+        tree's keys.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> times = ww.SearchTree([10, 20, 30, 40])
+        >>> times.argmax([5, 3, 9, 3], [10, 25, 50], None)
+        array([ 2,  2, -1])
+        """
+        return self._over_ranges("argmax", values, low, high, closed, by)
+
+    @overload
+    def insert(self, keys: Scalar, *, by: By = None) -> np.int64: ...
+    @overload
+    def insert(self, keys: Tensor[T] | Series[T], *, by: By = None) -> T: ...
+    @overload
+    def insert(self, keys: HostBatch, *, by: By = None) -> Ints: ...
+    @changes
+    def insert(self, keys: Scalar | AnyBatch, *, by: By = None) -> Answer:
+        """Add keys to the tree.
+
+        Parameters
+        ----------
+        keys : scalar or array_like
+            Numbers or times, which the tree's dtype must hold exactly. They may equal keys that are there already.
+        by : label, array_like, data frame or dict, optional
+            The group of each key, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The row of each new key, by which other calls will name it. Rows count on from the last, and are never
+            reused.
+
+        Raises
+        ------
+        ValueError
+            If the tree's dtype cannot hold a key exactly. Nothing is then added.
+
+        Notes
+        -----
+        Batches of m keys into a tree of n each cost their own sort, and a merge of about sqrt(m * n) keys.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> tree = ww.SearchTree([50, 20])
+        >>> tree.insert([30, 10])
+        array([2, 3])
+        >>> tree.find(10)
+        np.int64(3)
+        """
+        before = self._layout
+        check_rows(keys, before.row_count)
+        batch = read_numbers(keys, "keys")
+        sets_dtype = before.kind is None and batch.typed
+        if not sets_dtype:
+            batch.conform(before.kind, before.dtype, "keys", "tree")
+        labels = read_labels_for(before.groups, by, batch.shape, "keys")
+        check_rows(batch.values, before.row_count)
+        dtype, count = batch.values.dtype if sets_dtype else before.dtype, batch.values.size
+        batch.library.check_answer(INT64, before.row_count + count)
+
+        with self._backend_for(before, {"keys": batch, **labels}) as backend:
+            values, rows = _as_keys(backend, batch, dtype), backend.primitives.arange(count, before.row_count)
+            groups, numbers = before.groups.extended(backend, labels, (count,)) if before.groups else (None, None)
+            entries = without_null_entries(backend, updates.Entries(values, rows, numbers), batch.nulls, labels)
+            segments = before.segments
+            if sets_dtype:
+                segments = Segments((updates.build_segment(backend, entries),))
+            elif entries.keys.size:
+                segments = updates.with_entries(backend, segments, entries)
+            after = SearchLayout(segments, groups, dtype, before.kind or batch.kind, before.row_count + count)
+            self._layout = updates.tidied(backend, before, after)
+            answer = hand_over(backend, rows.reshape(batch.shape), batch)
+            backend.wait()
+        return with_index(answer, keys)
+
+    @changes
+    def remove(self, keys: Scalar | AnyBatch, *, by: By = None) -> int:
+        """Remove every key that equals one of `keys`. The other keys keep their rows.
+
+        Parameters
+        ----------
+        keys : scalar or array_like
+            Numbers or times, of any shape and dtype. Those that are not in the tree are ignored.
+        by : label, array_like, data frame or dict, optional
+            The group of each key, or one label for all. Give it if, and only if, the tree was built with `by`.
+
+        Returns
+        -------
+        int
+            How many keys were removed.
+
+        Notes
+        -----
+        It costs about as much as `insert`. The tree is rebuilt once a quarter of its keys have been removed.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> tree = ww.SearchTree([50, 20, 80, 20])
+        >>> tree.remove([20, 99])
+        2
+        >>> tree.keys, tree.rows
+        (array([50, 80]), array([0, 2]))
+        """
+        before = self._layout
+        question = Question(before, keys, "keys", by)
+        with self._backend_for(before, question.inputs) as backend:
+            asked = question.queries(backend)
+            equal = Ranges(backend, before.segments, asked, asked, Goal.RANK_RIGHT, (question.batch.nulls,))
+            segments = updates.without_ranges(backend, before.segments, equal)
+            self._layout = updates.tidied(backend, before, dataclasses.replace(before, segments=segments))
+            backend.wait()
+        return len(before.segments) - len(segments)
+
+    def _search(self, layout: SearchLayout[Any], tree: TreeLayout[Any], queries: Any, goal: Goal) -> Any:
+        """The short way for a tree with no groups or updates, which takes a fifth off a small call."""
+        batch = read_numbers(queries, "queries")
+        batch.conform(layout.kind, tree.dtype, "queries", "tree")
+        batch.library.check_answer(INT64, layout.row_count + 1)
+        if batch.nulls is not None and goal is not ROW:
+            batch.refuse_nulls("queries")
+        with self._backend_for(layout, {"queries": batch}) as backend:
+            answers = tree_kernels(backend).search(tree, *backend.convert(batch.values, tree.dtype), goal)
+            if batch.nulls is not None:
+                answers = without_nulls(backend, answers, batch.nulls)
+            answers = hand_over(backend, answers, batch)
+        return answers if batch.source is not None else with_index(answers, queries)
+
+    def _over_ranges(self, call: str, values: Any, low: Any, high: Any, closed: str, by: Any) -> Any:
+        layout = self._layout
+        question, batch = RangeQuestion(layout, low, high, by, closed), windows.read_values(values, layout, call)
+        caller = question.caller(batch)
+        windows.check_answer(caller.library, batch, call)
+        with self._backend_for(layout, {**question.inputs, "values": batch}) as backend:
+            whole = updates.merged(backend, layout.segments)
+            spans = question.ranges(backend, Segments((whole,))).ranks_in(0)
+            answers = windows.reduce(backend, whole, batch, spans, question.shape, call)
+            return with_index(hand_over(backend, answers, caller), low, high, by)
+
+    def _compact(self, backend: Backend[Any]) -> None:
+        self._layout = updates.compacted(backend, self._layout)
+
+    def _content(self) -> Content:
+        return saved.search_tree_content(self._layout)
+
+    def _restore(self, content: Content) -> None:
+        self._layout = saved.restore_search_tree(content)
+
+    def _verify(self) -> None:
+        saved.verify_search_tree(self._layout)
+
+
+def _as_keys(backend: Backend[Any], batch: Batch, dtype: DType) -> Any:
+    """New keys, flat and widened. One that the tree's dtype cannot hold is an error."""
+    values = batch.values
+    if batch.nulls is not None:
+        values = np.where(batch.nulls, np.zeros((), values.dtype), np.asarray(values))
+    values, changed = exactly(backend, values, dtype)
+    if changed is not None:
+        raise ValueError(f"keys{position(changed, batch.shape)} has no exact value in {dtype}, the tree's dtype")
+    return backend.convert(values, widened(dtype))[0].reshape(-1)

@@ -1,0 +1,151 @@
+"""Builds the segments of a search tree, and adds and removes entries.
+
+New entries go into a small second segment, and removed ones get tombstones. Rebuilding those small parts costs more as
+they grow. Once that has added up to the cost of one full build, or a quarter of the entries are removed, everything is
+built into one segment again.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from warpwood.arrays.memory import BOOL, INT64, UINT32, DType
+from warpwood.core.labels.labels import FEW
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import concatenate, copy_of, ranges
+from warpwood.trees.search_tree.kernels import tree_kernels
+from warpwood.trees.search_tree.layout import Goal, SearchLayout, Segment, Segments, Tombstones
+from warpwood.trees.search_tree.segments import Ranges, key_places, locate
+
+MOST_REMOVED = 4  # one entry in this many
+FEWEST_BLOCKS = 1 << 10  # in the index of tombstones, so that with few of them most queries meet an empty block
+
+
+@dataclass(frozen=True)
+class Entries:
+    keys: Any  # or their codes
+    rows: Any  # uint32; or None, if they are the positions
+    groups: Any  # int64, or None
+
+
+def build_segment(backend: Backend[Any], entries: Entries) -> Segment[Any]:
+    kernels, primitives = tree_kernels(backend), backend.primitives
+    if entries.groups is None:
+        return Segment(kernels.build(entries.keys, entries.rows))
+    tree = kernels.build(entries.keys, None)
+    order = backend.convert(tree.rows, INT64)[0]
+    groups = primitives.take(entries.groups, order)
+    pairs = kernels.build_pairs(groups)
+    if entries.rows is not None:
+        tree = dataclasses.replace(tree, rows=backend.put(primitives.take(entries.rows, order)))
+    return Segment(tree, pairs, groups)
+
+
+def merged(backend: Backend[Any], segments: Segments[Any], *more: Entries) -> Segment[Any]:
+    """One segment of all the living entries, and of `more`, which hold codes."""
+    if segments.is_compact and not more:
+        return segments.parts[0]
+    return _segment_of(backend, [*(_living(backend, part) for part in segments.parts), *more], segments.dtype)
+
+
+def with_entries(backend: Backend[Any], segments: Segments[Any], new: Entries) -> Segments[Any]:
+    new = dataclasses.replace(new, keys=backend.primitives.encode(new.keys))
+    large, *small = segments.parts
+    upkeep = segments.upkeep + sum(part.living_count for part in small) + new.rows.size
+    if upkeep > large.living_count:
+        return Segments((merged(backend, segments, new),))
+    recent = _segment_of(backend, [*(_living(backend, part) for part in small), new], segments.dtype)
+    return Segments((large, recent), upkeep)
+
+
+def without_ranges(backend: Backend[Any], segments: Segments[Any], doomed: Ranges) -> Segments[Any]:
+    """Any two of the ranges are the same or apart."""
+    parts = [_without(backend, part, *doomed.ranks_in(place)) for place, part in enumerate(segments.parts)]
+    rewritten = sum(new.removed_count for new, old in zip(parts, segments.parts, strict=True) if new is not old)
+    left = Segments(tuple(parts), segments.upkeep + 2 * rewritten)
+    is_crowded = MOST_REMOVED * sum(part.removed_count for part in parts) > sum(part.keys.count for part in parts)
+    return Segments((merged(backend, left),)) if is_crowded or left.upkeep > parts[0].living_count else left
+
+
+def tidied(backend: Backend[Any], before: SearchLayout[Any], after: SearchLayout[Any]) -> SearchLayout[Any]:
+    """Without unused labels, if those are half of all.
+
+    It looks only after a full rebuild, or once labels far outnumber keys, so that the cost has been paid for.
+    """
+    labels = 0 if after.groups is None else after.groups.label_count
+    was_rebuilt = after.segments.parts[0].keys is not before.segments.parts[0].keys
+    if labels <= FEW or not (was_rebuilt or labels > 2 * len(after.segments)):
+        return after
+    return _pruned(backend, after, merged(backend, after.segments), labels // 2)
+
+
+def compacted(backend: Backend[Any], layout: SearchLayout[Any]) -> SearchLayout[Any]:
+    """With no trace of what has been removed."""
+    segment = merged(backend, layout.segments)
+    if layout.groups is None or layout.row_count == segment.keys.count:  # then no label can be unused
+        return dataclasses.replace(layout, segments=Segments((segment,)))
+    return _pruned(backend, layout, segment, math.inf)
+
+
+def _pruned(
+    backend: Backend[Any], layout: SearchLayout[Any], whole: Segment[Any], most_used: float
+) -> SearchLayout[Any]:
+    assert layout.groups is not None
+    entries = _living(backend, whole)
+    if (pruned := layout.groups.pruned(backend, entries.groups, most_used)) is None:
+        return layout
+    groups, numbers = pruned
+    segment = _segment_of(backend, [dataclasses.replace(entries, groups=numbers)], layout.segments.dtype)
+    return dataclasses.replace(layout, segments=Segments((segment,)), groups=groups)
+
+
+def _segment_of(backend: Backend[Any], parts: list[Entries], dtype: DType) -> Segment[Any]:
+    """The parts hold codes. Among equal keys they come in the order of their rows, and all but the last are sorted."""
+    if parts[0].groups is None:
+        tree = tree_kernels(backend).build(parts[-1].keys, parts[-1].rows)  # a code is its own code
+        for part in reversed(parts[:-1]):
+            tree = tree_kernels(backend).merge(part.keys, part.rows, tree)
+        segment = Segment(tree)
+    else:
+        columns = zip(*((part.keys, part.rows, part.groups) for part in parts), strict=True)
+        segment = build_segment(backend, Entries(*(concatenate(backend, list(column)) for column in columns)))
+    return dataclasses.replace(segment, keys=dataclasses.replace(segment.keys, dtype=dtype))
+
+
+def _living(backend: Backend[Any], segment: Segment[Any]) -> Entries:
+    """By key and row, with codes."""
+    tree, primitives = segment.keys, backend.primitives
+    if segment.removed is None:
+        return Entries(tree.levels[: tree.count], tree.rows, segment.groups)
+    removed = key_places(backend, segment, backend.convert(segment.removed.positions, INT64)[0])
+    is_living = primitives.full(tree.count, True, BOOL)
+    primitives.scatter(primitives.full(removed.size, False, BOOL), removed, is_living)
+    places = primitives.nonzero(is_living)
+    groups = None if segment.groups is None else primitives.take(segment.groups, places)
+    return Entries(primitives.take(tree.levels, places), primitives.take(tree.rows, places), groups)
+
+
+def _without(backend: Backend[Any], segment: Segment[Any], firsts: Any, counts: Any) -> Segment[Any]:
+    primitives = backend.primitives
+    chosen = primitives.nonzero(primitives.minimum(counts, 1))
+    if not chosen.size:
+        return segment
+    chosen = primitives.take(chosen, primitives.argsort(primitives.take(firsts, chosen)))
+    distinct = primitives.take(chosen, primitives.nonzero(primitives.run_starts(primitives.take(firsts, chosen))))
+    ranks, _ = ranges(backend, primitives.take(firsts, distinct), primitives.take(counts, distinct))
+    positions = backend.convert(locate(backend, segment, ranks), UINT32)[0]
+    if segment.removed is not None:
+        positions = concatenate(backend, [segment.removed.positions, positions])
+    return dataclasses.replace(segment, removed=_tombstones(backend, positions, segment.keys.count))
+
+
+def _tombstones(backend: Backend[Any], positions: Any, size: int) -> Tombstones[Any]:
+    """From uint32 positions in any order, in a segment of `size` entries."""
+    kernels, shift = tree_kernels(backend), max((size // max(positions.size, FEWEST_BLOCKS)).bit_length() - 1, 0)
+    tree = kernels.build(positions, None)
+    block_starts = backend.primitives.arange((size >> shift) + 2, step=1 << shift)
+    index = backend.convert(kernels.search(tree, *backend.convert(block_starts, UINT32), Goal.RANK_LEFT), UINT32)[0]
+    return Tombstones(backend.put(copy_of(backend, tree.levels[: tree.count])), backend.put(index), shift, tree.count)

@@ -1,0 +1,62 @@
+"""Sums and extremes of a caller's values over ranges of a search tree's keys.
+
+The values are put in the order of the keys, as the leaves of a binary tree: node i sums up nodes 2i and 2i + 1. A range
+is covered by two nodes a level at most, all of which lie inside it. Both devices combine the same nodes in the same
+order, so float sums have the same bits.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.libraries.base import Library
+from warpwood.arrays.limits import check_length
+from warpwood.arrays.memory import FLOAT64, INT64, UINT64, Shape, position
+from warpwood.arrays.numbers import read_numbers, require_flat
+from warpwood.arrays.order import has_nan, is_float
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_widest
+from warpwood.trees.search_tree.kernels import window_kernels
+from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
+
+
+def read_values(values: Any, layout: SearchLayout[Any], call: str) -> Batch:
+    check_length(values, "values", layout.row_count, f"the tree has {layout.row_count:,} rows")
+    batch = read_numbers(values, "values")
+    require_flat(batch, "values")
+    if batch.values.size != layout.row_count:
+        raise ValueError(f"values has {batch.values.size:,} entries, but the tree has {layout.row_count:,} rows")
+    if call == "sum" and batch.kind not in (None, "numbers"):
+        raise TypeError(f"values holds {batch.kind}, but sum takes numbers")
+    if call == "sum" and batch.library.autograd(values):
+        raise TypeError("values needs a gradient, which sum does not carry; pass values.detach()")
+    return batch
+
+
+def check_answer(library: Library, values: Batch, call: str) -> None:
+    if call == "sum":
+        library.check_answer(FLOAT64 if is_float(values.values.dtype) else INT64, 2**63)
+    else:
+        library.check_answer(INT64, values.values.size + 1)
+
+
+def reduce(
+    backend: Backend[Any], segment: Segment[Any], values: Batch, spans: tuple[Any, Any], shape: Shape, call: str
+) -> Any:
+    """`spans` has the first position and the length of each range, in a segment from which nothing is removed."""
+    kernels, wide = window_kernels(backend), as_widest(backend, values.values)
+    if call == "sum":
+        words = wide.view(UINT64)
+        reduction = {"f": Reduction.FLOAT_SUM, "i": Reduction.SIGNED_SUM, "u": Reduction.UNSIGNED_SUM}[wide.dtype.kind]
+    else:
+        words, reduction = backend.primitives.encode(wide), Reduction.LEAST if call == "argmin" else Reduction.GREATEST
+    nulls = None if values.nulls is None else backend.put(values.nulls)
+    places = None if segment.pairs is None else segment.pairs.rows
+    nodes = kernels.summarise(Leaves(words, nulls, segment.keys.rows, places, has_nan(wide.dtype)), reduction)
+    answers, overflows = kernels.reduce(nodes, reduction, *spans)
+    if overflows is not None and (place := backend.survey(overflows, 0).first_outside) is not None:
+        raise OverflowError(
+            f"the sum of range{position(place, shape)} does not fit in int64; pass the values as floats"
+        )
+    return answers.reshape(shape)

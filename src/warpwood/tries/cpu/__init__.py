@@ -1,1 +1,0 @@
-"""The kernels of tries, scanning, decoding and ranges."""

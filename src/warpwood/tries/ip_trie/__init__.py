@@ -1,0 +1,1 @@
+"""`IPTrie`: its class, arrays, kernels and file content."""

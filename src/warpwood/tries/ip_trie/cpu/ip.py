@@ -1,0 +1,196 @@
+"""IP addresses on the CPU: strict parsing, by the rules of Python's ipaddress, and the search of flattened ranges."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, Shape, plain
+from warpwood.devices.cpu.binary_search import binary_search, upper_bound
+from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.threads import run_ranges
+from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
+from warpwood.tries.trie.cpu.edges import flat
+
+GRAIN = 1 << 13
+MAPPED = unsigned(0xFFFF)  # what stands before an IPv4 address in its IPv6 form, ::ffff:a.b.c.d
+DOT, COLON, SLASH, DIGIT_0 = map(ord, ".:/0")
+
+
+def parse(strings: Keys[HostArray], networks: bool) -> Addresses[HostArray]:
+    count = strings.count
+    parsed = Addresses(np.zeros((count, 2), UINT64), np.empty(count, np.int8), np.zeros(count, UINT8))
+    run_ranges(_parse, count, GRAIN, *flat(strings), networks, parsed.halves, parsed.families, parsed.lengths)
+    if strings.nulls is not None:
+        parsed.families[strings.nulls] = 0
+    return parsed
+
+
+def find4(ranges: AddressRanges[HostArray], addresses: HostArray, fits: HostArray | None) -> HostArray:
+    rows, given = np.empty(addresses.shape, INT64), (ranges.index, ranges.bits, ranges.starts4, ranges.rows4)
+    run_ranges(_find4, rows.size, GRAIN, *given, plain(addresses.reshape(-1)), rows.reshape(-1))
+    return rows if fits is None else np.where(fits == 0, rows, -1)
+
+
+def find6(ranges: AddressRanges[HostArray], addresses: HostArray) -> HostArray:
+    halves = addresses.reshape(-1, 16).view(">u8").astype(UINT64)
+    return find(ranges, Addresses(halves, np.full(len(halves), 6, np.int8), np.empty(0, UINT8)), addresses.shape[:-1])
+
+
+def find(ranges: AddressRanges[HostArray], addresses: Addresses[HostArray], shape: Shape) -> HostArray:
+    rows = np.empty(addresses.families.size, INT64)
+    given = ranges.index, ranges.bits, ranges.starts4, ranges.rows4, ranges.starts6, ranges.rows6
+    run_ranges(_find, rows.size, GRAIN, *given, addresses.halves, addresses.families, rows)
+    return rows.reshape(shape)
+
+
+@inline
+def _decimal(text: HostArray, place: int, stop: int) -> tuple[int, int]:
+    """Up to three digits, and the place after them."""
+    value, last = 0, min(stop, place + 3)
+    while place < last and 0 <= signed(text[place]) - DIGIT_0 <= 9:
+        value, place = 10 * value + text[place] - DIGIT_0, place + 1
+    return value, place
+
+
+@inline
+def _hexadecimal(text: HostArray, place: int, stop: int) -> tuple[int, int]:
+    """Up to four digits, and the place after them."""
+    value, last = 0, min(stop, place + 4)
+    while place < last:
+        digit, letter = signed(text[place]) - DIGIT_0, (signed(text[place]) | 32) - ord("a")
+        if not (0 <= digit <= 9 or 0 <= letter <= 5):
+            break
+        value, place = 16 * value + (digit if digit <= 9 else letter + 10), place + 1
+    return value, place
+
+
+@inline
+def _shifted_in(high: Any, low: Any, value: int, bits: int) -> tuple[Any, Any]:
+    return high << unsigned(bits) | low >> unsigned(64 - bits), low << unsigned(bits) | unsigned(value)
+
+
+@kernel
+def _parse4(text: HostArray, place: int, stop: int) -> int:
+    """The address, or -1."""
+    address = 0
+    for octet in range(4):
+        value, after = _decimal(text, place, stop)
+        ends_well = after == stop if octet == 3 else after < stop and text[after] == DOT
+        if after == place or value > 255 or not ends_well or (text[place] == DIGIT_0 and after > place + 1):
+            return -1
+        address, place = address << 8 | value, after + 1
+    return address
+
+
+@kernel
+def _parse6(text: HostArray, place: int, stop: int) -> tuple[bool, Any, Any]:
+    """Groups shift in from the right. At "::" those so far move to the top, and the rest start afresh."""
+    top_high, top_low, high, low, groups, gap = ZERO, ZERO, ZERO, ZERO, 0, False
+    while place < stop:
+        if text[place] == COLON:
+            if place + 1 < stop and text[place + 1] == COLON and not gap and groups < 8:
+                for _ in range(8 - groups):
+                    high, low = _shifted_in(high, low, 0, 16)
+                top_high, top_low, high, low, gap, place = high, low, ZERO, ZERO, True, place + 2
+                if place == stop:
+                    break
+            elif groups:
+                place += 1
+        (value, after), bits = _hexadecimal(text, place, stop), 16
+        if after < stop and text[after] == DOT:
+            value, after, bits = _parse4(text, place, stop), stop, 32
+        groups += bits // 16
+        if after == place or value < 0 or groups > 8 or (after < stop and text[after] != COLON):
+            return False, ZERO, ZERO
+        high, low = _shifted_in(high, low, value, bits)
+        place = after
+    return (groups < 8 if gap else groups == 8), top_high | high, top_low | low
+
+
+@kernel
+def _parse(
+    start: int,
+    stop: int,
+    text: HostArray,
+    offsets: HostArray,
+    networks: bool,
+    halves: HostArray,
+    families: HostArray,
+    lengths: HostArray,
+) -> None:
+    for row in range(start, stop):
+        first, last, end, colon = signed(offsets[row]), signed(offsets[row]), signed(offsets[row + 1]), False
+        while last < end and text[last] != SLASH:
+            colon, last = colon | (text[last] == COLON), last + 1
+        if colon:
+            sound, high, low = _parse6(text, first, last)
+        else:
+            address = _parse4(text, first, last)
+            sound, high, low = address >= 0, ZERO, unsigned(address)
+        length = width = 128 if colon else 32
+        if last < end:
+            length, after = _decimal(text, last + 1, end)
+            sound &= networks and last + 1 < after == end and length <= width
+            free = max(width - length, 0)
+            sound &= free == 0 or low << unsigned(max(64 - free, 0)) == ZERO
+            sound &= free <= 64 or high << unsigned(128 - free) == ZERO
+        halves[row, 0], halves[row, 1], lengths[row] = high, low, length
+        families[row] = -1 if not sound else 6 if colon else 4
+
+
+@inline
+def _row4(index: HostArray, bits: int, starts: HostArray, rows: HostArray, address: Any) -> int:
+    top = unsigned(address) >> unsigned(32 - bits)
+    row = rows[unsigned(upper_bound(starts, unsigned(index[top]) + ONE, unsigned(index[top + ONE]) + ONE, address) - 1)]
+    return -1 if row == NO_ROW else int(signed(row))
+
+
+@binary_search
+def _ranges_up_to(starts: HostArray, index: Any, address: tuple[Any, Any]) -> Any:
+    return starts[index, 0] < address[0] or (starts[index, 0] == address[0] and starts[index, 1] <= address[1])
+
+
+@kernel
+def _find4(
+    start: int,
+    stop: int,
+    index: HostArray,
+    bits: int,
+    starts: HostArray,
+    rows: HostArray,
+    addresses: HostArray,
+    found: HostArray,
+) -> None:
+    for query in range(unsigned(start), unsigned(stop)):
+        found[query] = _row4(index, bits, starts, rows, addresses[query])
+
+
+@kernel
+def _find(
+    start: int,
+    stop: int,
+    index: HostArray,
+    bits: int,
+    starts4: HostArray,
+    rows4: HostArray,
+    starts6: HostArray,
+    rows6: HostArray,
+    halves: HostArray,
+    families: HostArray,
+    found: HostArray,
+) -> None:
+    for query in range(start, stop):
+        upper, lower = halves[query, 0], halves[query, 1]
+        if families[query] != 6:
+            found[query] = _row4(index, bits, starts4, rows4, lower) if families[query] == 4 else -1
+            continue
+        if upper == ZERO and lower >> HALF == MAPPED:
+            found[query] = _row4(index, bits, starts4, rows4, lower & LOW_HALF)
+            if found[query] >= 0:
+                continue
+        low = _ranges_up_to(starts6, 1, rows6.size, (upper, lower)) - 1
+        found[query] = -1 if rows6[low] == NO_ROW else rows6[low]

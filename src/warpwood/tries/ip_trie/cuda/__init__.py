@@ -1,0 +1,1 @@
+"""The kernels of `IPTrie` on a GPU."""

@@ -1,0 +1,25 @@
+"""The kernels that each device provides. Their arguments are already checked, and on the device."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from warpwood.arrays.memory import A, Shape
+from warpwood.devices import KernelSet
+from warpwood.devices.protocols import Keys
+from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
+
+
+class AddressKernels(Protocol[A]):
+    def parse(self, strings: Keys[A], networks: bool) -> Addresses[A]: ...
+
+    def find4(self, ranges: AddressRanges[A], addresses: A, fits: A | None) -> A:
+        """For uint32 addresses."""
+
+    def find6(self, ranges: AddressRanges[A], addresses: A) -> A:
+        """For rows of 16 bytes."""
+
+    def find(self, ranges: AddressRanges[A], addresses: Addresses[A], shape: Shape) -> A: ...
+
+
+ip_kernels = KernelSet[AddressKernels[Any]](__package__, "cpu.ip", "cuda.ip.CudaAddresses")

@@ -1,0 +1,1 @@
+"""`Trie`: its class, arrays, kernels and file content."""

@@ -1,0 +1,107 @@
+"""Reads and checks the keys, queries and weights that a Trie is given."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.limits import check_length
+from warpwood.arrays.memory import INT64, position
+from warpwood.arrays.numbers import read_count, read_numbers
+from warpwood.arrays.sequences import MAX_SYMBOL, Sequences
+from warpwood.core.sequences import put_keys, used_symbols
+from warpwood.core.strings import read_keys
+from warpwood.devices.protocols import Backend, Keys
+from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, Stored
+
+
+def in_order(keys: Any) -> Any:
+    """A set has no order of its own, and that of its strings changes from run to run."""
+    if not isinstance(keys, Set):
+        return keys
+    if isinstance(keys, set | frozenset):
+        return sorted(keys, key=lambda key: (key is None, key))
+    return list(keys)  # the keys of a dict
+
+
+def read_new_keys(keys: Any, used_rows: int, folds: bool) -> Sequences:
+    rule = f"a Trie holds at most {MAX_ROWS:,} rows" + (f", and this one has used {used_rows:,}" if used_rows else "")
+    check_length(keys, "keys", MAX_ROWS - used_rows, rule, axis=0)
+    read = read_keys(in_order(keys), "keys")
+    check_length(read, "keys", MAX_ROWS - used_rows, rule)  # a stream has no length until it has been read
+    _check_foldable(read, "keys", folds)
+    return read
+
+
+def read_queries(stored: Stored[Any], queries: Any, name: str) -> Sequences:
+    read = read_keys(queries, name)
+    check_kind(stored, read, name)
+    return read
+
+
+def read_flat_queries(stored: Stored[Any], queries: Any, name: str) -> Sequences:
+    """For a call that gives each query a list of rows."""
+    read = read_queries(stored, queries, name)
+    if len(read.shape) > 1:
+        one = "prefix" if name == "prefixes" else "query"
+        raise ValueError(f"{name} must be one {one} or a flat batch of them, but its shape is {read.shape}")
+    read.library.check_answer(INT64, stored.index.row_count)
+    return read
+
+
+def check_kind(stored: Stored[Any], read: Sequences, name: str) -> None:
+    if read.kind and stored.kind and read.kind != stored.kind:
+        raise TypeError(f"{name} holds {read.kind}, but the trie's keys are {stored.kind}")
+    _check_foldable(read, name, stored.folding is not None)
+
+
+def read_weights(weights: Any, keys: Sequences) -> Batch | None:
+    if weights is None:
+        return None
+    batch = read_numbers(weights, "weights")
+    batch.refuse_nulls("weights")
+    if batch.values.dtype.kind in "mM":
+        raise TypeError(f"weights must hold numbers, not {batch.values.dtype}")
+    if batch.values.shape != keys.shape:
+        raise ValueError(f"weights has shape {batch.values.shape}, but keys has {keys.shape}")
+    return batch
+
+
+def read_edits(max_distance: Any) -> int:
+    edits = read_count(max_distance, "max_distance")
+    if edits > MOST_EDITS:
+        raise ValueError(f"max_distance is {edits}, but must be from 0 to {MOST_EDITS}")
+    return edits
+
+
+def read_most(most: Any, name: str) -> int:
+    """A limit on the length of each list, or None for none."""
+    return MAX_ROWS if most is None else min(read_count(most, name), MAX_ROWS)
+
+
+def put_queries(backend: Backend[Any], read: Sequences, name: str) -> Keys[Any]:
+    """Queries that are on a GPU are not checked, since that would wait. A bad symbol there matches nothing."""
+    return put_keys(backend, read) if read.on_gpu else put_checked(backend, read, name)
+
+
+def put_checked(backend: Backend[Any], read: Sequences, name: str) -> Keys[Any]:
+    keys = put_keys(backend, read)
+    if read.kind != "integer sequences":
+        return keys
+    symbols, start = used_symbols(backend, keys)
+    survey = backend.survey(symbols, MAX_SYMBOL)
+    if survey.first_outside is None:
+        return keys
+    if keys.offsets is None:
+        row = survey.first_outside // keys.width
+    else:
+        row = int(np.searchsorted(backend.fetch(keys.offsets), start + survey.first_outside, side="right")) - 1
+    raise ValueError(f"{name}{position(row, read.shape)} holds {survey.culprit}; symbols run from 0 to 2^31 - 1")
+
+
+def _check_foldable(read: Sequences, name: str, folds: bool) -> None:
+    if folds and read.kind not in (None, "text"):
+        raise TypeError(f"{name} holds {read.kind}, but a trie with fold= takes only text")

@@ -1,0 +1,84 @@
+"""Builds the index of keys that are on a device, and spells its keys back."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from warpwood.arrays.limits import room_for
+from warpwood.arrays.memory import INT32, UINT8, DType, device_of
+from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
+from warpwood.system.forks import fork_barrier
+from warpwood.tries.trie.kernels import build_kernels, walk_kernels
+from warpwood.tries.trie.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, Index, Stored
+
+# Updates may add this many edges to any trie, and more in step with what a rebuild would cost, before one is due.
+SPARE_EDGES = 1024
+SYMBOLS_PER_SPARE_EDGE = 32
+
+
+def labels_for(kind: str | None) -> DType:
+    return INTEGER_LABELS if kind == "integer sequences" else BYTE_LABELS
+
+
+def index_keys(
+    backend: Backend[Any], keys: Keys[Any], labels: DType, keeps_repeats: bool, shares: bool = True
+) -> Index[Any]:
+    index = build_kernels(backend).index(keys, labels, keeps_repeats, shares)
+    return with_allowance(_with_own_ranks(backend, index) if keeps_repeats else index, keys.symbols.size)
+
+
+def with_allowance(index: Index[Any], symbol_count: int = 0) -> Index[Any]:
+    """Sets how far updates may take a new index, so that they have paid for the rebuild when it comes."""
+    size, entry_count = index.automaton.size, index.automaton.entry_count
+    spare = SPARE_EDGES + 2 * size + entry_count + symbol_count // SYMBOLS_PER_SPARE_EDGE
+    return replace(index, most_edges=size + spare, fewest_entries=entry_count // 2)
+
+
+def rebuilt(backend: Backend[Any], index: Index[Any], keeps_repeats: bool) -> Index[Any]:
+    """The same entries at the same ranks, with all that can be shared, and nothing that only older roots reach."""
+    if not backend.is_gpu:
+        with fork_barrier():
+            from warpwood.tries.trie.cpu.compact import compacted
+        automaton, bounds = compacted(index.automaton)
+        return with_allowance(replace(index, automaton=automaton, bounds=bounds))
+    keys = spell_all(backend, index.automaton)  # a GPU is quicker at all the keys than at one search of the edges
+    fresh = build_kernels(backend).index(keys, index.automaton.labels.dtype, keeps_repeats, True)
+    automaton = fresh.automaton
+    if automaton.key_rows is not None:  # the rows of `keys` are ranks
+        key_rows = backend.primitives.take_rows(index.rows, widened_rows(backend, automaton.key_rows))
+        automaton = replace(automaton, key_rows=narrowed(backend, key_rows))
+    return with_allowance(replace(index, automaton=automaton, bounds=fresh.bounds), keys.symbols.size)
+
+
+def exact_bounds(backend: Backend[Any], stored: Stored[Any]) -> Bounds:
+    """After a removal this costs a rebuild, once. So it is asked only before a call is refused for the loose ones."""
+    if stored.index.is_updated and "bounds" not in stored.derived:
+        stored.derived["bounds"] = rebuilt(backend, stored.index, stored.keeps_repeats).bounds
+    bounds: Bounds = stored.derived.get("bounds", stored.index.bounds)
+    return bounds
+
+
+def spell(backend: Backend[Any], automaton: Automaton[Any], ranks: Any, most: int = MAX_NODES) -> Keys[Any]:
+    """The first `most` symbols of the key at each int64 rank. A rank of -1 gives the empty key."""
+    lengths, _ = walk_kernels(backend).measure(automaton, ranks, most)
+    offsets, total = offsets_and_total(backend, lengths)
+    dtype = INT32 if automaton.labels.dtype == INTEGER_LABELS else UINT8
+    with room_for("the keys", "ask for fewer at a time", device_of(automaton.links), total * dtype.itemsize):
+        symbols = backend.empty(total, dtype)
+    walk_kernels(backend).spell(automaton, ranks, offsets, symbols)
+    return Keys(backend.put(symbols), backend.put(offsets), 0, ranks.size, None)
+
+
+def spell_all(backend: Backend[Any], automaton: Automaton[Any], most: int = MAX_NODES) -> Keys[Any]:
+    return spell(backend, automaton, backend.primitives.arange(automaton.entry_count), most)
+
+
+def _with_own_ranks(backend: Backend[Any], index: Index[Any]) -> Index[Any]:
+    """Spreads the rows of each key, which all have its first rank, over its ranks."""
+    primitives, count = backend.primitives, index.automaton.entry_count
+    rows = primitives.argsort(index.ranks)[:count]
+    ranks = primitives.full(index.row_count, -1, rows.dtype)
+    primitives.scatter(primitives.arange(count), rows, ranks)
+    return replace(index, rows=narrowed(backend, rows), ranks=narrowed(backend, ranks))

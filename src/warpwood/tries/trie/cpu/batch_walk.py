@@ -1,0 +1,151 @@
+"""Takes a block of walks down an automaton together, on the CPU.
+
+Each walk takes one symbol in a round, with its next node prefetched. The longest come first, so each round takes a
+shorter front of the block, and has no branch to mispredict. A walk that finds no edge idles on edge 0, which is
+nobody's child, until enough have fallen off to repay a pass that drops them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.memory import UINT64, HostArray
+from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
+from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, Edges, find_byte_edge, symbol_at, symbol_bits
+
+ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
+# A query: its next symbol and its end, the edge that it came by, and the ranks under that.
+FIELDS = ("place", "end", "edge", "low", "high", "last_key")
+WALK = np.dtype([(field, UINT64) for field in FIELDS], align=True)
+# The rows of a block of walks under way. `MEMBER` is the place of the WALK, and `FIRST` the first edge onward.
+MEMBER, START, LENGTH, EDGE, FIRST, LOW = range(6)
+BLOCK_SHAPE = LOW + 1, int(INTERLEAVED)
+SCRATCH = np.dtype(
+    [
+        ("block", UINT64, BLOCK_SHAPE),
+        ("cursors", UINT64, (int(ORDERED) + 1,)),  # of the counting sort
+        ("searchers", UINT64, (int(INTERLEAVED),)),  # for each search among integers, its walk's place in the block
+    ],
+    align=True,
+)
+NO_KEY = FALLEN = ~ZERO  # as a WALK's `last_key`, and as its `edge`
+
+
+@inline
+def _line_up(links: HostArray, walks: HostArray, block: HostArray, cursors: HostArray) -> Any:
+    """Puts the walks into the block by a counting sort, the longest first. Says how many have a symbol left."""
+    cursors[:] = 0
+    for member in range(unsigned(walks.size)):
+        cursors[ORDERED - min(walks[member].end - walks[member].place, ORDERED)] += ONE
+    total = ZERO
+    for bucket in range(ORDERED + ONE):
+        cursors[bucket], total = total, total + cursors[bucket]
+    going = cursors[ORDERED]
+    for member in range(unsigned(walks.size)):
+        walk = walks[member]
+        bucket = ORDERED - min(walk.end - walk.place, ORDERED)
+        turn = cursors[bucket]
+        cursors[bucket] = turn + ONE
+        block[MEMBER, turn], block[START, turn], block[LENGTH, turn] = member, walk.place, walk.end - walk.place
+        block[EDGE, turn], block[FIRST, turn], block[LOW, turn] = walk.edge, links[walk.edge] >> HALF, walk.low
+    return going
+
+
+@inline
+def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostArray, turn: Any, step: Any) -> None:
+    """The first half of a step: finds the next edge, or 0, and starts reading it. FIRST moves past the node's last."""
+    first = block[FIRST, turn]
+    degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
+    edge = find_byte_edge(labels, first, degree, unsigned(symbols[block[START, turn] + step]))
+    block[EDGE, turn] = edge = pick((edge < first + degree) & (first != ZERO), edge, ZERO)
+    prefetch(links, edge)
+    block[FIRST, turn] = first + degree
+
+
+@inline
+def _look_among_integers(edges: Edges, symbols: HostArray, scratch: Any, searches: Any, going: Any, step: Any) -> None:
+    """The same for all walks in a trie of integers. Those at a node of several edges search it together."""
+    labels, links, block, count = edges.labels, edges.links, scratch.block, ZERO
+    for turn in range(going):
+        first, symbol = block[FIRST, turn], unsigned(symbols[block[START, turn] + step])
+        degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
+        block[FIRST, turn] = first + degree
+        if (degree > ONE) & (first != ZERO):
+            start_search(searches, count, first, degree, symbol)
+            scratch.searchers[count] = turn
+            count += ONE
+        else:
+            block[EDGE, turn] = pick(symbol_at(labels, first) == symbol, first, ZERO)
+            prefetch(links, first)
+    find_edges(labels, searches, count)
+    for search in range(count):
+        block[EDGE, scratch.searchers[search]] = searches.edges[search]
+        prefetch(links, searches.edges[search])
+
+
+@inline
+def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
+    """Notes all that a walk which falls off later must know of this step."""
+    walk.place += unsigned(edge != ZERO)
+    walk.high = pick((edge != ZERO) & (edge + ONE < end), low + (links[edge + ONE] & SKIP), walk.high)
+    walk.last_key = pick((edge != ZERO) & (links[edge] & IS_KEY != ZERO), low + (links[edge] & SKIP), walk.last_key)
+
+
+@inline
+def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: Any) -> Any:
+    """The second half: takes the walk along that edge, and starts reading the node. Gives 1 if it has fallen off."""
+    edge = block[EDGE, turn]
+    link = pick(edge == ZERO, ZERO, links[edge])
+    block[FIRST, turn] = link >> HALF
+    block[LOW, turn] += link & SKIP
+    prefetch(labels, link >> HALF)
+    return unsigned(edge == ZERO)
+
+
+@inline
+def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> tuple[Any, Any]:
+    """Keeps the order of the others. Gives their number, and the length of the shortest."""
+    kept, shortest = ZERO, ~ZERO
+    for turn in range(going):
+        _leave(block, turn, walks)
+        goes_on = (block[EDGE, turn] != ZERO) & (block[LENGTH, turn] > steps)
+        shortest = min(shortest, pick(goes_on, block[LENGTH, turn], shortest))
+        for row in range(LOW + 1):
+            block[row, kept] = block[row, turn]
+        kept += unsigned(goes_on)
+    return kept, shortest
+
+
+@inline
+def _leave(block: HostArray, turn: Any, walks: HostArray) -> None:
+    walk = walks[block[MEMBER, turn]]
+    walk.edge, walk.low = pick(block[EDGE, turn] == ZERO, FALLEN, block[EDGE, turn]), block[LOW, turn]
+
+
+@borrowing_kernel
+def go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
+    """Takes each walk to its end. Its `place`, `high` and `last_key` need `tracks_all`."""
+    labels, links, scratch, searches = edges.labels, edges.links, local_record(SCRATCH), local_record(SEARCHES)
+    block, step, shortest = scratch.block, ZERO, ZERO
+    going = _line_up(links, walks, block, scratch.cursors)
+    while going:
+        if symbol_bits(labels) == 8:
+            for turn in range(going):
+                _look(labels, links, symbols, block, turn, step)
+        else:
+            _look_among_integers(edges, symbols, scratch, searches, going, step)
+        for turn in range(going if tracks_all else ZERO):
+            _track(links, walks[block[MEMBER, turn]], block[EDGE, turn], block[FIRST, turn], block[LOW, turn])
+        fallen, step = ZERO, step + ONE
+        for turn in range(going):
+            fallen += _advance(labels, links, block, turn)
+        if step >= max(ORDERED, shortest) or fallen * unsigned(4) > going:
+            going, shortest = _drop_ended(block, going, step, walks)
+        while going and block[LENGTH, going - ONE] == step:
+            going -= ONE
+            _leave(block, going, walks)

@@ -1,0 +1,96 @@
+"""Bloom filters that rule out most places in a text as the start of a key, by hashes of the bytes there.
+
+A key's *gram* is its first eight bytes, or all of a shorter one. A coarse filter tests every place once, by as many
+bytes as the shortest key has, from four to six; keys under four bytes are flagged by their first two. The fine filter
+tests what is left against the whole grams, once for each length that they have. Neither ever rules out a match.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.memory import HostArray
+from warpwood.devices.cpu.hashing import FIRST_MIX
+from warpwood.devices.cpu.intrinsics import trailing_zeros, word_at
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.tries.trie.layout import GRAM
+
+WORD_BITS = 15  # a part of 2^15 words stays in the second-level cache; a smaller one lets more through
+# The parts of the array of filters. Those from SHORTEST to LONGEST are coarse, and are named by their number of bytes.
+LENGTHS, PAIRS, FINE, SHORTEST, LONGEST = 0, 1, 2, 4, 6
+NO_FILTERS = np.empty((0, 0), np.uint64)
+
+
+@inline
+def _hash(word: Any, length: Any) -> Any:
+    """Of the word's first `length` bytes. Shifting the factor drops the others from the product."""
+    return word * (FIRST_MIX << unsigned(64 - 8 * signed(length)))
+
+
+@inline
+def _word_of(hashed: Any) -> Any:
+    return hashed >> unsigned(64 - WORD_BITS)
+
+
+@inline
+def _bit_of(hashed: Any, which: int) -> Any:
+    """A hash has one bit in its word of a coarse part, and two in the fine one."""
+    return hashed >> unsigned(64 - WORD_BITS - 6 * which) & unsigned(63)
+
+
+@kernel
+def make_filters(symbols: HostArray, offsets: HostArray) -> HostArray:
+    """From the grams of the keys. The first word of the part LENGTHS has a bit for each length of gram."""
+    filters = np.zeros((LONGEST + 1, 1 << WORD_BITS), np.uint64)
+    for key in range(offsets.size - 1):
+        gram, length = ZERO, offsets[key + 1] - offsets[key]
+        for byte in range(length):
+            gram |= unsigned(symbols[offsets[key] + byte]) << unsigned(8 * byte)
+        hashed = _hash(gram, length)
+        filters[LENGTHS, 0] |= ONE << unsigned(length)
+        filters[FINE, _word_of(hashed)] |= ONE << _bit_of(hashed, 1) | ONE << _bit_of(hashed, 2)
+        for part in range(SHORTEST, min(length, LONGEST) + 1):
+            hashed = _hash(gram, part)
+            filters[part, _word_of(hashed)] |= ONE << _bit_of(hashed, 1)
+        for second in range(256 if length == 1 else 1 if length < SHORTEST else 0):
+            hashed = _hash(gram | unsigned(second << 8), 2)
+            filters[PAIRS, _word_of(hashed)] |= ONE << _bit_of(hashed, 1)
+    return filters
+
+
+@inline
+def _is_flagged(filters: HostArray, part: Any, hashed: Any) -> Any:
+    return filters[part, _word_of(hashed)] >> _bit_of(hashed, 1) & ONE
+
+
+@kernel
+def possible_starts(
+    symbols: HostArray, first: int, width: int, filters: HostArray, passed: HostArray, flags: HostArray
+) -> Any:
+    """Lists the places in a window from which a key might start, and says how many. `flags` is as long as `passed`."""
+    start, kept = unsigned(first), ZERO
+    tested = unsigned(max(min(width, symbols.size - first - GRAM + 1), 0) if filters.size else 0)
+    if tested:
+        lengths, count = filters[LENGTHS, 0], ZERO
+        part = trailing_zeros(lengths >> unsigned(SHORTEST) << unsigned(SHORTEST) | ONE << unsigned(LONGEST))
+        for place in range(tested):
+            flags[place] = _is_flagged(filters, part, _hash(word_at(symbols, start + place), part))
+        for place in range(tested if trailing_zeros(lengths) < SHORTEST else ZERO):
+            flags[place] |= _is_flagged(filters, PAIRS, _hash(word_at(symbols, start + place), 2))
+        for place in range(tested):
+            passed[count], count = start + place, count + unsigned(flags[place])
+
+        flags[:count] = 0
+        while lengths:
+            length, lengths = trailing_zeros(lengths), lengths & lengths - ONE
+            for member in range(count):
+                hashed = _hash(word_at(symbols, passed[member]), length)
+                word = filters[FINE, _word_of(hashed)]
+                flags[member] |= word >> _bit_of(hashed, 1) & word >> _bit_of(hashed, 2) & ONE
+        for member in range(count):
+            passed[kept], kept = passed[member], kept + unsigned(flags[member])
+    for place in range(tested, unsigned(width)):
+        passed[kept], kept = start + place, kept + ONE
+    return kept

@@ -1,0 +1,125 @@
+"""The best entries of ranges of ranks, on the CPU.
+
+Taking the best entry of a range leaves two ranges. They wait in a heap, each under its own best entry.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
+from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, signed
+from warpwood.devices.threads import run_ranges
+from warpwood.tries.trie.cpu.tournament import NO_CODES, Tournament, beats, best_in_range, prefetch_around
+from warpwood.tries.trie.cpu.tournament import tournament as tournament
+from warpwood.tries.trie.layout import Ranking
+
+GRAIN = 1 << 11
+RANGE = np.dtype([("code", UINT64), ("winner", UINT64), ("start", INT64), ("stop", INT64)], align=True)
+# A query: the range of its last winner, that one's rank, and the number of ranges in its heap.
+SEARCH = np.dtype([(field, INT64) for field in ("start", "stop", "rank", "waiting")], align=True)
+TAKING_TURNS = 16  # queries whose cache misses overlap
+
+
+def best(
+    ranking: Ranking[HostArray],
+    rows: HostArray,
+    spans: tuple[HostArray, HostArray],
+    offsets: HostArray,
+    total: int,
+    as_ranks: bool,
+) -> HostArray:
+    arrays = rows, ranking.codes, ranking.winners, ranking.winner_codes
+    played = Tournament(*(plain(NO_CODES if array is None else array) for array in arrays))
+    found, count = np.empty(total, INT64), spans[0].size
+    run_ranges(_best, count, GRAIN * count // (total + 1) + 1, played, *map(plain, (*spans, offsets)), as_ranks, found)
+    return found
+
+
+@inline
+def _push(heap: HostArray, size: int, best: tuple[Any, Any], start: int, stop: int) -> None:
+    hole = size
+    while hole and beats(best[0], best[1], heap[(hole - 1) >> 1].code, heap[(hole - 1) >> 1].winner):
+        heap[hole] = heap[(hole - 1) >> 1]
+        hole = (hole - 1) >> 1
+    heap[hole].code, heap[hole].winner = best
+    heap[hole].start, heap[hole].stop = start, stop
+
+
+@inline
+def _drop_root(heap: HostArray, left: int) -> None:
+    hole, last = 0, heap[left]
+    while 2 * hole + 1 < left:
+        child = 2 * hole + 1
+        child += beats(heap[child + 1].code, heap[child + 1].winner, heap[child].code, heap[child].winner)
+        if not beats(heap[child].code, heap[child].winner, last.code, last.winner):
+            break
+        heap[hole] = heap[child]
+        hole = child
+    heap[hole] = last
+
+
+@inline
+def _take_best(played: Tournament, search: Any, heap: HostArray) -> Any:
+    """Adds the two ranges that a search's last winner left to its heap, and takes the next winner."""
+    for first, last in ((search.start, search.rank), (search.rank + 1, search.stop)):
+        if first < last:
+            _push(heap, search.waiting, best_in_range(played, first, last), first, last)
+            search.waiting += 1
+    winner = heap[0].winner
+    search.start, search.stop, search.rank = heap[0].start, heap[0].stop, signed(winner & LOW_HALF)
+    search.waiting -= 1
+    _drop_root(heap, search.waiting)
+    prefetch_around(played, search.rank)
+    return winner
+
+
+@kernel
+def _best(
+    start: int,
+    stop: int,
+    played: Tournament,
+    starts: HostArray,
+    counts: HostArray,
+    offsets: HostArray,
+    as_ranks: bool,
+    found: HostArray,
+) -> None:
+    """The queries of a block take turns, a winner each, so that their cache misses overlap."""
+    most = 0
+    for first in range(start, stop, TAKING_TURNS):
+        most = max(most, offsets[min(first + TAKING_TURNS, stop)] - offsets[first])
+    searches, heaps = np.empty(TAKING_TURNS, SEARCH), np.empty(most + TAKING_TURNS, RANGE)
+    for first in range(start, stop, TAKING_TURNS):
+        last = min(first + TAKING_TURNS, stop)
+        _start_searches(played, starts[first:last], counts[first:last], searches)
+        _take_turns(played, offsets[first : last + 1], as_ranks, searches, heaps, found)
+
+
+@borrowing_kernel
+def _start_searches(played: Tournament, starts: HostArray, counts: HostArray, searches: HostArray) -> None:
+    for member in range(starts.size):
+        search = searches[member]
+        search.start, search.waiting = starts[member], 0
+        search.rank = search.stop = starts[member] + counts[member]
+        prefetch_around(played, search.start)
+        prefetch_around(played, search.stop)
+
+
+@borrowing_kernel
+def _take_turns(
+    played: Tournament, offsets: HostArray, as_ranks: bool, searches: HostArray, heaps: HostArray, found: HostArray
+) -> None:
+    """A search's heap has room for one more range than it gives winners."""
+    most = 0
+    for member in range(offsets.size - 1):
+        most = max(most, offsets[member + 1] - offsets[member])
+    for turn in range(most):
+        for member in range(offsets.size - 1):
+            place = offsets[member] + turn
+            if place < offsets[member + 1]:
+                winner = _take_best(played, searches[member], heaps[offsets[member] - offsets[0] + member :])
+                found[place] = signed(winner & LOW_HALF if as_ranks else winner >> HALF)

@@ -1,0 +1,117 @@
+"""The edges of an automaton, as CPU kernels read them. layout.py says what they hold."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.types import uint64
+
+from warpwood.arrays.memory import HostArray, plain
+from warpwood.devices.cpu.binary_search import binary_search
+from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
+from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
+from warpwood.devices.protocols import Keys
+from warpwood.tries.trie.layout import KEY_FLAG, Automaton
+
+IS_KEY, SKIP = unsigned(KEY_FLAG), unsigned(KEY_FLAG - 1)
+LANES = 32  # labels of bytes that are compared at once, which is enough for nearly all nodes
+
+
+class Edges(NamedTuple):
+    """An `Automaton`, as kernels take it."""
+
+    labels: HostArray
+    links: HostArray
+    root: Any
+    entry_count: Any
+
+
+def edges_of(automaton: Automaton[HostArray]) -> Edges:
+    return Edges(
+        plain(automaton.labels), plain(automaton.links), unsigned(automaton.root), unsigned(automaton.entry_count)
+    )
+
+
+def flat(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:
+    offsets = np.arange(keys.count + 1) * keys.width if keys.offsets is None else keys.offsets
+    return plain(keys.symbols.reshape(-1)), plain(offsets)
+
+
+def last_symbol_of(automaton: Automaton[HostArray]) -> int:
+    """Of an automaton that has not been updated; or -1."""
+    labels = automaton.labels[1 : automaton.size]
+    return int(labels.astype(f"u{labels.itemsize // 2}").max()) if labels.size else -1
+
+
+@intrinsic(uint64)
+def symbol_bits(emit: Emitter, labels: Value) -> Value:
+    """Half the width of a label, as a constant."""
+    return INDEX(emit.types.labels.dtype.bitwidth // 2)
+
+
+@intrinsic(uint64, first=uint64, byte=uint64)
+def _lane_with_byte(emit: Emitter, labels: Value, first: Value, byte: Value) -> Value:
+    """Which of the labels from labels[first] on is the first with this byte as its symbol; or LANES, for none."""
+    vector = emit.load_vector(emit.at(labels.data, first), LANES, ir.IntType(16))
+    equal = emit.icmp_unsigned("==", emit.and_(vector, vector.type([0xFF] * LANES)), emit.broadcast(byte, vector))
+    return emit.zext(emit.cttz(emit.bitcast(equal, ir.IntType(LANES)), FLAG(0)), INDEX)
+
+
+@intrinsic(uint64, first=uint64, word=uint64)
+def lanes_among(emit: Emitter, labels: Value, first: Value, word: Value) -> Value:
+    """A bit for each of LANES labels from labels[first] on, set if its low byte is one of the word's eight."""
+    low_bytes = emit.trunc(emit.load_vector(emit.at(labels.data, first), LANES), ir.VectorType(ir.IntType(8), LANES))
+    word_bytes = emit.bitcast(word, ir.VectorType(ir.IntType(8), 8))
+    wanted = (emit.shuffle(word_bytes, word_bytes, [byte] * LANES) for byte in range(8))
+    return emit.as_flags(reduce(emit.or_, [emit.icmp_unsigned("==", low_bytes, byte) for byte in wanted]))
+
+
+@inline
+def symbol_at(labels: HostArray, edge: Any) -> Any:
+    return unsigned(labels[edge]) & (ONE << symbol_bits(labels)) - ONE
+
+
+@inline
+def children_of(labels: HostArray, links: HostArray, edge: Any) -> tuple[Any, Any]:
+    """The first edge out of an edge's child, and how many there are."""
+    first = links[edge] >> HALF
+    return first, ((unsigned(labels[edge]) >> symbol_bits(labels)) + ONE) * unsigned(first != ZERO)
+
+
+@inline
+def label_for(labels: HostArray, symbol: Any, degree: Any) -> Any:
+    return unsigned(symbol) | max(unsigned(degree), ONE) - ONE << symbol_bits(labels)
+
+
+@inline
+def link_for(first: Any, degree: Any, is_key: Any, skip: Any) -> Any:
+    return unsigned(first) * unsigned(degree != 0) << HALF | IS_KEY * unsigned(is_key) | unsigned(skip)
+
+
+@inline
+def skip_or(links: HostArray, edge: Any, end: Any, count: Any) -> Any:
+    """The entries of a node before one of its edges: all `count` of them, if that is `end`, the edge past its last."""
+    return links[edge] & SKIP if edge < end else unsigned(count)
+
+
+_search_symbols = binary_search(lambda labels, edge, symbol: symbol_at(labels, edge) < symbol)
+
+
+@inline
+def first_edge_from(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
+    """The first of a node's edges whose symbol is not below this one, or the edge past its last."""
+    return unsigned(_search_symbols(labels, first, first + degree, symbol))
+
+
+@inline
+def find_byte_edge(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
+    """The node's edge with this uint64 byte; or if it has none, some edge at or past `first + degree`."""
+    edge, passed = first + _lane_with_byte(labels, first, symbol), first + unsigned(LANES)
+    while (edge == passed) & (passed < first + degree):
+        edge += _lane_with_byte(labels, edge, symbol)
+        passed += unsigned(LANES)
+    return edge

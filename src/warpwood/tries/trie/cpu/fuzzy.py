@@ -1,0 +1,245 @@
+"""The keys within a few edits of each query, on the CPU. fuzzy.py, in the folder above, has the method.
+
+Most edges lead nowhere, so a node's edges are first sifted in one vector. With no edit to spare, only the query's own
+characters are worth trying. With one to spare, any other character leads to the same states, and is worth trying only
+if the child then ends a match or has one of the query's characters.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.devices.cpu import primitives
+from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, pick, prefetch, trailing_zeros
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
+from warpwood.devices.protocols import Keys
+from warpwood.devices.threads import run_ranges
+from warpwood.tries.trie.cpu.edges import (
+    IS_KEY,
+    LANES,
+    SKIP,
+    Edges,
+    children_of,
+    edges_of,
+    flat,
+    lanes_among,
+    skip_or,
+    symbol_at,
+)
+from warpwood.tries.trie.cpu.levenshtein import (
+    BYTE,
+    LOW_BYTE,
+    STATES,
+    Query,
+    after_edit,
+    continuations,
+    distance_of,
+    list_limits,
+    next_window,
+    read_symbol,
+    start_states,
+    useful_bytes,
+)
+from warpwood.tries.trie.layout import Automaton, Tolerance
+
+GRAIN = 16
+SORTED_BY = 5  # symbols
+MOST_FRAMES = 32
+CHUNK = unsigned(LANES)
+# A node whose edges are being tried: a bit in `chosen` for each of those from `base` on, the rest up to `end`, and then
+# the one put off.
+FIELDS = ("chosen", "base", "end", "put_off", "low", "high", *STATES)
+FRAME = np.dtype([*((field, UINT64) for field in FIELDS), ("depth", INT64)], align=True)
+
+
+def search(
+    automaton: Automaton[HostArray], queries: Keys[HostArray], part: range, tolerance: Tolerance, room: int
+) -> tuple[HostArray, int]:
+    hits, total = np.empty((4, room), INT64), np.zeros(1, INT64)
+    (symbols, offsets), nulls = flat(queries), np.empty(0, bool) if queries.nulls is None else queries.nulls
+    offsets, nulls = offsets[part.start : part.stop + 1], plain(nulls[part.start :])
+    asked = symbols, offsets, nulls, _alike_together(symbols, offsets, tolerance.backward)
+    run_ranges(_search_all, len(part), GRAIN, edges_of(automaton), *asked, tolerance, hits, total)
+    return hits, int(total[0])
+
+
+def reverse(keys: Keys[HostArray], is_text: bool) -> HostArray:
+    symbols, offsets = flat(keys)
+    turned = np.empty_like(symbols)
+    run_ranges(_reverse, keys.count, 256 * GRAIN, symbols, offsets, is_text, turned)
+    return turned
+
+
+def _alike_together(symbols: HostArray, offsets: HostArray, backward: bool) -> HostArray:
+    """The queries in the order of their first symbols, since those that start alike visit the same nodes."""
+    starts = np.zeros(offsets.size - 1, UINT64)
+    for step in range(SORTED_BY if symbols.size and starts.size > GRAIN else 0):
+        places = offsets[1:] - 1 - step if backward else offsets[:-1] + step
+        starts = starts << BYTE | symbols.take(places, mode="clip").astype(UINT8)
+    return primitives.argsort(starts)
+
+
+@kernel
+def _reverse(start: int, stop: int, symbols: HostArray, offsets: HostArray, is_text: bool, turned: HostArray) -> None:
+    symbols = borrowed(symbols)
+    for key in range(start, stop):
+        place, end = offsets[key], offsets[key + 1]
+        while place < end:
+            size = _character_size(symbols, place, end, is_text)
+            for byte in range(size):
+                turned[offsets[key] + end - place - size + byte] = symbols[place + byte]
+            place += size
+
+
+@inline
+def _character_size(symbols: HostArray, place: int, end: int, is_text: bool) -> int:
+    size = 1
+    while is_text and size < 4 and place + size < end and symbols[place + size] & 0xC0 == 0x80:
+        size += 1
+    return size
+
+
+@inline
+def _characters_of(symbols: HostArray, place: int, end: int, tolerance: Tolerance) -> HostArray:
+    characters, length = np.zeros(end - place, UINT32), 0
+    while place < end:
+        size = _character_size(symbols, place, end, tolerance.is_text)
+        for byte in range(size):
+            characters[length] |= signed(symbols[place + byte]) << 8 * byte
+        place += size
+        length += 1
+    return characters[:length][::-1].copy() if tolerance.backward else characters[:length]
+
+
+@kernel
+def _search_all(
+    start: int,
+    stop: int,
+    edges: Edges,
+    symbols: HostArray,
+    offsets: HostArray,
+    nulls: HostArray,
+    order: HostArray,
+    tolerance: Tolerance,
+    hits: HostArray,
+    total: HostArray,
+) -> None:
+    edges, symbols, hits, total = borrowed((edges, symbols, hits, total))
+    stack = np.empty(MOST_FRAMES + 1, FRAME)
+    for number in order[start:stop]:
+        if nulls.size and nulls[number]:
+            continue
+        characters = _characters_of(symbols, signed(offsets[number]), signed(offsets[number + 1]), tolerance)
+        _search(
+            edges, Query(number, characters, list_limits(characters.size, tolerance), tolerance), stack, hits, total
+        )
+
+
+@inline
+def _report(hits: HostArray, total: HostArray, query: int, distance: int, start: Any, count: Any) -> None:
+    place = fetch_add(total, 0, 1)
+    if place < hits.shape[1]:
+        hits[0, place], hits[1, place], hits[2, place], hits[3, place] = query, distance, start, count
+
+
+@inline
+def _first_lanes(count: Any) -> Any:
+    return (ONE << min(count, CHUNK)) - ONE
+
+
+@inline
+def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> Any:
+    """A bit for each edge from `frame.base` on that may lead to a match."""
+    base, depth, edited, allowed = frame.base, frame.depth, frame.edited, frame.allowed
+    count = min(frame.end - base, CHUNK)
+    chosen = _first_lanes(count)
+    if frame.partial:
+        return chosen if edited else chosen & lanes_among(labels, base, continuations(frame, query))
+    own = lanes_among(labels, base, useful_bytes(frame.window, frame.rows, frame.swaps, allowed))
+    if not edited:
+        return chosen & own
+    is_near = distance_of(edited, query.characters.size, depth + 1) >= 0
+    if count == ONE or after_edit(edited, query, depth + 1, allowed) or (is_near and query.tolerance.of_prefixes):
+        return chosen
+    useful = useful_bytes(next_window(frame.window, query.characters, depth), edited, ZERO, allowed)
+    near_key, first_lead = IS_KEY * unsigned(is_near), 0xC0 if query.tolerance.is_text else 0x100
+    for lane in range(count):
+        first, degree = children_of(labels, links, base + lane)
+        goes_on = (lanes_among(labels, first, useful) & _first_lanes(degree) != ZERO) | (degree > CHUNK)
+        is_partial = signed(unsigned(labels[base + lane]) & LOW_BYTE) >= first_lead
+        own |= unsigned(goes_on | is_partial | (links[base + lane] & near_key != ZERO)) << lane
+    return chosen & own
+
+
+@inline
+def _arrive(edges: Edges, edge: Any, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
+    """Reports the node of a frame if it is near, and says whether anything under it can be."""
+    first, degree = children_of(edges.labels, edges.links, edge)
+    prefetch(edges.labels, first)
+    prefetch(edges.links, first)
+    prefetch(edges.links, first + degree)
+    distance = -1 if frame.partial else distance_of(frame.rows, query.characters.size, frame.depth)
+    if distance >= 0 and query.tolerance.of_prefixes:
+        _report(hits, total, query.number, distance, frame.low, frame.high - frame.low)
+        frame.allowed = (ONE << BYTE * unsigned(distance)) - ONE  # only a nearer prefix matters from here on
+        frame.rows &= frame.allowed
+        frame.swaps &= frame.allowed
+    elif (distance >= 0) & (edges.links[edge] & IS_KEY != ZERO):
+        own = skip_or(edges.links, first, first + degree, frame.high - frame.low)
+        _report(hits, total, query.number, distance, frame.low, own)
+    frame.chosen, frame.put_off = ZERO, ZERO
+    frame.base, frame.end = first - CHUNK, first + degree
+    frame.edited = after_edit(frame.rows, query, frame.depth, frame.allowed)
+    return (degree != ZERO) & (frame.rows | frame.swaps != ZERO)
+
+
+@inline
+def _has_more(frame: Any) -> Any:
+    return (frame.chosen != ZERO) | (frame.base + CHUNK < frame.end)
+
+
+@inline
+def _ranks_under(links: HostArray, frame: Any, edge: Any) -> tuple[Any, Any]:
+    high = pick(edge + ONE < frame.end, frame.low + (links[edge + ONE] & SKIP), frame.high)
+    return frame.low + (links[edge] & SKIP), high
+
+
+@inline
+def _next_edge(labels: HostArray, links: HostArray, frame: Any, query: Query) -> Any:
+    """The next of a frame's edges to follow, or 0. One that holds over half of the entries is put off to the end."""
+    while True:
+        while not frame.chosen and frame.base + CHUNK < frame.end:
+            frame.base += CHUNK
+            frame.chosen = _choose(labels, links, frame, query)
+        if not frame.chosen:
+            edge, frame.put_off = frame.put_off, ZERO
+            return edge
+        edge = frame.base + trailing_zeros(frame.chosen)
+        frame.chosen &= frame.chosen - ONE
+        low, high = _ranks_under(links, frame, edge)
+        if not (_has_more(frame) & ((high - low) * unsigned(2) > frame.high - frame.low)):
+            return edge
+        frame.put_off = edge
+
+
+@borrowing_kernel
+def _search(edges: Edges, query: Query, stack: HostArray, hits: HostArray, total: HostArray) -> None:
+    labels, links, edge, entry_count = edges
+    start_states(stack[0], query)
+    stack[0].low, stack[0].high = ZERO, entry_count
+    top = 0
+    while True:
+        top -= not _arrive(edges, edge, stack[top], query, hits, total)
+        edge = ZERO
+        while not edge:
+            if top < 0:
+                return
+            edge = _next_edge(labels, links, stack[top], query)
+            top -= edge == ZERO
+        frame = stack[top]
+        top += _has_more(frame) | (frame.put_off != ZERO)  # the last child takes its parent's frame
+        stack[top].low, stack[top].high = _ranks_under(links, frame, edge)
+        read_symbol(frame, symbol_at(labels, edge), labels.itemsize == 2, query, stack[top])

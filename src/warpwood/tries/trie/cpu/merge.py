@@ -1,0 +1,198 @@
+"""Merges a batch's own trie into an automaton on the CPU. updates.py has the method."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
+from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
+from warpwood.devices.protocols import NO_ROW
+from warpwood.devices.threads import run_ranges
+from warpwood.tries.trie.cpu.edges import (
+    IS_KEY,
+    SKIP,
+    Edges,
+    children_of,
+    edges_of,
+    first_edge_from,
+    label_for,
+    link_for,
+    skip_or,
+    symbol_at,
+)
+from warpwood.tries.trie.cpu.splice import delete_at, insert_at, move_ranks
+from warpwood.tries.trie.layout import PAIR, Automaton, Index, Merge
+
+__all__ = ["delete_at", "insert_at", "move_ranks", "pair", "rooms", "write"]
+
+GRAIN = 1 << 12
+AHEAD = 8  # nodes by which the old edges are prefetched
+NO_KEY_ROWS = np.empty(0, UINT32)
+
+
+class Target(NamedTuple):
+    """The arrays that hold the old edges, and take the new."""
+
+    labels: HostArray
+    links: HostArray
+    key_rows: HostArray  # empty but for integers
+
+
+class Span(NamedTuple):
+    """The edges of a node."""
+
+    first: int
+    degree: int
+
+
+def pair(
+    old: Automaton[HostArray], batch: Index[HostArray], first_row: int, sign: int
+) -> tuple[HostArray, HostArray, HostArray]:
+    size = batch.automaton.size
+    pairs, changes, places = np.zeros(size, PAIR), np.zeros(size, UINT8), np.empty(batch.automaton.entry_count, INT64)
+    _pair(edges_of(old), edges_of(batch.automaton), plain(batch.rows), first_row, sign, pairs, changes, places)
+    return pairs, changes, places
+
+
+def rooms(merge: Merge[HostArray]) -> HostArray:
+    sizes = np.empty(merge.pairs.size, INT64)
+    _size_rooms(edges_of(merge.old), edges_of(merge.batch), merge.sign, merge.pairs, merge.changes, sizes)
+    return sizes
+
+
+def write(merge: Merge[HostArray], starts: HostArray, target: Automaton[HostArray]) -> None:
+    key_rows = NO_KEY_ROWS if target.key_rows is None else target.key_rows
+    given = edges_of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
+    run_ranges(_write, merge.pairs.size, GRAIN, *given, Target(target.labels, target.links, key_rows), target.root)
+
+
+@inline
+def _old_children(labels: HostArray, links: HostArray, pair: Any) -> tuple[Any, Any]:
+    first, degree = ZERO, ZERO
+    if pair.old_edge != NO_ROW:
+        first, degree = children_of(labels, links, pair.old_edge)
+    return first, degree
+
+
+@inline
+def _prefetch_old(labels: HostArray, links: HostArray, pairs: HostArray, node: int) -> None:
+    """For the nodes that come later: first the old edge into each, and then the old edges out."""
+    edge = pairs[min(node + 2 * AHEAD, pairs.size - 1)].old_edge
+    prefetch(labels, edge)
+    prefetch(links, edge)
+    edge = unsigned(pairs[min(node + AHEAD, pairs.size - 1)].old_edge)
+    first = links[pick(edge == NO_ROW, ZERO, edge)] >> HALF
+    prefetch(labels, first)
+    prefetch(links, first)
+
+
+@kernel
+def _pair(
+    old: Edges,
+    batch: Edges,
+    rows: HostArray,
+    first_row: int,
+    sign: int,
+    pairs: HostArray,
+    changes: HostArray,
+    places: HostArray,
+) -> None:
+    """The batch lists parents before their children."""
+    (old_labels, old_links, old_root, old_count), (labels, links, _, entry_count) = borrowed((old, batch))
+    ranks, old_ranks = np.zeros(pairs.size, np.uint64), np.zeros(pairs.size, np.uint64)  # the first under each node
+    pairs[0].count, pairs[0].old_edge, pairs[0].old_count = entry_count, old_root, old_count
+    for node in range(pairs.size):
+        _prefetch_old(old_labels, old_links, pairs, node)
+        pair = pairs[node]
+        first, degree = children_of(labels, links, node)
+        old_first, old_degree = _old_children(old_labels, old_links, pair)
+        old_end = old_first + old_degree
+        pair.old_own = skip_or(old_links, old_first, old_end, pair.old_count)
+        pair.key_row = first_row + rows[ranks[node]]
+        for entry in range(skip_or(links, first, first + degree, pair.count)):
+            places[ranks[node] + entry] = old_ranks[node] + (unsigned(pair.old_own) if sign > 0 else entry)
+        for edge in range(first, first + degree):
+            child, symbol = pairs[edge], symbol_at(labels, edge)
+            child.parent = node
+            child.count = skip_or(links, edge + ONE, first + degree, pair.count) - (links[edge] & SKIP)
+            old_edge = first_edge_from(old_labels, old_first, old_degree, symbol)
+            child.old_edge, child.old_place = NO_ROW, old_edge - old_first
+            child.old_skip = skip_or(old_links, old_edge, old_end, pair.old_count)
+            if old_edge < old_end and symbol_at(old_labels, old_edge) == symbol:
+                child.old_edge = old_edge
+                child.old_count = skip_or(old_links, old_edge + ONE, old_end, pair.old_count) - child.old_skip
+            changes[edge] = child.old_edge == NO_ROW if sign > 0 else child.old_count == child.count
+            ranks[edge] = ranks[node] + (links[edge] & SKIP)
+            old_ranks[edge] = old_ranks[node] + child.old_skip
+
+
+@kernel
+def _size_rooms(old: Edges, batch: Edges, sign: int, pairs: HostArray, changes: HostArray, sizes: HostArray) -> None:
+    old, batch = borrowed((old, batch))
+    for node in range(pairs.size):
+        first, degree = children_of(batch.labels, batch.links, node)
+        _, old_degree = _old_children(old.labels, old.links, pairs[node])
+        new_degree = signed(old_degree) + sign * (changes[first + degree] - changes[first])
+        sizes[node] = max(signed(old_degree), new_degree) if new_degree else 0
+
+
+@inline
+def _write_own_edge(
+    batch: Edges, sign: int, pairs: HostArray, node: int, new: Span, place: int, target: Target
+) -> None:
+    """The edge into a node of the batch."""
+    pair, link = pairs[node], batch.links[node]
+    in_batch = link & IS_KEY != ZERO
+    is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)
+    target.labels[place] = label_for(target.labels, symbol_at(batch.labels, node), new.degree)
+    target.links[place] = link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
+    if target.key_rows.size and is_key:
+        target.key_rows[place] = target.key_rows[pair.old_edge] if pair.old_own else pair.key_row
+
+
+@inline
+def _copy_edges(target: Target, start: int, stop: int, shift: int, more_skipped: int) -> None:
+    labels, links, key_rows = target
+    for edge in range(unsigned(start), unsigned(stop)):
+        labels[edge + unsigned(shift)] = labels[edge]
+        links[edge + unsigned(shift)] = links[edge] + unsigned(more_skipped)
+        if key_rows.size:
+            key_rows[edge + unsigned(shift)] = key_rows[edge]
+
+
+@borrowing_kernel
+def _write(
+    start: int,
+    stop: int,
+    batch: Edges,
+    sign: int,
+    pairs: HostArray,
+    changes: HostArray,
+    starts: HostArray,
+    target: Target,
+    root: int,
+) -> None:
+    """Each node of the batch writes the edge into itself, and the old edges out of it that the batch lacks."""
+    for node in range(start, stop):
+        _prefetch_old(target.labels, target.links, pairs, node)
+        if sign < 0 and changes[node + 1] > changes[node]:
+            continue
+        pair = pairs[node]
+        first, degree = children_of(batch.labels, batch.links, node)
+        old_first, old_degree = _old_children(target.labels, target.links, pair)
+        new = Span(root + 1 + starts[node], signed(old_degree) + sign * (changes[first + degree] - changes[first]))
+        siblings, _ = children_of(batch.labels, batch.links, pair.parent)
+        place = root + 1 + starts[pair.parent] + pair.old_place + sign * (changes[node] - changes[siblings])
+        _write_own_edge(batch, sign, pairs, node, new, place if node else root, target)
+
+        # The runs of old edges before each edge of the batch, and after its last.
+        copied, end = signed(old_first), first + degree
+        for edge in range(first, end + ONE if old_degree else first):
+            until = signed(old_first) + (signed(pairs[edge].old_place) if edge < end else signed(old_degree))
+            shift = new.first - signed(old_first) + sign * (changes[edge] - changes[first])
+            _copy_edges(target, copied, until, shift, sign * signed(skip_or(batch.links, edge, end, pair.count)))
+            copied = until + (edge < end and pairs[edge].old_edge != NO_ROW)

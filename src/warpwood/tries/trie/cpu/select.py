@@ -1,0 +1,83 @@
+"""Goes down an automaton toward given ranks on the CPU, which spells their keys. A block goes a level at a time."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.memory import UINT64, HostArray
+from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, halve, start_search
+from warpwood.tries.trie.cpu.edges import SKIP, Edges, children_of
+
+# By descent: its place among the ranks, the entries under its node, and the edge past that node's last. Its search has
+# the edge that it came by, and as the target its rank among those entries.
+DESCENTS = np.dtype([(field, UINT64, (int(INTERLEAVED),)) for field in ("keys", "counts", "ends")])
+
+
+class Spelling(NamedTuple):
+    """What is written for each rank. Either the first two are empty, or the last."""
+
+    offsets: HostArray
+    symbols: HostArray
+    lengths: HostArray  # the most to go down, which is lowered if the key ends first
+    repeats: HostArray  # the entries that end where it stopped
+
+
+@borrowing_kernel
+def descend(start: int, stop: int, edges: Edges, ranks: HostArray, spelling: Spelling) -> None:
+    descents, searches = local_record(DESCENTS), local_record(SEARCHES)
+    for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
+        going, depth = ZERO, 0
+        for key in range(first, min(first + INTERLEAVED, unsigned(stop))):
+            if ranks[key] >= 0:
+                descents.keys[going], descents.counts[going] = key, edges.entry_count
+                start_search(searches, going, edges.root, ZERO, ranks[key])
+                going += ONE
+            else:
+                _note_end(spelling, key, 0, ZERO)
+        while going:
+            going = _open_nodes(edges, spelling, descents, searches, going, depth)
+            halve(edges.links, SKIP, searches, going)
+            _follow_edges(edges, descents, searches, going)
+            depth += 1
+
+
+@inline
+def _note_end(spelling: Spelling, key: Any, length: int, own: Any) -> None:
+    spelling.lengths[key] = length
+    if spelling.repeats.size:
+        spelling.repeats[key] = own
+
+
+@inline
+def _open_nodes(edges: Edges, spelling: Spelling, descents: Any, searches: Any, going: Any, depth: int) -> Any:
+    """Writes the symbol that led to each node. Keeps the descents that go on, with their searches, and counts them."""
+    labels, links, kept = edges.labels, edges.links, ZERO
+    for turn in range(going):
+        key, count = descents.keys[turn], descents.counts[turn]
+        edge, rank = searches.edges[turn], searches.targets[turn]
+        if depth and spelling.offsets.size:
+            spelling.symbols[unsigned(spelling.offsets[key] + depth - 1)] = labels[edge]  # cut to its symbol
+        first, degree = children_of(labels, links, edge)
+        own, most = pick(degree == ZERO, count, links[first] & SKIP), spelling.lengths[key]
+        goes_on = (rank >= own) & (depth < most)
+        _note_end(spelling, key, pick(goes_on, most, signed(depth)), own)
+        descents.keys[kept], descents.counts[kept], descents.ends[kept] = key, count, first + degree
+        start_search(searches, kept, first, degree, rank)
+        kept += unsigned(goes_on)
+    return kept
+
+
+@inline
+def _follow_edges(edges: Edges, descents: Any, searches: Any, going: Any) -> None:
+    for turn in range(going):
+        edge = searches.edges[turn]
+        link, is_last = edges.links[edge], edge + ONE == descents.ends[turn]
+        descents.counts[turn] = pick(is_last, descents.counts[turn], edges.links[edge + ONE] & SKIP) - (link & SKIP)
+        searches.targets[turn] -= link & SKIP
+        prefetch(edges.labels, edge)
+        prefetch(edges.links, link >> HALF)

@@ -1,0 +1,261 @@
+"""Folds UTF-8, and counts its characters, on the CPU.
+
+The bytes of all the strings are cut into chunks, and a character belongs to the chunk of its first byte. Running sums
+over the chunks then lead from any place to its folded place or its number of characters, and back, in a few steps.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
+from warpwood.devices.cpu import primitives
+from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, word_at
+from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.protocols import Keys
+from warpwood.devices.threads import run_ranges
+from warpwood.tries.trie.cpu.edges import flat
+from warpwood.tries.trie.layout import CHUNK, FOLD_PAGE, FOLDED_POINTS, Folded, Folding
+
+GRAIN = 1 << 12  # chunks, or places
+BYTE, HIGH_BITS, EACH_BYTE = unsigned(8), unsigned(0x8080808080808080), unsigned(0x0101010101010101)
+NO_OWNERS, NO_BITS = plain(np.empty(0, INT64)), np.empty(0, UINT32)
+
+
+class Text(NamedTuple):
+    """Bytes, with the table that folds them."""
+
+    symbols: HostArray
+    pages: HostArray
+    entries: HostArray
+
+
+def fold(folding: Folding[HostArray], text: Keys[HostArray], marks_inner: bool, may_wait: bool) -> Folded[HostArray]:
+    symbols, offsets = flat(text)
+    given, lengths = Text(symbols, folding.pages, folding.entries), np.empty(symbols.size // CHUNK + 1, UINT8)
+    run_ranges(_measure_chunks, lengths.size, GRAIN, given, lengths)
+    chunk_starts = plain(primitives.offsets(lengths))
+    folded, new_offsets = np.empty(chunk_starts[-1], UINT8), np.empty(offsets.size, INT64)
+    inner = np.zeros(folded.size // 32 + 1, UINT32) if marks_inner else NO_BITS
+    run_ranges(_fold_chunks, lengths.size, GRAIN, given, chunk_starts, folded, inner)
+    run_ranges(_fold_places, offsets.size, GRAIN, given, chunk_starts, offsets, new_offsets)
+    keys = Keys(plain(folded), plain(new_offsets), 0, text.count, text.nulls)
+    return Folded(keys, chunk_starts, plain(inner) if marks_inner else None)
+
+
+def unfold(
+    folding: Folding[HostArray],
+    text: Keys[HostArray],
+    folded: Folded[HostArray],
+    owners: HostArray | None,
+    places: HostArray,
+) -> None:
+    symbols, offsets = flat(text)
+    given = Text(symbols, folding.pages, folding.entries), folded.chunk_starts, offsets
+    run_ranges(_unfold, places.size, GRAIN, *given, NO_OWNERS if owners is None else plain(owners), places.reshape(-1))
+
+
+def localise(text: Keys[HostArray], owners: HostArray | None, places: list[HostArray], in_characters: bool) -> None:
+    symbols, offsets = flat(text)
+    if not in_characters:
+        for column in places:
+            column -= offsets[:-1].reshape(column.shape) if owners is None else offsets[owners]
+        return
+    counts = np.empty(symbols.size // CHUNK + 1, UINT8)
+    run_ranges(_count_characters, counts.size, 8 * GRAIN, symbols, counts)
+    given = symbols, plain(primitives.offsets(counts)), offsets, NO_OWNERS if owners is None else plain(owners)
+    for column in places:
+        run_ranges(_localise, column.size, GRAIN, *given, column.reshape(-1))
+
+
+@inline
+def _is_ascii(symbols: HostArray, chunk: int) -> Any:
+    """Whether the chunk is whole, and all ASCII, which folds byte for byte."""
+    bits = HIGH_BITS
+    if (chunk + 1) * CHUNK <= symbols.size:
+        bits = ZERO
+        for word in range(CHUNK // 8):
+            bits |= word_at(symbols, chunk * CHUNK + 8 * word)
+    return bits & HIGH_BITS == ZERO
+
+
+@inline
+def _is_plain(symbols: HostArray, place: int) -> Any:
+    return symbols[unsigned(place)] < 0x80
+
+
+@inline
+def _lowered(byte: Any) -> Any:
+    return np.uint8(byte + np.uint8(32) * (np.uint8(byte - np.uint8(ord("A"))) < np.uint8(26)))
+
+
+@inline
+def _first_character(symbols: HostArray, place: int) -> int:
+    while place < symbols.size and symbols[place] & 0xC0 == 0x80:
+        place += 1
+    return place
+
+
+@inline
+def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, place: int) -> tuple[int, Any, int]:
+    """Where the next character starts; and what this one folds to, the first byte lowest, and its length."""
+    lead, size = signed(symbols[place]), 1
+    word, tail = unsigned(lead), 0
+    while size < 4 and place + size < symbols.size and symbols[place + size] & 0xC0 == 0x80:
+        word |= unsigned(symbols[place + size]) << BYTE * unsigned(size)
+        tail = tail << 6 | symbols[place + size] & 0x3F
+        size += 1
+    point, length = lead if size == 1 else (lead & 0x7F >> size) << 6 * (size - 1) | tail, size
+    is_sound = size == 1 + (lead >= 0x80) + (lead >= 0xE0) + (lead >= 0xF0) and (size == 1 or point >= 0x80)
+    if is_sound and point < FOLDED_POINTS:
+        entry = entries[pages[point // FOLD_PAGE] * FOLD_PAGE + point % FOLD_PAGE]
+        if entry:
+            word, length = entry, signed(entry >> unsigned(56)) - 1
+    return _first_character(symbols, place + size), word, length
+
+
+@inline
+def _folded_length(text: Text, start: int, stop: int) -> int:
+    """Of the characters that start in a range."""
+    symbols, pages, entries = text
+    place, total = _first_character(symbols, start), 0
+    while place < stop:
+        if _is_plain(symbols, place):
+            place, total = place + 1, total + 1
+        else:
+            place, _, length = _fold_character(symbols, pages, entries, place)
+            total += length
+    return total
+
+
+@kernel
+def _measure_chunks(start: int, stop: int, text: Text, lengths: HostArray) -> None:
+    text = borrowed(text)
+    for chunk in range(start, stop):
+        end = min((chunk + 1) * CHUNK, text.symbols.size)
+        lengths[chunk] = CHUNK if _is_ascii(text.symbols, chunk) else _folded_length(text, chunk * CHUNK, end)
+
+
+@kernel
+def _fold_chunks(
+    start: int, stop: int, text: Text, chunk_starts: HostArray, folded: HostArray, inner: HostArray
+) -> None:
+    symbols, pages, entries = borrowed(text)
+    for chunk in range(start, stop):
+        target = unsigned(chunk_starts[chunk])
+        if _is_ascii(symbols, chunk):
+            for step in range(unsigned(CHUNK)):
+                folded[target + step] = _lowered(symbols[unsigned(chunk * CHUNK) + step])
+            continue
+        place, end = _first_character(symbols, chunk * CHUNK), min((chunk + 1) * CHUNK, symbols.size)
+        while place < end:
+            if _is_plain(symbols, place):
+                folded[target] = _lowered(symbols[unsigned(place)])
+                place, target = place + 1, target + ONE
+                continue
+            place, word, length = _fold_character(symbols, pages, entries, place)
+            for step in range(unsigned(length)):
+                folded[target] = word >> BYTE * step
+                if inner.size and step and folded[target] & 0xC0 != 0x80:  # no key starts or ends within a character
+                    fetch_add(inner, target >> unsigned(5), np.uint32(ONE << (target & unsigned(31))))
+                target += ONE
+
+
+@kernel
+def _fold_places(
+    start: int, stop: int, text: Text, chunk_starts: HostArray, places: HostArray, folded: HostArray
+) -> None:
+    text, chunk, last, within = borrowed(text), -1, 0, 0
+    for index in range(start, stop):
+        place = signed(places[index])
+        if place // CHUNK != chunk:
+            chunk, last, within = place // CHUNK, place // CHUNK * CHUNK, 0
+        within += place - last if _is_ascii(text.symbols, chunk) else _folded_length(text, last, place)
+        folded[index], last = chunk_starts[chunk] + within, place
+
+
+@kernel
+def _unfold(
+    start: int, stop: int, text: Text, chunk_starts: HostArray, offsets: HostArray, owners: HostArray, places: HostArray
+) -> None:
+    (symbols, pages, entries), chunk = borrowed(text), 0
+    for index in range(start, stop):
+        goal = places[index]
+        # The last chunk that starts at or before the goal. Places mostly rise, so the search gallops from the last.
+        chunk, step = chunk if chunk_starts[chunk] <= goal else 0, 1
+        while step:
+            is_before = chunk + step < chunk_starts.size - 1 and chunk_starts[chunk + step] <= goal
+            chunk, step = (chunk + step, 2 * step) if is_before else (chunk, step // 2)
+        place, reached = _first_character(symbols, chunk * CHUNK), chunk_starts[chunk]
+        if _is_ascii(symbols, chunk):
+            place, reached = place + goal - reached, goal
+        while reached < goal and _is_plain(symbols, place):
+            place, reached = place + 1, reached + 1
+        while place < symbols.size and not (reached == goal and _is_plain(symbols, place)):
+            following, _, length = _fold_character(symbols, pages, entries, place)
+            if reached + length > goal:
+                break
+            place, reached = following, reached + length
+        places[index] = min(place, offsets[(owners[index] if owners.size else index) + 1])
+
+
+@inline
+def _continuing(word: Any) -> Any:
+    """1 in each byte that continues a character."""
+    return word >> unsigned(7) & ~word >> unsigned(6) & EACH_BYTE
+
+
+@inline
+def _sum_of_bytes(word: Any) -> Any:
+    return signed(word * EACH_BYTE >> unsigned(56))
+
+
+@inline
+def _characters_in(symbols: HostArray, start: int, stop: int) -> int:
+    count = 0
+    while start + 8 <= stop:
+        count += 8 - _sum_of_bytes(_continuing(word_at(symbols, start)))
+        start += 8
+    for place in range(start, stop):
+        count += symbols[place] & 0xC0 != 0x80
+    return count
+
+
+@kernel
+def _count_characters(start: int, stop: int, symbols: HostArray, counts: HostArray) -> None:
+    symbols = borrowed(symbols)
+    for chunk in range(start, stop):
+        if (chunk + 1) * CHUNK > symbols.size:
+            counts[chunk] = _characters_in(symbols, chunk * CHUNK, symbols.size)
+            continue
+        continuing = ZERO
+        for word in range(CHUNK // 8):
+            continuing += _continuing(word_at(symbols, chunk * CHUNK + 8 * word))
+        counts[chunk] = CHUNK - _sum_of_bytes(continuing)
+
+
+@inline
+def _characters_before(symbols: HostArray, chunk_starts: HostArray, place: int) -> Any:
+    chunk = place // CHUNK
+    is_ascii = chunk_starts[chunk + 1] - chunk_starts[chunk] == CHUNK
+    return chunk_starts[chunk] + (place % CHUNK if is_ascii else _characters_in(symbols, chunk * CHUNK, place))
+
+
+@kernel
+def _localise(
+    start: int,
+    stop: int,
+    symbols: HostArray,
+    chunk_starts: HostArray,
+    offsets: HostArray,
+    owners: HostArray,
+    places: HostArray,
+) -> None:
+    symbols, chunk_starts = borrowed((symbols, chunk_starts))
+    for index in range(start, stop):
+        owner, place = owners[index] if owners.size else index, places[index]
+        is_within_character = offsets[owner] < place < offsets[owner + 1] and symbols[place] & 0xC0 == 0x80
+        origin = _characters_before(symbols, chunk_starts, signed(offsets[owner]))
+        places[index] = _characters_before(symbols, chunk_starts, place) - origin - is_within_character

@@ -1,0 +1,61 @@
+"""Launches complete.cu."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from warpwood.arrays.memory import INT64, UINT8, UINT64, GpuArray
+from warpwood.devices.cuda.runtime.program import Program
+from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.tries.trie.cuda.programs import THREADS, program
+from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, Ranking
+
+RANGE_BYTES = 24
+LAST_ROUNDS = 16 * THREADS  # nodes from which one block plays on, which is quicker than more launches
+LEVELS_AT_ONCE = 4  # of the tournament, that a search reads together; more hide more latency, and take more registers
+FEW_RANGES = 24  # that a thread scans for the best; a query that wants more keeps them in a heap
+
+
+def ranking_program() -> Program:
+    return program("complete", LEVELS_AT_ONCE=LEVELS_AT_ONCE, FEW_RANGES=FEW_RANGES)
+
+
+class Tournament(NamedTuple):
+    rows: GpuArray
+    codes: GpuArray | None
+    winners: GpuArray
+    winner_codes: GpuArray | None
+    blocks: int
+
+
+class CudaRanking:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def tournament(self, rows: GpuArray, codes: GpuArray | None) -> tuple[GpuArray, GpuArray | None]:
+        stream, kernels, blocks = self._stream, ranking_program(), rows.size // TOURNAMENT_BLOCK
+        winner_codes = None if codes is None else stream.empty(2 * blocks, UINT64)
+        played = Tournament(rows, codes, stream.empty(2 * blocks, UINT64), winner_codes, blocks)
+        first, last = blocks, 2 * blocks
+        while last > LAST_ROUNDS:
+            stream.launch_over(kernels["play_round"], last - first, played, first, last)
+            first, last = (first + 1) // 2, first
+        stream.launch(kernels["play_out"], min(blocks, 1), played, first, last)
+        return played.winners, winner_codes
+
+    def best(
+        self,
+        ranking: Ranking[GpuArray],
+        rows: GpuArray,
+        spans: tuple[GpuArray, GpuArray],
+        offsets: GpuArray,
+        total: int,
+        as_ranks: bool,
+    ) -> GpuArray:
+        stream, count = self._stream, spans[0].size
+        played = Tournament(rows, ranking.codes, ranking.winners, ranking.winner_codes, ranking.winners.size // 2)
+        heaps, found = stream.empty(RANGE_BYTES * total, UINT8), stream.empty(total, INT64)
+        stream.launch_over(
+            ranking_program()["find_best"], count, played, *spans, offsets, count, as_ranks, heaps, found
+        )
+        return found

@@ -1,0 +1,35 @@
+"""The settings that the tries' programs share."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from warpwood.arrays.memory import INT64, UINT8, DType, GpuArray
+from warpwood.devices.cuda.runtime.program import Program
+from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.tries.trie import layout
+
+THREADS = 256
+SHARED = ("KEY_FLAG", "TOURNAMENT_BLOCK", "MOST_EDITS", "GRAM", "CHUNK", "FOLD_PAGE", "FOLDED_POINTS")
+SKETCH_BITS = 12  # a sketch of the prefixes has 2^12 registers
+# The table of a build.
+EDGE_TABLE = {
+    "NO_EDGE": 2**64 - 1,
+    "ROOT": 0,  # its slot,
+    "ROOT_EDGE": (2**32 - 1) << 32,  # which holds an edge that no symbol can match
+    "MAX_PROBES": 1024,  # an insertion that passes this many slots calls the table too full
+    "SKETCH_BITS": SKETCH_BITS,
+}
+CONSTANTS: dict[str, DType | int] = {name: getattr(layout, name) for name in SHARED} | EDGE_TABLE
+CONSTANTS |= {reach.name: int(reach) for reach in layout.Reach} | {"THREADS": THREADS, "NO_ROW": NO_ROW}
+
+
+@cache
+def program(
+    name: str, label: DType = layout.BYTE_LABELS, symbol: DType = UINT8, offset: DType = INT64, **more: DType | int
+) -> Program:
+    return Program(f"tries/trie/cuda/{name}.cu", Label=label, Symbol=symbol, Offset=offset, **CONSTANTS, **more)
+
+
+def program_for(name: str, keys: Keys[GpuArray], label: DType = layout.BYTE_LABELS) -> Program:
+    return program(name, label, keys.symbols.dtype, INT64 if keys.offsets is None else keys.offsets.dtype)

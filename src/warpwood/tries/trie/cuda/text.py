@@ -1,0 +1,75 @@
+"""Launches text.cu."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warpwood.arrays.memory import INT64, UINT8, UINT32, GpuArray
+from warpwood.devices.cuda.common.primitives import CudaPrimitives
+from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.protocols import Keys
+from warpwood.tries.trie.cuda.programs import program_for
+from warpwood.tries.trie.layout import CHUNK, FOLD_GROWTH, Folded, Folding
+
+
+@dataclass(frozen=True)
+class Text:
+    bytes: GpuArray
+    size: int
+    pages: GpuArray | None = None
+    entries: GpuArray | None = None
+
+
+@dataclass(frozen=True)
+class Places:
+    places: GpuArray
+    owners: GpuArray | None
+    count: int
+
+
+class CudaText:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def fold(
+        self, folding: Folding[GpuArray], text: Keys[GpuArray], marks_inner: bool, may_wait: bool
+    ) -> Folded[GpuArray]:
+        stream, kernels, size = self._stream, program_for("text", text), text.symbols.size
+        given, lengths = (
+            Text(text.symbols, size, folding.pages, folding.entries),
+            stream.empty(size // CHUNK + 1, UINT8),
+        )
+        stream.launch_over(kernels["measure_chunks"], lengths.size, given, lengths)
+        chunk_starts = CudaPrimitives(stream).offsets(lengths)
+        room = int(stream.fetch(chunk_starts[lengths.size :])[0]) if may_wait else FOLD_GROWTH * size
+        folded, offsets = stream.empty(room, UINT8), stream.empty(text.count + 1, INT64)
+        inner = stream.filled(room // 32 + 1, UINT32) if marks_inner else None
+        stream.launch_over(kernels["fold_chunks"], lengths.size, given, chunk_starts, folded, inner)
+        stream.launch_over(kernels["fold_offsets"], offsets.size, given, chunk_starts, text, offsets)
+        return Folded(Keys(folded, offsets, 0, text.count, text.nulls), chunk_starts, inner)
+
+    def unfold(
+        self,
+        folding: Folding[GpuArray],
+        text: Keys[GpuArray],
+        folded: Folded[GpuArray],
+        owners: GpuArray | None,
+        places: GpuArray,
+    ) -> None:
+        given = Text(text.symbols, text.symbols.size, folding.pages, folding.entries), folded.chunk_starts, text
+        self._stream.launch_over(
+            program_for("text", text)["unfold"], places.size, *given, Places(places, owners, places.size)
+        )
+
+    def localise(
+        self, text: Keys[GpuArray], owners: GpuArray | None, places: list[GpuArray], in_characters: bool
+    ) -> None:
+        stream, kernels, given, chunk_starts = self._stream, program_for("text", text), None, None
+        if in_characters and places[0].size:
+            given, counts = Text(text.symbols, text.symbols.size), stream.empty(text.symbols.size // CHUNK + 1, UINT8)
+            stream.launch_over(kernels["count_characters"], counts.size, given, counts)
+            chunk_starts = CudaPrimitives(stream).offsets(counts)
+        for column in places:
+            stream.launch_over(
+                kernels["localise"], column.size, given, chunk_starts, text, Places(column, owners, column.size)
+            )

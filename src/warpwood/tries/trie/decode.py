@@ -1,0 +1,223 @@
+"""Following integer keys a symbol at a time, to constrain a language model. On a GPU, none of these calls waits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.libraries import library_of
+from warpwood.arrays.libraries.base import Autograd
+from warpwood.arrays.limits import room_for
+from warpwood.arrays.memory import BOOL, INT64, DType, GpuArray, Shape, device_of, position
+from warpwood.arrays.numbers import read_integers, read_numbers
+from warpwood.arrays.order import is_float
+from warpwood.arrays.tracing.forms import Form, Given, Spec, size_of, spec_of
+from warpwood.core.answers import hand_over
+from warpwood.devices import move
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_positions
+from warpwood.tries.trie.build import exact_bounds
+from warpwood.tries.trie.kernels import decoding_kernels
+from warpwood.tries.trie.layout import MOST_EOS, Masking, Stored, Strided
+
+V = TypeVar("V")
+S = TypeVar("S")
+
+
+class Steps(NamedTuple, Generic[V, S]):
+    """The answer of `Trie.best_steps`: the best legal symbols for each state, best first.
+
+    Attributes
+    ----------
+    values : array
+        Their logits, and -inf past the last legal symbol.
+    symbols : array of int64
+        The symbols, and -1 past the last.
+
+    Examples
+    --------
+    >>> import warpwood as ww
+    >>> trie = ww.Trie([[0], [2]])
+    >>> trie.best_steps([[0.1, 0.9, 0.5]], trie.walk([[]]), k=1)
+    Steps(values=array([[0.5]]), symbols=array([[2]]))
+    """
+
+    values: V
+    symbols: S
+
+
+def mask_form(given: Given) -> Form:
+    def differentiable(autograd: Autograd, real: Given, mask: Callable[..., Any]) -> Any:
+        return autograd.mask(real.logits, lambda zeros: mask(logits=zeros), None)
+
+    logits = spec_of(given.logits, "logits")
+    return Form({"logits": 1, "states": 0, "where": 0}, Spec(logits.dtype, logits.shape[-1:]), {}, differentiable)
+
+
+def best_steps_form(given: Given) -> Form:
+    def differentiable(autograd: Autograd, real: Given, best_steps: Callable[..., Any]) -> Any:
+        symbols = best_steps().symbols
+        return Steps(autograd.pick(real.logits, -1, symbols, -np.inf), symbols)
+
+    row = (size_of(given.k, "k"),)
+    answer = Steps(Spec(spec_of(given.logits, "logits").dtype, row), Spec(INT64, row))
+    return Form({"logits": 1, "states": 0}, answer, {}, differentiable)
+
+
+def require_integers(stored: Stored[Any]) -> Stored[Any]:
+    if stored.kind not in (None, "integer sequences"):
+        raise TypeError(f"only integer keys can be followed a symbol at a time, and these are {stored.kind}")
+    return stored
+
+
+def read_states(stored: Stored[Any], states: Any) -> Batch:
+    """A state from before an update is an error if it is on the host. On a GPU it counts as off the trie."""
+    batch = read_integers(states, "states")
+    if stored.first_state and isinstance(batch.values, np.ndarray):
+        is_old = (batch.values >= 0) & (batch.values < stored.first_state)
+        if is_old.any():
+            where = position(int(np.argmax(is_old)), batch.shape)
+            raise ValueError(f"states{where} is from before an update or a save of the trie; walk its prefix again")
+    return batch
+
+
+class NextSymbols:
+    """The choice of the next symbol for each of some states."""
+
+    def __init__(self, stored: Stored[Any], logits: Any, states: Any, eos: Any, where: Any = None) -> None:
+        self._stored = require_integers(stored)
+        library = library_of(logits)
+        apart = library and library.rows_apart(logits)
+        self.logits, self._states = read_numbers(apart[0] if apart else logits, "logits"), read_states(stored, states)
+        self._shape = shape = tuple(logits.shape) if apart else self.logits.shape
+        self._source = logits if apart else self.logits.source
+        self.inputs = {"logits": self.logits, "states": self._states}
+        self.logits.refuse_nulls("logits")
+        if not is_float(self.logits.values.dtype):
+            raise TypeError(f"logits must hold floats, not {self.logits.values.dtype}")
+        if not shape or shape[:-1] != self._states.shape:
+            raise ValueError(f"logits has shape {shape}, but needs a row for each of the {self._states.shape} states")
+        self._stride = apart[1] if apart else shape[-1]
+        if where is not None:
+            self.inputs["where"] = _read_where(where, self._states.shape)
+        self._eos = _read_eos(eos)
+        if len(self._eos) > MOST_EOS or any(not 0 <= end < shape[-1] for end in self._eos):
+            raise ValueError(f"eos must be at most {MOST_EOS} symbols from 0 to {shape[-1] - 1}, not {self._eos!s:.60}")
+
+    def mask(self, backend: Backend[Any], out: Any, floor: float = -np.inf) -> Any:
+        """A legal logit below `floor`, which is negative, is raised to it, unless it carries a gradient."""
+        logits, library = self.logits, self.logits.library
+        self._check_width(backend)
+        target = None if out is None else self._writable(out)
+        if autograd := library.autograd(self._source, out):
+            return autograd.mask(self._source, lambda zeros: self._masked(backend, self._packed(zeros), floor), out)
+        source = Strided(logits.values, self._stride)
+        if target is None:
+            return self._masked(backend, source, floor)
+        if isinstance(target.items, GpuArray) == backend.is_gpu:
+            self._mask_into(backend, self._clear_of(target, source), target, floor)
+        else:
+            _fetch_rows(backend, self._mask_into(backend, source, None, floor), target)
+        library.note_write(out)
+        return out
+
+    def best(self, backend: Backend[Any], k: int) -> Steps[Any, Any]:
+        logits, stored = self.logits, self._stored
+        self._check_width(backend)
+        placed = Strided(backend.put(logits.values), self._stride), as_positions(backend, self._states.values)
+        nbytes = self._states.values.size * k * (logits.values.dtype.itemsize + INT64.itemsize)
+        with room_for(f"k={k:,} steps for each state", "ask for a smaller k", device_of(stored.index.rows), nbytes):
+            best = decoding_kernels(backend).best_steps(stored, *placed, self._shape[-1], self._eos, k)
+        values, symbols = (hand_over(backend, part, logits) for part in best)
+        autograd = logits.library.autograd(self._source)
+        return Steps(values if autograd is None else autograd.pick(self._source, -1, symbols, -np.inf), symbols)
+
+    def _check_width(self, backend: Backend[Any]) -> None:
+        stored, width = self._stored, self._shape[-1]
+        if stored.index.bounds.last_symbol >= width and (symbol := exact_bounds(backend, stored).last_symbol) >= width:
+            raise ValueError(f"a key holds the symbol {symbol}, but logits has only {width} columns")
+
+    def _packed(self, logits: Any) -> Strided[Any]:
+        return Strided(read_numbers(logits, "logits").values, self._shape[-1])
+
+    def _masked(self, backend: Backend[Any], source: Strided[Any], floor: float) -> Any:
+        return hand_over(backend, self._mask_into(backend, source, None, floor), self.logits)
+
+    def _mask_into(self, backend: Backend[Any], source: Strided[Any], target: Strided[Any] | None, floor: float) -> Any:
+        width, dtype = self._shape[-1], source.items.dtype
+        target = target or Strided(backend.empty(self._shape, dtype), width)
+        states = as_positions(backend, self._states.values)
+        where = backend.put(self.inputs["where"].values) if "where" in self.inputs else None
+        masking = Masking(width, self._eos, where, _bits_of(floor, dtype))
+        source = Strided(backend.put(source.items), source.stride)
+        decoding_kernels(backend).mask(self._stored, source, states, masking, target)
+        return target.items
+
+    def _writable(self, out: Any) -> Strided[Any]:
+        library, wanted = self.logits.library, self.logits.values
+        if isinstance(out, np.ndarray if self._source is None else type(self._source)):
+            memory, stride = library.rows_apart(out) or (out, self._shape[-1])
+            items = library.writable(memory)
+            form = self._shape, wanted.dtype, device_of(wanted)
+            if items is not None and (tuple(out.shape), items.dtype, device_of(items)) == form:
+                return Strided(items, stride)
+        raise ValueError(
+            "out must be a writable array with the library, device, shape and dtype of logits, whose rows are "
+            "contiguous and evenly spaced"
+        )
+
+    def _clear_of(self, target: Strided[Any], source: Strided[Any]) -> Strided[Any]:
+        """The logits, or a copy if the kernel could write over some that it has yet to read."""
+        if not _overlap(source, target):
+            return source
+        if self._stride != self._shape[-1]:
+            return self._packed(self._source)
+        if isinstance(source.items, GpuArray):
+            raise ValueError(
+                "out overlaps logits without being the same array, so it would overwrite what is yet to be read"
+            )
+        return Strided(source.items.copy(), source.stride)
+
+
+def _overlap(first: Strided[Any], second: Strided[Any]) -> bool:
+    """Whether their spans share memory, other than by being the same rows."""
+    one, other = first.items, second.items
+    gap = other.pointer - one.pointer if isinstance(one, GpuArray) else other.ctypes.data - one.ctypes.data
+    return bool(-other.nbytes < gap < one.nbytes and (gap or first.stride != second.stride))
+
+
+def _fetch_rows(backend: Backend[Any], masked: Any, target: Strided[Any]) -> None:
+    """From a GPU into the host's memory."""
+    if target.items.size == masked.size:
+        backend.fetch_into(masked, target.items)
+    else:
+        width = masked.shape[-1]
+        rows = np.lib.stride_tricks.sliding_window_view(target.items, width, writeable=True)[:: target.stride]
+        rows[...] = backend.fetch(masked).reshape(-1, width)
+
+
+@cache
+def _bits_of(value: float, dtype: DType) -> int:
+    return int(np.array(value).astype(dtype).view(f"u{dtype.itemsize}"))
+
+
+def _read_where(where: Any, shape: Shape) -> Batch:
+    batch = read_numbers(where, "where")
+    batch.refuse_nulls("where")
+    if batch.values.shape != shape or (batch.values.size and batch.values.dtype != BOOL):
+        found = f"{batch.values.shape} of {batch.values.dtype}"
+        raise ValueError(f"where must be a bool for each of the {shape} states, not {found}")
+    return batch
+
+
+def _read_eos(eos: Any) -> list[int]:
+    if eos is None or type(eos) is int:
+        return [] if eos is None else [eos]
+    if type(eos) is not list or any(type(end) is not int for end in eos):
+        batch = read_integers(eos, "eos")
+        eos = np.asarray(move(batch.values, "cpu", batch.library)).reshape(-1).tolist()
+    return sorted(set(eos))

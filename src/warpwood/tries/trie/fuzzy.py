@@ -1,0 +1,214 @@
+"""The entries within a few edits of each query, nearest first, then heaviest, then by row.
+
+A search goes depth first, and takes along the states of the query's Levenshtein automaton: a row of bits for each
+number of edits, as in Wu and Manber (1992). Three edits cannot take a match more than three characters off the
+diagonal, so a row has a bit for each of seven diagonals, and all rows fit one word however long the query is. A subtree
+is left when no bit is set. A child that holds over half of its parent's entries is visited last, in its parent's frame,
+so that the stack never passes 32 frames however deep the trie is.
+
+Most of the work is near the root, where every edge is within reach. So a large batch is searched twice, as in Mihov and
+Schulz (2004): forward with few edits allowed in the first half of the query, and in a trie of the reversed keys with
+few allowed in the second half. The two allowances add up to one less than the edits, so every match meets one of them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.hints import T
+from warpwood.arrays.limits import room_for, room_on
+from warpwood.arrays.memory import INT64, device_of
+from warpwood.core.sequences import take_keys
+from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.steps import concatenate, concatenate_each, offsets_and_total, ranges, sort_by, without_nulls
+from warpwood.tries.trie.build import index_keys, spell_all
+from warpwood.tries.trie.fold import compared
+from warpwood.tries.trie.kernels import fuzzy_kernels, ranking_kernels
+from warpwood.tries.trie.layout import Index, Stored, Tolerance
+
+# Queries are searched in parts with about this many hits. More take more memory; fewer leave a GPU idle.
+PART_HITS = {False: 1 << 20, True: 1 << 24}
+FIRST_GUESS = 64  # hits a query, until a part has shown how many there are
+ENTRIES_PER_QUERY = {0: 0, 1: 8, 2: 128, 3: 1024}  # of the reversed trie, whose build one query repays; by edits
+ANSWER_BYTES = 32  # a row and a distance, in parts and then joined
+HIT_BYTES = 128  # while they are sorted
+# The size of an answer is estimated from this many queries. The largest few are left out, so as to err low.
+SAMPLE, LARGEST = 64, 4
+ADVICE = "give a smaller k or max_distance, or fewer queries in one call"
+
+
+class Similar(NamedTuple, Generic[T]):
+    """The answer of `Trie.fuzzy`: two lists for each query, nearest first, then heaviest, then by row.
+
+    Attributes
+    ----------
+    rows : Ragged or array of int64
+        The rows of the keys.
+    distances : Ragged or array of int64
+        The number of edits to each.
+
+    Examples
+    --------
+    >>> import warpwood as ww
+    >>> rows, distances = ww.Trie(["tea", "ten"]).fuzzy(["tea", "x"], max_distance=1)
+    >>> rows.tolist(), distances.tolist()
+    ([[0, 1], []], [[0, 1], []])
+    """
+
+    rows: T
+    distances: T
+
+
+class Near(NamedTuple):
+    """Lists of entries, one for each query."""
+
+    rows: Any
+    distances: Any
+    offsets: Any
+
+
+class Hits(NamedTuple):
+    """Ranges of ranks, each at one distance from one query."""
+
+    queries: Any
+    distances: Any
+    ranks: Any
+    counts: Any = None  # 1 each
+
+
+def find_near(backend: Backend[Any], stored: Stored[Any], queries: Keys[Any], tolerance: Tolerance, k: int) -> Near:
+    search, device = _Search(backend, stored, tolerance, k), device_of(stored.index.rows)
+    queries = compared(backend, stored, queries)
+    most = ANSWER_BYTES * queries.count * min(k, stored.index.automaton.entry_count)
+    is_in_doubt = queries.count > SAMPLE * LARGEST and most > room_on(device, most)
+    with room_for("the near keys", ADVICE, device, ANSWER_BYTES * search.estimate(queries) if is_in_doubt else 0):
+        return search.run(queries)
+
+
+@dataclass(frozen=True)
+class _Search:
+    backend: Backend[Any]
+    stored: Stored[Any]
+    tolerance: Tolerance
+    k: int
+
+    def estimate(self, queries: Keys[Any]) -> int:
+        """The entries of the answer, for queries on the host."""
+        chosen = np.random.default_rng(0).integers(queries.count, size=SAMPLE)
+        nulls = None if queries.nulls is None else queries.nulls[chosen]
+        sample = take_keys(self.backend, queries, without_nulls(self.backend, chosen, nulls))
+        lengths = np.diff(self.run(replace(sample, nulls=nulls)).offsets)
+        return int(np.sort(lengths)[:-LARGEST].sum() / SAMPLE * queries.count)
+
+    def run(self, queries: Keys[Any]) -> Near:
+        backend, sides = self.backend, self._sides(queries.count)
+        budget, device = PART_HITS[backend.is_gpu], device_of(self.stored.index.rows)
+        parts: list[Near] = []
+        start, kept, hits_per_query = 0, 0, float(FIRST_GUESS)
+        while start < queries.count:
+            part = range(start, min(start + max(int(budget / hits_per_query), 1), queries.count))
+            room = int(1.5 * hits_per_query * len(part)) + FIRST_GUESS
+            with room_for("the near keys", ADVICE, device, HIT_BYTES * room + ANSWER_BYTES // 2 * kept):
+                near, needed = self._try_part(sides, queries, part, room)
+            hits_per_query = max(needed / len(part), hits_per_query / 2, 1)
+            if near is not None:
+                parts.append(near._replace(offsets=backend.primitives.add(near.offsets[1:], kept)))
+                start, kept = part.stop, kept + near.rows.size
+        first = Near(backend.primitives.arange(0), backend.primitives.arange(0), backend.primitives.arange(1))
+        return Near(*concatenate_each(backend, [first, *parts]))
+
+    def _sides(self, count: int) -> list[tuple[Index[Any], Tolerance]]:
+        """The one search, or the two that stand for it."""
+        stored, tolerance, edits = self.stored, self.tolerance, self.tolerance.edits
+        is_repaid = count * ENTRIES_PER_QUERY[edits] > stored.index.automaton.entry_count
+        if tolerance.of_prefixes or not edits or not (is_repaid or "reversed" in stored.derived):
+            return [(stored.index, tolerance)]
+        forward = tolerance._replace(early_edits=edits // 2)
+        backward = tolerance._replace(early_edits=(edits - 1) // 2, backward=True)
+        return [(stored.index, forward), (self._reversed_index(), backward)]
+
+    def _reversed_index(self) -> Index[Any]:
+        """Its rows are the ranks of the trie itself. It is kept until the next update."""
+        backend, stored = self.backend, self.stored
+        if "reversed" not in stored.derived:
+            keys = spell_all(backend, stored.index.automaton)
+            keys = replace(keys, symbols=backend.put(fuzzy_kernels(backend).reverse(keys, self.tolerance.is_text)))
+            index = index_keys(backend, keys, stored.index.automaton.labels.dtype, stored.keeps_repeats)
+            backend.wait()
+            stored.derived["reversed"] = replace(index, ranks=None)
+        kept: Index[Any] = stored.derived["reversed"]
+        return kept
+
+    def _try_part(
+        self, sides: list[tuple[Index[Any], Tolerance]], queries: Keys[Any], part: range, room: int
+    ) -> tuple[Near | None, int]:
+        """The answer, if there is room for its hits and their entries, and the room that they need."""
+        backend, primitives, found = self.backend, self.backend.primitives, []
+        for index, tolerance in sides:
+            columns, total = fuzzy_kernels(backend).search(index.automaton, queries, part, tolerance, room)
+            if total > room:
+                return None, total
+            hits = Hits(*(columns.reshape(-1)[column * room : column * room + total] for column in range(4)))
+            found.append(
+                hits._replace(ranks=primitives.take_rows(index.rows, hits.ranks)) if tolerance.backward else hits
+            )
+        needed = max(hits.ranks.size for hits in found)
+        hits = Hits(*concatenate_each(backend, found))
+
+        if self.tolerance.of_prefixes or self.stored.keeps_repeats:
+            offsets, total = offsets_and_total(backend, primitives.minimum(hits.counts, self.k))
+            needed = max(needed, total // len(sides))
+            if needed > room:
+                return None, needed
+            hits = self._best_entries(hits, offsets, total)
+        if self.tolerance.of_prefixes or len(sides) > 1:
+            hits = _nearest_only(backend, hits)
+        return self._listed(hits, len(part)), needed
+
+    def _best_entries(self, hits: Hits, offsets: Any, total: int) -> Hits:
+        """Those of each range. A nearer range within it may take their places, but then its entries come first."""
+        primitives, index = self.backend.primitives, self.stored.index
+        spans = hits.ranks, hits.counts
+        ranks = ranking_kernels(self.backend).best(self.stored.ranking, index.rows, spans, offsets, total, True)
+        sources = primitives.expand(offsets, total, None)
+        return Hits(primitives.take(hits.queries, sources), primitives.take(hits.distances, sources), ranks)
+
+    def _listed(self, hits: Hits, count: int) -> Near:
+        """The first k entries of each of `count` queries."""
+        backend, primitives, codes = self.backend, self.backend.primitives, self.stored.ranking.codes
+        rows = primitives.take_rows(self.stored.index.rows, hits.ranks)
+        order = primitives.argsort(rows)
+        if codes is not None:
+            weights = primitives.take(codes, primitives.take(hits.ranks, order))
+            order = primitives.take(order, primitives.argsort(weights, reverse=True))
+        groups = primitives.pair(hits.queries, hits.distances)
+        order = primitives.take(order, primitives.argsort(primitives.take(groups, order)))
+
+        starts, lengths = _runs(backend, primitives.take(hits.queries, order), count)
+        chosen, offsets = ranges(backend, starts, primitives.minimum(lengths, self.k))
+        chosen = order if chosen.size == order.size else primitives.take(order, chosen)
+        return Near(primitives.take(rows, chosen), primitives.take(hits.distances, chosen), offsets)
+
+
+def _nearest_only(backend: Backend[Any], hits: Hits) -> Hits:
+    """One hit for each query and entry."""
+    primitives = backend.primitives
+    pairs = primitives.pair(hits.queries, hits.ranks)
+    order = sort_by(backend, pairs, hits.distances)
+    kept = primitives.take(order, primitives.nonzero(primitives.run_starts(primitives.take(pairs, order))))
+    return Hits(*(primitives.take(column, kept) for column in (hits.queries, hits.distances, hits.ranks)))
+
+
+def _runs(backend: Backend[Any], numbers: Any, count: int) -> tuple[Any, Any]:
+    """Where each number below `count` starts among these, which are in order, and how often it is there."""
+    primitives = backend.primitives
+    firsts = primitives.nonzero(primitives.run_starts(numbers))
+    ends = concatenate(backend, [firsts, primitives.full(1, numbers.size, INT64)])[1:]
+    starts, lengths = primitives.full(count, 0, INT64), primitives.full(count, 0, INT64)
+    present = primitives.take(numbers, firsts)
+    primitives.scatter(firsts, present, starts)
+    primitives.scatter(primitives.subtract(ends, firsts), present, lengths)
+    return starts, lengths

@@ -1,0 +1,157 @@
+"""A Trie to and from the content of a file, and its invariants. All of it works on the host."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.arrays.sequences import MAX_SYMBOL, to_arrow_strings
+from warpwood.core.expecting import expect, expect_array
+from warpwood.core.structure import map_arrays
+from warpwood.devices import open_backend
+from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.steps import widened_rows
+from warpwood.files.content import Content, lists_as_tensors
+from warpwood.system.forks import blocks_forks
+from warpwood.tries.trie.build import labels_for, spell, with_allowance
+from warpwood.tries.trie.fold import FOLDS, compared, restore_folding
+from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, Stored
+from warpwood.tries.trie.spellings import build_spellings, spellings_by_row
+from warpwood.tries.trie.weights import ranking_of
+
+KINDS = (None, "text", "bytes", "integer sequences")
+
+
+@blocks_forks
+def trie_content(stored: Stored[HostArray]) -> Content:
+    from warpwood.tries.trie.cpu.nodes import list_nodes
+
+    index, ranking, spellings = stored.index, stored.ranking, stored.spellings
+    nodes, _ = list_nodes(index.automaton, index.bounds.depth)
+    tensors = {f"nodes.{name}": part for name, part in nodes._asdict().items()} | {"ranks": index.ranks}
+    if stored.kind != "integer sequences":
+        tensors["nodes.symbols"] = nodes.symbols.astype(UINT8)
+    if ranking.codes is not None:
+        tensors["weights"] = open_backend("cpu").primitives.decode(ranking.codes, ranking.dtype)
+    if spellings is not None:
+        by_row = spellings_by_row(open_backend("cpu"), spellings, index.row_count)
+        tensors |= lists_as_tensors("spellings", by_row.symbols, by_row.offsets)
+    settings = {
+        "kind": stored.kind,
+        "fold": stored.folding and stored.folding.name,
+        "repeats": "keep" if stored.keeps_repeats else "merge",
+        "minimal": not index.is_updated,
+        "states_used": stored.state_bound,
+    }
+    return Content(settings, tensors)
+
+
+def restore_trie(content: Content) -> Stored[HostArray]:
+    kind, fold = content.choice("kind", *KINDS), content.choice("fold", *FOLDS)
+    keeps_repeats = content.choice("repeats", "merge", "keep") == "keep"
+    index = _restore_index(content, kind, keeps_repeats)
+    folding, spellings = None, None
+    if fold is not None:
+        expect(kind in (None, "text"), "only text is folded")
+        symbols, offsets = content.lists("spellings")
+        expect(offsets.size == index.row_count + 1, "each row has a spelling")
+        to_arrow_strings(kind, symbols, offsets, None).validate(full=True)
+        by_row = Keys(symbols, offsets, 0, index.row_count, None)
+        folding, spellings = restore_folding(fold, by_row, index), build_spellings(open_backend("cpu"), by_row, index)
+    ranking, first_state = _restore_ranking(content, index), content.count("states_used", 2**62)
+    return Stored(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
+
+
+def without_old_edges(index: Index[HostArray]) -> Index[HostArray]:
+    """With zeros for the edges that only older roots reach. The others stay in place, and so do the states."""
+    automaton, reached = index.automaton, _reached_edges(index)
+
+    def keep_reached(array: HostArray) -> HostArray:
+        kept = np.zeros(automaton.size + PADDING, array.dtype)
+        kept[reached] = array[reached]
+        return plain(kept)
+
+    return replace(index, automaton=map_arrays(automaton, keep_reached))
+
+
+def verify_trie(stored: Stored[HostArray]) -> None:
+    index, backend = stored.index, open_backend("cpu")
+    _verify_edges(index.automaton, stored.kind)
+    again = restore_trie(trie_content(stored) | Content({"minimal": True}))
+    expect(np.array_equal(_skips_and_flags(index), _skips_and_flags(again.index)), "skips add up")
+    expect(np.array_equal(index.rows, again.index.rows), "each rank has the lowest of its rows")
+    expect(index.node_count == again.index.node_count, "the nodes are counted")
+    expect(index.has_empty_key == again.index.has_empty_key, "the empty key is noted")
+    expect(np.greater_equal(astuple(index.bounds), astuple(again.index.bounds)), "the bounds hold")
+    expect(np.array_equal(stored.ranking.winners, again.ranking.winners), "the tournament follows the weights")
+
+    keys = spell(backend, index.automaton, widened_rows(backend, index.ranks))
+    if stored.spellings is not None:
+        by_row = spellings_by_row(backend, stored.spellings, index.row_count)
+        given, is_gone = compared(backend, stored, by_row), index.ranks == NO_ROW
+        strings = (to_arrow_strings("bytes", side.symbols, np.asarray(side.offsets), is_gone) for side in (keys, given))
+        expect(next(strings).equals(next(strings)), "each spelling folds to its key")
+
+
+def _verify_edges(automaton: Automaton[HostArray], kind: str | None) -> None:
+    """All that a kernel needs in order to stay within the arrays."""
+    labels, links = expect_array(automaton.labels, labels_for(kind)), expect_array(automaton.links, UINT64)
+    size = automaton.size
+    expect(automaton.root < size <= min(labels.size - PADDING, links.size - 1), "the edges are padded")
+    firsts, degrees = links[:size] >> 32, (labels[:size] >> 4 * labels.itemsize) + 1
+    expect((firsts == 0) | (firsts + degrees <= size), "edges lead to edges")
+
+
+@blocks_forks
+def _reached_edges(index: Index[HostArray]) -> HostArray:
+    """In an order that does not depend on where they lie."""
+    from warpwood.tries.trie.cpu.nodes import list_nodes
+
+    return np.append(list_nodes(index.automaton, index.bounds.depth)[1], index.automaton.root)
+
+
+def _skips_and_flags(index: Index[HostArray]) -> HostArray:
+    automaton, edges = index.automaton, _reached_edges(index)
+    links = automaton.links[edges].astype(UINT32)
+    return links if automaton.key_rows is None else np.append(links, automaton.key_rows[edges[links >= KEY_FLAG]])
+
+
+@blocks_forks
+def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> Index[HostArray]:
+    from warpwood.tries.trie.cpu import nodes
+
+    has_integers = kind == "integer sequences"
+    symbols = content.tensor("nodes.symbols", UINT32 if has_integers else UINT8)
+    offsets = content.offsets("nodes.offsets", UINT32, symbols.size)
+    children = content.tensor("nodes.children", UINT32, shape=symbols.shape)
+    key_counts = content.tensor("nodes.key_counts", UINT32, shape=(offsets.size - 1,))
+    expect(key_counts.size and symbols.size < MAX_NODES, "there is a root, and the trie is within its limits")
+    expect(symbols.max(initial=0) <= MAX_SYMBOL, "symbols are below 2^31")
+    expect(keeps_repeats or key_counts.max() <= 1, "repeated keys are merged")
+    listed = nodes.Nodes(offsets, symbols.astype(UINT32, copy=False), children, key_counts)
+    laid = nodes.from_nodes(listed, labels_for(kind), kind == "text")
+    automaton = laid.automaton
+    expect(kind or not automaton.entry_count, "keys have a kind")
+
+    ranks = content.tensor("ranks", UINT32)
+    expect(automaton.entry_count <= ranks.size <= MAX_ROWS, "each entry has a row")
+    rows = nodes.lowest_rows(ranks, automaton.entry_count)
+    expect(rows.max(initial=0) != NO_ROW, "each entry has a row")
+    expect(not keeps_repeats or np.count_nonzero(ranks != NO_ROW) == rows.size, "each row has an entry of its own")
+
+    if has_integers:
+        parents = np.bincount(children, minlength=key_counts.size)[:-1]
+        expect((parents == 1) | (offsets[:-2] == offsets[1:-1]), "a trie of integers shares no edges")
+    automaton = map_arrays(nodes.finished(automaton, rows, content.flag("minimal")), plain)
+    index = Index(automaton, plain(rows), ranks, laid.node_count, laid.bounds, bool(key_counts[-1]))
+    return with_allowance(index)
+
+
+def _restore_ranking(content: Content, index: Index[HostArray]) -> Ranking[HostArray]:
+    backend = open_backend("cpu")
+    if "weights" not in content.tensors:
+        return ranking_of(backend, index.rows, None, INT64)
+    weights = content.tensor("weights", INT64, FLOAT64, shape=index.rows.shape)
+    return ranking_of(backend, index.rows, backend.primitives.encode(weights), weights.dtype)

@@ -1,0 +1,140 @@
+"""Finding a trie's keys in text."""
+
+from __future__ import annotations
+
+import unicodedata
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+
+from warpwood.arrays.hints import ArrayT
+from warpwood.arrays.limits import room_for, room_on
+from warpwood.arrays.memory import INT64, UINT32, HostArray, device_of, plain
+from warpwood.arrays.sequences import Sequences
+from warpwood.core.answers import hand_over
+from warpwood.core.sequences import put_keys
+from warpwood.devices import move
+from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.steps import ranges
+from warpwood.system.forks import blocks_forks, on_first_use
+from warpwood.tries.trie.build import exact_bounds, spell_all
+from warpwood.tries.trie.kernels import scan_kernels, text_kernels, walk_kernels
+from warpwood.tries.trie.layout import GRAM, MAX_NODES, Index, ScanOptions, Stored
+
+LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of text
+MATCH_BYTES = 64  # four int64, in parts and then joined
+# Matches are estimated from this many pieces of this many bytes. The densest few are left out, so as to err low.
+PIECES, PIECE_BYTES, DENSEST = 64, 256, 4
+# Text repays a filter of the keys' first bytes from this many bytes on, and this many more for each key.
+FILTER_BYTES, FILTER_BYTES_PER_KEY = 1 << 14, 32
+
+
+class Matches(NamedTuple, Generic[ArrayT]):
+    """The answer of `Trie.scan`: four int64 arrays with an item for each match, by text, start, end and row.
+
+    Attributes
+    ----------
+    text : array of int64
+        The position of the match's text among the texts.
+    start, end : array of int64
+        The match is ``texts[text][start:end]``.
+    row : array of int64
+        The row of the key that matched.
+
+    Examples
+    --------
+    >>> import warpwood as ww
+    >>> matches = ww.Trie(["art"]).scan(["a cart"])
+    >>> matches.start, matches.end
+    (array([3]), array([6]))
+    """
+
+    text: ArrayT
+    start: ArrayT
+    end: ArrayT
+    row: ArrayT
+
+
+def find_matches(
+    backend: Backend[Any], stored: Stored[Any], read: Sequences, overlapping: bool, whole_words: bool
+) -> Matches[Any]:
+    index, characters, device = stored.index, text_kernels(backend), device_of(stored.index.rows)
+    if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(backend, stored).depth) > LONGEST_KEY:
+        raise ValueError(f"the trie holds a key of {depth:,} bytes; scan takes keys of up to {LONGEST_KEY:,}")
+    given = put_keys(backend, read)
+    folded = None if stored.folding is None else characters.fold(stored.folding, given, True, True)
+    texts = given if folded is None else folded.keys
+    is_long = texts.symbols.size >= FILTER_BYTES + FILTER_BYTES_PER_KEY * index.automaton.entry_count
+    options = ScanOptions(
+        overlapping,
+        word_bits=_word_bits_on(device) if whole_words else None,
+        inner=None if folded is None else folded.inner,
+        starts=spell_all(backend, index.automaton, GRAM) if is_long else None,
+    )
+    # Matches are estimated only if the most that there could be would not fit.
+    most = MATCH_BYTES * texts.symbols.size * (min(index.bounds.depth, index.rows.size) if overlapping else 1)
+    expected = 0 if most <= room_on(device, most) else _estimate_matches(backend, index, texts, options)
+    with room_for("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
+        text, start, end, rank = scan_kernels(backend).scan(index, texts, options)
+        if stored.folding is not None and folded is not None:
+            characters.unfold(stored.folding, given, folded, text, start)
+            characters.unfold(stored.folding, given, folded, text, end)
+        characters.localise(given, text, [start, end], read.kind == "text")
+        if stored.keeps_repeats:
+            text, start, end, rank = _for_each_entry(backend, index, [text, start, end], rank)
+        row = backend.primitives.take_rows(index.rows, rank)
+        return Matches(*(hand_over(backend, column, read) for column in (text, start, end, row)))
+
+
+def check_scan(stored: Stored[Any], read: Sequences) -> None:
+    if "integer sequences" in (stored.kind, read.kind):
+        raise TypeError("scan takes text or bytes, not integer sequences")
+    if len(read.shape) > 1:
+        raise ValueError(f"texts must be one text or a flat batch of them, but its shape is {read.shape}")
+    if stored.index.has_empty_key:
+        raise ValueError("the trie holds the empty key, which would match everywhere; remove it before scanning")
+    read.library.check_answer(INT64)
+
+
+def _for_each_entry(backend: Backend[Any], index: Index[Any], columns: list[Any], first_ranks: Any) -> list[Any]:
+    """Repeats each match for every entry of its key. Gives the columns, and then the ranks."""
+    _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
+    ranks, offsets = ranges(backend, first_ranks, repeats)
+    with room_for("the matches", "scan less text at a time", device_of(ranks), MATCH_BYTES * ranks.size):
+        sources = backend.primitives.expand(offsets, ranks.size, None)
+        return [*(backend.primitives.take(column, sources) for column in columns), ranks]
+
+
+@blocks_forks
+def _estimate_matches(backend: Backend[Any], index: Index[Any], texts: Keys[Any], options: ScanOptions[Any]) -> int:
+    """From random pieces of texts that are on the host."""
+    assert texts.offsets is not None
+    starts = np.random.default_rng(0).integers(texts.symbols.size, size=PIECES)
+    owners = np.searchsorted(texts.offsets, starts.astype(texts.offsets.dtype), side="right") - 1
+    lengths = np.minimum(texts.offsets[owners + 1] - starts, PIECE_BYTES)
+    places, offsets = ranges(backend, starts, lengths)
+    nulls = None if texts.nulls is None else plain(texts.nulls[owners])
+    pieces = Keys(plain(texts.symbols[places]), plain(offsets), 0, PIECES, nulls)
+    piece, start, _, _ = scan_kernels(backend).scan(index, pieces, replace(options, inner=None, starts=None))
+    is_sure = start > offsets[piece]  # a piece may start within a word
+    densities = np.bincount(piece[is_sure], minlength=PIECES) / lengths
+    return int(np.sort(densities)[:-DENSEST].sum() / PIECES * texts.symbols.size)
+
+
+def is_word_character(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM" or character.isdigit() or character == "_"
+
+
+@on_first_use
+def _word_bits_on(device: str) -> Any:
+    return move(_word_bits(), device)
+
+
+@on_first_use
+def _word_bits() -> HostArray:
+    in_words = np.zeros(0x110000, bool)
+    for start, stop in ((0, 0x40000), (0xE0000, 0xF0000)):  # the other planes are empty or for private use
+        characters = map(chr, range(start, stop))
+        in_words[start:stop] = list(map(is_word_character, characters))
+    return plain(np.packbits(in_words, bitorder="little").view(UINT32))

@@ -1,0 +1,78 @@
+"""The keys of a folded trie as they were given. Rows that repeat a spelling share one copy of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from warpwood.arrays.memory import BOOL, UINT8, A
+from warpwood.core.labels.columns import Column
+from warpwood.core.labels.labels import Labels
+from warpwood.core.sequences import join_keys, take_keys
+from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.steps import concatenate, narrowed, offsets_and_total, widened_rows, without_nulls
+from warpwood.tries.trie.layout import Index, Spellings
+
+
+def build_spellings(backend: Backend[A], keys: Keys[A], index: Index[A]) -> Spellings[A]:
+    """Keeps `keys`, which has one for each row. It looks for repeats only if most rows have no entry of their own."""
+    if not 0 < 2 * index.automaton.entry_count < keys.count:
+        return Spellings(keys, narrowed(backend, backend.primitives.arange(keys.count)))
+    labels, numbers = Labels().extended(backend, _as_column(keys))
+    return Spellings(labels.at(backend, backend.primitives.arange(len(labels))), narrowed(backend, numbers))
+
+
+def append_spellings(
+    backend: Backend[A], old: Spellings[A], keys: Keys[A], index: Index[A], ranks: Any
+) -> Spellings[A]:
+    """Add a row for each key. `ranks` are the entries that these fold to, the only ones that can be spelled alike."""
+    primitives = backend.primitives
+    known: Any = primitives.arange(0)
+    if ranks.size:
+        is_asked = _flags(backend, ranks, index.automaton.entry_count)
+        rows = primitives.nonzero(primitives.take(is_asked, widened_rows(backend, index.ranks), False))
+        known = primitives.nonzero(_flags(backend, primitives.take_rows(old.numbers, rows), old.texts.count))
+    labels = Labels.of(backend, "text", take_keys(backend, old.texts, known))
+    labels, found = labels.extended(backend, _as_column(keys))
+    new_count = len(labels) - known.size
+    texts = old.texts
+    if new_count:
+        texts = join_keys(backend, texts, labels.at(backend, primitives.arange(new_count, known.size)))
+    numbers = primitives.take(concatenate(backend, [known, primitives.arange(new_count, old.texts.count)]), found, -1)
+    return Spellings(texts, backend.put(concatenate(backend, [old.numbers, narrowed(backend, numbers)])))
+
+
+def live_spellings(backend: Backend[A], spellings: Spellings[A] | None, index: Index[A]) -> Spellings[A] | None:
+    """Without the text of removed keys, or of whatever lay under a null."""
+    if spellings is None:
+        return None
+    primitives = backend.primitives
+    is_gone = primitives.is_below(widened_rows(backend, index.ranks), 0)
+    numbers = without_nulls(backend, widened_rows(backend, spellings.numbers), is_gone)
+    is_used = _flags(backend, numbers, spellings.texts.count)
+    new_numbers, used_count = offsets_and_total(backend, is_used.view(UINT8))
+    texts = spellings.texts
+    if used_count < texts.count:
+        texts = take_keys(backend, texts, primitives.nonzero(is_used))
+    return Spellings(texts, narrowed(backend, primitives.take(new_numbers, numbers, -1)))
+
+
+def spellings_at(backend: Backend[A], spellings: Spellings[A], rows: A) -> Keys[A]:
+    """A row of -1 gives the empty string."""
+    return take_keys(backend, spellings.texts, backend.primitives.take_rows(spellings.numbers, rows))
+
+
+def spellings_by_row(backend: Backend[A], spellings: Spellings[A], row_count: int) -> Keys[A]:
+    if spellings.texts.count == row_count:  # each row has a text of its own, and they are in order
+        return spellings.texts
+    return spellings_at(backend, spellings, backend.primitives.arange(row_count))
+
+
+def _as_column(keys: Keys[A]) -> Column:
+    return Column("keys", "text", (keys.count,), keys, keys.nulls)
+
+
+def _flags(backend: Backend[Any], positions: Any, count: int) -> Any:
+    """`count` bools, which are set at the positions other than -1."""
+    flags = backend.primitives.full(count, False, BOOL)
+    backend.primitives.scatter(backend.primitives.full(positions.size, True, BOOL), positions, flags)
+    return flags

@@ -1,0 +1,1077 @@
+"""The trie: a minimal automaton of the keys, whose walks add up to ranks."""
+
+# mypy: warn-return-any=False
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import replace
+from typing import Any, Literal, Self, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpwood.arrays.hints import (
+    Answer,
+    AnyBatch,
+    ArrowArray,
+    Device,
+    HostBatch,
+    Integer,
+    Ints,
+    Number,
+    Series,
+    T,
+    Tensor,
+)
+from warpwood.arrays.memory import INT64, device_of
+from warpwood.arrays.numbers import read_count, read_integers
+from warpwood.arrays.ragged import Ragged
+from warpwood.arrays.tracing.forms import one_each
+from warpwood.arrays.tracing.guards import traceable, untraced
+from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.draw import MOST_NODES, Drawable, Drawing
+from warpwood.core.hints import AnySequences, HostSequences, OneSequence, TensorSequences
+from warpwood.core.rows import put_rows, read_rows
+from warpwood.core.sequences import copy_keys, hand_over_keys
+from warpwood.core.strings import read_keys
+from warpwood.core.structure import Structure
+from warpwood.core.turns import changes
+from warpwood.devices import choose_device, open_for
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_positions
+from warpwood.files.content import Content
+from warpwood.tries.trie import arguments, saved, updates
+from warpwood.tries.trie.build import index_keys, labels_for
+from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
+from warpwood.tries.trie.fold import FOLDS, compared, folding_on
+from warpwood.tries.trie.fuzzy import Similar, find_near
+from warpwood.tries.trie.kernels import text_kernels, walk_kernels
+from warpwood.tries.trie.layout import Reach, Stored, Tolerance
+from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths
+from warpwood.tries.trie.scan import Matches, check_scan, find_matches
+from warpwood.tries.trie.spellings import build_spellings, live_spellings
+from warpwood.tries.trie.weights import rank_built, weights_of
+
+
+class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
+    """Text, bytes or integer sequences, for look-ups, completion, typos, scanning and constrained decoding.
+
+    Most answers are *rows*: int64 positions in `keys` as it was given, with -1 for none. `warpwood.take` fetches your
+    own data by rows. Queries are one key or a batch of the keys' kind. An answer has the shape, array library and
+    device of its queries, and a pandas Series gives a Series wherever there is one answer a query. A null query finds
+    nothing.
+
+    Parameters
+    ----------
+    keys : array_like, set, Strings or Ragged
+        All text, all bytes, or all sequences of integers from 0 to 2^31 - 1, such as the rows of a 2-D array. A set is
+        taken in sorted order. A null key, such as None, keeps its row and is never found.
+    weights : array_like, optional
+        A number for each key, by which `complete` and `fuzzy` rank. They are 1 by default, and kept as int64 or
+        float64.
+    device : str or torch.device, optional
+        "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `keys` lives.
+    fold : {None, "case", "accents"}, default None
+        With "case", text is compared after `str.casefold`. "accents" also drops the marks U+0300 to U+036F, composed or
+        not, and the strokes of letters such as ł and ø. `keys_at` still gives each key as it was spelled.
+    repeats : {"merge", "keep"}, default "merge"
+        With "merge", a repeated key is one entry, with its first row and the sum of its weights. With "keep", every row
+        is an entry of its own, which is counted, listed, completed and matched.
+
+    Raises
+    ------
+    TypeError
+        If the keys are not all of one kind, the weights are not numbers, or `fold` is given for anything but text.
+    ValueError
+        If `keys` is not a flat batch or has over 2^31 - 1 rows or 2,000,000,000 distinct prefixes, a symbol is out of
+        range, a weight is null or NaN, or an option is unknown.
+    OverflowError
+        If a weight, or a key's sum of them, does not fit.
+    RuntimeError
+        If the GPU cannot be used.
+
+    Notes
+    -----
+    Building costs a few steps for each symbol, and one sort. The trie takes 10 bytes a key, 20 with weights, and 10
+    bytes an edge; keys that end alike share their edges. Integers take 20 bytes for each distinct prefix. With `fold`,
+    the spellings are kept too. Many threads may query one trie while others update it: each sees it before an update or
+    after.
+
+    Every method raises `TypeError` if its queries are not of the same kind as the keys: text, bytes or integer
+    sequences. It raises `ValueError` if a symbol on the host is not from 0 to 2^31 - 1.
+
+    Examples
+    --------
+    >>> import warpwood as ww
+    >>> places = ww.Trie(["São Paulo", "Santiago", "Seoul"], weights=[12, 6, 9], fold="accents")
+    >>> places.keys_at(places.complete("sa", 2)).to_pylist()
+    ['São Paulo', 'Santiago']
+    >>> ww.Trie([[1, 2, 3], [1, 2, 4], [1, 5], [2, 1]])
+    Trie(4 keys of integer sequences, 8 nodes, device='cpu')
+    """
+
+    def __init__(
+        self,
+        keys: AnySequences | Set[object],
+        weights: AnyBatch | None = None,
+        device: Device | None = None,
+        *,
+        fold: Literal["case", "accents"] | None = None,
+        repeats: Literal["merge", "keep"] = "merge",
+    ) -> None:
+        if fold not in FOLDS:
+            raise ValueError(f'fold must be None, "case" or "accents", not {fold!r}')
+        if repeats not in ("merge", "keep"):
+            raise ValueError(f'repeats must be "merge" or "keep", not {repeats!r}')
+        read, keeps_repeats = arguments.read_new_keys(keys, 0, fold is not None), repeats == "keep"
+        if len(read.shape) != 1:
+            found = f"has shape {read.shape}" if read.shape else "is a single key"
+            raise ValueError(f"keys must be a flat list or column of keys, or a 2-D array of integers, but it {found}")
+        given = arguments.read_weights(weights, read)
+        self._device = choose_device(device, device_of(read.symbols))
+        with open_for(self._device, read, *filter(None, [given])) as backend:
+            placed = as_given = arguments.put_checked(backend, read, "keys")
+            folding = None if fold is None else folding_on(backend, fold)
+            if folding is not None:
+                placed = text_kernels(backend).fold(folding, placed, False, True).keys
+            index = index_keys(backend, placed, labels_for(read.kind), keeps_repeats)
+            spellings = None if folding is None else build_spellings(backend, copy_keys(backend, as_given), index)
+            ranking = rank_built(backend, index, placed, given)
+            backend.wait()
+        self._layout = Stored(index, ranking, read.kind, keeps_repeats, folding, spellings)
+
+    def __len__(self) -> int:
+        """The number of entries: of distinct keys, or with ``repeats="keep"`` of rows that hold a key."""
+        return self._layout.index.automaton.entry_count
+
+    def __contains__(self, key: object) -> bool:
+        """Whether one key is in the trie. For many, `find` is far quicker."""
+        stored = self._layout
+        if isinstance(key, list | tuple) and not key and stored.kind in (None, "integer sequences"):
+            return stored.index.has_empty_key
+        row = self._walk(stored, key, "key", Reach.ROW)
+        if row.ndim:
+            raise TypeError("`in` takes one key; give a batch to find")
+        return bool(row >= 0)
+
+    def __repr__(self) -> str:
+        stored = self._layout
+        kind = f" of {stored.kind}" if stored.kind else ""
+        options = f", fold={stored.folding.name!r}" if stored.folding else ""
+        options += ", repeats='keep'" if stored.keeps_repeats else ""
+        return f"Trie({len(self):,} keys{kind}, {self.node_count:,} nodes{options}, device={self._device!r})"
+
+    @property
+    def node_count(self) -> int:
+        """The number of distinct prefixes of the keys, the empty one included.
+
+        Returns
+        -------
+        int
+            Text counts by bytes of UTF-8, after folding. Prefixes count apart even where they share their memory.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["tap", "top"]).node_count
+        6
+        """
+        return self._layout.index.node_count
+
+    @overload
+    def find(self, queries: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def find(self, queries: TensorSequences[T] | Series[T]) -> T: ...
+    @overload
+    def find(self, queries: HostSequences) -> Ints: ...
+    @traceable(one_each("queries", axes=1))
+    def find(self, queries: OneSequence | AnySequences) -> Answer:
+        """Find the row of each query.
+
+        Parameters
+        ----------
+        queries : key or array_like
+            One key, or a batch of any shape.
+
+        Returns
+        -------
+        int64 or array of int64
+            The lowest row that holds each query as a key, or -1.
+
+        Notes
+        -----
+        It costs one step for each symbol of the query.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["tea", "ten", "to", "ten"]).find(["ten", "te", "to"])
+        array([ 1, -1,  2])
+        """
+        return self._walk(self._layout, queries, "queries", Reach.ROW)
+
+    @overload
+    def longest_prefix(self, queries: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def longest_prefix(self, queries: TensorSequences[T] | Series[T]) -> T: ...
+    @overload
+    def longest_prefix(self, queries: HostSequences) -> Ints: ...
+    @traceable(one_each("queries", axes=1))
+    def longest_prefix(self, queries: OneSequence | AnySequences) -> Answer:
+        """Find the longest key that each query starts with.
+
+        Parameters
+        ----------
+        queries : key or array_like
+            One query, or a batch of any shape.
+
+        Returns
+        -------
+        int64 or array of int64
+            The lowest row of each such key, or -1.
+
+        Notes
+        -----
+        It costs as much as `find`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["/", "/api/"]).longest_prefix(["/api/users", "/about", "x"])
+        array([ 1,  0, -1])
+        """
+        return self._walk(self._layout, queries, "queries", Reach.LONGEST_ROW)
+
+    @overload
+    def match_length(self, queries: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def match_length(self, queries: TensorSequences[T] | Series[T]) -> T: ...
+    @overload
+    def match_length(self, queries: HostSequences) -> Ints: ...
+    @traceable(one_each("queries", axes=1))
+    def match_length(self, queries: OneSequence | AnySequences) -> Answer:
+        """Measure how much of each query lies along some key.
+
+        Parameters
+        ----------
+        queries : key or array_like
+            One query, or a batch of any shape.
+
+        Returns
+        -------
+        int64 or array of int64
+            The length of the longest start of each query that is also the start of a key, in the query's own
+            characters, bytes or symbols.
+
+        Notes
+        -----
+        It costs as much as `find`, and for text one more pass over the queries.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie([[5, 6, 7, 8]]).match_length([[5, 6, 9], [1], [5, 6, 7, 8, 9]])
+        array([2, 0, 4])
+        """
+        stored = self._layout
+        read = arguments.read_queries(stored, queries, "queries")
+        read.library.check_answer(INT64, read.symbols.size + 1)
+        with self._backend_for(stored, {"queries": read}) as backend:
+            placed = arguments.put_queries(backend, read, "queries")
+            lengths = match_lengths(backend, stored, placed, read.kind == "text", read.shape)
+            return with_index(hand_over(backend, lengths, read), queries)
+
+    @overload
+    def count(self, prefixes: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def count(self, prefixes: TensorSequences[T] | Series[T]) -> T: ...
+    @overload
+    def count(self, prefixes: HostSequences) -> Ints: ...
+    @traceable(one_each("prefixes", axes=1))
+    def count(self, prefixes: OneSequence | AnySequences) -> Answer:
+        """Count the entries that start with each prefix.
+
+        Parameters
+        ----------
+        prefixes : key or array_like
+            One prefix, or a batch of any shape.
+
+        Returns
+        -------
+        int64 or array of int64
+            The number of distinct keys, or with ``repeats="keep"`` of rows.
+
+        Notes
+        -----
+        It costs as much as `find`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["tea", "ten", "to"]).count(["te", "", "x"])
+        array([2, 3, 0])
+        """
+        return self._walk(self._layout, prefixes, "prefixes", Reach.COUNT)
+
+    @overload
+    def starting_with(self, prefixes: OneSequence, limit: SupportsIndex | None = None) -> Ints: ...  # type: ignore[overload-overlap]
+    @overload
+    def starting_with(self, prefixes: TensorSequences[T], limit: SupportsIndex | None = None) -> Ragged[T]: ...
+    @overload
+    def starting_with(
+        self, prefixes: HostSequences | Series[object], limit: SupportsIndex | None = None
+    ) -> Ragged[Ints]: ...
+    def starting_with(self, prefixes: OneSequence | AnySequences, limit: SupportsIndex | None = None) -> Answer:
+        """List the entries that start with each prefix, in the order of their keys.
+
+        Parameters
+        ----------
+        prefixes : key or array_like
+            One prefix, or a flat batch.
+        limit : int, optional
+            The most rows for each prefix.
+
+        Returns
+        -------
+        Ragged or array of int64
+            A list of rows for each prefix, by key and then row. One prefix gives one array.
+
+        Raises
+        ------
+        ValueError
+            If the batch is not flat, or `limit` is negative.
+        MemoryError
+            If the answer would not fit.
+
+        Notes
+        -----
+        It costs `find`, and one step for each row given.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["to", "ten", "tea"]).starting_with(["te", "x"]).tolist()
+        [[2, 1], []]
+        """
+        stored, most = self._layout, arguments.read_most(limit, "limit")
+        read = arguments.read_flat_queries(stored, prefixes, "prefixes")
+        with self._backend_for(stored, {"prefixes": read}) as backend:
+            rows, offsets = first_under(backend, stored, arguments.put_queries(backend, read, "prefixes"), most)
+            return hand_over_lists(backend, rows, offsets, read, single=not read.shape)
+
+    @overload
+    def complete(self, prefixes: OneSequence, k: SupportsIndex, *, max_distance: SupportsIndex = 0) -> Ints: ...  # type: ignore[overload-overlap]
+    @overload
+    def complete(
+        self, prefixes: TensorSequences[T], k: SupportsIndex, *, max_distance: SupportsIndex = 0
+    ) -> Ragged[T]: ...
+    @overload
+    def complete(
+        self, prefixes: HostSequences | Series[object], k: SupportsIndex, *, max_distance: SupportsIndex = 0
+    ) -> Ragged[Ints]: ...
+    def complete(
+        self, prefixes: OneSequence | AnySequences, k: SupportsIndex, *, max_distance: SupportsIndex = 0
+    ) -> Answer:
+        """List the heaviest entries that start with each prefix, or nearly so.
+
+        Parameters
+        ----------
+        prefixes : key or array_like
+            One prefix, or a flat batch.
+        k : int
+            The most rows for each prefix.
+        max_distance : {0, 1, 2, 3}, default 0
+            The edits to forgive, counted as in `fuzzy`. A key is as near as the nearest of its prefixes.
+
+        Returns
+        -------
+        Ragged or array of int64
+            A list of rows for each prefix: nearest first, then heaviest, then lowest. One prefix gives one array.
+
+        Raises
+        ------
+        ValueError
+            If the batch is not flat, or an option is out of range.
+        MemoryError
+            If the answer would not fit.
+
+        Notes
+        -----
+        It costs `find`, and O(log n) for each row given, however many keys start so. Edits add a search like `fuzzy`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["tea", "ten", "team", "to"], weights=[5, 9, 7, 20])
+        >>> words.complete("te", 2)
+        array([1, 2])
+        >>> words.complete("taem", 2, max_distance=1)
+        array([2])
+        """
+        stored, most = self._layout, arguments.read_most(read_count(k, "k"), "k")
+        read, edits = arguments.read_flat_queries(stored, prefixes, "prefixes"), arguments.read_edits(max_distance)
+        with self._backend_for(stored, {"prefixes": read}) as backend:
+            placed = arguments.put_queries(backend, read, "prefixes")
+            if edits:
+                tolerance = Tolerance(edits, True, True, stored.kind == "text")
+                rows, _, offsets = find_near(backend, stored, placed, tolerance, most)
+            else:
+                rows, offsets = best_under(backend, stored, placed, most)
+            return hand_over_lists(backend, rows, offsets, read, single=not read.shape)
+
+    @overload
+    def fuzzy(  # type: ignore[overload-overlap]
+        self,
+        queries: OneSequence,
+        max_distance: SupportsIndex = 2,
+        k: SupportsIndex | None = None,
+        transpositions: bool = True,
+    ) -> Similar[Ints]: ...
+    @overload
+    def fuzzy(
+        self,
+        queries: TensorSequences[T],
+        max_distance: SupportsIndex = 2,
+        k: SupportsIndex | None = None,
+        transpositions: bool = True,
+    ) -> Similar[Ragged[T]]: ...
+    @overload
+    def fuzzy(
+        self,
+        queries: HostSequences | Series[object],
+        max_distance: SupportsIndex = 2,
+        k: SupportsIndex | None = None,
+        transpositions: bool = True,
+    ) -> Similar[Ragged[Ints]]: ...
+    def fuzzy(
+        self,
+        queries: OneSequence | AnySequences,
+        max_distance: SupportsIndex = 2,
+        k: SupportsIndex | None = None,
+        transpositions: bool = True,
+    ) -> Answer:
+        """List the entries within a few edits of each query.
+
+        An edit inserts, deletes or replaces one character, byte or symbol. Text is counted after folding.
+
+        Parameters
+        ----------
+        queries : key or array_like
+            One query, or a flat batch. They may be of any length.
+        max_distance : {0, 1, 2, 3}, default 2
+            The most edits.
+        k : int, optional
+            The most rows for each query.
+        transpositions : bool, default True
+            Whether swapping two neighbours is one edit, as in optimal string alignment, or two.
+
+        Returns
+        -------
+        rows : Ragged or array of int64
+            A list for each query: nearest first, then heaviest, then lowest. One query gives one array.
+        distances : Ragged or array of int64
+            The number of edits to each.
+
+        Raises
+        ------
+        ValueError
+            If the batch is not flat, or an option is out of range.
+        MemoryError
+            If the answer would not fit.
+
+        Notes
+        -----
+        It visits the prefixes that are within reach of the query, about ten times as many for each further edit. A
+        large batch first builds a trie of the reversed keys, which is kept until the next update and makes all later
+        calls several times quicker.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["form", "from", "farm"], weights=[5, 9, 7])
+        >>> words.fuzzy("fomr", max_distance=2)
+        Similar(rows=array([0, 1, 2]), distances=array([1, 2, 2]))
+        """
+        stored, most = self._layout, arguments.read_most(k, "k")
+        read = arguments.read_flat_queries(stored, queries, "queries")
+        tolerance = Tolerance(arguments.read_edits(max_distance), bool(transpositions), False, stored.kind == "text")
+        with self._backend_for(stored, {"queries": read}) as backend:
+            near = find_near(backend, stored, arguments.put_queries(backend, read, "queries"), tolerance, most)
+            lists = (near.rows, near.distances)
+            return Similar(*(hand_over_lists(backend, part, near.offsets, read, not read.shape) for part in lists))
+
+    @overload
+    def keys_at(self, rows: Integer) -> str | bytes | NDArray[Any] | None: ...
+    @overload
+    def keys_at(self, rows: AnyBatch | Ragged[Any]) -> ArrowArray: ...
+    def keys_at(self, rows: Integer | AnyBatch | Ragged[Any]) -> Answer:
+        """Give the keys of these rows, as they were spelled.
+
+        Parameters
+        ----------
+        rows : int, array_like or Ragged
+            One row, a flat batch, or lists such as `complete` gives.
+
+        Returns
+        -------
+        key, pyarrow.Array or Ragged
+            Text and bytes come in an Arrow array, and integer sequences in a `Ragged`. Lists of rows give an Arrow list
+            array, and a pandas Series a Series. -1, or the row of a null or removed key, gives a null, which in a
+            `Ragged` is an empty list.
+
+        Raises
+        ------
+        TypeError
+            If the rows are not integers.
+        ValueError
+            If one is neither -1 nor a row of the trie, or the batch is not flat.
+
+        Notes
+        -----
+        It costs a few steps for each symbol.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["tea", "ten", "to"])
+        >>> words.keys_at(words.starting_with(["te", "to"])).to_pylist()
+        [['tea', 'ten'], ['to']]
+        """
+        stored, (batch, lists) = self._layout, read_rows(rows)
+        if batch.values.ndim > 1:
+            raise ValueError(f"rows must be one row or a flat batch of them, but its shape is {batch.shape}")
+        with self._backend_for(stored, {"rows": batch}) as backend:
+            keys = keys_of(backend, stored, put_rows(backend, batch, stored.index.row_count).reshape(-1))
+            return hand_over_keys(backend, keys, stored.kind, batch, rows if lists is None else lists)
+
+    @overload
+    def weights_at(self, rows: Integer) -> np.int64 | np.float64: ...
+    @overload
+    def weights_at(self, rows: Ragged[T]) -> Ragged[T]: ...
+    @overload
+    def weights_at(self, rows: Tensor[T] | Series[T]) -> T: ...
+    @overload
+    def weights_at(self, rows: HostBatch) -> NDArray[Any]: ...
+    def weights_at(self, rows: Integer | AnyBatch | Ragged[Any]) -> Answer:
+        """Give the weights of these rows' entries.
+
+        Parameters
+        ----------
+        rows : int, array_like or Ragged
+            Of any shape, or lists such as `complete` gives.
+
+        Returns
+        -------
+        number, array or Ragged
+            int64, or float64 if the trie was given a float. Every row of a merged key has the key's total. -1, or the
+            row of a null or removed key, gives 0.
+
+        Raises
+        ------
+        TypeError
+            If the rows are not integers.
+        ValueError
+            If one is neither -1 nor a row of the trie.
+
+        Notes
+        -----
+        It costs two reads a row.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> counts = ww.Trie(["to", "be", "or", "not", "to", "be"])
+        >>> counts.weights_at(counts.find(["be", "not", "question"]))
+        array([2, 1, 0])
+        """
+        stored, (batch, lists) = self._layout, read_rows(rows)
+        batch.library.check_answer(stored.ranking.dtype, 2**63 if stored.ranking.codes is not None else 2)
+        with self._backend_for(stored, {"rows": batch}) as backend:
+            places = put_rows(backend, batch, stored.index.row_count).reshape(-1)
+            weights = weights_of(backend, stored.ranking, backend.primitives.take_rows(stored.index.ranks, places))
+            if lists is not None:
+                return hand_over_lists(backend, weights, lists._host_offsets().astype(INT64), batch)
+            return with_index(hand_over(backend, weights.reshape(batch.shape), batch), rows)
+
+    @overload
+    def scan(self, texts: Ragged[T], overlapping: bool = True, whole_words: bool = False) -> Matches[T]: ...
+    @overload
+    def scan(
+        self, texts: str | bytes | HostBatch | Series[object], overlapping: bool = True, whole_words: bool = False
+    ) -> Matches[Ints]: ...
+    def scan(
+        self, texts: str | bytes | AnyBatch | Ragged[Any], overlapping: bool = True, whole_words: bool = False
+    ) -> Answer:
+        """Find every place where a key occurs in some texts.
+
+        Parameters
+        ----------
+        texts : str, bytes, array_like or Strings
+            One text, or a flat batch.
+        overlapping : bool, default True
+            If false, only the leftmost matches count, and of those that start together the longest.
+        whole_words : bool, default False
+            Whether no letter, mark, digit or underscore may touch a match.
+
+        Returns
+        -------
+        Matches
+            The `text`, `start`, `end` and `row` of each match. Offsets count characters in text, and bytes in bytes.
+            With `fold`, they are those of the text as given, and a match covers whole characters with their marks.
+
+        Raises
+        ------
+        TypeError
+            If the keys are integers.
+        ValueError
+            If the batch is not flat, or a key is empty or longer than 4,096 bytes.
+        MemoryError
+            If the matches would not fit.
+
+        Notes
+        -----
+        It costs at most one walk down the trie from each byte. In a long text, a filter spares most of them.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["art", "cart"]).scan(["é cart", "arts"], overlapping=False)
+        Matches(text=array([0, 1]), start=array([2, 0]), end=array([6, 3]), row=array([1, 0]))
+        """
+        stored = self._layout
+        read = arguments.read_queries(stored, texts, "texts")
+        check_scan(stored, read)
+        with self._backend_for(stored, {"texts": read}) as backend:
+            return find_matches(backend, stored, read, bool(overlapping), whole_words)
+
+    @overload
+    def walk(self, prefixes: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def walk(self, prefixes: TensorSequences[T] | Series[T]) -> T: ...
+    @overload
+    def walk(self, prefixes: HostSequences) -> Ints: ...
+    @traceable(one_each("prefixes", axes=1))
+    def walk(self, prefixes: OneSequence | AnySequences) -> Answer:
+        """Give the state at the end of each prefix of integers, for `step`, `mask` and `best_steps`.
+
+        Parameters
+        ----------
+        prefixes : sequence of int, array_like or Ragged
+            One prefix, or a batch of any shape.
+
+        Returns
+        -------
+        int64 or array of int64
+            An opaque number for each prefix, or -1 if no key starts so. A state holds in copies and pickles of the
+            trie, but not after an update, nor in a trie that was loaded from a file.
+
+        Raises
+        ------
+        TypeError
+            If the keys or the prefixes are not integers.
+
+        Notes
+        -----
+        It costs as much as `find`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> trie = ww.Trie([[4, 5], [4, 5, 6]])
+        >>> trie.rows_at(trie.walk([[4], [4, 5], [9]]))
+        array([-1,  0, -1])
+        """
+        return self._walk(require_integers(self._layout), prefixes, "prefixes", Reach.STATE)
+
+    @overload
+    def step(self, states: Integer, symbols: Integer) -> np.int64: ...
+    @overload
+    def step(self, states: Tensor[T] | Series[T], symbols: Integer | AnyBatch) -> T: ...
+    @overload
+    def step(self, states: HostBatch, symbols: HostBatch) -> Ints: ...
+    @traceable(one_each("states", "symbols"))
+    def step(self, states: Integer | AnyBatch, symbols: Integer | AnyBatch) -> Answer:
+        """Take each state one symbol further.
+
+        Parameters
+        ----------
+        states : int or array_like
+            From `walk` or `step`.
+        symbols : int or array_like
+            One for each state.
+
+        Returns
+        -------
+        int64 or array of int64
+            The next states. -1 stays -1, and so does anything that is not a state or a symbol.
+
+        Raises
+        ------
+        TypeError
+            If the keys, the states or the symbols are not integers.
+        ValueError
+            If the shapes differ, or a state on the host is from before an update.
+
+        Notes
+        -----
+        It costs a binary search of the state's edges, and never waits for a GPU.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> trie = ww.Trie([[4, 5], [4, 5, 6]])
+        >>> trie.rows_at(trie.step(trie.walk([[4], [4, 5], [9]]), [5, 6, 4]))
+        array([ 0,  1, -1])
+        """
+        stored = require_integers(self._layout)
+        given, more = read_states(stored, states), read_integers(symbols, "symbols")
+        if given.shape != more.shape:
+            raise ValueError(f"symbols has shape {more.shape}, but states has {given.shape}")
+        caller = more if more.on_gpu else given
+        caller.library.check_answer(INT64, stored.state_bound)
+        with self._backend_for(stored, {"symbols": more, "states": given}) as backend:
+            placed = as_positions(backend, given.values), as_positions(backend, more.values)
+            return with_index(hand_over(backend, walk_kernels(backend).step(stored, *placed), caller), states, symbols)
+
+    @overload
+    def rows_at(self, states: Integer) -> np.int64: ...
+    @overload
+    def rows_at(self, states: Tensor[T] | Series[T]) -> T: ...
+    @overload
+    def rows_at(self, states: HostBatch) -> Ints: ...
+    @traceable(one_each("states"))
+    def rows_at(self, states: Integer | AnyBatch) -> Answer:
+        """Give the row of the key that ends at each state.
+
+        Parameters
+        ----------
+        states : int or array_like
+            From `walk` or `step`.
+
+        Returns
+        -------
+        int64 or array of int64
+            The lowest row of each key, or -1 where none ends.
+
+        Raises
+        ------
+        TypeError
+            If the keys or the states are not integers.
+        ValueError
+            If a state on the host is from before an update.
+
+        Notes
+        -----
+        It costs two reads a state, and never waits for a GPU.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> trie = ww.Trie([[4, 5], [4, 5, 6]])
+        >>> trie.rows_at(trie.walk([[4, 5, 6], [4]]))
+        array([ 1, -1])
+        """
+        stored = require_integers(self._layout)
+        given = read_states(stored, states)
+        with self._backend_for(stored, {"states": given}) as backend:
+            rows = walk_kernels(backend).step(stored, as_positions(backend, given.values), None)
+            return with_index(hand_over(backend, rows, given), states)
+
+    @overload
+    def mask(
+        self,
+        logits: Tensor[T],
+        states: Integer | AnyBatch,
+        eos: Integer | AnyBatch | None = None,
+        out: T | None = None,
+        *,
+        where: bool | AnyBatch | None = None,
+    ) -> T: ...
+    @overload
+    def mask(
+        self,
+        logits: HostBatch,
+        states: Integer | AnyBatch,
+        eos: Integer | AnyBatch | None = None,
+        out: NDArray[Any] | None = None,
+        *,
+        where: bool | AnyBatch | None = None,
+    ) -> NDArray[Any]: ...
+    @traceable(mask_form)
+    def mask(
+        self,
+        logits: AnyBatch,
+        states: Integer | AnyBatch,
+        eos: Integer | AnyBatch | None = None,
+        out: object = None,
+        *,
+        where: bool | AnyBatch | None = None,
+    ) -> Answer:
+        """Set to -inf the logit of each symbol that cannot follow its row's state.
+
+        Parameters
+        ----------
+        logits : array_like of float
+            A row for each state, with a column for each symbol.
+        states : int or array_like
+            From `walk` or `step`.
+        eos : int or array_like, optional
+            Up to 31 symbols that end a sequence. They are legal where a key ends, and off the trie.
+        out : array, optional
+            Where the answer goes: an array like `logits`, which may be `logits` itself. It may be a view whose rows lie
+            apart, such as ``buffer[:, :width]``.
+        where : array_like of bool, optional
+            One for each state. A row for which it is false is left as it is.
+
+        Returns
+        -------
+        array
+            Like `logits`, or `out` itself. torch's gradients flow through the legal logits.
+
+        Raises
+        ------
+        TypeError
+            If the keys are not integers, or the logits not floats.
+        ValueError
+            If the shapes do not agree, a symbol has no column, `out` does not suit, or a state on the host is from
+            before an update.
+
+        Notes
+        -----
+        It costs one pass over the logits, and never waits for a GPU.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> trie = ww.Trie([[1, 2]])
+        >>> trie.mask([[0.5, 0.5, 0.5], [0.5, 0.5, 0.5]], trie.walk([[1], [1, 2]]), eos=0)
+        array([[-inf, -inf,  0.5],
+               [ 0.5, -inf, -inf]])
+        """
+        stored = self._layout
+        choice = NextSymbols(stored, logits, states, eos, where)
+        with self._backend_for(stored, choice.inputs) as backend:
+            return choice.mask(backend, out)
+
+    @overload
+    def best_steps(
+        self, logits: Tensor[T], states: Integer | AnyBatch, k: SupportsIndex, eos: Integer | AnyBatch | None = None
+    ) -> Steps[T, T]: ...
+    @overload
+    def best_steps(
+        self, logits: HostBatch, states: Integer | AnyBatch, k: SupportsIndex, eos: Integer | AnyBatch | None = None
+    ) -> Steps[NDArray[Any], Ints]: ...
+    @traceable(best_steps_form)
+    def best_steps(
+        self, logits: AnyBatch, states: Integer | AnyBatch, k: SupportsIndex, eos: Integer | AnyBatch | None = None
+    ) -> Answer:
+        """Select the best legal symbols for each state: `mask` and `topk` in one.
+
+        Parameters
+        ----------
+        logits : array_like of float
+            A row for each state, with a column for each symbol.
+        states : int or array_like
+            From `walk` or `step`.
+        k : int
+            The number of symbols for each state.
+        eos : int or array_like, optional
+            As in `mask`.
+
+        Returns
+        -------
+        values : array
+            `k` logits for each state, best first, and -inf past the last legal symbol.
+        symbols : array of int64
+            Their symbols, and -1 past the last. Ties go to the lower.
+
+        Raises
+        ------
+        TypeError
+            If the keys are not integers, or the logits not floats.
+        ValueError
+            If the shapes do not agree, a symbol has no column, or a state on the host is from before an update.
+
+        Notes
+        -----
+        It reads only the logits of legal symbols, and never waits for a GPU.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> trie = ww.Trie([[0], [2]])
+        >>> trie.best_steps([[0.1, 0.9, 0.5]], trie.walk([[]]), k=3).symbols
+        array([[ 2,  0, -1]])
+        """
+        stored = self._layout
+        choice = NextSymbols(stored, logits, states, eos)
+        with self._backend_for(stored, choice.inputs) as backend:
+            return choice.best(backend, read_count(k, "k"))
+
+    @overload
+    def insert(self, keys: OneSequence, weights: Number | None = None) -> np.int64: ...  # type: ignore[overload-overlap]
+    @overload
+    def insert(self, keys: TensorSequences[T] | Series[T], weights: AnyBatch | None = None) -> T: ...
+    @overload
+    def insert(self, keys: HostSequences | Set[object], weights: AnyBatch | None = None) -> Ints: ...
+    @changes
+    def insert(
+        self, keys: OneSequence | AnySequences | Set[object], weights: Number | AnyBatch | None = None
+    ) -> Answer:
+        """Add keys, at the next rows.
+
+        Parameters
+        ----------
+        keys : key, array_like or set
+            One key, or a batch of any shape. Each takes a row, also if it is null or merged into an earlier one.
+        weights : number or array_like, optional
+            One for each key, 1 by default. That of a merged key adds to its total. A float makes all weights float64.
+
+        Returns
+        -------
+        int64 or array of int64
+            The row of each key's entry: what `find` now gives, or with ``repeats="keep"`` its new row. A null gives -1.
+
+        Raises
+        ------
+        TypeError, ValueError, OverflowError
+            As for a new trie. The trie is then unchanged.
+
+        Notes
+        -----
+        It costs a few steps for each symbol of the batch, and a few plain passes over the trie's rows. Now and then it
+        also rebuilds the trie, once earlier updates have done as much work. It makes all states invalid.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["tea", "ten"])
+        >>> words.insert(["to", "tea"])
+        array([2, 0])
+        """
+        stored = self._layout
+        read = arguments.read_new_keys(keys, stored.index.row_count, stored.folding is not None)
+        arguments.check_kind(stored, read, "keys")
+        read.library.check_answer(INT64, stored.index.row_count + read.count)
+        given = arguments.read_weights(weights, read)
+        with (
+            self._backend_for(stored, {"keys": read})
+            if given is None
+            else open_for(self._device, read, given) as backend
+        ):
+            placed = arguments.put_checked(backend, read, "keys")
+            self._layout, rows = updates.insert(backend, stored, placed, read.kind, given)
+            answer = hand_over(backend, rows.reshape(read.shape), read)
+            backend.wait()
+        return with_index(answer, keys)
+
+    @changes
+    def remove(self, keys: OneSequence | AnySequences | Set[object]) -> int:
+        """Remove every entry of these keys. Their rows are not used again.
+
+        Parameters
+        ----------
+        keys : key, array_like or set
+            One key, or a batch of any shape. Those that are not in the trie are passed over.
+
+        Returns
+        -------
+        int
+            The number of entries removed.
+
+        Notes
+        -----
+        It costs as much as `insert`. If it removes anything, it makes all states invalid.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["tea", "ten"])
+        >>> words.remove(["tea", "to"]), words.find(["tea", "ten"])
+        (1, array([-1,  1]))
+        """
+        stored = self._layout
+        read = arguments.read_queries(stored, arguments.in_order(keys), "keys")
+        with self._backend_for(stored, {"keys": read}) as backend:
+            self._layout = updates.remove(backend, stored, arguments.put_queries(backend, read, "keys"))
+            backend.wait()
+        return stored.index.automaton.entry_count - len(self)
+
+    def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
+        """Draw the first keys as Graphviz source, text a character at a time.
+
+        Parameters
+        ----------
+        most_nodes : int, optional
+            About the most nodes to draw. What is left out is counted.
+
+        Returns
+        -------
+        str
+            The source. A key's node shows its lowest row, and with `fold` the keys are drawn folded.
+
+        Raises
+        ------
+        ValueError
+            If `most_nodes` is negative.
+
+        Notes
+        -----
+        It reads only the keys that it draws.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["tea", "to"]).to_dot().startswith("digraph")
+        True
+        """
+        stored, most, drawing = self._layout, read_count(most_nodes, "most_nodes"), Drawing()
+        with self._own_backend() as backend:
+            keys, rows = first_keys(backend, stored, most + 1)
+        join: Any = {"text": "".join, "bytes": b"".join}.get(stored.kind or "", list)
+        drawing.add_trie(
+            [[bytes([byte]) for byte in key[:most]] if isinstance(key, bytes) else key[:most] for key in keys],
+            rows,
+            most,
+            lambda prefixes: self._walk(stored, list(map(join, prefixes)), "prefixes", Reach.COUNT),
+        )
+        return drawing.source()
+
+    @untraced
+    def _mask_with_floor(self, logits: Any, states: Any, eos: Any, floor: float) -> Any:
+        """`mask`, which in the same pass raises the legal logits to a negative `floor`. None may have a gradient."""
+        stored = self._layout
+        choice = NextSymbols(stored, logits, states, eos)
+        with self._backend_for(stored, choice.inputs) as backend:
+            return choice.mask(backend, None, floor)
+
+    def _walk(self, stored: Stored[Any], data: Any, name: str, reach: Reach) -> Any:
+        read = read_keys(data, name)
+        if read.kind != stored.kind:
+            arguments.check_kind(stored, read, name)
+        read.library.check_answer(INT64, stored.state_bound if reach is Reach.STATE else stored.index.ranks.size + 1)
+        with self._backend_for(stored, {name: read}) as backend:
+            queries = compared(backend, stored, arguments.put_queries(backend, read, name))
+            answers = walk_kernels(backend).walk(stored.index, queries, reach, read.shape, stored.first_state)
+            answers = hand_over(backend, answers, read)
+        return answers if read.source is not None else with_index(answers, data)
+
+    def _compact(self, backend: Backend[Any]) -> None:
+        stored = self._layout
+        self._layout = replace(stored, spellings=live_spellings(backend, stored.spellings, stored.index), derived={})
+
+    def _on_host(self, compact: bool) -> Self:
+        snapshot = super()._on_host(compact)
+        if compact and snapshot._layout.index.is_updated:
+            snapshot._layout = replace(snapshot._layout, index=saved.without_old_edges(snapshot._layout.index))
+        return snapshot
+
+    def _content(self) -> Content:
+        return saved.trie_content(self._layout)
+
+    def _restore(self, content: Content) -> None:
+        self._layout = saved.restore_trie(content)
+
+    def _verify(self) -> None:
+        saved.verify_trie(self._layout)

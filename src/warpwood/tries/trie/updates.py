@@ -1,0 +1,160 @@
+"""Inserts and removes keys by copying only the paths that change.
+
+The batch gets a trie of its own, and each of its nodes is paired with the old node of the same prefix. Every such node
+is then written anew past the end of the automaton, with the old edges that the batch does not follow still leading into
+the old nodes. Queries therefore walk one automaton, and whoever holds the old root sees no change. The arrays by rank
+are spliced, in one pass each.
+
+The replaced nodes stay behind, and the new ones share nothing. When that has added up to the size of the trie, or half
+of the entries are gone, the automaton is built again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import astuple, replace
+from typing import Any
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.memory import UINT32
+from warpwood.devices.protocols import NO_ROW, Backend, Keys
+from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_rows, without_nulls
+from warpwood.tries.trie.build import index_keys, labels_for, rebuilt, spell
+from warpwood.tries.trie.fold import compared
+from warpwood.tries.trie.kernels import merge_kernels, walk_kernels
+from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, Reach, Stored
+from warpwood.tries.trie.spellings import append_spellings, live_spellings
+from warpwood.tries.trie.weights import distinct_ranks, rank_inserted, ranking_of
+
+# Arrays that are full move to ones with room for an eighth more. In a run of updates they get room for so many like the
+# last, if that is more, short of a rebuild and of half their size.
+GROWTH = 8
+# In `derived`: the room past the automaton's last edge is this version's to fill. The one update that takes it may
+# append.
+OWNS_ROOM = "owns_room"
+
+
+def insert(
+    backend: Backend[Any], stored: Stored[Any], given: Keys[Any], kind: str | None, weights: Batch | None
+) -> tuple[Stored[Any], Any]:
+    """The trie with these keys at its next rows, and the flat rows of their entries."""
+    primitives, stored = backend.primitives, _of_kind(backend, stored, kind)
+    old, keys = stored.index, compared(backend, stored, given, may_wait=True)
+    known_rows = None if stored.keeps_repeats else walk_kernels(backend).walk(old, keys, Reach.ROW, (keys.count,))
+    new_keys = keys if known_rows is None else _unknown(backend, keys, known_rows)
+    batch = index_keys(backend, new_keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
+
+    ranks = backend.empty(old.row_count + keys.count, UINT32)
+    if batch.automaton.entry_count:
+        index, places = _merged(backend, stored, batch, 1)
+        new_rows = narrowed(backend, primitives.add(widened_rows(backend, batch.rows), old.row_count))
+        index = replace(index, rows=backend.put(merge_kernels(backend).insert_at(old.rows, places, new_rows)))
+        merge_kernels(backend).move_ranks(old.ranks, places, 1, ranks)
+    else:
+        index, places = old, primitives.arange(0)
+        backend.copy(old.ranks, ranks)
+    new_ranks = primitives.add(places, primitives.arange(places.size))
+    batch_ranks = primitives.take(new_ranks, widened_rows(backend, batch.ranks), -1)
+    if known_rows is not None:  # a key has at most one of the two ranks, and -1 for the other
+        batch_ranks = primitives.add(primitives.add(batch_ranks, primitives.take_rows(ranks, known_rows)), 1)
+    backend.copy(narrowed(backend, batch_ranks), ranks[old.row_count :])
+    index = replace(index, ranks=backend.put(ranks))
+
+    spellings = stored.spellings
+    if spellings is not None:
+        spellings = append_spellings(backend, spellings, given, old, _entry_ranks(backend, stored, keys))
+    ranking = rank_inserted(backend, stored.ranking, index, keys, weights, places)
+    after = _succeeding(backend, stored, replace(stored, index=index, ranking=ranking, spellings=spellings))
+    return after, primitives.take_rows(index.rows, batch_ranks)
+
+
+def remove(backend: Backend[Any], stored: Stored[Any], given: Keys[Any]) -> Stored[Any]:
+    old, kernels = stored.index, merge_kernels(backend)
+    going = _entry_ranks(backend, stored, compared(backend, stored, given, may_wait=True))
+    if not going.size:
+        return stored
+    keys = spell(backend, old.automaton, going)
+    batch = index_keys(backend, keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
+
+    index, _ = _merged(backend, stored, batch, -1)
+    ranks, codes = backend.empty(old.row_count, UINT32), stored.ranking.codes
+    kernels.move_ranks(old.ranks, going, -1, ranks)
+    index = replace(index, rows=backend.put(kernels.delete_at(old.rows, going)), ranks=backend.put(ranks))
+    codes = None if codes is None else kernels.delete_at(codes, going)
+    ranking = ranking_of(backend, index.rows, codes, stored.ranking.dtype)
+    return _succeeding(backend, stored, replace(stored, index=index, ranking=ranking))
+
+
+def _entry_ranks(backend: Backend[Any], stored: Stored[Any], keys: Keys[Any]) -> Any:
+    """The ranks of all the entries that have one of these folded keys, in order."""
+    kernels = walk_kernels(backend)
+    firsts = distinct_ranks(backend, kernels.walk(stored.index, keys, Reach.KEY_RANK, (keys.count,)))
+    if not (stored.keeps_repeats and firsts.size):
+        return firsts
+    return ranges(backend, firsts, kernels.measure(stored.index.automaton, firsts, MAX_NODES)[1])[0]
+
+
+def _of_kind(backend: Backend[Any], stored: Stored[Any], kind: str | None) -> Stored[Any]:
+    """A trie that has had no key yet takes the kind of its first."""
+    if stored.kind is not None or kind is None:
+        return stored
+    no_keys = spell(backend, stored.index.automaton, backend.primitives.arange(0))
+    automaton = index_keys(backend, no_keys, labels_for(kind), False).automaton
+    return replace(stored, index=replace(stored.index, automaton=automaton), kind=kind, derived={})
+
+
+def _unknown(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
+    """The keys, with a null for each that has a row."""
+    primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
+    is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
+    return replace(keys, nulls=backend.put(is_known))
+
+
+def _merged(backend: Backend[Any], stored: Stored[Any], batch: Index[Any], sign: int) -> tuple[Index[Any], Any]:
+    """The index with a new automaton, but its old rows and ranks; and the old rank of each entry of the batch."""
+    old, kernels = stored.index, merge_kernels(backend)
+    pairs, changed, places = kernels.pair(old.automaton, batch, old.row_count, sign)
+    changes, change_count = offsets_and_total(backend, changed)
+    merge = Merge(old.automaton, batch.automaton, sign, pairs, changes)
+    rooms = kernels.rooms(merge)
+    starts, added = offsets_and_total(backend, rooms)
+    node_count = old.node_count + sign * change_count
+    if node_count > MAX_NODES or old.automaton.size + added + PADDING >= NO_ROW:
+        raise ValueError(f"that would make {node_count:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
+
+    automaton = _extended(backend, old, 1 + added, stored.derived.pop(OWNS_ROOM, False))
+    automaton = replace(automaton, entry_count=old.automaton.entry_count + sign * batch.automaton.entry_count)
+    kernels.write(merge, starts, automaton)
+    if sign < 0:
+        bounds, has_empty_key = old.bounds, old.has_empty_key and not batch.has_empty_key
+    else:
+        widest = int(backend.survey(rooms, added).largest)
+        bounds = Bounds(*map(max, astuple(old.bounds), astuple(replace(batch.bounds, fanout=widest))))
+        has_empty_key = old.has_empty_key or batch.has_empty_key
+    return replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key), places
+
+
+def _extended(backend: Backend[Any], index: Index[Any], added: int, owns_room: bool) -> Automaton[Any]:
+    """With this many more edges, all zeros, the first of which is the root."""
+    old = index.automaton
+    size = old.size + added
+    spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size, size // 2) * owns_room)
+
+    def extend(array: Any) -> Any:
+        if not owns_room or array.size < size + PADDING:
+            full, array = array[: old.size], backend.empty(size + spare + PADDING, array.dtype)
+            backend.copy(full, array)
+        backend.copy(backend.primitives.full(added + PADDING, 0, array.dtype), array[old.size :])
+        return array
+
+    key_rows = None if old.key_rows is None else extend(old.key_rows)
+    return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, old.entry_count)
+
+
+def _succeeding(backend: Backend[Any], before: Stored[Any], after: Stored[Any]) -> Stored[Any]:
+    """Makes `after` the version that follows `before`, and rebuilds it if that is due."""
+    index, has_grown = after.index, after.index.automaton is not before.index.automaton
+    if index.automaton.size > index.most_edges or index.automaton.entry_count < index.fewest_entries:
+        index, spellings = rebuilt(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
+        return replace(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
+    owns_room = has_grown or before.derived.pop(OWNS_ROOM, False)
+    return replace(after, first_state=before.state_bound, derived={OWNS_ROOM: owns_room})

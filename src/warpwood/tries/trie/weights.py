@@ -1,0 +1,136 @@
+"""The weights of a trie's entries. Those of a repeated key add up in the order of their rows, on every device."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.memory import FLOAT64, INT64, UINT8, DType
+from warpwood.arrays.order import is_float
+from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.steps import concatenate, copy_of, exactly, item_at, offsets_and_total, widened_rows
+from warpwood.tries.trie.kernels import merge_kernels, ranking_kernels
+from warpwood.tries.trie.layout import Index, Ranking
+
+
+def ranking_of(backend: Backend[Any], rows: Any, codes: Any, dtype: DType) -> Ranking[Any]:
+    codes = None if codes is None else backend.put(codes)
+    return Ranking(codes, dtype, *ranking_kernels(backend).tournament(rows, codes))
+
+
+def rank_built(backend: Backend[Any], index: Index[Any], keys: Keys[Any], given: Batch | None) -> Ranking[Any]:
+    """The ranking of an index that was just built from `keys`."""
+    primitives, count, dtype = backend.primitives, index.automaton.entry_count, _dtype_for(given, INT64)
+    has_merged = count < _count_keys(backend, keys)
+    if given is None and not has_merged:
+        return ranking_of(backend, index.rows, None, dtype)
+    weights = _widened(backend, given, keys.count, dtype)
+    if has_merged:
+        weights = _add_up(backend, weights, widened_rows(backend, index.ranks), index.rows, count)
+    else:
+        weights = primitives.take(weights, backend.convert(index.rows, INT64)[0])
+    return ranking_of(backend, index.rows, primitives.encode(weights), dtype)
+
+
+def rank_inserted(
+    backend: Backend[Any], old: Ranking[Any], index: Index[Any], keys: Keys[Any], given: Batch | None, places: Any
+) -> Ranking[Any]:
+    """`keys` are the last rows of the index. Those of them that were new went before the old ranks `places`."""
+    primitives, dtype = backend.primitives, _dtype_for(given, old.dtype)
+    if old.codes is None and given is None and places.size == _count_keys(backend, keys):
+        return ranking_of(backend, index.rows, None, dtype)
+    codes = _codes_as(backend, old, index.automaton.entry_count - places.size, dtype)
+    if places.size:
+        codes = merge_kernels(backend).insert_at(
+            codes, places, primitives.encode(primitives.full(places.size, 0, dtype))
+        )
+    else:
+        codes = copy_of(backend, codes)
+
+    ranks = widened_rows(backend, index.ranks[index.row_count - keys.count :])
+    touched, groups = _distinct_and_groups(backend, ranks)
+    before = primitives.decode(primitives.take(codes, touched), dtype)
+    weights = concatenate(backend, [before, _widened(backend, given, keys.count, dtype)])
+    groups = concatenate(backend, [primitives.arange(touched.size), groups])
+    sums = _add_up(backend, weights, groups, primitives.take(index.rows, touched), touched.size)
+    primitives.scatter(primitives.encode(sums), touched, codes)
+    return ranking_of(backend, index.rows, codes, dtype)
+
+
+def weights_of(backend: Backend[Any], ranking: Ranking[Any], ranks: Any) -> Any:
+    """Of flat int64 ranks. A rank of -1 gives 0."""
+    primitives = backend.primitives
+    if ranking.codes is None:
+        return primitives.blank(primitives.full(ranks.size, 1, INT64), primitives.is_below(ranks, 0), 0)
+    zero = item_at(backend, primitives.encode(primitives.full(1, 0, ranking.dtype)), 0)
+    return primitives.decode(primitives.take(ranking.codes, ranks, zero), ranking.dtype)
+
+
+def distinct_ranks(backend: Backend[Any], ranks: Any) -> Any:
+    """In order, and without -1."""
+    return _distinct_and_groups(backend, ranks)[0]
+
+
+def _distinct_and_groups(backend: Backend[Any], ranks: Any) -> tuple[Any, Any]:
+    """The distinct ranks but -1, in order, and the place of each rank among them, or -1."""
+    primitives = backend.primitives
+    order = primitives.argsort(ranks)
+    rising = concatenate(backend, [primitives.full(1, -1, INT64), primitives.take(ranks, order)])
+    is_new = primitives.run_starts(rising)[1:]
+    groups = backend.empty(ranks.size, INT64)
+    primitives.scatter(primitives.add(primitives.offsets(is_new.view(UINT8))[1:], -1), order, groups)
+    return primitives.take(rising[1:], primitives.nonzero(is_new)), groups
+
+
+def _count_keys(backend: Backend[Any], keys: Keys[Any]) -> int:
+    return keys.count - (0 if keys.nulls is None else offsets_and_total(backend, keys.nulls.view(UINT8))[1])
+
+
+def _dtype_for(given: Batch | None, old: DType) -> DType:
+    return FLOAT64 if given is not None and is_float(given.values.dtype) else old
+
+
+def _widened(backend: Backend[Any], given: Batch | None, count: int, dtype: DType) -> Any:
+    if given is None:
+        return backend.primitives.full(count, 1, dtype)
+    weights = _exactly(backend, given.values, dtype, "weights[{}]").reshape(-1)
+    if (place := _first_nan(backend, weights)) is not None:
+        raise ValueError(f"weights[{place}] is NaN, which has no rank; drop or fill it first")
+    return weights
+
+
+def _codes_as(backend: Backend[Any], ranking: Ranking[Any], count: int, dtype: DType) -> Any:
+    primitives = backend.primitives
+    if ranking.codes is None:
+        return primitives.encode(primitives.full(count, 1, dtype))
+    if ranking.dtype == dtype:
+        return ranking.codes
+    weights = primitives.decode(ranking.codes, ranking.dtype)
+    return primitives.encode(_exactly(backend, weights, dtype, "one of the trie's weights"))
+
+
+def _exactly(backend: Backend[Any], weights: Any, dtype: DType, culprit: str) -> Any:
+    wide, place = exactly(backend, weights, dtype)
+    if place is not None:
+        raise OverflowError(
+            f"{culprit.format(place)} has no exact value in {dtype}, in which the trie adds up its weights"
+        )
+    return wide
+
+
+def _add_up(backend: Backend[Any], weights: Any, groups: Any, rows: Any, count: int) -> Any:
+    """The sums of `count` groups, whose keys are in `rows`."""
+    sums = backend.primitives.sum_groups(weights, groups)
+    if isinstance(sums, int):
+        row = item_at(backend, rows, sums)
+        raise OverflowError(f"the weights of the key in row {row} add up to more than int64 holds")
+    if (group := _first_nan(backend, sums[:count])) is not None:
+        raise ValueError(
+            f"the weights of the key in row {item_at(backend, rows, group)} add up to NaN, which has no rank"
+        )
+    return sums[:count]
+
+
+def _first_nan(backend: Backend[Any], weights: Any) -> int | None:
+    return backend.survey(weights, math.inf, -math.inf).first_outside if is_float(weights.dtype) else None
