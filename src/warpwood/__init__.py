@@ -19,14 +19,14 @@ are int64, or int32 in JAX without x64. `take` fetches your own data by them.
 
 from typing import TYPE_CHECKING
 
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.guards import untraced
 from warpwood.core.exports import MODULES, export_later, import_export
 from warpwood.core.loading import load
-from warpwood.core.strings import Strings
+from warpwood.core.ragged import Ragged
+from warpwood.core.strings.strings import Strings
 from warpwood.core.structure import Structure
 from warpwood.core.take import take
 from warpwood.devices.threads import set_threads
+from warpwood.tracing.guards import untraced
 
 # Type checkers read the families' names here. A running program imports each when it first asks for it.
 if TYPE_CHECKING:

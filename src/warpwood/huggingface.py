@@ -14,8 +14,8 @@ from transformers import LogitsProcessor
 from warpwood.arrays.hints import AnyBatch, Integer, T, Tensor
 from warpwood.arrays.numbers import read_count, read_integers
 from warpwood.arrays.objects import loaded
-from warpwood.arrays.tracing.guards import untraced
 from warpwood.devices import move
+from warpwood.tracing.guards import untraced
 from warpwood.tries.trie.trie import Trie
 
 # The score of a legal token that an earlier processor has banned. It is taken only if no other can be.

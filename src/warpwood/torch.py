@@ -3,7 +3,7 @@
 ``torch.compile``, ``torch.export`` and ``torch.vmap`` need no such import.
 """
 
-from warpwood.arrays.tracing.torch import name_for_saving
 from warpwood.queues.topk import Best
+from warpwood.tracing.torch import name_for_saving
 
 name_for_saving(Best)

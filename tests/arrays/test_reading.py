@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import warpwood as ww
-from warpwood.arrays.arrow_sequences import read_through_arrow
-from warpwood.arrays.sequence_reader import read_sequences
+from warpwood.core.strings.arrow import read_through_arrow
+from warpwood.core.strings.read import read_sequences
 
 BIG = 2**53 + 1
 

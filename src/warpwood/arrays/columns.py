@@ -13,7 +13,7 @@ from warpwood.arrays.batch import Batch
 from warpwood.arrays.chunks import LARGE_STRINGS, large_type, one_array
 from warpwood.arrays.memory import INT32, INT64, UINT8, DType, HostArray, plain
 from warpwood.arrays.objects import is_pandas, loaded, read_objects
-from warpwood.arrays.sequences import Kind, Sequences
+from warpwood.core.strings.sequences import Kind, Sequences
 
 STRING_KINDS: dict[Any, Kind] = {pa.large_string(): "text", pa.large_binary(): "bytes"}
 VIEWS, VIEW_BYTES = (pa.string_view(), pa.binary_view()), 16

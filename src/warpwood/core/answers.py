@@ -10,7 +10,7 @@ import numpy as np
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import INT64, Array, GpuArray, device_of
 from warpwood.arrays.objects import loaded, pandas_index
-from warpwood.arrays.ragged import Ragged
+from warpwood.core.ragged import Ragged
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of
 

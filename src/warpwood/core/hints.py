@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from warpwood.arrays.hints import GroupLabel, HostBatch, PandasFrame, Series, T, Table, Tensor
-from warpwood.arrays.ragged import Ragged
+from warpwood.core.ragged import Ragged
 
 OneSequence: TypeAlias = str | bytes | Sequence[int]
 HostSequences: TypeAlias = HostBatch | Ragged[NDArray[Any]]

@@ -8,7 +8,6 @@ from typing import Any
 from warpwood.arrays.hints import Device
 from warpwood.arrays.libraries import library_named
 from warpwood.arrays.libraries.base import NUMPY
-from warpwood.arrays.tracing.guards import untraced
 from warpwood.core.answers import Origin
 from warpwood.core.exports import import_every_export
 from warpwood.core.structure import Structure
@@ -16,6 +15,7 @@ from warpwood.devices import choose_device, open_backend
 from warpwood.files import version1
 from warpwood.files.container import read_file
 from warpwood.files.content import Content
+from warpwood.tracing.guards import untraced
 
 # What content of the wrong form raises on its way into a structure.
 UNSOUND = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)

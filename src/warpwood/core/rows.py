@@ -7,7 +7,7 @@ from typing import Any
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import INT64, position
 from warpwood.arrays.numbers import read_integers
-from warpwood.arrays.ragged import Ragged
+from warpwood.core.ragged import Ragged
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import exactly, item_at
 

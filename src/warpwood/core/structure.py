@@ -13,14 +13,14 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import Device
 from warpwood.arrays.memory import Array, GpuArray, device_of, frozen
-from warpwood.arrays.sequences import Sequences
-from warpwood.arrays.tracing.guards import Guarded
 from warpwood.core.answers import Origin, hand_over
+from warpwood.core.strings.sequences import Sequences
 from warpwood.core.turns import draft_of
 from warpwood.devices import choose_device, move, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.container import write_file
 from warpwood.files.content import Content
+from warpwood.tracing.guards import Guarded
 
 if TYPE_CHECKING:  # the default lets users write a bare `Structure`
     import typing_extensions

@@ -14,9 +14,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from warpwood.arrays.libraries import tracing_library
-from warpwood.arrays.tracing.guards import has_compiler, is_compiling, untraced
 from warpwood.devices.threads import ungarbled
 from warpwood.system.forks import in_child
+from warpwood.tracing.guards import has_compiler, is_compiling, untraced
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S")

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, cast
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import Array, GpuArray, aligned_empty, device_of, frozen
-from warpwood.arrays.sequences import Sequences
+from warpwood.core.strings.sequences import Sequences
 from warpwood.devices.cuda.runtime.cards import current_index, open_card
 from warpwood.devices.protocols import Backend
 from warpwood.system.forks import import_module, on_first_use

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from warpwood.arrays.hints import AnyBatch, ArrayT, Data, Device, Floats, Ints, Label, NewArrayT, Number, Series, T
 from warpwood.arrays.limits import check_length, room_for
 from warpwood.arrays.numbers import read_count
-from warpwood.arrays.ragged import Ragged
 from warpwood.core.answers import Origin, hand_over, hand_over_lists
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
+from warpwood.core.ragged import Ragged
 from warpwood.core.turns import draft_of
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend

@@ -14,10 +14,10 @@ from warpwood.arrays.hints import Answer, AnyBatch, ArrayT, Floats, FloatSeries,
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import FLOAT64, INT64, Shape
-from warpwood.arrays.ragged import Ragged
 from warpwood.core.answers import hand_over, hand_over_lists, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
+from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.core.turns import draft_of
 from warpwood.devices import open_for

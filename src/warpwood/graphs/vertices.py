@@ -12,11 +12,11 @@ from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import FLOAT64, INT64, UINT64, plain, position
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
-from warpwood.arrays.sequence_reader import holds_strings
-from warpwood.arrays.sequences import to_arrow_strings
 from warpwood.core.labels.columns import Column, Read
 from warpwood.core.labels.labels import Labels, own_copy
-from warpwood.core.strings import Strings, read_keys
+from warpwood.core.strings.read import holds_strings
+from warpwood.core.strings.sequences import to_arrow_strings
+from warpwood.core.strings.strings import Strings, read_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import as_positions, concatenate, exactly, item_at
 from warpwood.system.forks import fork_barrier

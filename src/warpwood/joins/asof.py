@@ -9,11 +9,11 @@ from warpwood.arrays.hints import Device, Duration, Number, PandasData, Table
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import MAX_ITEMS
 from warpwood.arrays.numbers import read_numbers, require_flat
-from warpwood.arrays.tracing.guards import untraced
 from warpwood.core.labels.columns import read_group_labels
 from warpwood.devices import choose_device, open_backend
 from warpwood.joins.names import Matched, Names, added_columns, read_matched
 from warpwood.system.forks import fork_barrier
+from warpwood.tracing.guards import untraced
 from warpwood.trees.search_tree.asof import Direction, Join
 from warpwood.trees.search_tree.join import Side, match_rows
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT64, HostArray
 from warpwood.arrays.numbers import read_numbers
-from warpwood.arrays.sequence_reader import holds_strings
+from warpwood.core.strings.read import holds_strings
 from warpwood.devices.protocols import MIX
 from warpwood.joins.asof import join_asof
 from warpwood.joins.names import Matched

@@ -28,13 +28,11 @@ from warpwood.arrays.libraries.base import Autograd, Traced
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import FLOAT64, INT64, Array, HostArray
 from warpwood.arrays.numbers import read_count, read_integers, read_number
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.forms import Form, Given, Spec, size_of, spec_of
-from warpwood.arrays.tracing.guards import traceable
 from warpwood.core.answers import hand_over, hand_over_lists, with_index
 from warpwood.core.draw import MOST_NODES, Drawable
 from warpwood.core.hints import By
 from warpwood.core.labels.groups import Groups, read_by
+from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
 from warpwood.devices.steps import as_positions
@@ -46,6 +44,8 @@ from warpwood.points.drawing import draw
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import PointsLayout, Space, Tree
 from warpwood.points.listing import list_pairs, list_within
+from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
+from warpwood.tracing.guards import traceable
 
 D = TypeVar("D")
 Distances: TypeAlias = NDArray[np.floating]

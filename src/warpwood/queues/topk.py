@@ -15,13 +15,13 @@ from warpwood.arrays.libraries.base import NUMPY, Autograd
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT32, INT64, MAX_ITEMS, Array, Shape, device_of
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.forms import Form, Given, Spec, size_of, spec_of
-from warpwood.arrays.tracing.guards import traceable
 from warpwood.core.answers import hand_over, hand_over_lists
+from warpwood.core.ragged import Ragged
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.queues.kernels import host_axis_mover, topk_kernels
+from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
+from warpwood.tracing.guards import traceable
 
 V = TypeVar("V")
 I = TypeVar("I")  # noqa: E741

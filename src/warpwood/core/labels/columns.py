@@ -12,10 +12,10 @@ from warpwood.arrays.memory import INT64, UINT8, DType, Shape, plain
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
-from warpwood.arrays.sequence_reader import holds_strings
-from warpwood.arrays.sequences import Sequences
-from warpwood.core.sequences import put_keys, quote_key
-from warpwood.core.strings import Strings, read_keys
+from warpwood.core.strings.keys import put_keys, quote_key
+from warpwood.core.strings.read import holds_strings
+from warpwood.core.strings.sequences import Sequences
+from warpwood.core.strings.strings import Strings, read_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import as_widest, item_at
 from warpwood.devices.threads import cast, map_ranges, run_tasks

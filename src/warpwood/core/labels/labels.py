@@ -8,12 +8,12 @@ from typing import Any
 
 from warpwood.arrays.memory import BOOL, FLOAT64, INT64, UINT64, DType, HostArray, position
 from warpwood.arrays.order import widest
-from warpwood.arrays.sequences import to_arrow_strings
 from warpwood.core.expecting import expect, expect_array
 from warpwood.core.labels.columns import Column
 from warpwood.core.labels.kernels import label_kernels
 from warpwood.core.labels.layout import VACANT, HashTable
-from warpwood.core.sequences import join_keys, take_keys
+from warpwood.core.strings.keys import join_keys, take_keys
+from warpwood.core.strings.sequences import to_arrow_strings
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import concatenate, copy_of, exactly, item_at, without_nulls

@@ -32,14 +32,14 @@ from warpwood.arrays.memory import INT64, DType, HostArray, device_of, position
 from warpwood.arrays.numbers import read_numbers, read_scalar
 from warpwood.arrays.objects import is_column, is_null, pandas_index
 from warpwood.arrays.order import is_float, is_ordered, kind_of
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.guards import untraced
 from warpwood.core.answers import hand_over
+from warpwood.core.ragged import Ragged
 from warpwood.core.rows import put_rows, read_rows
 from warpwood.core.take.numbers import take_numbers
 from warpwood.devices import open_for
 from warpwood.devices.steps import copy_of
 from warpwood.system.forks import fork_barrier
+from warpwood.tracing.guards import untraced
 
 ItemT = TypeVar("ItemT", bound=np.generic)
 ColumnT = TypeVar("ColumnT", bound=PandasData | PolarsColumn | ArrowColumn | Table)

@@ -16,8 +16,6 @@ from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32
 from warpwood.arrays.numbers import read_count, read_numbers, require_flat
 from warpwood.arrays.order import widened
-from warpwood.arrays.tracing.forms import one_each
-from warpwood.arrays.tracing.guards import traceable
 from warpwood.core.answers import hand_over, with_index
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.structure import Structure
@@ -25,6 +23,8 @@ from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import widened_rows, without_nulls
 from warpwood.files.content import Content
+from warpwood.tracing.forms import one_each
+from warpwood.tracing.guards import traceable
 from warpwood.trees.binary_tree import saved
 from warpwood.trees.binary_tree.kernels import binary_tree_kernels
 from warpwood.trees.binary_tree.layout import BinaryLayout, Pending

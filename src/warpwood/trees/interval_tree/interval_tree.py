@@ -12,15 +12,15 @@ from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.forms import one_each
-from warpwood.arrays.tracing.guards import traceable
 from warpwood.core.answers import hand_over, hand_over_lists, with_index
 from warpwood.core.hints import By, PandasBy, PlainBy
 from warpwood.core.labels.groups import Groups, read_by
+from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
 from warpwood.files.content import Content
+from warpwood.tracing.forms import one_each
+from warpwood.tracing.guards import traceable
 from warpwood.trees.interval_tree import intervals, saved
 from warpwood.trees.interval_tree.layout import IntervalLayout
 from warpwood.trees.search_tree.arguments import Bounds, Closed, read_closed

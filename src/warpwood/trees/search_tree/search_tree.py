@@ -30,18 +30,18 @@ from warpwood.arrays.hints import (
 from warpwood.arrays.memory import INT64, DType, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import widened
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.forms import one_each
-from warpwood.arrays.tracing.guards import traceable
 from warpwood.core.answers import hand_over, hand_over_lists, with_index
 from warpwood.core.hints import By, PandasBy, PlainBy
 from warpwood.core.labels.groups import Groups, read_by
+from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.core.turns import changes
 from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import exactly, without_nulls
 from warpwood.files.content import Content
+from warpwood.tracing.forms import one_each
+from warpwood.tracing.guards import traceable
 from warpwood.trees.search_tree import saved, updates, windows
 from warpwood.trees.search_tree.arguments import (
     Closed,

@@ -11,19 +11,19 @@ from warpwood.arrays.hints import Answer, Device, Integer, Ints, Series, T
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import UINT8, UINT32, GpuArray, device_of, position
 from warpwood.arrays.numbers import read_numbers
-from warpwood.arrays.sequence_reader import holds_strings
-from warpwood.arrays.sequences import Sequences
-from warpwood.arrays.tracing.forms import Form, Given, spec_of
-from warpwood.arrays.tracing.guards import traceable
 from warpwood.core.answers import hand_over, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
-from warpwood.core.sequences import put_keys, quote_key
-from warpwood.core.strings import Strings, read_keys
+from warpwood.core.strings.keys import put_keys, quote_key
+from warpwood.core.strings.read import holds_strings
+from warpwood.core.strings.sequences import Sequences
+from warpwood.core.strings.strings import Strings, read_keys
 from warpwood.core.structure import Structure, map_arrays
 from warpwood.devices import choose_device, open_backend, open_for
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import without_nulls
 from warpwood.files.content import Content
+from warpwood.tracing.forms import Form, Given, spec_of
+from warpwood.tracing.guards import traceable
 from warpwood.tries.ip_trie import saved
 from warpwood.tries.ip_trie.kernels import ip_kernels
 from warpwood.tries.ip_trie.layout import Addresses, AddressRanges

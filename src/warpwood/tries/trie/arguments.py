@@ -11,9 +11,9 @@ from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, position
 from warpwood.arrays.numbers import read_count, read_numbers
-from warpwood.arrays.sequences import MAX_SYMBOL, Sequences
-from warpwood.core.sequences import put_keys, used_symbols
-from warpwood.core.strings import read_keys
+from warpwood.core.strings.keys import put_keys, used_symbols
+from warpwood.core.strings.sequences import MAX_SYMBOL, Sequences
+from warpwood.core.strings.strings import read_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, Stored
 

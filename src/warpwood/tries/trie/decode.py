@@ -15,11 +15,11 @@ from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import BOOL, INT64, DType, GpuArray, Shape, device_of, position
 from warpwood.arrays.numbers import read_integers, read_numbers
 from warpwood.arrays.order import is_float
-from warpwood.arrays.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.core.answers import hand_over
 from warpwood.devices import move
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
+from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tries.trie.build import exact_bounds
 from warpwood.tries.trie.kernels import decoding_kernels
 from warpwood.tries.trie.layout import MOST_EOS, Masking, Stored, Strided

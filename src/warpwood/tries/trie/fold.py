@@ -14,7 +14,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
 from warpwood.core.expecting import expect
-from warpwood.core.sequences import take_keys
+from warpwood.core.strings.keys import take_keys
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW, Backend, Keys
 from warpwood.system.forks import on_first_use

@@ -10,7 +10,7 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, Shape, device_of
-from warpwood.core.sequences import hand_over_keys
+from warpwood.core.strings.keys import hand_over_keys
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import offsets_and_total, ranges, without_nulls
 from warpwood.tries.trie.build import spell

@@ -11,9 +11,9 @@ import numpy as np
 from warpwood.arrays.hints import ArrayT
 from warpwood.arrays.limits import room_for, room_on
 from warpwood.arrays.memory import INT64, UINT32, HostArray, device_of, plain
-from warpwood.arrays.sequences import Sequences
 from warpwood.core.answers import hand_over
-from warpwood.core.sequences import put_keys
+from warpwood.core.strings.keys import put_keys
+from warpwood.core.strings.sequences import Sequences
 from warpwood.devices import move
 from warpwood.devices.protocols import Backend, Keys
 from warpwood.devices.steps import ranges

@@ -26,21 +26,21 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.memory import INT64, device_of
 from warpwood.arrays.numbers import read_count, read_integers
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.tracing.forms import one_each
-from warpwood.arrays.tracing.guards import traceable, untraced
 from warpwood.core.answers import hand_over, hand_over_lists, with_index
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.hints import AnySequences, HostSequences, OneSequence, TensorSequences
+from warpwood.core.ragged import Ragged
 from warpwood.core.rows import put_rows, read_rows
-from warpwood.core.sequences import copy_keys, hand_over_keys
-from warpwood.core.strings import read_keys
+from warpwood.core.strings.keys import copy_keys, hand_over_keys
+from warpwood.core.strings.strings import read_keys
 from warpwood.core.structure import Structure
 from warpwood.core.turns import changes
 from warpwood.devices import choose_device, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
+from warpwood.tracing.forms import one_each
+from warpwood.tracing.guards import traceable, untraced
 from warpwood.tries.trie import arguments, saved, updates
 from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
-from warpwood.arrays.sequences import Kind, Sequences
+from warpwood.core.strings.sequences import Kind, Sequences
 from warpwood.devices.cpu.hashing import HALF, LOW_HALF, mix
 from warpwood.devices.cpu.intrinsics import word_at
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned

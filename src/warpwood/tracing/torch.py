@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from warpwood.arrays.libraries.torch import TorchAutograd, dtype_of, is_differentiated, is_exporting, is_stand_in
-from warpwood.arrays.tracing.calls import (
+from warpwood.tracing.calls import (
     DECLARED,
     Call,
     Slot,
@@ -30,8 +30,8 @@ from warpwood.arrays.tracing.calls import (
     replaced,
     take_apart,
 )
-from warpwood.arrays.tracing.forms import Spec
-from warpwood.arrays.tracing.tickets import STRUCTURES, issue_tickets
+from warpwood.tracing.forms import Spec
+from warpwood.tracing.tickets import STRUCTURES, issue_tickets
 
 # The second tag is the one that keeps torch from folding a call with constant arguments into its answer.
 READS_STATE = (torch.Tag.cudagraph_unsafe, torch.Tag.nondeterministic_seeded)

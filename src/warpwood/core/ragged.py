@@ -15,8 +15,8 @@ from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import INT64, HostArray, device_of, plain
 from warpwood.arrays.numbers import read_integers, read_numbers, require_flat
 from warpwood.arrays.order import is_bfloat16
-from warpwood.arrays.tracing.guards import untraced_methods
 from warpwood.system.forks import blocks_forks
+from warpwood.tracing.guards import untraced_methods
 
 
 @untraced_methods

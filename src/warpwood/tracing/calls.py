@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import Shape
-from warpwood.arrays.tracing.forms import Form, Given, Spec
+from warpwood.tracing.forms import Form, Given, Spec
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import INT32, INT64, UINT8, Array, GpuArray, plain
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.sequences import Sequences
+from warpwood.core.ragged import Ragged
+from warpwood.core.strings.sequences import Sequences
 from warpwood.system.forks import fork_barrier
 
 # Up to here, joining a list of text is about as fast as Arrow's first reading of it, which also imports pandas.
@@ -53,7 +53,7 @@ def read_sequences(data: Any, name: str) -> Sequences:
             pass  # the general reader takes the rest, and explains errors
     if library is None or data.dtype.kind in "OUST":
         with fork_barrier():
-            from warpwood.arrays.arrow_sequences import read_through_arrow
+            from warpwood.core.strings.arrow import read_through_arrow
 
             return read_through_arrow(data, name)
     return _read_rows(read_integers(data, name).values, NUMPY, data, name)

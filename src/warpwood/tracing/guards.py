@@ -13,10 +13,10 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from warpwood.arrays.libraries.base import Traced
-from warpwood.arrays.tracing.calls import DECLARED, Declared
-from warpwood.arrays.tracing.forms import Form, Given
-from warpwood.arrays.tracing.tickets import Ticketed
 from warpwood.system.forks import fork_barrier
+from warpwood.tracing.calls import DECLARED, Declared
+from warpwood.tracing.forms import Form, Given
+from warpwood.tracing.tickets import Ticketed
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -36,7 +36,7 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
 
         def call(*arguments: Any, **options: Any) -> Any:
             if has_compiler() and is_compiling():
-                from warpwood.arrays.tracing.torch import compile_call
+                from warpwood.tracing.torch import compile_call
 
                 return compile_call(name, is_method, call, arguments, options)
             try:
@@ -55,7 +55,7 @@ def untraced(function: F) -> F:
 
     def call(*arguments: Any, **options: Any) -> Any:
         if has_compiler() and is_compiling():
-            from warpwood.arrays.tracing.torch import outside_the_graph
+            from warpwood.tracing.torch import outside_the_graph
 
             return outside_the_graph(function, arguments, options)
         return function(*arguments, **options)
@@ -113,9 +113,9 @@ def is_compiling() -> bool:
 def _record(library: str, name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     with fork_barrier():
         if library == "torch":
-            from warpwood.arrays.tracing.torch import record
+            from warpwood.tracing.torch import record
         else:
-            from warpwood.arrays.tracing.jax import record
+            from warpwood.tracing.jax import record
     return record(name, DECLARED[name].bind(arguments, options))
 
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from warpwood.arrays.hints import ArrayT, ArrowArray, Device, HostBatch, Series
 from warpwood.arrays.memory import Array, GpuArray
-from warpwood.arrays.ragged import Ragged
-from warpwood.arrays.sequence_reader import read_sequences
-from warpwood.arrays.sequences import Sequences, to_arrow_strings
-from warpwood.arrays.tracing.guards import untraced_methods
+from warpwood.core.ragged import Ragged
+from warpwood.core.strings.read import read_sequences
+from warpwood.core.strings.sequences import Sequences, to_arrow_strings
 from warpwood.devices import choose_device, home_library, move
+from warpwood.tracing.guards import untraced_methods
 
 
 @untraced_methods

@@ -20,7 +20,7 @@ from warpwood.arrays.columns import (
 from warpwood.arrays.memory import INT64, UINT8, Shape, plain, position
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
-from warpwood.arrays.sequences import MAX_SYMBOL, Kind, Sequences
+from warpwood.core.strings.sequences import MAX_SYMBOL, Kind, Sequences
 
 BYTES = (bytes, bytearray, memoryview)
 ARROW_TYPES = {"text": pa.large_string(), "bytes": pa.large_binary(), "integer sequences": pa.large_list(pa.int64())}

@@ -26,9 +26,9 @@ from warpwood.arrays.libraries import BY_TYPE
 from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.libraries.jax import Jax, cupy_library, refuse_narrowing
 from warpwood.arrays.memory import INT32, INT64, DType, Shape
-from warpwood.arrays.tracing.calls import Call, arguments_of, as_answer, parts_of, replaced, take_apart
-from warpwood.arrays.tracing.forms import Spec
 from warpwood.system.forks import on_first_use
+from warpwood.tracing.calls import Call, arguments_of, as_answer, parts_of, replaced, take_apart
+from warpwood.tracing.forms import Spec
 
 DLPACK_CPU = 1
 
