@@ -34,7 +34,7 @@ def any_size(request, monkeypatch, many_threads):
     if request.param == "large":
         for module, name in ((take_columns, "MANY_ROWS"), (take_numbers, "MANY_ROWS"), (sweep, "GRAIN")):
             monkeypatch.setattr(module, name, 2)
-        monkeypatch.setattr(merge, "GRAIN", 20)
+        monkeypatch.setattr(merge_ranks, "GRAIN", 20)
 
 
 def plain_join(left, right, direction, tolerance, exact):
@@ -95,7 +95,7 @@ def test_large_frames_against_pandas(place, direction, labels, many_threads):
 
 @pytest.mark.parametrize("dtype", ["i8", "u8", "f8", "m8[s]"])
 def test_a_merge_ranks_the_extremes_of_a_dtype(dtype, many_threads, monkeypatch):
-    monkeypatch.setattr(merge, "GRAIN", 50)
+    monkeypatch.setattr(merge_ranks, "GRAIN", 50)
     random, bits = np.random.default_rng(0), np.array([0, 1, 2, 2**63 - 1, 2**63, 2**63 + 1, 2**64 - 1], "u8")
     pool = np.append(bits.view(dtype), np.arange(3, 40).astype(dtype))
     for _ in range(60):

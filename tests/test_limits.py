@@ -14,7 +14,7 @@ import pytest
 import warpwood as ww
 from tests import emulator
 from warpwood.arrays import limits
-from warpwood.graphs import searching
+from warpwood.graphs import graph_search
 from warpwood.graphs.cpu import graph as cpu_graph
 
 # Each call, in the names that tests/capped.py gives, and how its error or its answer starts.
@@ -138,7 +138,7 @@ def test_a_search_stops_once_its_answer_cannot_fit(call, arguments, little_memor
         listed.append(listing[1].size)
         return listing
 
-    monkeypatch.setattr(searching, "FEWEST_PAIRS", 4)
+    monkeypatch.setattr(graph_search, "FEWEST_PAIRS", 4)
     monkeypatch.setattr(cpu_graph, call, counting)
     with pytest.raises(MemoryError, match="sources"):
         getattr(graph, call)(*arguments)
@@ -155,7 +155,7 @@ def test_answers_in_batches_are_the_same(request, monkeypatch):
 
     whole = ask()
     request.getfixturevalue("little_memory")
-    monkeypatch.setattr(searching, "FEWEST_PAIRS", 3)
+    monkeypatch.setattr(graph_search, "FEWEST_PAIRS", 3)
     assert ask() == whole
 
 

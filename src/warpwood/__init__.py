@@ -20,7 +20,7 @@ are int64, or int32 in JAX without x64. `take` fetches your own data by them.
 from typing import TYPE_CHECKING
 
 from warpwood.core.exports import MODULES, export_later, import_export
-from warpwood.core.loading import load
+from warpwood.core.load import load
 from warpwood.core.ragged import Ragged
 from warpwood.core.strings.strings import Strings
 from warpwood.core.structure import Structure

@@ -27,8 +27,8 @@ from warpwood.core.structure import Structure
 from warpwood.graphs.graph import Graph
 from warpwood.graphs.router import Router
 from warpwood.joins.names import Names, read_matched
+from warpwood.points.coordinates import arithmetic_for
 from warpwood.points.kd_tree import KDTree, Neighbours
-from warpwood.points.reading import arithmetic_for
 from warpwood.queues.running_topk import TopK
 from warpwood.queues.topk import Best
 from warpwood.queues.topk import topk as local_topk

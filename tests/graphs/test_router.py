@@ -18,8 +18,8 @@ from tests.graphs.test_edges import EDGES
 from tests.places import everywhere, host, on_gpus, on_hardware
 from warpwood.files.container import read_file, write_file
 from warpwood.files.content import Content
-from warpwood.graphs import routing, searching
-from warpwood.graphs.cpu import elimination, metric, ordering, sweep
+from warpwood.graphs import graph_search, router_search
+from warpwood.graphs.cpu import dissection, elimination, metric, sweep
 from warpwood.graphs.cpu import router as cpu_router
 from warpwood.graphs.cuda import router as cuda_router
 from warpwood.graphs.cuda.router_programs import TILE
@@ -31,7 +31,7 @@ def check(router, graph, edges, sources, targets, directed=True, put=np.asarray)
     np.testing.assert_array_equal(host(router.distances(put(sources))), expected)
     expected = expected[:, graph.positions(targets)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(routing, "SWEEP_FROM", 0)
+        patch.setattr(router_search, "SWEEP_FROM", 0)
         patch.setattr(cpu_router, "SWEEP_COST", inf)
         limit = np.median(expected)
         np.testing.assert_array_equal(host(router.distances(put(sources), put(targets))), expected)
@@ -150,7 +150,7 @@ def test_work_in_small_batches(place, monkeypatch):
         (cpu_router, "FIRST_STEPS", 0),
         (cuda_router, "TABLE_COLUMNS", 2),
         (cuda_router, "LONGEST_BATCH", 2),
-        (searching, "STAGING_BYTES", 60),
+        (graph_search, "STAGING_BYTES", 60),
     ]:
         monkeypatch.setattr(module, name, value)
     size = place.size(500, 12)
@@ -217,11 +217,11 @@ def test_a_tangle_is_refused_before_it_is_ordered(shape, monkeypatch):
         "random": lambda: np.random.default_rng(0).integers(0, 50_000, (2, 150_000)),
         "dense": lambda: np.triu_indices(1600),
     }[shape]()
-    sizes, metis = [], ordering._metis
-    monkeypatch.setattr(ordering, "_metis", lambda graph: sizes.append(graph.size) or metis(graph))
+    sizes, metis = [], dissection._metis
+    monkeypatch.setattr(dissection, "_metis", lambda graph: sizes.append(graph.size) or metis(graph))
     with pytest.raises(ValueError, match=r"too many shortcuts.*ask the Graph itself"):
         ww.Graph(*edges).prepare()
-    assert max(sizes, default=0) <= ordering.REGIONS
+    assert max(sizes, default=0) <= dissection.REGIONS
 
 
 def test_links_are_counted_before_they_are_stored(monkeypatch):
@@ -253,7 +253,7 @@ def test_threads_that_prepare_at_once_get_the_same_router():
 def test_loading_needs_no_ordering_and_checks_the_order(tmp_path, monkeypatch):
     path, router = str(tmp_path / "router.ww"), ww.Graph(*town(12)).prepare()
     router.save(path)
-    monkeypatch.delattr(ordering, "metis_order")
+    monkeypatch.delattr(dissection, "metis_order")
     np.testing.assert_array_equal(ww.load(path).distances([3]), router.distances([3]))
     _, content = read_file(path)
     order, rows = content.tensors["order"], content.tensors["rows"]

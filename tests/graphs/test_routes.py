@@ -16,7 +16,7 @@ import warpwood as ww
 from benchmarks.graphs import grid, to_scipy
 from tests.graphs.test_distances import SHAPES
 from tests.places import everywhere, host, on_gpus, on_hardware
-from warpwood.graphs import searching
+from warpwood.graphs import graph_search
 from warpwood.graphs.cuda import distances as cuda_distances
 
 
@@ -81,7 +81,7 @@ def test_many_sources(place):
 def test_batches_and_several_launches(place, monkeypatch):
     monkeypatch.setattr(cuda_distances, "SCRATCH_BYTES", 150_000)
     monkeypatch.setattr(cuda_distances, "ROUNDS_PER_LAUNCH", 2)
-    monkeypatch.setattr(searching, "STAGING_BYTES", 10_000)
+    monkeypatch.setattr(graph_search, "STAGING_BYTES", 10_000)
     check(place, *grid(24), np.arange(0, 500, 70), np.array([3, 570]), 700)
     graph = ww.Graph(*grid(24))
     np.testing.assert_array_equal(graph.to(place.device).distances(range(7)), graph.distances(range(7)))

@@ -18,7 +18,7 @@ from tests.points.test_searches import globe, uniform
 from warpwood.arrays import limits
 from warpwood.files.container import read_file, write_file
 from warpwood.files.content import Content
-from warpwood.points.listing import WORTH_SAMPLING
+from warpwood.points.radius import WORTH_SAMPLING
 
 
 def lists(parts):

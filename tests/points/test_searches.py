@@ -8,7 +8,7 @@ import warpwood as ww
 from tests.places import CPU, everywhere, host, on_gpus, on_hardware
 from tests.points.brute import Comparison, assert_same
 from warpwood.points.cpu import build, flags, large_nodes
-from warpwood.points.cpu.ranking import SHORT
+from warpwood.points.cpu.best_list import SHORT
 from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS
 from warpwood.points.layout import EARTH_RADIUS, LEAF, MAX_DIMS, TWIN
 

@@ -139,7 +139,7 @@ def compile_kernels(
 ) -> None:
     """Compile the kernels of the common calls into the caches now, as when building a container image."""
     with report_errors():
-        from warpwood.cli.compiling import run_compile
+        from warpwood.cli.compile import run_compile
 
         run_compile(families or [], device, as_json)
 

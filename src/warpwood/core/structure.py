@@ -15,7 +15,7 @@ from warpwood.arrays.hints import Device
 from warpwood.arrays.memory import Array, GpuArray, device_of, frozen
 from warpwood.core.answers import Origin, hand_over
 from warpwood.core.strings.sequences import Sequences
-from warpwood.core.turns import draft_of
+from warpwood.core.transactions import draft_of
 from warpwood.devices import choose_device, move, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.container import write_file

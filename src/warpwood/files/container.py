@@ -17,8 +17,8 @@ from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, UINT8, DType, HostArray, Shape, aligned_empty
 from warpwood.arrays.numbers import read_dtype
 from warpwood.devices.threads import run_tasks
+from warpwood.files.atomic_write import replace_file
 from warpwood.files.content import Content
-from warpwood.files.replacing import replace_file
 
 VERSION = 3  # the newest that can be read
 PIECE = 1 << 22  # bytes under one CRC, so that threads can share the work; it is part of the format

@@ -17,16 +17,16 @@ from warpwood.core.answers import Origin, hand_over, hand_over_lists
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
 from warpwood.core.ragged import Ragged
-from warpwood.core.turns import draft_of
+from warpwood.core.transactions import draft_of
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.graphs import saved
 from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, device_for, read_weights, turned
+from warpwood.graphs.graph_search import Search
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.network import D, Network, Routes, check_sources
 from warpwood.graphs.router import Router
-from warpwood.graphs.searching import Search
 from warpwood.graphs.vertices import Vertices, as_integers, put_ids, read_ids, read_numeric_ids
 from warpwood.system.forks import fork_barrier
 

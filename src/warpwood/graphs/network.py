@@ -19,13 +19,13 @@ from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
 from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
-from warpwood.core.turns import draft_of
+from warpwood.core.transactions import draft_of
 from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of, spread
 from warpwood.graphs.build import read_weights, reweighted
+from warpwood.graphs.graph_search import Search
 from warpwood.graphs.layout import GraphLayout
-from warpwood.graphs.searching import Search
 from warpwood.graphs.vertices import Vertices, put_ids
 
 D = TypeVar("D")

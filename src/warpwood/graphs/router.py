@@ -13,9 +13,9 @@ from warpwood.files.content import Content
 from warpwood.graphs import saved
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.network import Network
-from warpwood.graphs.preparing import STEPS, hierarchy_of, metric_of
+from warpwood.graphs.prepare import STEPS, hierarchy_of, metric_of
 from warpwood.graphs.progress import reporting
-from warpwood.graphs.routing import Routing
+from warpwood.graphs.router_search import Routing
 
 
 class Router(Network[ArrayT], saved_as="Router"):

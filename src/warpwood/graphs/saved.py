@@ -7,13 +7,13 @@ import math
 import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, MAX_ITEMS, UINT32, UINT64, HostArray
-from warpwood.core.expecting import expect, expect_array, expect_rows
+from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.core.labels.labels import Labels
 from warpwood.devices import open_backend
 from warpwood.files.content import Content
 from warpwood.graphs.build import MAX_VERTICES, dtype_of_sums, longest_sum, typical_weight
 from warpwood.graphs.layout import GraphLayout, Hierarchy, Metric
-from warpwood.graphs.preparing import hierarchy_of, metric_of
+from warpwood.graphs.prepare import hierarchy_of, metric_of
 from warpwood.graphs.vertices import Vertices
 
 

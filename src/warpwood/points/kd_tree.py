@@ -37,13 +37,13 @@ from warpwood.core.structure import Structure
 from warpwood.devices import open_for
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
-from warpwood.points import gradients, reading, saved
-from warpwood.points.asking import Question
-from warpwood.points.building import build_tree, rows_to_keep
-from warpwood.points.drawing import draw
+from warpwood.points import coordinates, gradients, saved
+from warpwood.points.arguments import Question
+from warpwood.points.build import build_tree, rows_to_keep
+from warpwood.points.draw import draw
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import PointsLayout, Space, Tree
-from warpwood.points.listing import list_pairs, list_within
+from warpwood.points.radius import list_pairs, list_within
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tracing.guards import traceable
 
@@ -107,7 +107,7 @@ def _traits_of(tree: Tree[Any], periods: HostArray | None) -> tuple[str, int, bo
 
 def _nearest_form(given: Given) -> Form:
     row, (stored, *_) = (size_of(given.k, "k"),), given.traits
-    dtype = reading.arithmetic_for(np.dtype(stored), spec_of(given.queries, "queries").dtype)
+    dtype = coordinates.arithmetic_for(np.dtype(stored), spec_of(given.queries, "queries").dtype)
 
     def differentiable(autograd: Autograd, real: Given, search: Callable[..., Any]) -> Any:
         rows, distances = search()
@@ -203,26 +203,28 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
             raise ValueError(f'metric must be "euclidean" or "great-circle", not {metric!r}')
         if (spherical := metric == "great-circle") and box is not None:
             raise ValueError("box cannot be used with great-circle distance, which wraps by itself")
-        reading.refuse_labels_as_axes(points, by, is_all_axes=not spherical)
+        coordinates.refuse_labels_as_axes(points, by, is_all_axes=not spherical)
         try:
-            batch = reading.read_points(points, "points", spherical)
+            batch = coordinates.read_points(points, "points", spherical)
         except Traced as error:
             raise Traced(f"{error}, or {gradients.KNN_ADVICE}", error.library) from None
-        dims, row_count = reading.dims_of(batch, spherical), batch.shape[0]
-        dtype = FLOAT64 if spherical else reading.arithmetic_for(batch.values.dtype)
-        periods, labels = reading.read_periods(box, dims, dtype), read_by(by, (row_count,), "a column of points")
+        dims, row_count = coordinates.dims_of(batch, spherical), batch.shape[0]
+        dtype = FLOAT64 if spherical else coordinates.arithmetic_for(batch.values.dtype)
+        periods, labels = coordinates.read_periods(box, dims, dtype), read_by(by, (row_count,), "a column of points")
         self._settle(device, batch)
         with open_for(self._device, batch, *labels.values()) as backend:
             space = Space(dims, spherical, None if periods is None else backend.put(periods))
-            placed, faults = reading.prepared(backend, batch, space, dtype)
-            missing = reading.refuse_faults(backend, faults, batch, "points", dtype)
+            placed, faults = coordinates.prepared(backend, batch, space, dtype)
+            missing = coordinates.refuse_faults(backend, faults, batch, "points", dtype)
             groups, numbers = Groups.empty(labels).extended(backend, labels, (row_count,)) if labels else (None, None)
             rows = rows_to_keep(backend, faults, numbers) if missing or labels else None
             if rows is not None and rows.size < row_count:
                 placed = backend.primitives.take(placed, rows)
                 numbers = None if numbers is None else backend.primitives.take(numbers, rows)
             tree = build_tree(backend, space, placed, rows, numbers, 0 if groups is None else groups.label_count)
-            self._layout = PointsLayout(tree, groups, row_count, None if spherical else reading.column_names(points))
+            self._layout = PointsLayout(
+                tree, groups, row_count, None if spherical else coordinates.column_names(points)
+            )
             backend.wait()
         self._traits = _traits_of(tree, periods)
         if autograd := batch.library.autograd(points):
@@ -453,7 +455,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         >>> ww.KDTree([[0, 0], [3, 4], [6, 8]]).pairs(5)
         Pairs(first=array([0, 1]), second=array([1, 2]), distances=array([5., 5.]))
         """
-        layout, reach = self._layout, reading.read_radius(read_number(radius, "radius"), "radius", ())
+        layout, reach = self._layout, coordinates.read_radius(read_number(radius, "radius"), "radius", ())
         assert isinstance(reach, float)
         self._origin.library.check_answer(INT64, layout.row_count)
         self._origin.library.check_answer(layout.tree.dtype)

@@ -10,15 +10,15 @@ import dataclasses
 import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, UINT8, UINT32, HostArray, plain
-from warpwood.core.expecting import expect, expect_array, expect_rows
+from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.core.labels.groups import Groups
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW
 from warpwood.files.content import Content
-from warpwood.points.building import build_tree
+from warpwood.points.build import build_tree
+from warpwood.points.coordinates import are_periods
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import FLOAT32, LARGEST, LEAF, MAX_DIMS, PointsLayout, Space, Tree, padded_count
-from warpwood.points.reading import are_periods
 
 METRICS = ("euclidean", "great-circle")
 

@@ -15,8 +15,8 @@ from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Inte
 from warpwood.arrays.memory import INT64, position
 from warpwood.arrays.numbers import read_number
 from warpwood.arrays.order import decode
-from warpwood.core.expecting import expect
-from warpwood.core.turns import changes
+from warpwood.core.invariants import expect
+from warpwood.core.transactions import changes
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues import saved

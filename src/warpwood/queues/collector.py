@@ -12,7 +12,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, Array, DType, Shap
 from warpwood.arrays.numbers import read_dtype, read_integers, read_numbers
 from warpwood.arrays.order import kind_of
 from warpwood.core.structure import Layout, Structure
-from warpwood.core.turns import waits_its_turn
+from warpwood.core.transactions import waits_its_turn
 from warpwood.devices import choose_device, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import exactly

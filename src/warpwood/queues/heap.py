@@ -17,8 +17,8 @@ from warpwood.arrays.memory import BOOL, INT64, HostArray, position
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.arrays.order import encode, is_float
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
-from warpwood.core.expecting import expect
-from warpwood.core.turns import changes, waits_its_turn
+from warpwood.core.invariants import expect
+from warpwood.core.transactions import changes, waits_its_turn
 from warpwood.devices import move
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content

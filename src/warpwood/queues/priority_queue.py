@@ -10,7 +10,7 @@ from warpwood.arrays.convert import BEYOND, ROUNDED_UP, convert
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar, Tensor
 from warpwood.arrays.numbers import read_count, read_scalar
 from warpwood.arrays.order import encode
-from warpwood.core.turns import changes, waits_its_turn
+from warpwood.core.transactions import changes, waits_its_turn
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues import saved

@@ -13,8 +13,8 @@ from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, Shape
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
-from warpwood.core.expecting import expect
-from warpwood.core.turns import changes, draft_of
+from warpwood.core.invariants import expect
+from warpwood.core.transactions import changes, draft_of
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of
 from warpwood.files.content import Content

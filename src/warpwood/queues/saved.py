@@ -11,7 +11,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, DType, HostArray
 from warpwood.arrays.order import encoding_of
-from warpwood.core.expecting import expect
+from warpwood.core.invariants import expect
 from warpwood.devices import open_backend
 from warpwood.files.content import Content
 from warpwood.queues.bucket_edges import Bucket

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, Array, HostArray, Shape
 from warpwood.arrays.objects import frame_columns, is_column
-from warpwood.core.expecting import expect, expect_rows
+from warpwood.core.invariants import expect, expect_rows
 from warpwood.core.labels.columns import LONG_COLUMN, Categorical, Column, Read, code_dtype, read_group_labels
 from warpwood.core.labels.labels import Labels
 from warpwood.core.strings.sequences import Sequences

@@ -8,7 +8,7 @@ from typing import Any
 
 from warpwood.arrays.memory import BOOL, FLOAT64, INT64, UINT64, DType, HostArray, position
 from warpwood.arrays.order import widest
-from warpwood.core.expecting import expect, expect_array
+from warpwood.core.invariants import expect, expect_array
 from warpwood.core.labels.columns import Column
 from warpwood.core.labels.kernels import label_kernels
 from warpwood.core.labels.layout import VACANT, HashTable

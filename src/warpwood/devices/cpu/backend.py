@@ -10,7 +10,7 @@ import numpy as np
 from warpwood.arrays.memory import FLOAT64, UINT8, Array, DType, HostArray, Shape, plain
 from warpwood.arrays.order import is_float
 from warpwood.devices.cpu import primitives
-from warpwood.devices.cpu.converting import convert
+from warpwood.devices.cpu.convert import convert
 from warpwood.devices.protocols import Primitives, Survey
 
 NO_ERRORS = nullcontext()  # a sum of integers has none to ignore, and a small call would notice the cost

@@ -16,7 +16,7 @@ from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import TASKS_PER_THREAD, run_ranges, thread_count
 from warpwood.points.cpu.large_nodes import split_together
-from warpwood.points.cpu.splitting import Work, ends_of, split_subtrees
+from warpwood.points.cpu.split import Work, ends_of, split_subtrees
 from warpwood.points.layout import LEAF, Space, Tree
 
 GRAIN = 1 << 14  # points

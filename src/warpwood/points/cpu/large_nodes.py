@@ -15,7 +15,7 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray
 from warpwood.devices.threads import run_tasks, split
-from warpwood.points.cpu.splitting import Division, Work, divide, ends_of, select, split_subtrees
+from warpwood.points.cpu.split import Division, Work, divide, ends_of, select, split_subtrees
 from warpwood.points.layout import LEAF, TWIN, sample_of
 
 GRAIN = 1 << 16  # points

@@ -11,7 +11,7 @@ from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
 from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.arguments import GRAIN, flat, range_of
+from warpwood.points.cpu.views import GRAIN, flat, range_of
 from warpwood.points.layout import LEAF, Queries, Tree
 
 TOGETHER = 32  # queries that go down side by side, so that their loads overlap

@@ -18,7 +18,11 @@ from warpwood.arrays.memory import CACHE_LINE, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.arguments import (
+from warpwood.points.cpu.best_list import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_rank
+from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
+from warpwood.points.cpu.metric import bound_of, distance_of
+from warpwood.points.cpu.vectors import extremes, least_sum, least_sums, twin_sums
+from warpwood.points.cpu.views import (
     GRAIN,
     Asked,
     Index,
@@ -29,10 +33,6 @@ from warpwood.points.cpu.arguments import (
     radius_of,
     range_of,
 )
-from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
-from warpwood.points.cpu.metric import bound_of, distance_of
-from warpwood.points.cpu.ranking import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_rank
-from warpwood.points.cpu.vectors import extremes, least_sum, least_sums, twin_sums
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is too large; fewer mean more second tries

@@ -14,7 +14,11 @@ from warpwood.arrays.memory import INT64, HostArray, aligned_empty, plain
 from warpwood.devices.cpu.intrinsics import count_ones, trailing_zeros
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.arguments import (
+from warpwood.points.cpu.best_list import new_ranking, room_to_sort, sort
+from warpwood.points.cpu.flags import flags_between, flags_up_to
+from warpwood.points.cpu.metric import bound_of, distance_of
+from warpwood.points.cpu.vectors import greatest_sum, least_sum, twin_sums
+from warpwood.points.cpu.views import (
     GRAIN,
     Asked,
     Index,
@@ -25,10 +29,6 @@ from warpwood.points.cpu.arguments import (
     radius_of,
     range_of,
 )
-from warpwood.points.cpu.flags import flags_between, flags_up_to
-from warpwood.points.cpu.metric import bound_of, distance_of
-from warpwood.points.cpu.ranking import new_ranking, room_to_sort, sort
-from warpwood.points.cpu.vectors import greatest_sum, least_sum, twin_sums
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT32, DType, HostArray, plain
 from warpwood.arrays.order import encoding_of, widened
-from warpwood.core.expecting import expect, expect_array, expect_rows
+from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW
 from warpwood.files.content import Content

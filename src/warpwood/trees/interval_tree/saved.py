@@ -7,7 +7,7 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import BOOL, INT64, MAX_ITEMS, UINT32, HostArray
 from warpwood.arrays.order import kind_of
-from warpwood.core.expecting import expect, expect_array, expect_rows
+from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.core.labels.groups import Groups
 from warpwood.devices import open_backend
 from warpwood.files.content import Content

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, UINT64, DType, HostArray
 from warpwood.arrays.order import encoding_of, widened
-from warpwood.core.expecting import expect, expect_array, expect_rows
+from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.core.labels.groups import Groups
 from warpwood.devices import open_backend
 from warpwood.files.content import Content

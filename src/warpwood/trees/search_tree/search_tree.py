@@ -35,7 +35,7 @@ from warpwood.core.hints import By, PandasBy, PlainBy
 from warpwood.core.labels.groups import Groups, read_by
 from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
-from warpwood.core.turns import changes
+from warpwood.core.transactions import changes
 from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import exactly, without_nulls

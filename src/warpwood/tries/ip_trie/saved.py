@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, UINT64, HostArray
-from warpwood.core.expecting import expect, expect_array, expect_rows
+from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.devices.protocols import NO_ROW
 from warpwood.files.content import Content
 from warpwood.tries.ip_trie.layout import AddressRanges

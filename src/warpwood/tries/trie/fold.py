@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
-from warpwood.core.expecting import expect
+from warpwood.core.invariants import expect
 from warpwood.core.strings.keys import take_keys
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW, Backend, Keys

@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, HostArray, plain
-from warpwood.core.expecting import expect, expect_array
+from warpwood.core.invariants import expect, expect_array
 from warpwood.core.strings.sequences import MAX_SYMBOL, to_arrow_strings
 from warpwood.core.structure import map_arrays
 from warpwood.devices import open_backend

@@ -34,7 +34,7 @@ from warpwood.core.rows import put_rows, read_rows
 from warpwood.core.strings.keys import copy_keys, hand_over_keys
 from warpwood.core.strings.strings import read_keys
 from warpwood.core.structure import Structure
-from warpwood.core.turns import changes
+from warpwood.core.transactions import changes
 from warpwood.devices import choose_device, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions

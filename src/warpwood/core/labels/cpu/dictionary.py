@@ -15,7 +15,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
 from warpwood.core.strings.sequences import Kind, Sequences
-from warpwood.devices.cpu.hashing import HALF, LOW_HALF, mix
+from warpwood.devices.cpu.hash import HALF, LOW_HALF, mix
 from warpwood.devices.cpu.intrinsics import word_at
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import map_ranges, run_tasks

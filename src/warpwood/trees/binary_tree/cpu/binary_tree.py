@@ -16,7 +16,7 @@ import numpy as np
 from warpwood.arrays.convert import EXACT
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
 from warpwood.devices.cpu import primitives
-from warpwood.devices.cpu.hashing import HALF, mix
+from warpwood.devices.cpu.hash import HALF, mix
 from warpwood.devices.cpu.intrinsics import prefetch
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW

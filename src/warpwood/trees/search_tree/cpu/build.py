@@ -8,7 +8,7 @@ import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, DType, HostArray, aligned_empty, plain
 from warpwood.devices.cpu.binary_search import binary_search
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import code_at, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of

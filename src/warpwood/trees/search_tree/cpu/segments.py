@@ -8,7 +8,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.binary_search import binary_search, lower_bound
-from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, Shape, plain
 from warpwood.devices.cpu.binary_search import binary_search, upper_bound
-from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW, Keys
 from warpwood.devices.threads import run_ranges

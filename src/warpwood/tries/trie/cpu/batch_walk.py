@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.devices.cpu.hashing import FIRST_MIX
+from warpwood.devices.cpu.hash import FIRST_MIX
 from warpwood.devices.cpu.intrinsics import trailing_zeros, word_at
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.tries.trie.layout import GRAM

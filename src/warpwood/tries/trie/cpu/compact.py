@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, UINT64, HostArray, plain
-from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
 from warpwood.tries.trie.cpu.edges import SKIP, Edges, children_of, edges_of, last_symbol_of

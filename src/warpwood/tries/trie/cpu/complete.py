@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
-from warpwood.devices.cpu.hashing import HALF, LOW_HALF
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, signed
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.tournament import NO_CODES, Tournament, beats, best_in_range, prefetch_around

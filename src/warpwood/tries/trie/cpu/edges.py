@@ -12,7 +12,7 @@ from numba.types import uint64
 from warpwood.arrays.memory import HostArray, plain
 from warpwood.devices.cpu.binary_search import binary_search
 from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.layout import KEY_FLAG, Automaton

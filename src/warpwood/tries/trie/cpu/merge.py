@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW

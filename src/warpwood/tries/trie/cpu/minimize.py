@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, UINT64, HostArray
-from warpwood.devices.cpu.hashing import FIRST_MIX, HALF, LOW_HALF, first_slot, mix, next_slot
+from warpwood.devices.cpu.hash import FIRST_MIX, HALF, LOW_HALF, first_slot, mix, next_slot
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.tries.trie.cpu.edges import children_of

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT32, UINT64, DType, HostArray, plain
-from warpwood.core.expecting import expect
+from warpwood.core.invariants import expect
 from warpwood.devices.cpu.intrinsics import borrowed, prefetch
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW

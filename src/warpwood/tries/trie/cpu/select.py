@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, halve, start_search

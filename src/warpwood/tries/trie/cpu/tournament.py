@@ -11,7 +11,7 @@ from numba.types import uint64
 
 from warpwood.arrays.memory import UINT64, HostArray, plain
 from warpwood.devices.cpu.emitter import FLAG, Emitter, Value, intrinsic
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
 from warpwood.devices.threads import run_ranges

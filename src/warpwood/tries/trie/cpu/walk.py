@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, Shape, plain
-from warpwood.devices.cpu.hashing import HALF
+from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed, unsigned
 from warpwood.devices.protocols import Keys

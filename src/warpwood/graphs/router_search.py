@@ -10,10 +10,10 @@ import numpy as np
 from warpwood.arrays.memory import UINT32, Shape
 from warpwood.devices.protocols import Backend
 from warpwood.graphs.batches import Listing, list_in_batches
+from warpwood.graphs.graph_search import ROUTE_BYTES, Search
 from warpwood.graphs.kernels import router_kernels
 from warpwood.graphs.layout import NO_ROUTE, GraphLayout, Hierarchy, Metric, Question, Report
 from warpwood.graphs.progress import reporting
-from warpwood.graphs.searching import ROUTE_BYTES, Search
 
 # Once one vertex in this many is a target, a sweep of them all beats the targets' labels. The two may round floats
 # differently, so the choice depends neither on the device nor on how the sources are cut into batches.

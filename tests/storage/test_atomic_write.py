@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import warpwood as ww
-from warpwood.files.replacing import ACCESS_LIST
+from warpwood.files.atomic_write import ACCESS_LIST
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs modes, resource limits and signals")
 

@@ -5,18 +5,18 @@ import pytest
 
 from tests.oracles import awkward
 from warpwood.arrays.convert import convert
-from warpwood.devices.cpu import converting
+from warpwood.devices.cpu import convert as cpu_convert
 
 
-@pytest.mark.parametrize(("source", "target"), converting.METHODS, ids=str)
+@pytest.mark.parametrize(("source", "target"), cpu_convert.METHODS, ids=str)
 def test_large_conversions_match_small_ones(source, target):
-    values = np.resize(awkward(source), (2, converting.GRAIN + 1))
+    values = np.resize(awkward(source), (2, cpu_convert.GRAIN + 1))
     for given in (values, values.T, values[0, ::-1]):
-        for found, expected in zip(converting.convert(given, target), convert(given, target), strict=True):
+        for found, expected in zip(cpu_convert.convert(given, target), convert(given, target), strict=True):
             np.testing.assert_array_equal(found, expected, strict=True)
-    converted, fits = converting.convert(np.arange(converting.GRAIN, dtype=source), target)
+    converted, fits = cpu_convert.convert(np.arange(cpu_convert.GRAIN, dtype=source), target)
     assert fits is None
-    assert np.array_equal(converted, np.arange(converting.GRAIN))
+    assert np.array_equal(converted, np.arange(cpu_convert.GRAIN))
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_large_conversions_match_small_ones(source, target):
 def test_large_conversions_of_times_match_small_ones(source, target):
     reach = (2**63 - 1) // 10**9 + np.arange(-1, 2)
     ticks = np.concatenate([awkward(np.dtype("i8")), reach, -reach, np.arange(-2, 3) * 86_400 * 10**9])
-    values = np.resize(ticks, converting.GRAIN).view(source)
-    (found, fits), (expected, expected_fits) = (way(values, np.dtype(target)) for way in (converting.convert, convert))
+    values = np.resize(ticks, cpu_convert.GRAIN).view(source)
+    (found, fits), (expected, expected_fits) = (way(values, np.dtype(target)) for way in (cpu_convert.convert, convert))
     assert np.array_equal(found.view("i8"), expected.view("i8"))
     assert np.array_equal(np.zeros(values.size) if fits is None else fits, expected_fits)

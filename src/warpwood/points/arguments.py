@@ -10,8 +10,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, Shape
 from warpwood.core.labels.columns import Read
 from warpwood.core.labels.groups import read_by
 from warpwood.devices.protocols import Backend
-from warpwood.points.layout import PointsLayout, Queries
-from warpwood.points.reading import (
+from warpwood.points.coordinates import (
     arithmetic_for,
     prepared,
     read_points,
@@ -19,6 +18,7 @@ from warpwood.points.reading import (
     refuse_faults,
     refuse_labels_as_axes,
 )
+from warpwood.points.layout import PointsLayout, Queries
 
 
 class Question:

@@ -21,15 +21,15 @@ def hierarchy_of(
 ) -> Hierarchy[HostArray]:
     """Finds an order unless one is given. It reports all steps but the last, which is the metric's."""
     with fork_barrier():
-        from warpwood.graphs.cpu import elimination, hierarchy, metis, ordering
+        from warpwood.graphs.cpu import dissection, elimination, hierarchy, metis
 
     graph = elimination.neighbours_of(offsets, heads)
     report(1)
     if order is None:
         metis.require_metis()
-        ordering.refuse_unsuitable(graph)
+        dissection.refuse_unsuitable(graph)
         report(1)
-        order = ordering.nested_dissection(graph)
+        order = dissection.nested_dissection(graph)
         report(STEPS - 4)
     built = hierarchy.build(graph, elimination.eliminate(graph, order), offsets, heads)
     report(1)

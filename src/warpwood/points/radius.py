@@ -11,7 +11,7 @@ import numpy as np
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, UINT8, device_of
 from warpwood.devices.protocols import Backend
-from warpwood.points.building import groups_by_row
+from warpwood.points.build import groups_by_row
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import PointsLayout, Queries, Tree, sample_of
 
