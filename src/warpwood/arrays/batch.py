@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import Array, DType, HostArray, Shape, plain, position
 from warpwood.arrays.order import kind_of
+
+
+class Input(Protocol):
+    """An argument that has been read: a `Batch` of numbers, or strings."""
+
+    library: Library
+    on_gpu: bool
+
+    @property
+    def array(self) -> Array:
+        """The array whose device is that of the input."""
+
+    def move_arrays(self, move: Callable[[Array], Array]) -> None: ...
 
 
 @dataclass(slots=True)

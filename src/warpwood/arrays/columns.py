@@ -10,13 +10,9 @@ import pyarrow as pa
 
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS, exact_array
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.chunks import LARGE_STRINGS, large_type, one_array
-from warpwood.arrays.memory import INT32, INT64, UINT8, DType, HostArray, plain
+from warpwood.arrays.chunks import large_type, one_array
+from warpwood.arrays.memory import INT64, DType, HostArray, plain
 from warpwood.arrays.objects import is_pandas, loaded, read_objects
-from warpwood.core.strings.sequences import Kind, Sequences
-
-STRING_KINDS: dict[Any, Kind] = {pa.large_string(): "text", pa.large_binary(): "bytes"}
-VIEWS, VIEW_BYTES = (pa.string_view(), pa.binary_view()), 16
 
 
 def is_polars(column: object) -> bool:
@@ -100,33 +96,6 @@ def arrow_memory(column: Any) -> pa.Array | pa.ChunkedArray | None:
     return array if isinstance(array, pa.Array | pa.ChunkedArray) else None
 
 
-def string_kind(kind: pa.DataType) -> Kind | None:
-    """Return "text" or "bytes", or None for a type that holds no strings of varying length."""
-    return STRING_KINDS.get(LARGE_STRINGS.get(kind, kind))
-
-
-def string_buffers(strings: pa.Array) -> tuple[HostArray, HostArray | None]:
-    """Return the bytes and offsets of strings without a copy; or for views, the bytes of the views and None."""
-    _, bounds, *contents = strings.buffers()
-    first, last = strings.offset, strings.offset + len(strings)
-    if strings.type in VIEWS:
-        return np.frombuffer(bounds, UINT8)[first * VIEW_BYTES : last * VIEW_BYTES], None
-    width = INT64 if strings.type in STRING_KINDS else INT32
-    return np.frombuffer(contents[0] or b"", UINT8), np.frombuffer(bounds, width, last + 1)[first:]
-
-
-def read_strings(column: pa.Array | pa.ChunkedArray, kind: Kind) -> Sequences:
-    """Return the strings as bytes and offsets. One array that is laid out like that is not copied."""
-    if not len(column):  # an empty column need not have buffers
-        return Sequences(kind, (0,), plain(np.empty(0, UINT8)), plain(np.zeros(1, INT64)))
-    large = pa.large_string() if kind == "text" else pa.large_binary()
-    array = one_array(column if column.type in (pa.string(), pa.binary(), large) else column.cast(large))
-    symbols, offsets = string_buffers(array)
-    assert offsets is not None
-    symbols, offsets = symbols[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
-    return Sequences(kind, (len(array),), plain(symbols), plain(offsets), nulls_of(array))
-
-
 def split_categories(column: Any) -> tuple[Any, HostArray] | None:
     """Return a column's categories, and each row's position among them or -1. None if it is not categorical."""
     if is_pandas(column) and str(column.dtype) == "category":
@@ -151,14 +120,6 @@ def _split_polars_categories(column: Any) -> tuple[Any, HostArray] | None:
         return None
     categories = type(column)(np.arange(last + 1), dtype=physical.dtype).cat.to(column.dtype, strict=False).cast(str)
     return categories, plain((physical.cast(int).fill_null(-1) if column.null_count() else physical).to_numpy())
-
-
-def is_string_column(column: Any) -> bool:
-    if isinstance(getattr(column, "dtype", None), np.dtype):
-        return False
-    can_slice = hasattr(column, "__getitem__") and not isinstance(column, pa.Scalar)
-    kind = to_arrow(column[:1] if can_slice else column, "the column").type
-    return bool(string_kind(kind) or pa.types.is_fixed_size_binary(kind))
 
 
 def sorted_positions(array: pa.Array) -> HostArray:

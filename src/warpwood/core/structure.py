@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from warpwood.arrays.batch import Batch
+from warpwood.arrays.batch import Input
 from warpwood.arrays.hints import Device
 from warpwood.arrays.memory import Array, GpuArray, device_of, frozen
 from warpwood.core.answers import Origin, hand_over
-from warpwood.core.strings.sequences import Sequences
 from warpwood.core.transactions import draft_of
 from warpwood.devices import choose_device, move, open_backend, open_for
 from warpwood.devices.protocols import Backend
@@ -224,12 +223,12 @@ class Structure(Guarded, ABC, Generic[Layout]):
         draft._device = "cpu"
         return draft
 
-    def _settle(self, device: Any, caller: Batch | Sequences) -> None:
+    def _settle(self, device: Any, caller: Input) -> None:
         """Picks the device, by default that of the caller's data, and the library of answers to no query."""
         self._device = choose_device(device, device_of(caller.array))
         self._origin = Origin(caller.library, caller.on_gpu)
 
-    def _backend_for(self, layout: object, inputs: Mapping[str, Batch | Sequences]) -> Backend[Any]:
+    def _backend_for(self, layout: object, inputs: Mapping[str, Input]) -> Backend[Any]:
         """The back end for a call that reads `layout`: on the caller's stream, if one of the inputs is on a GPU."""
         library = None
         for name, read in inputs.items():

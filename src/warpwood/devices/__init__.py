@@ -7,10 +7,9 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar, cast
 
-from warpwood.arrays.batch import Batch
+from warpwood.arrays.batch import Input
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import Array, GpuArray, aligned_empty, device_of, frozen
-from warpwood.core.strings.sequences import Sequences
 from warpwood.devices.cuda.runtime.cards import current_index, open_card
 from warpwood.devices.protocols import Backend
 from warpwood.system.forks import import_module, on_first_use
@@ -74,12 +73,12 @@ def home_library(device: str) -> Library:
     return open_card(int(device.removeprefix("cuda:"))).library
 
 
-def open_for(device: str, *inputs: Batch | Sequences) -> Backend[Any]:
+def open_for(device: str, *inputs: Input) -> Backend[Any]:
     """The back end for a call with these inputs: on the stream of the first that is on `device`.
 
     An input that this stream cannot safely read, from another GPU or another library's stream, is brought to the host.
     """
-    leader: Batch | Sequences | None = None
+    leader: Input | None = None
     for read in inputs:
         array = read.array
         if not isinstance(array, GpuArray):
@@ -91,7 +90,7 @@ def open_for(device: str, *inputs: Batch | Sequences) -> Backend[Any]:
     return _opener(device)(None if leader is None else leader.library)
 
 
-def _share_a_stream(first: Batch | Sequences, second: Batch | Sequences) -> bool:
+def _share_a_stream(first: Input, second: Input) -> bool:
     if type(first.library) is type(second.library):
         return True
     assert isinstance(first.array, GpuArray)

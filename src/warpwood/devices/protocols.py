@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 from warpwood.arrays.memory import A, Array, DType, HostArray, Shape
 
@@ -18,17 +17,6 @@ class Survey(NamedTuple):
     culprit: object = None  # the value there
     largest: float = 0.0
     total: float = 0.0
-
-
-@dataclass(slots=True)
-class Keys(Generic[A]):
-    """Strings or sequences. Key i is symbols[offsets[i]:offsets[i + 1]], or the i-th run of `width` symbols."""
-
-    symbols: A
-    offsets: A | None
-    width: int
-    count: int
-    nulls: A | None
 
 
 class Primitives(Protocol[A]):

@@ -15,9 +15,9 @@ from warpwood.arrays.order import is_float
 from warpwood.core.labels.columns import Column, Read
 from warpwood.core.labels.labels import Labels, own_copy
 from warpwood.core.strings.read import holds_strings
-from warpwood.core.strings.sequences import to_arrow_strings
+from warpwood.core.strings.sequences import Keys, to_arrow_strings
 from warpwood.core.strings.strings import Strings, read_keys
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions, concatenate, exactly, item_at
 from warpwood.system.forks import fork_barrier
 

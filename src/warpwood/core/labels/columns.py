@@ -14,9 +14,9 @@ from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.core.strings.keys import put_keys, quote_key
 from warpwood.core.strings.read import holds_strings
-from warpwood.core.strings.sequences import Sequences
+from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.core.strings.strings import Strings, read_keys
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, item_at
 from warpwood.devices.threads import cast, map_ranges, run_tasks
 from warpwood.system.forks import blocks_forks
@@ -76,22 +76,23 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
 def _read_long_strings(column: Any) -> Read | None:
     """Dictionary-encode a long column of few, short strings, or copy one of views. Returns None for any other."""
     from warpwood.arrays import chunks, columns
+    from warpwood.core.strings import arrow
 
     strings = columns.arrow_memory(column)
-    if strings is None or not (kind := columns.string_kind(strings.type)) or len(strings) < LONG_COLUMN:
+    if strings is None or not (kind := arrow.string_kind(strings.type)) or len(strings) < LONG_COLUMN:
         return None
     from warpwood.core.labels.cpu import dictionary
 
     parts, nulls = chunks.chunks_of(strings), columns.nulls_of(strings)
     may_encode = len(parts) * FEWEST_IN_CHUNK <= len(strings) and strings.null_count < len(strings)
-    if may_encode and (encoded := dictionary.encode(list(map(columns.string_buffers, parts)), kind)):
+    if may_encode and (encoded := dictionary.encode(list(map(arrow.string_buffers, parts)), kind)):
         codes, categories = encoded
         if nulls is not None:
             codes[nulls] = -1
         return Categorical(plain(codes), nulls=nulls, categories=categories)
-    if strings.type not in columns.VIEWS:
+    if strings.type not in arrow.VIEWS:
         return None
-    copies = map_ranges(lambda rows: columns.read_strings(strings[rows], kind), len(strings), PART_STRINGS)
+    copies = map_ranges(lambda rows: arrow.read_strings(strings[rows], kind), len(strings), PART_STRINGS)
     return replace(_concatenate(copies), shape=(len(strings),), nulls=nulls)
 
 

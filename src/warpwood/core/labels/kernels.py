@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A
 from warpwood.core.labels.layout import HashTable
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices import KernelSet
-from warpwood.devices.protocols import Keys
 
 
 class LabelKernels(Protocol[A]):

@@ -13,9 +13,9 @@ from warpwood.core.labels.columns import Column
 from warpwood.core.labels.kernels import label_kernels
 from warpwood.core.labels.layout import VACANT, HashTable
 from warpwood.core.strings.keys import join_keys, take_keys
-from warpwood.core.strings.sequences import to_arrow_strings
+from warpwood.core.strings.sequences import Keys, to_arrow_strings
 from warpwood.devices import open_backend
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, exactly, item_at, without_nulls
 from warpwood.files.content import Content, lists_as_tensors
 

@@ -9,21 +9,57 @@ from typing import Any, NoReturn
 import numpy as np
 import pyarrow as pa
 
+from warpwood.arrays.chunks import LARGE_STRINGS, one_array
 from warpwood.arrays.columns import (
     nulls_of,
     objects_with_nulls,
     read_number_column,
-    read_strings,
-    string_kind,
     to_arrow,
 )
-from warpwood.arrays.memory import INT64, UINT8, Shape, plain, position
+from warpwood.arrays.memory import INT32, INT64, UINT8, HostArray, Shape, plain, position
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
 from warpwood.core.strings.sequences import MAX_SYMBOL, Kind, Sequences
 
 BYTES = (bytes, bytearray, memoryview)
 ARROW_TYPES = {"text": pa.large_string(), "bytes": pa.large_binary(), "integer sequences": pa.large_list(pa.int64())}
+STRING_KINDS: dict[Any, Kind] = {pa.large_string(): "text", pa.large_binary(): "bytes"}
+VIEWS, VIEW_BYTES = (pa.string_view(), pa.binary_view()), 16
+
+
+def string_kind(kind: pa.DataType) -> Kind | None:
+    """Return "text" or "bytes", or None for a type that holds no strings of varying length."""
+    return STRING_KINDS.get(LARGE_STRINGS.get(kind, kind))
+
+
+def string_buffers(strings: pa.Array) -> tuple[HostArray, HostArray | None]:
+    """Return the bytes and offsets of strings without a copy; or for views, the bytes of the views and None."""
+    _, bounds, *contents = strings.buffers()
+    first, last = strings.offset, strings.offset + len(strings)
+    if strings.type in VIEWS:
+        return np.frombuffer(bounds, UINT8)[first * VIEW_BYTES : last * VIEW_BYTES], None
+    width = INT64 if strings.type in STRING_KINDS else INT32
+    return np.frombuffer(contents[0] or b"", UINT8), np.frombuffer(bounds, width, last + 1)[first:]
+
+
+def read_strings(column: pa.Array | pa.ChunkedArray, kind: Kind) -> Sequences:
+    """Return the strings as bytes and offsets. One array that is laid out like that is not copied."""
+    if not len(column):  # an empty column need not have buffers
+        return Sequences(kind, (0,), plain(np.empty(0, UINT8)), plain(np.zeros(1, INT64)))
+    large = pa.large_string() if kind == "text" else pa.large_binary()
+    array = one_array(column if column.type in (pa.string(), pa.binary(), large) else column.cast(large))
+    symbols, offsets = string_buffers(array)
+    assert offsets is not None
+    symbols, offsets = symbols[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
+    return Sequences(kind, (len(array),), plain(symbols), plain(offsets), nulls_of(array))
+
+
+def is_string_column(column: Any) -> bool:
+    if isinstance(getattr(column, "dtype", None), np.dtype):
+        return False
+    can_slice = hasattr(column, "__getitem__") and not isinstance(column, pa.Scalar)
+    kind = to_arrow(column[:1] if can_slice else column, "the column").type
+    return bool(string_kind(kind) or pa.types.is_fixed_size_binary(kind))
 
 
 def read_through_arrow(data: Any, name: str) -> Sequences:

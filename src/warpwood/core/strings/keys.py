@@ -9,8 +9,8 @@ from warpwood.arrays.memory import BOOL, INT64
 from warpwood.arrays.objects import pandas_index
 from warpwood.core.answers import Origin, hand_over_lists
 from warpwood.core.ragged import Ragged
-from warpwood.core.strings.sequences import Sequences, to_arrow_strings
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.core.strings.sequences import Keys, Sequences, to_arrow_strings
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, item_at, ranges
 from warpwood.system.forks import fork_barrier
 

@@ -28,7 +28,7 @@ def holds_strings(data: Any) -> bool:
         return data.dtype.kind in "UST"
     if is_column(data) and getattr(data, "dtype", None) != np.dtype(object):
         with fork_barrier():
-            from warpwood.arrays.columns import is_string_column
+            from warpwood.core.strings.arrow import is_string_column
 
             return is_string_column(data)
     if not (isinstance(data, list | tuple | np.ndarray) or is_column(data)):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 import numpy as np
 
 from warpwood.arrays.libraries.base import NUMPY, Library
-from warpwood.arrays.memory import INT64, Array, HostArray, Shape
+from warpwood.arrays.memory import INT64, A, Array, HostArray, Shape
 from warpwood.system.forks import blocks_forks
 
 Kind = Literal["text", "bytes", "integer sequences"]
@@ -41,6 +41,17 @@ class Sequences:
     @property
     def count(self) -> int:
         return math.prod(self.shape)
+
+
+@dataclass(slots=True)
+class Keys(Generic[A]):
+    """Strings or sequences. Key i is symbols[offsets[i]:offsets[i + 1]], or the i-th run of `width` symbols."""
+
+    symbols: A
+    offsets: A | None
+    width: int
+    count: int
+    nulls: A | None
 
 
 @blocks_forks

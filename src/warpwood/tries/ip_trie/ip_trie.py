@@ -15,11 +15,11 @@ from warpwood.core.answers import hand_over, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.strings.keys import put_keys, quote_key
 from warpwood.core.strings.read import holds_strings
-from warpwood.core.strings.sequences import Sequences
+from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.core.strings.strings import Strings, read_keys
 from warpwood.core.structure import Structure, map_arrays
 from warpwood.devices import choose_device, open_backend, open_for
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import without_nulls
 from warpwood.files.content import Content
 from warpwood.tracing.forms import Form, Given, spec_of

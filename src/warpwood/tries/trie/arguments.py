@@ -12,9 +12,9 @@ from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, position
 from warpwood.arrays.numbers import read_count, read_numbers
 from warpwood.core.strings.keys import put_keys, used_symbols
-from warpwood.core.strings.sequences import MAX_SYMBOL, Sequences
+from warpwood.core.strings.sequences import MAX_SYMBOL, Keys, Sequences
 from warpwood.core.strings.strings import read_keys
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.protocols import Backend
 from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, Stored
 
 

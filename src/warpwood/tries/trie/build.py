@@ -7,7 +7,8 @@ from typing import Any
 
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT32, UINT8, DType, device_of
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.core.strings.sequences import Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
 from warpwood.system.forks import fork_barrier
 from warpwood.tries.trie.kernels import build_kernels, walk_kernels

@@ -15,8 +15,9 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
 from warpwood.core.invariants import expect
 from warpwood.core.strings.keys import take_keys
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices import open_backend
-from warpwood.devices.protocols import NO_ROW, Backend, Keys
+from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.system.forks import on_first_use
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.kernels import text_kernels

@@ -22,7 +22,8 @@ from warpwood.arrays.hints import T
 from warpwood.arrays.limits import room_for, room_on
 from warpwood.arrays.memory import INT64, device_of
 from warpwood.core.strings.keys import take_keys
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.core.strings.sequences import Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, concatenate_each, offsets_and_total, ranges, sort_by, without_nulls
 from warpwood.tries.trie.build import index_keys, spell_all
 from warpwood.tries.trie.fold import compared

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, DType, Shape
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices import KernelSet
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.layout import (
     Automaton,
     Folded,

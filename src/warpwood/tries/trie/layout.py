@@ -14,7 +14,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, UINT64, A, DType
-from warpwood.devices.protocols import Keys
+from warpwood.core.strings.sequences import Keys
 
 MAX_ROWS = 2**31 - 1
 MAX_NODES = 2_000_000_000

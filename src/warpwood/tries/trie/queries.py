@@ -11,7 +11,8 @@ from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import room_for
 from warpwood.arrays.memory import INT64, Shape, device_of
 from warpwood.core.strings.keys import hand_over_keys
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.core.strings.sequences import Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import offsets_and_total, ranges, without_nulls
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.fold import compared

@@ -8,10 +8,10 @@ import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, HostArray, plain
 from warpwood.core.invariants import expect, expect_array
-from warpwood.core.strings.sequences import MAX_SYMBOL, to_arrow_strings
+from warpwood.core.strings.sequences import MAX_SYMBOL, Keys, to_arrow_strings
 from warpwood.core.structure import map_arrays
 from warpwood.devices import open_backend
-from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.steps import widened_rows
 from warpwood.files.content import Content, lists_as_tensors
 from warpwood.system.forks import blocks_forks

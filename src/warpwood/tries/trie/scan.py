@@ -13,9 +13,9 @@ from warpwood.arrays.limits import room_for, room_on
 from warpwood.arrays.memory import INT64, UINT32, HostArray, device_of, plain
 from warpwood.core.answers import hand_over
 from warpwood.core.strings.keys import put_keys
-from warpwood.core.strings.sequences import Sequences
+from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.devices import move
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import ranges
 from warpwood.system.forks import blocks_forks, on_first_use
 from warpwood.tries.trie.build import exact_bounds, spell_all

@@ -8,7 +8,8 @@ from warpwood.arrays.memory import BOOL, UINT8, A
 from warpwood.core.labels.columns import Column
 from warpwood.core.labels.labels import Labels
 from warpwood.core.strings.keys import join_keys, take_keys
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.core.strings.sequences import Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, narrowed, offsets_and_total, widened_rows, without_nulls
 from warpwood.tries.trie.layout import Index, Spellings
 

@@ -16,7 +16,8 @@ from typing import Any
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import UINT32
-from warpwood.devices.protocols import NO_ROW, Backend, Keys
+from warpwood.core.strings.sequences import Keys
+from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_rows, without_nulls
 from warpwood.tries.trie.build import index_keys, labels_for, rebuilt, spell
 from warpwood.tries.trie.fold import compared

@@ -8,7 +8,8 @@ from typing import Any
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, DType
 from warpwood.arrays.order import is_float
-from warpwood.devices.protocols import Backend, Keys
+from warpwood.core.strings.sequences import Keys
+from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, exactly, item_at, offsets_and_total, widened_rows
 from warpwood.tries.trie.kernels import merge_kernels, ranking_kernels
 from warpwood.tries.trie.layout import Index, Ranking

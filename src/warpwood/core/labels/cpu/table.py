@@ -13,11 +13,10 @@ import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT64, HostArray, plain
 from warpwood.core.labels.layout import VACANT, HashTable
-from warpwood.core.strings.sequences import to_arrow_strings
+from warpwood.core.strings.sequences import Keys, to_arrow_strings
 from warpwood.devices.cpu.hash import HALF, LOW_HALF, first_slot, mix, next_slot
 from warpwood.devices.cpu.intrinsics import compare_and_swap, fetch_min, prefetch, word_at
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
-from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.system.forks import fork_barrier
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, GpuArray
 from warpwood.core.labels.layout import VACANT, HashTable
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.protocols import Keys
 
 
 class Labels(NamedTuple):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, Shape, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.binary_search import binary_search, upper_bound
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
 from warpwood.tries.trie.cpu.edges import flat

@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, DType, GpuArray, Shape
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
 
 

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, UINT64, DType, HostArray, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.trie.cpu.edges import IS_KEY, children_of, flat, label_for, last_symbol_of, symbol_at
 from warpwood.tries.trie.cpu.minimize import share
 from warpwood.tries.trie.cpu.sort import sort_keys

@@ -10,11 +10,11 @@ from llvmlite import ir
 from numba.types import uint64
 
 from warpwood.arrays.memory import HostArray, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.binary_search import binary_search
 from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.layout import KEY_FLAG, Automaton
 
 IS_KEY, SKIP = unsigned(KEY_FLAG), unsigned(KEY_FLAG - 1)

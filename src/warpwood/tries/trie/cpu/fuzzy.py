@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
-from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.edges import (
     IS_KEY,

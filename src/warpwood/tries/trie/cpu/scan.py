@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, UINT32, UINT64, DType, HostArray, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_tasks, split, thread_count
 from warpwood.tries.trie.cpu.bloom import NO_FILTERS, make_filters, possible_starts
 from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, find_byte_edge, flat

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, word_at
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.edges import flat
 from warpwood.tries.trie.layout import CHUNK, FOLD_PAGE, FOLDED_POINTS, Folded, Folding

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, Shape, plain
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed, unsigned
-from warpwood.devices.protocols import Keys
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.batch_walk import FALLEN, NO_KEY, WALK, go_down
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search

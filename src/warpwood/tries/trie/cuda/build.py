@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, UINT64, DType, GpuArray, HostArray
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.cuda.programs import SKETCH_BITS, THREADS, program, program_for
 from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, Bounds, Index
 

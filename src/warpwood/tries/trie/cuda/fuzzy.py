@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, GpuArray
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.cuda.programs import THREADS, program_for
 from warpwood.tries.trie.layout import Automaton, Tolerance
 

@@ -1,4 +1,4 @@
-// Strings or sequences, as devices/protocols.py has them.
+// Strings or sequences, as core/strings/sequences.py has them.
 
 #include "devices/cuda/common/warp.cuh"
 

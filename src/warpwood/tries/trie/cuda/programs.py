@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import cache
 
 from warpwood.arrays.memory import INT64, UINT8, DType, GpuArray
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.protocols import NO_ROW, Keys
+from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.trie import layout
 
 THREADS = 256

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.cuda.programs import program
 from warpwood.tries.trie.layout import BYTE_LABELS, Automaton, Index, ScanOptions
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, GpuArray
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.cuda.programs import program_for
 from warpwood.tries.trie.layout import CHUNK, FOLD_GROWTH, Folded, Folding
 

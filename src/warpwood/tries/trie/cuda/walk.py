@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from warpwood.arrays.memory import INT64, GpuArray, Shape
+from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Keys
 from warpwood.tries.trie.cuda.programs import program, program_for
 from warpwood.tries.trie.layout import Automaton, Index, Reach, Stored
 
