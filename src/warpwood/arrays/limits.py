@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from warpwood.system import cgroups
-from warpwood.system.forks import blocks_forks
+from warpwood.system.forks import LazyModule
+
+psutil = LazyModule("psutil")
 
 WORTH_CHECKING = 1 << 28  # bytes, from which the host's free memory is looked up
 AMPLE = 1 << 60  # bytes, more than any device has
@@ -34,10 +36,7 @@ def room_on(device: str, wanted: int) -> int:
     return _free_on_host()
 
 
-@blocks_forks
 def _free_on_host() -> int:
-    import psutil
-
     process = psutil.Process()
     used = process.memory_info()
     rooms = [psutil.virtual_memory().available, cgroups.free_memory(used.rss - getattr(used, "shared", 0))]

@@ -13,7 +13,9 @@ from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.memory import INT64, DType, GpuArray, HostArray, plain
 from warpwood.arrays.objects import is_column, is_masked_type, read_objects
 from warpwood.arrays.order import NUMPY_NUMBERS, bfloat16, is_ordered
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+columns = LazyModule("warpwood.arrays.columns")
 
 
 def read_numbers(data: Any, name: str) -> Batch:
@@ -25,10 +27,7 @@ def read_numbers(data: Any, name: str) -> Batch:
         values = library.read(data, name)
         batch = Batch(values, library, data, type(values) is GpuArray)
     elif is_column(data):
-        with fork_barrier():
-            from warpwood.arrays.columns import read_number_column
-
-            batch = read_number_column(data, name)
+        batch = columns.read_number_column(data, name)
     else:
         batch = read_objects(data, name)
     dtype = batch.values.dtype

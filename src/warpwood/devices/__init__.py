@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -12,9 +13,10 @@ from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import Array, GpuArray, aligned_empty, device_of, frozen
 from warpwood.devices.cuda.runtime.cards import current_index, open_card
 from warpwood.devices.protocols import Backend
-from warpwood.system.forks import import_module, on_first_use
+from warpwood.system.forks import on_first_use
 
 K = TypeVar("K")  # a family's protocol
+_import_module = on_first_use(importlib.import_module)
 
 
 class KernelSet(Generic[K]):
@@ -32,11 +34,11 @@ class KernelSet(Generic[K]):
 
     @cached_property
     def _on_cpu(self) -> K:
-        return cast(K, import_module(self.cpu_module))
+        return cast(K, _import_module(self.cpu_module))
 
     @cached_property
     def _on_cuda(self) -> Callable[[Backend[Any]], K]:
-        return cast(Callable[..., K], getattr(import_module(self.cuda_module), self.class_name))
+        return cast(Callable[..., K], getattr(_import_module(self.cuda_module), self.class_name))
 
 
 def choose_device(device: Any, home: str) -> str:

@@ -28,7 +28,9 @@ from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.network import D, Network, Routes, check_sources
 from warpwood.graphs.router import Router
 from warpwood.graphs.vertices import Vertices, as_integers, put_ids, read_ids, read_numeric_ids
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+formats = LazyModule("warpwood.graphs.formats")
 
 __all__ = ["Graph", "Nearest", "Reached", "Routes"]
 
@@ -372,10 +374,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         >>> roads.distances("Oslo", "Bergen")
         np.float64(472.0)
         """
-        with fork_barrier():
-            from warpwood.graphs.formats import read_edges
-
-            edges = read_edges(os.fspath(path), columns, directed, header, delimiter)
+        edges = formats.read_edges(os.fspath(path), columns, directed, header, delimiter)
         if edges.size is None:
             return cls.from_labels(edges.tails, edges.heads, edges.weights, None, edges.directed, device)
         graph: Graph[Any] = cls(edges.tails - 1, edges.heads - 1, edges.weights, edges.size, edges.directed, device)

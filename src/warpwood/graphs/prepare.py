@@ -9,7 +9,12 @@ from warpwood.arrays.memory import FLOAT64, UINT32, HostArray
 from warpwood.devices.protocols import Backend
 from warpwood.graphs.kernels import router_kernels
 from warpwood.graphs.layout import NO_ROUTE, GraphLayout, Hierarchy, Metric, Report
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+dissection = LazyModule("warpwood.graphs.cpu.dissection")
+elimination = LazyModule("warpwood.graphs.cpu.elimination")
+hierarchy = LazyModule("warpwood.graphs.cpu.hierarchy")
+metis = LazyModule("warpwood.graphs.cpu.metis")
 
 # Sums in float64 can be trusted below these: integers are exact, and 2^31 floats cannot add up to inf.
 EXACT_INTEGERS, SAFE_FLOATS = 2.0**53, 2.0**990
@@ -20,9 +25,6 @@ def hierarchy_of(
     offsets: HostArray, heads: HostArray, order: HostArray | None = None, report: Report = lambda _: None
 ) -> Hierarchy[HostArray]:
     """Finds an order unless one is given. It reports all steps but the last, which is the metric's."""
-    with fork_barrier():
-        from warpwood.graphs.cpu import dissection, elimination, hierarchy, metis
-
     graph = elimination.neighbours_of(offsets, heads)
     report(1)
     if order is None:
@@ -31,7 +33,7 @@ def hierarchy_of(
         report(1)
         order = dissection.nested_dissection(graph)
         report(STEPS - 4)
-    built = hierarchy.build(graph, elimination.eliminate(graph, order), offsets, heads)
+    built: Hierarchy[HostArray] = hierarchy.build(graph, elimination.eliminate(graph, order), offsets, heads)
     report(1)
     return built
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+rich_console = LazyModule("rich.console")
+rich_progress = LazyModule("rich.progress")
 
 
 @contextmanager
@@ -13,10 +16,6 @@ def reporting(shown: bool, total: int, title: str = "Searching") -> Iterator[Cal
     if not shown:
         yield lambda _: None
         return
-    with fork_barrier():
-        from rich.console import Console
-        from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+    with rich_progress.Progress(console=rich_console.Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total)
         yield lambda count: bar.advance(task, count)

@@ -12,10 +12,12 @@ from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.core.labels.columns import read_group_labels
 from warpwood.devices import choose_device, open_backend
 from warpwood.joins.names import Matched, Names, added_columns, read_matched
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule, fork_barrier
 from warpwood.tracing.guards import untraced
 from warpwood.trees.search_tree.asof import Direction, Join
 from warpwood.trees.search_tree.join import Side, match_rows
+
+frames = LazyModule("warpwood.joins.frames")
 
 FrameT = TypeVar("FrameT", bound=PandasData | Table)
 
@@ -100,14 +102,11 @@ def join_asof(
     1    30      B  <NA>
     2     3      A   100
     """
-    with fork_barrier():
-        from warpwood.joins.frames import append_columns, column_names, frame_library
-
     matched = read_matched((on, left_on, right_on), (by, left_by, right_by))
-    columns = column_names(left, "left"), column_names(right, "right")
+    columns = frames.column_names(left, "left"), frames.column_names(right, "right")
     for side, names in zip(matched, columns, strict=True):
         side.check(names)
-    added = added_columns(*matched, *columns, suffix, as_text=frame_library(left, "left") != "pandas")
+    added = added_columns(*matched, *columns, suffix, as_text=frames.frame_library(left, "left") != "pandas")
     backend = open_backend(choose_device(device, "cpu"))
     queries, keys = _read_side(left, matched[0]), _read_side(right, matched[1])
     queries.keys.conform(keys.keys.kind, keys.keys.values.dtype, matched[0].describe(matched[0].on), "right frame")
@@ -115,7 +114,7 @@ def join_asof(
     with backend:
         rows = match_rows(backend, queries, keys, join)
     with fork_barrier():
-        return append_columns(left, right, added, rows)  # type: ignore[no-any-return]
+        return frames.append_columns(left, right, added, rows)  # type: ignore[no-any-return]
 
 
 def _read_side(frame: Any, matched: Matched) -> Side:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, HostArray, Shape
 from warpwood.devices import KernelSet
 from warpwood.queues.layout import Census, Shards, Sifts, Window
-from warpwood.system.forks import on_first_use
 
 
 class Selection(Protocol[A]):
@@ -25,14 +23,6 @@ class Selection(Protocol[A]):
 
 
 topk_kernels = KernelSet[Selection[Any]](__package__, "cpu.topk", "cuda.topk.CudaSelection")
-
-
-@on_first_use
-def host_axis_mover() -> Callable[[HostArray, int, int], HostArray]:
-    """On a GPU, the caller's library moves axes."""
-    from warpwood.queues.cpu.axes import move_axis
-
-    return move_axis
 
 
 class Records(Protocol[A]):

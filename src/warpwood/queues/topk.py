@@ -19,9 +19,12 @@ from warpwood.core.answers import hand_over, hand_over_lists
 from warpwood.core.ragged import Ragged
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
-from warpwood.queues.kernels import host_axis_mover, topk_kernels
+from warpwood.queues.kernels import topk_kernels
+from warpwood.system.forks import LazyModule
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tracing.guards import traceable
+
+axes = LazyModule("warpwood.queues.cpu.axes")
 
 V = TypeVar("V")
 I = TypeVar("I")  # noqa: E741
@@ -202,13 +205,15 @@ def _along_any_axis(x: Any, batch: Batch, k: int, axis: int, order: tuple[bool, 
     """`order` is `largest` and `sorted`."""
     items, library, last = batch.values, batch.library, len(batch.shape) - 1
     if axis != last:
-        items = library.read(library.move_axis(x, axis, last), "x") if batch.on_gpu else _moved(items, axis, last)
+        items = (
+            library.read(library.move_axis(x, axis, last), "x") if batch.on_gpu else axes.move_axis(items, axis, last)
+        )
     cuts = [] if lengths is None else [_read_lengths(lengths, items)]
     with open_for(device_of(items), batch, *cuts) as backend:
         placed = _put_lengths(backend, cuts[0].values) if cuts else None
         parts = topk_kernels(backend).topk(items, k, *order, placed)
         if axis != last and not batch.on_gpu:
-            parts = _moved(parts[0], last, axis), _moved(parts[1], last, axis)
+            parts = axes.move_axis(parts[0], last, axis), axes.move_axis(parts[1], last, axis)
         values, indices = (library.wrap(part, x) for part in parts)
     if axis != last and batch.on_gpu:
         return library.move_axis(values, last, axis), library.move_axis(indices, last, axis)
@@ -226,11 +231,6 @@ def _read_axis(axis: Any, dim: Any) -> int:
     if dim is not None and axis != -1:
         raise TypeError("dim is another name for axis; give only one of them")
     return read_count(axis, "axis", None) if dim is None else read_count(dim, "dim", None)
-
-
-def _moved(array: Any, source: int, target: int) -> Any:
-    """For an array on the host. One on a GPU is moved by its library."""
-    return host_axis_mover()(array, source, target)
 
 
 def _read_lengths(lengths: Any, items: Array) -> Batch:

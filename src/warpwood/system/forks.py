@@ -14,6 +14,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -58,10 +59,22 @@ def on_first_use(function: F) -> F:
     return cast(F, functools.cache(blocks_forks(function)))
 
 
-@on_first_use
-def import_module(name: str) -> Any:
-    """Imports a module that is slow to load or may be missing, at the time when it is first needed."""
-    return importlib.import_module(name)
+class LazyModule:
+    """Stands for a module that is slow to load or may be missing, and imports it when one of its names is first used.
+
+    Its functions block forks too, since the libraries that they call may import more.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # tools probe every global of a module for these
+            raise AttributeError(name)
+        with fork_barrier():
+            value = getattr(importlib.import_module(self._name), name)
+        vars(self)[name] = blocks_forks(value) if isinstance(value, FunctionType) else value
+        return vars(self)[name]
 
 
 def in_child(reset: Callable[[], object]) -> None:

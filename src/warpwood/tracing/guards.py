@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from warpwood.arrays.libraries.base import Traced
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
 from warpwood.tracing.calls import DECLARED, Declared
 from warpwood.tracing.forms import Form, Given
 from warpwood.tracing.tickets import Ticketed
@@ -21,6 +21,7 @@ from warpwood.tracing.tickets import Ticketed
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 
+RECORDERS = {library: LazyModule(f"warpwood.tracing.{library}") for library in ("torch", "jax")}
 CALLED_BY_SYNTAX = ("__init__", "__len__", "__contains__", "__getitem__", "__repr__")
 
 
@@ -43,7 +44,7 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
                 return function(*arguments, **options)
             except Traced as error:
                 library = error.library
-            return _record(library, name, arguments, options)
+            return RECORDERS[library].record(name, DECLARED[name].bind(arguments, options))
 
         return _standing_for(function, call)
 
@@ -108,15 +109,6 @@ def is_compiling() -> bool:
         return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
     except AttributeError:  # the name is private
         return False
-
-
-def _record(library: str, name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    with fork_barrier():
-        if library == "torch":
-            from warpwood.tracing.torch import record
-        else:
-            from warpwood.tracing.jax import record
-    return record(name, DECLARED[name].bind(arguments, options))
 
 
 def _registering(method: F) -> F:

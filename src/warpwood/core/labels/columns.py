@@ -19,7 +19,12 @@ from warpwood.core.strings.strings import Strings, read_keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, item_at
 from warpwood.devices.threads import cast, map_ranges, run_tasks
-from warpwood.system.forks import blocks_forks
+from warpwood.system.forks import LazyModule, blocks_forks
+
+arrow = LazyModule("warpwood.core.strings.arrow")
+chunks = LazyModule("warpwood.arrays.chunks")
+columns = LazyModule("warpwood.arrays.columns")
+dictionary = LazyModule("warpwood.core.labels.cpu.dictionary")
 
 Read: TypeAlias = Batch | Sequences
 
@@ -57,12 +62,9 @@ def may_have_nulls(read: Read) -> bool:
     return read.nulls is not None or (isinstance(read, Batch) and read.on_gpu and has_nan(read.values.dtype))
 
 
-@blocks_forks
 def _read_categorical(column: Any, name: str) -> Categorical | None:
     """Returns None unless the column has categories, none of them null, and no more of them than rows."""
-    from warpwood.arrays.columns import split_categories
-
-    parts = split_categories(column)
+    parts = columns.split_categories(column)
     if parts is None or not 0 < len(parts[0]) <= parts[1].size:
         return None
     categories, codes = read_group_labels(parts[0], name), parts[1]
@@ -75,14 +77,9 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
 @blocks_forks
 def _read_long_strings(column: Any) -> Read | None:
     """Dictionary-encode a long column of few, short strings, or copy one of views. Returns None for any other."""
-    from warpwood.arrays import chunks, columns
-    from warpwood.core.strings import arrow
-
     strings = columns.arrow_memory(column)
     if strings is None or not (kind := arrow.string_kind(strings.type)) or len(strings) < LONG_COLUMN:
         return None
-    from warpwood.core.labels.cpu import dictionary
-
     parts, nulls = chunks.chunks_of(strings), columns.nulls_of(strings)
     may_encode = len(parts) * FEWEST_IN_CHUNK <= len(strings) and strings.null_count < len(strings)
     if may_encode and (encoded := dictionary.encode(list(map(arrow.string_buffers, parts)), kind)):

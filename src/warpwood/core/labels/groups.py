@@ -19,7 +19,9 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import spread
 from warpwood.devices.threads import cast
 from warpwood.files.content import Content
-from warpwood.system.forks import blocks_forks
+from warpwood.system.forks import LazyModule
+
+dictionary = LazyModule("warpwood.core.labels.cpu.dictionary")
 
 
 def read_by(by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
@@ -178,15 +180,12 @@ def _number_by_hash(backend: Backend[Any], left: dict[str, Read], right: dict[st
     return groups.find(backend, left, left_shape), right_numbers, groups.label_count
 
 
-@blocks_forks
 def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray, int] | None:
     """Returns None unless they are few and short. It halves a first join's time, as no hash table is compiled."""
     if not (isinstance(left, Sequences) and isinstance(right, Sequences) and left.kind and left.kind == right.kind):
         return None
     if max(left.count, right.count) >= LONG_COLUMN:  # so long a column was tried as it was read
         return None
-    from warpwood.core.labels.cpu import dictionary
-
     chunks: list[Any] = [(read.symbols, read.offsets) for read in (left, right)]
     if (encoded := dictionary.encode(chunks, left.kind)) is None:
         return None

@@ -12,7 +12,9 @@ from warpwood.core.ragged import Ragged
 from warpwood.core.strings.sequences import Keys, Sequences, to_arrow_strings
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, item_at, ranges
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+frames = LazyModule("warpwood.arrays.frames")
 
 SHOWN_BYTES = 60  # of a string in a message
 
@@ -83,12 +85,11 @@ def hand_over_keys(backend: Backend[Any], keys: Keys[Any], kind: str | None, cal
         column = hand_over_lists(backend, keys.symbols, keys.offsets, Origin()).to_arrow()
     else:
         column = to_arrow_strings(kind, *map(backend.fetch, (keys.symbols, keys.offsets, _nulls_of(backend, keys))))
-    with fork_barrier():
-        if index is None and not in_lists:
-            return column if caller.shape else column[0].as_py()
-        from warpwood.arrays.frames import as_arrow_lists, as_series
-
-        return as_arrow_lists(column, rows._host_offsets().astype(INT64)) if in_lists else as_series(column, index)
+    if in_lists:
+        return frames.as_arrow_lists(column, rows._host_offsets().astype(INT64))
+    if index is not None:
+        return frames.as_series(column, index)
+    return column if caller.shape else column[0].as_py()
 
 
 def quote_key(backend: Backend[Any], strings: Keys[Any], place: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
 from warpwood.core.ragged import Ragged
 from warpwood.core.strings.sequences import Sequences
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+arrow = LazyModule("warpwood.core.strings.arrow")
 
 # Up to here, joining a list of text is about as fast as Arrow's first reading of it, which also imports pandas.
 # The characters are judged from a sample, since counting them all would add a quarter to the time.
@@ -27,10 +29,7 @@ def holds_strings(data: Any) -> bool:
     if isinstance(data, np.ndarray) and data.dtype != object:
         return data.dtype.kind in "UST"
     if is_column(data) and getattr(data, "dtype", None) != np.dtype(object):
-        with fork_barrier():
-            from warpwood.core.strings.arrow import is_string_column
-
-            return is_string_column(data)
+        return bool(arrow.is_string_column(data))
     if not (isinstance(data, list | tuple | np.ndarray) or is_column(data)):
         return False
     items = data.flat if isinstance(data, np.ndarray) else data
@@ -52,10 +51,7 @@ def read_sequences(data: Any, name: str) -> Sequences:
         except (TypeError, UnicodeError):
             pass  # the general reader takes the rest, and explains errors
     if library is None or data.dtype.kind in "OUST":
-        with fork_barrier():
-            from warpwood.core.strings.arrow import read_through_arrow
-
-            return read_through_arrow(data, name)
+        return cast(Sequences, arrow.read_through_arrow(data, name))
     return _read_rows(read_integers(data, name).values, NUMPY, data, name)
 
 

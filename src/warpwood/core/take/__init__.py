@@ -38,8 +38,11 @@ from warpwood.core.rows import put_rows, read_rows
 from warpwood.core.take.numbers import take_numbers
 from warpwood.devices import open_for
 from warpwood.devices.steps import copy_of
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule, fork_barrier
 from warpwood.tracing.guards import untraced
+
+_columns = LazyModule("warpwood.core.take.columns")
+_frames = LazyModule("warpwood.arrays.frames")
 
 ItemT = TypeVar("ItemT", bound=np.generic)
 ColumnT = TypeVar("ColumnT", bound=PandasData | PolarsColumn | ArrowColumn | Table)
@@ -134,13 +137,9 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
         return taken if offsets is None else [taken[start:stop] for start, stop in pairwise(offsets.tolist())]
     if places.ndim != 1:
         raise ValueError(f"rows must be flat to take from a column or a data frame, but its shape is {places.shape}")
-    with fork_barrier():
-        from warpwood.arrays.frames import as_arrow_lists
-        from warpwood.core.take.columns import Rows, take_frame_or_column
-
-        taken = take_frame_or_column(values, Rows(places), fill)
-        if offsets is not None:
-            return as_arrow_lists(taken, offsets)
+    taken = _columns.take_frame_or_column(values, _columns.Rows(places), fill)
+    if offsets is not None:
+        return _frames.as_arrow_lists(taken, offsets)
     if (index := pandas_index(rows)) is not None and pandas_index(taken) is not None:
         taken.index = index
     return taken

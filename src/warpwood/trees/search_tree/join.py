@@ -17,11 +17,13 @@ from warpwood.core.labels.columns import Read
 from warpwood.core.labels.groups import number_together
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, without_nulls
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
 from warpwood.trees.search_tree.arguments import without_null_entries
 from warpwood.trees.search_tree.asof import Join, asof
 from warpwood.trees.search_tree.layout import Segments
 from warpwood.trees.search_tree.updates import Entries, build_segment
+
+merge_join = LazyModule("warpwood.trees.search_tree.cpu.merge_join")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,6 @@ def match_rows(backend: Backend[Any], left: Side, right: Side, join: Join) -> Ho
     """Return the row of `right` that each row of `left` joins to, or -1."""
     left_groups, right_groups, group_count = number_together(backend, left.labels, right.labels)
     if not backend.is_gpu and (keys := _in_one_dtype(backend, left.keys.values, right.keys.values)):
-        with fork_barrier():
-            from warpwood.trees.search_tree.cpu import merge_join
         queries = merge_join.in_order(keys[0], left.keys.nulls, left_groups, group_count)
         known = merge_join.in_order(keys[1], right.keys.nulls, right_groups, group_count)
         return merge_join.joined_rows(queries, known, join.goals, join.measures(known.dtype, queries.dtype))

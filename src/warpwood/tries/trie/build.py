@@ -10,9 +10,11 @@ from warpwood.arrays.memory import INT32, UINT8, DType, device_of
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.kernels import build_kernels, walk_kernels
 from warpwood.tries.trie.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, Index, Stored
+
+compact = LazyModule("warpwood.tries.trie.cpu.compact")
 
 # Updates may add this many edges to any trie, and more in step with what a rebuild would cost, before one is due.
 SPARE_EDGES = 1024
@@ -40,9 +42,7 @@ def with_allowance(index: Index[Any], symbol_count: int = 0) -> Index[Any]:
 def rebuilt(backend: Backend[Any], index: Index[Any], keeps_repeats: bool) -> Index[Any]:
     """The same entries at the same ranks, with all that can be shared, and nothing that only older roots reach."""
     if not backend.is_gpu:
-        with fork_barrier():
-            from warpwood.tries.trie.cpu.compact import compacted
-        automaton, bounds = compacted(index.automaton)
+        automaton, bounds = compact.compacted(index.automaton)
         return with_allowance(replace(index, automaton=automaton, bounds=bounds))
     keys = spell_all(backend, index.automaton)  # a GPU is quicker at all the keys than at one search of the edges
     fresh = build_kernels(backend).index(keys, index.automaton.labels.dtype, keeps_repeats, True)

@@ -14,22 +14,21 @@ from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.steps import widened_rows
 from warpwood.files.content import Content, lists_as_tensors
-from warpwood.system.forks import blocks_forks
+from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.build import labels_for, spell, with_allowance
 from warpwood.tries.trie.fold import FOLDS, compared, restore_folding
 from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, Stored
 from warpwood.tries.trie.spellings import build_spellings, spellings_by_row
 from warpwood.tries.trie.weights import ranking_of
 
+node_lists = LazyModule("warpwood.tries.trie.cpu.nodes")
+
 KINDS = (None, "text", "bytes", "integer sequences")
 
 
-@blocks_forks
 def trie_content(stored: Stored[HostArray]) -> Content:
-    from warpwood.tries.trie.cpu.nodes import list_nodes
-
     index, ranking, spellings = stored.index, stored.ranking, stored.spellings
-    nodes, _ = list_nodes(index.automaton, index.bounds.depth)
+    nodes, _ = node_lists.list_nodes(index.automaton, index.bounds.depth)
     tensors = {f"nodes.{name}": part for name, part in nodes._asdict().items()} | {"ranks": index.ranks}
     if stored.kind != "integer sequences":
         tensors["nodes.symbols"] = nodes.symbols.astype(UINT8)
@@ -104,12 +103,9 @@ def _verify_edges(automaton: Automaton[HostArray], kind: str | None) -> None:
     expect((firsts == 0) | (firsts + degrees <= size), "edges lead to edges")
 
 
-@blocks_forks
 def _reached_edges(index: Index[HostArray]) -> HostArray:
     """In an order that does not depend on where they lie."""
-    from warpwood.tries.trie.cpu.nodes import list_nodes
-
-    return np.append(list_nodes(index.automaton, index.bounds.depth)[1], index.automaton.root)
+    return np.append(node_lists.list_nodes(index.automaton, index.bounds.depth)[1], index.automaton.root)
 
 
 def _skips_and_flags(index: Index[HostArray]) -> HostArray:
@@ -118,10 +114,7 @@ def _skips_and_flags(index: Index[HostArray]) -> HostArray:
     return links if automaton.key_rows is None else np.append(links, automaton.key_rows[edges[links >= KEY_FLAG]])
 
 
-@blocks_forks
 def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> Index[HostArray]:
-    from warpwood.tries.trie.cpu import nodes
-
     has_integers = kind == "integer sequences"
     symbols = content.tensor("nodes.symbols", UINT32 if has_integers else UINT8)
     offsets = content.offsets("nodes.offsets", UINT32, symbols.size)
@@ -130,14 +123,14 @@ def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> I
     expect(key_counts.size and symbols.size < MAX_NODES, "there is a root, and the trie is within its limits")
     expect(symbols.max(initial=0) <= MAX_SYMBOL, "symbols are below 2^31")
     expect(keeps_repeats or key_counts.max() <= 1, "repeated keys are merged")
-    listed = nodes.Nodes(offsets, symbols.astype(UINT32, copy=False), children, key_counts)
+    listed = node_lists.Nodes(offsets, symbols.astype(UINT32, copy=False), children, key_counts)
     laid = nodes.from_nodes(listed, labels_for(kind), kind == "text")
     automaton = laid.automaton
     expect(kind or not automaton.entry_count, "keys have a kind")
 
     ranks = content.tensor("ranks", UINT32)
     expect(automaton.entry_count <= ranks.size <= MAX_ROWS, "each entry has a row")
-    rows = nodes.lowest_rows(ranks, automaton.entry_count)
+    rows = node_lists.lowest_rows(ranks, automaton.entry_count)
     expect(rows.max(initial=0) != NO_ROW, "each entry has a row")
     expect(not keeps_repeats or np.count_nonzero(ranks != NO_ROW) == rows.size, "each row has an entry of its own")
 

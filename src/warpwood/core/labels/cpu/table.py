@@ -18,7 +18,9 @@ from warpwood.devices.cpu.hash import HALF, LOW_HALF, first_slot, mix, next_slot
 from warpwood.devices.cpu.intrinsics import compare_and_swap, fetch_min, prefetch, word_at
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.system.forks import fork_barrier
+from warpwood.system.forks import LazyModule
+
+columns = LazyModule("warpwood.arrays.columns")
 
 GRAIN = 1 << 14
 AHEAD = unsigned(16)  # labels whose slots are being prefetched
@@ -70,10 +72,7 @@ def flag_firsts(table: HashTable[HostArray], count: int) -> HostArray:
 
 def sort_strings(strings: Keys[HostArray]) -> HostArray:
     assert strings.offsets is not None
-    with fork_barrier():
-        from warpwood.arrays.columns import sorted_positions
-
-        return sorted_positions(to_arrow_strings("bytes", strings.symbols, strings.offsets, None))
+    return np.asarray(columns.sorted_positions(to_arrow_strings("bytes", strings.symbols, strings.offsets, None)))
 
 
 def _direct_table(labels: Any, queries: Any, first: int) -> tuple[Any, HostArray] | None:
