@@ -9,7 +9,7 @@ import pytest
 ASK = """
 import numpy as np, sys, warpwood as ww
 for dtype in sys.argv[1:]:
-    assert ww.take(np.array([7, 300, 9], dtype), [1, 2]).tolist() == [300, 9]
+    assert ww.take(np.array([7, 300, 9], dtype), [1, 2] * 20_000).tolist() == [300, 9] * 20_000
 from warpwood.devices.cpu.primitives import _take
 print(sum(_take.stats.cache_hits.values()))
 """

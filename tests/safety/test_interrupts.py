@@ -113,7 +113,7 @@ def test_a_heap_is_restored_node_for_node(place, size, monkeypatch):
         with pytest.raises(AlarmError):
             heap.push(random.integers(-9, 20, size=(5, size // 2 + 1)), where=[True, False, True, True, True])
     assert seen(heap) == before
-    monkeypatch.setattr(ww.Heap, "_hand_over", ring)
+    monkeypatch.setattr(ww.Heap, "_to_origin", ring)
     for k in (1, size // 2, size + 9):
         with pytest.raises(AlarmError):
             heap.pop(k)
@@ -142,18 +142,18 @@ def test_a_real_alarm_in_a_long_pop_loses_nothing(shards, monkeypatch):
 
 def test_a_handler_may_read_but_not_change(monkeypatch):
     queue, heap, peeked = filled(ww.PriorityQueue()), ww.Heap(X), []
-    hand_over = ww.PriorityQueue._hand_over_records
+    to_caller = ww.PriorityQueue._records_to_origin
 
     def as_a_handler(draft, *given):
         monkeypatch.undo()
         peeked.append(queue.peek(1).priorities.tolist())
         with pytest.raises(RuntimeError, match="in the middle of a call"):
             queue.push([1])
-        return hand_over(draft, *given)
+        return to_caller(draft, *given)
 
-    monkeypatch.setattr(ww.PriorityQueue, "_hand_over_records", as_a_handler)
+    monkeypatch.setattr(ww.PriorityQueue, "_records_to_origin", as_a_handler)
     assert [queue.pop(1).priorities.tolist()] == peeked == [[0]]
-    monkeypatch.setattr(ww.Heap, "_hand_over", lambda *_: heap.check())
+    monkeypatch.setattr(ww.Heap, "_to_origin", lambda *_: heap.check())
     with pytest.raises(RuntimeError, match="in the middle of a call"):
         heap.pop(3)
     monkeypatch.undo()

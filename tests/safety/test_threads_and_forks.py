@@ -80,7 +80,7 @@ def run(program, **environment):
 )
 def test_a_fork_during_a_first_call(moment, tmp_path):
     program = f"""
-first_call = lambda: ww.take(np.arange(3), [2]).tolist() == [2]
+first_call = lambda: ww.take(np.arange(3), [2] * 40_000).min() == 2
 threading.Thread(target=first_call).start()
 while not ({moment}) and threading.active_count() > 1:
     time.sleep(0.001)
@@ -121,10 +121,11 @@ os._exit(0)
 def test_no_call_imports_anything_where_a_fork_could_cut_in(tmp_path):
     program = f"""
 from warpwood.system import forks
-exposed = set()
+exposed, barrier = set(), forks.fork_barrier()
 
 def note(event, details):
-    is_safe = lambda: forks.fork_barrier()._is_owned() or any(lock.is_locked() for lock in forks.FOREIGN_LOCKS)
+    is_held = repr(barrier).startswith("<locked")  # by this thread, or by the one that waits for it
+    is_safe = lambda: is_held or any(lock.is_locked() for lock in forks.FOREIGN_LOCKS)
     if event == "import" and not is_safe():
         exposed.add(details[0])
 

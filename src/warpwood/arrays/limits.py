@@ -26,7 +26,7 @@ def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = 
         raise ValueError(f"{name} has {length:,} entries, but {rule}")
 
 
-def room_on(device: str, wanted: int) -> int:
+def available_memory(device: str, wanted: int) -> int:
     """The bytes that a call may use if it wants up to `wanted`.
 
     A GPU refuses an allocation that it cannot back, so it needs no check. The host grants one, and kills the process.
@@ -46,10 +46,10 @@ def _free_on_host() -> int:
 
 
 @contextmanager
-def room_for(what: str, advice: str, device: str = "cpu", nbytes: int = 0) -> Iterator[None]:
+def require_memory(what: str, advice: str, device: str = "cpu", nbytes: int = 0) -> Iterator[None]:
     """Refuses to start if `nbytes` are not free. That MemoryError, and any from within, names `what` and advises."""
     try:
-        if nbytes > room_on(device, nbytes):
+        if nbytes > available_memory(device, nbytes):
             raise MemoryError
         yield
     except MemoryError:

@@ -38,7 +38,7 @@ class Origin:
     source: None = None
 
 
-def hand_over(backend: Backend[Any], answer: Array, caller: Caller) -> Any:
+def to_caller(backend: Backend[Any], answer: Array, caller: Caller) -> Any:
     """The answer as an array of the caller's, which shares no memory with a structure."""
     if not caller.on_gpu:
         answer = backend.fetch(answer) if isinstance(answer, GpuArray) else answer
@@ -50,14 +50,14 @@ def hand_over(backend: Backend[Any], answer: Array, caller: Caller) -> Any:
     return caller.library.wrap(answer, caller.source)
 
 
-def hand_over_lists(backend: Backend[Any], values: Any, offsets: Any, caller: Caller, single: bool = False) -> Any:
+def lists_to_caller(backend: Backend[Any], values: Any, offsets: Any, caller: Caller, single: bool = False) -> Any:
     """A `Ragged` with a list for each query; or for a `single` query, which is no batch, its list as an array."""
     caller.library.check_answer(INT64, values.size + 1)
     if single:
-        return hand_over(backend, values, caller)
+        return to_caller(backend, values, caller)
     device = device_of(values) if caller.on_gpu else "cpu"
     library = caller.library if caller.on_gpu else caller.library.on_host()
-    return Ragged._of_answer(hand_over(backend, values, caller), hand_over(backend, offsets, caller), library, device)
+    return Ragged._of_answer(to_caller(backend, values, caller), to_caller(backend, offsets, caller), library, device)
 
 
 def with_index(answers: Any, *queries: Any) -> Any:

@@ -26,7 +26,7 @@ def put_rows(backend: Backend[Any], rows: Batch, count: int) -> Any:
     """As int64 on the device, each -1 or below `count`."""
     wide, place = exactly(backend, rows.values, INT64)
     if place is None:
-        place = backend.survey(wide, count - 1, least=-1).first_outside
+        place = backend.check_range(wide, count - 1, least=-1).first_outside
     if place is not None:
         row = item_at(backend, backend.put(rows.values), place)
         raise ValueError(f"rows{position(place, rows.shape)} is {row}, but must be -1 or one of the {count:,} rows")

@@ -13,7 +13,7 @@ import numpy as np
 from warpwood.arrays.batch import Input
 from warpwood.arrays.hints import Device
 from warpwood.arrays.memory import Array, GpuArray, device_of, frozen
-from warpwood.core.answers import Origin, hand_over
+from warpwood.core.answers import Origin, to_caller
 from warpwood.core.transactions import draft_of
 from warpwood.devices import choose_device, move, open_backend, open_for
 from warpwood.devices.protocols import Backend
@@ -223,7 +223,7 @@ class Structure(Guarded, ABC, Generic[Layout]):
         draft._device = "cpu"
         return draft
 
-    def _settle(self, device: Any, caller: Input) -> None:
+    def _choose_home(self, device: Any, caller: Input) -> None:
         """Picks the device, by default that of the caller's data, and the library of answers to no query."""
         self._device = choose_device(device, device_of(caller.array))
         self._origin = Origin(caller.library, caller.on_gpu)
@@ -248,11 +248,11 @@ class Structure(Guarded, ABC, Generic[Layout]):
         """The back end for a call that has no query."""
         return open_backend(self._device, self._origin.library if self._origin.on_gpu else None)
 
-    def _hand_over(self, backend: Backend[Any], answer: Array) -> Any:
+    def _to_origin(self, backend: Backend[Any], answer: Array) -> Any:
         """The answer of such a call."""
         origin = self._origin
         origin.library.check_answer(answer.dtype)
-        return hand_over(backend, answer, origin if backend.is_gpu or not origin.on_gpu else Origin(origin.library))
+        return to_caller(backend, answer, origin if backend.is_gpu or not origin.on_gpu else Origin(origin.library))
 
 
 def map_arrays(layout: Any, change: Callable[[Any], Any]) -> Any:

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from warpwood.arrays.libraries import tracing_library
-from warpwood.devices.threads import ungarbled
+from warpwood.devices.threads import unwrap_error
 from warpwood.system.forks import in_child
 from warpwood.tracing.guards import has_compiler, is_compiling, untraced
 
@@ -82,7 +82,7 @@ def changes(method: F) -> F:
             with turn.lock:
                 if structure.__dict__ is after:
                     structure.__dict__ = before
-            if (cause := ungarbled(error)) is not error:
+            if (cause := unwrap_error(error)) is not error:
                 raise cause from None
             raise
 
@@ -93,7 +93,7 @@ def changes(method: F) -> F:
     return cast(F, change)
 
 
-def waits_its_turn(method: F) -> F:
+def under_lock(method: F) -> F:
     """Marks a method that reads a queue, which must follow the last change on its stream, and may see it in place."""
 
     @functools.wraps(method)

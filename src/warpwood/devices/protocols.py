@@ -10,7 +10,7 @@ NO_ROW = 2**32 - 1
 MIX = (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93)  # odd multipliers of the hash that gives an edge its first slot
 
 
-class Survey(NamedTuple):
+class RangeCheck(NamedTuple):
     """What one pass over an array found. The last two fields hold only if nothing was outside."""
 
     first_outside: int | None
@@ -117,7 +117,7 @@ class Backend(Memory[A], Protocol[A]):
     def convert(self, values: Array, dtype: DType) -> tuple[A, A | None]:
         """As `arrays.convert.convert`, from the host or this device to this device."""
 
-    def survey(self, values: A, most: float, least: float = 0) -> Survey:
+    def check_range(self, values: A, most: float, least: float = 0) -> RangeCheck:
         """Looks for a number that is not from `least` to `most`."""
 
     @property

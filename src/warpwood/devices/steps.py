@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, Shape, device_of
 from warpwood.arrays.order import widest
 from warpwood.devices.protocols import NO_ROW, Backend, Memory
@@ -48,7 +48,7 @@ def ranges(backend: Backend[Any], starts: Any, counts: Any) -> tuple[Any, Any]:
     """The positions in each range, end to end, and the offsets of the ranges among them."""
     offsets, total = offsets_and_total(backend, counts)
     nbytes = 2 * total * INT64.itemsize  # the positions, and what the caller takes from them
-    with room_for(f"the {total:,} rows of the answer", "ask for fewer in one call", device_of(offsets), nbytes):
+    with require_memory(f"the {total:,} rows of the answer", "ask for fewer in one call", device_of(offsets), nbytes):
         return backend.primitives.expand(offsets, total, starts), offsets
 
 
@@ -92,7 +92,7 @@ def spread(backend: Backend[Any], numbers: Any, shape: Shape) -> Any:
 def exactly(backend: Backend[Any], values: Any, dtype: DType) -> tuple[Any, int | None]:
     """The values as `dtype`, and the first position where that changed one."""
     converted, fits = backend.convert(values, dtype)
-    return converted, None if fits is None else backend.survey(fits, 0).first_outside
+    return converted, None if fits is None else backend.check_range(fits, 0).first_outside
 
 
 def as_widest(backend: Backend[Any], values: Any) -> Any:

@@ -176,10 +176,10 @@ def run_tasks(task: Callable[[int], object], count: int, most_threads: int | Non
             for index in range(count):
                 task(index)
     except SystemError as error:
-        raise ungarbled(error) from None
+        raise unwrap_error(error) from None
 
 
-def ungarbled(error: BaseException) -> BaseException:
+def unwrap_error(error: BaseException) -> BaseException:
     """Numba runs Python code to hand back an array, and wraps what a signal handler raises there in a SystemError."""
     while isinstance(error, SystemError) and error.__cause__ is not None:
         error = error.__cause__
@@ -214,7 +214,7 @@ def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments:
         try:
             kernel(0, size, *arguments)
         except SystemError as error:
-            raise ungarbled(error) from None
+            raise unwrap_error(error) from None
         return
     bounds = split(size, grain)
     order = far_apart(len(bounds) - 1)

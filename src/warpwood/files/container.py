@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT8, DType, HostArray, Shape, aligned_empty
 from warpwood.arrays.numbers import read_dtype
 from warpwood.devices.threads import run_tasks
@@ -89,7 +89,7 @@ def read_file(path: str) -> tuple[int, Content]:
         if size < end:
             raise ValueError(f"{path} is truncated: it has {size:,} of {end:,} bytes")
 
-        with room_for(f"loading {path}", "load it on a machine with more", "cpu", size):
+        with require_memory(f"loading {path}", "load it on a machine with more", "cpu", size):
             tensors = {name: _allocate(entry) for name, entry in entries.items()}
         stored = np.memmap(file, UINT8, "r")
 

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, HostArray
 from warpwood.arrays.numbers import read_dtype
 from warpwood.files.content import Content, lists_as_tensors
@@ -156,7 +156,7 @@ def _spell(trie: Fields, nodes: HostArray, dtype: DType) -> tuple[HostArray, Hos
     edges = trie["edges"]
     lengths = _depths(edges)[nodes]
     total = int(lengths.sum())
-    with room_for("the keys of the trie", "load it on a machine with more", "cpu", total * dtype.itemsize):
+    with require_memory("the keys of the trie", "load it on a machine with more", "cpu", total * dtype.itemsize):
         symbols = np.empty(total, dtype)
     places = np.cumsum(lengths)
     while (is_below_root := nodes != ROOT).any():

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.limits import room_on
+from warpwood.arrays.limits import available_memory
 from warpwood.arrays.memory import FLOAT64, INT64, HostArray
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate_each
@@ -39,7 +39,7 @@ def list_in_batches(
     count, parts = most.size - 1, []
     if not count:
         return backend.empty(0, INT64), backend.empty(0, INT64), backend.empty(0, FLOAT64)
-    room = room_on("cuda" if backend.is_gpu else "cpu", int(most[-1]) * vertex_bytes) // vertex_bytes
+    room = available_memory("cuda" if backend.is_gpu else "cpu", int(most[-1]) * vertex_bytes) // vertex_bytes
     done = likely = 0
     while done < count:
         sure = int(np.searchsorted(most, most[done] + room // 2, side="right")) - 1 - done

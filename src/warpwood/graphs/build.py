@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.limits import check_length, room_for
+from warpwood.arrays.limits import check_length, require_memory
 from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, UINT32, UINT64, DType, device_of
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.core.labels.columns import Read
 from warpwood.devices import choose_device
-from warpwood.devices.protocols import Backend, Survey
+from warpwood.devices.protocols import Backend, RangeCheck
 from warpwood.graphs.kernels import graph_kernels
 from warpwood.graphs.layout import Edges, GraphLayout
 
@@ -68,7 +68,7 @@ def build(backend: Backend[Any], columns: list[Any], size: int | None, directed:
     edges = Edges(tails, heads, weights)
     advice = "every number below size is a vertex, so if the ids have gaps use Graph.from_labels"
     least_bytes = UINT32.itemsize * (size + 2 * count) + weights.nbytes
-    with room_for(f"a Graph of size {size:,} with {count:,} edges", advice, device_of(tails), least_bytes):
+    with require_memory(f"a Graph of size {size:,} with {count:,} edges", advice, device_of(tails), least_bytes):
         offsets, heads, weights, rows = graph_kernels(backend).build(edges, size, directed)
     return GraphLayout(size, offsets, heads, weights, rows, longest, typical_weight(backend, weights))
 
@@ -99,7 +99,7 @@ def _checked_weights(backend: Backend[Any], weights: Any, size: int, directed: b
     return backend.convert(weights, dtype_of_sums(weights.dtype, longest))[0], longest
 
 
-def longest_sum(weights: Survey, size: int) -> float:
+def longest_sum(weights: RangeCheck, size: int) -> float:
     """No sum along a path, with one more edge added, exceeds this."""
     return (min(weights.total, weights.largest * size) + weights.largest) * 1.001  # for the rounding of the total
 
@@ -108,11 +108,11 @@ def dtype_of_sums(weights: DType, longest: float) -> DType:
     return FLOAT64 if is_float(weights) else UINT32 if longest < 2**32 - 1 else UINT64
 
 
-def _survey(backend: Backend[Any], values: Any, most: float, name: str, rule: str) -> Survey:
-    survey = backend.survey(values, most)
-    if survey.first_outside is not None:
-        raise ValueError(f"{name}[{survey.first_outside}] is {survey.culprit}, but {rule}")
-    return survey
+def _survey(backend: Backend[Any], values: Any, most: float, name: str, rule: str) -> RangeCheck:
+    checked = backend.check_range(values, most)
+    if checked.first_outside is not None:
+        raise ValueError(f"{name}[{checked.first_outside}] is {checked.culprit}, but {rule}")
+    return checked
 
 
 def typical_weight(backend: Backend[Any], weights: Any) -> float:

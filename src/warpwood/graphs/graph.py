@@ -11,9 +11,9 @@ from typing import Any, Generic, NamedTuple, Self, SupportsIndex, overload
 from numpy.typing import NDArray
 
 from warpwood.arrays.hints import AnyBatch, ArrayT, Data, Device, Floats, Ints, Label, NewArrayT, Number, Series, T
-from warpwood.arrays.limits import check_length, room_for
+from warpwood.arrays.limits import check_length, require_memory
 from warpwood.arrays.numbers import read_count
-from warpwood.core.answers import Origin, hand_over, hand_over_lists
+from warpwood.core.answers import Origin, lists_to_caller, to_caller
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
 from warpwood.core.ragged import Ragged
@@ -491,13 +491,13 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         caller = check_sources(reads["sources"], reads["sources"].shape)
         with (
             self._backend_for(self._layout, reads) as backend,
-            room_for("the vertices within limit of the sources", "lower limit, or give fewer sources at a time"),
+            require_memory("the vertices within limit of the sources", "lower limit, or give fewer sources at a time"),
         ):
             (starts,) = self._numbers(backend, reads)
             vertices, distances, offsets = self._search(backend, limit, progress).within(starts)
             return Reached(
                 self._hand_over_ids(backend, vertices, offsets, caller, single=not caller.shape),
-                hand_over_lists(backend, distances, offsets, caller, single=not caller.shape),
+                lists_to_caller(backend, distances, offsets, caller, single=not caller.shape),
             )
 
     @overload
@@ -553,7 +553,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         with self._backend_for(self._layout, reads) as backend:
             (starts,) = self._numbers(backend, reads)
             rows, distances = self._search(backend, limit, progress).nearest(starts)
-            return Nearest(hand_over(backend, rows, caller), hand_over(backend, distances, caller))
+            return Nearest(to_caller(backend, rows, caller), to_caller(backend, distances, caller))
 
     def _search(self, backend: Backend[Any], limit: Number | None, progress: bool) -> Search:
         return Search(backend, self._layout[0], limit, progress)

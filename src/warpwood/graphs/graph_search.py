@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import (
     FLOAT64,
     INT64,
@@ -150,7 +150,7 @@ class Search:
 
     def _first_nan(self, distances: Any) -> int | None:
         holder = self._backend if isinstance(distances, GpuArray) else open_backend("cpu")
-        return holder.survey(distances, math.inf).first_outside
+        return holder.check_range(distances, math.inf).first_outside
 
 
 def _cuts(is_first: HostArray) -> HostArray:
@@ -164,7 +164,7 @@ def _allocate(backend: Backend[Any], device: str, shape: Shape) -> Any:
     """A matrix of distances, on the host or on the back end's device."""
     size = " x ".join(f"{side:,}" for side in shape)
     advice = "ask for fewer columns with targets=, or for what is near each source with within()"
-    with room_for(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
+    with require_memory(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
         return np.empty(shape) if device == "cpu" else backend.empty(shape, FLOAT64)
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from warpwood.arrays.hints import Answer, AnyBatch, ArrayT, Floats, FloatSeries, Ints, Label, Number, Series, T
 from warpwood.arrays.libraries.base import NUMPY
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import FLOAT64, INT64, Shape
-from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
 from warpwood.core.ragged import Ragged
@@ -88,9 +88,9 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
             ids = self._layout[1].ids(backend, backend.primitives.arange(len(self)))
             if ids.dtype == object:
                 return ids
-            fit_32_bits = backend.survey(ids, 2**31 - 1, least=-(2**31)).first_outside is None
+            fit_32_bits = backend.check_range(ids, 2**31 - 1, least=-(2**31)).first_outside is None
             self._origin.library.check_answer(ids.dtype, 0 if fit_32_bits else 2**63)
-            return self._hand_over(backend, ids)
+            return self._to_origin(backend, ids)
 
     @overload
     def positions(self, ids: Label) -> np.int64: ...
@@ -126,7 +126,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         with self._backend_for(self._layout, reads) as backend:
             (numbers,) = self._numbers(backend, reads)
             places = copy_of(backend, numbers.reshape(reads["ids"].shape))
-            return with_index(hand_over(backend, places, reads["ids"]), ids)
+            return with_index(to_caller(backend, places, reads["ids"]), ids)
 
     @overload
     def distances(  # type: ignore[overload-overlap]
@@ -225,7 +225,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
             starts, *ends = self._numbers(backend, reads)
             search = self._search(backend, limit, progress)
             found = search.distances(starts, ends[0] if ends else None, shape, for_host=not caller.on_gpu)
-            answer = hand_over(backend, found, caller)
+            answer = to_caller(backend, found, caller)
         return with_index(answer, sources if caller.shape else targets)
 
     @overload
@@ -283,7 +283,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         with self._backend_for(self._layout, reads) as backend:
             starts, ends = (spread(backend, side, shape).reshape(-1) for side in self._numbers(backend, reads))
             totals = self._search(backend, None, progress).between(starts, ends, shape)
-            return with_index(hand_over(backend, totals, caller), sources, targets)
+            return with_index(to_caller(backend, totals, caller), sources, targets)
 
     @overload
     def paths(  # type: ignore[overload-overlap]
@@ -369,16 +369,16 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         caller = check_sources(reads["sources"], shape)
         with (
             self._backend_for(self._layout, reads) as backend,
-            room_for("the routes from sources to targets", "give fewer pairs at a time, or use between()"),
+            require_memory("the routes from sources to targets", "give fewer pairs at a time, or use between()"),
         ):
             starts, ends = (spread(backend, side, shape).reshape(-1) for side in self._numbers(backend, reads))
             steps, offsets, totals = self._search(backend, None, progress).paths(starts, ends, shape, bool(edges))
             if edges:
                 caller.library.check_answer(INT64, self._edge_count())
-                routes = hand_over_lists(backend, steps, offsets, caller, single=not shape)
+                routes = lists_to_caller(backend, steps, offsets, caller, single=not shape)
             else:
                 routes = self._hand_over_ids(backend, steps, offsets, caller, single=not shape)
-            return Routes(routes, with_index(hand_over(backend, totals, caller), sources, targets))
+            return Routes(routes, with_index(to_caller(backend, totals, caller), sources, targets))
 
     def with_weights(self, weights: AnyBatch) -> Self:
         """Give the same edges new weights, for traffic, another vehicle or closed roads.
@@ -453,7 +453,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
     def _hand_over_ids(self, backend: Backend[Any], numbers: Any, offsets: Any, caller: Read, single: bool) -> Any:
         ids = self._layout[1].ids(backend, numbers)
         if ids.dtype != object:
-            return hand_over_lists(backend, ids, offsets, caller, single)
+            return lists_to_caller(backend, ids, offsets, caller, single)
         return ids if single else Ragged._of_answer(ids, backend.fetch(offsets), NUMPY, "cpu")
 
 

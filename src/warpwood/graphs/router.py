@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from warpwood.arrays.hints import ArrayT, Number
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.core.structure import map_arrays
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
@@ -82,7 +82,7 @@ class Router(Network[ArrayT], saved_as="Router"):
     def _adopt(self, backend: Backend[Any], graph: GraphLayout[Any]) -> None:
         vertices, hierarchy = self._layout[1], self._layout[2]
         most_bytes = 32 * hierarchy.highs.size  # two ways a link, each with a length and parts
-        with room_for("the weights of the shortcuts", "search the Graph instead", self._device, most_bytes):
+        with require_memory("the weights of the shortcuts", "search the Graph instead", self._device, most_bytes):
             self._layout = graph, vertices, hierarchy, metric_of(backend, graph, hierarchy)
 
     def _content(self) -> Content:

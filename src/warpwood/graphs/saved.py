@@ -81,6 +81,6 @@ def _verify_rows(rows: HostArray | None, arcs: int, directed: bool) -> None:
 
 
 def _longest_sum(weights: HostArray, size: int) -> float:
-    survey = open_backend("cpu").survey(weights, math.inf)
-    expect(survey.first_outside is None, "weights are not negative")
-    return longest_sum(survey, size)
+    checked = open_backend("cpu").check_range(weights, math.inf)
+    expect(checked.first_outside is None, "weights are not negative")
+    return longest_sum(checked, size)

@@ -76,7 +76,7 @@ class Vertices:
             raise ValueError(f"vertices must have one dimension, but its shape is {column.shape}")
         labels = Labels.of(backend, column.kind, own_copy(backend, column.labels))
         to_first = backend.primitives.subtract(labels.find(backend, column), backend.primitives.arange(column.shape[0]))
-        if (place := backend.survey(to_first, 0).first_outside) is not None:
+        if (place := backend.check_range(to_first, 0).first_outside) is not None:
             found = column.describe(backend, place)
             raise ValueError(f"vertices[{place}] is {found}, but ids must be distinct and not null")
         return cls(len(labels), labels=labels)
@@ -96,7 +96,7 @@ class Vertices:
         """Flat int64, on the device. An id that is no vertex is an error, which one look at all the columns finds."""
         numbers = [self._look_up(backend, column) for column in columns]
         joined = numbers[0] if len(numbers) == 1 else concatenate(backend, numbers)
-        place = backend.survey(joined, self.size - 1).first_outside
+        place = backend.check_range(joined, self.size - 1).first_outside
         if place is None:
             return numbers
         for column, own in zip(columns, numbers, strict=True):

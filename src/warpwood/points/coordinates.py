@@ -192,11 +192,11 @@ def prepared(backend: Backend[Any], batch: Batch, space: Space[Any], dtype: DTyp
 
 def refuse_faults(backend: Backend[Any], faults: Any, batch: Batch, name: str, dtype: DType) -> int:
     """Gives the number of points that are only missing."""
-    survey = backend.survey(faults, Fault.MISSING)
-    if survey.first_outside is None:
-        return int(survey.total)
-    where = name + position(survey.first_outside, batch.shape[:-1])
-    if survey.culprit == Fault.PAST_POLE:
+    checked = backend.check_range(faults, Fault.MISSING)
+    if checked.first_outside is None:
+        return int(checked.total)
+    where = name + position(checked.first_outside, batch.shape[:-1])
+    if checked.culprit == Fault.PAST_POLE:
         raise ValueError(f"{where} has a latitude past 90 degrees; are the columns swapped? Latitude comes first")
     raise _too_large(where, batch.values.dtype, dtype)
 

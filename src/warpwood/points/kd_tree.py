@@ -25,10 +25,10 @@ from warpwood.arrays.hints import (
     Tensor,
 )
 from warpwood.arrays.libraries.base import Autograd, Traced
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import FLOAT64, INT64, Array, HostArray
 from warpwood.arrays.numbers import read_count, read_integers, read_number
-from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.draw import MOST_NODES, Drawable
 from warpwood.core.hints import By
 from warpwood.core.labels.groups import Groups, read_by
@@ -211,7 +211,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         dims, row_count = coordinates.dims_of(batch, spherical), batch.shape[0]
         dtype = FLOAT64 if spherical else coordinates.arithmetic_for(batch.values.dtype)
         periods, labels = coordinates.read_periods(box, dims, dtype), read_by(by, (row_count,), "a column of points")
-        self._settle(device, batch)
+        self._choose_home(device, batch)
         with open_for(self._device, batch, *labels.values()) as backend:
             space = Space(dims, spherical, None if periods is None else backend.put(periods))
             placed, faults = coordinates.prepared(backend, batch, space, dtype)
@@ -303,11 +303,11 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         nbytes = size * (INT64.itemsize + question.dtype.itemsize)
         with (
             self._backend_for(layout, question.inputs) as backend,
-            room_for(f"{size:,} neighbours", "use a smaller k, or fewer queries at a time", self._device, nbytes),
+            require_memory(f"{size:,} neighbours", "use a smaller k, or fewer queries at a time", self._device, nbytes),
         ):
             kernels = point_kernels(backend)
             found = kernels.nearest(layout.tree, kernels.locate(layout.tree, question.queries(backend)), k)
-            rows, distances = (hand_over(backend, part, question.batch) for part in found)
+            rows, distances = (to_caller(backend, part, question.batch) for part in found)
         if autograd := question.batch.library.autograd(queries, self._refusal):
             distances = _with_gradient(self, autograd, question.batch.source[..., None, :], rows, distances)
         return Neighbours(rows, distances)
@@ -364,7 +364,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         with self._backend_for(layout, question.inputs) as backend:
             *parts, offsets = list_within(backend, layout.tree, question.queries(backend))
             single = not question.shape
-            rows, distances = (hand_over_lists(backend, part, offsets, question.batch, single) for part in parts)
+            rows, distances = (lists_to_caller(backend, part, offsets, question.batch, single) for part in parts)
         if autograd := question.batch.library.autograd(queries, self._refusal):
             source = question.batch.source
             if single:
@@ -418,7 +418,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         with self._backend_for(layout, question.inputs) as backend:
             kernels = point_kernels(backend)
             counts = kernels.count(layout.tree, kernels.locate(layout.tree, question.queries(backend)))
-            return with_index(hand_over(backend, counts, question.batch), queries)
+            return with_index(to_caller(backend, counts, question.batch), queries)
 
     def pairs(self, radius: Number) -> Pairs[ArrayT]:
         """Find all pairs of the tree's points that lie within a radius of each other, and in one group.
@@ -460,7 +460,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         self._origin.library.check_answer(INT64, layout.row_count)
         self._origin.library.check_answer(layout.tree.dtype)
         with self._own_backend() as backend:
-            first, second, distances = (self._hand_over(backend, part) for part in list_pairs(backend, layout, reach))
+            first, second, distances = (self._to_origin(backend, part) for part in list_pairs(backend, layout, reach))
         return Pairs(first, second, distances if self._refusal is None else distances + self._refusal)
 
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
@@ -504,7 +504,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         by_row = self._points_by_row()
         with self._backend_for((layout, by_row), {"rows": batch}) as backend:
             points = backend.primitives.take(by_row, as_positions(backend, batch.values))
-            return hand_over(backend, points, batch)
+            return to_caller(backend, points, batch)
 
     def _points_by_row(self) -> Array:
         """Made when a gradient first needs it, and kept, unless its memory would be a CUDA graph's."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT8, device_of
 from warpwood.devices.protocols import Backend
 from warpwood.points.build import groups_by_row
@@ -36,21 +36,21 @@ def list_within(backend: Backend[Any], tree: Tree[Any], queries: Queries[Any]) -
         _refuse_by_sample(backend, tree, queries)
     queries = kernels.locate(tree, queries)
     counts = kernels.count(tree, queries).reshape(-1)
-    offsets, survey = backend.primitives.offsets(counts), backend.survey(counts, tree.count)
-    total = int(survey.total)
+    offsets, checked = backend.primitives.offsets(counts), backend.check_range(counts, tree.count)
+    total = int(checked.total)
     with _room(queries, total, "the"):
-        return Lists(*kernels.collect(tree, queries, offsets, total, int(survey.largest)), offsets)
+        return Lists(*kernels.collect(tree, queries, offsets, total, int(checked.largest)), offsets)
 
 
 def list_pairs(backend: Backend[Any], layout: PointsLayout[Any], radius: float) -> tuple[Any, Any, Any]:
     """Each point asks for those in later rows."""
     tree, count = layout.tree, layout.row_count
     nbytes = count * (tree.space.dims * tree.dtype.itemsize + BYTES_PER_QUERY)
-    with room_for(f"a search from each of {count:,} rows", "build smaller trees", device_of(tree.rows), nbytes):
+    with require_memory(f"a search from each of {count:,} rows", "build smaller trees", device_of(tree.rows), nbytes):
         groups = None if layout.groups is None else groups_by_row(backend, tree, count)
         queries = Queries(point_kernels(backend).unpack(tree, count), (count,), groups, radius, later_only=True)
     seconds, distances, offsets = list_within(backend, tree, queries)
-    with room_for(f"the {seconds.size:,} pairs", ADVICE):
+    with require_memory(f"the {seconds.size:,} pairs", ADVICE):
         return backend.primitives.expand(offsets, seconds.size, None), seconds, distances
 
 
@@ -76,4 +76,4 @@ def _bytes_for(queries: Queries[Any], total: int) -> int:
 
 def _room(queries: Queries[Any], total: int, article: str) -> AbstractContextManager[None]:
     what = f"{article} {total:,} {'pairs' if queries.later_only else 'neighbours'}"
-    return room_for(what, ADVICE, device_of(queries.points), _bytes_for(queries, total))
+    return require_memory(what, ADVICE, device_of(queries.points), _bytes_for(queries, total))

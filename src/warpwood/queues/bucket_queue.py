@@ -174,7 +174,7 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
             near, far = self._layout.near.copy(), self._layout.far
             lowest = min([*near, self._nearest_far] if self._nearest_far is not None else near, default=None)
             if lowest is None:
-                return self._hand_over_records(backend, backend.empty(0, RECORD))
+                return self._records_to_origin(backend, backend.empty(0, RECORD))
             if lowest == self._nearest_far:
                 edges = BucketEdges(self._width, self.dtype)
                 records, counts = far.smallest(backend, sum(far.count_up_to(backend, edges.codes_of(lowest)[1])))
@@ -189,7 +189,7 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
             self._layout, self._cursor = Buckets(near, far), lowest
             priorities, items = backend.empty(records.size, self.dtype), backend.empty(records.size, INT64)
             unpack(records, priorities, items)
-            return Entries(self._hand_over(backend, priorities), self._hand_over(backend, items))
+            return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
 
     def _compact(self, backend: Backend[Any]) -> None:
         near = {bucket: Run.of(run.records) for bucket, run in self._layout.near.items()}

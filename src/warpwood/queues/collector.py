@@ -12,7 +12,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, Array, DType, Shap
 from warpwood.arrays.numbers import read_dtype, read_integers, read_numbers
 from warpwood.arrays.order import kind_of
 from warpwood.core.structure import Layout, Structure
-from warpwood.core.transactions import waits_its_turn
+from warpwood.core.transactions import under_lock
 from warpwood.devices import choose_device, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import exactly
@@ -91,7 +91,7 @@ class Collector(Structure[Layout]):
     def _is_half_changed(self) -> bool:
         return False
 
-    @waits_its_turn
+    @under_lock
     def _on_host(self, compact: bool) -> Self:
         """Always compact, since spare room holds entries that have left, or whatever its memory held before."""
         snapshot = super()._on_host(compact=True)
@@ -117,7 +117,7 @@ class Collector(Structure[Layout]):
         if self._kind is None and batch.typed:
             self._dtype = batch.values.dtype if self._dtype is None else self._dtype
             self._kind = kind_of(self._dtype, batch.zoned)
-            self._settle(self._wanted_device, batch)
+            self._choose_home(self._wanted_device, batch)
             batch.library.check_answer(self._dtype, 2**63)
         batch.conform(self._kind, self.dtype, name, type(self).__name__)
         return self._in_order(open_for(self._device, batch, *filter(None, more)))
@@ -140,11 +140,11 @@ class Collector(Structure[Layout]):
     def _integers(self, backend: Backend[Any], values: Array, name: str) -> Any:
         """Items or indices as int64, none of them negative."""
         converted, fits = backend.convert(values, INT64)
-        survey = backend.survey(converted, float("inf"))
-        place = survey.first_outside if fits is None else backend.survey(fits, 0).first_outside
+        checked = backend.check_range(converted, float("inf"))
+        place = checked.first_outside if fits is None else backend.check_range(fits, 0).first_outside
         if place is not None:
             raise ValueError(f"{name}{position(place, values.shape)} is not from 0 to 2^63 - 1")
-        self._origin.library.check_answer(INT64, int(survey.largest) + 1)
+        self._origin.library.check_answer(INT64, int(checked.largest) + 1)
         return converted
 
 
@@ -164,10 +164,10 @@ class Queue(Collector[Layout]):
             *self._arrive(backend, priorities.values, None if items is None else items.values)
         )
 
-    def _hand_over_records(self, backend: Backend[Any], records: Any, shape: Shape | None = None) -> Entries[Any, Any]:
+    def _records_to_origin(self, backend: Backend[Any], records: Any, shape: Shape | None = None) -> Entries[Any, Any]:
         priorities, items = (backend.empty(shape or records.size, dtype) for dtype in (self.dtype, INT64))
         record_kernels(backend).unpack(records, priorities, items)
-        return Entries(self._hand_over(backend, priorities), self._hand_over(backend, items))
+        return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
 
 
 def read_items(items: Any, priorities: Batch) -> Batch | None:

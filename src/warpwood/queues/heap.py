@@ -12,13 +12,13 @@ import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import BOOL, INT64, HostArray, position
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.arrays.order import encode, is_float
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.invariants import expect
-from warpwood.core.transactions import changes, waits_its_turn
+from warpwood.core.transactions import changes, under_lock
 from warpwood.devices import move
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
@@ -107,7 +107,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
             raise ValueError(f"priorities has shape {shape}, but must be 1-D, or 2-D with a row for each shard")
         self._sharded = len(shape) == 2 or shards is not None
         count = shape[0] if len(shape) == 2 else read_count(1 if shards is None else shards, "shards", 1)
-        with room_for(f"the {count:,} shards", "ask for fewer shards", "cpu", 3 * INT64.itemsize * count):
+        with require_memory(f"the {count:,} shards", "ask for fewer shards", "cpu", 3 * INT64.itemsize * count):
             sizes = size // count + (np.arange(count) < size % count)
             self._shards = Shards(_starts(sizes), sizes)
         # A draft shares this list, and gets a new one as it ends. So only a change that failed leaves anything in it.
@@ -122,7 +122,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         return int(self._shards.sizes.sum())
 
     @property
-    @waits_its_turn
+    @under_lock
     def sizes(self) -> ArrayT:
         """The number of entries in each shard.
 
@@ -138,10 +138,10 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         array([3, 2])
         """
         with self._own_backend() as backend:
-            return self._hand_over(backend, self._shards.sizes.copy())
+            return self._to_origin(backend, self._shards.sizes.copy())
 
     @property
-    @waits_its_turn
+    @under_lock
     def priorities(self) -> ArrayT:
         """The priorities as they lie in the heap: the children of entry `i` are ``2 * i + 1`` and ``2 * i + 2``.
 
@@ -162,9 +162,9 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
             rows = heap_kernels(backend).relocate(
                 self._layout, self._shards, np.arange(sizes.size + 1) * width, self._filler()
             )
-            return self._hand_over_records(backend, rows, self._shape(width))[0]
+            return self._records_to_origin(backend, rows, self._shape(width))[0]
 
-    @waits_its_turn
+    @under_lock
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the top of the heap, or of its first four shards.
 
@@ -319,14 +319,14 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         with self._own_backend() as backend:
             counts = selected * np.minimum(self._shards.sizes, min(k, len(self)))
             shape, nbytes = self._shape(k), counts.size * k * (RECORD.itemsize + self.dtype.itemsize + INT64.itemsize)
-            with room_for(f"k={k:,} entries from each shard", "ask for a smaller k", self._device, nbytes):
+            with require_memory(f"k={k:,} entries from each shard", "ask for a smaller k", self._device, nbytes):
                 popped = backend.empty(counts.size * k, RECORD)
                 answer = backend.empty(shape, self.dtype), backend.empty(shape, INT64)
             self._remove(backend, counts, popped)
             record_kernels(backend).unpack(popped, *answer)
-            return Entries(self._hand_over(backend, answer[0]), self._hand_over(backend, answer[1]))
+            return Entries(self._to_origin(backend, answer[0]), self._to_origin(backend, answer[1]))
 
-    @waits_its_turn
+    @under_lock
     def smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
         """Give the `k` smallest entries of all shards together, and leave them in place.
 
@@ -362,7 +362,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         array([3, 3])
         """
         with self._own_backend() as backend:
-            return self._hand_over_records(backend, self._smallest(backend, read_count(k, "k"))[0])
+            return self._records_to_origin(backend, self._smallest(backend, read_count(k, "k"))[0])
 
     @changes
     def pop_smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
@@ -400,7 +400,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         """
         with self._own_backend() as backend:
             records, counts = self._smallest(backend, read_count(k, "k"))
-            answer = self._hand_over_records(backend, records)
+            answer = self._records_to_origin(backend, records)
             self._remove(backend, counts, backend.empty(0, RECORD))
             return answer
 

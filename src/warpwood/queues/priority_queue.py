@@ -10,7 +10,7 @@ from warpwood.arrays.convert import BEYOND, ROUNDED_UP, convert
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar, Tensor
 from warpwood.arrays.numbers import read_count, read_scalar
 from warpwood.arrays.order import encode
-from warpwood.core.transactions import changes, waits_its_turn
+from warpwood.core.transactions import changes, under_lock
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues import saved
@@ -101,7 +101,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         with self._backend_to_take(batch, "priorities", own) as backend:
             self._layout = self._layout.with_batch(backend, self._pack(backend, batch, own))
 
-    @waits_its_turn
+    @under_lock
     def peek(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
         """Give the `k` smallest entries, and leave them in the queue.
 
@@ -137,7 +137,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         3
         """
         with self._own_backend() as backend:
-            return self._hand_over_records(backend, self._layout.smallest(backend, read_count(k, "k"))[0])
+            return self._records_to_origin(backend, self._layout.smallest(backend, read_count(k, "k"))[0])
 
     @changes
     def pop(self, k: SupportsIndex, *, bound: Scalar | Tensor[object] | None = None) -> Entries[ArrayT, ArrayT]:
@@ -186,7 +186,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
                 k = min(k, sum(self._counts_up_to(backend, bound)))
             records, counts = self._layout.smallest(backend, k)
             self._layout = self._layout.without_first(backend, counts)
-            return self._hand_over_records(backend, records)
+            return self._records_to_origin(backend, records)
 
     @changes
     def prune(self, bound: Scalar | Tensor[object]) -> int:

@@ -206,7 +206,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         with self._own_backend() as backend:
             self._fold(backend, wholly=True)
             kept = self._layout or (backend.empty(0, self.dtype), backend.empty(0, INT64))
-            return Best(*(self._hand_over(backend, copy_of(backend, part)) for part in kept))
+            return Best(*(self._to_origin(backend, copy_of(backend, part)) for part in kept))
 
     def _check_rows(self, shape: Shape, name: str) -> None:
         if self._layout and shape[:-1] != (rows := self._layout[0].shape[:-1]):

@@ -15,7 +15,7 @@ from warpwood.arrays.libraries.base import NUMPY, Autograd
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT32, INT64, MAX_ITEMS, Array, Shape, device_of
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
-from warpwood.core.answers import hand_over, hand_over_lists
+from warpwood.core.answers import lists_to_caller, to_caller
 from warpwood.core.ragged import Ragged
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
@@ -283,8 +283,8 @@ def _ragged_topk(
     batch.library.check_answer(INT64, items.size + 1)
     with open_backend(device_of(items), batch.library) as backend:
         answers = topk_kernels(backend).ragged_topk(items, offsets, answer_offsets, largest)
-        values, indices = (hand_over_lists(backend, answer, answer_offsets, batch) for answer in answers)
+        values, indices = (lists_to_caller(backend, answer, answer_offsets, batch) for answer in answers)
         if autograd := batch.library.autograd(x.values):
-            firsts = hand_over(backend, np.repeat(offsets[:-1], kept), batch)
+            firsts = to_caller(backend, np.repeat(offsets[:-1], kept), batch)
             values._values = autograd.gather(x.values, 0, firsts + indices.values)
     return Best(values, indices)

@@ -7,7 +7,7 @@ from typing import Any
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import BOOL, INT64
 from warpwood.arrays.objects import pandas_index
-from warpwood.core.answers import Origin, hand_over_lists
+from warpwood.core.answers import Origin, lists_to_caller
 from warpwood.core.ragged import Ragged
 from warpwood.core.strings.sequences import Keys, Sequences, to_arrow_strings
 from warpwood.devices.protocols import Backend
@@ -73,7 +73,7 @@ def join_keys(backend: Backend[Any], first: Keys[Any], second: Keys[Any]) -> Key
     )
 
 
-def hand_over_keys(backend: Backend[Any], keys: Keys[Any], kind: str | None, caller: Batch, rows: Any) -> Any:
+def keys_to_caller(backend: Backend[Any], keys: Keys[Any], kind: str | None, caller: Batch, rows: Any) -> Any:
     """The keys of the `rows` that `caller` was read from: strings in Arrow, and integer sequences in a `Ragged`.
 
     Rows in a `Ragged` give an Arrow list array, and rows in a pandas Series a Series.
@@ -81,8 +81,8 @@ def hand_over_keys(backend: Backend[Any], keys: Keys[Any], kind: str | None, cal
     index, in_lists = pandas_index(rows), isinstance(rows, Ragged)
     if kind == "integer sequences":
         if index is None and not in_lists:
-            return hand_over_lists(backend, keys.symbols, keys.offsets, caller, single=not caller.shape)
-        column = hand_over_lists(backend, keys.symbols, keys.offsets, Origin()).to_arrow()
+            return lists_to_caller(backend, keys.symbols, keys.offsets, caller, single=not caller.shape)
+        column = lists_to_caller(backend, keys.symbols, keys.offsets, Origin()).to_arrow()
     else:
         column = to_arrow_strings(kind, *map(backend.fetch, (keys.symbols, keys.offsets, _nulls_of(backend, keys))))
     if in_lists:

@@ -27,18 +27,18 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, DType, HostArray, device_of, position
 from warpwood.arrays.numbers import read_numbers, read_scalar
 from warpwood.arrays.objects import is_column, is_null, pandas_index
 from warpwood.arrays.order import is_float, is_ordered, kind_of
-from warpwood.core.answers import hand_over
+from warpwood.core.answers import to_caller
 from warpwood.core.ragged import Ragged
 from warpwood.core.rows import put_rows, read_rows
 from warpwood.core.take.numbers import take_numbers
 from warpwood.devices import open_for
 from warpwood.devices.steps import copy_of
-from warpwood.system.forks import LazyModule, fork_barrier
+from warpwood.system.forks import LazyModule
 from warpwood.tracing.guards import untraced
 
 _columns = LazyModule("warpwood.core.take.columns")
@@ -129,7 +129,7 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
     offsets = None if lists is None else lists._host_offsets().astype(INT64)
     if library:
         nbytes = places.size * math.prod(values.shape[1:]) * values.itemsize
-        with room_for(f"the values of the {places.size:,} rows", "take fewer rows at a time", "cpu", nbytes):
+        with require_memory(f"the values of the {places.size:,} rows", "take fewer rows at a time", "cpu", nbytes):
             taken = _take_numpy(values, places, fill)
         return taken if offsets is None else Ragged._of_answer(taken, offsets, NUMPY, "cpu")
     if isinstance(values, list | tuple | range):
@@ -150,20 +150,20 @@ def _take_on_device(values: Batch, wanted: Batch, lists: Ragged | None, fill: An
     filler = _filler(fill, values.values.dtype)
     with open_for(device, values, wanted) as backend:
         places = put_rows(backend, wanted, values.shape[0])
-        if fill is None and (miss := backend.survey(places, math.inf).first_outside) is not None:
+        if fill is None and (miss := backend.check_range(places, math.inf).first_outside) is not None:
             raise ValueError(f"rows{position(miss, places.shape)} is -1, and this library has no nulls; give fill=")
         if autograd := library.autograd(values.source, fill):
             # The caller may change the rows before the backward pass reads them.
-            own_rows = hand_over(backend, copy_of(backend, places), values)
+            own_rows = to_caller(backend, copy_of(backend, places), values)
             taken = autograd.take(
                 values.source, own_rows, fill if fill is None or library.autograd(fill) else filler.item()
             )
         else:
-            taken = hand_over(backend, backend.primitives.take(values.values, places, filler), values)
+            taken = to_caller(backend, backend.primitives.take(values.values, places, filler), values)
         if lists is None:
             return taken
         library.check_answer(INT64, places.size + 1)
-        offsets = hand_over(backend, lists._host_offsets().astype(INT64), values)
+        offsets = to_caller(backend, lists._host_offsets().astype(INT64), values)
         return Ragged._of_answer(taken, offsets, library, device)
 
 

@@ -11,7 +11,7 @@ from warpwood.arrays.memory import FLOAT64, UINT8, Array, DType, HostArray, Shap
 from warpwood.arrays.order import is_float
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.convert import convert
-from warpwood.devices.protocols import Primitives, Survey
+from warpwood.devices.protocols import Primitives, RangeCheck
 
 NO_ERRORS = nullcontext()  # a sum of integers has none to ignore, and a small call would notice the cost
 
@@ -58,14 +58,14 @@ class CpuBackend:
         assert isinstance(values, np.ndarray)
         return convert(values, dtype)
 
-    def survey(self, values: HostArray, most: float, least: float = 0) -> Survey:
+    def check_range(self, values: HostArray, most: float, least: float = 0) -> RangeCheck:
         if not values.size:
-            return Survey(None)
+            return RangeCheck(None)
         are_floats = is_float(values.dtype)
         values = values.reshape(-1).astype(FLOAT64, copy=False) if are_floats else values.reshape(-1)
         largest = values.max().item()
         if not (values.min().item() >= least and largest <= most):
             place = int(np.argmin((values >= least) & (values <= most)))
-            return Survey(place, values[place].item())
+            return RangeCheck(place, values[place].item())
         with np.errstate(over="ignore", invalid="ignore") if are_floats else NO_ERRORS:
-            return Survey(None, None, float(largest), float(values.sum(dtype=FLOAT64)))
+            return RangeCheck(None, None, float(largest), float(values.sum(dtype=FLOAT64)))

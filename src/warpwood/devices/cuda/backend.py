@@ -7,7 +7,7 @@ from warpwood.arrays.memory import Array, DType, GpuArray
 from warpwood.devices.cuda.common import numbers
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Survey
+from warpwood.devices.protocols import RangeCheck
 
 
 class CudaBackend(Stream):
@@ -28,5 +28,5 @@ class CudaBackend(Stream):
         converted, fits = convert(values, dtype)
         return self.put(converted), None if fits is None else self.put(fits)
 
-    def survey(self, values: GpuArray, most: float, least: float = 0) -> Survey:
-        return numbers.survey(self, values, least, most)
+    def check_range(self, values: GpuArray, most: float, least: float = 0) -> RangeCheck:
+        return numbers.check_range(self, values, least, most)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray
 from warpwood.devices.cpu.jit import kernel
 from warpwood.graphs.cpu.elimination import Neighbours, budget, eliminate, joining, unsuitable
@@ -55,7 +55,7 @@ def nested_dissection(graph: Neighbours) -> HostArray:
 
 def _metis(graph: Neighbours) -> HostArray:
     nbytes = METIS_BYTES * (graph.size + graph.others.size)
-    with room_for("ordering the graph", "search the Graph instead", "cpu", nbytes):
+    with require_memory("ordering the graph", "search the Graph instead", "cpu", nbytes):
         return metis_order(graph.offsets, graph.others)
 
 

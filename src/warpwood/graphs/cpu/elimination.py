@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, HostArray
 from warpwood.devices.cpu.jit import kernel
 
@@ -58,7 +58,7 @@ def budget(size: int) -> tuple[int, int]:
 
 def neighbours_of(offsets: HostArray, heads: HostArray) -> Neighbours:
     size = offsets.size - 1
-    with room_for("preparing the graph", "search the Graph instead", "cpu", 64 * size + 16 * heads.size):
+    with require_memory("preparing the graph", "search the Graph instead", "cpu", 64 * size + 16 * heads.size):
         return joining(np.repeat(np.arange(size, dtype=UINT32), np.diff(offsets)), heads.copy(), size)
 
 

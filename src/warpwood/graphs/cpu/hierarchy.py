@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import UINT32, HostArray, plain
 from warpwood.devices.cpu.binary_search import lower_bound
 from warpwood.devices.cpu.jit import kernel
@@ -36,7 +36,7 @@ def build(graph: Neighbours, tree: Elimination, edge_offsets: HostArray, heads: 
     offsets = np.zeros(size + 1, UINT32)
     np.cumsum(tree.degrees, out=offsets[1:])
     count = int(offsets[-1])
-    with room_for(f"a Router with {count:,} shortcuts", "search the Graph instead", "cpu", LINK_BYTES * count):
+    with require_memory(f"a Router with {count:,} shortcuts", "search the Graph instead", "cpu", LINK_BYTES * count):
         links = Links(offsets, np.empty(count, UINT32), np.zeros(size + 1, UINT32), np.empty(count, UINT32))
         _list_links(graph, tree, links, offsets.copy())
         _list_below(links, links.below_offsets.copy())

@@ -16,7 +16,7 @@ from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32
 from warpwood.arrays.numbers import read_count, read_numbers, require_flat
 from warpwood.arrays.order import widened
-from warpwood.core.answers import hand_over, with_index
+from warpwood.core.answers import to_caller, with_index
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
@@ -83,7 +83,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         if batch.values.size > MAX_ITEMS:
             raise ValueError(f"keys has {batch.values.size:,} entries; a BinaryTree holds at most {MAX_ITEMS:,}")
         self._row_count, self._dtype, self._kind = batch.values.size, batch.values.dtype, batch.kind
-        self._settle(device, batch)
+        self._choose_home(device, batch)
         with open_for(self._device, batch) as backend:
             values: Any = batch.values
             rows = backend.primitives.arange(values.size) if batch.nulls is None else np.flatnonzero(~batch.nulls)
@@ -132,7 +132,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         """
         self._origin.library.check_answer(self._dtype, 2**63)
         with self._own_backend() as backend:
-            return self._hand_over(backend, self.keys_of(backend, self._layout.codes))
+            return self._to_origin(backend, self._keys_of(backend, self._layout.codes))
 
     @property
     def rows(self) -> ArrayT:
@@ -249,7 +249,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         batch.library.check_answer(INT64, self._row_count)
         with self._backend_for(layout, {"queries": batch}) as backend:
             rows = binary_tree_kernels(backend).find(layout, *backend.convert(batch.values, layout.dtype))
-            return with_index(hand_over(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
+            return with_index(to_caller(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
 
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the top of the tree.
@@ -284,7 +284,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         """
         layout, drawing, top = self._layout, Drawing(), slice(read_count(most_nodes, "most_nodes"))
         with self._own_backend() as backend:
-            keys = backend.fetch(self.keys_of(backend, layout.codes[top]))
+            keys = backend.fetch(self._keys_of(backend, layout.codes[top]))
             sides = [backend.fetch(widened_rows(backend, side[top])) for side in (layout.left, layout.right)]
             drawing.add_binary_tree("n", keys, np.stack(sides, axis=1).tolist())
         return drawing.source()
@@ -304,9 +304,9 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
 
     def _as_rows(self, array: Any) -> Any:
         with self._own_backend() as backend:
-            return self._hand_over(backend, widened_rows(backend, array))
+            return self._to_origin(backend, widened_rows(backend, array))
 
-    def keys_of(self, backend: Backend[Any], codes: Any) -> Any:
+    def _keys_of(self, backend: Backend[Any], codes: Any) -> Any:
         return backend.convert(backend.primitives.decode(codes, self._layout.dtype), self._dtype)[0]
 
 

@@ -12,7 +12,7 @@ from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan
-from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.hints import By, PandasBy, PlainBy
 from warpwood.core.labels.groups import Groups, read_by
 from warpwood.core.ragged import Ragged
@@ -77,7 +77,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
             check_length(bounds, name, MAX_ITEMS, f"an IntervalTree holds at most {MAX_ITEMS:,} rows")
         lows, highs = _read_stored(starts, ends)
         labels = read_by(by, lows.shape, "starts")
-        self._settle(device, lows)
+        self._choose_home(device, lows)
         with open_for(self._device, lows, highs, *labels.values()) as backend:
             groups, numbers = Groups.empty(labels).extended(backend, labels, lows.shape) if labels else (None, None)
             index, count = intervals.build(backend, intervals.Given(lows, highs, numbers), closed)
@@ -221,7 +221,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         question = self._read(by, starts=starts, ends=ends)
         with self._backend_for(self._layout, question.inputs) as backend:
             counts = intervals.Overlaps(backend, self._layout, question).counts.reshape(question.shape)
-            return with_index(hand_over(backend, counts, question.caller()), starts, ends, by)
+            return with_index(to_caller(backend, counts, question.caller()), starts, ends, by)
 
     def _read(self, by: Any, **given: Any) -> Bounds:
         layout = self._layout
@@ -235,7 +235,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         question.require_flat()
         with self._backend_for(self._layout, question.inputs) as backend:
             rows, offsets = intervals.Overlaps(backend, self._layout, question).rows()
-            return hand_over_lists(backend, rows, offsets, question.caller(), single=not question.shape)
+            return lists_to_caller(backend, rows, offsets, question.caller(), single=not question.shape)
 
     def _content(self) -> Content:
         return saved.content_of(self._layout)

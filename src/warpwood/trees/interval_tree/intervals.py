@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, device_of
 from warpwood.arrays.order import has_nan, widened, widest
 from warpwood.devices.protocols import Backend
@@ -26,7 +26,7 @@ from warpwood.trees.interval_tree.kernels import interval_kernels
 from warpwood.trees.interval_tree.layout import IntervalIndex, IntervalLayout
 from warpwood.trees.search_tree.arguments import Bounds, read_closed
 from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import Goal, Queries, Segment
+from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment
 from warpwood.trees.search_tree.segments import greatest_key, group_starts, key_places, positions_of
 from warpwood.trees.search_tree.updates import Entries, build_segment
 
@@ -77,7 +77,7 @@ def _lie_after(backend: Backend[Any], starts: Batch, ends: Batch, or_at: bool) -
 
 def _refuse_inverted(backend: Backend[Any], given: Given, has_end: Any) -> None:
     is_sound = backend.primitives.blank(has_end, _lie_after(backend, given.starts, given.ends, or_at=False), 0)
-    row = backend.survey(backend.primitives.subtract(has_end, is_sound), 0).first_outside
+    row = backend.check_range(backend.primitives.subtract(has_end, is_sound), 0).first_outside
     if row is not None:
         start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (given.starts, given.ends))
         raise ValueError(f"starts[{row}] is {start}, which lies above ends[{row}], {end}")
@@ -144,7 +144,7 @@ class Overlaps:
         backend = self._backend
         offsets, total = offsets_and_total(backend, self.counts)
         what, nbytes = f"the {total:,} rows of the answer", total * INT64.itemsize
-        with room_for(what, "ask for fewer in one call, or only count them", device_of(offsets), nbytes):
+        with require_memory(what, "ask for fewer in one call, or only count them", device_of(offsets), nbytes):
             return interval_kernels(backend).list_overlaps(
                 self._index, self._stops, self._leasts, offsets, total
             ), offsets
@@ -152,7 +152,7 @@ class Overlaps:
     def _among_ends(self, low: Batch | None, holds_end: bool) -> Any:
         backend, ends = self._backend, self._index.ends
         if low is not None:
-            return self._positions(ends, low.values, Goal.RANK_LEFT if holds_end else Goal.RANK_RIGHT)
+            return self._positions(ends, low.values, SearchMode.RANK_LEFT if holds_end else SearchMode.RANK_RIGHT)
         if self._groups is None:
             return backend.primitives.full((), 0, INT64)
         return group_starts(backend, ends, self._groups)
@@ -160,9 +160,9 @@ class Overlaps:
     def _among_starts(self, high: Batch | None, holds_start: bool) -> Any:
         starts = self._index.starts
         if high is None:
-            return self._positions(starts, greatest_key(self._backend, starts.keys.dtype), Goal.RANK_RIGHT)
-        return self._positions(starts, high.values, Goal.RANK_RIGHT if holds_start else Goal.RANK_LEFT)
+            return self._positions(starts, greatest_key(self._backend, starts.keys.dtype), SearchMode.RANK_RIGHT)
+        return self._positions(starts, high.values, SearchMode.RANK_RIGHT if holds_start else SearchMode.RANK_LEFT)
 
-    def _positions(self, segment: Segment[Any], values: Any, goal: Goal) -> Any:
+    def _positions(self, segment: Segment[Any], values: Any, mode: SearchMode) -> Any:
         queries = Queries(*self._backend.convert(values, segment.keys.dtype), self._groups)
-        return positions_of(self._backend, segment, queries, goal)
+        return positions_of(self._backend, segment, queries, mode)

@@ -13,7 +13,7 @@ from warpwood.core.labels.columns import Read, may_have_nulls
 from warpwood.core.labels.groups import Groups, read_by
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import without_nulls
-from warpwood.trees.search_tree.layout import Goal, Queries, SearchLayout, Segments
+from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segments
 from warpwood.trees.search_tree.segments import Ranges, greatest_key
 from warpwood.trees.search_tree.updates import Entries
 
@@ -98,10 +98,10 @@ class RangeQuestion(Bounds):
             for name, bound in self.bounds.items()
         }
         high = bounds.get("high") or Queries(greatest_key(backend, segments.dtype), None, numbers)
-        high_goal = Goal.RANK_RIGHT if self._holds_high or "high" not in bounds else Goal.RANK_LEFT
-        low_goal = Goal.RANK_LEFT if self._holds_low else Goal.RANK_RIGHT
+        high_mode = SearchMode.RANK_RIGHT if self._holds_high or "high" not in bounds else SearchMode.RANK_LEFT
+        low_mode = SearchMode.RANK_LEFT if self._holds_low else SearchMode.RANK_RIGHT
         nulls = tuple(bound.nulls for bound in self.bounds.values())
-        return Ranges(backend, segments, bounds.get("low"), high, high_goal, nulls, low_goal)
+        return Ranges(backend, segments, bounds.get("low"), high, high_mode, nulls, low_mode)
 
 
 def read_queries(layout: SearchLayout[Any], data: Any, name: str) -> Batch:

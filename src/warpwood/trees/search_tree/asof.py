@@ -16,7 +16,7 @@ from warpwood.arrays.order import is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest
 from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import Goal, Goals, Measures, Neighbours, Queries, Segments
+from warpwood.trees.search_tree.layout import Measures, Neighbours, Queries, SearchMode, SearchModes, Segments
 from warpwood.trees.search_tree.segments import positions_of
 
 Direction: TypeAlias = Literal["backward", "forward", "nearest"]
@@ -43,12 +43,12 @@ class Join(NamedTuple):
         return self.direction == "nearest" or self.tolerance is not None
 
     @property
-    def goals(self) -> Goals:
+    def modes(self) -> SearchModes:
         """An equal key that may match counts as before the query, unless the join looks only forward."""
-        before = Goal.RANK_RIGHT if self.allows_equal else Goal.RANK_LEFT
+        before = SearchMode.RANK_RIGHT if self.allows_equal else SearchMode.RANK_LEFT
         if self.direction == "forward":
-            return Goals(None, Goal.RANK_LEFT if self.allows_equal else Goal.RANK_RIGHT)
-        return Goals(before, Goal.RANK_RIGHT if self.direction == "nearest" else None)
+            return SearchModes(None, SearchMode.RANK_LEFT if self.allows_equal else SearchMode.RANK_RIGHT)
+        return SearchModes(before, SearchMode.RANK_RIGHT if self.direction == "nearest" else None)
 
     def measures(self, keys: DType, queries: DType) -> Measures | None:
         """None unless the choice of a neighbour depends on how far it is."""
@@ -75,7 +75,7 @@ def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: 
     values = values if changes_unit else backend.put(values)
     queries = Queries(*backend.convert(values, segments.dtype), groups)
     may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
-    before, after = _neighbours(backend, segments, queries, join.goals, with_keys=join.is_measured or may_be_nan)
+    before, after = _neighbours(backend, segments, queries, join.modes, with_keys=join.is_measured or may_be_nan)
     if not (join.is_measured or may_be_nan):
         return (before or after).rows
     if join.is_measured and _is_calendar(values.dtype) and not _is_calendar(segments.dtype):
@@ -86,18 +86,18 @@ def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: 
 
 
 def _neighbours(
-    backend: Backend[Any], segments: Segments[Any], queries: Queries[Any], goals: Goals, with_keys: bool
+    backend: Backend[Any], segments: Segments[Any], queries: Queries[Any], modes: SearchModes, with_keys: bool
 ) -> tuple[Any, Any]:
     """The closest entry before each query, and the closest after it; None for a side that the join does not look at."""
     kernels, with_keys = tree_kernels(backend), with_keys or len(segments.parts) > 1
     before = after = None
     for segment in segments.parts:
-        if goals.before is not None:
-            positions = positions_of(backend, segment, queries, goals.before)
+        if modes.before is not None:
+            positions = positions_of(backend, segment, queries, modes.before)
             before = kernels.neighbours(segment, positions, queries.groups, True, with_keys, before)
-        if goals.after is not None:
-            if goals.after != goals.before:
-                positions = positions_of(backend, segment, queries, goals.after)
+        if modes.after is not None:
+            if modes.after != modes.before:
+                positions = positions_of(backend, segment, queries, modes.after)
             after = kernels.neighbours(segment, positions, queries.groups, False, with_keys, after)
     return before, after
 

@@ -40,7 +40,7 @@ def match_rows(backend: Backend[Any], left: Side, right: Side, join: Join) -> Ho
     if not backend.is_gpu and (keys := _in_one_dtype(backend, left.keys.values, right.keys.values)):
         queries = merge_join.in_order(keys[0], left.keys.nulls, left_groups, group_count)
         known = merge_join.in_order(keys[1], right.keys.nulls, right_groups, group_count)
-        return merge_join.joined_rows(queries, known, join.goals, join.measures(known.dtype, queries.dtype))
+        return np.asarray(merge_join.joined_rows(queries, known, join.modes, join.measures(known.dtype, queries.dtype)))
     if right.labels:  # a tree takes them only as int64
         left_groups, right_groups = (backend.convert(groups, INT64)[0] for groups in (left_groups, right_groups))
     entries = Entries(backend.convert(right.keys.values, widened(right.keys.values.dtype))[0], None, right_groups)

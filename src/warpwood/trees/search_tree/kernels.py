@@ -7,12 +7,12 @@ from typing import Any, Protocol
 from warpwood.arrays.memory import A
 from warpwood.devices import KernelSet
 from warpwood.trees.search_tree.layout import (
-    Goal,
     Leaves,
     Measures,
     Neighbours,
     Queries,
     Reduction,
+    SearchMode,
     Segment,
     Segments,
     Tombstones,
@@ -30,7 +30,7 @@ class Trees(Protocol[A]):
     def merge(self, codes: A, rows: A, newer: TreeLayout[A]) -> TreeLayout[A]:
         """The tree of sorted codes with their rows, and of the keys of `newer`, which come later among equals."""
 
-    def search(self, tree: TreeLayout[A], queries: A, fits: A | None, goal: Goal) -> A:
+    def search(self, tree: TreeLayout[A], queries: A, fits: A | None, mode: SearchMode) -> A:
         """int64 answers in the shape of the queries, which `Backend.convert` gave with their fits."""
 
     def search_in_groups(self, segment: Segment[A], groups: A, places: A) -> A:

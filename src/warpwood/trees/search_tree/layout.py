@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 NODE_BYTES = 64  # a node of the search tree is one cache line
 
 
-class Goal(IntEnum):
+class SearchMode(IntEnum):
     """What a search of the tree gives back."""
 
     RANK_LEFT = 0
@@ -24,11 +24,11 @@ class Goal(IntEnum):
     MATCH = 3  # its rank, or -1; only the CPU needs this
 
 
-class Goals(NamedTuple):
+class SearchModes(NamedTuple):
     """The rank that has a query's neighbour just before it, and the one that has it next. None: no look that way."""
 
-    before: Goal | None
-    after: Goal | None
+    before: SearchMode | None
+    after: SearchMode | None
 
 
 @dataclass(frozen=True)

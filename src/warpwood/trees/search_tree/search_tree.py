@@ -30,7 +30,7 @@ from warpwood.arrays.hints import (
 from warpwood.arrays.memory import INT64, DType, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import widened
-from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.hints import By, PandasBy, PlainBy
 from warpwood.core.labels.groups import Groups, read_by
 from warpwood.core.ragged import Ragged
@@ -53,13 +53,13 @@ from warpwood.trees.search_tree.arguments import (
 )
 from warpwood.trees.search_tree.asof import Direction, Join, asof
 from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import Goal, SearchLayout, Segments, TreeLayout
+from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segments, TreeLayout
 from warpwood.trees.search_tree.segments import Ranges, find_rows
 
 Side: TypeAlias = Literal["left", "right"]
 
-ROW = Goal.ROW
-SIDES = {"left": Goal.RANK_LEFT, "right": Goal.RANK_RIGHT}
+ROW = SearchMode.ROW
+SIDES = {"left": SearchMode.RANK_LEFT, "right": SearchMode.RANK_RIGHT}
 
 
 class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="SearchTree"):
@@ -114,7 +114,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         batch = read_numbers(keys, "keys")
         require_flat(batch, "keys")
         labels = read_by(by, batch.values.shape, "keys")
-        self._settle(device, batch)
+        self._choose_home(device, batch)
         with open_for(self._device, batch, *labels.values()) as backend:
             dtype, groups, numbers = batch.values.dtype, None, None
             if labels:
@@ -158,7 +158,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         with self._own_backend() as backend:
             tree = updates.merged(backend, layout.segments).keys
             keys = backend.primitives.decode(tree.levels[: tree.count], tree.dtype)
-            return self._hand_over(backend, backend.convert(keys, layout.dtype)[0])
+            return self._to_origin(backend, backend.convert(keys, layout.dtype)[0])
 
     @property
     def rows(self) -> ArrayT:
@@ -183,7 +183,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         self._origin.library.check_answer(INT64, layout.row_count)
         with self._own_backend() as backend:
             rows = updates.merged(backend, layout.segments).keys.rows
-            return self._hand_over(backend, backend.convert(rows, INT64)[0])
+            return self._to_origin(backend, backend.convert(rows, INT64)[0])
 
     @overload
     def searchsorted(self, queries: Scalar, side: Side = "left", *, by: By = None) -> np.int64: ...
@@ -236,7 +236,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         question.refuse_nulls()
         with self._backend_for(layout, question.inputs) as backend:
             ranks = Ranges(backend, layout.segments, None, question.queries(backend), SIDES[side]).counts()
-            return with_index(hand_over(backend, ranks, question.batch), queries)
+            return with_index(to_caller(backend, ranks, question.batch), queries)
 
     @overload
     def find(self, queries: Scalar, *, by: By = None) -> np.int64: ...
@@ -277,7 +277,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         with self._backend_for(layout, question.inputs) as backend:
             rows = find_rows(backend, layout.segments, question.queries(backend))
             rows = without_nulls(backend, rows, question.batch.nulls)
-            return with_index(hand_over(backend, rows, question.batch), queries)
+            return with_index(to_caller(backend, rows, question.batch), queries)
 
     @overload
     def asof(
@@ -371,7 +371,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         join = Join.read(direction, tolerance, allow_exact_matches, layout.kind)
         with self._backend_for(layout, question.inputs) as backend:
             rows = asof(backend, layout.segments, batch.values, question.groups(backend), join)
-            return with_index(hand_over(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
+            return with_index(to_caller(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
 
     @overload
     def count(  # type: ignore[overload-overlap]
@@ -437,7 +437,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         question = RangeQuestion(layout, low, high, by, closed)
         with self._backend_for(layout, question.inputs) as backend:
             counts = question.ranges(backend, layout.segments).counts().reshape(question.shape)
-            return with_index(hand_over(backend, counts, question.caller()), low, high, by)
+            return with_index(to_caller(backend, counts, question.caller()), low, high, by)
 
     @overload
     def in_range(self, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
@@ -505,7 +505,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         question.require_flat()
         with self._backend_for(layout, question.inputs) as backend:
             rows, offsets = question.ranges(backend, layout.segments).rows()
-            return hand_over_lists(backend, rows, offsets, question.caller(), single=not question.shape)
+            return lists_to_caller(backend, rows, offsets, question.caller(), single=not question.shape)
 
     @overload
     def sum(  # type: ignore[overload-overlap]
@@ -870,7 +870,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
                 segments = updates.with_entries(backend, segments, entries)
             after = SearchLayout(segments, groups, dtype, before.kind or batch.kind, before.row_count + count)
             self._layout = updates.tidied(backend, before, after)
-            answer = hand_over(backend, rows.reshape(batch.shape), batch)
+            answer = to_caller(backend, rows.reshape(batch.shape), batch)
             backend.wait()
         return with_index(answer, keys)
 
@@ -907,24 +907,24 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         question = Question(before, keys, "keys", by)
         with self._backend_for(before, question.inputs) as backend:
             asked = question.queries(backend)
-            equal = Ranges(backend, before.segments, asked, asked, Goal.RANK_RIGHT, (question.batch.nulls,))
+            equal = Ranges(backend, before.segments, asked, asked, SearchMode.RANK_RIGHT, (question.batch.nulls,))
             segments = updates.without_ranges(backend, before.segments, equal)
             self._layout = updates.tidied(backend, before, dataclasses.replace(before, segments=segments))
             backend.wait()
         return len(before.segments) - len(segments)
 
-    def _search(self, layout: SearchLayout[Any], tree: TreeLayout[Any], queries: Any, goal: Goal) -> Any:
+    def _search(self, layout: SearchLayout[Any], tree: TreeLayout[Any], queries: Any, mode: SearchMode) -> Any:
         """The short way for a tree with no groups or updates, which takes a fifth off a small call."""
         batch = read_numbers(queries, "queries")
         batch.conform(layout.kind, tree.dtype, "queries", "tree")
         batch.library.check_answer(INT64, layout.row_count + 1)
-        if batch.nulls is not None and goal is not ROW:
+        if batch.nulls is not None and mode is not ROW:
             batch.refuse_nulls("queries")
         with self._backend_for(layout, {"queries": batch}) as backend:
-            answers = tree_kernels(backend).search(tree, *backend.convert(batch.values, tree.dtype), goal)
+            answers = tree_kernels(backend).search(tree, *backend.convert(batch.values, tree.dtype), mode)
             if batch.nulls is not None:
                 answers = without_nulls(backend, answers, batch.nulls)
-            answers = hand_over(backend, answers, batch)
+            answers = to_caller(backend, answers, batch)
         return answers if batch.source is not None else with_index(answers, queries)
 
     def _over_ranges(self, call: str, values: Any, low: Any, high: Any, closed: str, by: Any) -> Any:
@@ -936,7 +936,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
             whole = updates.merged(backend, layout.segments)
             spans = question.ranges(backend, Segments((whole,))).ranks_in(0)
             answers = windows.reduce(backend, whole, batch, spans, question.shape, call)
-            return with_index(hand_over(backend, answers, caller), low, high, by)
+            return with_index(to_caller(backend, answers, caller), low, high, by)
 
     def _compact(self, backend: Backend[Any]) -> None:
         self._layout = updates.compacted(backend, self._layout)

@@ -11,12 +11,12 @@ from warpwood.arrays.order import is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, ranges, sort_by, spread, without_nulls
 from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import Goal, Queries, Segment, Segments
+from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments
 
 
-def positions_of(backend: Backend[Any], segment: Segment[Any], queries: Queries[Any], goal: Goal) -> Any:
+def positions_of(backend: Backend[Any], segment: Segment[Any], queries: Queries[Any], mode: SearchMode) -> Any:
     """How many entries come before each query, the removed and those of lower groups included."""
-    places = tree_kernels(backend).search(segment.keys, queries.values, queries.fits, goal)
+    places = tree_kernels(backend).search(segment.keys, queries.values, queries.fits, mode)
     return _in_groups(backend, segment, queries.groups, places)
 
 
@@ -36,7 +36,7 @@ def find_rows(backend: Backend[Any], segments: Segments[Any], queries: Queries[A
     if queries.groups is not None:
         for segment in segments.parts:
             rows = kernels.find_in_group(
-                segment, positions_of(backend, segment, queries, Goal.RANK_LEFT), queries, rows
+                segment, positions_of(backend, segment, queries, SearchMode.RANK_LEFT), queries, rows
             )
         return rows
     return kernels.find_updated(segments, queries)
@@ -54,9 +54,9 @@ class Ranges:
         segments: Segments[Any],
         low: Queries[Any] | None,
         high: Queries[Any],
-        high_goal: Goal,
+        high_mode: SearchMode,
         nulls: tuple[Any, ...] = (),
-        low_goal: Goal = Goal.RANK_LEFT,
+        low_mode: SearchMode = SearchMode.RANK_LEFT,
     ) -> None:
         self._backend, self._kernels, self._segments = backend, tree_kernels(backend), segments
         self._nulls = nulls
@@ -65,8 +65,8 @@ class Ranges:
             if low is None:
                 starts = group_starts(backend, segment, high.groups)
             else:
-                starts = positions_of(backend, segment, low, low_goal)
-            self._bounds.append((starts, positions_of(backend, segment, high, high_goal)))
+                starts = positions_of(backend, segment, low, low_mode)
+            self._bounds.append((starts, positions_of(backend, segment, high, high_mode)))
 
     def counts(self) -> Any:
         if self._segments.is_compact and self._bounds[0][0] is None:

@@ -17,7 +17,7 @@ from warpwood.core.labels.labels import FEW
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, ranges
 from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import Goal, SearchLayout, Segment, Segments, Tombstones
+from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segment, Segments, Tombstones
 from warpwood.trees.search_tree.segments import Ranges, key_places, locate
 
 MOST_REMOVED = 4  # one entry in this many
@@ -147,5 +147,7 @@ def _tombstones(backend: Backend[Any], positions: Any, size: int) -> Tombstones[
     kernels, shift = tree_kernels(backend), max((size // max(positions.size, FEWEST_BLOCKS)).bit_length() - 1, 0)
     tree = kernels.build(positions, None)
     block_starts = backend.primitives.arange((size >> shift) + 2, step=1 << shift)
-    index = backend.convert(kernels.search(tree, *backend.convert(block_starts, UINT32), Goal.RANK_LEFT), UINT32)[0]
+    index = backend.convert(kernels.search(tree, *backend.convert(block_starts, UINT32), SearchMode.RANK_LEFT), UINT32)[
+        0
+    ]
     return Tombstones(backend.put(copy_of(backend, tree.levels[: tree.count])), backend.put(index), shift, tree.count)

@@ -55,7 +55,7 @@ def reduce(
     places = None if segment.pairs is None else segment.pairs.rows
     nodes = kernels.summarise(Leaves(words, nulls, segment.keys.rows, places, has_nan(wide.dtype)), reduction)
     answers, overflows = kernels.reduce(nodes, reduction, *spans)
-    if overflows is not None and (place := backend.survey(overflows, 0).first_outside) is not None:
+    if overflows is not None and (place := backend.check_range(overflows, 0).first_outside) is not None:
         raise OverflowError(
             f"the sum of range{position(place, shape)} does not fit in int64; pass the values as floats"
         )

@@ -11,7 +11,7 @@ from warpwood.arrays.hints import Answer, Device, Integer, Ints, Series, T
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import UINT8, UINT32, GpuArray, device_of, position
 from warpwood.arrays.numbers import read_numbers
-from warpwood.core.answers import hand_over, with_index
+from warpwood.core.answers import to_caller, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.strings.keys import put_keys, quote_key
 from warpwood.core.strings.read import holds_strings
@@ -165,7 +165,7 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
             with self._backend_for(self._layout, {"addresses": read}) as backend:
                 parsed = _parse(backend, put_keys(backend, read), read, "addresses", is_strict)
                 rows = ip_kernels(backend).find(self._layout, parsed, read.shape)
-                return hand_over(backend, rows, read)
+                return to_caller(backend, rows, read)
         batch = read_numbers(addresses, "addresses")
         values = batch.values
         if batch.typed and values.dtype.kind not in "iu":
@@ -180,11 +180,11 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
                 nulls = batch.nulls
                 if is_strict and not isinstance(values, GpuArray):
                     values = values if nulls is None else np.where(nulls, 0, values)
-                    if (place := open_backend("cpu").survey(values, 2**32 - 1).first_outside) is not None:
+                    if (place := open_backend("cpu").check_range(values, 2**32 - 1).first_outside) is not None:
                         where = position(place, values.shape)
                         raise ValueError(f"addresses{where} is {values.flat[place]}, not from 0 to 2^32 - 1")
                 rows = ip_kernels(backend).find4(self._layout, *backend.convert(values, UINT32))
-            return hand_over(backend, without_nulls(backend, rows, nulls), batch)
+            return to_caller(backend, without_nulls(backend, rows, nulls), batch)
 
     def _content(self) -> Content:
         return Content({"row_count": self._row_count, "count": self._count}) | saved.ranges_content(self._layout)
@@ -230,7 +230,7 @@ def _parse(
     backend: Backend[Any], strings: Keys[Any], read: Sequences, name: str, is_strict: bool = True
 ) -> Addresses[Any]:
     parsed = ip_kernels(backend).parse(strings, networks=name == "networks")
-    place = backend.survey(parsed.families, 6).first_outside if is_strict else None
+    place = backend.check_range(parsed.families, 6).first_outside if is_strict else None
     if place is None:
         return parsed
     text = quote_key(backend, strings, place)

@@ -15,7 +15,7 @@ from warpwood.core.strings.keys import put_keys, used_symbols
 from warpwood.core.strings.sequences import MAX_SYMBOL, Keys, Sequences
 from warpwood.core.strings.strings import read_keys
 from warpwood.devices.protocols import Backend
-from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, Stored
+from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, TrieLayout
 
 
 def in_order(keys: Any) -> Any:
@@ -36,13 +36,13 @@ def read_new_keys(keys: Any, used_rows: int, folds: bool) -> Sequences:
     return read
 
 
-def read_queries(stored: Stored[Any], queries: Any, name: str) -> Sequences:
+def read_queries(stored: TrieLayout[Any], queries: Any, name: str) -> Sequences:
     read = read_keys(queries, name)
     check_kind(stored, read, name)
     return read
 
 
-def read_flat_queries(stored: Stored[Any], queries: Any, name: str) -> Sequences:
+def read_flat_queries(stored: TrieLayout[Any], queries: Any, name: str) -> Sequences:
     """For a call that gives each query a list of rows."""
     read = read_queries(stored, queries, name)
     if len(read.shape) > 1:
@@ -52,7 +52,7 @@ def read_flat_queries(stored: Stored[Any], queries: Any, name: str) -> Sequences
     return read
 
 
-def check_kind(stored: Stored[Any], read: Sequences, name: str) -> None:
+def check_kind(stored: TrieLayout[Any], read: Sequences, name: str) -> None:
     if read.kind and stored.kind and read.kind != stored.kind:
         raise TypeError(f"{name} holds {read.kind}, but the trie's keys are {stored.kind}")
     _check_foldable(read, name, stored.folding is not None)
@@ -92,14 +92,14 @@ def put_checked(backend: Backend[Any], read: Sequences, name: str) -> Keys[Any]:
     if read.kind != "integer sequences":
         return keys
     symbols, start = used_symbols(backend, keys)
-    survey = backend.survey(symbols, MAX_SYMBOL)
-    if survey.first_outside is None:
+    checked = backend.check_range(symbols, MAX_SYMBOL)
+    if checked.first_outside is None:
         return keys
     if keys.offsets is None:
-        row = survey.first_outside // keys.width
+        row = checked.first_outside // keys.width
     else:
-        row = int(np.searchsorted(backend.fetch(keys.offsets), start + survey.first_outside, side="right")) - 1
-    raise ValueError(f"{name}{position(row, read.shape)} holds {survey.culprit}; symbols run from 0 to 2^31 - 1")
+        row = int(np.searchsorted(backend.fetch(keys.offsets), start + checked.first_outside, side="right")) - 1
+    raise ValueError(f"{name}{position(row, read.shape)} holds {checked.culprit}; symbols run from 0 to 2^31 - 1")
 
 
 def _check_foldable(read: Sequences, name: str, folds: bool) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT32, UINT8, DType, device_of
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
 from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.kernels import build_kernels, walk_kernels
-from warpwood.tries.trie.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, Index, Stored
+from warpwood.tries.trie.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, Index, TrieLayout
 
 compact = LazyModule("warpwood.tries.trie.cpu.compact")
 
@@ -53,7 +53,7 @@ def rebuilt(backend: Backend[Any], index: Index[Any], keeps_repeats: bool) -> In
     return with_allowance(replace(index, automaton=automaton, bounds=fresh.bounds), keys.symbols.size)
 
 
-def exact_bounds(backend: Backend[Any], stored: Stored[Any]) -> Bounds:
+def exact_bounds(backend: Backend[Any], stored: TrieLayout[Any]) -> Bounds:
     """After a removal this costs a rebuild, once. So it is asked only before a call is refused for the loose ones."""
     if stored.index.is_updated and "bounds" not in stored.derived:
         stored.derived["bounds"] = rebuilt(backend, stored.index, stored.keeps_repeats).bounds
@@ -66,7 +66,7 @@ def spell(backend: Backend[Any], automaton: Automaton[Any], ranks: Any, most: in
     lengths, _ = walk_kernels(backend).measure(automaton, ranks, most)
     offsets, total = offsets_and_total(backend, lengths)
     dtype = INT32 if automaton.labels.dtype == INTEGER_LABELS else UINT8
-    with room_for("the keys", "ask for fewer at a time", device_of(automaton.links), total * dtype.itemsize):
+    with require_memory("the keys", "ask for fewer at a time", device_of(automaton.links), total * dtype.itemsize):
         symbols = backend.empty(total, dtype)
     walk_kernels(backend).spell(automaton, ranks, offsets, symbols)
     return Keys(backend.put(symbols), backend.put(offsets), 0, ranks.size, None)

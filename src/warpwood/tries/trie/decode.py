@@ -11,18 +11,18 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import Autograd
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import BOOL, INT64, DType, GpuArray, Shape, device_of, position
 from warpwood.arrays.numbers import read_integers, read_numbers
 from warpwood.arrays.order import is_float
-from warpwood.core.answers import hand_over
+from warpwood.core.answers import to_caller
 from warpwood.devices import move
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tries.trie.build import exact_bounds
 from warpwood.tries.trie.kernels import decoding_kernels
-from warpwood.tries.trie.layout import MOST_EOS, Masking, Stored, Strided
+from warpwood.tries.trie.layout import MOST_EOS, Masking, Strided, TrieLayout
 
 V = TypeVar("V")
 S = TypeVar("S")
@@ -68,13 +68,13 @@ def best_steps_form(given: Given) -> Form:
     return Form({"logits": 1, "states": 0}, answer, {}, differentiable)
 
 
-def require_integers(stored: Stored[Any]) -> Stored[Any]:
+def require_integers(stored: TrieLayout[Any]) -> TrieLayout[Any]:
     if stored.kind not in (None, "integer sequences"):
         raise TypeError(f"only integer keys can be followed a symbol at a time, and these are {stored.kind}")
     return stored
 
 
-def read_states(stored: Stored[Any], states: Any) -> Batch:
+def read_states(stored: TrieLayout[Any], states: Any) -> Batch:
     """A state from before an update is an error if it is on the host. On a GPU it counts as off the trie."""
     batch = read_integers(states, "states")
     if stored.first_state and isinstance(batch.values, np.ndarray):
@@ -88,7 +88,7 @@ def read_states(stored: Stored[Any], states: Any) -> Batch:
 class NextSymbols:
     """The choice of the next symbol for each of some states."""
 
-    def __init__(self, stored: Stored[Any], logits: Any, states: Any, eos: Any, where: Any = None) -> None:
+    def __init__(self, stored: TrieLayout[Any], logits: Any, states: Any, eos: Any, where: Any = None) -> None:
         self._stored = require_integers(stored)
         library = library_of(logits)
         apart = library and library.rows_apart(logits)
@@ -130,9 +130,11 @@ class NextSymbols:
         self._check_width(backend)
         placed = Strided(backend.put(logits.values), self._stride), as_positions(backend, self._states.values)
         nbytes = self._states.values.size * k * (logits.values.dtype.itemsize + INT64.itemsize)
-        with room_for(f"k={k:,} steps for each state", "ask for a smaller k", device_of(stored.index.rows), nbytes):
+        with require_memory(
+            f"k={k:,} steps for each state", "ask for a smaller k", device_of(stored.index.rows), nbytes
+        ):
             best = decoding_kernels(backend).best_steps(stored, *placed, self._shape[-1], self._eos, k)
-        values, symbols = (hand_over(backend, part, logits) for part in best)
+        values, symbols = (to_caller(backend, part, logits) for part in best)
         autograd = logits.library.autograd(self._source)
         return Steps(values if autograd is None else autograd.pick(self._source, -1, symbols, -np.inf), symbols)
 
@@ -145,7 +147,7 @@ class NextSymbols:
         return Strided(read_numbers(logits, "logits").values, self._shape[-1])
 
     def _masked(self, backend: Backend[Any], source: Strided[Any], floor: float) -> Any:
-        return hand_over(backend, self._mask_into(backend, source, None, floor), self.logits)
+        return to_caller(backend, self._mask_into(backend, source, None, floor), self.logits)
 
     def _mask_into(self, backend: Backend[Any], source: Strided[Any], target: Strided[Any] | None, floor: float) -> Any:
         width, dtype = self._shape[-1], source.items.dtype

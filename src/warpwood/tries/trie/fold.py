@@ -21,14 +21,14 @@ from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.system.forks import on_first_use
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.kernels import text_kernels
-from warpwood.tries.trie.layout import FOLD_PAGE, FOLDED_POINTS, Folding, Index, Stored
+from warpwood.tries.trie.layout import FOLD_PAGE, FOLDED_POINTS, Folding, Index, TrieLayout
 
 FOLDS = (None, "case", "accents")
 NO_MARKS = dict.fromkeys(range(0x300, 0x370))
 PLAIN_LETTERS = str.maketrans("łøđħŧı", "lodhti")
 
 
-def compared(backend: Backend[Any], stored: Stored[Any], keys: Keys[Any], may_wait: bool = False) -> Keys[Any]:
+def compared(backend: Backend[Any], stored: TrieLayout[Any], keys: Keys[Any], may_wait: bool = False) -> Keys[Any]:
     """Keys or queries as the trie compares them."""
     return keys if stored.folding is None else text_kernels(backend).fold(stored.folding, keys, False, may_wait).keys
 

@@ -19,7 +19,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from warpwood.arrays.hints import T
-from warpwood.arrays.limits import room_for, room_on
+from warpwood.arrays.limits import available_memory, require_memory
 from warpwood.arrays.memory import INT64, device_of
 from warpwood.core.strings.keys import take_keys
 from warpwood.core.strings.sequences import Keys
@@ -28,7 +28,7 @@ from warpwood.devices.steps import concatenate, concatenate_each, offsets_and_to
 from warpwood.tries.trie.build import index_keys, spell_all
 from warpwood.tries.trie.fold import compared
 from warpwood.tries.trie.kernels import fuzzy_kernels, ranking_kernels
-from warpwood.tries.trie.layout import Index, Stored, Tolerance
+from warpwood.tries.trie.layout import Index, Tolerance, TrieLayout
 
 # Queries are searched in parts with about this many hits. More take more memory; fewer leave a GPU idle.
 PART_HITS = {False: 1 << 20, True: 1 << 24}
@@ -80,19 +80,19 @@ class Hits(NamedTuple):
     counts: Any = None  # 1 each
 
 
-def find_near(backend: Backend[Any], stored: Stored[Any], queries: Keys[Any], tolerance: Tolerance, k: int) -> Near:
+def find_near(backend: Backend[Any], stored: TrieLayout[Any], queries: Keys[Any], tolerance: Tolerance, k: int) -> Near:
     search, device = _Search(backend, stored, tolerance, k), device_of(stored.index.rows)
     queries = compared(backend, stored, queries)
     most = ANSWER_BYTES * queries.count * min(k, stored.index.automaton.entry_count)
-    is_in_doubt = queries.count > SAMPLE * LARGEST and most > room_on(device, most)
-    with room_for("the near keys", ADVICE, device, ANSWER_BYTES * search.estimate(queries) if is_in_doubt else 0):
+    is_in_doubt = queries.count > SAMPLE * LARGEST and most > available_memory(device, most)
+    with require_memory("the near keys", ADVICE, device, ANSWER_BYTES * search.estimate(queries) if is_in_doubt else 0):
         return search.run(queries)
 
 
 @dataclass(frozen=True)
 class _Search:
     backend: Backend[Any]
-    stored: Stored[Any]
+    stored: TrieLayout[Any]
     tolerance: Tolerance
     k: int
 
@@ -112,7 +112,7 @@ class _Search:
         while start < queries.count:
             part = range(start, min(start + max(int(budget / hits_per_query), 1), queries.count))
             room = int(1.5 * hits_per_query * len(part)) + FIRST_GUESS
-            with room_for("the near keys", ADVICE, device, HIT_BYTES * room + ANSWER_BYTES // 2 * kept):
+            with require_memory("the near keys", ADVICE, device, HIT_BYTES * room + ANSWER_BYTES // 2 * kept):
                 near, needed = self._try_part(sides, queries, part, room)
             hits_per_query = max(needed / len(part), hits_per_query / 2, 1)
             if near is not None:

@@ -15,11 +15,11 @@ from warpwood.tries.trie.layout import (
     Masking,
     Merge,
     Ranking,
-    Reach,
     ScanOptions,
-    Stored,
     Strided,
     Tolerance,
+    TrieLayout,
+    WalkMode,
 )
 
 
@@ -32,12 +32,12 @@ build_kernels = KernelSet[Building[Any]](__package__, "cpu.build", "cuda.build.C
 
 
 class Walking(Protocol[A]):
-    def walk(self, index: Index[A], queries: Keys[A], reach: Reach, shape: Shape, first_state: int = 0) -> A: ...
+    def walk(self, index: Index[A], queries: Keys[A], reach: WalkMode, shape: Shape, first_state: int = 0) -> A: ...
 
     def spans(self, index: Index[A], prefixes: Keys[A]) -> tuple[A, A]:
         """The first rank under each prefix and the number of entries, in one walk."""
 
-    def step(self, stored: Stored[A], states: A, symbols: A | None) -> A:
+    def step(self, stored: TrieLayout[A], states: A, symbols: A | None) -> A:
         """The next int64 states, or without symbols the rows. Anything that is not a state or a symbol gives -1."""
 
     def measure(self, automaton: Automaton[A], ranks: A, most: int) -> tuple[A, A]:
@@ -132,11 +132,11 @@ scan_kernels = KernelSet[Scanning[Any]](__package__, "cpu.scan", "cuda.scan.Cuda
 class Decoding(Protocol[A]):
     """`logits` has a row for each int64 state. `eos` is sorted, and has no repeats."""
 
-    def mask(self, stored: Stored[A], logits: Strided[A], states: A, masking: Masking[A], out: Strided[A]) -> None:
+    def mask(self, stored: TrieLayout[A], logits: Strided[A], states: A, masking: Masking[A], out: Strided[A]) -> None:
         """`out` is `logits`, or shares no memory with it."""
 
     def best_steps(
-        self, stored: Stored[A], logits: Strided[A], states: A, width: int, eos: list[int], k: int
+        self, stored: TrieLayout[A], logits: Strided[A], states: A, width: int, eos: list[int], k: int
     ) -> tuple[A, A]: ...
 
 

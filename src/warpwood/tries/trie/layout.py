@@ -115,7 +115,7 @@ class Spellings(Generic[A]):
 
 
 @dataclass(frozen=True)
-class Stored(Generic[A]):
+class TrieLayout(Generic[A]):
     """All of a Trie that an update changes, so that a reader gets it in one piece."""
 
     index: Index[A]
@@ -132,7 +132,7 @@ class Stored(Generic[A]):
         return self.first_state + self.index.automaton.size
 
 
-class Reach(IntEnum):
+class WalkMode(IntEnum):
     """What a walk down a trie gives back. If it falls off, that is -1, or 0 for a count."""
 
     STATE = 0

@@ -8,50 +8,54 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, Shape, device_of
-from warpwood.core.strings.keys import hand_over_keys
+from warpwood.core.strings.keys import keys_to_caller
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import offsets_and_total, ranges, without_nulls
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.fold import compared
 from warpwood.tries.trie.kernels import ranking_kernels, text_kernels, walk_kernels
-from warpwood.tries.trie.layout import Reach, Stored
+from warpwood.tries.trie.layout import TrieLayout, WalkMode
 from warpwood.tries.trie.spellings import spellings_at
 
 
-def first_under(backend: Backend[Any], stored: Stored[Any], prefixes: Keys[Any], limit: int) -> tuple[Any, Any]:
+def first_under(backend: Backend[Any], stored: TrieLayout[Any], prefixes: Keys[Any], limit: int) -> tuple[Any, Any]:
     """The rows of the first entries under each prefix, and the offsets of their lists."""
     starts, counts = walk_kernels(backend).spans(stored.index, compared(backend, stored, prefixes))
     ranks, offsets = ranges(backend, starts, backend.primitives.minimum(counts, limit))
     return backend.primitives.take_rows(stored.index.rows, ranks), offsets
 
 
-def best_under(backend: Backend[Any], stored: Stored[Any], prefixes: Keys[Any], k: int) -> tuple[Any, Any]:
+def best_under(backend: Backend[Any], stored: TrieLayout[Any], prefixes: Keys[Any], k: int) -> tuple[Any, Any]:
     """The rows of the heaviest entries under each prefix, and the offsets of their lists."""
     index = stored.index
     starts, counts = walk_kernels(backend).spans(index, compared(backend, stored, prefixes))
     offsets, total = offsets_and_total(backend, backend.primitives.minimum(counts, k))
-    with room_for(f"the {total:,} completions", "ask for a smaller k", device_of(offsets), INT64.itemsize * total):
+    with require_memory(
+        f"the {total:,} completions", "ask for a smaller k", device_of(offsets), INT64.itemsize * total
+    ):
         return ranking_kernels(backend).best(
             stored.ranking, index.rows, (starts, counts), offsets, total, False
         ), offsets
 
 
-def match_lengths(backend: Backend[Any], stored: Stored[Any], queries: Keys[Any], is_text: bool, shape: Shape) -> Any:
+def match_lengths(
+    backend: Backend[Any], stored: TrieLayout[Any], queries: Keys[Any], is_text: bool, shape: Shape
+) -> Any:
     characters = text_kernels(backend)
     if stored.folding is None:
-        ends = walk_kernels(backend).walk(stored.index, queries, Reach.END, shape)
+        ends = walk_kernels(backend).walk(stored.index, queries, WalkMode.END, shape)
     else:
         folded = characters.fold(stored.folding, queries, False, False)
-        ends = walk_kernels(backend).walk(stored.index, folded.keys, Reach.END, shape)
+        ends = walk_kernels(backend).walk(stored.index, folded.keys, WalkMode.END, shape)
         characters.unfold(stored.folding, queries, folded, None, ends)
     characters.localise(queries, None, [ends], is_text)
     return ends if queries.nulls is None else without_nulls(backend, ends, queries.nulls.reshape(shape), 0)
 
 
-def keys_of(backend: Backend[Any], stored: Stored[Any], rows: Any) -> Keys[Any]:
+def keys_of(backend: Backend[Any], stored: TrieLayout[Any], rows: Any) -> Keys[Any]:
     """As they were spelled, with a null for a row that has no key."""
     ranks = backend.primitives.take_rows(stored.index.ranks, rows)
     nulls = backend.put(backend.primitives.is_below(ranks, 0))
@@ -60,10 +64,10 @@ def keys_of(backend: Backend[Any], stored: Stored[Any], rows: Any) -> Keys[Any]:
     return replace(spellings_at(backend, stored.spellings, without_nulls(backend, rows, nulls)), nulls=nulls)
 
 
-def first_keys(backend: Backend[Any], stored: Stored[Any], count: int) -> tuple[list[Any], list[int]]:
+def first_keys(backend: Backend[Any], stored: TrieLayout[Any], count: int) -> tuple[list[Any], list[int]]:
     """The first distinct keys as the trie compares them, and their lowest rows, as Python's own objects."""
     index, ranks = stored.index, backend.primitives.arange(min(count, stored.index.rows.size))
-    keys = hand_over_keys(
+    keys = keys_to_caller(
         backend, spell(backend, index.automaton, ranks), stored.kind, Batch(np.empty(ranks.size)), None
     )
     rows: dict[Any, tuple[Any, int]] = {}

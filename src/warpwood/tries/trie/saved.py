@@ -17,7 +17,7 @@ from warpwood.files.content import Content, lists_as_tensors
 from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.build import labels_for, spell, with_allowance
 from warpwood.tries.trie.fold import FOLDS, compared, restore_folding
-from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, Stored
+from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, TrieLayout
 from warpwood.tries.trie.spellings import build_spellings, spellings_by_row
 from warpwood.tries.trie.weights import ranking_of
 
@@ -26,7 +26,7 @@ node_lists = LazyModule("warpwood.tries.trie.cpu.nodes")
 KINDS = (None, "text", "bytes", "integer sequences")
 
 
-def trie_content(stored: Stored[HostArray]) -> Content:
+def trie_content(stored: TrieLayout[HostArray]) -> Content:
     index, ranking, spellings = stored.index, stored.ranking, stored.spellings
     nodes, _ = node_lists.list_nodes(index.automaton, index.bounds.depth)
     tensors = {f"nodes.{name}": part for name, part in nodes._asdict().items()} | {"ranks": index.ranks}
@@ -47,7 +47,7 @@ def trie_content(stored: Stored[HostArray]) -> Content:
     return Content(settings, tensors)
 
 
-def restore_trie(content: Content) -> Stored[HostArray]:
+def restore_trie(content: Content) -> TrieLayout[HostArray]:
     kind, fold = content.choice("kind", *KINDS), content.choice("fold", *FOLDS)
     keeps_repeats = content.choice("repeats", "merge", "keep") == "keep"
     index = _restore_index(content, kind, keeps_repeats)
@@ -60,7 +60,7 @@ def restore_trie(content: Content) -> Stored[HostArray]:
         by_row = Keys(symbols, offsets, 0, index.row_count, None)
         folding, spellings = restore_folding(fold, by_row, index), build_spellings(open_backend("cpu"), by_row, index)
     ranking, first_state = _restore_ranking(content, index), content.count("states_used", 2**62)
-    return Stored(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
+    return TrieLayout(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
 
 
 def without_old_edges(index: Index[HostArray]) -> Index[HostArray]:
@@ -75,7 +75,7 @@ def without_old_edges(index: Index[HostArray]) -> Index[HostArray]:
     return replace(index, automaton=map_arrays(automaton, keep_reached))
 
 
-def verify_trie(stored: Stored[HostArray]) -> None:
+def verify_trie(stored: TrieLayout[HostArray]) -> None:
     index, backend = stored.index, open_backend("cpu")
     _verify_edges(index.automaton, stored.kind)
     again = restore_trie(trie_content(stored) | Content({"minimal": True}))
@@ -124,7 +124,7 @@ def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> I
     expect(symbols.max(initial=0) <= MAX_SYMBOL, "symbols are below 2^31")
     expect(keeps_repeats or key_counts.max() <= 1, "repeated keys are merged")
     listed = node_lists.Nodes(offsets, symbols.astype(UINT32, copy=False), children, key_counts)
-    laid = nodes.from_nodes(listed, labels_for(kind), kind == "text")
+    laid = node_lists.from_nodes(listed, labels_for(kind), kind == "text")
     automaton = laid.automaton
     expect(kind or not automaton.entry_count, "keys have a kind")
 
@@ -137,7 +137,7 @@ def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> I
     if has_integers:
         parents = np.bincount(children, minlength=key_counts.size)[:-1]
         expect((parents == 1) | (offsets[:-2] == offsets[1:-1]), "a trie of integers shares no edges")
-    automaton = map_arrays(nodes.finished(automaton, rows, content.flag("minimal")), plain)
+    automaton = map_arrays(node_lists.finished(automaton, rows, content.flag("minimal")), plain)
     index = Index(automaton, plain(rows), ranks, laid.node_count, laid.bounds, bool(key_counts[-1]))
     return with_allowance(index)
 

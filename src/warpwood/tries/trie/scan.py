@@ -9,9 +9,9 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from warpwood.arrays.hints import ArrayT
-from warpwood.arrays.limits import room_for, room_on
+from warpwood.arrays.limits import available_memory, require_memory
 from warpwood.arrays.memory import INT64, UINT32, HostArray, device_of, plain
-from warpwood.core.answers import hand_over
+from warpwood.core.answers import to_caller
 from warpwood.core.strings.keys import put_keys
 from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.devices import move
@@ -20,7 +20,7 @@ from warpwood.devices.steps import ranges
 from warpwood.system.forks import blocks_forks, on_first_use
 from warpwood.tries.trie.build import exact_bounds, spell_all
 from warpwood.tries.trie.kernels import scan_kernels, text_kernels, walk_kernels
-from warpwood.tries.trie.layout import GRAM, MAX_NODES, Index, ScanOptions, Stored
+from warpwood.tries.trie.layout import GRAM, MAX_NODES, Index, ScanOptions, TrieLayout
 
 LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of text
 MATCH_BYTES = 64  # four int64, in parts and then joined
@@ -57,7 +57,7 @@ class Matches(NamedTuple, Generic[ArrayT]):
 
 
 def find_matches(
-    backend: Backend[Any], stored: Stored[Any], read: Sequences, overlapping: bool, whole_words: bool
+    backend: Backend[Any], stored: TrieLayout[Any], read: Sequences, overlapping: bool, whole_words: bool
 ) -> Matches[Any]:
     index, characters, device = stored.index, text_kernels(backend), device_of(stored.index.rows)
     if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(backend, stored).depth) > LONGEST_KEY:
@@ -74,8 +74,8 @@ def find_matches(
     )
     # Matches are estimated only if the most that there could be would not fit.
     most = MATCH_BYTES * texts.symbols.size * (min(index.bounds.depth, index.rows.size) if overlapping else 1)
-    expected = 0 if most <= room_on(device, most) else _estimate_matches(backend, index, texts, options)
-    with room_for("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
+    expected = 0 if most <= available_memory(device, most) else _estimate_matches(backend, index, texts, options)
+    with require_memory("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
         text, start, end, rank = scan_kernels(backend).scan(index, texts, options)
         if stored.folding is not None and folded is not None:
             characters.unfold(stored.folding, given, folded, text, start)
@@ -84,10 +84,10 @@ def find_matches(
         if stored.keeps_repeats:
             text, start, end, rank = _for_each_entry(backend, index, [text, start, end], rank)
         row = backend.primitives.take_rows(index.rows, rank)
-        return Matches(*(hand_over(backend, column, read) for column in (text, start, end, row)))
+        return Matches(*(to_caller(backend, column, read) for column in (text, start, end, row)))
 
 
-def check_scan(stored: Stored[Any], read: Sequences) -> None:
+def check_scan(stored: TrieLayout[Any], read: Sequences) -> None:
     if "integer sequences" in (stored.kind, read.kind):
         raise TypeError("scan takes text or bytes, not integer sequences")
     if len(read.shape) > 1:
@@ -101,7 +101,7 @@ def _for_each_entry(backend: Backend[Any], index: Index[Any], columns: list[Any]
     """Repeats each match for every entry of its key. Gives the columns, and then the ranks."""
     _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
     ranks, offsets = ranges(backend, first_ranks, repeats)
-    with room_for("the matches", "scan less text at a time", device_of(ranks), MATCH_BYTES * ranks.size):
+    with require_memory("the matches", "scan less text at a time", device_of(ranks), MATCH_BYTES * ranks.size):
         sources = backend.primitives.expand(offsets, ranks.size, None)
         return [*(backend.primitives.take(column, sources) for column in columns), ranks]
 

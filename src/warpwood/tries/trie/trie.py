@@ -26,12 +26,12 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.memory import INT64, device_of
 from warpwood.arrays.numbers import read_count, read_integers
-from warpwood.core.answers import hand_over, hand_over_lists, with_index
+from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.hints import AnySequences, HostSequences, OneSequence, TensorSequences
 from warpwood.core.ragged import Ragged
 from warpwood.core.rows import put_rows, read_rows
-from warpwood.core.strings.keys import copy_keys, hand_over_keys
+from warpwood.core.strings.keys import copy_keys, keys_to_caller
 from warpwood.core.strings.strings import read_keys
 from warpwood.core.structure import Structure
 from warpwood.core.transactions import changes
@@ -47,14 +47,14 @@ from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask
 from warpwood.tries.trie.fold import FOLDS, compared, folding_on
 from warpwood.tries.trie.fuzzy import Similar, find_near
 from warpwood.tries.trie.kernels import text_kernels, walk_kernels
-from warpwood.tries.trie.layout import Reach, Stored, Tolerance
+from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
 from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths
 from warpwood.tries.trie.scan import Matches, check_scan, find_matches
 from warpwood.tries.trie.spellings import build_spellings, live_spellings
 from warpwood.tries.trie.weights import rank_built, weights_of
 
 
-class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
+class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     """Text, bytes or integer sequences, for look-ups, completion, typos, scanning and constrained decoding.
 
     Most answers are *rows*: int64 positions in `keys` as it was given, with -1 for none. `warpwood.take` fetches your
@@ -139,7 +139,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
             spellings = None if folding is None else build_spellings(backend, copy_keys(backend, as_given), index)
             ranking = rank_built(backend, index, placed, given)
             backend.wait()
-        self._layout = Stored(index, ranking, read.kind, keeps_repeats, folding, spellings)
+        self._layout = TrieLayout(index, ranking, read.kind, keeps_repeats, folding, spellings)
 
     def __len__(self) -> int:
         """The number of entries: of distinct keys, or with ``repeats="keep"`` of rows that hold a key."""
@@ -150,7 +150,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         stored = self._layout
         if isinstance(key, list | tuple) and not key and stored.kind in (None, "integer sequences"):
             return stored.index.has_empty_key
-        row = self._walk(stored, key, "key", Reach.ROW)
+        row = self._walk(stored, key, "key", WalkMode.ROW)
         if row.ndim:
             raise TypeError("`in` takes one key; give a batch to find")
         return bool(row >= 0)
@@ -209,7 +209,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["tea", "ten", "to", "ten"]).find(["ten", "te", "to"])
         array([ 1, -1,  2])
         """
-        return self._walk(self._layout, queries, "queries", Reach.ROW)
+        return self._walk(self._layout, queries, "queries", WalkMode.ROW)
 
     @overload
     def longest_prefix(self, queries: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
@@ -241,7 +241,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["/", "/api/"]).longest_prefix(["/api/users", "/about", "x"])
         array([ 1,  0, -1])
         """
-        return self._walk(self._layout, queries, "queries", Reach.LONGEST_ROW)
+        return self._walk(self._layout, queries, "queries", WalkMode.LONGEST_ROW)
 
     @overload
     def match_length(self, queries: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
@@ -280,7 +280,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         with self._backend_for(stored, {"queries": read}) as backend:
             placed = arguments.put_queries(backend, read, "queries")
             lengths = match_lengths(backend, stored, placed, read.kind == "text", read.shape)
-            return with_index(hand_over(backend, lengths, read), queries)
+            return with_index(to_caller(backend, lengths, read), queries)
 
     @overload
     def count(self, prefixes: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
@@ -312,7 +312,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["tea", "ten", "to"]).count(["te", "", "x"])
         array([2, 3, 0])
         """
-        return self._walk(self._layout, prefixes, "prefixes", Reach.COUNT)
+        return self._walk(self._layout, prefixes, "prefixes", WalkMode.COUNT)
 
     @overload
     def starting_with(self, prefixes: OneSequence, limit: SupportsIndex | None = None) -> Ints: ...  # type: ignore[overload-overlap]
@@ -358,7 +358,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         read = arguments.read_flat_queries(stored, prefixes, "prefixes")
         with self._backend_for(stored, {"prefixes": read}) as backend:
             rows, offsets = first_under(backend, stored, arguments.put_queries(backend, read, "prefixes"), most)
-            return hand_over_lists(backend, rows, offsets, read, single=not read.shape)
+            return lists_to_caller(backend, rows, offsets, read, single=not read.shape)
 
     @overload
     def complete(self, prefixes: OneSequence, k: SupportsIndex, *, max_distance: SupportsIndex = 0) -> Ints: ...  # type: ignore[overload-overlap]
@@ -418,7 +418,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
                 rows, _, offsets = find_near(backend, stored, placed, tolerance, most)
             else:
                 rows, offsets = best_under(backend, stored, placed, most)
-            return hand_over_lists(backend, rows, offsets, read, single=not read.shape)
+            return lists_to_caller(backend, rows, offsets, read, single=not read.shape)
 
     @overload
     def fuzzy(  # type: ignore[overload-overlap]
@@ -499,7 +499,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         with self._backend_for(stored, {"queries": read}) as backend:
             near = find_near(backend, stored, arguments.put_queries(backend, read, "queries"), tolerance, most)
             lists = (near.rows, near.distances)
-            return Similar(*(hand_over_lists(backend, part, near.offsets, read, not read.shape) for part in lists))
+            return Similar(*(lists_to_caller(backend, part, near.offsets, read, not read.shape) for part in lists))
 
     @overload
     def keys_at(self, rows: Integer) -> str | bytes | NDArray[Any] | None: ...
@@ -543,7 +543,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
             raise ValueError(f"rows must be one row or a flat batch of them, but its shape is {batch.shape}")
         with self._backend_for(stored, {"rows": batch}) as backend:
             keys = keys_of(backend, stored, put_rows(backend, batch, stored.index.row_count).reshape(-1))
-            return hand_over_keys(backend, keys, stored.kind, batch, rows if lists is None else lists)
+            return keys_to_caller(backend, keys, stored.kind, batch, rows if lists is None else lists)
 
     @overload
     def weights_at(self, rows: Integer) -> np.int64 | np.float64: ...
@@ -591,8 +591,8 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
             places = put_rows(backend, batch, stored.index.row_count).reshape(-1)
             weights = weights_of(backend, stored.ranking, backend.primitives.take_rows(stored.index.ranks, places))
             if lists is not None:
-                return hand_over_lists(backend, weights, lists._host_offsets().astype(INT64), batch)
-            return with_index(hand_over(backend, weights.reshape(batch.shape), batch), rows)
+                return lists_to_caller(backend, weights, lists._host_offsets().astype(INT64), batch)
+            return with_index(to_caller(backend, weights.reshape(batch.shape), batch), rows)
 
     @overload
     def scan(self, texts: Ragged[T], overlapping: bool = True, whole_words: bool = False) -> Matches[T]: ...
@@ -682,7 +682,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         >>> trie.rows_at(trie.walk([[4], [4, 5], [9]]))
         array([-1,  0, -1])
         """
-        return self._walk(require_integers(self._layout), prefixes, "prefixes", Reach.STATE)
+        return self._walk(require_integers(self._layout), prefixes, "prefixes", WalkMode.STATE)
 
     @overload
     def step(self, states: Integer, symbols: Integer) -> np.int64: ...
@@ -732,7 +732,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         caller.library.check_answer(INT64, stored.state_bound)
         with self._backend_for(stored, {"symbols": more, "states": given}) as backend:
             placed = as_positions(backend, given.values), as_positions(backend, more.values)
-            return with_index(hand_over(backend, walk_kernels(backend).step(stored, *placed), caller), states, symbols)
+            return with_index(to_caller(backend, walk_kernels(backend).step(stored, *placed), caller), states, symbols)
 
     @overload
     def rows_at(self, states: Integer) -> np.int64: ...
@@ -776,7 +776,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         given = read_states(stored, states)
         with self._backend_for(stored, {"states": given}) as backend:
             rows = walk_kernels(backend).step(stored, as_positions(backend, given.values), None)
-            return with_index(hand_over(backend, rows, given), states)
+            return with_index(to_caller(backend, rows, given), states)
 
     @overload
     def mask(
@@ -962,7 +962,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         ):
             placed = arguments.put_checked(backend, read, "keys")
             self._layout, rows = updates.insert(backend, stored, placed, read.kind, given)
-            answer = hand_over(backend, rows.reshape(read.shape), read)
+            answer = to_caller(backend, rows.reshape(read.shape), read)
             backend.wait()
         return with_index(answer, keys)
 
@@ -1034,7 +1034,7 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
             [[bytes([byte]) for byte in key[:most]] if isinstance(key, bytes) else key[:most] for key in keys],
             rows,
             most,
-            lambda prefixes: self._walk(stored, list(map(join, prefixes)), "prefixes", Reach.COUNT),
+            lambda prefixes: self._walk(stored, list(map(join, prefixes)), "prefixes", WalkMode.COUNT),
         )
         return drawing.source()
 
@@ -1046,15 +1046,15 @@ class Trie(Structure[Stored[Any]], Drawable, saved_as="Trie"):
         with self._backend_for(stored, choice.inputs) as backend:
             return choice.mask(backend, None, floor)
 
-    def _walk(self, stored: Stored[Any], data: Any, name: str, reach: Reach) -> Any:
+    def _walk(self, stored: TrieLayout[Any], data: Any, name: str, reach: WalkMode) -> Any:
         read = read_keys(data, name)
         if read.kind != stored.kind:
             arguments.check_kind(stored, read, name)
-        read.library.check_answer(INT64, stored.state_bound if reach is Reach.STATE else stored.index.ranks.size + 1)
+        read.library.check_answer(INT64, stored.state_bound if reach is WalkMode.STATE else stored.index.ranks.size + 1)
         with self._backend_for(stored, {name: read}) as backend:
             queries = compared(backend, stored, arguments.put_queries(backend, read, name))
             answers = walk_kernels(backend).walk(stored.index, queries, reach, read.shape, stored.first_state)
-            answers = hand_over(backend, answers, read)
+            answers = to_caller(backend, answers, read)
         return answers if read.source is not None else with_index(answers, data)
 
     def _compact(self, backend: Backend[Any]) -> None:

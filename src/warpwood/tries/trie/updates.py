@@ -22,7 +22,7 @@ from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_
 from warpwood.tries.trie.build import index_keys, labels_for, rebuilt, spell
 from warpwood.tries.trie.fold import compared
 from warpwood.tries.trie.kernels import merge_kernels, walk_kernels
-from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, Reach, Stored
+from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, TrieLayout, WalkMode
 from warpwood.tries.trie.spellings import append_spellings, live_spellings
 from warpwood.tries.trie.weights import distinct_ranks, rank_inserted, ranking_of
 
@@ -35,12 +35,12 @@ OWNS_ROOM = "owns_room"
 
 
 def insert(
-    backend: Backend[Any], stored: Stored[Any], given: Keys[Any], kind: str | None, weights: Batch | None
-) -> tuple[Stored[Any], Any]:
+    backend: Backend[Any], stored: TrieLayout[Any], given: Keys[Any], kind: str | None, weights: Batch | None
+) -> tuple[TrieLayout[Any], Any]:
     """The trie with these keys at its next rows, and the flat rows of their entries."""
     primitives, stored = backend.primitives, _of_kind(backend, stored, kind)
     old, keys = stored.index, compared(backend, stored, given, may_wait=True)
-    known_rows = None if stored.keeps_repeats else walk_kernels(backend).walk(old, keys, Reach.ROW, (keys.count,))
+    known_rows = None if stored.keeps_repeats else walk_kernels(backend).walk(old, keys, WalkMode.ROW, (keys.count,))
     new_keys = keys if known_rows is None else _unknown(backend, keys, known_rows)
     batch = index_keys(backend, new_keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
 
@@ -68,7 +68,7 @@ def insert(
     return after, primitives.take_rows(index.rows, batch_ranks)
 
 
-def remove(backend: Backend[Any], stored: Stored[Any], given: Keys[Any]) -> Stored[Any]:
+def remove(backend: Backend[Any], stored: TrieLayout[Any], given: Keys[Any]) -> TrieLayout[Any]:
     old, kernels = stored.index, merge_kernels(backend)
     going = _entry_ranks(backend, stored, compared(backend, stored, given, may_wait=True))
     if not going.size:
@@ -85,16 +85,16 @@ def remove(backend: Backend[Any], stored: Stored[Any], given: Keys[Any]) -> Stor
     return _succeeding(backend, stored, replace(stored, index=index, ranking=ranking))
 
 
-def _entry_ranks(backend: Backend[Any], stored: Stored[Any], keys: Keys[Any]) -> Any:
+def _entry_ranks(backend: Backend[Any], stored: TrieLayout[Any], keys: Keys[Any]) -> Any:
     """The ranks of all the entries that have one of these folded keys, in order."""
     kernels = walk_kernels(backend)
-    firsts = distinct_ranks(backend, kernels.walk(stored.index, keys, Reach.KEY_RANK, (keys.count,)))
+    firsts = distinct_ranks(backend, kernels.walk(stored.index, keys, WalkMode.KEY_RANK, (keys.count,)))
     if not (stored.keeps_repeats and firsts.size):
         return firsts
     return ranges(backend, firsts, kernels.measure(stored.index.automaton, firsts, MAX_NODES)[1])[0]
 
 
-def _of_kind(backend: Backend[Any], stored: Stored[Any], kind: str | None) -> Stored[Any]:
+def _of_kind(backend: Backend[Any], stored: TrieLayout[Any], kind: str | None) -> TrieLayout[Any]:
     """A trie that has had no key yet takes the kind of its first."""
     if stored.kind is not None or kind is None:
         return stored
@@ -110,7 +110,7 @@ def _unknown(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
     return replace(keys, nulls=backend.put(is_known))
 
 
-def _merged(backend: Backend[Any], stored: Stored[Any], batch: Index[Any], sign: int) -> tuple[Index[Any], Any]:
+def _merged(backend: Backend[Any], stored: TrieLayout[Any], batch: Index[Any], sign: int) -> tuple[Index[Any], Any]:
     """The index with a new automaton, but its old rows and ranks; and the old rank of each entry of the batch."""
     old, kernels = stored.index, merge_kernels(backend)
     pairs, changed, places = kernels.pair(old.automaton, batch, old.row_count, sign)
@@ -128,7 +128,7 @@ def _merged(backend: Backend[Any], stored: Stored[Any], batch: Index[Any], sign:
     if sign < 0:
         bounds, has_empty_key = old.bounds, old.has_empty_key and not batch.has_empty_key
     else:
-        widest = int(backend.survey(rooms, added).largest)
+        widest = int(backend.check_range(rooms, added).largest)
         bounds = Bounds(*map(max, astuple(old.bounds), astuple(replace(batch.bounds, fanout=widest))))
         has_empty_key = old.has_empty_key or batch.has_empty_key
     return replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key), places
@@ -151,7 +151,7 @@ def _extended(backend: Backend[Any], index: Index[Any], added: int, owns_room: b
     return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, old.entry_count)
 
 
-def _succeeding(backend: Backend[Any], before: Stored[Any], after: Stored[Any]) -> Stored[Any]:
+def _succeeding(backend: Backend[Any], before: TrieLayout[Any], after: TrieLayout[Any]) -> TrieLayout[Any]:
     """Makes `after` the version that follows `before`, and rebuilds it if that is due."""
     index, has_grown = after.index, after.index.automaton is not before.index.automaton
     if index.automaton.size > index.most_edges or index.automaton.entry_count < index.fewest_entries:

@@ -134,4 +134,4 @@ def _add_up(backend: Backend[Any], weights: Any, groups: Any, rows: Any, count: 
 
 
 def _first_nan(backend: Backend[Any], weights: Any) -> int | None:
-    return backend.survey(weights, math.inf, -math.inf).first_outside if is_float(weights.dtype) else None
+    return backend.check_range(weights, math.inf, -math.inf).first_outside if is_float(weights.dtype) else None

@@ -133,14 +133,14 @@ KERNEL convert(const void* values, u32 format, u32 bytes, i64 count, Target* con
     }
 }
 
-// What `survey` finds. It starts as zeros.
-struct Survey {
+// What `check_range` finds. It starts as zeros.
+struct RangeCheck {
     u64 outlier_from_end;  // the count less the first position outside [least, most]
     u64 largest_bits;      // which order as non-negative doubles do
     f64 total;
 };
 
-KERNEL survey(const void* values, u32 format, u32 bytes, i64 count, f64 least, f64 most, u64* words) {
+KERNEL check_range(const void* values, u32 format, u32 bytes, i64 count, f64 least, f64 most, u64* words) {
     u64 outlier_from_end = 0;
     f64 largest = 0, total = 0;
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
@@ -153,7 +153,7 @@ KERNEL survey(const void* values, u32 format, u32 bytes, i64 count, f64 least, f
     largest = warp_max(largest);
     total = warp_sum(total);
     if (lane_id() != 0) return;
-    Survey* found = reinterpret_cast<Survey*>(words);
+    RangeCheck* found = reinterpret_cast<RangeCheck*>(words);
     if (outlier_from_end) atomicMax(&found->outlier_from_end, outlier_from_end);
     atomicMax(&found->largest_bits, reinterpret<u64>(largest));
     atomicAdd(&found->total, total);

@@ -9,7 +9,7 @@ from warpwood.arrays.memory import FLOAT64, UINT8, UINT32, UINT64, DType, GpuArr
 from warpwood.arrays.order import is_bfloat16
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.devices.protocols import Survey
+from warpwood.devices.protocols import RangeCheck
 
 FORMATS = {"UNSIGNED": 0, "SIGNED": 1, "FLOAT": 2, "BRAIN_FLOAT": 3}
 BY_KIND = {"b": "UNSIGNED", "u": "UNSIGNED", "i": "SIGNED", "f": "FLOAT"}
@@ -36,15 +36,15 @@ def convert(stream: Stream, values: GpuArray, target: DType) -> tuple[GpuArray, 
     return converted, fits
 
 
-def survey(stream: Stream, values: GpuArray, least: float, most: float) -> Survey:
-    kernel, found = program(UINT32)["survey"], stream.filled(3, UINT64)
+def check_range(stream: Stream, values: GpuArray, least: float, most: float) -> RangeCheck:
+    kernel, found = program(UINT32)["check_range"], stream.filled(3, UINT64)
     blocks = min(-(-values.size // kernel.program.threads), stream.resident_blocks(kernel))
     stream.launch(kernel, blocks, *_described(values), least, most, found)
     words = stream.fetch(found)
     if not words[0]:
-        return Survey(None, None, *words[1:].view(FLOAT64).tolist())
+        return RangeCheck(None, None, *words[1:].view(FLOAT64).tolist())
     place = values.size - int(words[0])
-    return Survey(place, stream.fetch(values[place : place + 1]).item())
+    return RangeCheck(place, stream.fetch(values[place : place + 1]).item())
 
 
 def _format(dtype: DType) -> int:

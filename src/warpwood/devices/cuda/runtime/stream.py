@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.limits import room_for
+from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import (
     BORROWED,
     INT64,
@@ -122,7 +122,7 @@ class Stream:
         if array.nbytes <= SMALL_COPY:
             host = np.empty(array.shape, array.dtype)
         else:
-            with room_for("a copy on the host", "ask for less, or pass GPU arrays", "cpu", array.nbytes):
+            with require_memory("a copy on the host", "ask for less, or pass GPU arrays", "cpu", array.nbytes):
                 host = aligned_empty(array.size, array.dtype).reshape(array.shape)
         self.fetch_into(array, host)
         return host

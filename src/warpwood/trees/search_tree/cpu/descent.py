@@ -26,7 +26,7 @@ from warpwood.devices.cpu.vectors import FLAGS, flags_within
 from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.trees.search_tree.cpu.nodes import count_below
 from warpwood.trees.search_tree.cpu.segments import flat_fits
-from warpwood.trees.search_tree.layout import NODE_BYTES, Goal, TreeLayout, level_starts
+from warpwood.trees.search_tree.layout import NODE_BYTES, SearchMode, TreeLayout, level_starts
 
 # Enough queries to cover the latency of memory, few enough that their nodes stay in the first-level cache.
 INTERLEAVED = FLAGS
@@ -34,7 +34,7 @@ GRAIN = 1 << 13  # queries that are worth waking a thread for
 QUERIES_PER_ENTRY = 16  # of each thread, which repay the making of a table
 MOST_ENTRIES = 1 << 17  # a larger table would miss the cache as often as the levels that it spares
 NO_TABLE = np.empty(0, UINT32)
-RANK_RIGHT, ROW, MATCH = int(Goal.RANK_RIGHT), int(Goal.ROW), int(Goal.MATCH)
+RANK_RIGHT, ROW, MATCH = int(SearchMode.RANK_RIGHT), int(SearchMode.ROW), int(SearchMode.MATCH)
 
 # The queries that descend together.
 BATCH = np.dtype(
@@ -58,10 +58,10 @@ class Tree(NamedTuple):
     shift: Any
 
 
-def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> HostArray:
+def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> HostArray:
     answers = np.empty(queries.shape, INT64)
     entered = _through_table(tree, queries.size) if queries.size > GRAIN and tree.count else from_root(tree)
-    asked = bits_of(queries), flat_fits(fits), order_of(tree.dtype), int(goal)
+    asked = bits_of(queries), flat_fits(fits), order_of(tree.dtype), int(mode)
     run_ranges(_search, queries.size, GRAIN, entered, *asked, answers.reshape(-1))
     return answers
 
@@ -109,11 +109,11 @@ def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> 
 
 @borrowing_kernel
 def _search(
-    start: int, stop: int, tree: Tree, queries: HostArray, fits: HostArray, order: Order, goal: int, answers: HostArray
+    start: int, stop: int, tree: Tree, queries: HostArray, fits: HostArray, order: Order, mode: int, answers: HostArray
 ) -> None:
     count = unsigned(tree.rows.size)
     if not count:
-        answers[start:stop] = -1 if goal >= ROW else 0
+        answers[start:stop] = -1 if mode >= ROW else 0
         return
     batch = local_record(BATCH)
     batch.fits[:] = EXACT
@@ -122,7 +122,7 @@ def _search(
         size = min(unsigned(INTERLEAVED), unsigned(stop) - first)
         if first > start and size == INTERLEAVED and not fits.size:
             last_answer = answers[first - ONE]
-            low, high = _same_answer(tree, goal, code_at(queries, first - ONE, order), last_answer)
+            low, high = _same_answer(tree, mode, code_at(queries, first - ONE, order), last_answer)
             if flags_within(queries, first, low, high - low, order) == ~ZERO:
                 for member in range(unsigned(INTERLEAVED)):
                     answers[first + member] = last_answer
@@ -131,34 +131,34 @@ def _search(
             batch.codes[member] = code_at(queries, first + member, order)
         for member in range(size if fits.size else ZERO):
             batch.fits[member] = fits[first + member]
-        low, high = _as_lower_bounds(batch, size, last_code, goal)
+        low, high = _as_lower_bounds(batch, size, last_code, mode)
         if not _rank_in_one_leaf(tree, batch, size, last_rank, low, high):
             descend(tree, batch.codes[:size], batch.ranks[:size])
         last_rank = batch.ranks[size - ONE]
-        _write_answers(tree, batch, goal, answers[first : first + size])
+        _write_answers(tree, batch, mode, answers[first : first + size])
 
 
 @inline
-def _same_answer(tree: Tree, goal: int, code: Any, answer: int) -> tuple[Any, Any]:
+def _same_answer(tree: Tree, mode: int, code: Any, answer: int) -> tuple[Any, Any]:
     """The ends of a range of codes that all have the same answer as this one."""
-    if goal >= ROW:
+    if mode >= ROW:
         return unsigned(code), unsigned(code)
-    rank, right = unsigned(answer), unsigned(goal == RANK_RIGHT)
+    rank, right = unsigned(answer), unsigned(mode == RANK_RIGHT)
     low = unsigned(tree.levels[rank - ONE]) + ONE - right if rank else ZERO
     return low, unsigned(tree.levels[rank]) - right if rank < unsigned(tree.rows.size) else ~ZERO
 
 
 @inline
-def _as_lower_bounds(batch: Any, size: Any, last: Any, goal: int) -> tuple[Any, Any]:
-    """Turns every goal into "the first code not below this one", and gives the least and the greatest code.
+def _as_lower_bounds(batch: Any, size: Any, last: Any, mode: int) -> tuple[Any, Any]:
+    """Turns every mode into "the first code not below this one", and gives the least and the greatest code.
 
     A query that misses descends as code 0.
     """
     low, high = ~ZERO, ZERO
     for member in range(size):
         code, fit = batch.codes[member], batch.fits[member]
-        step = (goal == RANK_RIGHT) & (fit == EXACT)
-        miss = -signed((code > last) | (step & (code == last)) | (fit == BEYOND) | ((goal >= ROW) & (fit != EXACT)))
+        step = (mode == RANK_RIGHT) & (fit == EXACT)
+        miss = -signed((code > last) | (step & (code == last)) | (fit == BEYOND) | ((mode >= ROW) & (fit != EXACT)))
         code = (code + unsigned(step)) & ~unsigned(miss)
         batch.codes[member], batch.misses[member] = code, miss
         low, high = min(low, code), max(high, code)
@@ -196,15 +196,15 @@ def descend(tree: Tree, codes: HostArray, ranks: HostArray) -> None:
 
 
 @inline
-def _write_answers(tree: Tree, batch: Any, goal: int, answers: HostArray) -> None:
+def _write_answers(tree: Tree, batch: Any, mode: int, answers: HostArray) -> None:
     levels, rows, size = tree.levels, tree.rows, unsigned(answers.size)
-    if goal < ROW:
+    if mode < ROW:
         for member in range(size):
             answers[member] = max(signed(batch.ranks[member]), rows.size & batch.misses[member])
         return
     for member in range(size):
         batch.misses[member] |= -signed(levels[batch.ranks[member]] != batch.codes[member])
-        prefetch(rows, ZERO if batch.misses[member] or goal == MATCH else batch.ranks[member])
+        prefetch(rows, ZERO if batch.misses[member] or mode == MATCH else batch.ranks[member])
     for member in range(size):
         rank = ZERO if batch.misses[member] else batch.ranks[member]
-        answers[member] = signed(rank if goal == MATCH else rows[rank]) | batch.misses[member]
+        answers[member] = signed(rank if mode == MATCH else rows[rank]) | batch.misses[member]

@@ -15,7 +15,7 @@ from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.search_tree.cpu import merge_ranks, sweep
 from warpwood.trees.search_tree.cpu.asof import choose
-from warpwood.trees.search_tree.layout import Goal, Goals, Measures, Neighbours
+from warpwood.trees.search_tree.layout import Measures, Neighbours, SearchMode, SearchModes
 
 GRAIN = 1 << 16  # rows that are worth waking a thread for
 AHEAD = unsigned(32)  # rows of the answer that are being prefetched
@@ -50,11 +50,11 @@ def in_order(keys: HostArray, nulls: HostArray | None, groups: HostArray | None,
     return Run(keys.dtype, keys.size, codes[:count], groups, group_count, plain(rows[:count]))
 
 
-def joined_rows(queries: Run, entries: Run, goals: Goals, measures: Measures | None) -> HostArray:
+def joined_rows(queries: Run, entries: Run, modes: SearchModes, measures: Measures | None) -> HostArray:
     """The row of the entry that each row of the queries' side joins to, or -1. Without `measures` it looks one way."""
     if not (queries.keys.size and entries.keys.size):
         return np.full(queries.row_count, -1, INT64)
-    places = _matches(queries, entries, goals, measures)
+    places = _matches(queries, entries, modes, measures)
     if queries.rows is None and entries.rows is None:
         return places
     is_whole = places.size == queries.row_count
@@ -64,10 +64,10 @@ def joined_rows(queries: Run, entries: Run, goals: Goals, measures: Measures | N
     return rows
 
 
-def _matches(queries: Run, entries: Run, goals: Goals, measures: Measures | None) -> HostArray:
+def _matches(queries: Run, entries: Run, modes: SearchModes, measures: Measures | None) -> HostArray:
     """The place among the entries of each query's match, or -1."""
-    before = None if goals.before is None else _beside(queries, entries, goals.before, is_forward=False)
-    after = None if goals.after is None else _beside(queries, entries, goals.after, is_forward=True)
+    before = None if modes.before is None else _beside(queries, entries, modes.before, is_forward=False)
+    after = None if modes.after is None else _beside(queries, entries, modes.after, is_forward=True)
     if measures is None:
         return next(places for places in (before, after) if places is not None)
     keys = entries.decoded()
@@ -78,13 +78,15 @@ def _matches(queries: Run, entries: Run, goals: Goals, measures: Measures | None
     return choose(queries.decoded(), with_keys(before), with_keys(after), measures)
 
 
-def _beside(queries: Run, entries: Run, goal: Goal, is_forward: bool) -> HostArray:
+def _beside(queries: Run, entries: Run, mode: SearchMode, is_forward: bool) -> HostArray:
     """The place of the last entry of each query's group before it, or of the first after it; or -1."""
     if entries.groups is None or queries.groups is None:
-        places = merge_ranks.ranks(entries.keys, queries.keys, goal == Goal.RANK_RIGHT, shift=0 if is_forward else -1)
+        places = merge_ranks.ranks(
+            entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT, shift=0 if is_forward else -1
+        )
         places[np.searchsorted(places, entries.keys.size) :] = -1
         return places
-    places = merge_ranks.ranks(entries.keys, queries.keys, goal == Goal.RANK_RIGHT)
+    places = merge_ranks.ranks(entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT)
     walk = sweep.Walk(plain(entries.groups), plain(queries.groups), is_forward)
     sweep.follow_groups(walk, entries.group_count, places)
     return places

@@ -21,17 +21,17 @@ from warpwood.trees.search_tree.cpu.segments import count_living as count_living
 from warpwood.trees.search_tree.cpu.segments import find_in_group as find_in_group
 from warpwood.trees.search_tree.cpu.segments import locate as locate
 from warpwood.trees.search_tree.cpu.segments import neighbours as neighbours
-from warpwood.trees.search_tree.layout import Goal, Queries, Segment, Segments, TreeLayout
+from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments, TreeLayout
 
 # A merge or a sweep reads every key. A sweep also keeps a counter for each group, which should stay in the cache.
 KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT, MOST_SWEPT_GROUPS = 8, 1 << 16, 1 << 16
 
 
-def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> HostArray:
-    if _suits_a_merge(tree, queries, fits, goal):
+def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> HostArray:
+    if _suits_a_merge(tree, queries, fits, mode):
         codes = tree.levels[: tree.count]
-        return merge_ranks.ranks(codes, queries.reshape(-1), goal == Goal.RANK_RIGHT).reshape(queries.shape)
-    return descent.search(tree, queries, fits, goal)
+        return merge_ranks.ranks(codes, queries.reshape(-1), mode == SearchMode.RANK_RIGHT).reshape(queries.shape)
+    return descent.search(tree, queries, fits, mode)
 
 
 def search_in_groups(segment: Segment[HostArray], groups: HostArray, places: HostArray) -> HostArray:
@@ -42,16 +42,16 @@ def search_in_groups(segment: Segment[HostArray], groups: HostArray, places: Hos
     if places.size >= max(pairs.count // KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT) and pairs.count:
         group_count, flat = int(key_groups[pairs.rows[-1]]) + 1, plain(places.reshape(-1))
         if group_count <= MOST_SWEPT_GROUPS and merge_ranks.is_sorted(flat):
-            starts = search(pairs, np.arange(group_count + 1) << 32, None, Goal.RANK_LEFT)
+            starts = search(pairs, np.arange(group_count + 1) << 32, None, SearchMode.RANK_LEFT)
             return sweep.positions(key_groups, starts, groups.reshape(-1), flat).reshape(groups.shape)
-    return search(pairs, pair(groups, places), None, Goal.RANK_LEFT)
+    return search(pairs, pair(groups, places), None, SearchMode.RANK_LEFT)
 
 
 def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> HostArray:
     """A removal takes all equal keys, so if the first of them has a tombstone there is none."""
     large, recent = segments.parts[0], segments.parts[-1]
-    goal = Goal.ROW if large.removed is None else Goal.MATCH
-    rows = search(large.keys, queries.values, queries.fits, goal)
+    mode = SearchMode.ROW if large.removed is None else SearchMode.MATCH
+    rows = search(large.keys, queries.values, queries.fits, mode)
     if large.removed is not None:
         given = large.keys.rows, flat_removed(large.removed), rows.reshape(-1)
         run_ranges(_rows_of_living, rows.size, 4 * GRAIN, *given)
@@ -62,9 +62,9 @@ def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> 
     return rows
 
 
-def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, goal: Goal) -> bool:
+def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> bool:
     """Many sorted queries, about as many as the keys. Far more of them share leaves, which a descent sees."""
-    if queries.size < FEWEST_SWEPT or fits is not None or goal >= Goal.ROW or tree.dtype.itemsize != 8:
+    if queries.size < FEWEST_SWEPT or fits is not None or mode >= SearchMode.ROW or tree.dtype.itemsize != 8:
         return False
     is_balanced = tree.count // KEYS_PER_SWEPT_QUERY <= queries.size <= tree.count * KEYS_PER_SWEPT_QUERY
     return is_balanced and merge_ranks.is_sorted(queries)

@@ -1,4 +1,4 @@
-// The search tree. Every goal is turned into "the first code that is not below this one".
+// The search tree. Every mode is turned into "the first code that is not below this one".
 //
 // A block copies one upper level into shared memory, where each thread bisects for its own query: only among the
 // entries that share its leading bits, since the speed is set by the number of memory transactions. From there down,
@@ -143,9 +143,9 @@ DEVICE void search_all(const Tree& tree, const Descent& descent, const Key* quer
 }
 
 KERNEL_FITTING(BLOCKS)
-search(Tree tree, Descent descent, const Key* queries, const u8* fits, u32 goal, i64* answers) {
-    search_all(tree, descent, queries, fits, goal == RANK_RIGHT, answers, [&](Landing landing) -> i64 {
-        if (goal == ROW) return landing.matches(tree) ? i64(tree.rows[landing.rank]) : -1;
+search(Tree tree, Descent descent, const Key* queries, const u8* fits, u32 mode, i64* answers) {
+    search_all(tree, descent, queries, fits, mode == RANK_RIGHT, answers, [&](Landing landing) -> i64 {
+        if (mode == ROW) return landing.matches(tree) ? i64(tree.rows[landing.rank]) : -1;
         return landing.is_beyond ? tree.count : landing.rank;
     });
 }

@@ -15,10 +15,10 @@ from warpwood.devices.cuda.runtime.program import Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.trees.search_tree.layout import (
     NODE_BYTES,
-    Goal,
     Measures,
     Neighbours,
     Queries,
+    SearchMode,
     Segment,
     Segments,
     Tombstones,
@@ -41,9 +41,9 @@ def program(dtype: DType, top_bytes: int) -> Program:
     slices = max(top_bytes // 1024 * SLICES_PER_KB, 2048)
     sizes = {"TOP_ENTRIES": top_bytes // dtype.itemsize, "SHARED_BYTES": top_bytes * 33 // 32 + 4 * slices + 128}
     sizes |= {"THREADS": THREADS, "BLOCKS": BLOCKS, "SLICES": slices, "NODE_BYTES": NODE_BYTES}
-    goals = {goal.name: int(goal) for goal in Goal}
+    modes = {mode.name: int(mode) for mode in SearchMode}
     return Program(
-        "trees/search_tree/cuda/search_tree.cu", **key_settings(dtype), **sizes, **goals, EXACT=EXACT, BEYOND=BEYOND
+        "trees/search_tree/cuda/search_tree.cu", **key_settings(dtype), **sizes, **modes, EXACT=EXACT, BEYOND=BEYOND
     )
 
 
@@ -123,17 +123,19 @@ class CudaTrees:
         self._stream.launch_over(kernel, levels.size - rows.size, levels, rows.size, levels.size)
         return TreeLayout(dtype, rows.size, levels, rows)
 
-    def search(self, tree: TreeLayout[GpuArray], queries: GpuArray, fits: GpuArray | None, goal: Goal) -> GpuArray:
+    def search(
+        self, tree: TreeLayout[GpuArray], queries: GpuArray, fits: GpuArray | None, mode: SearchMode
+    ) -> GpuArray:
         stream = self._stream
         answers = stream.empty(queries.shape, INT64)
         if answers.size:
             kernels, blocks, descent = _plan(stream.card, tree.dtype, tree.count, answers.size)
-            stream.launch(kernels["search"], blocks, tree, descent, queries, fits, goal, answers)
+            stream.launch(kernels["search"], blocks, tree, descent, queries, fits, mode, answers)
         return answers
 
     def search_in_groups(self, segment: Segment[GpuArray], groups: GpuArray, places: GpuArray) -> GpuArray:
         assert segment.pairs is not None
-        return self.search(segment.pairs, CudaPrimitives(self._stream).pair(groups, places), None, Goal.RANK_LEFT)
+        return self.search(segment.pairs, CudaPrimitives(self._stream).pair(groups, places), None, SearchMode.RANK_LEFT)
 
     def find_updated(self, segments: Segments[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
         stream, (large, *small) = self._stream, segments.parts

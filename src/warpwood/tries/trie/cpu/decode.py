@@ -12,7 +12,7 @@ from warpwood.devices.cpu.order import bits_of
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.topk import ANSWER, FIRST, LENGTH, K, select_rows
 from warpwood.tries.trie.cpu.edges import IS_KEY, Edges, children_of, edges_of, first_edge_from, symbol_at
-from warpwood.tries.trie.layout import Masking, Stored, Strided
+from warpwood.tries.trie.layout import Masking, Strided, TrieLayout
 
 GRAIN = 1 << 18  # logits
 
@@ -30,7 +30,7 @@ class Choices(NamedTuple):
 
 
 def mask(
-    stored: Stored[HostArray],
+    stored: TrieLayout[HostArray],
     logits: Strided[HostArray],
     states: HostArray,
     masking: Masking[HostArray],
@@ -46,7 +46,7 @@ def mask(
 
 
 def best_steps(
-    stored: Stored[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int], k: int
+    stored: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int], k: int
 ) -> tuple[HostArray, HostArray]:
     choices, rows, dtype = _choices(stored, logits, states, width, eos), states.size, logits.items.dtype
     jobs = np.empty((4, rows), INT64)
@@ -60,7 +60,7 @@ def best_steps(
 
 
 def _choices(
-    stored: Stored[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int]
+    stored: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int]
 ) -> Choices:
     automaton, edges = stored.index.automaton, states.reshape(-1) - stored.first_state
     bits = bits_of(logits.items)

@@ -14,27 +14,27 @@ from warpwood.tries.trie.cpu.batch_walk import FALLEN, NO_KEY, WALK, go_down
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
 from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, flat, symbol_at
 from warpwood.tries.trie.cpu.select import Spelling, descend
-from warpwood.tries.trie.layout import Automaton, Index, Reach, Stored
+from warpwood.tries.trie.layout import Automaton, Index, TrieLayout, WalkMode
 
 GRAIN = 1 << 11
-STATE, ROW, LONGEST_ROW, COUNT, KEY_RANK, FIRST_RANK, END = map(int, Reach)
+STATE, ROW, LONGEST_ROW, COUNT, KEY_RANK, FIRST_RANK, END = map(int, WalkMode)
 # From so many queries, `find` takes their first two bytes, whose nodes are the widest, from a table made for the call.
 JUMPING_QUERIES, NO_JUMPS = 1 << 15, np.zeros((0, 0), UINT64)
 NO_COUNTS, NO_NULLS = np.empty(0, INT64), plain(np.empty(0, bool))
 
 
 def walk(
-    index: Index[HostArray], queries: Keys[HostArray], reach: Reach, shape: Shape, first_state: int = 0
+    index: Index[HostArray], queries: Keys[HostArray], reach: WalkMode, shape: Shape, first_state: int = 0
 ) -> HostArray:
     return _walk_all(index, queries, reach, first_state, NO_COUNTS).reshape(shape)
 
 
 def spans(index: Index[HostArray], prefixes: Keys[HostArray]) -> tuple[HostArray, HostArray]:
     counts = np.empty(prefixes.count, INT64)
-    return _walk_all(index, prefixes, Reach.FIRST_RANK, 0, counts), counts
+    return _walk_all(index, prefixes, WalkMode.FIRST_RANK, 0, counts), counts
 
 
-def step(stored: Stored[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
+def step(stored: TrieLayout[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
     automaton, answers = stored.index.automaton, np.empty(states.shape, INT64)
     given = edges_of(automaton), automaton.size, stored.first_state, plain(states.reshape(-1))
     if symbols is None:
@@ -62,7 +62,7 @@ def _symbol_dtype(automaton: Automaton[HostArray]) -> str:
 
 
 def _walk_all(
-    index: Index[HostArray], queries: Keys[HostArray], reach: Reach, first_state: int, counts: HostArray
+    index: Index[HostArray], queries: Keys[HostArray], reach: WalkMode, first_state: int, counts: HostArray
 ) -> HostArray:
     answers = np.empty(queries.count, INT64)
     nulls = NO_NULLS if queries.nulls is None else plain(queries.nulls.reshape(-1))

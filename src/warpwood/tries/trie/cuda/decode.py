@@ -13,7 +13,7 @@ from warpwood.devices.cuda.runtime.program import Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.queues.cuda.topk import CudaSelection
 from warpwood.tries.trie.cuda.programs import CONSTANTS
-from warpwood.tries.trie.layout import MOST_EOS, Automaton, Masking, Stored, Strided
+from warpwood.tries.trie.layout import MOST_EOS, Automaton, Masking, Strided, TrieLayout
 
 TILE = 4096
 ENDS = np.dtype([("count", UINT32), ("symbols", UINT32, MOST_EOS)])
@@ -55,7 +55,7 @@ class CudaDecoding:
 
     def mask(
         self,
-        stored: Stored[GpuArray],
+        stored: TrieLayout[GpuArray],
         logits: Strided[GpuArray],
         states: GpuArray,
         masking: Masking[GpuArray],
@@ -67,7 +67,13 @@ class CudaDecoding:
         self._stream.launch(kernel, states.size * tiles, given, logits, masking.where, masking.floor, tiles, out, ends)
 
     def best_steps(
-        self, stored: Stored[GpuArray], logits: Strided[GpuArray], states: GpuArray, width: int, eos: list[int], k: int
+        self,
+        stored: TrieLayout[GpuArray],
+        logits: Strided[GpuArray],
+        states: GpuArray,
+        width: int,
+        eos: list[int],
+        k: int,
     ) -> tuple[GpuArray, GpuArray]:
         stream, automaton, rows, dtype = self._stream, stored.index.automaton, states.size, logits.items.dtype
         kernels, room = decoding_program(dtype, automaton.labels.dtype), stored.index.bounds.fanout + len(eos) + 1

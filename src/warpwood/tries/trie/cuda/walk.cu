@@ -27,7 +27,7 @@ DEVICE Walk follow(const Automaton& automaton, const Keys& queries, i64 query) {
     return walk;
 }
 
-// For every `Reach` but COUNT and FIRST_RANK.
+// For every `WalkMode` but COUNT and FIRST_RANK.
 KERNEL walk(Automaton automaton, const u32* rows, Keys queries, u32 reach, i64 first_state, i64* answers) {
     for (i64 query = grid_thread(); query < queries.count; query += grid_threads()) {
         const Walk walk = follow<false>(automaton, queries, query);

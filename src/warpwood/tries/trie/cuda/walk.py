@@ -6,7 +6,7 @@ from warpwood.arrays.memory import INT64, GpuArray, Shape
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import program, program_for
-from warpwood.tries.trie.layout import Automaton, Index, Reach, Stored
+from warpwood.tries.trie.layout import Automaton, Index, TrieLayout, WalkMode
 
 
 class CudaWalking:
@@ -14,11 +14,11 @@ class CudaWalking:
         self._stream = stream
 
     def walk(
-        self, index: Index[GpuArray], queries: Keys[GpuArray], reach: Reach, shape: Shape, first_state: int = 0
+        self, index: Index[GpuArray], queries: Keys[GpuArray], reach: WalkMode, shape: Shape, first_state: int = 0
     ) -> GpuArray:
         stream, automaton = self._stream, index.automaton
         answers, kernels = stream.empty(shape, INT64), program_for("walk", queries, automaton.labels.dtype)
-        if reach == Reach.COUNT:
+        if reach == WalkMode.COUNT:
             stream.launch_over(kernels["find_spans"], queries.count, automaton, queries, None, answers)
         else:
             stream.launch_over(
@@ -33,7 +33,7 @@ class CudaWalking:
         stream.launch_over(kernel, count, automaton, prefixes, starts, counts)
         return starts, counts
 
-    def step(self, stored: Stored[GpuArray], states: GpuArray, symbols: GpuArray | None) -> GpuArray:
+    def step(self, stored: TrieLayout[GpuArray], states: GpuArray, symbols: GpuArray | None) -> GpuArray:
         automaton, answers = stored.index.automaton, self._stream.empty(states.shape, INT64)
         kernel = program("walk", automaton.labels.dtype)["step"]
         self._stream.launch_over(
