@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -69,11 +69,29 @@ class GpuArray:
         return GpuArray(self.pointer, self.shape, dtype, self.device, self.stream, self)
 
 
+class DeviceArray(Protocol):
+    """What code that serves both devices may ask of an array."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def __getitem__(self, part: slice, /) -> Self: ...
+    def reshape(self, shape: Any, /) -> Self: ...
+    def view(self, dtype: Any, /) -> Self: ...
+
+
 Array: TypeAlias = HostArray | GpuArray
-A = TypeVar("A")  # the array of one back end
+A = TypeVar("A", bound=DeviceArray)  # the array of one back end
 
 
-def device_of(array: Array) -> str:
+def device_of(array: DeviceArray) -> str:
     return f"cuda:{array.device}" if isinstance(array, GpuArray) else "cpu"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol, Self
 
-from warpwood.arrays.memory import A, Array, DType, HostArray, Shape
+from warpwood.arrays.memory import A, DeviceArray, DType, HostArray, Shape
 
 NO_ROW = 2**32 - 1
 MIX = (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93)  # odd multipliers of the hash that gives an edge its first slot
@@ -94,7 +94,7 @@ class Backend(Memory[A], Protocol[A]):
 
     def __exit__(self, *error: object) -> None: ...
 
-    def put(self, array: Array) -> A:
+    def put(self, array: DeviceArray) -> A:
         """The array on this device, copied if it comes from the host to a GPU."""
 
     def fetch(self, array: A) -> HostArray:
@@ -114,7 +114,7 @@ class Backend(Memory[A], Protocol[A]):
     def keep_for_replay(self, layout: object) -> None:
         """If this call is being captured in a CUDA graph, keeps what it reads alive for as long as the graph."""
 
-    def convert(self, values: Array, dtype: DType) -> tuple[A, A | None]:
+    def convert(self, values: DeviceArray, dtype: DType) -> tuple[A, A | None]:
         """As `arrays.convert.convert`, from the host or this device to this device."""
 
     def check_range(self, values: A, most: float, least: float = 0) -> RangeCheck:

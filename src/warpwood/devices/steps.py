@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, Shape, device_of
+from warpwood.arrays.memory import INT64, UINT32, UINT64, A, DeviceArray, DType, Shape, device_of
 from warpwood.arrays.order import widest
 from warpwood.devices.protocols import NO_ROW, Backend, Memory
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
 
-def copy_of(backend: Backend[Any], array: Any) -> Any:
+def copy_of(backend: Backend[A], array: A) -> A:
     copy = backend.empty(array.shape, array.dtype)
     backend.copy(array, copy)
     return copy
 
 
-def concatenate(backend: Memory[Any], parts: list[Any]) -> Any:
+def concatenate(backend: Memory[A], parts: list[A]) -> A:
     joined, done = backend.empty(sum(part.size for part in parts), parts[0].dtype), 0
     for part in parts:
         backend.copy(part, joined[done:])
@@ -28,23 +28,23 @@ def concatenate(backend: Memory[Any], parts: list[Any]) -> Any:
     return joined
 
 
-def concatenate_each(backend: Memory[Any], parts: Sequence[T]) -> T:
+def concatenate_each(backend: Memory[A], parts: Sequence[T]) -> T:
     """Of tuples of arrays, one tuple: all their first arrays end to end, all their second, and so on."""
     if len(parts) == 1:
         return parts[0]
     return cast(T, tuple(concatenate(backend, list(column)) for column in zip(*parts, strict=True)))
 
 
-def item_at(backend: Backend[Any], array: Any, position: int) -> Any:
+def item_at(backend: Backend[A], array: A, position: int) -> Any:
     return backend.fetch(array.reshape(-1)[position : position + 1])[0].item()
 
 
-def offsets_and_total(backend: Backend[Any], counts: Any) -> tuple[Any, int]:
+def offsets_and_total(backend: Backend[A], counts: A) -> tuple[A, int]:
     offsets = backend.primitives.offsets(counts)
     return offsets, item_at(backend, offsets, counts.size)
 
 
-def ranges(backend: Backend[Any], starts: Any, counts: Any) -> tuple[Any, Any]:
+def ranges(backend: Backend[A], starts: A, counts: A) -> tuple[A, A]:
     """The positions in each range, end to end, and the offsets of the ranges among them."""
     offsets, total = offsets_and_total(backend, counts)
     nbytes = 2 * total * INT64.itemsize  # the positions, and what the caller takes from them
@@ -52,14 +52,14 @@ def ranges(backend: Backend[Any], starts: Any, counts: Any) -> tuple[Any, Any]:
         return backend.primitives.expand(offsets, total, starts), offsets
 
 
-def inverse(backend: Backend[Any], order: Any) -> Any:
+def inverse(backend: Backend[A], order: A) -> A:
     """The place of each position in a permutation."""
     places = backend.empty(order.size, order.dtype)
     backend.primitives.scatter(backend.primitives.arange(order.size), order, places)
     return places
 
 
-def sort_by(backend: Backend[Any], *columns: Any) -> Any:
+def sort_by(backend: Backend[A], *columns: A) -> A:
     """The stable order by the first column, then by the second, and so on."""
     take, order = backend.primitives.take, backend.primitives.argsort(columns[-1])
     for column in reversed(columns[:-1]):
@@ -67,40 +67,39 @@ def sort_by(backend: Backend[Any], *columns: Any) -> Any:
     return order
 
 
-def narrowed(backend: Backend[Any], rows: Any) -> Any:
+def narrowed(backend: Backend[A], rows: A) -> A:
     """int64 rows as uint32, with NO_ROW for -1."""
     return backend.convert(backend.primitives.blank(rows, backend.primitives.is_below(rows, 0), NO_ROW), UINT32)[0]
 
 
-def widened_rows(backend: Backend[Any], rows: Any) -> Any:
+def widened_rows(backend: Backend[A], rows: A) -> A:
     """uint32 rows as int64, with -1 for NO_ROW."""
     return backend.primitives.take_rows(rows, backend.primitives.arange(rows.size))
 
 
-def without_nulls(backend: Backend[Any], rows: Any, nulls: Any, fill: int = -1) -> Any:
+def without_nulls(backend: Backend[A], rows: A, nulls: DeviceArray | None, fill: int = -1) -> A:
     """The int64 rows, with `fill` wherever `nulls`, if there are any, is set."""
     return rows if nulls is None else backend.primitives.blank(rows, backend.put(nulls), fill)
 
 
-def spread(backend: Backend[Any], numbers: Any, shape: Shape) -> Any:
+def spread(backend: Backend[A], numbers: A, shape: Shape) -> A:
     """One int64, or an array of the right size, in `shape`."""
     if numbers.size != math.prod(shape):
         numbers = backend.primitives.add(backend.primitives.full(shape, 0, INT64), numbers)
     return numbers.reshape(shape)
 
 
-def exactly(backend: Backend[Any], values: Any, dtype: DType) -> tuple[Any, int | None]:
+def exactly(backend: Backend[A], values: DeviceArray, dtype: DType) -> tuple[A, int | None]:
     """The values as `dtype`, and the first position where that changed one."""
     converted, fits = backend.convert(values, dtype)
     return converted, None if fits is None else backend.check_range(fits, 0).first_outside
 
 
-def as_widest(backend: Backend[Any], values: Any) -> Any:
+def as_widest(backend: Backend[A], values: DeviceArray) -> A:
     """The same values in 64 bits, on the device."""
     return backend.convert(values, widest(values.dtype))[0]
 
 
-def as_positions(backend: Backend[Any], integers: Any) -> Any:
+def as_positions(backend: Backend[A], integers: DeviceArray) -> A:
     """As int64, in which anything too large comes out negative."""
-    integers = backend.put(integers)
-    return integers.view(INT64) if integers.dtype == UINT64 else backend.convert(integers, INT64)[0]
+    return backend.put(integers).view(INT64) if integers.dtype == UINT64 else backend.convert(integers, INT64)[0]

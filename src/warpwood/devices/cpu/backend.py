@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, UINT8, Array, DType, HostArray, Shape, plain
+from warpwood.arrays.memory import FLOAT64, UINT8, DeviceArray, DType, HostArray, Shape, plain
 from warpwood.arrays.order import is_float
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.convert import convert
@@ -26,7 +26,7 @@ class CpuBackend:
     def __exit__(self, *error: object) -> None:
         """Nothing is held between calls."""
 
-    def put(self, array: Array) -> HostArray:
+    def put(self, array: DeviceArray) -> HostArray:
         assert isinstance(array, np.ndarray)
         return plain(array)
 
@@ -54,7 +54,7 @@ class CpuBackend:
     def copy(self, source: HostArray, target: HostArray) -> None:
         target.reshape(-1).view(UINT8)[: source.nbytes] = source.reshape(-1).view(UINT8)
 
-    def convert(self, values: Array, dtype: DType) -> tuple[HostArray, HostArray | None]:
+    def convert(self, values: DeviceArray, dtype: DType) -> tuple[HostArray, HostArray | None]:
         assert isinstance(values, np.ndarray)
         return convert(values, dtype)
 

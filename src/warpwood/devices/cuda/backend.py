@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from warpwood.arrays.convert import convert
-from warpwood.arrays.memory import Array, DType, GpuArray
+from warpwood.arrays.memory import DeviceArray, DType, GpuArray
 from warpwood.devices.cuda.common import numbers
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.stream import Stream
@@ -19,12 +21,12 @@ class CudaBackend(Stream):
     def primitives(self) -> CudaPrimitives:
         return CudaPrimitives(self)
 
-    def convert(self, values: Array, dtype: DType) -> tuple[GpuArray, GpuArray | None]:
+    def convert(self, values: DeviceArray, dtype: DType) -> tuple[GpuArray, GpuArray | None]:
         if values.dtype is dtype or values.dtype == dtype:
             return self.put(values), None
         if values.dtype.kind not in "mM":
             return numbers.convert(self, self.put(values), dtype)
-        assert not isinstance(values, GpuArray)  # no GPU array library has times
+        assert isinstance(values, np.ndarray)  # no GPU array library has times
         converted, fits = convert(values, dtype)
         return self.put(converted), None if fits is None else self.put(fits)
 

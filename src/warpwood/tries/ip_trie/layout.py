@@ -21,7 +21,7 @@ class AddressRanges(Generic[A]):
 
     @property
     def count6(self) -> int:
-        return int(self.rows6.size)  # type: ignore[attr-defined]
+        return int(self.rows6.size)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Index(Generic[A]):
 
     @property
     def row_count(self) -> int:
-        return int(self.ranks.size)  # type: ignore[attr-defined]
+        return int(self.ranks.size)
 
     @property
     def is_updated(self) -> bool:

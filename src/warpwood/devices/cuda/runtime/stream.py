@@ -15,7 +15,7 @@ from warpwood.arrays.memory import (
     INT64,
     PER_THREAD,
     UINT8,
-    Array,
+    DeviceArray,
     DType,
     GpuArray,
     HostArray,
@@ -108,7 +108,7 @@ class Stream:
             kernel.resident[index] = self.card.resident_blocks(self._load(kernel), kernel.program)
         return kernel.resident[index]
 
-    def put(self, array: Array) -> GpuArray:
+    def put(self, array: DeviceArray) -> GpuArray:
         if isinstance(array, GpuArray):
             return array
         placed = self.empty(array.shape, array.dtype)
