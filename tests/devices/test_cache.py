@@ -59,7 +59,7 @@ def test_numba_may_lose_its_private_names(renaming, tmp_path):
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_long_compiling_is_explained_once_and_only_on_a_terminal(is_terminal, monkeypatch, capsys):
     from warpwood.devices import notice
-    from warpwood.devices.cpu import cache, jit
+    from warpwood.devices.cpu import cache, jit, primitives  # noqa: F401 (ASK above counts as an import of it)
 
     monkeypatch.setattr(cache, "notice", notice.CompileNotice())
     monkeypatch.setattr(cache.CacheEntry, "write", lambda *_: None)

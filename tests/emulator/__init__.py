@@ -6,17 +6,20 @@ import mmap
 import os
 import subprocess
 import threading
+import traceback
 import uuid
 import weakref
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays import libraries
-from warpwood.arrays.libraries.base import NUMPY, Library
+from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, Library
 from warpwood.arrays.memory import GpuArray
 from warpwood.devices.cuda.runtime import card, cards
+from warpwood.devices.cuda.runtime.program import Kernel
 
 INDEX = 99
 DEVICE = f"cuda:{INDEX}"
@@ -31,6 +34,7 @@ PROGRAM_FLAGS = ["-Og", "-fvisibility=hidden", *CHECKS]
 GCC_LIBRARIES = ["-nodefaultlibs", "-lubsan", "-lgcc", "-lm", "-lc"]
 ENTRY = 'extern "C" [[gnu::visibility("default")]] void run_{name}(void** table) {{ call_with({name}, table); }}\n'
 LIBC = ctypes.CDLL(None)
+FUNCTIONS = {}
 BLOCKS = weakref.WeakSet()  # all the emulated memory that is in use
 
 
@@ -69,9 +73,6 @@ class EmulatedArray:
     def copy(self):
         return EmulatedArray.of(self.get())
 
-    def swapaxes(self, first, second):
-        return EmulatedArray(self.content.swapaxes(first, second))
-
     def __sub__(self, other):
         return EmulatedArray.of(self.get() - (other.get() if isinstance(other, EmulatedArray) else other))
 
@@ -108,6 +109,16 @@ class EmulatedLibrary(Library):
         if self.largest_allocation is not None and np.prod(shape) * dtype.itemsize > self.largest_allocation:
             raise MemoryError("the emulated GPU is full")
         return self.read(EmulatedArray(guarded(shape, dtype)), "")
+
+    def describe(self, array):
+        content = array.content
+        return (content.ctypes.data & 15, self.stream, array.shape, array.dtype) if content.flags.c_contiguous else None
+
+    def address_of(self, array):
+        return array.content.ctypes.data
+
+    def allocator(self, shape, dtype):
+        return lambda: self.allocate(shape, dtype, INDEX, self.stream).owner
 
     def owners(self, offsets, size):
         return EmulatedArray.of(NUMPY.owners(offsets.get(), size))
@@ -159,11 +170,53 @@ def copy_arguments(signature, address):
     return table
 
 
+class Function(NamedTuple):
+    """A kernel. `int()` gives a handle, by which FUNCTIONS finds it again."""
+
+    address: ctypes.c_void_p
+    kernel: Kernel
+
+    def __int__(self):
+        FUNCTIONS[id(self)] = self
+        return id(self)
+
+
+def driver_functions(card):
+    """What native code calls in place of the driver: C functions, in the order of DRIVER_FUNCTIONS."""
+
+    def launch(handle, blocks, _y, _z, threads, _ty, _tz, shared, stream, parameters, extra=None):
+        function = FUNCTIONS[handle]
+        assert (threads, shared) == (function.kernel.program.threads, function.kernel.program.shared_bytes)
+        card.replayed_launches += 1
+        card.launch(function, function.kernel.program, blocks, stream, parameters, together=extra is None)
+
+    def is_capturing(stream, result):
+        ctypes.c_int.from_address(result).value = card.is_capturing(stream)
+
+    def get_context(result):
+        ctypes.c_uint64.from_address(result).value = 0
+
+    def as_c_function(function, count):
+        def call(*arguments):
+            try:
+                function(*arguments)
+            except BaseException:
+                traceback.print_exc()
+                return 999
+            return 0
+
+        return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * count)(call)
+
+    functions = [(launch, 11), (launch, 10), (card.fill, 4), (card.copy, 4), (lambda *_: None, 2), (is_capturing, 2)]
+    return [as_c_function(*pair) for pair in (*functions, (get_context, 1), (int, 1), (int, 1))]
+
+
 class EmulatedCard(card.Card):
     """Work is done by the time a call returns, except that a copy from pinned memory is put off, with all that follows
     it, until the host waits. `waits` counts the calls that would have waited for a real GPU."""
 
     index = INDEX
+    context = 1
     multiprocessors = 3
     cache_bytes = 20_000
     shared_bytes = 64 << 10
@@ -173,7 +226,9 @@ class EmulatedCard(card.Card):
         self.library = EmulatedLibrary()
         self.waits = 0
         self.busy = False
-        self.launches = self.fetches = 0
+        self.launches = self.replayed_launches = self.fetches = 0
+        self._c_functions = driver_functions(self)
+        self.driver_functions = [ctypes.cast(function, ctypes.c_void_p).value for function in self._c_functions]
         self.graph = None  # an object that stands for the CUDA graph being captured
         self._pinned = weakref.WeakValueDictionary()  # by address
         self._put_off = []
@@ -202,7 +257,7 @@ class EmulatedCard(card.Card):
         entries = "".join(ENTRY.format(name=name) for name in program.kernels)
         library = library_of(program.source + entries)
         return {
-            name: (ctypes.cast(getattr(library, f"run_{name}"), ctypes.c_void_p), kernel.signature)
+            name: Function(ctypes.cast(getattr(library, f"run_{name}"), ctypes.c_void_p), kernel)
             for name, kernel in program.kernels.items()
         }
 
@@ -212,8 +267,7 @@ class EmulatedCard(card.Card):
     def launch(self, function, program, blocks, stream, arguments, together):
         assert 0 < blocks < (self.multiprocessors + 1 if together else 2**31)
         self.launches += 1
-        address, signature = function
-        table = copy_arguments(signature, arguments)
+        address, table = function.address, copy_arguments(function.kernel.signature, arguments)
         self._submit(lambda: scheduler().launch(address, blocks, program.threads, table, together))
 
     def fill(self, pointer, byte, nbytes, stream):
@@ -252,7 +306,7 @@ class EmulatedCard(card.Card):
         return self.graph is not None
 
     def mark(self, stream):
-        return stream
+        return 1
 
     def retire(self, mark):
         return not self.busy
@@ -265,4 +319,4 @@ class EmulatedCard(card.Card):
 
 
 CARD = cards.CARDS[INDEX] = EmulatedCard()
-libraries.BY_TYPE[EmulatedArray] = CARD.library
+libraries.BY_TYPE[EmulatedArray] = REPLAYABLE[EmulatedArray] = CARD.library

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.oracles import BFLOAT16, dtypes
 from warpwood.devices.cuda.common import radix
-from warpwood.queues.cuda import heap, records, topk_plan
+from warpwood.queues.cuda import heap, records, topk, topk_plan
 
 TOPK_DTYPES = dtypes("u1", "f2", BFLOAT16, "f4", "i8")
 PROGRAMS = [
@@ -18,6 +18,7 @@ PROGRAMS = [
     *(topk_plan.sort_program(dtype, radix.SMALL) for dtype in dtypes("f4", "f8")),
     *(records.pack_program(dtype) for dtype in dtypes("u1", "f8")),
     topk_plan.merge_program(*dtypes("f4")),
+    topk.transpose_program(*dtypes("u2")),
     records.program(),
     heap.program(),
     *(heap.build_program(dtype) for dtype in dtypes("u1", "f8")),

@@ -123,3 +123,13 @@ def aligned_empty(size: int, dtype: DTypeLike) -> HostArray:
 def position(flat: int, shape: Shape) -> str:
     """A flat position written as the subscript that reaches it: "[3]", "[1, 2]", or nothing for a scalar."""
     return f"[{', '.join(str(index) for index in np.unravel_index(flat, shape))}]" if shape else ""
+
+
+def transposition(shape: Shape, source: int, target: int) -> tuple[Shape, tuple[int, int, int]]:
+    """Moving an axis to the end, or from there, transposes a batch of matrices. Both axes count from the front.
+
+    It returns the new shape, and the number, height and width of those matrices.
+    """
+    first, cut = (source, source + 1) if source < target else (target, source)
+    outer, rows, columns = shape[:first], shape[first:cut], shape[cut:]
+    return outer + columns + rows, (math.prod(outer), math.prod(rows), math.prod(columns))

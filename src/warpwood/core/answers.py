@@ -40,6 +40,8 @@ class Origin:
 
 def to_caller(backend: Backend[Any], answer: Array, caller: Caller) -> Any:
     """The answer as an array of the caller's, which shares no memory with a structure."""
+    if backend.placeholders is not None:  # also if the queries were a list, and only `by` was traced
+        caller = Origin(backend.placeholders, on_gpu=True)
     if not caller.on_gpu:
         answer = backend.fetch(answer) if isinstance(answer, GpuArray) else answer
         return caller.library.on_host().wrap(answer if answer.flags.writeable else answer.copy(), caller.source)

@@ -16,7 +16,8 @@ from typing import Any, TypeVar, cast
 from warpwood.arrays.libraries import tracing_library
 from warpwood.devices.threads import unwrap_error
 from warpwood.system.forks import in_child
-from warpwood.tracing.guards import has_compiler, is_compiling, untraced
+from warpwood.tracing.dynamo import has_compiler, is_compiling
+from warpwood.tracing.guards import untraced
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S")
@@ -42,7 +43,15 @@ def turn_of(structure: object) -> Turn:
 def draft_of(structure: S) -> S:
     draft = object.__new__(type(structure))
     draft.__dict__ = structure.__dict__.copy()
+    draft.__dict__.pop("_plans", None)
     return draft
+
+
+def _expire_plans(state: Any) -> None:
+    """For the attributes that a structure has just given up."""
+    if (plans := state.get("_plans")) is not None:
+        plans.expire()
+        del state["_plans"]
 
 
 def _refusal(structure: object) -> RuntimeError:
@@ -74,6 +83,7 @@ def changes(method: F) -> F:
                     turn.is_taken = True
                     answer = method(draft, *arguments, **options)
                     structure.__dict__ = after = draft.__dict__
+                    _expire_plans(before)
                 finally:
                     turn.is_taken = False
             return answer
@@ -81,7 +91,9 @@ def changes(method: F) -> F:
             # Python looks for signals as it releases a lock, and the caller would then never get the answer.
             with turn.lock:
                 if structure.__dict__ is after:
+                    _expire_plans(before)
                     structure.__dict__ = before
+                    _expire_plans(after)
             if (cause := unwrap_error(error)) is not error:
                 raise cause from None
             raise

@@ -65,7 +65,10 @@ def _opener(device: str) -> Callable[[Library | None], Backend[Any]]:
         return lambda _: backend
     from warpwood.devices.cuda.backend import CudaBackend
 
-    return partial(CudaBackend, open_card(int(device.removeprefix("cuda:"))))
+    card = open_card(int(device.removeprefix("cuda:")))
+    return lambda library: (
+        CudaBackend(card, library) if library is None or library.recorder is None else library.recorder
+    )
 
 
 def home_library(device: str) -> Library:

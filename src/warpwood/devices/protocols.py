@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol, Self
 
+from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.memory import A, DeviceArray, DType, HostArray, Shape
 
 NO_ROW = 2**32 - 1
@@ -89,6 +90,10 @@ class Memory(Protocol[A]):
 
 class Backend(Memory[A], Protocol[A]):
     is_gpu: bool
+
+    @property
+    def placeholders(self) -> Library | None:
+        """While a call is being recorded, the library of all its answers."""
 
     def __enter__(self) -> Self: ...
 

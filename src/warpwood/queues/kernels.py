@@ -13,6 +13,9 @@ class Selection(Protocol[A]):
     def topk(self, items: A, k: int, largest: bool, in_order: bool = True, lengths: A | None = None) -> tuple[A, A]:
         """Values and int64 indices along the last axis. `lengths` has an int32 or int64 a row, of any size or sign."""
 
+    def move_axis(self, items: A, source: int, target: int) -> A:
+        """`numpy.moveaxis`, as a contiguous array. Both axes count from the front, and one of them is the last."""
+
     def ragged_topk(self, items: A, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> tuple[A, A]:
         """The int64 `answer_offsets` say how many to take from each row."""
 

@@ -20,11 +20,8 @@ from warpwood.core.ragged import Ragged
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.queues.kernels import topk_kernels
-from warpwood.system.forks import LazyModule
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tracing.guards import traceable
-
-axes = LazyModule("warpwood.queues.cpu.axes")
 
 V = TypeVar("V")
 I = TypeVar("I")  # noqa: E741
@@ -190,34 +187,19 @@ def topk(
     if batch.nulls is not None or not -len(shape) <= axis < len(shape) or not 0 <= k <= shape[axis] <= MAX_ITEMS:
         _refuse(batch, k, axis)
     library.check_answer(INT64, shape[axis])
+    if autograd := library.autograd(x):
+        indices = topk(autograd.constant(x), k, axis, largest, sorted, lengths=lengths).indices
+        return Best(_values_at(autograd, x, axis, indices, lengths, largest), indices)
 
-    if lengths is None and (axis == -1 or axis == len(shape) - 1):
-        with open_backend(device_of(items), library) as backend:
-            best, places = topk_kernels(backend).topk(items, k, bool(largest), bool(sorted))
-            values, indices = library.wrap(best, x), library.wrap(places, x)
-    else:
-        values, indices = _along_any_axis(x, batch, k, axis % len(shape), (bool(largest), bool(sorted)), lengths)
-    autograd = library.autograd(x)
-    return Best(values if autograd is None else _values_at(autograd, x, axis, indices, lengths, largest), indices)
-
-
-def _along_any_axis(x: Any, batch: Batch, k: int, axis: int, order: tuple[bool, bool], lengths: Any) -> tuple[Any, Any]:
-    """`order` is `largest` and `sorted`."""
-    items, library, last = batch.values, batch.library, len(batch.shape) - 1
-    if axis != last:
-        items = (
-            library.read(library.move_axis(x, axis, last), "x") if batch.on_gpu else axes.move_axis(items, axis, last)
-        )
-    cuts = [] if lengths is None else [_read_lengths(lengths, items)]
-    with open_for(device_of(items), batch, *cuts) as backend:
-        placed = _put_lengths(backend, cuts[0].values) if cuts else None
-        parts = topk_kernels(backend).topk(items, k, *order, placed)
-        if axis != last and not batch.on_gpu:
-            parts = axes.move_axis(parts[0], last, axis), axes.move_axis(parts[1], last, axis)
-        values, indices = (library.wrap(part, x) for part in parts)
-    if axis != last and batch.on_gpu:
-        return library.move_axis(values, last, axis), library.move_axis(indices, last, axis)
-    return values, indices
+    axis, last = axis % len(shape), len(shape) - 1
+    cuts = [] if lengths is None else [_read_lengths(lengths, items, axis)]
+    with open_for(device_of(items), batch, *cuts) if cuts else open_backend(device_of(items), library) as backend:
+        kernels, placed = topk_kernels(backend), _put_lengths(backend, cuts[0].values) if cuts else None
+        rows = items if axis == last else kernels.move_axis(items, axis, last)
+        values, indices = kernels.topk(rows, k, bool(largest), bool(sorted), placed)
+        if axis != last:
+            values, indices = kernels.move_axis(values, last, axis), kernels.move_axis(indices, last, axis)
+        return Best(library.wrap(values, x), library.wrap(indices, x))
 
 
 def _refuse(batch: Batch, k: int, axis: int) -> NoReturn:
@@ -233,11 +215,10 @@ def _read_axis(axis: Any, dim: Any) -> int:
     return read_count(axis, "axis", None) if dim is None else read_count(dim, "dim", None)
 
 
-def _read_lengths(lengths: Any, items: Array) -> Batch:
-    """`items` has its axis last."""
-    cut = read_integers(lengths, "lengths")
-    if cut.shape != items.shape[:-1]:
-        raise ValueError(f"lengths has shape {cut.shape}, but needs {items.shape[:-1]}: an integer for each row of x")
+def _read_lengths(lengths: Any, items: Array, axis: int) -> Batch:
+    cut, rows = read_integers(lengths, "lengths"), items.shape[:axis] + items.shape[axis + 1 :]
+    if cut.shape != rows:
+        raise ValueError(f"lengths has shape {cut.shape}, but needs {rows}: an integer for each row of x")
     if cut.on_gpu and device_of(cut.values) != device_of(items):
         raise ValueError(f"lengths is on {device_of(cut.values)}, but x is on {device_of(items)}")
     return cut

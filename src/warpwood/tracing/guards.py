@@ -7,15 +7,16 @@ torch.compile reads Python's bytecode instead, and must be turned aside before i
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from warpwood.arrays.libraries.base import Traced
+from warpwood.arrays.libraries.base import REPLAYABLE, Traced
 from warpwood.system.forks import LazyModule
 from warpwood.tracing.calls import DECLARED, Declared
+from warpwood.tracing.dynamo import has_compiler, is_compiling
 from warpwood.tracing.forms import Form, Given
+from warpwood.tracing.plans import Plans, call_or_replay
 from warpwood.tracing.tickets import Ticketed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,13 +28,14 @@ CALLED_BY_SYNTAX = ("__init__", "__len__", "__contains__", "__getitem__", "__rep
 
 def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
     """Lets torch and JAX record a function, or a method of a `Guarded` class, that never waits for a GPU.
+    Once such a call has been repeated on a GPU, it is replayed.
 
     Arguments that are not arrays pass through. An `out` is filled with the answer.
     """
 
     def declare(function: F) -> F:
         name = function.__qualname__
-        DECLARED[name], is_method = Declared(function, form), "." in name
+        DECLARED[name], is_method, plans = Declared(function, form), "." in name, Plans()
 
         def call(*arguments: Any, **options: Any) -> Any:
             if has_compiler() and is_compiling():
@@ -41,7 +43,11 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
 
                 return compile_call(name, is_method, call, arguments, options)
             try:
-                return function(*arguments, **options)
+                if len(arguments) <= is_method or type(arguments[is_method]) not in REPLAYABLE:
+                    return function(*arguments, **options)
+                if is_method:
+                    return call_or_replay(function, arguments[0], plans, name, arguments[1:], options)
+                return call_or_replay(function, None, plans, name, arguments, options)
             except Traced as error:
                 library = error.library
             return RECORDERS[library].record(name, DECLARED[name].bind(arguments, options))
@@ -83,32 +89,14 @@ class Guarded(Ticketed):
 
     __slots__ = ()
 
+    _plans: Plans | None = None
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in ("__init__", "__setstate__"):
             if name in vars(cls):
                 setattr(cls, name, _registering(vars(cls)[name]))
         untraced_methods(cls)
-
-
-def has_compiler() -> bool:
-    """torch.compile runs this without reading it. It would go through `sys.modules`, and fail if a thread imported."""
-    return "torch._dynamo" in sys.modules
-
-
-has_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compiler.assume_constant_result
-
-
-def is_compiling() -> bool:
-    """Whether torch.compile is reading this code, or is running it and would read the functions that it calls."""
-    import torch
-
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    try:
-        return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
-    except AttributeError:  # the name is private
-        return False
 
 
 def _registering(method: F) -> F:

@@ -1,8 +1,8 @@
 """Records calls for JAX, as one primitive.
 
 Where JAX has the values at hand, as under `grad` or `vmap` outside `jit`, the primitive makes the ordinary call, so
-nothing is compiled. In a compiled program it is a callback that gets XLA's own buffers, and on a GPU its stream. The
-callback holds the structure, and reads it afresh each time that XLA gets there.
+nothing is compiled. In a compiled program it is a callback into Python on the CPU, and a replayed plan on a GPU. Both
+hold the structure, and see it as it is each time that XLA gets there.
 """
 
 # mypy: disallow-untyped-decorators=False
@@ -10,9 +10,10 @@ callback holds the structure, and reads it afresh each time that XLA gets there.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import jax
@@ -23,14 +24,16 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from warpwood.arrays.libraries import BY_TYPE
-from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.libraries.jax import Jax, cupy_library, refuse_narrowing
-from warpwood.arrays.memory import INT32, INT64, DType, Shape
-from warpwood.system.forks import on_first_use
+from warpwood.arrays.libraries.base import NUMPY, Library
+from warpwood.arrays.libraries.jax import Jax, refuse_narrowing
+from warpwood.arrays.memory import INT64, DType
+from warpwood.devices.cuda.runtime.cards import open_card
+from warpwood.system.forks import LazyModule, blocks_forks
 from warpwood.tracing.calls import Call, arguments_of, as_answer, parts_of, replaced, take_apart
 from warpwood.tracing.forms import Spec
+from warpwood.tracing.plans import Plans, plans_of
 
-DLPACK_CPU = 1
+recorder, xla = LazyModule("warpwood.devices.replay.recorder"), LazyModule("warpwood.devices.replay.xla")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,47 +140,63 @@ def _batched(arrays: list[Any], axes: list[int | None], operation: Operation) ->
     return _primitive.bind(*inputs, operation=operation), [0] * len(operation.specs)
 
 
-def _as_callback(*arrays: Any, operation: Operation) -> list[Any]:
-    """Where JAX has no int64, one leaves the callback as two int32, and XLA takes the low one."""
-    call, specs = operation.call, operation.specs
-    batch, narrows = call.batch_of(arrays), jax.dtypes.canonicalize_dtype(INT64) != INT64
-    halved = [narrows and spec.dtype == INT64 for spec in specs]
-    shapes = [
-        jax.ShapeDtypeStruct(batch + spec.shape + ((2,) if is_halved else ()), INT32 if is_halved else spec.dtype)
-        for spec, is_halved in zip(specs, halved, strict=True)
-    ]
-    parts = buffer_callback(partial(_run, call, halved), shapes)(*arrays)
-    return [part[..., 0] if is_halved else part for part, is_halved in zip(parts, halved, strict=True)]
+def _lower(make_call: Callable[..., Any]) -> Callable[..., Any]:
+    """Where JAX has no int64, one leaves the call as two int32, and XLA takes the low one."""
+
+    def rule(context: Any, *operands: Any, operation: Operation) -> Any:
+        narrows = jax.dtypes.canonicalize_dtype(INT64) != INT64
+        halved = [narrows and spec.dtype == INT64 for spec in operation.specs]
+        shapes = [
+            jax.ShapeDtypeStruct(answer.shape + (2,) * is_halved, answer.dtype)
+            for answer, is_halved in zip(context.avals_out, halved, strict=True)
+        ]
+        call = make_call(context, operation.call, shapes, _Narrowing() if narrows else NUMPY)
+
+        def answer(*arrays: Any) -> list[Any]:
+            return [part[..., 0] if is_halved else part for part, is_halved in zip(call(*arrays), halved, strict=True)]
+
+        return mlir.lower_fun(answer, multiple_results=True)(context, *operands)
+
+    return rule
+
+
+def _as_callback(context: Any, call: Call, shapes: list[Any], library: Library) -> Any:
+    kind = np.ndarray if library is NUMPY else _NarrowedArgument
+
+    def run(_: Any, outputs: list[Any], *buffers: Any) -> None:
+        for output, part in zip(outputs, call.run([np.asarray(one).view(kind) for one in buffers], {}), strict=True):
+            np.asarray(output).reshape(-1).view(part.dtype)[:] = np.reshape(part, -1)
+
+    return buffer_callback(run, shapes)
+
+
+def _as_replay(context: Any, call: Call, shapes: list[Any], library: Library) -> Any:
+    inputs = [recorder.ArraySpec(tuple(argument.shape), np.dtype(argument.dtype)) for argument in context.avals_in]
+
+    @blocks_forks
+    def record_plan(site: Any, device: int, stream: int) -> Any:
+        plans, more = Plans(), {}
+        if "self" in call.options:
+            plans, more["self"] = plans_of(call.options["self"])
+        plans.sites[site.address] = site
+        backend = recorder.Recorder(open_card(device), None, library.check_answer)
+        return backend.record(lambda *arrays: call.run(arrays, more), inputs, stream).plan, plans.is_current
+
+    site = xla.Site(record_plan)
+    context.module_context.add_host_callback(site)  # which XLA keeps for as long as the program may be running
+    return partial(jax.ffi.ffi_call(register_handler("CUDA"), shapes), site=np.uint64(site.address))
+
+
+@cache
+def register_handler(platform: str) -> str:
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(xla.handler())
+    jax.ffi.register_ffi_target("warpwood_replay", jax.ffi.pycapsule(handler), platform)
+    return "warpwood_replay"
 
 
 batching.primitive_batchers[_primitive] = _batched
-mlir.register_lowering(_primitive, mlir.lower_fun(_as_callback, multiple_results=True))
-
-
-def _run(call: Call, halved: list[bool], context: Any, answers: list[Any], *buffers: Any) -> None:
-    platform, device = buffers[0].__dlpack_device__()
-    outputs = list(map(_output, answers, halved))
-    if platform != DLPACK_CPU:
-        _on_gpu()(outputs, partial(call.run, more={}), buffers, device, context.stream, any(halved))
-        return
-    kind = _NarrowedArgument if any(halved) else np.ndarray
-    parts = call.run([np.asarray(buffer).view(kind) for buffer in buffers], {})
-    for (answer, shape, dtype), part in zip(outputs, parts, strict=True):
-        np.asarray(answer).view(dtype).reshape(shape)[...] = part
-
-
-def _output(buffer: Any, is_halved: bool) -> tuple[Any, Shape, DType]:
-    """With the shape and dtype that the call gives."""
-    shape = tuple(buffer.shape)
-    return (buffer, shape[:-1], INT64) if is_halved else (buffer, shape, np.dtype(buffer.dtype))
-
-
-@on_first_use
-def _on_gpu() -> Callable[..., None]:
-    cupy_library()  # which says what to install
-    from warpwood.arrays.libraries.xla import answer_into
-
-    return answer_into
+mlir.register_lowering(_primitive, _lower(_as_callback), "cpu")
+mlir.register_lowering(_primitive, _lower(_as_replay), "cuda")
 
 
 class _NarrowedArgument(np.ndarray):

@@ -30,7 +30,9 @@ from warpwood.tracing.calls import (
     replaced,
     take_apart,
 )
+from warpwood.tracing.dynamo import is_compiling
 from warpwood.tracing.forms import Spec
+from warpwood.tracing.plans import Plans, call_or_replay
 from warpwood.tracing.tickets import STRUCTURES, issue_tickets
 
 # The second tag is the one that keeps torch from folding a call with constant arguments into its answer.
@@ -39,6 +41,7 @@ OPERATORS = {
     "call": ("(Tensor[] arrays, SymInt[] numbers, str call) -> Tensor[]", ()),
     "ask": ("(Tensor[] arrays, SymInt[] numbers, str call, Tensor ticket) -> Tensor[]", READS_STATE),
 }
+_plans = Plans()  # of the calls that have no structure
 
 
 def compile_call(
@@ -194,20 +197,32 @@ def _parse(text: str) -> tuple[list[str], Call]:
     return names, call._replace(slots=[Slot(*slot) for slot in call.slots])
 
 
-@torch.compiler.disable
 def _run(arrays: list[Any], numbers: list[int], text: str, ticket: Any = None) -> list[Any]:
+    if is_compiling():  # after a graph break, torch.compile would read the code of the operator too
+        return outside_the_graph(_run, (arrays, numbers, text, ticket), {})  # type: ignore[no-any-return]
+    answer, structure = _answering(text), None
+    if ticket is not None and (structure := STRUCTURES.get(ticket.item())) is None:
+        name = _parse(text)[1].name
+        raise ReferenceError(f"the structure of this graph's {name} is gone; keep it for as long as the graph")
+    return call_or_replay(answer, structure, _plans, text, arrays + numbers, {})  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=1024)
+def _answering(text: str) -> Callable[..., list[Any]]:
+    """Returns the call as a function of its structure, if it has one, its arrays and its numbers."""
     names, call = _parse(text)
-    more: dict[str, Any] = dict(zip(names, numbers, strict=True)) if names else {}
-    if ticket is not None:
-        more["self"] = STRUCTURES.get(ticket.item())
-        if more["self"] is None:
-            raise ReferenceError(f"the structure of this graph's {call.name} is gone; keep it for as long as the graph")
-    parts, index = call.run(arrays, more), max(map(torch.Tensor.get_device, arrays))
-    for place, part in enumerate(parts):
+    names, first = (["self", *names], 1) if "." in call.name else (names, 0)
+
+    def answer(*arguments: Any) -> list[Any]:
+        arrays = arguments[first : first + len(call.slots)]
+        others = arguments[:first] + arguments[first + len(call.slots) :]
+        parts = call.run(arrays, dict(zip(names, others, strict=True)))
+        if not isinstance(arrays[0], torch.Tensor):  # it is being recorded
+            return parts
         # An answer follows the first of its call's queries, which may have been a list.
-        if not (isinstance(part, torch.Tensor) and part.get_device() == index and part.is_contiguous()):
-            parts[place] = torch.as_tensor(part, device=_device_of(arrays)).contiguous()
-    return parts
+        return [torch.as_tensor(part, device=_device_of(arrays)).contiguous() for part in parts]
+
+    return answer
 
 
 def _device_of(arrays: Sequence[Any]) -> Any:

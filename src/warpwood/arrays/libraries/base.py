@@ -29,6 +29,24 @@ class GpuMemory(Protocol):
         """Uninitialised memory for use on `stream`, the current one; MemoryError if there is none."""
 
 
+class Replayable(Protocol):
+    """What a replay needs of a library of GPU arrays. Each call must take well under a microsecond."""
+
+    def describe(self, array: Any) -> tuple[Any, ...] | None:
+        """Returns all that the work of a call depends on: first the array's address modulo 16, and the current stream.
+
+        It returns None unless kernels can read the array as it is, and nothing else need be done about it.
+        """
+
+    def address_of(self, array: Any) -> int: ...
+
+    def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
+        """Returns a function that makes an uninitialized array on the current GPU."""
+
+
+REPLAYABLE: dict[type, Any] = {}  # by type of array: its `Library`, which is also `Replayable`
+
+
 class Autograd(Protocol):
     """Answers made by a library's own operations, from what a kernel found. All arrays are the library's."""
 
@@ -54,6 +72,7 @@ class Autograd(Protocol):
 
 class Library:
     name: str | None = None  # of its package; None for NumPy
+    recorder: Any = None  # the back end that writes down all work on these arrays, if they are placeholders
 
     def read(self, array: Any, name: str) -> Array:
         """The array's items, contiguous and aligned, without waiting for a GPU."""
@@ -103,13 +122,6 @@ class Library:
         np.cumsum(owners, out=owners)
         owners[offsets[-1] :] = -1
         return owners
-
-    def move_axis(self, array: Any, source: int, target: int) -> Any:
-        """As `numpy.moveaxis`. Both axes count from the front."""
-        step = 1 if source < target else -1
-        for axis in range(source, target, step):
-            array = array.swapaxes(axis, axis + step)
-        return array
 
     def note_write(self, array: Any) -> None:
         """Tells the library that a kernel has written to the memory that `writable` gave."""

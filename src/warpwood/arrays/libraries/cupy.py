@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cupy
 import numpy as np
 
-from warpwood.arrays.libraries.base import NUMPY, GpuMemory, Library, row_span
+from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, GpuMemory, Library, row_span
 from warpwood.arrays.memory import BORROWED, PER_THREAD, UNORDERED, Array, DType, GpuArray, HostArray, Shape
 
 
@@ -56,6 +59,18 @@ class CuPy(Library):
         array = cupy.ndarray(shape, dtype)
         return GpuArray(array.data.ptr, shape, dtype, device, UNORDERED if stream == PER_THREAD else stream, array)
 
+    def describe(self, array: Any) -> tuple[Any, ...] | None:
+        memory = array.data
+        device, address = memory.device_id, memory.ptr
+        if not array.flags.c_contiguous or address % array.itemsize or device != cupy.cuda.runtime.getDevice():
+            return None
+        return address & 15, cupy.cuda.get_current_stream(device).ptr, device, array.shape, array.dtype
+
+    address_of = staticmethod(operator.attrgetter("data.ptr"))
+
+    def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
+        return partial(cupy.ndarray, shape, dtype)
+
     def owners(self, offsets: Any, size: int) -> Any:
         with offsets.device:
             after = cupy.searchsorted(offsets.astype(np.int64), cupy.arange(size), side="right")
@@ -63,3 +78,6 @@ class CuPy(Library):
 
     def to_numpy(self, array: Any) -> HostArray:
         return np.asarray(array.get())
+
+
+REPLAYABLE[cupy.ndarray] = CuPy()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 
-from warpwood.arrays.libraries.base import Autograd, GpuMemory, Library, Traced, row_span
+from warpwood.arrays.libraries.base import REPLAYABLE, Autograd, GpuMemory, Library, Traced, row_span
 from warpwood.arrays.memory import Array, DType, GpuArray, HostArray, Shape
 from warpwood.arrays.order import NUMPY_NUMBERS, bfloat16, is_bfloat16
 
@@ -31,6 +31,7 @@ def _public_stream(device: int) -> int:
 # torch's own compiler uses these. Each of the public calls, which stand in for them, costs as much as a launch.
 _empty_on_current_gpu = _private("_C._dynamo.guards._empty_strided_cuda")
 _current_stream: Callable[[int], int] = _private("_C._cuda_getCurrentRawStream") or _public_stream
+_current_gpu = _private("_C._cuda_getDevice") or torch.cuda.current_device
 
 _is_in_a_mode = _python_dispatch.is_in_torch_dispatch_mode
 _is_jit_tracing = _private("_C._is_tracing") or torch.jit.is_tracing
@@ -198,7 +199,7 @@ class Torch(Library):
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
         sizes, strides, theirs = _layout_for(shape, dtype)
         try:
-            if _empty_on_current_gpu is not None and (_has_one_gpu() or torch.cuda.current_device() == device):
+            if _empty_on_current_gpu is not None and (_has_one_gpu() or _current_gpu() == device):
                 tensor = _empty_on_current_gpu(sizes, strides, theirs)
             else:
                 tensor = torch.empty(shape, dtype=theirs, device=device)
@@ -206,15 +207,33 @@ class Torch(Library):
             raise MemoryError(str(error)) from None
         return GpuArray(tensor.data_ptr(), shape, dtype, device, stream, tensor)
 
+    def describe(self, array: Any) -> tuple[Any, ...] | None:
+        device = array.get_device()
+        if device < 0 or _is_in_a_mode() or _is_jit_tracing() or getattr(forward_ad, "_current_level", 0) >= 0:
+            return None
+        if (array.requires_grad and torch.is_grad_enabled()) or not (_has_one_gpu() or _current_gpu() == device):
+            return None
+        try:
+            address = array.data_ptr()
+            if address and array.is_contiguous() and not array.is_neg():
+                return address & 15, _current_stream(device), device, array.shape, array.dtype
+        except RuntimeError:  # it is sparse or nested, or vmap has wrapped it
+            pass
+        return None
+
+    address_of = staticmethod(torch.Tensor.data_ptr)
+
+    def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
+        sizes, strides, theirs = _layout_for(shape, dtype)
+        if _empty_on_current_gpu is None:
+            return partial(torch.empty, sizes, dtype=theirs, device="cuda")
+        return partial(_empty_on_current_gpu, sizes, strides, theirs)
+
     def to_numpy(self, array: Any) -> HostArray:
         return np.asarray(self.read(array.detach().cpu(), "the tensor"))
 
     def copy(self, array: Any) -> Any:
         return array.clone()
-
-    def move_axis(self, array: Any, source: int, target: int) -> Any:
-        """Contiguous, as the answers of `torch.topk` are."""
-        return array.detach().movedim(source, target).contiguous()
 
     def differences(self, offsets: Any) -> Any:
         return offsets.long().diff()
@@ -231,6 +250,10 @@ class Torch(Library):
             if isinstance(array, torch.Tensor) and _has_gradient(array):
                 return TorchAutograd()
         return None
+
+
+if torch.version.cuda is not None:
+    REPLAYABLE.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), Torch()))
 
 
 @cache

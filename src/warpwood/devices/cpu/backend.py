@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.memory import FLOAT64, UINT8, DeviceArray, DType, HostArray, Shape, plain
 from warpwood.arrays.order import is_float
 from warpwood.devices.cpu import primitives
@@ -18,6 +19,7 @@ NO_ERRORS = nullcontext()  # a sum of integers has none to ignore, and a small c
 
 class CpuBackend:
     is_gpu = False
+    placeholders: Library | None = None
     primitives: Primitives[HostArray] = primitives
 
     def __enter__(self) -> Self:

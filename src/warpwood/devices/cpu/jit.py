@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -59,6 +59,23 @@ def borrowing_kernel(function: F) -> F:
         if dispatcher.targetdescr.options._nrt:
             dispatcher.targetoptions["_nrt"] = False
     return dispatcher  # type: ignore[no-any-return]
+
+
+def c_function(function: Callable[[int], int]) -> Callable[[], int]:
+    """For a C function of one 64-bit integer. The result compiles it on first use, and returns its address."""
+    signature = numba.int64(numba.int64)
+
+    def compile_or_load(_: Any) -> Any:
+        try:
+            compiled = numba.core.ccallback.CFunc(function, (signature.args, signature.return_type), {}, {})
+        except (AttributeError, TypeError):  # the class is private to Numba, and only the cache depends on it
+            return numba.cfunc(signature)(function)
+        attach_cache(compiled, function)
+        compiled.compile()
+        return compiled
+
+    load = cache(partial(_compile, compile_or_load, signature))
+    return lambda: int(load().address)
 
 
 def _compile(compile_or_load: Callable[[Any], Any], signature: Any) -> Any:

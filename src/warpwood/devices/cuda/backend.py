@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.convert import convert
+from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.memory import DeviceArray, DType, GpuArray
 from warpwood.devices.cuda.common import numbers
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
@@ -16,6 +17,7 @@ class CudaBackend(Stream):
     __slots__ = ()
 
     is_gpu = True
+    placeholders: Library | None = None
 
     @property
     def primitives(self) -> CudaPrimitives:

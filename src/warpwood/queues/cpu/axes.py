@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from warpwood.arrays.memory import HostArray
+from warpwood.arrays.memory import HostArray, transposition
 from warpwood.devices.cpu.jit import kernel, unsigned
 from warpwood.devices.cpu.order import bits_of
 from warpwood.devices.threads import run_ranges
@@ -21,10 +19,8 @@ def move_axis(items: HostArray, source: int, target: int) -> HostArray:
     view = np.moveaxis(items, source, target)
     if items.size <= SMALL or view.flags.c_contiguous:
         return np.ascontiguousarray(view)
-    # Either way, two runs of axes change places.
-    first, cut = (source, source + 1) if source < target else (target, source)
-    height, width = math.prod(items.shape[first:cut]), math.prod(items.shape[cut:])
-    bits = bits_of(items).reshape(-1, height, width)
+    bits = bits_of(items).reshape(transposition(items.shape, source, target)[1])
+    _, height, width = bits.shape
     moved = np.empty((len(bits), width, height), bits.dtype)
     tiles = len(bits) * -(-height // TILE) * -(-width // TILE)
     run_ranges(_transpose, tiles, GRAIN * tiles // items.size + 1, bits, moved)

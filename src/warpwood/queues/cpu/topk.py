@@ -18,6 +18,7 @@ from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
 from warpwood.devices.threads import run_ranges, run_tasks, split, thread_count
+from warpwood.queues.cpu.axes import move_axis as move_axis
 from warpwood.queues.cpu.topk_select import Scratch, keep_best, make_scratch, plan, select, take_all
 from warpwood.queues.cpu.topk_short import ANSWER as ANSWER
 from warpwood.queues.cpu.topk_short import FIRST as FIRST

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray, HostArray, Shape
+from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray, HostArray, Shape, transposition
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import radix
-from warpwood.devices.cuda.runtime.prepared import Prepared, stand_ins
-from warpwood.devices.cuda.runtime.program import WARP, Kernel
+from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.queues.cuda.topk_plan import (
     LARGE,
@@ -108,19 +107,9 @@ def _last_launch(plan: Plan, rows: Rows, maxima: GpuArray | None, answer: Answer
     return Launch(plan.select, rows.count * plan.cluster, (rows, maxima, plan.pyramid, plan.capacity, None, *answer))
 
 
-@lru_cache(maxsize=256)
-def _prepare(
-    dtype: DType, shape: Shape, k: int, largest: bool, in_order: bool, multiprocessors: int, skew: int
-) -> tuple[Shape, Prepared | None]:
-    """The shape of the answer, and for whole rows the launch, if one is all that they take."""
-    answer_shape = (*shape[:-1], k)
-    if 0 in answer_shape:
-        return answer_shape, None
-    items, values, indices = stand_ins((shape, dtype), (answer_shape, dtype), (answer_shape, INT64))
-    rows = Rows(items, None, None, values.size // k, shape[-1], k, largest)
-    plan = _plan(rows, in_order, multiprocessors, skew)
-    launch = None if isinstance(plan, LongPlan) and plan.maxima else _last_launch(plan, rows, None, (values, indices))
-    return answer_shape, None if launch is None else Prepared(*launch, (items, values, indices))
+@cache
+def transpose_program(bits: DType) -> Program:
+    return Program("queues/cuda/transpose.cu", THREADS=256, Bits=bits)
 
 
 class CudaSelection:
@@ -130,18 +119,25 @@ class CudaSelection:
     def topk(
         self, items: GpuArray, k: int, largest: bool, in_order: bool = True, lengths: GpuArray | None = None
     ) -> Answer:
-        stream, dtype, skew = self._stream, items.dtype, items.pointer % VECTOR_BYTES
-        shape, launch = _prepare(dtype, items.shape, k, largest, in_order, stream.card.multiprocessors, skew)
-        answer = values, indices = stream.empty(shape, dtype), stream.empty(shape, INT64)
-        if launch is not None and lengths is None:
-            stream.launch_prepared(launch, items, values, indices)
-        elif values.size:
+        dtype, shape = items.dtype, (*items.shape[:-1], k)
+        answer = values, _ = self._stream.empty(shape, dtype), self._stream.empty(shape, INT64)
+        if values.size:
             cut = None
             if lengths is not None:
                 filler = worst_key(dtype, largest).view(encoding_of(dtype).code).item()
                 cut = Lengths(lengths, filler, lengths.dtype != INT32)
             self._select(Rows(items, None, cut, values.size // k, items.shape[-1], k, largest), in_order, answer)
         return answer
+
+    def move_axis(self, items: GpuArray, source: int, target: int) -> GpuArray:
+        shape, (batches, height, width) = transposition(items.shape, source, target)
+        moved, bits = self._stream.empty(shape, items.dtype), encoding_of(items.dtype).code
+        tiles = batches * -(-height // WARP) * -(-width // WARP)
+        kernel = transpose_program(bits)["transpose"]
+        self._stream.launch_over(
+            kernel, tiles * kernel.program.threads, items.view(bits), tiles, height, width, moved.view(bits)
+        )
+        return moved
 
     def ragged_topk(self, items: GpuArray, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> Answer:
         """Rows whose lengths round up to the same power of two share launches."""

@@ -8,6 +8,7 @@ from typing import Any
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT32, UINT8, DType, device_of
 from warpwood.core.strings.sequences import Keys
+from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
 from warpwood.system.forks import LazyModule
@@ -53,10 +54,11 @@ def rebuilt(backend: Backend[Any], index: Index[Any], keeps_repeats: bool) -> In
     return with_allowance(replace(index, automaton=automaton, bounds=fresh.bounds), keys.symbols.size)
 
 
-def exact_bounds(backend: Backend[Any], stored: TrieLayout[Any]) -> Bounds:
+def exact_bounds(stored: TrieLayout[Any]) -> Bounds:
     """After a removal this costs a rebuild, once. So it is asked only before a call is refused for the loose ones."""
     if stored.index.is_updated and "bounds" not in stored.derived:
-        stored.derived["bounds"] = rebuilt(backend, stored.index, stored.keeps_repeats).bounds
+        with open_backend(device_of(stored.index.rows)) as backend:  # the caller's may only be recording
+            stored.derived["bounds"] = rebuilt(backend, stored.index, stored.keeps_repeats).bounds
     bounds: Bounds = stored.derived.get("bounds", stored.index.bounds)
     return bounds
 

@@ -140,7 +140,7 @@ class NextSymbols:
 
     def _check_width(self, backend: Backend[Any]) -> None:
         stored, width = self._stored, self._shape[-1]
-        if stored.index.bounds.last_symbol >= width and (symbol := exact_bounds(backend, stored).last_symbol) >= width:
+        if stored.index.bounds.last_symbol >= width and (symbol := exact_bounds(stored).last_symbol) >= width:
             raise ValueError(f"a key holds the symbol {symbol}, but logits has only {width} columns")
 
     def _packed(self, logits: Any) -> Strided[Any]:

@@ -60,7 +60,7 @@ def find_matches(
     backend: Backend[Any], stored: TrieLayout[Any], read: Sequences, overlapping: bool, whole_words: bool
 ) -> Matches[Any]:
     index, characters, device = stored.index, text_kernels(backend), device_of(stored.index.rows)
-    if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(backend, stored).depth) > LONGEST_KEY:
+    if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(stored).depth) > LONGEST_KEY:
         raise ValueError(f"the trie holds a key of {depth:,} bytes; scan takes keys of up to {LONGEST_KEY:,}")
     given = put_keys(backend, read)
     folded = None if stored.folding is None else characters.fold(stored.folding, given, True, True)

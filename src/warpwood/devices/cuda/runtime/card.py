@@ -17,16 +17,33 @@ INSTALL = (
     'install the extra that matches the CUDA version which nvidia-smi shows: pip install ".[cuda13]" or ".[cuda12]" '
     "in warpwood's checkout"
 )
+# What a replay calls from native code, in this order.
+DRIVER_FUNCTIONS = (
+    "cuLaunchKernel",
+    "cuLaunchCooperativeKernel",
+    "cuMemsetD8Async",
+    "cuMemcpyDtoDAsync",
+    "cuEventRecord",
+    "cuStreamIsCapturing",
+    "cuCtxGetCurrent",
+    "cuCtxPushCurrent",
+    "cuCtxPopCurrent",
+)
 
 
 class Card(ABC):
-    """One GPU. Streams are raw handles. Every method but `enter` needs the thread to have entered."""
+    """One GPU. Streams are raw handles, and `int()` gives that of a kernel or a mark.
+
+    Every method but `enter` needs the thread to have entered.
+    """
 
     index: int
     description: str
     multiprocessors: int
     cache_bytes: int
     shared_bytes: int  # the most that a block can have
+    context: int
+    driver_functions: list[int]  # the addresses of DRIVER_FUNCTIONS
     library: Library  # holds the memory of callers whose own arrays are on the host
 
     def __init__(self) -> None:
@@ -50,6 +67,14 @@ class Card(ABC):
                     mark, layout = self.replayed.pop(0)
                     if not self.retire_graph(mark):
                         self.replayed.append((mark, layout))
+
+    def release_now(self, stream: int) -> None:
+        """As `release`, for a thread that has not entered."""
+        self.enter()
+        try:
+            self.release(stream)
+        finally:
+            self.leave()
 
     @abstractmethod
     def enter(self) -> None:

@@ -11,7 +11,7 @@ from cuda.bindings import driver as cu
 
 from warpwood.arrays.libraries.cupy import CuPy
 from warpwood.arrays.memory import UINT8, HostArray
-from warpwood.devices.cuda.runtime.card import INSTALL, Card
+from warpwood.devices.cuda.runtime.card import DRIVER_FUNCTIONS, INSTALL, Card
 from warpwood.devices.cuda.runtime.compiler import cached_binary
 from warpwood.devices.cuda.runtime.program import Program
 
@@ -79,6 +79,11 @@ class DriverCard(Card):
         )
         self.index, self.library = index, CuPy()
         self._context = _call(cu.cuDevicePrimaryCtxRetain, device)
+        self.context = int(self._context)
+        flags = cu.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM.value
+        self.driver_functions = [
+            int(_call(cu.cuGetProcAddress, name.encode(), 12_000, flags)) for name in DRIVER_FUNCTIONS
+        ]
 
     def enter(self) -> None:
         if status := cu.cuCtxPushCurrent(self._context)[0]:

@@ -73,7 +73,8 @@ class Signature:
         self._structs: list[str] = []  # the packer's statements
         self._values: list[str] = []  # its expressions, one for each entry of the format
         self._constants: dict[str, Any] = {}  # what those refer to
-        self.offsets: list[int] = []
+        self.offsets: list[int] = []  # in bytes, of each parameter
+        self.addresses: list[int] = []  # which words of the arguments are pointers
         for place, parameter in enumerate(parameters.split(",")):
             self.offsets.append(struct.calcsize(self._format))
             (variable,) = Variable.parse(parameter)
@@ -133,6 +134,7 @@ class Signature:
         expected = self._constant(dtype)
         is_expected = "True" if dtype is None else f"array.dtype is {expected}"
         self._format += POINTER
+        self.addresses.append(struct.calcsize(self._format) // 8 - 1)
         self._values.append(ADDRESS.format(source=source, is_expected=is_expected, dtype=expected, name=name))
 
     def _add_struct(self, kind: str, source: str) -> None:

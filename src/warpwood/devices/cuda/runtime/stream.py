@@ -24,7 +24,6 @@ from warpwood.arrays.memory import (
 )
 from warpwood.devices.cuda.runtime import transfer
 from warpwood.devices.cuda.runtime.card import Card
-from warpwood.devices.cuda.runtime.prepared import Prepared
 from warpwood.devices.cuda.runtime.program import Kernel
 from warpwood.system.forks import fork_barrier
 
@@ -89,18 +88,6 @@ class Stream:
         """For a kernel whose threads stride over `items`."""
         blocks, most = -(-items // kernel.program.threads), BLOCKS_PER_MULTIPROCESSOR * self.card.multiprocessors
         self.launch(kernel, blocks if blocks < most else most, *arguments)
-
-    def launch_prepared(self, launch: Prepared, *arrays: GpuArray) -> None:
-        """The arrays have the shapes and dtypes of the launch's stand-ins."""
-        card, kernel, handle = self.card, launch.kernel, self._handle
-        function, packed = kernel.functions.get(card.index) or self._load(kernel), kernel.signature.take_spare()
-        packed.words[:] = launch.words
-        for place, array in zip(launch.places, arrays):  # noqa: B905 (the check would double the cost of the loop)
-            packed.words[place] = array.pointer
-            if array.stream != handle:
-                self._foreign.append(array)
-        card.launch(function, kernel.program, launch.blocks, handle, packed.table, False)
-        kernel.signature.spare.append(packed)
 
     def resident_blocks(self, kernel: Kernel) -> int:
         index = self.card.index
