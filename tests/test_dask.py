@@ -99,7 +99,7 @@ def test_queries_of_other_kinds():
     assert wd.map_queries(trie.rows_at, states).compute(scheduler="sync").tolist() == [1, 0, -1]
     index = dd.from_pandas(pd.Series([7, 8, 9]), 2).index
     assert wd.map_queries(ww.SearchTree([2, 0]).find, index).compute(scheduler="sync").tolist() == [1, -1, 0]
-    with pytest.raises(TypeError, match="cut as queries"):
+    with pytest.raises(TypeError, match="chunked like queries"):
         wd.map_queries(ww.SearchTree([1]).count, da.arange(4, chunks=2), np.arange(4))
 
 
@@ -240,7 +240,7 @@ def test_lazy_answers_declare_the_shape_and_dtype_that_they_have():
 
 @pytest.mark.parametrize("labels", [(1, 2), range(2), {"a": [1, 2]}, ww.Strings(["a", "b"]), pa.array([1, 2])])
 def test_a_batch_as_long_as_a_chunk_is_not_given_to_every_chunk(labels):
-    with pytest.raises(TypeError, match="cut as queries"):
+    with pytest.raises(TypeError, match="chunked like queries"):
         wd.map_queries(ww.SearchTree([1, 1], by=labels).find, da.ones(4, chunks=2), by=labels)
 
 

@@ -216,10 +216,10 @@ def test_frames_of_two_libraries(pl):
     [
         ({"on": "tim"}, ValueError, "left has no column 'tim'; its columns are 'time', 'name'"),
         ({"on": "time", "by": "a_right"}, ValueError, "right has no column 'a_right'"),
-        ({}, ValueError, "give one column as on"),
+        ({}, ValueError, "pass one column as on"),
         ({"on": "time", "left_on": "time"}, ValueError, "either on, or left_on"),
         ({"on": "time", "left_by": "a"}, ValueError, "left_by names 1 columns, but right_by names 0"),
-        ({"on": "time"}, ValueError, "two columns 'a_right'; give another suffix"),
+        ({"on": "time"}, ValueError, "two columns 'a_right'; pass another suffix"),
         ({"on": "name", "by": "a"}, TypeError, r"left\['name'\]"),
         ({"left_on": "time", "right_on": "day", "by": "a"}, TypeError, r"left\['time'\] holds numbers"),
         ({"on": "time", "left_by": "name", "right_by": "a"}, TypeError, r"left\['name'\] holds text"),

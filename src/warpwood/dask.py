@@ -1,4 +1,4 @@
-"""The same answers over a Dask cluster. Every result is lazy, and is computed by the current client.
+"""warpwood's calls on a Dask cluster. Every result is lazy, and is computed by the current client.
 
 Structures travel as ordinary task results, never as scattered data or actors, so Dask can rebuild whatever a dead
 worker held. Workers compute on their CPUs, or with `device="cuda"` on their GPUs.
@@ -73,7 +73,7 @@ def topk(
     x : dask.array.Array
         Numbers or times, in chunks of known sizes.
     k : int
-        How many to give, from 0 to the length of the axis.
+        How many to return, from 0 to the length of the axis.
     axis : int, default -1
         The axis to search along.
     largest : bool, default True
@@ -97,7 +97,7 @@ def topk(
 
     Notes
     -----
-    Each chunk is read once, where it lies. Only its `k` best move, and they are merged eight chunks at a time.
+    Each chunk is read once, on its own worker. Only its `k` best move, and they are merged eight chunks at a time.
 
     Examples
     --------
@@ -177,7 +177,7 @@ def map_queries(
     queries : dask.array.Array or dask.dataframe.Series
         The method's first argument.
     *more
-        Its further arguments. Each is one value, or a Dask collection that is cut as `queries` is.
+        Its further arguments. Each is one value, or a Dask collection that is chunked like `queries`.
     device : str or torch.device, optional
         With "cuda", each worker uses its own GPU. By default, its CPU.
     **options
@@ -186,14 +186,14 @@ def map_queries(
     Returns
     -------
     dask.array.Array or dask.dataframe.Series
-        The answers, in the method's own dtype and cut as `queries` is. Nothing is computed yet. ``nearest`` returns
+        The answers, in the method's own dtype and chunked like `queries`. Nothing is computed yet. ``nearest`` returns
         two arrays, its rows and its distances.
 
     Raises
     ------
     TypeError
         If `method` is not one of these, `queries` is not such a collection, or a further argument is a batch of another
-        kind. The method's own errors come on computing, and give a position within the chunk.
+        kind. The method's own errors are raised at compute time, with a position within the chunk.
 
     Notes
     -----
@@ -223,7 +223,7 @@ def map_queries(
     given = [queries, *more, *options.values()]
     for value in filter(_is_batch, given):
         if not (hasattr(value, "map_partitions") if is_series else isinstance(value, da.Array)):
-            raise TypeError(f"a further argument must be one value or be cut as queries is, not {type(value).__name__}")
+            raise TypeError(f"a further argument must be one value or chunked like queries, not {type(value).__name__}")
     lazy = [place for place, value in enumerate(given) if dask.is_dask_collection(value)]
     fixed = [None if place in lazy else value for place, value in enumerate(given)]
     call, columns = _Call(name, fixed, lazy, list(options), device), [given[place] for place in lazy]
@@ -238,7 +238,7 @@ def map_queries(
 
 
 def _is_batch(value: object) -> bool:
-    """Whether an argument has a value for each query. Every chunk would get all of those, and might take them."""
+    """Whether an argument has a value for each query. Unless it is lazy, every chunk would wrongly get them all."""
     if isinstance(value, dict):
         return any(map(_is_batch, value.values()))
     if dask.is_dask_collection(value):
@@ -253,13 +253,13 @@ def _answer_dtype(structure: Structure[Any], name: str) -> DType:
 
 
 def _with_axes(columns: list[Any]) -> list[Any]:
-    """As `blockwise` takes them. Each has the leading axes of the first, which holds the queries."""
+    """Returns each array followed by its axes, for `blockwise`. Each has the leading axes of the first."""
     axes = tuple(range(columns[0].ndim))
     return [part for column in columns for part in (column, axes[: column.ndim])]
 
 
 def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list[Any]) -> Any:
-    """The first of the Dask arrays holds the queries. The last axis of points or sequences goes."""
+    """Maps over Dask arrays, the first of which holds the queries. Points and sequences lose their last axis."""
     queries = columns[0]
     axes = tuple(range(queries.ndim))
     in_rows = isinstance(structure, KDTree) or (
@@ -282,7 +282,7 @@ def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list
 
 
 def _map_nearest(call: _Call, tree: KDTree[Any], k: int, columns: list[Any]) -> Neighbours[da.Array, da.Array]:
-    """A task gives both parts as records, so that the search runs once."""
+    """Maps `nearest`. A task returns rows and distances as one array of records, so that the search runs once."""
     queries = columns[0]
     axes = tuple(range(queries.ndim))
     records = np.dtype([("rows", np.int64), ("distances", arithmetic_for(tree._layout.tree.dtype, queries.dtype))])
@@ -330,8 +330,8 @@ def distances(
     Raises
     ------
     ValueError
-        If an id is no vertex, `limit` is negative or NaN, or a Dask array is not flat or of unknown length. A bad id in
-        a Dask array is met on computing.
+        If an id is not a vertex, `limit` is negative or NaN, or a Dask array is not flat or of unknown length. A bad id
+        in a Dask array raises at compute time.
 
     Notes
     -----
@@ -390,13 +390,13 @@ def join_asof(
     on, left_on, right_on : str, optional
         The column of times or numbers: one name for both frames, or one for each.
     by, left_by, right_by : str or list of str
-        The columns that must be equal in both rows. They are needed, since the work is shared out by group.
+        The columns that must be equal in both rows. They are required, since the work is divided by group.
     direction : {"backward", "forward", "nearest"}, default "backward"
         Where to look.
     tolerance : number, timedelta or str, optional
         The greatest distance between two keys that match, inclusive.
     allow_exact_matches : bool, default True
-        If False, a row with an equal key is passed over.
+        If False, a row with an equal key is skipped.
     suffix : str, default "_right"
         What is added to the name of a column of `right` if `left` has that name too.
     device : str or torch.device, optional
@@ -405,8 +405,8 @@ def join_asof(
     Returns
     -------
     dask.dataframe.DataFrame
-        The rows of `left` with their index, in any order, beside the columns of `right`. Ties fall as on one machine.
-        Nothing is computed yet.
+        The rows of `left` with their index, in any order, beside the columns of `right`. Ties are broken as on one
+        machine. Nothing is computed yet.
 
     Raises
     ------
@@ -437,7 +437,7 @@ def join_asof(
             raise TypeError(f"{side} must be a Dask data frame, not a {type(frame).__name__}; see dd.from_pandas")
     matched = read_matched((on, left_on, right_on), (by, left_by, right_by))
     if not matched[0].by:
-        raise ValueError("by is missing, but a join on Dask shares out its work by group")
+        raise ValueError("by is missing, but a join on Dask divides its work by group")
     names = {"left_on": [matched[0].on], "right_on": [matched[1].on]}  # in lists, since a name may be a tuple
     names |= {"left_by": matched[0].by, "right_by": matched[1].by}
     rules = {"direction": direction, "tolerance": tolerance, "allow_exact_matches": allow_exact_matches}
@@ -450,7 +450,7 @@ def _shipped(structure: Structure[Any]) -> Any:
 
 
 class _Call:
-    """A method and its arguments, with gaps at the `lazy` places. The last few go by `keywords`."""
+    """A method and its arguments. Chunks fill in those at the `lazy` indices. The last few are the `keywords`."""
 
     def __init__(
         self, name: str, arguments: list[Any], lazy: list[int], keywords: list[str], device: Device | None
@@ -494,7 +494,7 @@ def _shard(block: Any, k: int, largest: bool, start: int, device: Device | None)
 
 
 def _merge(k: int, largest: bool, *parts: tuple[Any, Any]) -> tuple[HostArray, HostArray]:
-    """The parts come in the order of their chunks, so a tie still goes to the lower index."""
+    """Merges answers, which come in the order of their chunks so that a tie still goes to the lower index."""
     values, indices = (np.concatenate(side, axis=-1) for side in zip(*parts, strict=True))
     best, places = local_topk(values, min(k, values.shape[-1]), largest=largest)
     return best, np.take_along_axis(indices, places, -1)

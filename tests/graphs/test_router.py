@@ -219,7 +219,7 @@ def test_a_tangle_is_refused_before_it_is_ordered(shape, monkeypatch):
     }[shape]()
     sizes, metis = [], dissection._metis
     monkeypatch.setattr(dissection, "_metis", lambda graph: sizes.append(graph.size) or metis(graph))
-    with pytest.raises(ValueError, match=r"too many shortcuts.*ask the Graph itself"):
+    with pytest.raises(ValueError, match=r"too many shortcuts.*search the Graph itself"):
         ww.Graph(*edges).prepare()
     assert max(sizes, default=0) <= dissection.REGIONS
 

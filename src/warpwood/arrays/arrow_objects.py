@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from warpwood.arrays.objects import is_null
 
-# Arrow keeps items that all have one of these types, or raises. So they need not be read back.
+# Arrow either converts items of one of these types exactly, or raises. So they need not be read back.
 PLAIN_TYPES = {str, bytes, bool, int, float, decimal.Decimal, datetime.date, datetime.timedelta}
 CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
@@ -73,7 +73,7 @@ def _first_changed(items: list[Any], array: pa.Array) -> int | None:
 
 
 def _is_same(given: Any, stored: Any) -> bool:
-    """Any sequence may come back as a list, a number as an equal one, and a dict with None for the keys it lacked."""
+    """Allows a sequence to come back as a list, a number as an equal one, and a dict with None for missing keys."""
     if stored is None or stored != stored:
         return is_null(given) or bool(given != given)
     if isinstance(given, dict):
@@ -87,7 +87,7 @@ def _is_same(given: Any, stored: Any) -> bool:
 
 
 def _clock_and_zone(time: datetime.datetime) -> tuple[object, ...]:
-    """The zone goes by Arrow's name for it, which is the same for each library of zones."""
+    """Returns the local time and its zone, by Arrow's name for it, which is the same for every time zone library."""
     return time.replace(tzinfo=None), time.utcoffset(), pa.timestamp("s", time.tzinfo).tz
 
 

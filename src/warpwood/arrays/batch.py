@@ -1,4 +1,4 @@
-"""A caller's numbers or times, read and ready for a back end."""
+"""A caller's numbers or times, checked and ready for a back end."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ class Input(Protocol):
 @dataclass(slots=True)
 class Batch:
     values: Array
-    library: Library = NUMPY  # answers go back in this library,
+    library: Library = NUMPY  # answers are returned in this library,
     source: Any = None  # on the device of this array
     on_gpu: bool = False  # where the caller has it, and so where answers go
     nulls: HostArray | None = None  # None unless some entry is null; only host data has nulls
     zoned: bool = False  # the values are UTC instants
     typed: bool = True  # False for a list that is empty or all null, whose dtype is arbitrary
-    any_time: bool = False  # nothing but a NaT that has no unit, which suits every kind of time
+    any_time: bool = False  # it holds only NaT with no unit, which is compatible with every kind of time
 
     @property
     def shape(self) -> Shape:
@@ -43,7 +43,7 @@ class Batch:
 
     @property
     def array(self) -> Array:
-        """The one whose device is that of the batch."""
+        """The array whose device is that of the batch."""
         return self.values
 
     def move_arrays(self, move: Callable[[Array], Array]) -> None:
@@ -54,7 +54,7 @@ class Batch:
         return kind_of(self.values.dtype, self.zoned) if self.typed else None
 
     def conform(self, kind: str | None, dtype: DType, name: str, owner: str) -> None:
-        """Makes sure that the values can be compared with keys of `kind` (None if there are none) and `dtype`."""
+        """Raises TypeError unless the values compare with keys of `kind` (None if there are no keys) and `dtype`."""
         own = self.kind
         if own == kind:
             return

@@ -39,7 +39,7 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _join_dictionaries(chunks: list[pa.DictionaryArray], kind: pa.DictionaryType) -> pa.DictionaryArray:
-    """Arrow would read a dictionary, and keep a table as long, once for every chunk that shares it."""
+    """Merges each distinct dictionary once. Arrow would read it, and keep a table as long, for every chunk."""
     if kind.value_type.num_fields:  # Arrow joins nested categories only if they are equal, and cannot hash them
         return pa.concat_arrays(chunks)
     dictionaries = {_identity(chunk.dictionary): chunk.dictionary for chunk in chunks}
@@ -56,7 +56,7 @@ def _join_dictionaries(chunks: list[pa.DictionaryArray], kind: pa.DictionaryType
 
 
 def _identity(array: pa.Array) -> Hashable:
-    """Equal for flat arrays that are the same memory."""
+    """Return a key that is equal for flat arrays in the same memory."""
     return array.offset, len(array), *(buffer.address for buffer in array.buffers() if buffer is not None)
 
 

@@ -1,4 +1,4 @@
-"""Reads pandas, Polars and Arrow columns, by way of Arrow."""
+"""Reads pandas, Polars and Arrow columns, through Arrow."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ def is_polars(column: object) -> bool:
 
 
 def unnamed(column: Any) -> Any:
-    """A Polars column whose methods are safe to call. Most look it up by name, and `^...$` would be a pattern."""
+    """Return a Polars column without its name. Most methods look the name up, and would read `^...$` as a pattern."""
     return column.alias("")
 
 
 def numpy_dtype(column: Any) -> DType | None:
-    """The dtype of a pandas column that NumPy backs, or None for one of pandas' own dtypes."""
+    """Return the dtype of a pandas column that NumPy backs, or None for one of pandas' own dtypes."""
     is_wrapper = type(column) is sys.modules["pandas"].arrays.NumpyExtensionArray
     dtype = column.dtype.numpy_dtype if is_wrapper else column.dtype
     return dtype if isinstance(dtype, np.dtype) else None
@@ -41,7 +41,7 @@ def python_objects(column: Any) -> HostArray | None:
 
 
 def objects_with_nulls(column: Any) -> HostArray | None:
-    """`python_objects`, with None wherever pandas sees a missing value, such as NaN among strings."""
+    """Return `python_objects`, with None wherever pandas sees a missing value, such as NaN among strings."""
     objects = python_objects(column)
     if objects is None or not is_pandas(column):
         return objects
@@ -49,7 +49,7 @@ def objects_with_nulls(column: Any) -> HostArray | None:
 
 
 def as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
-    """The same values in Arrow, with their chunks and encoding. Raises TypeError if Arrow cannot hold them."""
+    """Return the same values in Arrow, with their chunks and encoding. Raises TypeError if Arrow cannot hold them."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     objects = objects_with_nulls(column)
@@ -113,7 +113,7 @@ def split_categories(column: Any) -> tuple[Any, HostArray] | None:
 
 
 def _split_polars_categories(column: Any) -> tuple[Any, HostArray] | None:
-    """Polars may share codes between columns, so some of the categories may belong to another."""
+    """As `split_categories`. Polars may share codes between columns, so some categories may be unused here."""
     physical = column.to_physical()
     last = physical.max()
     if last is None or last >= len(column):

@@ -1,7 +1,7 @@
 """Exact conversion of host queries to the dtype of a structure's keys.
 
-A query becomes the least value of that dtype that is not below it, and its *fit* says what happened. No key lies
-between a query and that value, so ranks are unchanged, and only an exact fit can equal a key.
+A query is rounded up to the least value of that dtype that is not below it, and its *fit* is EXACT, ROUNDED_UP or
+BEYOND. No key lies between a query and that value, so ranks are unchanged, and only an exact fit can equal a key.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def holds_all(source: DType, target: DType) -> bool:
 
 
 def convert(values: HostArray, target: DType) -> tuple[HostArray, HostArray | None]:
-    """The values as `target`, which is of their kind, and their fits (None: all exact)."""
+    """Returns the values as `target`, which must be of their kind, and their fits, or None if all are exact."""
     if values.dtype == target:
         return values, None
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):

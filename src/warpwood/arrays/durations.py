@@ -25,7 +25,7 @@ TERM = re.compile(r"\s*([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*([^\W\d]+)\s*")
 
 
 def read_duration(text: str, name: str) -> np.timedelta64:
-    """In the coarsest unit that holds it exactly."""
+    """Returns the duration in the coarsest unit that holds it exactly."""
     seconds, place = Fraction(0), 0
     while place < len(text) or not place:
         term = TERM.match(text, place)

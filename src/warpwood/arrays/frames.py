@@ -36,7 +36,7 @@ def as_table(columns: dict[str, HostArray]) -> pa.Table:
 
 
 def convert_column(column: Any, library: str, name: str) -> Any:
-    """The same values as a column of "pandas", "polars" or "pyarrow". Raises TypeError if that cannot hold them."""
+    """Return the values as a column of "pandas", "polars" or "pyarrow". Raises TypeError if that cannot hold them."""
     column = as_arrow(column, name)
     if pa.types.is_dictionary(column.type):  # or pandas and Polars would read the categories once for each chunk
         column = one_array(column)
@@ -54,7 +54,7 @@ def _as_polars(column: pa.Array | pa.ChunkedArray, name: str) -> Any:
 
 
 def _as_pandas(column: pa.Array | pa.ChunkedArray) -> Any:
-    """pandas would make floats of integers beside a null. So those become nullable, and nested ones stay in Arrow."""
+    """Convert to pandas. Integers become nullable, since a null would make them floats; nested types stay Arrow's."""
     pandas = sys.modules["pandas"]
 
     def nullable(kind: pa.DataType) -> Any:

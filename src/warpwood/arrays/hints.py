@@ -2,8 +2,8 @@
 
 torch, JAX, pandas, Polars and Arrow may not be installed, so their arrays are recognised by a few of their methods.
 An input must match exactly one of `Scalar`, `HostBatch`, `Tensor` and `Series`: a NumPy array's type always has an
-`Any` in it, and a checker gives up on a call if such an argument matches two overloads. A pandas Series seems to have
-every attribute, so each other protocol also asks for one that a Series does have, in another form.
+`Any` in it, and a checker gives up on a call if such an argument matches two overloads. To a checker, a pandas Series
+has every attribute. So each other protocol also asks for an attribute that a Series declares with a different type.
 
 A call with one answer a query has three overloads::
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 # `ArrayT` is the array in which a structure answers a call that has no query, and `NewArrayT` that of a structure which
-# a class method makes. They are NumPy's unless a `Tensor` says otherwise. `FillT` is what `take` gives for a miss.
+# a class method makes. They are NumPy's unless a `Tensor` says otherwise. `FillT` is what `take` returns for a miss.
 # Python 3.11's TypeVar takes no default, and only a checker needs one.
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -69,7 +69,7 @@ class Series(Protocol[T_co]):
 
 
 class FloatSeries(Series[object], Protocol[T_co]):
-    """The same, for calls that give distances. `T_co` is a Series of floats."""
+    """The same, for calls that return distances. `T_co` is a Series of floats."""
 
     def rank(self) -> T_co: ...
 

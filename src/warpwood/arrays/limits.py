@@ -1,4 +1,4 @@
-"""Refuses input that is too long, and answers that would not fit in memory, before any work."""
+"""Raises early for input that is too long, and for answers that would not fit in memory."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ AMPLE = 1 << 60  # bytes, more than any device has
 
 
 def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = None) -> None:
-    """Refuses more than `most` entries, in all or along `axis`. It comes before reading, which may copy them."""
+    """Raises ValueError for over `most` entries, in all or along `axis`. Call it before reading, which may copy."""
     shape = data.shape if hasattr(data, "shape") else (len(data),) if isinstance(data, Sized) else ()
     if not all(isinstance(size, int) for size in shape):  # a lazy array does not know it yet
         return
@@ -27,9 +27,9 @@ def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = 
 
 
 def available_memory(device: str, wanted: int) -> int:
-    """The bytes that a call may use if it wants up to `wanted`.
+    """Returns the bytes that a call may use, if it wants up to `wanted`.
 
-    A GPU refuses an allocation that it cannot back, so it needs no check. The host grants one, and kills the process.
+    On a GPU an allocation that is too large fails, so no check is needed. The host may grant it, and kill the process.
     """
     if device != "cpu" or wanted < WORTH_CHECKING:
         return AMPLE
@@ -47,7 +47,7 @@ def _free_on_host() -> int:
 
 @contextmanager
 def require_memory(what: str, advice: str, device: str = "cpu", nbytes: int = 0) -> Iterator[None]:
-    """Refuses to start if `nbytes` are not free. That MemoryError, and any from within, names `what` and advises."""
+    """Raises MemoryError if `nbytes` are not free. It, and any from the block, states `what` and `advice`."""
     try:
         if nbytes > available_memory(device, nbytes):
             raise MemoryError

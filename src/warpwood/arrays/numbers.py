@@ -1,4 +1,4 @@
-"""Reads numbers and times from whatever holds them."""
+"""Reads numbers and times from any array, column, list or scalar."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ columns = LazyModule("warpwood.arrays.columns")
 
 
 def read_numbers(data: Any, name: str) -> Batch:
-    """`data` with every value exact, or an error that starts with `name`."""
+    """Reads `data` with every value exact, or raises an error that starts with `name`."""
     library = library_of(data)
     if library is NUMPY:
         batch = _read_numpy(data, name)
@@ -62,7 +62,7 @@ def read_count(value: Any, name: str, least: int | None = 0) -> int:
 
 
 def read_scalar(value: Any, name: str) -> Batch:
-    """One number or time, on the host."""
+    """Reads one number or time, onto the host."""
     library = library_of(value)
     batch = read_numbers(value if library is None or library is NUMPY else library.to_numpy(value), name)
     batch.refuse_nulls(name)
@@ -81,7 +81,7 @@ def read_number(value: Any, name: str) -> int | float:
 
 
 def read_dtype(dtype: Any) -> DType:
-    """A dtype of keys, as any of the array libraries names it."""
+    """Reads a dtype of keys, as any of the array libraries names it."""
     name = str(dtype).removeprefix("torch.")
     if name == "bfloat16":
         bfloat16()  # NumPy knows the name from then on

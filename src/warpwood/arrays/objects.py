@@ -17,7 +17,7 @@ EXACT_IN_FLOAT = 2**53
 
 
 def loaded(module: str, name: str) -> Any:
-    """A class from a module that may have been imported, if only in part; else (), which has no instances."""
+    """Returns a class without importing its module. If it is not loaded yet, returns (), which has no instances."""
     return getattr(sys.modules.get(module), name, ())
 
 
@@ -27,19 +27,19 @@ def is_pandas(column: Any) -> bool:
 
 
 def is_masked_type(kind: type) -> bool:
-    """NumPy would import its masked arrays just to answer this."""
+    """Whether this is a masked array's type. Asking NumPy would import `numpy.ma`."""
     return kind is not np.ndarray and issubclass(kind, loaded("numpy.ma", "MaskedArray"))
 
 
 def is_column(data: Any) -> bool:
-    """Whether `data` comes from pandas, Polars, Arrow or another library that speaks Arrow."""
+    """Whether `data` comes from pandas, Polars, Arrow or another library with Arrow's C interface."""
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return True
     return is_pandas(data) or isinstance(data, loaded("pyarrow", "Scalar"))
 
 
 def pandas_index(*queries: Any) -> Any:
-    """The index of the first of them that is a pandas Series or data frame, or None."""
+    """Returns the index of the first of them that is a pandas Series or data frame, or None."""
     if "pandas" in sys.modules:
         kinds = loaded("pandas", "Series"), loaded("pandas", "DataFrame")
         for query in queries:
@@ -49,7 +49,7 @@ def pandas_index(*queries: Any) -> Any:
 
 
 def frame_columns(data: Any) -> dict[Any, Any] | None:
-    """The columns of a pandas, Polars or Arrow data frame, or of a dict; None for anything else."""
+    """Returns the columns of a pandas, Polars or Arrow data frame, or of a dict; None for anything else."""
     if isinstance(data, dict):
         return data
     names = (
@@ -107,7 +107,7 @@ def _flatten(data: Any, depth: int) -> list[Any]:
 
 
 def _read_items(items: list[Any], shape: Shape, name: str) -> Batch:
-    """The slow way, for nulls, times and large integers."""
+    """Reads items one by one. This is the slow path, for nulls, times and large integers."""
     if float in (types := set(map(type, items))) and types <= {float, np.float64}:
         return Batch(plain(np.array(items).reshape(shape)))
     nulls = np.array([is_null(item) for item in items])
@@ -146,7 +146,7 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Batch:
 
 
 def _scalar(item: Any) -> tuple[Any, str | None]:
-    """The item as a Python number or a NumPy time, and its kind: "" for a NaT that fits any, None if it has none."""
+    """Returns a Python number or a NumPy time, and its kind: "" for a NaT that fits any, None if it is neither."""
     if isinstance(item, int | float):
         return item, "numbers"
     if isinstance(item, datetime.time) and item.tzinfo is None:  # a time of day is the time since midnight
@@ -178,7 +178,7 @@ def _numpy_time(item: Any, zoned: bool) -> Any:
 
 
 def _exact_numbers(numbers: list[Any]) -> tuple[HostArray, int | None]:
-    """The numbers in the first dtype that holds them all; else also the first that float64 would change."""
+    """Returns the numbers in the first dtype that holds them all, or the index of the first that float64 changes."""
     has_floats = any(isinstance(number, float) for number in numbers)
     for dtype in (FLOAT64, INT64, UINT64) if has_floats else (INT64, UINT64, FLOAT64):
         try:
@@ -192,7 +192,7 @@ def _exact_numbers(numbers: list[Any]) -> tuple[HostArray, int | None]:
 
 
 def _exact_times(times: list[Any]) -> tuple[HostArray, int | None]:
-    """The times in the finest of their units, and the first that does not fit in it."""
+    """Returns the times in the finest of their units, and the index of the first that does not fit, if any."""
     dtypes = {time.dtype for time in times if not np.isnat(time)} or {time.dtype for time in times[:1]}
     if not dtypes:
         return np.empty(0, INT64), None

@@ -1,4 +1,4 @@
-"""The one order of keys.
+"""The sort order of keys, which is the same for every structure and device.
 
 Kernels never compare keys as numbers. They turn each into a *code*, an unsigned integer of the same width that
 sorts as the key does. An integer or a time has `offset` added, with wrap-around, which also carries NaT to the top.
@@ -29,7 +29,7 @@ def bfloat16() -> DType:
 
 
 def is_bfloat16(dtype: DType) -> bool:
-    """By name, since importing ml_dtypes, which defines it, takes several times as long as importing warpwood."""
+    """Checks by name, since importing ml_dtypes takes several times as long as importing warpwood."""
     return bool(dtype.type.__name__ == "bfloat16")
 
 
@@ -63,20 +63,20 @@ def encoding_of(dtype: DType) -> Encoding:
 
 
 def widened(dtype: DType) -> DType:
-    """The dtype of 32 or 64 bits that holds every value of `dtype`."""
+    """Returns the dtype of 32 or 64 bits that holds every value of `dtype`."""
     if dtype.itemsize >= 4:
         return dtype
     return np.dtype("f4" if is_float(dtype) else "i4")
 
 
 def widest(dtype: DType) -> DType:
-    """The dtype of 64 bits that holds every value of `dtype`."""
+    """Returns the dtype of 64 bits that holds every value of `dtype`."""
     return dtype if dtype.itemsize == 8 else np.dtype("f8" if is_float(dtype) else "i8")
 
 
 @cache
 def kind_of(dtype: DType, zoned: bool = False) -> str:
-    """Keys compare only with keys of their own kind."""
+    """Returns the kind of a dtype, such as "numbers". Keys compare only with keys of their own kind."""
     if dtype.kind == "M":
         return "zoned times" if zoned else "naive times"
     if dtype.kind == "m":
@@ -85,7 +85,7 @@ def kind_of(dtype: DType, zoned: bool = False) -> str:
 
 
 def encode(keys: HostArray) -> list[int]:
-    """The codes of a few keys."""
+    """Returns the codes of a few keys."""
     code, offset, infinity = encoding_of(keys.dtype)
     greatest, all_bits = np.iinfo(code).max, keys.reshape(-1).view(code).tolist()
     if not infinity:
@@ -97,7 +97,7 @@ def encode(keys: HostArray) -> list[int]:
 
 
 def decode(code: int, dtype: DType) -> Any:
-    """The key that has this code, as a Python number."""
+    """Returns the key that has this code, as a Python number."""
     unsigned, offset, infinity = encoding_of(dtype)
     bits = 2 * offset - code if infinity and code < offset else (code - offset) & np.iinfo(unsigned).max
     return np.array(bits, unsigned).view(dtype).item()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 MOST_NODES = 63
-WIDEST = 6  # characters of a key, past which a tree lies on its side
+WIDEST = 6  # characters of a key, past which a tree is drawn from left to right
 DEEPEST = 16  # symbols of a key that are drawn
 
 Prefix: TypeAlias = tuple[Any, ...]
@@ -18,7 +18,7 @@ class Drawable:
         raise NotImplementedError
 
     def _repr_svg_(self) -> str | None:
-        """What a notebook shows. Without Graphviz, it falls back on the repr."""
+        """Returns the picture that a notebook shows, or None without Graphviz, so that it shows the repr."""
         try:
             import graphviz
         except ImportError:
@@ -43,11 +43,11 @@ class Drawing:
         return "digraph {\n" + "".join(f"  {line}\n" for line in self._lines) + "}\n"
 
     def add_ellipsis(self, parent: str | None) -> None:
-        """Stands for what has been cut."""
+        """Adds a node that stands for the parts that are left out."""
         self._add(f"cut{len(self._lines)}", parent, 'label="…" shape=plain', "style=dashed")
 
     def add_binary_tree(self, prefix: str, keys: Any, children: list[list[int]]) -> None:
-        """Node 0 is the root. A child of -1 is missing, and one past the keys has been cut."""
+        """Adds a tree whose root is node 0. A child of -1 is missing, and one past the keys is left out."""
         if any(len(str(key)) > WIDEST for key in keys):
             self._lines.append("rankdir=LR")
         self._lines += [f"{prefix}{node} [label={_quoted(key)}]" for node, key in enumerate(keys)]
@@ -57,7 +57,7 @@ class Drawing:
     def add_trie(
         self, keys: Sequence[Sequence[Any]], rows: list[int], most_nodes: int, count: Callable[[list[Any]], Any]
     ) -> None:
-        """The keys are the first few, in order. `count` gives the number of all keys under each of some prefixes."""
+        """Adds a trie of its first few keys, in order. `count` returns the number of keys under each given prefix."""
         paths = [tuple(key) for key in keys]
         ends = dict(zip(paths, rows, strict=True))
         self._lines.append("rankdir=LR")
@@ -73,7 +73,7 @@ class Drawing:
             self.add_ellipsis(parent)
             return
         for child in pair:
-            if child < 0:  # holds the place, so that the other child leans its own way
+            if child < 0:  # an invisible node, so that the other child is drawn on its own side
                 self._add(f"gap{len(self._lines)}", parent, 'label="" style=invis', "style=invis")
             elif child < drawn:
                 self._lines.append(f"{parent} -> {prefix}{child}")
@@ -81,7 +81,7 @@ class Drawing:
                 self.add_ellipsis(parent)
 
     def _add_paths(self, paths: list[Prefix], ends: dict[Prefix, int], most_nodes: int) -> dict[Prefix, str]:
-        """Gives the name of each node that it has drawn. `ends` has the row of each key."""
+        """Draws the paths, and returns the name of each node. `ends` has the row of each key."""
         names: dict[Prefix, str] = {}
         for path in paths:
             for depth in range(len(path) + 1):
@@ -96,7 +96,7 @@ class Drawing:
         return names
 
     def _mark_cuts(self, names: dict[Prefix, str], ends: dict[Prefix, int], below: dict[Prefix, int]) -> None:
-        """Gives an ellipsis to each node with more keys below it than its own and those of its children."""
+        """Adds an ellipsis to each node with more keys below it than its own and those of its children."""
         shown = Counter(ends.keys())
         for prefix, total in below.items():
             if prefix:
@@ -112,7 +112,7 @@ class Drawing:
 
 
 def _quoted(label: Any) -> str:
-    """Graphviz gives a meaning to backslashes, quotes and entities, even in a quoted label."""
+    """Quotes a label. Graphviz interprets backslashes, quotes and entities even inside quotes."""
     text = label.decode("ascii", "backslashreplace") if isinstance(label, bytes) else str(label)
     text = "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
     return '"' + ("␣" if text == " " else text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'

@@ -25,7 +25,7 @@ def import_every_export() -> None:
         import_export(name)
 
 
-# Unpickling imports a family where no barrier sees it, and a child forked meanwhile would wait for that import forever.
-# So the first fork imports them all. Hooks run last first, which puts this before the one that takes the barriers.
+# Unpickling imports a family outside any fork barrier, and a child forked meanwhile would wait for that import forever.
+# So the first fork imports them all. Hooks run in reverse order, so this runs before the one that takes the barriers.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=import_every_export)

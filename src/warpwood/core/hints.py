@@ -24,7 +24,7 @@ HostSequences: TypeAlias = HostBatch | Ragged[NDArray[Any]]
 TensorSequences: TypeAlias = Tensor[T] | Ragged[Tensor[T]]
 AnySequences: TypeAlias = HostSequences | TensorSequences[object] | Series[object]
 
-# The groups of a call: one label, a column of them, or several columns. pandas' may lend the answer their index.
+# The groups of a call: one label, a column of them, or several columns. The answer may take its index from pandas'.
 PlainBy: TypeAlias = GroupLabel | HostSequences | TensorSequences[object] | Table | Mapping[Any, object] | None
 PandasBy: TypeAlias = Series[T] | PandasFrame[T]
 By: TypeAlias = PlainBy | PandasBy[object]

@@ -17,7 +17,7 @@ from warpwood.files.container import read_file
 from warpwood.files.content import Content
 from warpwood.tracing.guards import untraced
 
-# What content of the wrong form raises on its way into a structure.
+# The errors that malformed content may raise while it is restored.
 UNSOUND = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -35,7 +35,7 @@ def load(path: str | os.PathLike[str], device: Device | None = None) -> Structur
     Returns
     -------
     Structure
-        Of the class that was saved, which `isinstance` tells a type checker. A queue carries on where it stopped.
+        An instance of the class that was saved; use `isinstance` to tell a type checker. A queue resumes as it was.
 
     Raises
     ------
@@ -50,7 +50,7 @@ def load(path: str | os.PathLike[str], device: Device | None = None) -> Structur
 
     Notes
     -----
-    It reads and checks the whole file on the host, and builds again the indexes that the file leaves out.
+    It reads and checks the whole file on the host, and rebuilds the indexes that the file leaves out.
 
     Examples
     --------

@@ -23,7 +23,7 @@ from warpwood.tracing.guards import untraced_methods
 class Ragged(Generic[ArrayT]):
     """Lists of unequal length, held as two flat arrays: list `i` is ``values[offsets[i]:offsets[i + 1]]``.
 
-    Calls that give a list for each query give a `Ragged`, and `topk`, `take` and `Trie` take one.
+    Calls that return a list for each query return a `Ragged`, and `topk`, `take` and `Trie` take one.
 
     Parameters
     ----------
@@ -39,12 +39,12 @@ class Ragged(Generic[ArrayT]):
     TypeError
         If `values` holds text or times with a zone, or `offsets` anything but integers.
     ValueError
-        If the offsets are empty, fall, or point outside `values`; or an array is not flat, has a null, or is on another
-        device than the other.
+        If the offsets are empty, decrease, or point outside `values`; or an array is not flat or has a null; or the two
+        are on different devices.
 
     Notes
     -----
-    It costs one pass over the offsets, which waits for a GPU.
+    It costs one pass over the offsets, which on a GPU synchronizes.
 
     Examples
     --------
@@ -79,7 +79,7 @@ class Ragged(Generic[ArrayT]):
 
     @classmethod
     def _of_answer(cls, values: Any, offsets: Any, library: Library, device: str) -> Ragged[Any]:
-        """Arrays that a back end made, which need no check."""
+        """Wraps arrays that a back end made, without checking them."""
         ragged = object.__new__(cls)
         ragged._values, ragged._offsets, ragged._device = values, offsets, device
         ragged._library = ragged._offsets_library = library
@@ -199,7 +199,7 @@ class Ragged(Generic[ArrayT]):
 
         Notes
         -----
-        It costs O(1), but waits for a GPU. To read every list, use `tolist`.
+        It costs O(1), but on a GPU it synchronizes. To read every list, use `tolist`.
 
         Examples
         --------
@@ -223,7 +223,7 @@ class Ragged(Generic[ArrayT]):
         Returns
         -------
         list of list
-            Their items are Python objects, as NumPy's ``tolist`` gives them.
+            Their items are Python objects, as NumPy's ``tolist`` returns them.
 
         Notes
         -----
@@ -271,7 +271,7 @@ class Ragged(Generic[ArrayT]):
         return self._offsets_library.to_numpy(self._offsets)
 
     def _checked_values(self, name: str) -> Any:
-        """For a kernel. The values are the caller's, who may have resized them in place."""
+        """Returns the values for a kernel, after checking that the caller has not resized them in place."""
         if (shape := tuple(self._values.shape)) != self._shape:
             raise ValueError(f"{name}.values has shape {shape}, but had {self._shape} when its offsets were checked")
         if len(shape) != 1:
@@ -279,7 +279,7 @@ class Ragged(Generic[ArrayT]):
         return self._values
 
     def _trimmed(self, name: str) -> Ragged[Any]:
-        """The same lists, with no value outside them."""
+        """Returns the same lists, without any values before the first or after the last."""
         values, (start, stop) = self._checked_values(name), self._host_offsets()[[0, -1]].tolist()
         if (start, stop) == (0, len(values)):
             return self

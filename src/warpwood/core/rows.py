@@ -1,4 +1,4 @@
-"""Reads the rows that a caller hands back: flat, of any shape, or in the lists of a `Ragged`."""
+"""Reads the rows that a caller passes in: flat, of any shape, or in the lists of a `Ragged`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from warpwood.devices.steps import exactly, item_at
 
 
 def read_rows(rows: Any) -> tuple[Batch, Ragged | None]:
-    """The rows; and if they came in lists, those lists, whose values they are."""
+    """Returns the rows, and the `Ragged` that they came in, if any."""
     if not isinstance(rows, Ragged):
         return read_integers(rows, "rows"), None
     if type(rows) is not Ragged:
@@ -23,7 +23,7 @@ def read_rows(rows: Any) -> tuple[Batch, Ragged | None]:
 
 
 def put_rows(backend: Backend[Any], rows: Batch, count: int) -> Any:
-    """As int64 on the device, each -1 or below `count`."""
+    """Returns the rows as int64 on the device. Raises ValueError unless each is -1 or below `count`."""
     wide, place = exactly(backend, rows.values, INT64)
     if place is None:
         place = backend.check_range(wide, count - 1, least=-1).first_outside

@@ -1,7 +1,7 @@
-"""Compiled kernels on disk. A file that is missing, damaged or not the one asked for is a miss, and never an error.
+"""The disk cache of compiled kernels. A file that is missing, damaged or for another key is a miss, not an error.
 
-Each file is named by a hash of its key, which holds all that the kernel depends on, and appears whole by a rename. So
-processes that fill a cache at the same time cannot mix their files up. A file opens with a digest of key and content.
+Each file is named by a hash of its key, which holds all that the kernel depends on, and is created by an atomic rename.
+So processes can fill a cache at the same time. A file starts with a digest of its key and content.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class CacheEntry:
         return None
 
     def write(self, content: bytes) -> None:
-        """With nowhere to write, every process compiles for itself."""
+        """Stores the content. If no folder is writable it does nothing, and every process compiles for itself."""
         for path in self._paths:
             draft = path.with_suffix(f".{os.urandom(8).hex()}.partial")
             try:

@@ -11,7 +11,7 @@ MESSAGE = "warpwood: compiling kernels, which happens once; `warpwood compile` d
 
 
 class CompileNotice:
-    """Adds up this process's time in compilers, and speaks once when that passes PATIENCE_SECONDS."""
+    """Adds up this process's time in compilers, and prints MESSAGE once when that exceeds PATIENCE_SECONDS."""
 
     def __init__(self) -> None:
         self.is_wanted = True
@@ -21,7 +21,7 @@ class CompileNotice:
         self._mark = time.monotonic()
 
     def ended(self) -> None:
-        """One kernel may be compiled within another, which then counts from here."""
+        """Adds the time since the mark. One kernel may compile within another, whose time then counts from here."""
         now = time.monotonic()
         self._seconds, self._mark = self._seconds + now - self._mark, now
         if self.is_wanted and self._seconds > PATIENCE_SECONDS:

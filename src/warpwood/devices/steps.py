@@ -29,7 +29,7 @@ def concatenate(backend: Memory[A], parts: list[A]) -> A:
 
 
 def concatenate_each(backend: Memory[A], parts: Sequence[T]) -> T:
-    """Of tuples of arrays, one tuple: all their first arrays end to end, all their second, and so on."""
+    """Concatenates tuples of arrays into one tuple: all their first arrays, all their second, and so on."""
     if len(parts) == 1:
         return parts[0]
     return cast(T, tuple(concatenate(backend, list(column)) for column in zip(*parts, strict=True)))
@@ -45,7 +45,7 @@ def offsets_and_total(backend: Backend[A], counts: A) -> tuple[A, int]:
 
 
 def ranges(backend: Backend[A], starts: A, counts: A) -> tuple[A, A]:
-    """The positions in each range, end to end, and the offsets of the ranges among them."""
+    """Returns the positions in each range, end to end, and the offsets of the ranges among them."""
     offsets, total = offsets_and_total(backend, counts)
     nbytes = 2 * total * INT64.itemsize  # the positions, and what the caller takes from them
     with require_memory(f"the {total:,} rows of the answer", "ask for fewer in one call", device_of(offsets), nbytes):
@@ -53,14 +53,14 @@ def ranges(backend: Backend[A], starts: A, counts: A) -> tuple[A, A]:
 
 
 def inverse(backend: Backend[A], order: A) -> A:
-    """The place of each position in a permutation."""
+    """Returns the inverse of a permutation."""
     places = backend.empty(order.size, order.dtype)
     backend.primitives.scatter(backend.primitives.arange(order.size), order, places)
     return places
 
 
 def sort_by(backend: Backend[A], *columns: A) -> A:
-    """The stable order by the first column, then by the second, and so on."""
+    """Returns the stable order by the first column, then by the second, and so on."""
     take, order = backend.primitives.take, backend.primitives.argsort(columns[-1])
     for column in reversed(columns[:-1]):
         order = take(order, backend.primitives.argsort(take(column, order)))
@@ -68,38 +68,38 @@ def sort_by(backend: Backend[A], *columns: A) -> A:
 
 
 def narrowed(backend: Backend[A], rows: A) -> A:
-    """int64 rows as uint32, with NO_ROW for -1."""
+    """Returns int64 rows as uint32, with NO_ROW for -1."""
     return backend.convert(backend.primitives.blank(rows, backend.primitives.is_below(rows, 0), NO_ROW), UINT32)[0]
 
 
 def widened_rows(backend: Backend[A], rows: A) -> A:
-    """uint32 rows as int64, with -1 for NO_ROW."""
+    """Returns uint32 rows as int64, with -1 for NO_ROW."""
     return backend.primitives.take_rows(rows, backend.primitives.arange(rows.size))
 
 
 def without_nulls(backend: Backend[A], rows: A, nulls: DeviceArray | None, fill: int = -1) -> A:
-    """The int64 rows, with `fill` wherever `nulls`, if there are any, is set."""
+    """Returns the int64 rows, with `fill` wherever `nulls`, if there are any, is set."""
     return rows if nulls is None else backend.primitives.blank(rows, backend.put(nulls), fill)
 
 
 def spread(backend: Backend[A], numbers: A, shape: Shape) -> A:
-    """One int64, or an array of the right size, in `shape`."""
+    """Broadcasts one int64 to `shape`, or reshapes an array of that size."""
     if numbers.size != math.prod(shape):
         numbers = backend.primitives.add(backend.primitives.full(shape, 0, INT64), numbers)
     return numbers.reshape(shape)
 
 
 def exactly(backend: Backend[A], values: DeviceArray, dtype: DType) -> tuple[A, int | None]:
-    """The values as `dtype`, and the first position where that changed one."""
+    """Returns the values as `dtype`, and the first position where that changed one, or None."""
     converted, fits = backend.convert(values, dtype)
     return converted, None if fits is None else backend.check_range(fits, 0).first_outside
 
 
 def as_widest(backend: Backend[A], values: DeviceArray) -> A:
-    """The same values in 64 bits, on the device."""
+    """Returns the same values in 64 bits, on the device."""
     return backend.convert(values, widest(values.dtype))[0]
 
 
 def as_positions(backend: Backend[A], integers: DeviceArray) -> A:
-    """As int64, in which anything too large comes out negative."""
+    """Returns the integers as int64, in which any that is too large comes out negative."""
     return backend.put(integers).view(INT64) if integers.dtype == UINT64 else backend.convert(integers, INT64)[0]

@@ -25,7 +25,7 @@ from warpwood.arrays.objects import loaded
 from warpwood.system import cgroups
 from warpwood.system.forks import in_child
 
-# Cutting work finer than one task a thread evens out slow tasks, and lets Ctrl-C in between them.
+# Cutting work finer than one task a thread evens out slow tasks, and lets Ctrl-C through between them.
 TASKS_PER_THREAD = 8
 CAST_GRAIN = 1 << 18  # items that are worth waking a thread for
 
@@ -34,7 +34,7 @@ class _Job:
     """Tasks that the caller and its helpers take in turn.
 
     A signal handler may raise in the caller between any two steps. So this uses only plain locks and iterators, whose
-    operations are single steps, and no `Condition`, which such an exception can leave locked.
+    operations are atomic, and no `Condition`, which such an exception can leave locked.
     """
 
     def __init__(self, task: Callable[[int], object], count: int, helpers: int) -> None:
@@ -63,7 +63,7 @@ class _Job:
                 pass
 
     def _cancel(self) -> None:
-        """It also drops the task, so that a request for help that is still queued does not keep the arrays alive."""
+        """Stops new tasks. It drops the function, so that a queued request for help does not keep its arrays alive."""
         self._waiting = zip((), (), strict=True)
 
 
@@ -74,7 +74,7 @@ class _Pool:
         self._growing = threading.RLock()
 
     def run(self, job: _Job) -> None:
-        """However it ends, no helper is still at the caller's arrays."""
+        """Runs the job. However it ends, no helper is still using the caller's arrays."""
         try:
             self._ask_for_help(job)
             job.work()
@@ -148,7 +148,7 @@ def set_threads(count: SupportsIndex | None) -> None:
 
 
 def thread_count() -> int:
-    """The workers of torch's DataLoader share the cores, so in one of them torch's own number is also a cap."""
+    """Returns the threads that a call may use. In a worker of torch's DataLoader, torch's number is also a cap."""
     get_worker_info = loaded("torch.utils.data", "get_worker_info")
     if get_worker_info and get_worker_info() is not None:
         return min(_wanted_threads(), int(loaded("torch", "get_num_threads")()))
@@ -180,14 +180,14 @@ def run_tasks(task: Callable[[int], object], count: int, most_threads: int | Non
 
 
 def unwrap_error(error: BaseException) -> BaseException:
-    """Numba runs Python code to hand back an array, and wraps what a signal handler raises there in a SystemError."""
+    """Returns what a signal handler raised while Numba was returning an array, which Numba wraps in SystemError."""
     while isinstance(error, SystemError) and error.__cause__ is not None:
         error = error.__cause__
     return error
 
 
 def split(size: int, grain: int, per_thread: int = TASKS_PER_THREAD) -> list[int]:
-    """The bounds of even ranges that cover `size` items. `grain` is the fewest items worth waking a thread for."""
+    """Returns the bounds of even ranges that cover `size` items. `grain` is the fewest worth waking a thread for."""
     parts = size // grain
     if parts > 1:
         threads = thread_count()
@@ -198,7 +198,7 @@ def split(size: int, grain: int, per_thread: int = TASKS_PER_THREAD) -> list[int
 
 
 def far_apart(count: int) -> list[int]:
-    """An order for the parts of one fresh answer, in which those that run at the same time lie far apart.
+    """Returns an order for the parts of a new array, in which those that run at the same time lie far apart.
 
     Neighbours would fault on the same huge page, and each would clear one, only for all but one to be thrown away.
     """
@@ -210,7 +210,7 @@ def far_apart(count: int) -> list[int]:
 
 def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments: object) -> None:
     """Runs kernel(start, stop, *arguments) over ranges that cover `size` items."""
-    if size < 2 * grain:  # a small call is spared the rest
+    if size < 2 * grain:  # a small call skips the pool
         try:
             kernel(0, size, *arguments)
         except SystemError as error:
@@ -222,7 +222,7 @@ def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments:
 
 
 def map_ranges(function: Callable[[slice], T], size: int, grain: int) -> list[T]:
-    """Cuts `size` items into a range for each thread, and returns what `function` gives for each, in order."""
+    """Cuts `size` items into a range for each thread, and returns the result of `function` for each, in order."""
     bounds = split(size, grain, per_thread=1)
     results: dict[int, T] = {}
 
@@ -234,7 +234,7 @@ def map_ranges(function: Callable[[slice], T], size: int, grain: int) -> list[T]
 
 
 def cast(values: HostArray, dtype: DType) -> HostArray:
-    """`astype` on all threads, unless the values have that dtype."""
+    """Returns `values.astype(dtype)`, using all threads; or the values themselves if they have that dtype."""
     if values.dtype == dtype:
         return values
     result = np.empty(values.shape, dtype)

@@ -1,1 +1,1 @@
-"""Files: those that warpwood saves, and the tables that people bring. It knows no structure."""
+"""Files: those that warpwood saves, and the tables that users bring. Nothing here depends on a structure."""

@@ -1,4 +1,4 @@
-"""Replaces a file whole or not at all, and with one that no more people can read than could read the old."""
+"""Replaces a file atomically, without making it readable to anyone who could not read the old one."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterable
 
 ACCESS_LIST = "system.posix_acl_access"
-LONGEST_STEM = 50  # characters of the file's name that a draft's repeats, so that it stays within 255 bytes
+LONGEST_STEM = 50  # characters of the file's name that are kept in the draft's, so that it stays within 255 bytes
 
 
 def replace_file(path: str, pieces: Iterable[bytes | memoryview]) -> None:
-    """The old file stays until the new one is on the disk. Once the new one has its name, nothing is raised."""
+    """Writes a file. The old one stays until the new one is on the disk, and after the rename nothing is raised."""
     path = os.path.realpath(path)
     folder, name = os.path.split(path)
     old = os.stat(path) if os.path.exists(path) else None
@@ -44,7 +44,7 @@ def replace_file(path: str, pieces: Iterable[bytes | memoryview]) -> None:
 
 
 def _open_unnamed(folder: str, mode: int) -> int | None:
-    """A file that vanishes if the process is killed; None where the system or the file system has no such files."""
+    """Opens a file that vanishes if the process is killed. Returns None where the system has no such files."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
             return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
@@ -52,7 +52,7 @@ def _open_unnamed(folder: str, mode: int) -> int | None:
 
 
 def _copy_permissions(path: str, old: os.stat_result, new: int) -> None:
-    # Anyone may pick a group of their own; only root an owner.
+    # Anyone may change the group to one of their own; only root may change the owner.
     for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
         with contextlib.suppress(OSError):
             os.fchown(new, owner, group)
@@ -60,7 +60,7 @@ def _copy_permissions(path: str, old: os.stat_result, new: int) -> None:
     if os.fstat(new).st_gid != old.st_gid:  # the new group gets no more than everyone did
         mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
     if hasattr(os, "getxattr"):
-        with contextlib.suppress(OSError):  # the folder may have handed down a list that the old file did not have
+        with contextlib.suppress(OSError):  # the new file may have inherited an ACL that the old one did not have
             os.removexattr(new, ACCESS_LIST)
         with contextlib.suppress(OSError):
             os.setxattr(new, ACCESS_LIST, os.getxattr(path, ACCESS_LIST))
@@ -69,7 +69,7 @@ def _copy_permissions(path: str, old: os.stat_result, new: int) -> None:
 
 
 def _flush_to_disk(descriptor: int) -> None:
-    """On macOS, fsync leaves the data in the drive's cache. Some file systems there have nothing stronger."""
+    """Flushes a file. On macOS fsync leaves the data in the drive's cache, so F_FULLFSYNC is tried first."""
     if sys.platform == "darwin":
         import fcntl
 
@@ -80,7 +80,7 @@ def _flush_to_disk(descriptor: int) -> None:
 
 
 def _sync_folder(folder: str) -> None:
-    """Puts the new name on the disk, where the folder can be opened and its file system can do that."""
+    """Flushes the rename to the disk, if the folder can be opened and its file system supports that."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

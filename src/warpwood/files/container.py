@@ -76,7 +76,7 @@ def write_file(path: str, content: Content) -> None:
 
 
 def read_file(path: str) -> tuple[int, Content]:
-    """The format version, and the content, with each tensor read straight into aligned memory."""
+    """Returns the format version and the content, with each tensor read straight into aligned memory."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         header = _read_header(file, path, size)
@@ -123,7 +123,7 @@ def _read_json(text: str | bytes, path: str, part: str) -> dict[str, Any]:
 
 
 def _read_version(metadata: Any, path: str) -> int:
-    """0 if it is no number."""
+    """Returns the format version, or 0 if it is not a number."""
     if not isinstance(metadata, dict) or "warpwood" not in metadata:
         raise ValueError(f"{path} is foreign: warpwood did not save it")
     text = str(metadata["warpwood"])
@@ -134,7 +134,7 @@ def _read_version(metadata: Any, path: str) -> int:
 
 
 def _list_tensors(header: dict[str, Any]) -> dict[str, Entry] | None:
-    """None unless they lie end to end from 0, each as long as its shape says."""
+    """Returns the tensors' entries, or None unless they lie end to end from 0, each as long as its shape says."""
     entries = {}
     try:
         for name, entry in header.items():
@@ -165,7 +165,7 @@ def _checksum(
     tensors: dict[str, HostArray],
     fill: Callable[[str, int, HostArray], None] | None = None,
 ) -> str:
-    """`fill` reads a piece of a tensor just before it is summed, while that is in the cache."""
+    """Returns the checksum. `fill` reads each piece of a tensor just before it is summed, so it is still cached."""
     if version == 1:  # its tensors are numbered, and its settings give their dtypes and shapes
         names, forms = sorted(tensors, key=lambda name: (len(name), name)), ""
     else:

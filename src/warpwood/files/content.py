@@ -22,7 +22,7 @@ class Content:
     def count(self, name: str, most: float = 2**63 - 1) -> int:
         value = self._setting(name)
         if type(value) is not int or not 0 <= value <= most:
-            raise ValueError(f"{name} is {value!r:.60}, which is not a count that it can be")
+            raise ValueError(f"{name} is {value!r:.60}, which is not a valid count")
         return value
 
     def flag(self, name: str) -> bool:
@@ -35,7 +35,7 @@ class Content:
         return value
 
     def dtype_and_kind(self, prefix: str = "") -> tuple[DType, str | None]:
-        """Of keys, priorities or labels. The kind is None if none has come yet."""
+        """Returns the dtype and kind of keys, priorities or labels. The kind is None if there have been none yet."""
         name = self._setting(f"{prefix}dtype")
         if not isinstance(name, str):
             raise ValueError(f"{prefix}dtype is {name!r:.60}, which is not a name")
@@ -43,7 +43,7 @@ class Content:
         return dtype, self.choice(f"{prefix}kind", None, kind_of(dtype), kind_of(dtype, zoned=True))
 
     def tensor(self, name: str, *dtypes: DType, shape: tuple[int | None, ...] | None = (None,)) -> HostArray:
-        """It has one of the dtypes. None stands for any length, or in place of the shape for any shape."""
+        """Returns a tensor that has one of the dtypes. None allows any length in `shape`, or as `shape` any shape."""
         if name not in self.tensors:
             raise ValueError(f"the tensor {name} is missing")
         tensor = self.tensors[name]
@@ -59,14 +59,14 @@ class Content:
         return plain(tensor)
 
     def offsets(self, name: str, dtype: DType, total: int) -> HostArray:
-        """The bounds of lists that lie end to end in `total` items."""
+        """Returns the offsets of lists that lie end to end in `total` items."""
         offsets = self.tensor(name, dtype)
         if not offsets.size or offsets[0] != 0 or offsets[-1] != total or (offsets[:-1] > offsets[1:]).any():
             raise ValueError(f"the tensor {name} does not rise from 0 to {total}")
         return offsets
 
     def lists(self, name: str, dtype: DType = UINT8) -> tuple[HostArray, HostArray]:
-        """The values and offsets of strings, or of other lists."""
+        """Returns the values and offsets of strings, or of other lists."""
         values = self.tensor(f"{name}.values", dtype)
         return values, self.offsets(f"{name}.offsets", INT64, values.size)
 

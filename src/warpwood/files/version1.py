@@ -27,7 +27,7 @@ Fields: TypeAlias = dict[str, Any]
 
 RECORD = np.dtype([("code", "u8"), ("arrival", "i8"), ("item", "i8")])
 LIBRARIES = {None: None, "Torch": "torch", "CuPy": "cupy", "Jax": "jax"}
-# A trie was a hash table of parent << 32 | symbol, in which the slot of the edge into a node named that node.
+# A trie was a hash table of parent << 32 | symbol, and a node's number was the slot of the edge into it.
 ROOT, NO_NODE, NO_EDGE, KEY_FLAG, SYMBOL_BITS = 0, 2**32 - 1, 2**64 - 1, 2**31, 2**31 - 1
 
 
@@ -59,7 +59,7 @@ def _settings(fields: Fields, *names: str) -> Content:
 
 
 def _keys(codes: HostArray, dtype: DType) -> HostArray:
-    """Keys were kept as codes: unsigned integers of their width that sorted as they did."""
+    """Decodes keys, which were kept as codes: unsigned integers of their width that sorted as they did."""
     codes = codes.astype(f"u{dtype.itemsize}")
     sign = codes.dtype.type(1 << (8 * dtype.itemsize - 1))
     if dtype.kind in "bu":
@@ -72,13 +72,13 @@ def _keys(codes: HostArray, dtype: DType) -> HostArray:
 
 
 def _tree_keys(codes: HostArray, layout: Fields, fields: Fields) -> HostArray:
-    """A tree widened its keys to 32 bits or more."""
+    """Decodes a tree's keys, which it had widened to 32 bits or more."""
     with np.errstate(all="ignore"):
         return _keys(codes, read_dtype(str(layout["dtype"]))).astype(read_dtype(str(fields["dtype"])), copy=False)
 
 
 def _search_tree(fields: Fields) -> Content:
-    """It was saved as one segment, with nothing removed."""
+    """Migrates a `SearchTree`, which was saved as one segment with nothing removed."""
     segments, groups = fields["layout"]
     (segment,) = segments["parts"]
     if segment["dead"] is not None:
@@ -125,7 +125,7 @@ def _binary_tree(fields: Fields) -> Content:
 
 
 def _trie(fields: Fields) -> Content:
-    """The nodes are numbered from the deepest up to the root. None is shared."""
+    """Migrates a `Trie`. Its nodes are numbered from the deepest up to the root, and none is shared."""
     trie, ranking = fields["layout"]
     edges, has_integers = trie["edges"], fields["kind"] == "integer sequences"
     slots = np.flatnonzero(edges != NO_EDGE)
@@ -152,7 +152,7 @@ def _trie(fields: Fields) -> Content:
 
 
 def _spell(trie: Fields, nodes: HostArray, dtype: DType) -> tuple[HostArray, HostArray]:
-    """The symbols of the keys that end at these nodes, and the keys' lengths. All climb to the root side by side."""
+    """Returns the symbols of the keys that end at these nodes, and their lengths. All climb to the root together."""
     edges = trie["edges"]
     lengths = _depths(edges)[nodes]
     total = int(lengths.sum())
@@ -167,7 +167,7 @@ def _spell(trie: Fields, nodes: HostArray, dtype: DType) -> tuple[HostArray, Hos
 
 
 def _depths(edges: HostArray) -> HostArray:
-    """Of each slot, by jumps that double in length, so that a circle of edges is found and not followed for ever."""
+    """Returns the depth of each slot, by pointer jumping, so that a cycle of edges raises and does not hang."""
     ancestors = np.where(edges == NO_EDGE, ROOT, edges >> 32).astype(UINT32)
     depths = np.ones(edges.size, UINT32)
     ancestors[ROOT] = depths[ROOT] = 0
@@ -177,7 +177,7 @@ def _depths(edges: HostArray) -> HostArray:
         ancestors[rising] = ancestors[ancestors[rising]]
         rising = rising[ancestors[rising] != ROOT]
     if rising.size:
-        raise ValueError("the edges of the trie form a circle")
+        raise ValueError("the edges of the trie form a cycle")
     return depths.astype(INT64)
 
 
@@ -203,7 +203,7 @@ def _in_order(runs: list[Fields]) -> HostArray:
 
 
 def _heap(fields: Fields) -> Content:
-    """It was saved with no spare room."""
+    """Migrates a `Heap`, which was saved with no spare room."""
     offsets = _offsets(fields["shards"]["sizes"])
     return _entries(fields, fields["layout"]) | _settings(fields, "sharded") | Content({}, {"offsets": offsets})
 
@@ -220,14 +220,14 @@ def _bucket_queue(fields: Fields) -> Content:
 
 
 def _top_k(fields: Fields) -> Content:
-    """It was saved as one run of values and indices, or none."""
+    """Migrates a `TopK`, which was saved as one run of values and indices, or none."""
     numbering = {way: way in fields["numbering"] for way in ("positions", "given")}
     tensors = dict(zip(("values", "indices"), fields["layout"], strict=True)) if fields["layout"] else {}
     return _settings(fields, "dtype", "kind", "arrivals", "k", "largest") | Content(numbering, tensors)
 
 
 def _graph(fields: Fields) -> Content:
-    """It has no `rows`: version 1 did not keep the order in which the edges were given."""
+    """Migrates a `Graph`. It gets no `rows`: version 1 did not keep the order in which the edges were given."""
     graph, vertices = fields["layout"]
     tensors = {name: graph[name] for name in ("offsets", "heads", "weights")}
     content = _settings(fields, "directed") | Content({}, tensors)

@@ -1,4 +1,4 @@
-"""Takes sources a batch at a time, so that a large answer neither fills a GPU nor exhausts the host."""
+"""Searches from a batch of sources at a time, so that a large answer does not exhaust GPU or host memory."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate_each
 from warpwood.devices.threads import thread_count
 
-Listing: TypeAlias = tuple[Any, Any, Any]  # the length of each list, the vertices of them all, and distances
+Listing: TypeAlias = tuple[Any, Any, Any]  # the length of each list, the vertices of all lists, and distances
 
-GROWTH = 4  # from one batch to the next. More makes fewer batches, but trusts a smaller sample.
+GROWTH = 4  # from one batch size to the next. More makes fewer batches, but relies on a smaller sample.
 
 
 def fill_on_host(backend: Backend[Any], fill: Callable[[slice, Any], None], rows: HostArray, staging: int) -> None:
-    """Has fill(part, staged) make the rows on a GPU, and brings them to the host, about `staging` bytes at a time."""
+    """Calls fill(part, staged) to compute rows on a GPU, and copies them to the host about `staging` bytes at once."""
     step = staging // rows[0].nbytes + 1
     for first in range(0, len(rows), step):
         part = slice(first, first + step)
@@ -31,10 +31,11 @@ def fill_on_host(backend: Backend[Any], fill: Callable[[slice, Any], None], rows
 def list_in_batches(
     backend: Backend[Any], search: Callable[[slice], Listing], most: HostArray, vertex_bytes: int
 ) -> Listing:
-    """Joins the listings of slices of the sources, and raises MemoryError as soon as they outgrow the free memory.
+    """Concatenates search(part) over slices of the sources. Raises MemoryError once that outgrows the free memory.
 
-    The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch gets half of
-    the room that is left. It takes the sources that are sure to fit in that, or more if the last batch's rate allows.
+    The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch may use half of
+    the remaining memory. It takes the sources that are sure to fit in that, or more if the last batch's lists were
+    short.
     """
     count, parts = most.size - 1, []
     if not count:

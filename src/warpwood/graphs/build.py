@@ -1,4 +1,4 @@
-"""Checks a graph's edges, and builds its compressed rows."""
+"""Checks a graph's edges, and builds its compressed sparse rows."""
 
 from __future__ import annotations
 
@@ -74,33 +74,33 @@ def build(backend: Backend[Any], columns: list[Any], size: int | None, directed:
 
 
 def turned(backend: Backend[Any], graph: GraphLayout[Any]) -> GraphLayout[Any]:
-    """A directed graph with every edge turned round. Each keeps its row."""
+    """Returns a directed graph with every edge reversed. Each edge keeps its row."""
     tails = backend.primitives.expand(backend.convert(graph.offsets, INT64)[0], graph.heads.size, None)
     other = build(backend, [graph.heads, tails, graph.weights], graph.size, True)
     return replace(other, rows=None if graph.rows is None else gather(backend, graph.rows, other.rows))
 
 
 def reweighted(backend: Backend[Any], graph: GraphLayout[Any], weights: Any, directed: bool) -> GraphLayout[Any]:
-    """`weights` has one for each of the graph's rows."""
+    """Returns the graph with new weights, which are indexed by edge row."""
     weights, longest = _checked_weights(backend, weights, graph.size, directed)
     weights = gather(backend, weights, graph.rows)
     return replace(graph, weights=weights, longest=longest, typical_weight=typical_weight(backend, weights))
 
 
 def gather(backend: Backend[Any], values: Any, places: Any) -> Any:
-    """values[places] for places of any integer dtype, as a layout keeps it."""
+    """Returns values[indices], for indices of any integer dtype, as a read-only array for a layout."""
     return backend.put(backend.primitives.take(values, backend.convert(places, INT64)[0]))
 
 
 def _checked_weights(backend: Backend[Any], weights: Any, size: int, directed: bool) -> tuple[Any, float]:
-    """The weights in the dtype of their sums, and a bound on those."""
+    """Checks the weights. Returns them in the dtype in which they are summed, and an upper bound on the sums."""
     seen = _survey(backend, weights, math.inf, "weights", "a weight cannot be negative or NaN")
     longest = longest_sum(seen, size) * (1 if directed else 2)
     return backend.convert(weights, dtype_of_sums(weights.dtype, longest))[0], longest
 
 
 def longest_sum(weights: RangeCheck, size: int) -> float:
-    """No sum along a path, with one more edge added, exceeds this."""
+    """Returns an upper bound on the length of any path plus one more edge."""
     return (min(weights.total, weights.largest * size) + weights.largest) * 1.001  # for the rounding of the total
 
 
@@ -116,7 +116,7 @@ def _survey(backend: Backend[Any], values: Any, most: float, name: str, rule: st
 
 
 def typical_weight(backend: Backend[Any], weights: Any) -> float:
-    """The mean of a sample of the weights, clipped so that a few huge ones do not set the width of a bucket."""
+    """Returns the mean of a sample of the weights, clipped so that a few huge ones do not set the bucket width."""
     sample = graph_kernels(backend).sample(weights)
     positive = sample[(sample > 0) & (sample < 1e300)].astype(FLOAT64)
     if not positive.size:

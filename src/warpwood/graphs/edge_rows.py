@@ -15,7 +15,7 @@ from warpwood.graphs.layout import GraphLayout
 
 
 def rows_along(backend: Backend[Any], graph: GraphLayout[Any], counts: Any, vertices: Any) -> tuple[Any, Any]:
-    """From routes of `counts` vertices, end to end: the number of edges on each, and their rows."""
+    """Returns the number of edges on each route, and their rows. The routes have `counts` vertices, end to end."""
     primitives = backend.primitives
     steps = primitives.subtract(counts, primitives.minimum(counts, 1))
     places, _ = ranges(backend, primitives.offsets(counts)[: counts.size], steps)
@@ -28,7 +28,7 @@ def rows_along(backend: Backend[Any], graph: GraphLayout[Any], counts: Any, vert
 
 
 def _edges_from(backend: Backend[Any], graph: GraphLayout[Any], tails: Any) -> tuple[Any, Any]:
-    """tail << 32 | head, and the row, of each edge that leaves one of `tails`: by weight, and then by row."""
+    """Returns tail << 32 | head, and the row, of each edge that leaves one of `tails`, sorted by weight and row."""
     primitives = backend.primitives
     tails = primitives.take(tails, primitives.argsort(tails))
     tails = primitives.take(tails, primitives.nonzero(primitives.run_starts(tails)))
@@ -44,7 +44,7 @@ def _edges_from(backend: Backend[Any], graph: GraphLayout[Any], tails: Any) -> t
 
 
 def _first_equal(backend: Backend[Any], keys: Any) -> Any:
-    """For each key, the first position that holds its value."""
+    """Returns, for each key, the first position that holds its value."""
     primitives = backend.primitives
     order = primitives.argsort(keys)
     is_first = primitives.run_starts(primitives.take(keys, order))

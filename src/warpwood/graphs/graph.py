@@ -1,4 +1,4 @@
-"""A weighted graph in compressed rows, and the ways to make one."""
+"""A weighted graph in compressed sparse rows, and the ways to make one."""
 
 # mypy: warn-return-any=False
 
@@ -83,16 +83,15 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     """A weighted graph, for shortest paths from many sources at once.
 
     Here the vertices are the numbers from 0. `from_labels` takes any integers or strings as their ids, and `read`,
-    `from_scipy` and `from_networkx` take other forms. Calls take and give your own ids. An answer is in the array
+    `from_scipy` and `from_networkx` take other forms. Methods take and return your own ids. An answer is in the array
     library and on the device of the sources, or in NumPy for lists and columns.
 
     Parameters
     ----------
     tails, heads : array_like of int
-        Flat and of one length: edge `i` runs from ``tails[i]`` to ``heads[i]``. Whole floats serve as integers.
+        Flat and of one length: edge `i` runs from ``tails[i]`` to ``heads[i]``. Whole-number floats work too.
     weights : array_like, optional
-        The length of each edge, which is a number and not negative. By default 1. Of parallel edges, the lightest
-        counts.
+        The length of each edge, a non-negative number. By default 1. Of parallel edges, the lightest is used.
     size : int, optional
         The number of vertices. By default, one more than the greatest in any edge.
     directed : bool, default True
@@ -168,10 +167,9 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         Parameters
         ----------
         tails, heads : array_like of int or of str
-            Flat and of one length: edge `i` runs from ``tails[i]`` to ``heads[i]``. Whole floats serve as integers.
+            Flat and of one length: edge `i` runs from ``tails[i]`` to ``heads[i]``. Whole-number floats work too.
         weights : array_like, optional
-            The length of each edge, which is a number and not negative. By default 1. Of parallel edges, the lightest
-            counts.
+            The length of each edge, a non-negative number. By default 1. Of parallel edges, the lightest is used.
         vertices : array_like of int or of str, optional
             Every id once, in the order that answers for all vertices will have. It may hold ids that have no edge. By
             default, the ids of the edges, sorted.
@@ -183,7 +181,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         Returns
         -------
         Graph
-            Whose calls take and give these ids.
+            A graph whose methods take and return these ids.
 
         Raises
         ------
@@ -382,7 +380,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         return graph
 
     def reverse(self) -> Self:
-        """Turn every edge round, to get the distances *to* a few vertices from all the others.
+        """Reverse every edge, to get the distances *to* a few vertices from all the others.
 
         Returns
         -------
@@ -465,7 +463,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         Returns
         -------
         vertices : Ragged or array
-            For each source, the ids that it reaches, its own included, nearest first. One source gives one array.
+            For each source, the ids that it reaches, its own included, nearest first. For one source, one array.
         distances : Ragged or array of float64
             The distance to each.
 
@@ -474,11 +472,11 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         ValueError
             If `sources` is not flat, or `limit` is negative or NaN.
         MemoryError
-            If the answer would not fit, at 64 bytes a vertex while it is made.
+            If the answer would not fit, at 64 bytes a vertex while it is computed.
 
         Notes
         -----
-        The cost follows the area reached, not the size of the graph.
+        The cost depends on the area reached, not on the size of the graph.
 
         Examples
         --------
@@ -491,7 +489,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         caller = check_sources(reads["sources"], reads["sources"].shape)
         with (
             self._backend_for(self._layout, reads) as backend,
-            require_memory("the vertices within limit of the sources", "lower limit, or give fewer sources at a time"),
+            require_memory("the vertices within limit of the sources", "lower limit, or pass fewer sources at a time"),
         ):
             (starts,) = self._numbers(backend, reads)
             vertices, distances, offsets = self._search(backend, limit, progress).within(starts)
@@ -513,7 +511,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     ) -> Nearest[Any, Any]:
         """Find, for every vertex, the source that reaches it by the shortest route.
 
-        Routes run *from* the sources. For the source that each vertex can get *to* soonest, ask ``reverse()``.
+        Routes run *from* the sources. For the source that each vertex can get *to* soonest, use ``reverse()``.
 
         Parameters
         ----------
@@ -528,7 +526,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         -------
         rows : array of int64
             For each of `vertices`, the position in `sources` of its nearest, or -1 if none reaches it within `limit`.
-            Ties go to the earlier.
+            Ties go to the earlier source.
         distances : array of float64
             The distance from that source, or inf.
 
@@ -578,7 +576,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
 
 
 def unprepared(network: Network[Any]) -> Graph[Any]:
-    """The graph within a router. It shares the router's arrays."""
+    """Returns the graph inside a router. It shares the router's arrays."""
     graph: Graph[Any] = object.__new__(Graph)
     vars(graph).update(vars(network), _layout=network._layout[:2])
     return graph

@@ -1,4 +1,4 @@
-"""The searches of a graph, from the numbers of vertices on its device to answers there."""
+"""Runs a graph's searches. Both the vertex numbers and the answers are on the graph's device."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ from warpwood.graphs.kernels import graph_kernels
 from warpwood.graphs.layout import TOO_FAR, GraphLayout, Job, Report
 from warpwood.graphs.progress import reporting
 
-STAGING_BYTES = 1 << 30  # of a result that is bound for the host, on the GPU at one time
-# The most memory in use for each vertex of an answer, while it is put in order.
+STAGING_BYTES = 1 << 30  # of a result for the host that are held on the GPU at one time
+# The peak memory for each vertex of an answer, while it is sorted.
 WITHIN_BYTES = 64
 ROUTE_BYTES = 24
 EDGE_ROW_BYTES = 96
@@ -41,7 +41,7 @@ FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
 
 
 class Search:
-    """The work of one call. Vertices come as flat int64 numbers."""
+    """The searches of one call. Vertices are passed as flat int64 numbers."""
 
     def __init__(self, backend: Backend[Any], graph: GraphLayout[Any], limit: Any, shows_progress: bool) -> None:
         self._backend, self._kernels, self._graph = backend, graph_kernels(backend), graph
@@ -56,7 +56,7 @@ class Search:
         return self._exact(self._matrix(fill, self._narrow(sources), shape, for_host))
 
     def within(self, sources: Any) -> tuple[Any, Any, Any]:
-        """The vertices near each source, nearest first; their distances; and the offsets of each source's."""
+        """Returns the vertices near each source, nearest first; their distances; and the offsets of the lists."""
         backend, primitives, sources = self._backend, self._backend.primitives, self._narrow(sources)
         with reporting(self._shows_progress, sources.size) as report:
 
@@ -78,7 +78,7 @@ class Search:
         return rows, self._exact(distances)
 
     def between(self, sources: Any, targets: Any, shape: Shape) -> Any:
-        """The distance of each pair, in `shape`."""
+        """Returns the distance of each pair, in `shape`."""
         backend, primitives = self._backend, self._backend.primitives
         if not sources.size:
             return backend.empty(shape, FLOAT64)
@@ -92,7 +92,7 @@ class Search:
         return self._exact(primitives.take(totals, inverse(backend, by_source)).reshape(shape))
 
     def paths(self, sources: Any, targets: Any, shape: Shape, edges: bool) -> tuple[Any, Any, Any]:
-        """The vertices or edge rows of each pair's route, the offsets of the routes, and their distances in `shape`."""
+        """Returns the vertices or edge rows of all routes, the routes' offsets, and their distances in `shape`."""
         primitives = self._backend.primitives
         by_source = primitives.argsort(sources)
         pairs = primitives.take(sources, by_source), primitives.take(targets, by_source)
@@ -103,7 +103,7 @@ class Search:
         return primitives.take(steps, places), offsets, self._exact(primitives.take(totals, back).reshape(shape))
 
     def _matrix(self, fill: Callable[[Any, Report, Any], None], sources: Any, shape: Shape, for_host: bool) -> Any:
-        """Has fill(some sources, report, their rows) fill a matrix, on the host or on the device."""
+        """Returns a matrix, on the host or the device, that calls to fill(some sources, report, their rows) fill."""
         backend = self._backend
         answer = _allocate(backend, "cpu" if for_host else device_of(self._graph.offsets), shape)
         with reporting(self._shows_progress, sources.size) as report:
@@ -115,7 +115,7 @@ class Search:
         return answer
 
     def _trace(self, sources: Any, targets: Any, edges: bool) -> Listing:
-        """The routes of pairs that are sorted by source. The host plans the batches from where the source changes."""
+        """Returns the routes of pairs that are sorted by source. Batches are cut where the source changes."""
         backend, targets = self._backend, self._narrow(targets)
         is_first: HostArray = backend.fetch(backend.primitives.run_starts(sources))
         cuts = _cuts(is_first)
@@ -138,14 +138,14 @@ class Search:
         return self._backend.put(self._backend.convert(numbers, UINT32)[0])
 
     def _exact(self, distances: Any) -> Any:
-        """Kernels write NaN where a sum was too large."""
+        """Returns the distances, or raises OverflowError if a kernel wrote NaN for a sum that was too large."""
         real = self._graph.weights.dtype == FLOAT64
         if self._graph.longest < (sys.float_info.max if real else TOO_FAR):
             return distances
         place = self._first_nan(distances)
         if place is None:
             return distances
-        why = "the largest float64" if real else "2^53, where float64 cannot hold every integer; give float weights"
+        why = "the largest float64" if real else "2^53, where float64 cannot hold every integer; use float weights"
         raise OverflowError(f"distances{position(place, distances.shape)} is above {why}")
 
     def _first_nan(self, distances: Any) -> int | None:
@@ -154,14 +154,14 @@ class Search:
 
 
 def _cuts(is_first: HostArray) -> HostArray:
-    """Where a batch of pairs may start or stop: at each new source, and after every FEWEST_PAIRS of one."""
+    """Returns where a batch of pairs may start or stop: at each new source, and every FEWEST_PAIRS within one."""
     pairs = np.arange(is_first.size)
     within_source = pairs - np.maximum.accumulate(pairs * is_first)
     return np.append(np.flatnonzero(within_source % FEWEST_PAIRS == 0), is_first.size)
 
 
 def _allocate(backend: Backend[Any], device: str, shape: Shape) -> Any:
-    """A matrix of distances, on the host or on the back end's device."""
+    """Allocates a matrix of distances, on the host or on the back end's device."""
     size = " x ".join(f"{side:,}" for side in shape)
     advice = "ask for fewer columns with targets=, or for what is near each source with within()"
     with require_memory(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
@@ -169,7 +169,7 @@ def _allocate(backend: Backend[Any], device: str, shape: Shape) -> Any:
 
 
 def _cutoff(limit: Any, graph: GraphLayout[Any]) -> float:
-    """The greatest distance that a search records, as a value of the graph's own dtype."""
+    """Returns the greatest distance that a search records, as a value of the weights' dtype."""
     dtype: DType = graph.weights.dtype
     greatest: float = {UINT32: 2**32 - 2, UINT64: TOO_FAR, FLOAT64: sys.float_info.max}[dtype]
     value = greatest if limit is None else read_number(limit, "limit")

@@ -11,7 +11,7 @@ from warpwood.graphs.layout import Edges, GraphLayout, Hierarchy, Job, Metric, Q
 
 class Graphs(Protocol[A]):
     def build(self, edges: Edges[A], size: int, directed: bool) -> tuple[A, A, A, A]:
-        """The offsets, heads, weights and rows of a `GraphLayout`."""
+        """Returns the offsets, heads, weights and rows of a `GraphLayout`."""
 
     def sample(self, weights: A) -> HostArray:
         """Up to SAMPLE_SIZE weights, evenly spaced."""
@@ -22,19 +22,19 @@ class Graphs(Protocol[A]):
         """Fills a float64 row for each source. A search stops once its targets are settled."""
 
     def within(self, graph: GraphLayout[A], job: Job[A]) -> tuple[A, A, A]:
-        """How many vertices each source reaches; those vertices, in any order; and their distances."""
+        """Returns how many vertices each source reaches; those vertices, in any order; and their distances."""
 
     def nearest(self, graph: GraphLayout[A], job: Job[A]) -> tuple[A, A]:
-        """For each vertex, the first of its nearest sources or -1, and the distance."""
+        """Returns, for each vertex, the first of its nearest sources or -1, and the distance."""
 
     def between(self, graph: GraphLayout[A], job: Job[A], offsets: HostArray, targets: A) -> A:
-        """The distance of each target. Source s has targets[offsets[s]:offsets[s + 1]]."""
+        """Returns the distance of each target. Source s has targets[offsets[s]:offsets[s + 1]]."""
 
     def paths(self, graph: GraphLayout[A], job: Job[A], offsets: HostArray, targets: A) -> tuple[A, A, A]:
-        """For each target, the number of vertices on its route; those vertices; and its distance.
+        """Returns the number of vertices on each target's route, those vertices, and each target's distance.
 
-        The targets are as in `between`. Of the shortest routes, those with the fewest edges count, and each vertex is
-        entered from the lowest predecessor that those allow.
+        The targets are as in `between`. Among the shortest routes it picks those with the fewest edges, and among those
+        it enters each vertex from its lowest predecessor.
         """
 
 
@@ -46,7 +46,7 @@ class Routers(Protocol[A]):
     """
 
     def customize(self, hierarchy: Hierarchy[A], weights: A, rows: A, most: float, heavy: float) -> tuple[A, A, bool]:
-        """The lengths and parts of a `Metric`, and whether a finite weight is `heavy` or more.
+        """Returns the lengths and parts of a `Metric`, and whether any finite weight is `heavy` or more.
 
         A finite weight above `most` counts as `most`.
         """
@@ -55,13 +55,13 @@ class Routers(Protocol[A]):
         """Fills a float64 row for each source, from the labels of the sources and of the targets."""
 
     def sweep(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A], answer: A) -> None:
-        """As `table`, by carrying the sources' labels down to every vertex."""
+        """Fills the same rows as `table`, by propagating the sources' labels down to every vertex."""
 
     def between(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A]) -> A:
-        """The distance of each pair."""
+        """Returns the distance of each pair."""
 
     def paths(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A], edges: bool) -> tuple[A, A, A]:
-        """For each pair, the number of edges or of vertices on its route; their rows or numbers; and its distance.
+        """Returns the number of edges or vertices on each pair's route, their rows or numbers, and the distances.
 
         A tie goes to the lowest common ancestor, and within a label to the lowest link.
         """

@@ -8,10 +8,10 @@ from typing import Generic, TypeAlias
 
 from warpwood.arrays.memory import A
 
-Report: TypeAlias = Callable[[int], None]  # hears of each few sources that are done, from any thread
+Report: TypeAlias = Callable[[int], None]  # called from any thread with the number of sources just finished
 
-TOO_FAR = 2**53 + 1  # 64-bit integer distances stop growing here
-SAMPLE_SIZE = 4096  # weights from which the typical one is judged
+TOO_FAR = 2**53 + 1  # 64-bit integer distances saturate here
+SAMPLE_SIZE = 4096  # weights from which the typical one is estimated
 
 # A router's lengths are uint32 while every sum stays below this, which stands for no route. Twice it still fits.
 NO_ROUTE = 2**31 - 1
@@ -28,7 +28,7 @@ class GraphLayout(Generic[A]):
     offsets: A  # uint32
     heads: A  # uint32
     weights: A  # uint32, uint64 or float64: the dtype in which distances are summed
-    rows: A | None  # uint32: where each edge stood among the user's. A file of format version 1 has none.
+    rows: A | None  # uint32: each edge's position in the user's input. A file of format version 1 has none.
     longest: float  # no sum that a search forms exceeds this
     typical_weight: float  # with the mean degree, it sets the width of a bucket
 
@@ -49,11 +49,12 @@ class Edges(Generic[A]):
 
 @dataclass(frozen=True)
 class Hierarchy(Generic[A]):
-    """The part of a router that does not depend on the weights. Arrays are uint32, and go by rank unless they say.
+    """The part of a router that does not depend on the weights. Arrays are uint32 and indexed by rank, unless noted.
 
-    Vertices are taken out of the graph in the order of their *ranks*, and as each goes, its neighbours are joined to
-    each other. A *link* is a pair that is joined, by that or by an edge. A vertex's lowest link up leads to its parent
-    in the elimination tree, and all of its links up lead to ancestors. Ranks are a postorder of that tree.
+    Vertices are eliminated from the graph in the order of their *ranks*, and as each goes, its neighbours are joined to
+    each other. A *link* is a pair of vertices joined by such a shortcut or by an edge. A vertex's lowest link up leads
+    to its parent in the elimination tree, and all of its links up lead to ancestors. Ranks are a postorder of that
+    tree.
 
     A *way* is a link in one direction, with the number 2 * link + UP or DOWN.
     """
@@ -91,7 +92,7 @@ class Metric(Generic[A]):
 
 @dataclass(frozen=True)
 class Question(Generic[A]):
-    """What a router is asked. An answer is inf above the cutoff, and otherwise NaN if it is too far."""
+    """The arguments of one call to a router. A distance is inf above the cutoff, or else NaN from `too_far` on."""
 
     sources: A  # uint32 ranks, like the targets
     targets: A

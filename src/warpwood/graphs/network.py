@@ -1,4 +1,4 @@
-"""What a `Graph` and a `Router` share: vertices with the user's ids, and the questions that both answer."""
+"""What a `Graph` and a `Router` share: vertices with the user's ids, and the search methods."""
 
 # mypy: warn-return-any=False
 
@@ -54,7 +54,7 @@ class Routes(NamedTuple, Generic[T, D]):
 
 
 class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Generic[ArrayT]):
-    """The layout opens with the edges and the vertices. A subclass may add what its own search needs."""
+    """The base of `Graph` and `Router`. Its layout starts with the edges and the vertices; a subclass may add more."""
 
     _directed: bool
 
@@ -99,7 +99,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
     @overload
     def positions(self, ids: HostSequences) -> Ints: ...
     def positions(self, ids: Label | AnySequences) -> Answer:
-        """Find the place of each id in `vertices`, which is its column in the answer of `distances`.
+        """Find the position of each id in `vertices`, which is its column in the answer of `distances`.
 
         Parameters
         ----------
@@ -109,7 +109,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         Returns
         -------
         int64 or array of int64
-            In the shape of `ids`. A pandas Series gives a Series.
+            In the shape of `ids`. For a pandas Series, a Series.
 
         Notes
         -----
@@ -192,7 +192,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         -------
         float64 or array of float64
             With the axes of `sources` and then those of `targets`, and inf where there is no route within `limit`. Sums
-            of integer weights are exact. A pandas Series on one side and a single id on the other give a Series.
+            of integer weights are exact. A Series, if one side is a pandas Series and the other a single id.
 
         Raises
         ------
@@ -205,7 +205,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         -----
         In a `Graph`, a source costs about one visit to each edge that is nearer than both `limit` and its furthest
         target. In a `Router`, each source and each target costs a visit to a few hundred vertices of a city's roads,
-        and `limit` saves nothing. Sources are searched side by side.
+        and `limit` saves nothing. Sources are searched in parallel.
 
         Examples
         --------
@@ -259,7 +259,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         Returns
         -------
         float64 or array of float64
-            One distance a pair, or inf where there is no route. Pairs from a pandas Series give a Series.
+            One distance a pair, or inf where there is no route. A Series, if the pairs come in a pandas Series.
 
         Raises
         ------
@@ -320,7 +320,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
     ) -> Routes[Any, Any]:
         """Find a shortest route from each source to its own target.
 
-        Of routes that tie, the same one comes back on every device. A `Graph` gives one with the fewest edges.
+        Ties between routes are broken the same way on every device. A `Graph` returns a route with the fewest edges.
 
         Parameters
         ----------
@@ -328,7 +328,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
             The ids at the two ends of each route, flat and of one length. Either may be one id for all.
         edges : bool, default False
             If True, a route lists its edges, each as its row among those that the graph was built from. Of parallel
-            edges it names the lightest, and then the lowest row.
+            edges it lists the lightest, and then the lowest row.
         progress : bool, default False
             Whether to show a progress bar on stderr.
 
@@ -336,17 +336,17 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         -------
         routes : Ragged or array
             For each pair, the ids along its route with both ends, or the rows of its edges; an empty list if there is
-            none. One pair gives one array.
+            none. For one pair, one array.
         distances : array of float64, or float64
-            The length of each route, or inf. Pairs from a pandas Series give a Series.
+            The length of each route, or inf. A Series, if the pairs come in a pandas Series.
 
         Raises
         ------
         ValueError
-            If the two sides are not flat or differ in length, or `edges` is asked of a graph from a file of format
+            If the two sides are not flat or differ in length, or `edges` is True for a graph from a file of format
             version 1.
         MemoryError
-            If the routes would not fit, at up to 96 bytes a step while they are made.
+            If the routes would not fit, at up to 96 bytes a step while they are computed.
 
         Notes
         -----
@@ -369,7 +369,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         caller = check_sources(reads["sources"], shape)
         with (
             self._backend_for(self._layout, reads) as backend,
-            require_memory("the routes from sources to targets", "give fewer pairs at a time, or use between()"),
+            require_memory("the routes from sources to targets", "pass fewer pairs at a time, or use between()"),
         ):
             starts, ends = (spread(backend, side, shape).reshape(-1) for side in self._numbers(backend, reads))
             steps, offsets, totals = self._search(backend, None, progress).paths(starts, ends, shape, bool(edges))
@@ -381,18 +381,17 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
             return Routes(routes, with_index(to_caller(backend, totals, caller), sources, targets))
 
     def with_weights(self, weights: AnyBatch) -> Self:
-        """Give the same edges new weights, for traffic, another vehicle or closed roads.
+        """Return the same edges with new weights, for traffic, another vehicle or closed roads.
 
         Parameters
         ----------
         weights : array_like
-            One for each edge that the graph was built from, in that order. Each is a number and not negative, and inf
-            closes its edge.
+            One non-negative number for each edge that the graph was built from, in that order. inf closes its edge.
 
         Returns
         -------
         Graph or Router
-            A new one on the same device, which shares all but the weights with this one. This one stays as it is.
+            A new one on the same device, which shares all but the weights with this one. This one is unchanged.
 
         Raises
         ------
@@ -404,8 +403,8 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
 
         Notes
         -----
-        A `Graph` copies the weights once. A `Router` also works out its shortcuts' weights again, at a small part of
-        the cost of preparing it.
+        A `Graph` copies the weights once. A `Router` also recomputes its shortcuts' weights, at a small fraction of the
+        cost of preparing it.
 
         Examples
         --------
@@ -428,11 +427,11 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
 
     @abstractmethod
     def _search(self, backend: Backend[Any], limit: Number | None, progress: bool) -> Search:
-        """The work of one call."""
+        """Returns the object that runs one call's searches."""
 
     @abstractmethod
     def _adopt(self, backend: Backend[Any], graph: GraphLayout[Any]) -> None:
-        """Gives this draft the same edges with other weights."""
+        """Replaces this draft's edges, and recomputes whatever depends on their weights."""
 
     def _edge_count(self) -> int:
         return self._layout[0].heads.size // (1 if self._directed else 2)

@@ -1,4 +1,4 @@
-"""From a graph to the arrays of a router. The hierarchy is made on the host, and the metric on the graph's device."""
+"""Builds a router's arrays from a graph: the hierarchy on the host, and the metric on the graph's device."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ metis = LazyModule("warpwood.graphs.cpu.metis")
 
 # Sums in float64 can be trusted below these: integers are exact, and 2^31 floats cannot add up to inf.
 EXACT_INTEGERS, SAFE_FLOATS = 2.0**53, 2.0**990
-STEPS = 10  # of the progress bar, which are shared out roughly as the time is
+STEPS = 10  # of the progress bar, divided among the phases roughly by their time
 
 
 def hierarchy_of(
     offsets: HostArray, heads: HostArray, order: HostArray | None = None, report: Report = lambda _: None
 ) -> Hierarchy[HostArray]:
-    """Finds an order unless one is given. It reports all steps but the last, which is the metric's."""
+    """Builds the hierarchy, finding an order unless one is given. Reports all progress steps but the metric's."""
     graph = elimination.neighbours_of(offsets, heads)
     report(1)
     if order is None:
@@ -42,7 +42,7 @@ def metric_of(backend: Backend[Any], graph: GraphLayout[Any], hierarchy: Hierarc
     is_narrow = graph.weights.dtype == UINT32 and graph.longest < NO_ROUTE
     weights = backend.put(graph.weights if is_narrow else backend.convert(graph.weights, FLOAT64)[0])
     rows = graph.rows
-    if rows is None:  # nobody can ask for them, so any will do
+    if rows is None:  # edges=True raises for such a graph, so any numbers will do
         rows = graph.heads
     too_far = SAFE_FLOATS if graph.weights.dtype == FLOAT64 else EXACT_INTEGERS
     heavy = too_far / (2 * graph.size + 2)  # no route of lighter edges comes near it

@@ -19,16 +19,16 @@ from warpwood.graphs.router_search import Routing
 
 
 class Router(Network[ArrayT], saved_as="Router"):
-    """A road network that is prepared once, and then gives distances and routes in microseconds.
+    """A road network that is prepared once, and then returns distances and routes in microseconds.
 
-    `Graph.prepare` makes one. It needs no coordinates, and takes the graph's ids. Its distances are the graph's:
-    exactly for integer weights, and to rounding for floats, which it adds in another order. Of routes that tie it may
-    give another than the graph does. One router gives the same answers on every device, saved or not.
+    `Graph.prepare` makes one. It needs no coordinates, and takes the graph's ids. Its distances equal the graph's:
+    exactly for integer weights, and up to rounding for floats, which it adds in another order. Among tied routes it may
+    return a different one than the graph does. One router returns the same answers on every device, saved or not.
 
     Parameters
     ----------
     graph : Graph
-        One that a few vertices cut in two, and its halves likewise, as is so of roads, rails and rivers.
+        A graph that removing a few vertices cuts in two, and its halves likewise, such as roads, rails and rivers.
     progress : bool, default False
         Whether to show a progress bar on stderr.
 

@@ -1,4 +1,4 @@
-"""The searches of a router, from the numbers of vertices on its device to answers there."""
+"""Runs a router's searches. Both the vertex numbers and the answers are on the router's device."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SWEEP_FROM = 8
 
 
 class Routing(Search):
-    """A call that meets a sum at the limit of float64 goes to the plain search, which refuses it or gets it exact."""
+    """The searches of one call. If a sum nears the limit of float64, the graph's search answers exactly or raises."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A graph or a router to and from the content of a file, and its invariants. All of it works on the host."""
+"""Saves and restores a graph or a router, and checks its invariants. All of it runs on the host."""
 
 from __future__ import annotations
 

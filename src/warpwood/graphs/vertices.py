@@ -23,7 +23,7 @@ from warpwood.system.forks import fork_barrier
 
 
 def read_ids(ids: Any, name: str) -> Read:
-    """Strings, integers, or floats that `put_ids` will check."""
+    """Reads strings, integers, or floats that `put_ids` will check."""
     if isinstance(ids, Strings) or holds_strings(ids):
         return read_keys(ids, name)
     batch = read_numbers(ids, name)
@@ -43,7 +43,7 @@ def read_numeric_ids(ids: Any, name: str) -> Batch:
 
 
 def as_integers(backend: Backend[Any], ids: Batch, name: str) -> Batch:
-    """Floats become int64 on the device, if every one is whole."""
+    """Converts floats to int64 on the device, or raises if one is not a whole number."""
     if not (ids.typed and is_float(ids.values.dtype)):
         return ids
     ids.refuse_nulls(name)
@@ -63,7 +63,7 @@ def put_ids(backend: Backend[Any], ids: Read, name: str) -> Column:
 
 @dataclass(frozen=True)
 class Vertices:
-    """Either `size` ids from `first` on, or labels."""
+    """The ids of the vertices: either `size` consecutive integers from `first` on, or `labels`."""
 
     size: int
     first: int = 0
@@ -71,7 +71,7 @@ class Vertices:
 
     @classmethod
     def listed(cls, backend: Backend[Any], column: Column) -> Vertices:
-        """In the order of the column, which must have no repeats."""
+        """Numbers the ids in the order of the column, which must have no repeats."""
         if len(column.shape) != 1:
             raise ValueError(f"vertices must have one dimension, but its shape is {column.shape}")
         labels = Labels.of(backend, column.kind, own_copy(backend, column.labels))
@@ -83,7 +83,7 @@ class Vertices:
 
     @classmethod
     def met_in(cls, backend: Backend[Any], tails: Column, heads: Column) -> Vertices:
-        """The distinct ids, sorted."""
+        """Numbers the distinct ids of the edges, in sorted order."""
         if getattr(heads.labels, "dtype", None) == UINT64:  # the first column sets the dtype
             tails, heads = heads, tails
         labels = Labels().including(backend, tails).including(backend, heads).in_order(backend)
@@ -93,7 +93,7 @@ class Vertices:
         return read_numeric_ids(ids, name) if self.labels is None else read_ids(ids, name)
 
     def numbers(self, backend: Backend[Any], columns: list[Column]) -> list[Any]:
-        """Flat int64, on the device. An id that is no vertex is an error, which one look at all the columns finds."""
+        """Returns each column's vertex numbers, as flat int64. One pass checks that every id is a vertex."""
         numbers = [self._look_up(backend, column) for column in columns]
         joined = numbers[0] if len(numbers) == 1 else concatenate(backend, numbers)
         place = backend.check_range(joined, self.size - 1).first_outside
@@ -105,13 +105,13 @@ class Vertices:
                 rule = "a vertex needs an id" if found == "null" else f"the graph {self._extent()}"
                 raise ValueError(f"{column.name}{position(place, column.shape)} is {found}, but {rule}")
             place -= own.size
-        raise AssertionError("the place lies in one of the columns")
+        raise AssertionError("the index lies in one of the columns")
 
     def ids(self, backend: Backend[Any], numbers: Any) -> Any:
-        """Integers on the device, or strings in a NumPy array of objects."""
+        """Returns the ids of these vertices: integers on the device, or strings in a NumPy array of objects."""
         if self.labels is None or not self.labels.tables:
             return backend.primitives.add(numbers, self.first) if self.first else numbers
-        if numbers.size > self.size and self.labels.kind != "integers":  # a string that comes many times is made once
+        if numbers.size > self.size and self.labels.kind != "integers":  # so that each string is created only once
             return self.ids(backend, backend.primitives.arange(self.size))[backend.fetch(numbers)]
         ids = self.labels.at(backend, numbers)
         if not isinstance(ids, Keys):

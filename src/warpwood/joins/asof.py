@@ -39,7 +39,7 @@ def join_asof(
     suffix: str = "_right",
     device: Device | None = None,
 ) -> FrameT:
-    """Give each row of one data frame the latest, the next or the nearest row of another.
+    """Match each row of one data frame to the latest, the next or the nearest row of another.
 
     This is the join of `pandas.merge_asof` and of Polars' ``join_asof``, but neither frame need be sorted.
 

@@ -38,7 +38,7 @@ def read_matched(on: tuple[Names, Names, Names], by: tuple[Names, Names, Names])
     """Each tuple is (for both frames, for the left, for the right), such as (on, left_on, right_on)."""
     left_on, right_on = _for_each_side("on", *on)
     if len(left_on) != 1:
-        raise ValueError("give one column as on, or one each as left_on and right_on")
+        raise ValueError("pass one column as on, or one each as left_on and right_on")
     left_by, right_by = _for_each_side("by", *by)
     return Matched("left", left_on[0], left_by), Matched("right", right_on[0], right_by)
 
@@ -55,7 +55,7 @@ def added_columns(
     added |= {name: _with_suffix(new_name, suffix) for name, new_name in added.items() if new_name in names}
     for name, new_name in added.items():
         if new_name in names:
-            raise ValueError(f"right[{name!r}] would give the answer two columns {new_name!r}; give another suffix")
+            raise ValueError(f"right[{name!r}] would give the answer two columns {new_name!r}; pass another suffix")
         names.add(new_name)
     return added
 
@@ -67,7 +67,7 @@ def _with_suffix(name: Hashable, suffix: str) -> Hashable:
 
 def _for_each_side(option: str, both: Names, left: Names, right: Names) -> tuple[Columns, Columns]:
     if both is not None and (left is not None or right is not None):
-        raise ValueError(f"give either {option}, or left_{option} and right_{option}")
+        raise ValueError(f"pass either {option}, or left_{option} and right_{option}")
     lefts, rights = (_listed(side if both is None else both) for side in (left, right))
     if len(lefts) != len(rights):
         raise ValueError(f"left_{option} names {len(lefts)} columns, but right_{option} names {len(rights)}")

@@ -1,4 +1,4 @@
-"""Reads what a k-d tree is asked: the queries, their radii and the labels of their groups."""
+"""Reads the arguments of a k-d tree's searches: the queries, their radii and the labels of their groups."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from warpwood.points.layout import PointsLayout, Queries
 
 
 class Question:
-    """One batch of queries. `radius_name` is what the call names their radius."""
+    """The checked arguments of one search. `radius_name` is the name of its radius parameter, for errors."""
 
     def __init__(self, layout: PointsLayout[Any], queries: Any, radius: Any, radius_name: str, by: Any) -> None:
         self._layout, space = layout, layout.tree.space
@@ -40,7 +40,7 @@ class Question:
             self.inputs[radius_name] = self._radius
 
     def queries(self, backend: Backend[Any]) -> Queries[Any]:
-        """Faults are errors only if the caller waits anyway."""
+        """Puts the queries on the device. Bad coordinates raise only for host input, whose call synchronizes anyway."""
         layout, radius = self._layout, self._radius
         points, faults = prepared(backend, self.batch, layout.tree.space, self.dtype)
         if not self.batch.on_gpu:
@@ -49,13 +49,13 @@ class Question:
         if isinstance(radius, float):
             return Queries(points, self.shape, groups, radius)
         radii = backend.convert(radius.values, FLOAT64)[0].reshape(-1)
-        if radius.shape != self.shape:  # one for all, which the host cannot read without waiting
+        if radius.shape != self.shape:  # one radius for all, which the host cannot read without synchronizing
             radii = backend.primitives.take(radii, backend.primitives.full(math.prod(self.shape), 0, INT64))
         return Queries(points, self.shape, groups, radii=radii)
 
 
 def batch_shape(shape: Shape, columns: int) -> Shape:
-    """That of the queries, without their axis of coordinates."""
+    """Returns the shape of the queries, without their axis of coordinates."""
     if shape[-1:] != (columns,):
         raise ValueError(f"queries has shape {shape}, but its last axis must be the tree's {columns} columns")
     if math.prod(shape[:-1]) > MAX_ITEMS:

@@ -1,4 +1,4 @@
-"""From prepared points and their groups to a tree."""
+"""Builds a tree from prepared points and their groups."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from warpwood.points.layout import Space, Tree
 
 
 def rows_to_keep(backend: Backend[Any], faults: Any, groups: Any) -> Any:
-    """Those with no fault, and with a group if there are groups."""
+    """Returns the rows that have no fault, and that have a group if there are groups."""
     primitives = backend.primitives
     marks = without_nulls(backend, primitives.full(faults.size, 0, INT64) if groups is None else groups, faults)
     return primitives.nonzero(primitives.minimum(primitives.add(marks, 1), 1))
 
 
 def build_tree(backend: Backend[Any], space: Space[Any], points: Any, rows: Any, groups: Any, labels: int) -> Tree[Any]:
-    """Of points with no fault, whose rows rise, or are None for their positions. Their groups are below `labels`."""
+    """Builds a tree of points with no fault. `rows` rise, or are None for 0, 1, 2... Groups are below `labels`."""
     primitives = backend.primitives
     if groups is None or not groups.size:
         starts = backend.put(np.array([0, points.shape[0]], INT64))
@@ -35,7 +35,7 @@ def build_tree(backend: Backend[Any], space: Space[Any], points: Any, rows: Any,
 
 
 def groups_by_row(backend: Backend[Any], tree: Tree[Any], row_count: int) -> Any:
-    """-1 for a row that the tree lacks."""
+    """Returns the group of each row, or -1 for a row that is not in the tree."""
     primitives = backend.primitives
     groups, rows = primitives.full(row_count, -1, INT64), widened_rows(backend, tree.rows[: tree.count])
     primitives.scatter(primitives.expand(tree.starts, tree.count, None), rows, groups)
@@ -43,7 +43,7 @@ def groups_by_row(backend: Backend[Any], tree: Tree[Any], row_count: int) -> Any
 
 
 def _starts_of(backend: Backend[Any], sorted_groups: Any, labels: int) -> Any:
-    """A group may have no points."""
+    """Returns the first position of each group, and then the total. A group may have no points."""
     primitives = backend.primitives
     firsts, sizes = primitives.nonzero(primitives.run_starts(sorted_groups)), primitives.full(labels, 0, INT64)
     lasts = concatenate(backend, [firsts[1:], primitives.full(1, sorted_groups.size, INT64)])

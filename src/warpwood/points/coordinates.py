@@ -19,8 +19,8 @@ from warpwood.devices.protocols import Backend
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import FLOAT32, LARGEST, MAX_DIMS, Fault, Space
 
-LARGEST_INTEGER = 2**53 - 1  # float64 tells each integer up to this one from its neighbours
-# Words in the names of columns, in the order in which they are tried.
+LARGEST_INTEGER = 2**53 - 1  # float64 distinguishes each integer up to this one from its neighbours
+# Words that mark a column as a latitude or a longitude, in the order in which they are tried.
 PLACE_WORDS = [("lats?|.*latitudes?", "(lon|lng|long)s?|.*longitudes?"), ("ys?", "xs?")]
 UNNAMED = r"(column_?|f)?\d+"  # what the frame libraries call a column that was given no name
 
@@ -35,7 +35,7 @@ def column_names(data: Any) -> tuple[str, ...] | None:
 
 
 def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | None = None) -> Batch:
-    """With the coordinates along the last axis, and NaN for a null. A frame that has the `names` is read by them."""
+    """Reads points with coordinates on the last axis, and NaN for a null. A frame's columns are matched to `names`."""
     check_length(data, name, MAX_ITEMS, f"a KDTree takes at most {MAX_ITEMS:,} at once", axis=0)
     if _is_row_of_a_frame(data) and (spherical or names):
         row = read_points({key: [value] for key, value in data.items()}, name, spherical, names)
@@ -54,7 +54,7 @@ def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | No
 
 
 def refuse_labels_as_axes(data: Any, by: Any, is_all_axes: bool) -> None:
-    """One label may stand for all, so a column's name as `by` would pass for a label, and its column for an axis."""
+    """Raises if `by` is a column's name, which would be taken for one label, or is a column that is also an axis."""
     if by is None or (frame := frame_columns(data)) is None:
         return
     if isinstance(by, str) and by in frame:
@@ -99,7 +99,7 @@ def _as_floats(batch: Batch, name: str) -> HostArray:
 
 
 def _matched_columns(keys: list[Any], names: Sequence[str] | None, name: str) -> list[Any]:
-    """By name if the frame has all the names, in any letter case, and otherwise by position."""
+    """Returns the columns to read: by name if the frame has all `names`, in any letter case, or else by position."""
     by_name = {str(key): key for key in keys}
     if names is not None and not by_name.keys() >= set(names) and len({own.lower() for own in names}) == len(names):
         by_name, names = {given.lower(): key for given, key in by_name.items()}, [own.lower() for own in names]
@@ -111,7 +111,7 @@ def _matched_columns(keys: list[Any], names: Sequence[str] | None, name: str) ->
 
 
 def _place_columns(keys: list[Any], name: str) -> list[Any]:
-    """The latitude and then the longitude. Only columns that have no names are taken by position."""
+    """Returns the latitude column and then the longitude. Only columns that have no names are taken by position."""
     if all(re.fullmatch(UNNAMED, str(key)) for key in keys):
         return keys
     for patterns in PLACE_WORDS:
@@ -130,13 +130,13 @@ def _place_columns(keys: list[Any], name: str) -> list[Any]:
 
 
 def _has_word(name: str, pattern: str) -> bool:
-    """A word ends at a capital letter, or at anything but a letter."""
+    """Returns whether a word of the name matches. Words are split at capital letters and at non-letters."""
     words = re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
     return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
 def dims_of(points: Batch, spherical: bool) -> int:
-    """Of the tree that these points make."""
+    """Checks the shape of the points, and returns the number of dimensions of their tree."""
     if len(points.shape) != 2:
         advice = "; for points on a line, use reshape(-1, 1)" if len(points.shape) == 1 else ""
         raise ValueError(f"points must have the shape (n, d), but its shape is {points.shape}{advice}")
@@ -149,7 +149,7 @@ def dims_of(points: Batch, spherical: bool) -> int:
 
 
 def read_periods(box: Any, dims: int, dtype: DType) -> HostArray | None:
-    """None if no axis has one."""
+    """Returns the period of each axis, or None if no axis has one."""
     if box is None:
         return None
     batch = _read_coordinates(box, "box")
@@ -169,7 +169,7 @@ def are_periods(periods: HostArray, dtype: DType) -> HostArray:
 
 
 def read_radius(radius: Any, name: str, shape: Shape) -> float | Batch:
-    """One for all, or one for each query. A null among those becomes NaN, which finds nothing."""
+    """Reads one radius for all queries, or one for each. A null among those becomes NaN, which finds nothing."""
     batch = _read_coordinates(radius, name)
     if batch.shape not in ((), shape):
         raise ValueError(f"{name} has shape {batch.shape}, but must be one number, or one for each query: {shape}")
@@ -185,13 +185,13 @@ def read_radius(radius: Any, name: str, shape: Shape) -> float | Batch:
 
 
 def prepared(backend: Backend[Any], batch: Batch, space: Space[Any], dtype: DType) -> tuple[Any, Any]:
-    """The points as the kernels take them, and the fault of each."""
+    """Returns the points in the kernels' form, and the `Fault` of each."""
     values = backend.convert(batch.values, dtype)[0]
     return point_kernels(backend).prepare(values, space, _largest(batch.values.dtype, dtype))
 
 
 def refuse_faults(backend: Backend[Any], faults: Any, batch: Batch, name: str, dtype: DType) -> int:
-    """Gives the number of points that are only missing."""
+    """Raises for the first point whose fault is an error. Otherwise returns how many points are missing."""
     checked = backend.check_range(faults, Fault.MISSING)
     if checked.first_outside is None:
         return int(checked.total)

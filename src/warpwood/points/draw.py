@@ -1,4 +1,4 @@
-"""A k-d tree as Graphviz source: the boxes of its top levels and some of its points, each at its own place."""
+"""Draws a k-d tree as Graphviz source: the boxes of its top levels and some of its points, at their coordinates."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _at(point: HostArray) -> str:
 
 
 def _in_plane(points: HostArray) -> HostArray:
-    """The first two axes. Points on a line get a second."""
+    """Returns the first two coordinates. Points on a line get a second coordinate of 0."""
     return np.pad(points.astype(FLOAT64), ((0, 0), (0, 1)))[:, :2]
 
 

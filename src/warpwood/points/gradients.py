@@ -1,7 +1,7 @@
 """The gradient of a k-d tree's distances, built from torch's or JAX's own operations.
 
-The distance is worked out a second time from the neighbours' coordinates, and only its gradient is used. So the values
-keep the kernel's bits.
+The distance is computed a second time from the neighbours' coordinates, and only its gradient is used. So the values
+stay exactly as the kernel returned them.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ from typing import Any
 from warpwood.arrays.libraries.base import Autograd
 
 KNN_ADVICE = "use warpwood.knn, whose distances carry the gradient of both the points and the queries"
-OF_STORED_POINTS = f"a KDTree gives no gradient of the points that it stores; detach them first, or {KNN_ADVICE}"
+OF_STORED_POINTS = f"a KDTree has no gradient for the points that it stores; detach them first, or {KNN_ADVICE}"
 OF_ARCS = f"great-circle distances carry no gradient; detach the queries, or convert them to x, y, z and {KNN_ADVICE}"
 
 
 def with_gradient(autograd: Autograd, distances: Any, sides: Any, periods: Sequence[float] | None = None) -> Any:
-    """`sides` is each query minus its neighbour, with the coordinates along one more axis than `distances` has.
+    """Returns the distances with a gradient attached, which is 0 at a distance of 0 or inf.
 
-    At a distance of 0 or inf the gradient is 0.
+    `sides` is each query minus its neighbour, with the coordinates along one more axis than `distances` has.
     """
     xp = autograd.xp
     if periods is not None:

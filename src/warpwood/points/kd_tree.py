@@ -100,7 +100,7 @@ class Pairs(NamedTuple, Generic[T]):
 
 
 def _traits_of(tree: Tree[Any], periods: HostArray | None) -> tuple[str, int, bool, tuple[float, ...] | None]:
-    """The dtype's name, the dimensions, whether it is a sphere, and the periods."""
+    """Returns what tracers need: the dtype's name, the dimensions, whether it is a sphere, and the periods."""
     space = tree.space
     return tree.dtype.name, space.dims, space.spherical, None if periods is None else tuple(periods.tolist())
 
@@ -123,7 +123,7 @@ def _points_form(given: Given) -> Form:
 
 
 def _with_gradient(tree: KDTree[Any], autograd: Autograd, queries: Any, rows: Any, distances: Any) -> Any:
-    """The distances from `queries` to the points in `rows`. `tree` may be a tracer's stand-in."""
+    """Attaches a gradient to the distances from `queries` to the points in `rows`. `tree` may be a tracer's proxy."""
     *_, spherical, periods = tree._traits
     if spherical:
         distances = distances + autograd.refusal(queries, gradients.OF_ARCS)
@@ -141,8 +141,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
     """Points in up to 16 dimensions, for exact searches of the nearest ones, or of those within a radius.
 
     A point's *row* is its position in the input. Answers are ordered by the sum of the squared differences, with ties
-    to the lower row, and have the same bits on every device. The arithmetic is float32 if the dtypes of both the points
-    and the queries fit in it, and otherwise float64.
+    to the lower row, and are bitwise identical on every device. The arithmetic is float32 if the dtypes of both the
+    points and the queries fit in it, and otherwise float64.
 
     Parameters
     ----------
@@ -153,7 +153,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         A label for each point, in one column or several. Every query then names its group, and finds only points of
         that group. A point with a null label is never found.
     metric : {"euclidean", "great-circle"}, default "euclidean"
-        "great-circle" takes latitude and longitude in degrees, and gives metres on a sphere of radius 6,371,008.8, in
+        "great-circle" takes latitude and longitude in degrees, and returns metres on a sphere of radius 6,371,008.8, in
         float64. A frame's columns that are named like ``lat`` and ``lon`` are found by their names.
     box : number or array_like, optional
         The period of all axes, or of each, with inf for none. Distances then take the shorter way round, and points
@@ -260,9 +260,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Parameters
         ----------
         queries : array_like or data frame
-            Points, with their coordinates along the last axis: (m, d) for a batch. A frame that has the columns which
-            the tree was built from is read by their names. A query with a NaN, infinite or null coordinate finds
-            nothing.
+            Points, with their coordinates along the last axis: (m, d) for a batch. A frame with the column names that
+            the tree was built from is matched by name. A query with a NaN, infinite or null coordinate finds nothing.
         k : int, default 1
             How many to find. It may exceed the number of points.
         limit : number or array_like, optional
@@ -286,7 +285,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
         Notes
         -----
-        In a few dimensions a query costs about O(k log k + log n). With GPU arrays the call never waits, and it
+        In a few dimensions a query costs about O(k log k + log n). With GPU arrays the call never synchronizes, and it
         works inside ``torch.compile``, ``jax.jit`` and ``vmap``.
 
         Examples
@@ -324,9 +323,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Parameters
         ----------
         queries : array_like or data frame
-            Points, with their coordinates along the last axis: (m, d) for a batch. A frame that has the columns which
-            the tree was built from is read by their names. A query with a NaN, infinite or null coordinate finds
-            nothing.
+            Points, with their coordinates along the last axis: (m, d) for a batch. A frame with the column names that
+            the tree was built from is matched by name. A query with a NaN, infinite or null coordinate finds nothing.
         radius : number or array_like
             The greatest distance, inclusive: one for all queries, or one for each.
         by : label, array_like or data frame, optional
@@ -335,8 +333,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Returns
         -------
         rows : Ragged of int64
-            A list for each query, nearest first, in the library and on the device of `queries`. One query of shape (d,)
-            gives its list as an array.
+            A list for each query, nearest first, in the library and on the device of `queries`. For one query of shape
+            (d,), its list as an array.
         distances : Ragged of float32 or float64
             The distance to each. In torch, a Euclidean distance carries the gradient of its query.
 
@@ -345,11 +343,11 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         ValueError
             If `radius` is negative or NaN.
         MemoryError
-            If the answer does not fit, which is known before any of it is made.
+            If the answer does not fit, which is known before any of it is allocated.
 
         Notes
         -----
-        It searches twice, to count and to list, and then sorts each list. It waits for a GPU, to learn the size.
+        It searches twice, to count and to list, and then sorts each list. On a GPU it synchronizes, to learn the size.
 
         Examples
         --------
@@ -384,9 +382,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Parameters
         ----------
         queries : array_like or data frame
-            Points, with their coordinates along the last axis: (m, d) for a batch. A frame that has the columns which
-            the tree was built from is read by their names. A query with a NaN, infinite or null coordinate finds
-            nothing.
+            Points, with their coordinates along the last axis: (m, d) for a batch. A frame with the column names that
+            the tree was built from is matched by name. A query with a NaN, infinite or null coordinate finds nothing.
         radius : number or array_like
             The greatest distance, inclusive: one for all queries, or one for each.
         by : label, array_like or data frame, optional
@@ -395,7 +392,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Returns
         -------
         array of int64
-            One count for each query, in the library and on the device of `queries`. A pandas frame gives a Series.
+            One count for each query, in the library and on the device of `queries`. For a pandas frame, a Series.
 
         Raises
         ------
@@ -404,7 +401,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
         Notes
         -----
-        It reads only the points near the ball's surface. With GPU arrays the call never waits, and it
+        It reads only the points near the ball's surface. With GPU arrays the call never synchronizes, and it
         works inside ``torch.compile``, ``jax.jit`` and ``vmap``.
 
         Examples
@@ -443,7 +440,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         ValueError
             If it is negative or NaN.
         MemoryError
-            If the answer does not fit, which is known before any of it is made.
+            If the answer does not fit, which is known before any of it is allocated.
 
         Notes
         -----
@@ -466,13 +463,13 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the boxes at the top of the tree, and up to 512 of its points, on the first two axes.
 
-        A notebook shows this picture by itself, given the ``draw`` extra and Graphviz. Places are seen from above the
-        North Pole.
+        A notebook shows this picture automatically if the ``draw`` extra and Graphviz are installed. Points on the
+        Earth are seen from above the North Pole.
 
         Parameters
         ----------
         most_nodes : int, default 63
-            How many boxes to draw at most. Each level has its colour.
+            How many boxes to draw at most. Each level has its own colour.
 
         Returns
         -------
@@ -499,7 +496,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
     @traceable(_points_form)
     def _points_at(self, rows: object) -> Answer:
-        """The stored coordinates of rows that a search found, and zeros for -1."""
+        """Returns the stored coordinates of rows that a search found, and zeros for -1."""
         layout, batch = self._layout, read_integers(rows, "rows")
         by_row = self._points_by_row()
         with self._backend_for((layout, by_row), {"rows": batch}) as backend:
@@ -507,7 +504,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
             return to_caller(backend, points, batch)
 
     def _points_by_row(self) -> Array:
-        """Made when a gradient first needs it, and kept, unless its memory would be a CUDA graph's."""
+        """Returns the points in row order. They are cached on first use, unless a CUDA graph owns their memory."""
         layout = self._layout
         if "points" in layout.by_row:
             return layout.by_row["points"]

@@ -1,6 +1,6 @@
 """The arrays of a k-d tree, which both devices build and read.
 
-The points lie in one sequence, group by group; a point's *position* is its place there. Each run of LEAF positions is a
+The points lie in one sequence, group by group; a point's *position* is its index there. Each run of LEAF positions is a
 leaf, and a perfect binary tree stands over the leaves, so there are no pointers: node 1 is the root, node i has the
 children 2i and 2i + 1, and a leaf has the height 0. Leaves past the last point are empty.
 
@@ -12,7 +12,7 @@ A periodic axis is wrapped into the box from -period/2 to period/2, which never 
 two coordinates' distances to the nearest wall, and that is exact for close neighbours on opposite walls.
 
 Searches compare *sums*, of the squared differences in axis order, and only turn them into distances at the end. They
-rely on the boxes alone: the planes just say where to begin.
+rely on the boxes alone: the planes only choose the leaf to start from.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from warpwood.devices.protocols import Memory
 FLOAT32 = np.dtype("f4")
 MAX_DIMS = 16
 LEAF = 16  # points; more mean fewer boxes to test, and more points
-TWIN = 2 * LEAF  # the points under a node of height 1, which a CPU or a whole warp tests at once
+TWIN = 2 * LEAF  # a *twin* is the points under a node of height 1, which a CPU or a whole warp tests at once
 EARTH_RADIUS = 6_371_008.8  # metres
 # The terms of the series that both devices use, enough for float64: up to 45 degrees, and up to a sine of 1/2.
 SINE_TERMS, ARCSINE_TERMS = 8, 24
@@ -58,13 +58,13 @@ class Space(Generic[A]):
 
     @property
     def columns(self) -> int:
-        """Of the caller's points."""
+        """The number of coordinates in the caller's points."""
         return 2 if self.spherical else self.dims
 
 
 @dataclass(frozen=True)
 class Tree(Generic[A]):
-    """All arrays are flat. The points and their rows are padded to whole twins, with 0 and NO_ROW."""
+    """The tree's flat arrays. The points and their rows are padded to whole twins, with 0 and NO_ROW."""
 
     space: Space[A]
     dtype: DType  # of the points, boxes and planes
@@ -75,7 +75,7 @@ class Tree(Generic[A]):
     boxes: A  # by node and axis: the least and the greatest coordinate; inf and -inf if there is none
     least_rows: A  # uint32, by node; they let a search pass over a box that can only tie
     axes: A  # uint8, by node that is no leaf: the axis of its split,
-    planes: A  # and the greatest coordinate that went left; inf if all points are equal, as the lowest rows did
+    planes: A  # and the greatest coordinate that went left; inf if all are equal, and the lowest rows went left
 
     @classmethod
     def blank(cls, memory: Memory[A], space: Space[A], dtype: DType, count: int, starts: A) -> Tree[A]:
@@ -107,14 +107,14 @@ class Tree(Generic[A]):
 class PointsLayout(Generic[A]):
     tree: Tree[A]
     groups: Groups | None
-    row_count: int  # those that are never found included
+    row_count: int  # including the rows that are never found
     names: tuple[str, ...] | None  # of the columns, if the points came in a data frame
     by_row: dict[str, A] = field(default_factory=dict)  # "points" by row, once a gradient needs them
 
 
 @dataclass(frozen=True)
 class Queries(Generic[A]):
-    points: A  # as `prepare` gives them; their dtype is that of the arithmetic
+    points: A  # as `prepare` returns them; their dtype is that of the arithmetic
     shape: Shape  # of the batch, without the axis of coordinates
     groups: A | None = None  # int64; -1 finds nothing
     radius: float = math.inf
@@ -133,10 +133,10 @@ def padded_count(count: int) -> int:
 
 
 def height_for(count: int) -> int:
-    """Of the root, which is never a leaf."""
+    """Returns the height of the root, which is never a leaf."""
     return (padded_count(count) // LEAF - 1).bit_length()
 
 
 def sample_of(count: int, size: int) -> HostArray:
-    """`size` positions below `count`, a golden ratio apart, so that they fall in step with no pattern in the input."""
+    """Returns `size` positions below `count`, spaced by the golden ratio so that they match no period in the input."""
     return (np.arange(size) * ((math.sqrt(5) - 1) / 2) % 1 * count).astype(INT64)

@@ -1,4 +1,4 @@
-"""Lists the points within a radius. They are counted first, so an answer that cannot fit is never begun."""
+"""Lists the points within a radius. They are counted first, so an answer that cannot fit is never allocated."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from warpwood.points.build import groups_by_row
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import PointsLayout, Queries, Tree, sample_of
 
-# Counting for a radius that is far too large can itself take long. So a large batch is judged by a sample first,
-# whose longest lists are left out and whose estimate is halved, so that it errs low.
+# Counting for a radius that is far too large can itself take long. So a large batch is estimated from a sample first.
+# Its longest lists are left out and the result is halved, so that it is an underestimate.
 SAMPLE, LONGEST_LEFT_OUT = 256, 8
 WORTH_SAMPLING = 1 << 13  # queries
-WORTH_TRYING = 1 << 30  # bytes, from which an estimate is put to the allocator
-BYTES_PER_QUERY = 40  # for its group, place, leaf, count and offsets
+WORTH_TRYING = 1 << 30  # bytes, from which the estimate is tested by allocating it
+BYTES_PER_QUERY = 40  # for its group, order, leaf, count and offsets
 ADVICE = "use a smaller radius or fewer queries at a time, or nearest with a limit"
 
 
@@ -43,7 +43,7 @@ def list_within(backend: Backend[Any], tree: Tree[Any], queries: Queries[Any]) -
 
 
 def list_pairs(backend: Backend[Any], layout: PointsLayout[Any], radius: float) -> tuple[Any, Any, Any]:
-    """Each point asks for those in later rows."""
+    """Returns the first row, second row and distance of each pair. Each point searches only the later rows."""
     tree, count = layout.tree, layout.row_count
     nbytes = count * (tree.space.dims * tree.dtype.itemsize + BYTES_PER_QUERY)
     with require_memory(f"a search from each of {count:,} rows", "build smaller trees", device_of(tree.rows), nbytes):

@@ -1,4 +1,4 @@
-"""A k-d tree to and from the content of a file, and its invariants. All of it works on the host.
+"""Saves and restores a k-d tree, and checks its invariants. All of it runs on the host.
 
 A file holds the points in the order of their rows, so it is the same from every device. Loading builds the tree again.
 """
@@ -97,7 +97,7 @@ def _verify_points(points: HostArray, space: Space[HostArray]) -> None:
 
 
 def _verify_least(by_node: HostArray, by_position: HostArray, blank: float, invariant: str) -> None:
-    """Each node has the least value of the positions under it."""
+    """Checks that each node has the least value of the positions under it."""
     leaves = len(by_node) // 2
     expected = np.full_like(by_node[leaves:], blank)
     if firsts := range(0, len(by_position), LEAF):

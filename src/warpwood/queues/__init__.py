@@ -1,1 +1,1 @@
-"""Priorities."""
+"""Top-k, heaps and priority queues."""

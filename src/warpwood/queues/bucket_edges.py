@@ -1,4 +1,4 @@
-"""Which codes fall in which bucket. It is worked out here in exact arithmetic, so that no kernel ever divides."""
+"""Finds which codes fall in which bucket, in exact arithmetic on the host, so that no kernel ever divides."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ class BucketEdges:
         return priority if math.isinf(priority) else Fraction(priority) // self.width
 
     def codes_of(self, bucket: Bucket) -> tuple[int, int]:
-        """The first and the last code of a bucket."""
+        """Returns the first and the last code of a bucket."""
         if isinstance(bucket, float):
             return (encode(np.array(bucket, self.dtype))[0],) * 2
         first, after = self._first_codes(bucket, 2)
         return first, after - 1
 
     def greatest_code(self) -> int:
-        """Of any priority but NaN."""
+        """Returns the greatest code of any priority but NaN."""
         return self.codes_of(math.inf)[1] if is_float(self.dtype) else 2 ** (8 * self.dtype.itemsize) - 1
 
     def window_from(self, bucket: int) -> Window:
@@ -44,7 +44,7 @@ class BucketEdges:
         return Window(first, np.array([after - 1 for after in afters], UINT64))
 
     def _first_codes(self, start: int, count: int) -> list[int]:
-        """For each bucket from `start` on, the least code of a priority in or after it, -inf aside."""
+        """Returns, for each bucket from `start` on, the least code of a priority in or after it, ignoring -inf."""
         above, below = self.width.as_integer_ratio()
         edges = range(start * above, (start + count) * above, above)
         if is_float(self.dtype):

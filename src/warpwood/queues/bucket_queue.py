@@ -34,13 +34,13 @@ class Buckets:
 
 
 class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
-    """A queue that gives out its lowest bucket whole, for priorities that never fall below the last bucket popped.
+    """A queue that pops its whole lowest bucket at once, for priorities that never fall below the last bucket popped.
 
-    An entry is a priority, which is a number, and an integer item that says what it stands for. It lies in bucket
-    ``priority // width``.
+    An entry is a priority, which is a number, and an integer item that identifies it. It goes in bucket ``priority //
+    width``.
 
     Answers come in the array library of the first batch. A type checker cannot see that batch, so for any library but
-    NumPy tell it, as in ``BucketQueue[torch.Tensor](10)``. They carry no gradient.
+    NumPy annotate it, as in ``BucketQueue[torch.Tensor](10)``. They carry no gradient.
 
     Parameters
     ----------
@@ -64,7 +64,7 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
     Notes
     -----
     An entry takes 24 bytes, and empty buckets cost nothing. Each pop is one call, so choose a width at which buckets
-    hold many entries. Calls from several threads take turns, and one that fails or is interrupted changes nothing.
+    hold many entries. Calls from several threads run one at a time, and a failed or interrupted call changes nothing.
 
     Examples
     --------
@@ -149,12 +149,12 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
 
     @changes
     def pop(self) -> Entries[ArrayT, ArrayT]:
-        """Remove the lowest bucket that holds anything, and give its entries.
+        """Remove the lowest bucket that is not empty, and return its entries.
 
         Returns
         -------
         priorities : array
-            Smallest first, and equal ones as they arrived. An empty queue gives an empty array.
+            Smallest first, and equal ones in order of arrival. Empty if the queue is.
         items : array of int64
             The item of each.
 

@@ -1,4 +1,4 @@
-"""What the queues and `TopK` share: they take batch after batch, in the form that the first one set."""
+"""What the queues and `TopK` share: they take many batches, and the first sets their dtype, library and device."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ I = TypeVar("I")  # noqa: E741
 
 
 class Entries(NamedTuple, Generic[P, I]):
-    """What a queue gives out.
+    """The entries that a queue returns.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class Entries(NamedTuple, Generic[P, I]):
 
 @dataclass
 class LastStream:
-    """Of the last call. A draft shares it, since work that a failed call has launched runs all the same."""
+    """The stream of the last call. A draft shares it, since work that a failed call has launched still runs."""
 
     handle: int | None = None
 
@@ -93,7 +93,7 @@ class Collector(Structure[Layout]):
 
     @under_lock
     def _on_host(self, compact: bool) -> Self:
-        """Always compact, since spare room holds entries that have left, or whatever its memory held before."""
+        """Returns a copy that is always compact, since spare room holds removed entries or uninitialised memory."""
         snapshot = super()._on_host(compact=True)
         snapshot._last_stream = LastStream()
         return snapshot
@@ -112,7 +112,7 @@ class Collector(Structure[Layout]):
         return self._in_order(super()._own_backend())
 
     def _backend_to_take(self, batch: Batch, name: str, *more: Batch | None) -> Backend[Any]:
-        """The back end for a call that takes a batch. The first batch sets the dtype, the library and the device."""
+        """Returns the back end for a call that takes a batch. The first batch sets the dtype, library and device."""
         batch.refuse_nulls(name)
         if self._kind is None and batch.typed:
             self._dtype = batch.values.dtype if self._dtype is None else self._dtype
@@ -138,7 +138,7 @@ class Collector(Structure[Layout]):
         return converted
 
     def _integers(self, backend: Backend[Any], values: Array, name: str) -> Any:
-        """Items or indices as int64, none of them negative."""
+        """Returns items or indices as int64. Raises ValueError if one is negative or too large."""
         converted, fits = backend.convert(values, INT64)
         checked = backend.check_range(converted, float("inf"))
         place = checked.first_outside if fits is None else backend.check_range(fits, 0).first_outside
@@ -152,7 +152,7 @@ class Queue(Collector[Layout]):
     """A collector of records: priorities, each with an item."""
 
     def _arrive(self, backend: Backend[Any], priorities: Array, items: Array | None) -> tuple[Any, Any, int]:
-        """Counts a batch in. Gives its priorities in the queue's dtype, any items as int64, and its first arrival."""
+        """Counts a batch's arrivals. Returns its converted priorities, any items as int64, and its first arrival."""
         priorities, first = self._exact(backend, priorities, "priorities"), self._arrivals
         self._arrivals += priorities.size
         if items is None:

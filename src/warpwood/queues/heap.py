@@ -43,11 +43,11 @@ class Unfinished:
 
 
 class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
-    """A binary min-heap, or many separate ones, called shards, that push and pop side by side.
+    """A binary min-heap, or many separate ones, called shards, that push and pop in parallel.
 
-    An entry is a priority, which is a number or a time, and an integer item that says what it stands for. The smallest
-    priority comes first, and equal ones as they arrived. Answers come in the array library of `priorities`, and carry
-    no gradient. For one large queue, use `PriorityQueue`.
+    An entry is a priority, which is a number or a time, and an integer item that identifies it. The smallest priority
+    comes first, and equal ones in order of arrival. Answers come in the array library of `priorities`, and carry no
+    gradient. For one large queue, use `PriorityQueue`.
 
     Parameters
     ----------
@@ -77,9 +77,9 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
     Notes
     -----
-    Building costs O(n), and an entry takes 24 bytes. A shard is one thread's work, so one heap belongs on the CPU, and
-    a GPU wants thousands of shards. Calls from several threads take turns, and one that fails or is interrupted changes
-    nothing.
+    Building costs O(n), and an entry takes 24 bytes. One thread works on each shard, so one heap belongs on the CPU,
+    and a GPU needs thousands of shards. Calls from several threads run one at a time, and a failed or interrupted call
+    changes nothing.
 
     Examples
     --------
@@ -143,7 +143,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
     @property
     @under_lock
     def priorities(self) -> ArrayT:
-        """The priorities as they lie in the heap: the children of entry `i` are ``2 * i + 1`` and ``2 * i + 2``.
+        """The priorities in heap order: the children of entry `i` are ``2 * i + 1`` and ``2 * i + 2``.
 
         Returns
         -------
@@ -168,7 +168,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the top of the heap, or of its first four shards.
 
-        A notebook shows this picture by itself, given the ``draw`` extra and Graphviz.
+        A notebook shows this picture automatically if the ``draw`` extra and Graphviz are installed.
 
         Parameters
         ----------
@@ -228,7 +228,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
             Which shards take part, with one bool for each. By default all do. Entries that are left out still count as
             arrivals.
         into : int or array_like of int, optional
-            The shard of each entry, or of all. Each shard takes its own in the order in which they are given.
+            The shard of each entry, or of all. Each shard takes its entries in the order given.
 
         Raises
         ------
@@ -240,7 +240,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
         Notes
         -----
-        An entry costs O(log n). Each shard takes its own one after another. `into` is read on the host.
+        An entry costs O(log n). Each shard takes its entries one after another. `into` is read on the host.
 
         Examples
         --------
@@ -281,7 +281,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
     @changes
     def pop(self, k: SupportsIndex = 1, where: bool | np.bool | AnyBatch | None = None) -> Entries[ArrayT, ArrayT]:
-        """Remove the `k` smallest entries of each shard, and give them.
+        """Remove the `k` smallest entries of each shard, and return them.
 
         Parameters
         ----------
@@ -307,7 +307,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
         Notes
         -----
-        An entry costs O(log n). Each shard gives its own one after another.
+        An entry costs O(log n). Each shard pops its entries one after another.
 
         Examples
         --------
@@ -328,17 +328,17 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
     @under_lock
     def smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
-        """Give the `k` smallest entries of all shards together, and leave them in place.
+        """Return the `k` smallest entries of all shards together, and leave them in place.
 
         Parameters
         ----------
         k : int
-            How many. If there are fewer, all are given.
+            How many. If there are fewer, all are returned.
 
         Returns
         -------
         priorities : array
-            Flat, smallest first, and equal ones as they arrived.
+            Flat, smallest first, and equal ones in order of arrival.
         items : array of int64
             The item of each.
 
@@ -366,17 +366,17 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
     @changes
     def pop_smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
-        """Remove the `k` smallest entries of all shards together, and give them.
+        """Remove the `k` smallest entries of all shards together, and return them.
 
         Parameters
         ----------
         k : int
-            How many. If there are fewer, all are given.
+            How many. If there are fewer, all are returned.
 
         Returns
         -------
         priorities : array
-            Flat, smallest first, and equal ones as they arrived.
+            Flat, smallest first, and equal ones in order of arrival.
         items : array of int64
             The item of each.
 
@@ -387,7 +387,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
 
         Notes
         -----
-        It costs as much as `smallest`, and O(log n) for each entry that leaves.
+        It costs as much as `smallest`, and O(log n) for each entry removed.
 
         Examples
         --------

@@ -11,18 +11,18 @@ from warpwood.queues.layout import Census, Shards, Sifts, Window
 
 class Selection(Protocol[A]):
     def topk(self, items: A, k: int, largest: bool, in_order: bool = True, lengths: A | None = None) -> tuple[A, A]:
-        """Values and int64 indices along the last axis. `lengths` has an int32 or int64 a row, of any size or sign."""
+        """Returns values and int64 indices along the last axis. `lengths` has any int32 or int64 for each row."""
 
     def move_axis(self, items: A, source: int, target: int) -> A:
         """`numpy.moveaxis`, as a contiguous array. Both axes count from the front, and one of them is the last."""
 
     def ragged_topk(self, items: A, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> tuple[A, A]:
-        """The int64 `answer_offsets` say how many to take from each row."""
+        """Returns the same for rows of unequal length. The int64 `answer_offsets` say how many to take from each."""
 
     def merge_best(
         self, old: tuple[A, A], new: tuple[A, A], labels: A | None, shift: int, shape: Shape, largest: bool
     ) -> tuple[A, A]:
-        """The best of two answers of `topk`, with ties to the old. A new index gains `shift`, or picks a label."""
+        """Merges two answers of `topk`, with ties to the old. A new index picks a label, or has `shift` added."""
 
 
 topk_kernels = KernelSet[Selection[Any]](__package__, "cpu.topk", "cuda.topk.CudaSelection")

@@ -18,7 +18,7 @@ RECORD = np.dtype([("code", "u8"), ("arrival", "i8"), ("item", "i8")], align=Tru
 
 @cache
 def worst_key(dtype: DType, largest: bool) -> HostArray:
-    """What fills the answer of a row that has fewer than k items. Of times it is the earliest or the latest."""
+    """Returns the value that pads a row with fewer than k items. For times it is the earliest or the latest."""
     if is_float(dtype):
         return np.array(-np.inf if largest else np.inf).astype(dtype)
     if dtype.kind == "b":

@@ -21,11 +21,11 @@ from warpwood.queues.runs import Runs
 class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
     """One large queue, with batches going in and out.
 
-    An entry is a priority, which is a number or a time, and an integer item that says what it stands for. The
-    smallest priority comes first, and equal ones as they arrived.
+    An entry is a priority, which is a number or a time, and an integer item that identifies it. The smallest priority
+    comes first, and equal ones in order of arrival.
 
     Answers come in the array library of the first batch. A type checker cannot see that batch, so for any library but
-    NumPy tell it, as in ``PriorityQueue[torch.Tensor]()``. They carry no gradient.
+    NumPy annotate it, as in ``PriorityQueue[torch.Tensor]()``. They carry no gradient.
 
     Parameters
     ----------
@@ -45,8 +45,8 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
     Notes
     -----
     An entry takes 24 bytes, and the queue grows as needed. A call has a fixed cost far above one ``heappush``, so use
-    batches of hundreds on the CPU, and of thousands on a GPU. Calls from several threads take turns, and one that fails
-    or is interrupted changes nothing.
+    batches of hundreds on the CPU, and of thousands on a GPU. Calls from several threads run one at a time, and a
+    failed or interrupted call changes nothing.
 
     Examples
     --------
@@ -85,7 +85,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
 
         Notes
         -----
-        Over many calls, an entry costs its share of one sort of its batch, and O(log n) merges.
+        Amortized, an entry costs its share of one sort of its batch, and O(log n) merges.
 
         Examples
         --------
@@ -103,17 +103,17 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
 
     @under_lock
     def peek(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
-        """Give the `k` smallest entries, and leave them in the queue.
+        """Return the `k` smallest entries, and leave them in the queue.
 
         Parameters
         ----------
         k : int
-            How many. If there are fewer, all are given.
+            How many. If there are fewer, all are returned.
 
         Returns
         -------
         priorities : array
-            Smallest first, and equal ones as they arrived.
+            Smallest first, and equal ones in order of arrival.
         items : array of int64
             The item of each.
 
@@ -141,19 +141,19 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
 
     @changes
     def pop(self, k: SupportsIndex, *, bound: Scalar | Tensor[object] | None = None) -> Entries[ArrayT, ArrayT]:
-        """Remove the `k` smallest entries, and give them.
+        """Remove the `k` smallest entries, and return them.
 
         Parameters
         ----------
         k : int
-            How many. If there are fewer, all are given.
+            How many. If there are fewer, all are returned.
         bound : scalar, optional
-            Only entries whose priorities are up to this, inclusive, are given. The others stay.
+            Only entries whose priorities are up to this, inclusive, are returned. The others stay.
 
         Returns
         -------
         priorities : array
-            Smallest first, and equal ones as they arrived.
+            Smallest first, and equal ones in order of arrival.
         items : array of int64
             The item of each.
 

@@ -29,10 +29,10 @@ NUMBERINGS = ("positions", "given")  # the ways in which a chunk gets its indice
 class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
     """The `k` best items of data that comes in chunks.
 
-    It gives what `topk` would give for all the chunks, joined along their last axis.
+    Its result is what `topk` would return for all the chunks, concatenated along their last axis.
 
     Answers come in the array library of the first batch. A type checker cannot see that batch, so for any library but
-    NumPy tell it, as in ``TopK[torch.Tensor](10)``. They carry no gradient.
+    NumPy annotate it, as in ``TopK[torch.Tensor](10)``. They carry no gradient.
 
     Parameters
     ----------
@@ -56,8 +56,8 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
 
     Notes
     -----
-    It keeps at most ``2 * k`` items a row, however many have come. Calls from several threads take turns, and one that
-    fails or is interrupted changes nothing.
+    It keeps at most ``2 * k`` items a row, however many are pushed. Calls from several threads run one at a time, and a
+    failed or interrupted call changes nothing.
 
     Examples
     --------
@@ -82,7 +82,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
 
     @changes
     def push(self, chunk: Data[ArrayT], indices: AnyBatch | None = None) -> None:
-        """Take the next chunk.
+        """Add the next chunk.
 
         Parameters
         ----------
@@ -131,13 +131,13 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
 
     @changes
     def merge(self, other: TopK[ArrayT]) -> None:
-        """Take the chunks of another `TopK`, as if they came next.
+        """Add the chunks of another `TopK`, as if they came next.
 
         Parameters
         ----------
         other : TopK
-            With the same `k` and `largest`. It is not changed. Its positions count on from the items that this one has
-            seen, but indices that it was given are kept.
+            With the same `k` and `largest`. It is not changed. Its positions are shifted past the items that this one
+            has seen, but indices that were pushed with its chunks are kept.
 
         Raises
         ------
@@ -163,7 +163,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         """
         if not isinstance(other, TopK) or (other._k, other._largest) != (self._k, self._largest):
             raise ValueError(f"other must be a TopK with k={self._k} and largest={self._largest}")
-        other = draft_of(other)  # as it is now, whatever other threads do to it
+        other = draft_of(other)  # a snapshot, unaffected by other threads
         other._last_stream = LastStream(other._last_stream.handle)
         if not other._layout:
             return
@@ -182,12 +182,12 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
 
     @changes
     def result(self) -> Best[ArrayT, ArrayT]:
-        """Give the best items so far. More chunks may follow.
+        """Return the best items so far. More chunks may follow.
 
         Returns
         -------
         values : array
-            Best first: `k` for each row, or as many as have come. Ties go to the earlier item.
+            Best first: `k` for each row, or as many as were pushed. Ties go to the earlier item.
         indices : array of int64
             The position of each in the joined chunks, or the index that was pushed with it.
 

@@ -1,1 +1,1 @@
-"""What the operating system allows the process, and does to it."""
+"""The process and the operating system: resource limits, forks and signals."""

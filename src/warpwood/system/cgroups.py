@@ -16,11 +16,11 @@ PROCESS = Path("/proc/self")
 
 
 class MemoryFiles(NamedTuple):
-    """The names under which one version keeps its figures."""
+    """The names of the memory files in one version of cgroups."""
 
     caps: tuple[str, ...]
     usage: str
-    reclaimable: tuple[str, ...]  # in memory.stat: caches that count as used, but that the kernel gives up first
+    reclaimable: tuple[str, ...]  # in memory.stat: caches that count as used, but that the kernel frees first
 
 
 VERSION_1 = MemoryFiles(
@@ -33,7 +33,7 @@ VERSION_2 = MemoryFiles(
 
 
 def free_memory(own_usage: int) -> float:
-    """The bytes left under the tightest cap, or inf. A group is taken to use at least `own_usage`, this process's."""
+    """Returns the bytes left under the tightest cap, or inf. A group uses at least `own_usage`, this process's."""
     free = math.inf
     for group in _groups("memory"):
         for files in (VERSION_1, VERSION_2):
@@ -44,7 +44,7 @@ def free_memory(own_usage: int) -> float:
 
 
 def core_quota() -> float:
-    """How many cores the tightest quota of CPU time keeps busy, or inf."""
+    """Returns how many cores the tightest quota of CPU time keeps busy, or inf."""
     cores = math.inf
     for group in _groups("cpu"):
         version_1 = _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
@@ -62,7 +62,7 @@ def _usage(group: Path, files: MemoryFiles) -> int:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """The folders of the process's group and of those above it, in each hierarchy that may hold the controller."""
+    """Yields the folders of the process's group and those above it, in each hierarchy with the controller."""
     for membership in _read(PROCESS / "cgroup").splitlines():
         _, controllers, name = membership.split(":", 2)
         if controllers and controller not in controllers.split(","):
@@ -74,7 +74,7 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def _mounts(controller: str | None) -> Iterator[tuple[str, Path]]:
-    """The top group and the folder of each mount of a version 1 controller, or for None of version 2."""
+    """Yields the top group and the folder of each mount of a version 1 controller, or for None of version 2."""
     for line in _read(PROCESS / "mountinfo").splitlines():
         mount, _, source = line.partition(" - ")
         kind, *_, options = source.split(" ")
@@ -89,7 +89,7 @@ def _unescape(path: str) -> str:
 
 
 def _numbers(path: Path) -> list[int]:
-    """Without "max" and -1, which stand for no cap."""
+    """Returns the numbers in a file, skipping "max" and -1, which mean no cap."""
     return [int(word) for word in _read(path).split() if word.isdecimal()]
 
 

@@ -1,4 +1,4 @@
-"""Keeps a fork out of the few places where it would leave the child broken.
+"""Delays a fork during the few operations that it would leave broken in the child.
 
 A child has only the thread that forked. Whatever another thread had half done stays so for ever: an import or a
 compile, with its lock held, or a heap in mid-sift. Such work runs inside `fork_barrier()`, and a fork waits for it.
@@ -31,7 +31,7 @@ _held_for_fork: list[Any] = []
 
 
 def fork_barrier() -> threading.RLock:
-    """A lock to enter with `with`. Each thread has its own, so threads hold up only a fork and never each other."""
+    """Returns a lock to enter with `with`. Each thread has its own, so threads block only a fork, not each other."""
     if _held_for_fork:
         time.sleep(GIVE_WAY_SECONDS)
     barrier: threading.RLock | None = getattr(_this_thread, "barrier", None)
@@ -44,7 +44,7 @@ def fork_barrier() -> threading.RLock:
 
 
 def blocks_forks(function: F) -> F:
-    """For a function that may import something, itself or through a library that it calls."""
+    """Runs a function inside `fork_barrier()`. Use it if the function, or a library that it calls, may import."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -55,7 +55,7 @@ def blocks_forks(function: F) -> F:
 
 
 def on_first_use(function: F) -> F:
-    """For a function that imports something and always gives the same answer, which is kept."""
+    """Caches the result of a function that imports something, and runs it inside `fork_barrier()`."""
     return cast(F, functools.cache(blocks_forks(function)))
 
 
@@ -78,7 +78,7 @@ class LazyModule:
 
 
 def in_child(reset: Callable[[], object]) -> None:
-    """Has `reset` run in every forked child."""
+    """Registers `reset` to run in every forked child."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=reset)
 
@@ -102,6 +102,6 @@ def _after_fork() -> None:
         lock.release()
 
 
-# Hooks run last first. That of `logging` takes a lock which imports need, so it must be registered before this one.
+# Hooks run in reverse order. That of `logging` takes a lock which imports need, so it is registered before this one.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def away_from_signals(work: Callable[[], T]) -> T:
-    """Returns what `work` does. Ctrl-C ends the wait at once, while the work goes on to its end."""
+    """Returns `work()`. Ctrl-C interrupts the wait at once, while the work runs on to completion."""
     if threading.current_thread() is not threading.main_thread():
         return work()
     results: list[T] = []

@@ -53,12 +53,12 @@ def read_group_labels(data: Any, name: str) -> Read:
 
 
 def code_dtype(count: int) -> DType:
-    """The dtype of codes for so many labels. Narrow ones save memory, but each dtype compiles its own kernels."""
+    """Return the dtype of codes for `count` labels. Narrow ones save memory, but each compiles its own kernels."""
     return np.dtype(np.int16) if count <= np.iinfo(np.int16).max else INT64
 
 
 def may_have_nulls(read: Read) -> bool:
-    """The host cannot tell whether floats on a GPU are NaN."""
+    """Whether some label may be null. Floats on a GPU may be, since the host cannot tell whether they are NaN."""
     return read.nulls is not None or (isinstance(read, Batch) and read.on_gpu and has_nan(read.values.dtype))
 
 
@@ -94,7 +94,7 @@ def _read_long_strings(column: Any) -> Read | None:
 
 
 def _concatenate(parts: list[Sequences]) -> Sequences:
-    """Each thread copies one part."""
+    """Concatenate strings, with a thread for each part."""
     if len(parts) == 1:
         return parts[0]
     rows, starts = np.cumsum([(0, 0), *((part.count, part.symbols.size) for part in parts)], axis=0).T
@@ -135,7 +135,7 @@ class Column:
         return cls(name, "floats" if read.typed else None, read.shape, labels, nulls)
 
     def head(self, count: int) -> Column:
-        """The first entries of a column that has no codes."""
+        """Return the first entries of a column that has no codes."""
         labels, nulls = self.labels, None if self.nulls is None else self.nulls[:count]
         if isinstance(labels, Keys):
             assert labels.offsets is not None
@@ -143,7 +143,7 @@ class Column:
         return replace(self, labels=labels if isinstance(labels, Keys) else labels[:count], nulls=nulls)
 
     def describe(self, backend: Backend[Any], place: int) -> str:
-        """One label, for a message."""
+        """Return one label as text, for a message."""
         if self.nulls is not None and item_at(backend, self.nulls, place):
             return "null"
         if isinstance(self.labels, Keys):

@@ -56,7 +56,7 @@ def _check_shape(name: str, shape: Shape, other: str, expected: Shape) -> None:
 
 @dataclass(frozen=True)
 class Groups:
-    """Each column has its labels. The number of the first i columns is paired with the next, and numbered again."""
+    """The labels of each column. With several, the group of the first i is paired with the next, and renumbered."""
 
     names: tuple[str, ...]
     columns: tuple[Labels, ...]
@@ -67,7 +67,7 @@ class Groups:
         return cls(tuple(by), (Labels(),) * len(by), (Labels(),) * (len(by) - 1))
 
     def in_order(self, by: dict[str, Read]) -> dict[str, Read]:
-        """Columns are matched by name if the names are the same, and otherwise by position."""
+        """Return the columns in the stored order: matched by name if the names are the same, or else by position."""
         if len(by) != len(self.names):
             raise ValueError(f"by has {len(by)} columns, but the tree was built with {len(self.names)}")
         if by.keys() == set(self.names):
@@ -139,7 +139,7 @@ class Groups:
             labels.verify()
 
     def _unpaired(self, backend: Backend[Any], numbers: HostArray) -> list[HostArray]:
-        """For each column, the number of each of these groups' labels."""
+        """Return, for each column, the number of each of these groups' labels."""
         later = []
         for pairing in reversed(self.pairs):
             paired = backend.fetch(pairing.at(backend, backend.put(numbers))) if numbers.size else numbers
@@ -181,7 +181,7 @@ def _number_by_hash(backend: Backend[Any], left: dict[str, Read], right: dict[st
 
 
 def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray, int] | None:
-    """Returns None unless they are few and short. It halves a first join's time, as no hash table is compiled."""
+    """Number few, short strings, or return None. This halves a first join's time, as no hash table is compiled."""
     if not (isinstance(left, Sequences) and isinstance(right, Sequences) and left.kind and left.kind == right.kind):
         return None
     if max(left.count, right.count) >= LONG_COLUMN:  # so long a column was tried as it was read
@@ -208,7 +208,7 @@ def _combined(
 
 
 def _paired(backend: Backend[Any], firsts: Any, seconds: Any) -> Column:
-    """Either side may be one number for all. A pair is null if a side is -1."""
+    """Pair two columns of numbers, either of which may be one number for all. A pair is null if a side is -1."""
     firsts = spread(backend, firsts, seconds.shape) if firsts.size == 1 else firsts
     pairs = backend.primitives.pair(firsts, seconds)
     return Column("by", "integers", pairs.shape, backend.put(pairs), backend.primitives.is_below(pairs, 0))

@@ -14,8 +14,8 @@ VACANT = 2**64 - 1
 class HashTable(Generic[A]):
     """Finds the first position of a label among `labels`, by linear probing.
 
-    A slot holds the low half of a label's hash above that position, so a probe seldom reads a label that is not the one
-    sought. The top half of the hash picks the first slot. Each table draws its own seed, so no input collides in all.
+    A slot holds the low half of a label's hash above that position, so a probe seldom reads the wrong label. The top
+    half of the hash picks the first slot. Each table has its own random seed, so no input is slow in every table.
     """
 
     labels: Any  # 64-bit numbers or times, or strings as `Keys`

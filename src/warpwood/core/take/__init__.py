@@ -90,7 +90,7 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
     list, array, column or data frame
         Of the kind of `values`, and on its device. Integers stay exact, and torch's gradients flow. A NumPy answer is a
         masked array only if it has a null. A pandas answer has the index of `rows`, if that is a Series. Rows in a
-        `Ragged` give lists of a list, a `Ragged` of an array, and an Arrow list array of a column or a data frame.
+        `Ragged` return nested lists for a list, a `Ragged` for an array, and an Arrow list array for a column or frame.
 
     Raises
     ------
@@ -104,7 +104,7 @@ def take(values: Any, rows: Integer | AnyBatch | Ragged[Any], fill: object = Non
 
     Notes
     -----
-    It costs one step for each row, on every core for arrays and columns. On a GPU it waits, to check the rows.
+    It costs one step for each row, on every core for arrays and columns. On a GPU it synchronizes, to check the rows.
 
     Examples
     --------
@@ -151,7 +151,7 @@ def _take_on_device(values: Batch, wanted: Batch, lists: Ragged | None, fill: An
     with open_for(device, values, wanted) as backend:
         places = put_rows(backend, wanted, values.shape[0])
         if fill is None and (miss := backend.check_range(places, math.inf).first_outside) is not None:
-            raise ValueError(f"rows{position(miss, places.shape)} is -1, and this library has no nulls; give fill=")
+            raise ValueError(f"rows{position(miss, places.shape)} is -1, and this library has no nulls; pass fill=")
         if autograd := library.autograd(values.source, fill):
             # The caller may change the rows before the backward pass reads them.
             own_rows = to_caller(backend, copy_of(backend, places), values)

@@ -14,7 +14,7 @@ from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.convert import convert
 from warpwood.devices.protocols import Primitives, RangeCheck
 
-NO_ERRORS = nullcontext()  # a sum of integers has none to ignore, and a small call would notice the cost
+NO_ERRORS = nullcontext()  # integer sums raise no warnings, and `np.errstate` would slow a small call
 
 
 class CpuBackend:

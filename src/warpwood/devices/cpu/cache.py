@@ -1,6 +1,6 @@
 """Keeps Numba's compiled kernels in warpwood's own cache.
 
-Numba's cache numbers its files without a lock and trusts what it loads, so two processes can cross them for good. It
+Numba's cache numbers its files without a lock and trusts what it loads, so two processes can corrupt it permanently. It
 looks only at a function's own file for changes. And it sets up the whole compiler before it loads anything, which
 imports scipy.linalg and nearly doubles a first call.
 
@@ -41,7 +41,7 @@ def attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """What a dispatcher asks before it compiles a signature, and tells after."""
+    """The cache that a dispatcher consults before it compiles a signature, and fills afterwards."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -78,7 +78,7 @@ def _folders() -> list[Path]:
 
 @cache
 def _source_digest(module: str) -> str:
-    """Of the module and of all warpwood's that it imports, whose functions and constants are pasted into kernels."""
+    """Returns a hash of the module and of the warpwood modules that it imports, whose code is inlined in kernels."""
     try:
         source = Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
     except OSError as error:

@@ -15,7 +15,7 @@ from warpwood.devices.cpu.intrinsics import as_bits, pick
 from warpwood.devices.cpu.jit import kernel, signed, unsigned
 from warpwood.devices.threads import cast, run_ranges
 
-GRAIN = 1 << 16  # fewer values than this do not repay loading a kernel
+GRAIN = 1 << 16  # with fewer values, loading a kernel costs more than it saves
 FLOAT32 = np.dtype("f4")
 
 
@@ -49,7 +49,7 @@ def _method_for(source: DType, target: DType) -> Callable[..., None] | None:
 def _rescale_times(
     start: int, stop: int, values: HostArray, converted: HostArray, fits: HostArray, times: int, over: int
 ) -> None:
-    """`times` or `over` is 1. A time too late for the new unit rounds up to NaT, the greatest."""
+    """Multiplies by `times` or divides by `over`; the other is 1. A time too late for the unit rounds up to NaT."""
     reach = LATEST // times
     for index in range(unsigned(start), unsigned(stop)):
         ticks = values[index]

@@ -47,7 +47,7 @@ def intrinsic(returns: Any = types.void, **casts: Any) -> Callable[[Callable[...
 
 
 class Emitter:
-    """llvmlite's `IRBuilder`, whose methods it passes on, with steps for vectors and loops.
+    """llvmlite's `IRBuilder`, to which it forwards unknown methods, with helpers for vectors and loops.
 
     `types` has the Numba type of each of the intrinsic's arguments.
     """
@@ -66,7 +66,7 @@ class Emitter:
         return cgutils.alloca_once_value(self.builder, first_value)
 
     def for_range(self, count: Value) -> Any:
-        """A `with` block that runs `count` times. Its target has the `index`."""
+        """Returns a `with` block that runs `count` times. The loop counter is the `index` of its `as` target."""
         return cgutils.for_range(self.builder, count)
 
     @contextlib.contextmanager
@@ -91,11 +91,11 @@ class Emitter:
         return self.load(self.at(array.data, index))
 
     def prefetch(self, address: Value) -> None:
-        """For reading, into every level of the cache."""
+        """Prefetches for reading, into every level of the cache."""
         self.call_llvm("prefetch.p0", ir.VoidType(), self.bitcast(address, BYTE_POINTER), WORD(0), WORD(3), WORD(1))
 
     def load_vector(self, address: Value, count: int, element: Any = None) -> Value:
-        """`count` items from `address` on, by default of the type that it points to."""
+        """Loads `count` items from `address` on, by default of the type that it points to."""
         vector = ir.VectorType(element or address.type.pointee, count)
         return self.load(self.bitcast(address, vector.as_pointer()), align=1, typ=vector)
 
@@ -111,24 +111,24 @@ class Emitter:
         return self.shuffle(one, one, [0] * count)
 
     def broadcast(self, integer: Value, model: Value) -> Value:
-        """The integer cut to the width of `model`, and repeated if that is a vector."""
+        """Truncates the integer to the width of `model`, and repeats it if that is a vector."""
         is_vector = isinstance(model.type, ir.VectorType)
         integer = self.trunc(integer, model.type.element if is_vector else model.type)
         return self.repeat(integer, model.type.count) if is_vector else integer
 
     def as_flags(self, truths: Value) -> Value:
-        """A vector of truths as an integer of 64 bits, with a bit for each lane."""
+        """Packs a vector of bools into an integer of 64 bits, with a bit for each lane."""
         return self.zext(self.bitcast(truths, ir.IntType(truths.type.count)), INDEX)
 
     def lesser(self, first: Value, second: Value) -> Value:
-        """Of floats; `second` if either is NaN."""
+        """Returns the lesser of two floats, or `second` if either is NaN."""
         return self.select(self.fcmp_ordered("<", first, second), first, second)
 
     def greater(self, first: Value, second: Value) -> Value:
         return self.select(self.fcmp_ordered(">", first, second), first, second)
 
     def minimum(self, first: Value, second: Value) -> Value:
-        """Of float64 or uint32. From `lesser`, LLVM would make masked stores, which are slow on AMD."""
+        """Returns the minimum of float64 or uint32. For `lesser`, LLVM would emit masked stores, slow on AMD."""
         is_vector = isinstance(first.type, ir.VectorType)
         lanes = f"v{first.type.count}" if is_vector else ""
         if isinstance(first.type.element if is_vector else first.type, ir.DoubleType):
@@ -141,12 +141,12 @@ class Emitter:
         return self.extract_element(vector, WORD(0))
 
     def extreme(self, vector: Value, which: str) -> Value:
-        """The "umin" or the "umax" of a vector of integers."""
+        """Reduces a vector of integers with "umin" or "umax"."""
         element = vector.type.element
         return self.call_llvm(f"vector.reduce.{which}.v{vector.type.count}i{element.width}", element, vector)
 
     def encode(self, bits: Value, order: Value) -> Value:
-        """The code of arrays/order.py, for a scalar or a vector. `order` is (offset, infinity, flip)."""
+        """Returns the code of arrays/order.py, for a scalar or a vector. `order` is (offset, infinity, flip)."""
         offset, infinity, flip = (self.broadcast(self.extract_value(order, part), bits) for part in range(3))
         zero, code = bits.type(None), cgutils.alloca_once(self.builder, bits.type)
         with self.if_else(self.icmp_unsigned("!=", self.extract_value(order, 1), INDEX(0))) as (floats, integers):

@@ -19,7 +19,7 @@ def mix(value: Any) -> Any:
 
 @inline
 def first_slot(hashed: Any, slots: Any) -> Any:
-    """There are at most 2^32 slots."""
+    """Returns the slot where probing starts, in a table of at most 2^32 slots."""
     return ((hashed >> HALF) * slots) >> HALF
 
 

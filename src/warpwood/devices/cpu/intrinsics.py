@@ -19,13 +19,13 @@ def _item_type(given: Any) -> Any:
 
 @intrinsic(_item_type, index=intp)
 def code_at(emit: Emitter, array: Value, index: Value, order: Value) -> Value:
-    """The code of the key whose bits are array[index]."""
+    """Returns the code of the key whose bits are array[index]."""
     return emit.encode(emit.item(array, index), order)
 
 
 @intrinsic(uint64, index=intp)
 def word_at(emit: Emitter, array: Value, index: Value) -> Value:
-    """The eight bytes from array[index] on, the first lowest."""
+    """Returns the eight bytes from array[index] on, as a little-endian integer."""
     loaded = emit.load(emit.bitcast(emit.at(array.data, index), INDEX.as_pointer()), align=1, typ=INDEX)
     return loaded if sys.byteorder == "little" else emit.bswap(loaded)
 
@@ -38,7 +38,7 @@ def prefetch(emit: Emitter, array: Value, index: Value) -> None:
 
 @intrinsic(lambda given: given.first, condition=types.boolean, second=lambda given: given.first)
 def pick(emit: Emitter, condition: Value, first: Value, second: Value) -> Value:
-    """`first if condition else second`, of two numbers or records, with no branch to mispredict."""
+    """Returns `first if condition else second`, of two numbers or records, with no branch to mispredict."""
     chosen = emit.select(condition, first, second)
     chosen.set_metadata("unpredictable", emit.module.add_metadata([]))
     return chosen
@@ -61,7 +61,7 @@ def count_ones(emit: Emitter, value: Value) -> Value:
 
 @intrinsic(float64, first=float64, second=float64, third=float64)
 def multiply_add(emit: Emitter, first: Value, second: Value, third: Value) -> Value:
-    """first * second + third, rounded once."""
+    """Returns first * second + third, rounded once."""
     return emit.fma(first, second, third)
 
 
@@ -77,7 +77,7 @@ def as_bits(emit: Emitter, value: Value) -> Value:
 
 @intrinsic(types.voidptr, address=uint64)
 def as_pointer(emit: Emitter, address: Value) -> Value:
-    """For `numba.carray`, where a kernel takes more arrays than it can name."""
+    """Turns an address into a pointer for `numba.carray`, for a kernel that takes a variable number of arrays."""
     return emit.inttoptr(address, BYTE_POINTER)
 
 
@@ -99,9 +99,9 @@ def fetch_min(emit: Emitter, array: Value, index: Value, value: Value) -> Value:
 
 @intrinsic(lambda given: given.argument)
 def borrowed(emit: Emitter, argument: Value) -> Value:
-    """A kernel's own argument, an array or a tuple with some, without reference counts: its caller keeps it alive.
+    """Returns a kernel's argument, an array or a tuple of them, without reference counting. The caller keeps it alive.
 
-    Numba counts atomically each time that an array goes into a step with branches, which can cost more than the step.
+    Numba counts atomically whenever an array is passed to an inlined function with branches, which can dominate it.
     """
 
     def uncounted(kind: Any, value: Value) -> Value:
@@ -118,9 +118,9 @@ def borrowed(emit: Emitter, argument: Value) -> Value:
 
 @intrinsic(lambda given: given.dtype.dtype)
 def local_record(emit: Emitter, dtype: Value) -> Value:
-    """A struct on the stack, as in C: a record of zeros with 64-bit fields, which is gone when the kernel returns.
+    """Returns a struct on the stack, as in C: a zeroed record of 64-bit fields, which lasts until the kernel returns.
 
-    While only `@inline` steps see it, its fields live in registers. Those of a record in an array would not.
+    While only `@inline` functions use it, its fields live in registers. Those of a record in an array would not.
     """
     record = emit.types.dtype.dtype
     memory = emit.variable(ir.ArrayType(INDEX, record.size // 8)(None))

@@ -9,15 +9,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import numpy.ma  # Numba imports it as it first looks at an array, when nothing keeps a fork out
+import numpy.ma  # Numba would import it on first seeing an array, outside any fork barrier
 
 from warpwood.system.forks import FOREIGN_LOCKS
 from warpwood.system.signals import away_from_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Kernels index with unsigned integers, which spare Numba's test for a negative index. Mixed with a signed integer
-# they lose that, so kernels count with these.
+# Kernels index with unsigned integers, which skip Numba's test for a negative index. Mixing one with a signed integer
+# loses that, so kernels count with these.
 unsigned: Any = np.uint64
 signed: Any = np.int64
 ZERO, ONE = unsigned(0), unsigned(1)
@@ -42,7 +42,7 @@ except (ImportError, AttributeError):
 
 
 def kernel(function: F) -> F:
-    """Compiles on first use, to run without the GIL. No C code calls it, and the wrapper for that is slow to make."""
+    """Compiles a function on first use, to run without the GIL. The wrapper for C callers is slow, and left out."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     attach_cache(dispatcher, function)
     dispatcher.compile = partial(_compile, dispatcher.compile)
@@ -52,7 +52,7 @@ def kernel(function: F) -> F:
 def borrowing_kernel(function: F) -> F:
     """A kernel that only borrows its arrays: neither it nor any kernel that it calls makes one or returns one.
 
-    So it counts no references. Otherwise each step that takes arrays and loops pays two atomic updates for each.
+    So it needs no reference counts, which cost two atomic updates for each array passed to an inlined loop.
     """
     dispatcher: Any = kernel(function)
     with contextlib.suppress(AttributeError):  # the option is private to Numba, and only speed depends on it
@@ -79,12 +79,12 @@ def c_function(function: Callable[[int], int]) -> Callable[[], int]:
 
 
 def _compile(compile_or_load: Callable[[Any], Any], signature: Any) -> Any:
-    """What a dispatcher calls for a signature that is new to it."""
+    """Compiles or loads a signature that is new to a dispatcher, in a thread where no signal handler runs."""
     if _is_compiling():  # another thread would wait forever for the compiler's lock
         return compile_or_load(signature)
     return away_from_signals(partial(compile_or_load, signature))
 
 
 def inline(function: F) -> F:
-    """A step of a kernel, pasted into its caller so that passing arrays costs no reference counting."""
+    """Marks a step of a kernel, which is inlined into its caller so that passing arrays costs no reference counts."""
     return cast(F, numba.njit(function, inline="always", error_model="numpy"))

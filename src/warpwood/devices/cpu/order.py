@@ -15,7 +15,7 @@ Order: TypeAlias = tuple[Any, Any, Any]  # offset, infinity, flip
 
 
 def bits_of(keys: HostArray) -> HostArray:
-    """A flat, read-only view, so that one compiled kernel serves every dtype of a width."""
+    """Returns the keys' bits as a flat, read-only view, so that one compiled kernel serves every dtype of a width."""
     return plain(keys.reshape(-1).view(encoding_of(keys.dtype).code))
 
 
@@ -27,6 +27,6 @@ def order_of(dtype: DType, reverse: bool = False) -> Order:
 
 @inline
 def bits_for(code: Any, order: Order) -> Any:
-    """The bits of the key with this uint64 code, once they are cut to its width."""
+    """Returns the bits of the key with this uint64 code. The caller truncates them to the key's width."""
     offset, infinity, _ = order
     return offset | (offset - code) if (infinity != 0) & (code < offset) else code - offset

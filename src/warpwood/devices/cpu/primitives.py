@@ -17,7 +17,7 @@ from warpwood.devices.threads import run_ranges, run_tasks, split
 
 GRAIN = 1 << 16
 AHEAD = 16  # how far a gather prefetches
-CACHED_BYTES = 1 << 23  # of values, up to which that is only more work
+CACHED_BYTES = 1 << 23  # of values, up to which prefetching only adds work
 
 
 def encode(keys: HostArray, reverse: bool = False, codes: HostArray | None = None) -> HostArray:
@@ -44,14 +44,14 @@ def argsort(keys: HostArray, reverse: bool = False) -> HostArray:
 
 
 def row_numbers(count: int) -> HostArray:
-    """`arange`, as uint32."""
+    """Returns `arange(count)` as uint32."""
     rows = np.empty(count, UINT32)
     run_ranges(_number, count, 4 * GRAIN, rows)
     return rows
 
 
 def take(values: HostArray, positions: HostArray, fill: object = 0) -> HostArray:
-    """Positions may have any integer dtype, here and in `scatter`."""
+    """As in `Primitives`, but here and in `scatter` the positions may have any integer dtype."""
     shape, filler = positions.shape + values.shape[1:], np.array(fill, values.dtype)
     if not (values.size and positions.size):
         return np.full(shape, filler)
@@ -147,7 +147,7 @@ def sum_groups(weights: HostArray, groups: HostArray) -> HostArray | int:
 
 
 def _elementwise(operation: np.ufunc, firsts: HostArray, second: HostArray | int, dtype: DType) -> HostArray:
-    """NumPy's own loops release the GIL, so they only need spreading over the threads."""
+    """Applies a ufunc on all threads. NumPy's own loops release the GIL."""
     result = np.empty(firsts.shape, dtype)
     flat, firsts, seconds = result.reshape(-1), firsts.reshape(-1), np.asarray(second).reshape(-1)
 
@@ -209,7 +209,7 @@ def _take_rows(start: int, stop: int, rows: HostArray, positions: HostArray, tak
 
 @borrowing_kernel
 def _scatter(start: int, stop: int, values: HostArray, positions: HostArray, target: HostArray) -> None:
-    """A flag is read before it is written, since many threads that set the same few would fight over their line."""
+    """Skips one-byte flags that are already set, since threads that write the same few contend for a cache line."""
     for index in range(unsigned(start), unsigned(stop)):
         if positions[index] >= 0 and (target.itemsize > 1 or target[unsigned(positions[index])] != values[index]):
             target[unsigned(positions[index])] = values[index]

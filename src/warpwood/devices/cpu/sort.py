@@ -1,11 +1,12 @@
 """A stable radix sort of codes with their rows, from the most significant digit down.
 
 A range of the array is split by a counting sort into buckets between its least and its greatest code, and so is each
-large bucket in turn, unless it is sorted already. That leaves every code a few steps from its place, which is found
-with no branch: it moves back past the greater codes just before it, and on past the lesser ones just after it.
+large bucket in turn, unless it is sorted already. That leaves every code a few steps from its final position, which is
+found with no branch: it moves back past the greater codes just before it, and on past the lesser ones just after it.
 
 A long array is first split by all threads. Each makes the histogram of its own part, and a prefix sum of those says
-where each part writes each bucket, so the threads never meet. The buckets, which now fit the cache, are shared out.
+where each part writes each bucket, so the threads never collide. The buckets now fit the cache, and are sorted in
+parallel.
 """
 
 from __future__ import annotations
@@ -25,11 +26,11 @@ IN_CACHE = 1 << 16  # pairs that fit the cache
 DIGIT_BITS, IN_CACHE_DIGIT_BITS = 10, 14
 GRAIN = 1 << 16  # pairs that are worth waking a thread for
 REACH = unsigned(8)  # a longer reach splits fewer buckets again, but compares every code with more neighbours
-BLOCK = unsigned(1024)  # codes whose places are found in one vectorised loop
+BLOCK = unsigned(1024)  # codes whose positions are found in one vectorised loop
 # The scratch has a cursor for each bucket, and then a stack with the two ends of each range that waits to be split.
 # Those are disjoint and longer than REACH, so it needs one word for every STACK_SHARE pairs.
 CURSORS, STACK_SHARE = (1 << IN_CACHE_DIGIT_BITS) + 1, int(REACH) // 2
-AHEAD = unsigned(8)  # how far past its next place in a bucket a long scatter prefetches: a line of 64-bit codes
+AHEAD = unsigned(8)  # how far past its cursor in a bucket a long scatter prefetches: a line of 64-bit codes
 SKEW_BITS = unsigned(6)  # codes are skewed if most lie in the lowest 2^-SKEW_BITS of their range
 
 
@@ -50,7 +51,7 @@ class Digit(NamedTuple):
 
 
 def sort_pairs(codes: HostArray, rows: HostArray, spare: HostArray | None = None) -> None:
-    """Sorts both arrays in place by `codes`. `spare` may lend it as many bytes as they take."""
+    """Sorts both arrays in place by `codes`. `spare` is optional scratch, with as many bytes as the two take."""
     if _is_sorted(codes):
         return
     if spare is None:
@@ -67,7 +68,7 @@ def sort_pairs(codes: HostArray, rows: HostArray, spare: HostArray | None = None
 
 
 def _sort_long(pairs: Pairs, spare: Pairs, most: int) -> None:
-    """A bucket of more than `most` pairs is too much for one thread."""
+    """Sorts on all threads. A bucket of more than `most` pairs is too much for one thread, and is split again."""
     starts = _split_on_all_threads(pairs, spare)
     cuts = np.searchsorted(starts, split(pairs.codes.size, GRAIN))
     sizes = np.diff(starts)
@@ -85,7 +86,7 @@ def _sort_long(pairs: Pairs, spare: Pairs, most: int) -> None:
 
 
 def _split_on_all_threads(pairs: Pairs, target: Pairs) -> HostArray:
-    """Gives where each bucket starts in the target, and where the last one ends."""
+    """Moves the pairs into buckets in the target. Returns where each bucket starts, and where the last one ends."""
     size = pairs.codes.size
     parts = [pairs.part(slice(*ends)) for ends in pairwise(split(size, GRAIN, per_thread=1))]
     extremes = np.empty((len(parts), 2), UINT64)
@@ -107,7 +108,7 @@ def _split_on_all_threads(pairs: Pairs, target: Pairs) -> HostArray:
 
 @inline
 def sort_into(codes: HostArray, rows: HostArray, sorted_codes: HostArray, sorted_rows: HostArray) -> None:
-    """On one thread, from the first two arrays, which it spoils, into two others of the same size."""
+    """Sorts on one thread, from the first two arrays, which it overwrites, into two others of the same size."""
     starts = np.empty(2, np.int64)
     starts[0], starts[1] = 0, codes.size
     scratch = np.empty(CURSORS + codes.size // STACK_SHARE, np.uint32)
@@ -124,7 +125,7 @@ def _sort_buckets(
     sorted_rows: HostArray,
     scratch: HostArray,
 ) -> None:
-    """Those of more than `most` pairs are only copied."""
+    """Sorts each bucket into the output. Buckets of more than `most` pairs are only copied."""
     for bucket in range(starts.size - 1):
         own = slice(starts[bucket], starts[bucket + 1])
         source, target = Pairs(codes[own], rows[own]), Pairs(sorted_codes[own], sorted_rows[own])
@@ -137,7 +138,7 @@ def _sort_buckets(
 
 @inline
 def _sort_roughly(pairs: Pairs, spare: Pairs, scratch: HostArray) -> None:
-    """Splits ranges in place, by way of `spare`, until any two codes that are out of order are at most REACH apart."""
+    """Splits ranges in place, using `spare`, until any two codes that are out of order are at most REACH apart."""
     codes, rows = pairs
     top = CURSORS
     if codes.size > REACH + ONE:
@@ -152,7 +153,7 @@ def _sort_roughly(pairs: Pairs, spare: Pairs, scratch: HostArray) -> None:
         copy = Pairs(spare.codes[start:stop], spare.rows[start:stop])
         _copy(own, copy)
         digit, buckets = _count_buckets(copy.codes, scratch)
-        for bucket in range(buckets):  # counts become starts, and large buckets wait their turn
+        for bucket in range(buckets):  # counts become starts, and large buckets go on the stack
             size = unsigned(scratch[bucket])
             scratch[bucket] = start
             if size > REACH + ONE and digit.shift:
@@ -164,7 +165,7 @@ def _sort_roughly(pairs: Pairs, spare: Pairs, scratch: HostArray) -> None:
 
 @inline
 def _count_buckets(codes: HostArray, counts: HostArray) -> tuple[Digit, Any]:
-    """Chooses a digit and makes its histogram. Gives the digit and the number of buckets."""
+    """Chooses a digit and makes its histogram. Returns the digit and the number of buckets."""
     least, greatest = _extremes(codes)
     bits = DIGIT_BITS if codes.size > IN_CACHE else min(bit_length(codes.size) - 1, IN_CACHE_DIGIT_BITS)
     digit, buckets = _choose_digit(codes, least, greatest, bits)
@@ -180,7 +181,7 @@ def bit_length(value: Any) -> Any:
 
 @borrowing_kernel
 def _choose_digit(codes: HostArray, least: Any, greatest: Any, bits: int) -> tuple[Digit, Any]:
-    """Also gives the number of buckets, at most 2^bits + 1. The two ends, which must differ, fall in different ones."""
+    """Returns a digit that separates `least` from `greatest`, and the number of buckets, at most 2^bits + 1."""
     shift = unsigned(max(bit_length(greatest - least) - bits, 0))
     fifth = codes.size // 5
     sampled = unsigned(max(codes[fifth], codes[2 * fifth], codes[3 * fifth], codes[4 * fifth]))
@@ -193,7 +194,7 @@ def _choose_digit(codes: HostArray, least: Any, greatest: Any, bits: int) -> tup
 
 @inline
 def _logarithm(value: Any) -> Any:
-    """The bits of a double rise evenly with its exponent."""
+    """Returns a scaled logarithm: the bits of a double rise evenly with its exponent."""
     return as_bits(float(value) + 1.0) - as_bits(1.0)
 
 
@@ -211,7 +212,7 @@ def _histogram(codes: HostArray, digit: Digit, counts: HostArray) -> None:
 
 @borrowing_kernel
 def _scatter(source: Pairs, digit: Digit, cursors: HostArray, target: Pairs) -> None:
-    """`cursors` has each bucket's next place in the target."""
+    """Moves each pair to its bucket. `cursors` has each bucket's next position in the target."""
     (codes, rows), (moved_codes, moved_rows) = source, target
     for index in range(unsigned(codes.size)):
         code, row = codes[index], rows[index]
@@ -254,7 +255,7 @@ def _finish_sorting(source: Pairs, target: Pairs, places: HostArray) -> None:
 
 @borrowing_kernel
 def _is_sorted(codes: HostArray) -> bool:
-    """It looks at a few codes first, which mostly tell, and then at whole blocks with no branch."""
+    """Checks a few codes first, which is usually enough to tell, and then whole blocks with no branch."""
     size = unsigned(codes.size)
     first, step = ONE, REACH
     while first < size:

@@ -15,7 +15,7 @@ FLAGS = 64  # keys that `flags_within` tests, one for each bit of its result
 
 @intrinsic(uint64, index=uint64, low=uint64, span=uint64)
 def flags_within(emit: Emitter, bits: Value, index: Value, low: Value, span: Value, order: Value) -> Value:
-    """A flag for each of FLAGS keys from bits[index] on, which is set if its code is from `low` to `low + span`."""
+    """Returns a flag for each of FLAGS keys from bits[index] on, set if its code is from `low` to `low + span`."""
     keys = emit.load_vector(emit.at(bits.data, index), FLAGS)
     past_low = emit.sub(emit.encode(keys, order), emit.broadcast(low, keys))
     return emit.as_flags(emit.icmp_unsigned("<=", past_low, emit.broadcast(span, keys)))
@@ -23,7 +23,7 @@ def flags_within(emit: Emitter, bits: Value, index: Value, low: Value, span: Val
 
 @intrinsic(lambda given: types.UniTuple(given.bits.dtype, STREAMS), index=uint64, stride=uint64, lines=int64)
 def greatest_codes(emit: Emitter, bits: Value, index: Value, stride: Value, lines: Value, order: Value) -> list[Value]:
-    """The greatest code in `lines` runs of 64 bytes, from each of STREAMS places `stride` apart from bits[index] on."""
+    """Returns the greatest code in each of STREAMS runs of `lines` cache lines, `stride` apart, from `index` on."""
     count = CACHE_LINE * 8 // emit.types.bits.dtype.bitwidth
     starts = [emit.at(bits.data, emit.add(index, emit.mul(stride, INDEX(stream)))) for stream in range(STREAMS)]
     bests = [emit.variable(emit.repeat(bits.data.type.pointee(0), count)) for _ in starts]

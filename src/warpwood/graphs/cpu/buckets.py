@@ -25,12 +25,12 @@ RING_MASK = RING - ONE
 QUEUE_STATE = np.dtype(
     [
         ("base", "u8"),  # the distance at which bucket 0 starts
-        ("cursor", "u8"),  # the bucket being emptied, counted from there
-        ("horizon", "f8"),  # the first bucket past the ring, likewise
+        ("cursor", "u8"),  # the bucket being emptied, counted from the base
+        ("horizon", "f8"),  # the first bucket past the ring, counted from the base
         ("in_ring", "u8"),
         ("in_heap", "u8"),
-        ("used", "u8"),  # entries of the pool that have ever been
-        ("free", "u8"),  # the head of the list of those that are spent
+        ("used", "u8"),  # how many entries of the pool have ever been used
+        ("free", "u8"),  # the head of the list of freed entries
     ],
     align=True,
 )
@@ -81,13 +81,13 @@ def empty_queue(memory: QueueMemory, inverse_width: float, like: Any) -> Queue:
 
 @inline
 def bucket_of(queue: Queue, distance: Any) -> Any:
-    """As a float, counted from the base. It may lie far past the horizon."""
+    """Returns the bucket as a float, counted from the base. It may lie far past the horizon."""
     return difference(distance, queue.state.base, queue.like) * queue.inverse_width
 
 
 @inline
 def push_ring(queue: Queue, bucket: float, vertex: Any, distance: Any) -> None:
-    """The bucket is before the horizon, and `ring_has_room`."""
+    """Appends to a bucket, which must be before the horizon. The caller checks `ring_has_room`."""
     (vertices, distances, links, ends), state = queue.ring, queue.state
     if state.free:
         entry = state.free
@@ -110,7 +110,7 @@ def ring_has_room(queue: Queue) -> Any:
 
 @inline
 def refill_ring(queue: Queue) -> bool:
-    """Moves the horizon up with the cursor, and brings in what it passes. Says whether there was room."""
+    """Advances the horizon, and moves the heap entries that it passes into the ring. Returns whether they fit."""
     (vertices, distances), state = queue.heap, queue.state
     if not state.in_ring:
         state.base = distances[0]
@@ -135,7 +135,7 @@ def bucket_is_empty(queue: Queue) -> Any:
 
 @inline
 def take_bucket(queue: Queue) -> Any:
-    """Detaches the list of the cursor's bucket, which is not empty, and gives its first entry."""
+    """Detaches the list of the cursor's bucket, which is not empty, and returns its first entry."""
     (_, _, links, ends), slot = queue.ring, queue.state.cursor & RING_MASK
     links[ends[slot]] = 0
     ends[slot] = slot
@@ -144,7 +144,7 @@ def take_bucket(queue: Queue) -> Any:
 
 @inline
 def pop_entry(queue: Queue, entry: Any) -> tuple[Any, Any, Any]:
-    """Frees an entry of a detached list. Gives its vertex, its distance, and the entry after it."""
+    """Frees an entry of a detached list. Returns its vertex, its distance, and the next entry."""
     (vertices, distances, links, _), state = queue.ring, queue.state
     popped = unsigned(vertices[entry]), distances[entry], links[entry]
     links[entry] = state.free
@@ -166,7 +166,7 @@ def push_heap(queue: Queue, vertex: Any, distance: Any) -> None:
 
 @inline
 def _pop_heap(queue: Queue) -> None:
-    """The last entry takes the root's place, and sifts down."""
+    """Removes the root: the last entry replaces it, and sifts down."""
     (vertices, distances), last = queue.heap, queue.state.in_heap - ONE
     hole, child = ZERO, ONE
     while child < last:

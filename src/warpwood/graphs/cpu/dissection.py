@@ -1,10 +1,10 @@
-"""The order in which a router takes vertices out: nested dissection (George, 1973), by METIS.
+"""The order in which a router eliminates vertices: nested dissection (George, 1973), by METIS.
 
-A few vertices that cut the graph in two go last, and each half is ordered in the same manner. Any order gives right
-answers; this one keeps the links few and the tree low.
+A separator, a few vertices that cut the graph in two, goes last, and each half is ordered recursively. Any order
+produces correct answers; this one keeps the links few and the elimination tree shallow.
 
-METIS takes most of the time, so it is spared two things. Vertices of low degree are peeled off first. And a large graph
-is first tried coarsened, which shows at once if no small cut divides it.
+METIS takes most of the time, so two steps reduce its work. Vertices of low degree are peeled off first. And a large
+graph is first tried in a coarsened form, which quickly shows if it has no small separator.
 """
 
 from __future__ import annotations
@@ -17,17 +17,17 @@ from warpwood.devices.cpu.jit import kernel
 from warpwood.graphs.cpu.elimination import Neighbours, budget, eliminate, joining, unsuitable
 from warpwood.graphs.cpu.metis import metis_order
 
-# Taking out a vertex of this degree adds no more edges than it removes, and makes no cut larger.
+# Eliminating a vertex of this degree adds no more edges than it removes, and makes no cut larger.
 MOST_PEELED_DEGREE = 3
-WORTH_PEELING = 16  # rounds go on while they take one vertex in this many
-REGIONS = 4096  # the vertices of a coarsened graph. More would show milder faults, but take longer.
+WORTH_PEELING = 16  # rounds continue while they remove at least one vertex in this many
+REGIONS = 4096  # the vertices of a coarsened graph. More would detect milder problems, but take longer.
 METIS_BYTES = 64  # for each vertex and each entry of a graph, roughly
 UNDECIDED, PEELED, KEPT = range(3)
 NO_REGION = 2**32 - 1
 
 
 def refuse_unsuitable(graph: Neighbours) -> None:
-    """Merging connected vertices never makes a graph harder to cut, so a refusal of the coarsened one is safe."""
+    """Raises ValueError if the graph is too hard to cut. Coarsening never makes that harder, so it is a safe test."""
     _refuse_dense(graph)
     if graph.size > 2 * REGIONS and graph.others.size > 4 * REGIONS:
         coarse = _coarsened(graph)
@@ -36,7 +36,7 @@ def refuse_unsuitable(graph: Neighbours) -> None:
 
 
 def nested_dissection(graph: Neighbours) -> HostArray:
-    """The vertices, from the first to go to the last."""
+    """Returns the vertices in elimination order."""
     vertices, rounds = np.arange(graph.size, dtype=UINT32), []
     while vertices.size:
         states = np.full(graph.size, UNDECIDED, UINT8)
@@ -60,14 +60,14 @@ def _metis(graph: Neighbours) -> HostArray:
 
 
 def _refuse_dense(graph: Neighbours) -> None:
-    """Every edge is a link, and the triangles are fewest if all vertices have equally many links up."""
+    """Raises ValueError if the edges alone exceed the budget. Triangles are fewest if all degrees up are equal."""
     links, (most_links, most_triangles) = graph.others.size // 2, budget(graph.size)
     if links > most_links or links * (links - graph.size) > 2 * graph.size * most_triangles:
         raise unsuitable()
 
 
 def _coarsened(graph: Neighbours) -> Neighbours:
-    """A vertex for each region, and an edge where two touch. Regions grow from the ends of evenly spaced edges."""
+    """Returns a vertex for each region, and an edge where two touch. Regions grow from evenly spaced edges."""
     seeds = np.unique(graph.others[np.linspace(0, graph.others.size - 1, REGIONS).astype(INT64)])
     regions, queue = np.full(graph.size, NO_REGION, UINT32), np.empty(graph.size, UINT32)
     regions[seeds], queue[: seeds.size] = np.arange(seeds.size), seeds
@@ -79,7 +79,7 @@ def _coarsened(graph: Neighbours) -> Neighbours:
 
 @kernel
 def _grow_regions(graph: Neighbours, queue: HostArray, regions: HostArray, touching: HostArray) -> None:
-    """A breadth-first search from all the seeds, which open the queue."""
+    """Runs a breadth-first search from all the seeds, which are the first entries of the queue."""
     offsets, others = graph
     done, queued = 0, len(touching)
     while done < queued:
@@ -97,7 +97,7 @@ def _grow_regions(graph: Neighbours, queue: HostArray, regions: HostArray, touch
 
 @kernel
 def _choose_peeled(graph: Neighbours, states: HostArray) -> None:
-    """The lowest degrees first, and no two neighbours, so that a round adds at most one level to the tree."""
+    """Marks vertices to peel: lowest degree first, and no two neighbours, so a round adds at most one tree level."""
     offsets, others = graph
     for degree in range(1, MOST_PEELED_DEGREE + 1):
         for vertex in range(states.size):
@@ -111,7 +111,7 @@ def _choose_peeled(graph: Neighbours, states: HostArray) -> None:
 def _list_remaining(
     graph: Neighbours, is_kept: HostArray, numbers: HostArray, tails: HostArray, heads: HostArray
 ) -> int:
-    """The edges among kept vertices, and among the neighbours of each peeled one, in new numbers. Says how many."""
+    """Lists the edges among kept vertices and among each peeled one's neighbours, renumbered. Returns the count."""
     offsets, others = graph
     count = 0
     for vertex in range(is_kept.size):

@@ -4,9 +4,9 @@ The search empties the lowest bucket of its queue (buckets.py), relaxing the edg
 stays empty. A vertex whose distance improves is pushed again, and its older, stale entry is skipped when it comes up.
 Whether an edge improves its head cannot be predicted, so edges are listed, filtered and relaxed a batch at a time.
 
-Every improvement is followed up, so the answer is the same for any width of bucket: the width only sets the amount of
-work. A search that goes over its vertices or edges too often starts again with narrower buckets, and one whose queue
-overflows with a larger queue.
+Every improvement is propagated, so the answer is the same for any bucket width: the width only sets the amount of work.
+A search that revisits its vertices or edges too often restarts with narrower buckets, and one whose queue overflows
+restarts with a larger queue.
 """
 
 from __future__ import annotations
@@ -34,9 +34,9 @@ from warpwood.graphs.cpu.buckets import (
 )
 from warpwood.graphs.cpu.lengths import add, length_at
 
-MOST_EXPANSIONS = unsigned(4)  # for each vertex reached, and for each of their edges, past which the buckets narrow
+MOST_EXPANSIONS = unsigned(4)  # per vertex reached, and per edge of those; beyond that the buckets are narrowed
 BATCH = unsigned(256)  # edges; a larger batch has fewer loop ends to mispredict, but acts on older distances
-USUAL_DEGREE = unsigned(4)  # every vertex pays for listing this many edges, and only one with more for a branch
+USUAL_DEGREE = unsigned(4)  # this many edges of every vertex are listed without a branch
 CLEAR_ALL = 16  # once one vertex in this many is reached, clearing them all is faster than picking those out
 NARROWEST, MOST_NARROWING = 1e300, 1e100  # these keep the inverse width, and the factor that raises it, finite
 
@@ -54,18 +54,18 @@ THREAD_STATE = np.dtype(
     align=True,
 )
 
-# Where one try at a search stands.
+# The state of one attempt at a search.
 PROGRESS = np.dtype(
     [
-        ("entry", "u8"),  # the next of the list that was taken from the bucket, or 0
+        ("entry", "u8"),  # the next entry of the list that was taken from the bucket, or 0
         ("edge", "u8"),  # the last vertex's edges from here to `stop` are yet to be listed
         ("stop", "u8"),
         ("distance", "u8"),  # of that vertex
-        ("farthest", "u8"),  # the greatest distance in this bucket; once that is empty, all up to here are final
+        ("farthest", "u8"),  # the greatest distance in this bucket; once it is empty, all up to here are final
         ("reached", "u8"),  # vertices
         ("expanded", "u8"),  # entries that were not stale
         ("scanned", "u8"),  # edges past the first few of their vertex
-        ("degrees", "u8"),  # the sum of those of the first `summed` vertices reached, with some slack
+        ("degrees", "u8"),  # the total degree of the first `summed` vertices reached, plus some slack
         ("summed", "u8"),
     ],
     align=True,
@@ -73,7 +73,7 @@ PROGRESS = np.dtype(
 
 
 class Graph(NamedTuple):
-    """A `GraphLayout`, as kernels take it."""
+    """The kernels' view of a `GraphLayout`."""
 
     offsets: HostArray
     heads: HostArray
@@ -81,15 +81,15 @@ class Graph(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """What a search fills in. Between searches `best` is clear."""
+    """The arrays that a search fills in. Between searches `best` is all zeros."""
 
     best: HostArray  # see lengths.py
-    listed: HostArray  # the vertices reached, with one place to spare
+    listed: HostArray  # the vertices reached, with one spare slot
     state: HostArray  # one THREAD_STATE
 
 
 class Batch(NamedTuple):
-    """First edges with the distances of their tails, and then heads with their new distances."""
+    """Holds edges with the distances of their tails, which are then replaced by heads with their new distances."""
 
     items: HostArray
     lengths: HostArray
@@ -153,7 +153,7 @@ def _try_to_settle(
             settled_targets += 1
         if outcome != OK or 0 < settled_targets == targets.size:
             break
-        # Whatever waits in the heap lies past the whole ring, so empty buckets need no look at it.
+        # Entries in the heap lie past the whole ring, so empty buckets can be skipped without looking at it.
         while queue.state.in_ring and bucket_is_empty(queue):
             queue.state.cursor += ONE
     state.reached = progress.reached
@@ -173,7 +173,7 @@ def _push_sources(sources: HostArray, tables: Tables, queue: Queue, progress: An
 
 @inline
 def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Any, batch: Batch) -> Any:
-    """Lists about BATCH edges: the first few of a vertex with no test, and any others if they improve."""
+    """Lists about BATCH edges, and returns how many: a vertex's first few untested, and others if they improve."""
     (offsets, heads, weights), (edges, lengths) = graph, batch
     entry, edge, stop, distance = progress.entry, progress.edge, progress.stop, progress.distance
     count = ZERO
@@ -191,7 +191,7 @@ def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Any, batc
             progress.expanded += unsigned(is_fresh)
             progress.farthest = max(progress.farthest, distance)
             edge = unsigned(offsets[vertex])
-            for step in range(USUAL_DEGREE):  # those past its last edge are written over
+            for step in range(USUAL_DEGREE):  # those past its last edge are overwritten later
                 edges[count + step], lengths[count + step] = edge + step, distance
             stop = pick(is_fresh, unsigned(offsets[vertex + ONE]), edge)
             some = min(stop - edge, USUAL_DEGREE)
@@ -203,7 +203,7 @@ def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Any, batc
 
 @inline
 def _keep_improving(graph: Graph, best: HostArray, cutoff: Any, batch: Batch, count: Any) -> Any:
-    """Replaces the edges with the heads that they bring nearer, with no branch. Says how many those are."""
+    """Replaces the edges with the heads whose distance they improve, without branching. Returns how many."""
     (_, heads, weights), (items, lengths) = graph, batch
     kept = ZERO
     for index in range(count):
@@ -216,14 +216,14 @@ def _keep_improving(graph: Graph, best: HostArray, cutoff: Any, batch: Batch, co
 
 @inline
 def _relax(graph: Graph, tables: Tables, queue: Queue, progress: Any, batch: Batch, count: Any) -> bool:
-    """Lowers each head's distance and pushes it, unless another edge has done as well. Says whether there was room."""
+    """Lowers each head's distance and pushes it, unless another edge has done as well. Returns whether all fit."""
     (offsets, heads, weights), (best, listed, _), (vertices, lengths) = graph, tables, batch
     had_room = True
     for index in range(count):
         vertex, distance = vertices[index], lengths[index]
         if distance >= length_at(best, vertex):
             continue
-        listed[progress.reached] = vertex  # it is written over, unless it is new
+        listed[progress.reached] = vertex  # overwritten later, unless the vertex is new
         progress.reached += unsigned(best[vertex] == 0)
         best[vertex] = ~distance
         bucket = bucket_of(queue, distance)
@@ -240,7 +240,7 @@ def _relax(graph: Graph, tables: Tables, queue: Queue, progress: Any, batch: Bat
 
 @inline
 def _is_wasteful(offsets: HostArray, listed: HostArray, progress: Any) -> Any:
-    """Whether vertices or edges come up over and over. Degrees are added up only as far as it takes to tell."""
+    """Returns whether vertices or edges are revisited too often. Degrees are summed only as far as needed."""
     while progress.scanned > MOST_EXPANSIONS * progress.degrees and progress.summed < progress.reached:
         vertex = unsigned(listed[progress.summed])
         progress.degrees += unsigned(offsets[vertex + ONE]) - unsigned(offsets[vertex])

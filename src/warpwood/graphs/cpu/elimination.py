@@ -1,8 +1,8 @@
-"""What it costs to take a graph's vertices out in some order, counted before any link is stored.
+"""Counts the cost of eliminating a graph's vertices in a given order, before any link is stored.
 
 The elimination tree comes from Liu's algorithm (1986). Vertex v then has a link from exactly those vertices that lie on
 the tree's paths from its lower neighbours up to v. A *triangle* is two links up from one vertex, and setting the
-weights visits each triangle once. Counting stops at the budget, so a graph that does not suit costs little.
+weights visits each triangle once. Counting stops at the budget, so an unsuitable graph costs little.
 """
 
 from __future__ import annotations
@@ -15,17 +15,17 @@ from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, HostArray
 from warpwood.devices.cpu.jit import kernel
 
-# The budget is a fixed allowance, and so much for each vertex. Roads need about 5 links and 40 triangles a vertex,
+# The budget is a fixed allowance plus an amount per vertex. Roads need about 5 links and 40 triangles a vertex,
 # and a square grid of a million vertices about 35 and 7,000.
 FREE_LINKS, LINKS_PER_VERTEX = 1 << 22, 64
 FREE_TRIANGLES, TRIANGLES_PER_VERTEX = 1 << 28, 8192
-MOST_LINKS = 2**31 - 1  # so that ways have 32 bits
-MOST_HEIGHT = 2**16  # so that depths have 16
-ROOT = 2**32 - 1  # in place of a parent
+MOST_LINKS = 2**31 - 1  # so that the number of a way fits in 32 bits
+MOST_HEIGHT = 2**16  # so that a depth fits in 16 bits
+ROOT = 2**32 - 1  # the parent of a root
 
 
 class Neighbours(NamedTuple):
-    """A graph without directions, loops or parallel edges. Each edge is listed at both ends."""
+    """An undirected graph without loops or parallel edges. Each edge is listed at both ends."""
 
     offsets: HostArray  # int64
     others: HostArray  # uint32
@@ -36,7 +36,7 @@ class Neighbours(NamedTuple):
 
 
 class Elimination(NamedTuple):
-    """All uint32. Apart from `ranks`, each is indexed by rank, and ranks are a postorder of the tree."""
+    """An elimination tree, as uint32 arrays. All but `ranks` are indexed by rank, and ranks are a postorder."""
 
     order: HostArray
     ranks: HostArray
@@ -47,12 +47,12 @@ class Elimination(NamedTuple):
 def unsuitable() -> ValueError:
     return ValueError(
         "this graph would need too many shortcuts: a Router suits networks that a few vertices cut in two, such as "
-        "roads, and not social or dense ones; ask the Graph itself, which answers the same questions"
+        "roads, and not social or dense ones; search the Graph itself, which has the same methods"
     )
 
 
 def budget(size: int) -> tuple[int, int]:
-    """The most links and triangles for a graph of `size` vertices."""
+    """Returns the most links and triangles that a graph of `size` vertices may have."""
     return min(FREE_LINKS + LINKS_PER_VERTEX * size, MOST_LINKS), FREE_TRIANGLES + TRIANGLES_PER_VERTEX * size
 
 
@@ -69,7 +69,7 @@ def joining(tails: HostArray, heads: HostArray, size: int) -> Neighbours:
 
 
 def eliminate(graph: Neighbours, order: HostArray) -> Elimination:
-    """With an order that has the same links as `order`. Past the budget, it is a ValueError."""
+    """Returns the tree of `order`, renumbered in postorder with the same links. Raises ValueError over budget."""
     size = graph.size
     given = Elimination(order.astype(UINT32), _inverse(order), np.full(size, ROOT, UINT32), np.zeros(size, UINT32))
     _find_parents(graph, given, np.full(size, ROOT, UINT32))
@@ -91,7 +91,7 @@ def _inverse(order: HostArray) -> HostArray:
 
 @kernel
 def _list_neighbours(tails: HostArray, heads: HostArray, graph: Neighbours) -> None:
-    """A counting sort. Each offset starts at the end of its list, and falls to the start."""
+    """Fills the graph by a counting sort. Each offset starts at the end of its list, and falls to the start."""
     offsets, others = graph
     for edge in range(tails.size):
         offsets[tails[edge]] += 1
@@ -108,7 +108,7 @@ def _list_neighbours(tails: HostArray, heads: HostArray, graph: Neighbours) -> N
 
 @kernel
 def _drop_repeats(graph: Neighbours, seen_from: HostArray) -> int:
-    """And loops. Says how many entries are left."""
+    """Removes parallel edges and loops in place. Returns how many entries are left."""
     offsets, others = graph
     kept = 0
     for vertex in range(seen_from.size):
@@ -125,7 +125,7 @@ def _drop_repeats(graph: Neighbours, seen_from: HostArray) -> int:
 
 @kernel
 def _find_parents(graph: Neighbours, tree: Elimination, skips: HostArray) -> None:
-    """`skips` leads from each vertex to the highest ancestor that it was last known to have."""
+    """Fills in the parents. `skips` maps each vertex to its highest known ancestor (path compression)."""
     (offsets, others), (order, ranks, parents, _) = graph, tree
     for rank in range(order.size):
         for entry in range(offsets[order[rank]], offsets[order[rank] + 1]):
@@ -139,7 +139,7 @@ def _find_parents(graph: Neighbours, tree: Elimination, skips: HostArray) -> Non
 
 @kernel
 def _count_links(graph: Neighbours, tree: Elimination, linked_to: HostArray, links: int, triangles: int) -> bool:
-    """Fills in the degrees, and says whether so many links and triangles were enough."""
+    """Fills in the degrees. Returns whether they stay within a budget of `links` and `triangles`."""
     (offsets, others), (order, ranks, parents, degrees) = graph, tree
     for rank in range(order.size):
         linked_to[rank] = rank
@@ -158,11 +158,11 @@ def _count_links(graph: Neighbours, tree: Elimination, linked_to: HostArray, lin
 
 @kernel
 def _postorder(parents: HostArray, sizes: HostArray, new_ranks: HostArray) -> None:
-    """Children keep their order, so a postorder stays as it is. `sizes` starts as ones."""
+    """Numbers the vertices in postorder. Children keep their order, so a postorder is unchanged. `sizes` is ones."""
     for vertex in range(parents.size):
         if parents[vertex] != ROOT:
             sizes[parents[vertex]] += sizes[vertex]
-    # Once a vertex has its rank, its entry says where the ranks end that its remaining children may take.
+    # Once a vertex has its rank, its entry is the end of the ranks that are left for its remaining children.
     ends, end_for_roots = sizes, parents.size
     for vertex in range(parents.size - 1, -1, -1):
         parent = parents[vertex]

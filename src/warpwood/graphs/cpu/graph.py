@@ -1,4 +1,4 @@
-"""Graphs on the CPU: the build, and the scratch and the calls of the searches."""
+"""Graphs on the CPU: builds them, allocates the searches' scratch memory and calls their kernels."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from warpwood.graphs.cpu.tasks import over_sources, with_scratch
 from warpwood.graphs.layout import SAMPLE_SIZE, Edges, GraphLayout, Job
 
 GRAIN = 1 << 16  # items that are worth waking a thread for
-EDGES_PER_TASK = 1 << 18  # likewise; the searches of a small graph share a task
-# A bucket spans this many typical weights, over the mean degree. Wide ones relax edges twice; narrow ones stand empty.
+EDGES_PER_TASK = 1 << 18  # likewise; several searches of a small graph share a task
+# A bucket spans this many typical weights, divided by the mean degree. Wide ones repeat work; narrow ones are empty.
 WIDTH = 1.0
-FIRST_NARROWING = 16  # of buckets that prove too wide; it is squared each time, so that few tries are ever needed
+FIRST_NARROWING = 16  # the factor for buckets that prove too wide; it is squared each time, to need few restarts
 
 
 def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray, HostArray, HostArray, HostArray]:
@@ -89,19 +89,19 @@ def paths(
 def _over_sources(
     graph: GraphLayout[HostArray], job: Job[HostArray], work: Callable[[slice, Searcher], Any]
 ) -> list[Any]:
-    """The results of `work` for slices of the sources."""
+    """Returns the results of `work` for slices of the sources."""
     step = EDGES_PER_TASK // (graph.size + graph.heads.size) + 1
     return over_sources(job.sources.size, step, job.report, with_scratch(lambda: _new_searcher(graph, job), work))
 
 
 def _new_searcher(graph: GraphLayout[HostArray], job: Job[HostArray]) -> Searcher:
-    """Pages that no search touches cost nothing."""
+    """Allocates one thread's scratch memory. Pages that no search touches cost nothing."""
     dtype = graph.weights.dtype
     bits = f"u{dtype.itemsize}"
     cutoff = np.array(job.cutoff, dtype).view(bits)
     width = WIDTH * graph.typical_weight / max(graph.heads.size / graph.size, 1)
     inverse_width = 1 / max(width, 1e-300 if dtype == FLOAT64 else 1)
-    capacity = 16 * math.isqrt(graph.size) + 1024  # the frontier of a road map grows as the root of its size
+    capacity = 16 * math.isqrt(graph.size) + 1024  # the frontier of a road map grows as the square root of its size
     state = np.array([(cutoff, inverse_width, FIRST_NARROWING, capacity, 0)], THREAD_STATE)
     tables = Tables(np.zeros(graph.size, bits), np.empty(graph.size + 1, UINT32), state)
     return searcher_of(Graph(graph.offsets, graph.heads, graph.weights), tables, np.zeros(graph.size, UINT64))
@@ -116,7 +116,7 @@ def _joined(parts: list[Any]) -> tuple[HostArray, HostArray, HostArray]:
 def _gather_arcs(
     start: int, stop: int, order: HostArray, tails: HostArray, heads: HostArray, weights: HostArray, graph: Graph
 ) -> None:
-    """An undirected graph has each edge twice: arc `count + e` is edge e turned round. `order` becomes the rows."""
+    """Fills the sorted heads and weights, and turns `order` into rows. Arc `count + e` is edge e reversed."""
     count, (_, sorted_heads, sorted_weights) = unsigned(tails.size), graph
     for rank in range(unsigned(start), unsigned(stop)):
         arc = unsigned(order[rank])

@@ -19,7 +19,7 @@ LINK_BYTES = 48  # of a finished router, with float64 lengths
 
 
 class Links(NamedTuple):
-    """As in a `Hierarchy`."""
+    """The fields of the same names in a `Hierarchy`."""
 
     offsets: HostArray
     highs: HostArray
@@ -71,7 +71,7 @@ def _measure_tree(parents: HostArray, depths: HostArray, sizes: HostArray, level
 
 @kernel
 def _list_links(graph: Neighbours, tree: Elimination, links: Links, ends: HostArray) -> None:
-    """Walks as the count did, and fills the highs and the offsets below. `ends` starts as the offsets."""
+    """Fills `highs` and `below_offsets`, by the same walk as `_count_links`. `ends` starts as the offsets."""
     (entry_offsets, others), (order, ranks, parents, _), (offsets, highs, below_offsets, _) = graph, tree, links
     count = 0
     for rank in range(order.size):

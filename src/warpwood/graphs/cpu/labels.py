@@ -19,7 +19,7 @@ HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
 
 
 class Tree(NamedTuple):
-    """A `Hierarchy` and a `Metric`, with the bounds of one call, as kernels take them."""
+    """The kernels' view of a `Hierarchy` and a `Metric`, with the cutoff of one call."""
 
     order: HostArray
     depths: HostArray
@@ -36,7 +36,7 @@ class Tree(NamedTuple):
 
 
 class Label(NamedTuple):
-    """By depth."""
+    """One vertex's distances to or from its ancestors, indexed by depth."""
 
     lengths: HostArray
     ancestors: HostArray
@@ -44,11 +44,11 @@ class Label(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """A route as a linked list of ways, which starts at place 1. Place 0 stands before its start and after its end."""
+    """A route as a linked list of ways, which starts in slot 1. Slot 0 comes before its start and after its end."""
 
     ways: HostArray
     onward: HostArray
-    waiting: HostArray  # a queue of the places whose ways may be shortcuts, twice as long as the others
+    waiting: HostArray  # a queue of the slots whose ways may be shortcuts, twice as long as the other arrays
 
 
 @inline
@@ -59,7 +59,7 @@ def as_answer(tree: Tree, length: Any) -> float:
 
 @borrowing_kernel
 def climb(tree: Tree, start: Any, direction: Any, label: Label) -> Any:
-    """Fills the label with the distances from `start` if the direction is UP, or else to it. Says how many."""
+    """Fills the label with the distances from `start` if the direction is UP, or else to it. Returns its length."""
     offsets, high_depths, lengths = tree.offsets, tree.high_depths, tree.lengths
     best, ancestors, links = label
     vertex, count = unsigned(start), unsigned(tree.depths[start]) + ONE
@@ -81,7 +81,7 @@ def climb(tree: Tree, start: Any, direction: Any, label: Label) -> Any:
 
 @inline
 def _meet(tree: Tree, source: Any, target: Any, up: Label, down: Label) -> tuple[float, Any]:
-    """The distance, and the depth at which the route turns."""
+    """Returns the distance, and the depth of the route's highest vertex."""
     source_count = climb(tree, source, UP, up)
     target_count = climb(tree, target, DOWN, down)
     best, turn = tree.no_route, ZERO
@@ -103,7 +103,7 @@ def trace_pairs(
     edges: bool,
     listing: tuple[HostArray, HostArray, HostArray],
 ) -> tuple[int, int]:
-    """Fills a listing until its steps, or the chain, have no room for a route. Says how many pairs and steps it did."""
+    """Fills a listing until its steps or the chain have no room for a route. Returns the pairs and steps written."""
     (sources, targets), (up, down), (counts, steps, distances) = pairs, labels, listing
     total = 0
     for pair in range(sources.size):
@@ -125,7 +125,7 @@ def trace_pairs(
 
 @inline
 def _start_chain(tree: Tree, source: Any, target: Any, up: Label, down: Label, turn: Any, chain: Chain) -> Any:
-    """Lists the ways up from the source and down to the target. Says how many places are then taken."""
+    """Lists the ways up from the source and down to the target. Returns how many slots are in use."""
     ways, onward, waiting = chain
     places, vertex = 1, up.ancestors[turn]
     while vertex != source:
@@ -146,7 +146,7 @@ def _start_chain(tree: Tree, source: Any, target: Any, up: Label, down: Label, t
 
 @kernel
 def _unpack(parts: HostArray, chain: Chain, taken: int) -> int:
-    """Splits shortcuts until only edges are left. Says how many places are then taken, or 0 if there are too few.
+    """Splits shortcuts until only edges are left. Returns how many slots are in use, or 0 if the chain is too short.
 
     It goes breadth first and has no branch to mispredict, so many reads of `parts` are under way at once.
     """
@@ -172,7 +172,7 @@ def _unpack(parts: HostArray, chain: Chain, taken: int) -> int:
 
 @inline
 def _write_route(tree: Tree, chain: Chain, edges: bool, steps: HostArray) -> None:
-    """The row of each edge, or the vertex that it leads to."""
+    """Writes the row of each edge, or the vertex that it leads to."""
     place = chain.onward[0]
     for step in range(steps.size):
         way, place = unsigned(chain.ways[place]), chain.onward[place]

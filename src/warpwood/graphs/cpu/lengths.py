@@ -1,7 +1,7 @@
-"""Distances as the CPU's kernels hold them.
+"""How the CPU's kernels represent distances.
 
-A *length* is a uint64: an integer, or a double as its bits, which order alike. The array `best` has the tentative
-length of each vertex with its bits flipped, so that untouched, zeroed memory means "unreached".
+A *length* is a uint64: an integer, or the bits of a double, which sort as the double does. The array `best` has the
+tentative length of each vertex with its bits flipped, so that untouched, zeroed memory means "unreached".
 
 Where a function needs only the dtype of the graph's weights, it takes any weight as `like`.
 """
@@ -22,7 +22,7 @@ LARGEST_DOUBLE = unsigned(0x7FEFFFFFFFFFFFFF)
 
 @kernel
 def add(length: Any, weight: Any) -> Any:
-    """Sums stop growing where they stop being exact. Weights have 32 bits only if no sum of them can overflow."""
+    """Adds, saturating where sums stop being exact. Weights have 32 bits only if no sum of them can overflow."""
     if isinstance(weight, np.uint32):
         return length + weight
     if isinstance(weight, np.uint64):
@@ -33,7 +33,7 @@ def add(length: Any, weight: Any) -> Any:
 
 @kernel
 def difference(length: Any, base: Any, like: Any) -> Any:
-    """As a float."""
+    """Returns `length - base` as a float."""
     if isinstance(like, np.float64):
         return as_double(length) - as_double(base)
     return float(signed(length - base))

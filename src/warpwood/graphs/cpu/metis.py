@@ -1,7 +1,7 @@
 """Nested dissection by METIS, in a process of its own.
 
-While METIS runs it catches SIGTERM for the whole process, and jumps out through a buffer that only its own thread has.
-So the signal would be lost, or crash another thread. In a child it can also be interrupted, and holds no GIL.
+While METIS runs it catches SIGTERM for the whole process, and does a longjmp through a thread-local buffer. So the
+signal would be lost, or crash another thread. In a child process it can also be interrupted, and holds no GIL.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ import numpy as np
 from warpwood.arrays.memory import INT64, HostArray
 from warpwood.system.forks import fork_barrier
 
-# It reads the number of offsets, the offsets and the neighbours, as int64, and writes the order. A scheduler signals
-# every process of a job, and the parent alone decides what follows. METIS may print, so it gets no stdout.
+# The child reads the number of offsets, the offsets and the neighbours, as int64, and writes the order. It blocks
+# signals, since a scheduler sends them to every process of a job. METIS may print, so stdout is redirected.
 PROGRAM = """
 import os, signal, sys
 if hasattr(signal, "pthread_sigmask"):

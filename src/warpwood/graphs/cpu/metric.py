@@ -21,21 +21,21 @@ from warpwood.graphs import layout
 from warpwood.graphs.cpu.vectors import emit_shorter
 from warpwood.graphs.layout import NO_PARTS, NO_ROUTE, NO_WAY, Hierarchy
 
-# Subtrees of up to this many vertices go first, and then in each round those that are so many times larger.
+# Subtrees of up to FIRST_SUBTREES vertices go first. Each later round takes those up to GROWTH times larger.
 FIRST_SUBTREES, GROWTH = 1 << 13, 4
-AHEAD = unsigned(8)  # links or edges, by which the memory of a later one is fetched early
+AHEAD = unsigned(8)  # how many links or edges ahead to prefetch
 UP, DOWN, TWO = unsigned(layout.UP), unsigned(layout.DOWN), unsigned(2)
 
 
 class Ways(NamedTuple):
-    """As in a `Metric`."""
+    """The fields of the same names in a `Metric`."""
 
     lengths: HostArray
     parts: HostArray
 
 
 class Triangles(NamedTuple):
-    """As in a `Hierarchy`."""
+    """The fields of the same names in a `Hierarchy`."""
 
     sizes: HostArray
     offsets: HostArray
@@ -76,7 +76,7 @@ def _relax_subtrees(triangles: Triangles, ways: Ways, height: int, done: int, la
 
 @kernel
 def _cut_between_subtrees(sizes: HostArray, largest: int, cuts: HostArray) -> int:
-    """Falling ranks, from the end to 0, that divide no subtree of up to `largest` vertices. Says how many ranges."""
+    """Fills `cuts` with falling ranks that split no subtree of up to `largest` vertices. Returns how many ranges."""
     count, stop = 0, sizes.size
     cuts[0] = stop
     while stop:
@@ -89,7 +89,7 @@ def _cut_between_subtrees(sizes: HostArray, largest: int, cuts: HostArray) -> in
 
 @kernel
 def _place_edges(edge_ways: HostArray, weights: HostArray, rows: HostArray, most: float, ways: Ways) -> float:
-    """Gives the greatest finite weight."""
+    """Sets each way to its lightest edge. Returns the greatest finite weight."""
     lengths, parts = ways
     greatest = 0.0
     count = unsigned(edge_ways.size)
@@ -127,7 +127,7 @@ def _relax(start: int, stop: int, done: int, largest: int, triangles: Triangles,
 
 @intrinsic(near=types.uint64, far=types.uint64, top=types.uint64)
 def _try_triangle(emit: Emitter, lengths: Value, parts: Value, near: Value, far: Value, top: Value) -> None:
-    """Lowers both ways of the link `top` at once: up by way of near and then far, and down the reverse."""
+    """Lowers both ways of the link `top` at once: up through `near` and then `far`, and down in reverse."""
 
     def address(array: Value, link: Value) -> Value:
         return emit.at(array.data, emit.add(link, link))

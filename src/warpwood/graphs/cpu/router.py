@@ -1,4 +1,4 @@
-"""Routers on the CPU: the scratch and the calls of their kernels."""
+"""Routers on the CPU: allocates scratch memory and calls the kernels."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ FIRST_STEPS = 1 << 16  # room for the routes of a task, which grows if they need
 def table(
     hierarchy: Hierarchy[HostArray], metric: Metric[HostArray], question: Question[HostArray], answer: HostArray
 ) -> None:
-    """A few sources with many targets are swept instead, if the sums are exact, so that the answer is the same."""
+    """Fills a table. Few sources with many targets use `sweep`, but only if sums are exact and so the same."""
     dtype, count = metric.lengths.dtype, question.sources.size
     sweeps = -(-count // lanes_of(dtype))
     if dtype == UINT32 and question.targets.size * (LABEL_COST + count) > SWEEP_COST * sweeps * hierarchy.order.size:

@@ -1,4 +1,4 @@
-"""What the CPU makes of each search, before its thread goes on to the next source.
+"""Kernels that run one search after another on a thread, and turn each into its part of the answer.
 
 Routes and nearest sources come from a second pass along the *tight* edges, those that lie on a shortest route.
 """
@@ -16,13 +16,13 @@ from warpwood.graphs.cpu.lengths import add, answer_at, length_at
 
 HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
 
-# A Graph, Tables and routes, as plain tuples: Numba takes a microsecond to recognise the named ones, which a search of
-# a few vertices would feel. Each thread has its own.
+# A `Graph`, `Tables` and routes, as plain tuples: Numba takes a microsecond to recognise named tuples, which is
+# noticeable in a search of a few vertices. Each thread has its own.
 Searcher: TypeAlias = tuple[tuple[HostArray, ...], tuple[HostArray, ...], HostArray]
 
 
 def searcher_of(graph: Graph, tables: Tables, routes: HostArray) -> Searcher:
-    """`routes` is as `_find_routes` takes it. Every kernel but `find_nearest` leaves a searcher clear for the next."""
+    """Packs a searcher. For `routes`, see `_find_routes`. Every kernel but `find_nearest` leaves it reusable."""
     return tuple(graph), tuple(tables), routes
 
 
@@ -34,7 +34,7 @@ def _parts_of(searcher: Searcher) -> tuple[Graph, Tables, HostArray]:
 
 @kernel
 def fill_rows(searcher: Searcher, sources: HostArray, targets: HostArray, rows: HostArray) -> None:
-    """Without targets, every vertex is one."""
+    """Writes a row of distances for each source. An empty `targets` means every vertex."""
     graph, tables, _ = _parts_of(searcher)
     best, like = tables.best, graph.weights.dtype.type(0)
     for row in range(sources.size):
@@ -64,7 +64,7 @@ def _with_room(array: HostArray, size: int) -> HostArray:
 
 @kernel
 def list_reached(searcher: Searcher, sources: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """How many vertices each source reaches; those vertices; and their distances."""
+    """Returns how many vertices each source reaches, those vertices, and their distances."""
     graph, tables, _ = _parts_of(searcher)
     (best, listed, state), like = tables, graph.weights.dtype.type(0)
     counts = np.empty(sources.size, np.int64)
@@ -89,11 +89,11 @@ def _is_tight(best: HostArray, tail: Any, head: Any, weight: Any) -> Any:
 
 @kernel
 def find_nearest(searcher: Searcher, sources: HostArray, rows: HostArray, distances: HostArray) -> None:
-    """Each source in turn floods the vertices that no earlier one has. `rows` starts as -1."""
+    """Finds each vertex's nearest source. Each source in turn floods the unclaimed vertices. `rows` starts as -1."""
     graph, tables, _ = _parts_of(searcher)
     settle(graph, sources, sources[:0], tables)
     offsets, heads, weights = graph
-    best, stack, _ = tables  # the list of vertices reached is needed no more
+    best, stack, _ = tables  # the list of vertices reached is no longer needed
     for vertex in range(best.size):
         distances[vertex] = answer_at(best, vertex, weights.dtype.type(0))
     for row, source in enumerate(sources):
@@ -117,7 +117,7 @@ def find_nearest(searcher: Searcher, sources: HostArray, rows: HostArray, distan
 def trace_paths(
     searcher: Searcher, sources: HostArray, target_offsets: HostArray, targets: HostArray
 ) -> tuple[HostArray, HostArray, HostArray]:
-    """For each target, the number of vertices on its route; those vertices; and its distance."""
+    """Returns the number of vertices on each target's route, those vertices, and each target's distance."""
     graph, tables, routes = _parts_of(searcher)
     best, like = tables.best, graph.weights.dtype.type(0)
     pairs = target_offsets[-1] - target_offsets[0]
@@ -145,9 +145,9 @@ def trace_paths(
 
 @inline
 def _find_routes(graph: Graph, tables: Tables, source: Any, routes: HostArray) -> HostArray:
-    """A breadth-first search along the tight edges. It gives the vertices that it visited.
+    """Runs a breadth-first search along the tight edges. Returns the vertices that it visited.
 
-    `routes` starts as zeros. Each of those vertices gets the number on its route << 32 | its lowest predecessor.
+    `routes` starts as zeros. Each visited vertex gets (vertices on its route) << 32 | (its lowest predecessor).
     """
     (offsets, heads, weights), best = graph, tables.best
     queue = np.empty(signed(tables.state[0].reached), np.uint32)
@@ -171,7 +171,7 @@ def _find_routes(graph: Graph, tables: Tables, source: Any, routes: HostArray) -
 
 @inline
 def _write_route(routes: HostArray, target: Any, vertices: HostArray, start: int) -> Any:
-    """Writes it from `start` on, last vertex first. Gives the number of its vertices."""
+    """Writes the target's route from `start` on, working backward. Returns the number of its vertices."""
     vertex, count = target, signed(routes[target] >> HALF)
     for step in range(count):
         vertices[start + count - 1 - step] = vertex

@@ -23,9 +23,9 @@ from warpwood.graphs.cpu.labels import Label, Tree, as_answer, climb
 from warpwood.graphs.cpu.metric import UP
 from warpwood.graphs.cpu.vectors import Lines, emit_shorter, lanes_of
 
-STRIP = unsigned(2048)  # columns that leave a sweep together, by way of the second-level cache
+STRIP = unsigned(2048)  # columns that are transposed together, sized for the second-level cache
 STRIDE = STRIP + unsigned(16)  # of a strip's rows, which a power of two would put in the same few cache sets
-AHEAD = unsigned(32)  # lines, by which a later one is fetched early
+AHEAD = unsigned(32)  # how many lines ahead to prefetch
 WORTH_STREAMING = 1 << 19  # entries of one sweep's rows; fewer are still in the cache after their pages are cleared
 BURST = 6  # links of one vertex that are taken with no test between them; fewer mispredict more on roads
 DOUBLES = CACHE_LINE // 8  # in a line of the answer
@@ -33,7 +33,7 @@ DOUBLES = CACHE_LINE // 8  # in a line of the answer
 
 class Sweep(NamedTuple):
     lines: HostArray  # a cache line for each vertex, with a lane for each source
-    is_seeded: HostArray  # whether a vertex is in a source's label; the others' lines are stale until their turn
+    is_seeded: HostArray  # whether a vertex is in a source's label; other lines are stale until they are visited
     strip: HostArray  # STRIDE entries for each lane
 
 
@@ -44,7 +44,7 @@ def new_sweep(size: int, dtype: DType) -> Sweep:
 
 @borrowing_kernel
 def sweep_rows(tree: Tree, sources: HostArray, targets: HostArray, label: Label, sweep: Sweep, rows: HostArray) -> None:
-    """Of at most as many sources as a line has lanes."""
+    """Fills a row for each source. There are at most as many sources as a line has lanes."""
     _seed(tree, sources, label, sweep)
     _pull_down(sweep.lines, sweep.is_seeded, tree.lows, tree.highs, tree.lengths, tree.no_route)
     _write_rows(tree, targets, sweep, rows)
@@ -52,7 +52,7 @@ def sweep_rows(tree: Tree, sources: HostArray, targets: HostArray, label: Label,
 
 @inline
 def _seed(tree: Tree, sources: HostArray, label: Label, sweep: Sweep) -> None:
-    """Puts the labels into their lines. A root has no link to give it a turn, so its line is cleared here."""
+    """Copies the labels into their lines. The sweep never visits a root, so its line is cleared here."""
     lines, is_seeded, _ = sweep
     lanes = CACHE_LINE // lines.itemsize
     is_seeded[:] = False
@@ -86,7 +86,7 @@ def _write_rows(tree: Tree, targets: HostArray, sweep: Sweep, rows: HostArray) -
 
 @inline
 def _write_run(tree: Tree, lengths: HostArray, run: HostArray, streams: bool) -> None:
-    """If it streams, whole cache lines go straight to memory, which spares reading them first."""
+    """Writes part of a row. With `streams`, whole cache lines use non-temporal stores, so they are not read first."""
     start = min(-signed(run.ctypes.data) % CACHE_LINE // run.itemsize, run.size) if streams else run.size
     stop = run.size - (run.size - start) % DOUBLES
     for column in range(unsigned(start)):
@@ -152,7 +152,7 @@ def _transpose(emit: Emitter, array: Value, targets: Value, strip: Value) -> Non
 
 @intrinsic(cutoff=types.float64, too_far=types.float64)
 def _stream_answers(emit: Emitter, lengths: Value, answers: Value, cutoff: Value, too_far: Value) -> None:
-    """`as_answer` of the first lengths, for the line on which `answers` starts, by a non-temporal store."""
+    """Applies `as_answer` to one cache line of answers, which must be aligned, and stores it non-temporally."""
     doubles, found = ir.VectorType(ir.DoubleType(), DOUBLES), emit.load_vector(lengths.data, DOUBLES)
     if found.type != doubles:  # a uint32 length is at most NO_ROUTE, so the quicker signed conversion will do
         found = emit.sitofp(found, doubles)
@@ -164,5 +164,5 @@ def _stream_answers(emit: Emitter, lengths: Value, answers: Value, cutoff: Value
 
 @intrinsic()
 def _finish_streams(emit: Emitter) -> None:
-    """Only a fence makes sure that other threads see non-temporal stores."""
+    """Issues a fence, without which other threads might not see the non-temporal stores."""
     emit.fence("seq_cst")

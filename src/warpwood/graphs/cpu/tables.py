@@ -1,8 +1,8 @@
 """A router's distances on the CPU, for a table or for pairs, from the labels of the sources and of the targets.
 
-Both are sorted by rank. Neighbours in that order share their highest ancestors, which have most of the links, so a line
-of them climbs together. And in a table the targets below any ancestor of a source lie side by side, so each depth of
-the source's label lowers one run of its row.
+Both are sorted by rank. Neighbours in that order share their highest ancestors, which have most of the links, so they
+climb together, one in each lane of a vector. And in a table the targets below any ancestor of a source are adjacent, so
+each depth of the source's label lowers one range of its row.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Ends(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """Those of a line of vertices, by depth and lane."""
+    """The labels of as many vertices as a line has lanes, indexed by depth and lane."""
 
     lengths: HostArray
     ancestors: HostArray
@@ -49,7 +49,7 @@ def new_labels(height: int, dtype: DType) -> Labels:
 
 @borrowing_kernel
 def label_targets(start: int, stop: int, tree: Tree, ranks: HostArray, labels: Labels, columns: HostArray) -> None:
-    """Writes their labels to `columns`, by depth and target."""
+    """Writes the targets' labels to `columns`, by depth and target."""
     lanes = labels.lengths.shape[1]
     for first in range(start, stop, lanes):
         some = ranks[first : min(first + lanes, stop)]
@@ -62,7 +62,7 @@ def label_targets(start: int, stop: int, tree: Tree, ranks: HostArray, labels: L
 def fill_rows(
     tree: Tree, sources: Ends, targets: Ends, columns: HostArray, labels: Labels, best: HostArray, rows: HostArray
 ) -> None:
-    """`best` is scratch for a row."""
+    """Fills each source's row from its label and the targets' `columns`. `best` is scratch for one row."""
     lanes = labels.lengths.shape[1]
     for first in range(0, sources.ranks.size, lanes):
         some = sources.ranks[first : first + lanes]
@@ -95,7 +95,7 @@ def _meet_all(
 
 @borrowing_kernel
 def label_sources(tree: Tree, sources: Ends, labels: Labels, ups: HostArray) -> None:
-    """Writes their labels to `ups`, by pair and depth."""
+    """Writes the sources' labels to `ups`, by pair and depth."""
     lanes = labels.lengths.shape[1]
     for first in range(0, sources.ranks.size, lanes):
         some = sources.ranks[first : first + lanes]
@@ -125,7 +125,7 @@ def measure_pairs(
 
 @borrowing_kernel
 def _climb_together(tree: Tree, starts: HostArray, direction: Any, labels: Labels) -> int:
-    """As `climb` of labels.py, with the same sums, for up to a line of vertices. Says how long the longest label is."""
+    """Does `climb` of labels.py, with the same sums, for a vertex in each lane. Returns the longest label's size."""
     (lengths, ancestors), height = labels, 0
     for start in starts:
         height = max(height, tree.depths[start] + 1)

@@ -13,7 +13,7 @@ S = TypeVar("S")
 
 
 def over_sources(count: int, step: int, report: Report, work: Callable[[slice], R]) -> list[R]:
-    """The results of `work` for slices of `step` sources, in order."""
+    """Returns the results of `work` for slices of `step` sources, in order."""
     order = far_apart(-(-count // step))
     results: dict[int, R] = {}
 
@@ -27,7 +27,7 @@ def over_sources(count: int, step: int, report: Report, work: Callable[[slice], 
 
 
 def with_scratch(new_scratch: Callable[[], S], work: Callable[[slice, S], R]) -> Callable[[slice], R]:
-    """Each call that ends well hands its scratch on, so no more is made than there are threads."""
+    """Wraps `work` to reuse scratch memory after each successful call, so there is at most one for each thread."""
     spare: list[S] = []
 
     def call(part: slice) -> R:

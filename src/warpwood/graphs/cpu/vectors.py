@@ -29,7 +29,7 @@ class Lines:
 
 
 def emit_shorter(emit: Emitter, old: Value, first: Value, second: Value) -> Value:
-    """The lesser of `old` and `first + second`, which are lengths or vectors of them."""
+    """Emits min(old, first + second), of lengths or vectors of them."""
     is_float = isinstance(getattr(old.type, "element", old.type), ir.DoubleType)
     return emit.minimum(old, emit.fadd(first, second) if is_float else emit.add(first, second))
 

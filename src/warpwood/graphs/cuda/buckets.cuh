@@ -2,12 +2,12 @@
 //
 // A push reserves its slot with an atomic add: in the block's own stage in shared memory, or when that is full in the
 // team's queue in global memory. Each queue is double-buffered: a round reads one side and writes the other. A queue
-// that overflows says so, and the host runs the search again with larger ones: no entry is ever lost unseen.
+// that overflows sets a flag, and the host runs the search again with larger ones, so no entry is silently lost.
 
 #include "devices/cuda/common/team.cuh"
 #include "distance.cuh"
 
-using Index = Distance;  // as wide, so that entries have no padding which is read but never written
+using Index = Distance;  // as wide as a Distance, so that entries have no uninitialised padding
 
 struct alignas(2 * sizeof(Distance)) Entry {
     Distance distance;
@@ -26,7 +26,7 @@ struct Queues {
     EdgeChunk* all_chunks;
     u32 capacity;  // of a side, in entries
 
-    // The host passes those of all searches, end to end.
+    // The host passes the queues of all searches, end to end.
     DEVICE Queues of_search(i64 which) const {
         return {entries + which * 4 * capacity, all_chunks + which * 2 * (capacity / ENTRIES_PER_CHUNK), capacity};
     }
@@ -35,7 +35,7 @@ struct Queues {
     DEVICE EdgeChunk* chunks(i64 side) const { return all_chunks + side * (capacity / ENTRIES_PER_CHUNK); }
 };
 
-// What a team did in one round. A least distance is kept flipped, so that everything starts as zero.
+// What a team did in one round. A least distance is stored with its bits flipped, so that everything starts as zero.
 struct RoundCounts {
     Distance least_far_flipped;
     u32 near, far, chunks;  // pushed
@@ -46,7 +46,7 @@ struct RoundCounts {
     u32 hub_edges;  // of those vertices, in LIST
 };
 
-// Where a search stands between rounds. Every block of the team keeps the same copy.
+// The state of a search between rounds. Every block of the team keeps an identical copy.
 struct SearchState {
     Distance floor, ceiling;  // of the near bucket
     Distance least_far_flipped;
@@ -78,7 +78,7 @@ struct Stage {
     Distance least_far_flipped;
     SearchState state;
 
-    // These seldom change, and are here to spare registers.
+    // These seldom change, and are here to save registers.
     RoundCounts* counts;
     Entry *near_out, *far_out;
     EdgeChunk* chunks_out;

@@ -1,16 +1,16 @@
-// Distances as kernels hold them, and what a search lowers in each mode.
+// How kernels represent distances, and what a search minimizes in each mode.
 //
 // SETTLE and LIST find distances; LIST also notes each vertex that it reaches. The other two run after SETTLE, along
 // the *tight* edges, those that lie on a shortest route. Their results therefore do not depend on any race.
-// FIRST_SOURCE lowers the number of the source; FEWEST_EDGES lowers edges so far << 32 | predecessor.
+// FIRST_SOURCE minimizes the index of the source, and FEWEST_EDGES (edges so far) << 32 | predecessor.
 
 constexpr bool ON_TIGHT_EDGES = MODE == FIRST_SOURCE || MODE == FEWEST_EDGES;
-using Length = Word<sizeof(Weight) == 8>;  // a sum of weights; a double as its bits, which order alike
-using Distance = Word<sizeof(Weight) == 8 || ON_TIGHT_EDGES>;  // whatever the mode lowers
+using Length = Word<sizeof(Weight) == 8>;  // a sum of weights; a double as its bits, which sort as it does
+using Distance = Word<sizeof(Weight) == 8 || ON_TIGHT_EDGES>;  // whatever the mode minimizes
 constexpr Distance UNREACHED = ~Distance(0);
 
 constexpr u64 LARGEST_DOUBLE = 0x7fefffffffffffff, INFINITE_DOUBLE = 0x7ffull << 52, NAN_DOUBLE = 0xfffull << 51;
-// Sums stop growing here, so that one too large to be exact is known.
+// Sums saturate here, so that one too large to be exact can be detected.
 constexpr u64 INEXACT = SAME_TYPE<Weight, f64> ? LARGEST_DOUBLE : TOO_FAR;
 
 // Weights have 32 bits only if no sum of them can overflow.

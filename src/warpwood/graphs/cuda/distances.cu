@@ -7,19 +7,19 @@
 // costs more than the work (bucket fusion: Zhang and others, 2020). A vertex is pushed whenever its distance improves,
 // and its older, stale entries are skipped.
 //
-// Every improvement is followed up, and a rounded sum never falls when a term rises, so the distances are the same for
+// Every improvement is propagated, and a rounded sum never falls when a term rises, so the distances are the same for
 // any order of work: the width of a bucket only sets the amount of it.
 
 #include "relax.cuh"
 #include "rounds.cuh"
 
-// A search starts from all of its own at once.
+// A search starts from all of its `per_search` sources at once.
 struct Sources {
     const u32* vertices;
     u32 per_search;
 };
 
-// A search may stop once its own are settled. Without offsets, all searches have the same `count` targets, if any.
+// A search may stop once its targets are settled. Without offsets, all searches have the same `count` targets, if any.
 struct Targets {
     const u32* vertices;
     const i64* offsets;
@@ -29,7 +29,7 @@ struct Targets {
     DEVICE i64 end(i64 which) const { return offsets ? offsets[which + 1] : count; }
 };
 
-// Each search has a row of these, with a place for each vertex.
+// Each search has a row of these, with an entry for each vertex.
 struct Tables {
     void* best;             // of Distance, UNREACHED at first
     const Weight* settled;  // in the modes that follow tight edges
@@ -54,7 +54,7 @@ DEVICE void push_sources(const Search& search, Team team, Sources sources, i64 w
     }
 }
 
-// The block's part of a round that reads this side. It leaves all that it pushed in the team's queues.
+// Does the block's part of a round that reads this side. It leaves all that it pushed in the team's queues.
 DEVICE void work_through(Search& search, Team team, const Queues& queues, i64 side, u32 to_split) {
     const SearchState& state = search.buckets.stage.state;
     search.in_batches(team, queues.far(1 - state.far_side), to_split, STAGED,

@@ -20,7 +20,7 @@ RUNNING, FINISHED, OVERFLOWED = range(3)
 
 
 class Mode(IntEnum):
-    """See distance.cuh."""
+    """What a search minimizes. See distance.cuh."""
 
     SETTLE = 0
     LIST = 1
@@ -29,32 +29,32 @@ class Mode(IntEnum):
 
 
 class Tuning(NamedTuple):
-    """The settings of distances.cu that depend on whether time goes to waiting or to work."""
+    """The settings of distances.cu that depend on whether latency or throughput matters more."""
 
     THREADS: int
     BLOCKS: int  # on a multiprocessor
     STAGED: int  # entries of each stage in shared memory, for 32-bit distances
     STEPS_AHEAD: int  # that a block takes alone in one round
     MOST_AHEAD: int  # entries that it takes on alone in one step
-    EAGER: bool  # the few edges of a vertex try their atomics without a look first: one wait less, but more work
+    EAGER: bool  # a vertex with few edges runs its atomics without a load first: less latency, but more work
 
 
 FEW_SOURCES = Tuning(THREADS=512, BLOCKS=2, STAGED=1536, STEPS_AHEAD=48, MOST_AHEAD=256, EAGER=True)
 MANY_SOURCES = Tuning(THREADS=128, BLOCKS=16, STAGED=384, STEPS_AHEAD=256, MOST_AHEAD=384, EAGER=False)
 
-# A bucket spans this many typical weights, over the cube of the mean degree. Wide buckets relax edges again, and
+# A bucket spans this many typical weights, divided by the cube of the mean degree. Wide buckets relax edges again, and
 # narrow ones take more rounds, which matters less when many searches keep the card busy.
 WIDTH_FOR_FEW, WIDTH_FOR_MANY = 2400.0, 110.0
 HOPS_PER_BUCKET = 64  # likewise, in FEWEST_EDGES
-WAVES_OF_FEW = 2  # up to this many cardfuls of searches, large blocks finish sooner than small ones
+WAVES_OF_FEW = 2  # up to this many full waves of searches, large blocks finish sooner than small ones
 EDGES_PER_BLOCK = 1 << 12  # a team gets no more blocks than this allows, since each makes its barrier slower
 ROUNDS_PER_LAUNCH = 1024  # between launches, Ctrl-C gets through
-SCRATCH_BYTES = 4 << 30  # for all searches that run at once; less if the card does not have it
+SCRATCH_BYTES = 4 << 30  # for all searches that run at once; less if the card does not have that much
 AMPLE_QUEUE_BYTES = 1 << 30  # within this, queues start large enough that a second try is rare
 
-ENTRIES_PER_CHUNK = 4  # the capacity of the other queues against that for chunks
-# The distances' worth of memory that a search takes for each place of its capacity. An entry is two, on two sides of
-# two queues; a chunk is four, on two sides of one.
+ENTRIES_PER_CHUNK = 4  # the capacity of the entry queues, divided by that of the chunk queue
+# A search's queue memory for each slot of capacity, counted in distances. An entry is two distances, on two sides of
+# two queues; a chunk is four, on two sides of one queue.
 DISTANCES_PER_PLACE = 2 * 4 + 4 * 2 // ENTRIES_PER_CHUNK
 WORKSPACE_BYTES = 256
 NO_CUTOFF = 2**64 - 2  # the greatest distance that is not UNREACHED
@@ -62,12 +62,12 @@ NO_CUTOFF = 2**64 - 2  # the greatest distance that is not UNREACHED
 CONSTANTS = {
     "VERTEX_LANES": 4,  # that share a vertex's edges; more would idle on a road map
     "HUB_EDGES": 32,  # a vertex with more is cut into chunks, which costs it a round but shares it out
-    "CHUNK_EDGES": 256,  # smaller chunks share a hub more evenly, but take more places in the queue
+    "CHUNK_EDGES": 256,  # smaller chunks share a hub more evenly, but take more slots in the queue
     "CHUNK_LOADS": 4,  # edges that a lane keeps in flight
     "CHUNKS_PER_WARP": 2,  # between flushes; more would overflow the stage more often
     "LARGE_SPLIT": 4,  # entries for each thread of the team, below which a split is too cheap to matter
     "FRUITLESS_SPLIT": 64,  # a large split that moves less than one entry in this many widens the next bucket
-    "MOST_EXPANSIONS": 24,  # for each vertex reached, or chunk that the hubs could make, past which the bucket narrows
+    "MOST_EXPANSIONS": 24,  # per vertex reached, or per chunk that the hubs could make; then the bucket narrows
     "ENTRIES_PER_CHUNK": ENTRIES_PER_CHUNK,
     "WORKSPACE_BYTES": WORKSPACE_BYTES,
     "TOO_FAR": TOO_FAR,
@@ -142,11 +142,11 @@ class Searches:
         self._stream, self._graph, self._job, self._count = stream, graph, job, count
         self._sources_each = job.sources.size // count
         ample = min(graph.size + graph.heads.size // 8, AMPLE_QUEUE_BYTES // (8 * DISTANCES_PER_PLACE * count))
-        frontier = 32 * math.isqrt(graph.size)  # that of a road map grows as the root of its size
+        frontier = 32 * math.isqrt(graph.size)  # that of a road map grows as the square root of its size
         self._capacity = max(ample, frontier, self._sources_each) + 64
 
     def in_batches(self, vertex_bytes: int, work: Callable[[int, int], None]) -> None:
-        """Calls work(first, count) until all searches are done; again if its queues overflowed, or memory ran out."""
+        """Calls work(first, count) until all searches are done. Retries if queues overflow or memory runs out."""
         budget, done = SCRATCH_BYTES, 0
         while left := self._count - done:
             search_bytes = self._graph.size * vertex_bytes + self._capacity * DISTANCES_PER_PLACE * min(vertex_bytes, 8)
@@ -168,7 +168,7 @@ class Searches:
         return self._stream.filled(count * self._graph.size, dtype, 0xFF)
 
     def run(self, mode: Mode, first: int, count: int, tables: Tables, targets: Targets | None = None) -> None:
-        """Runs `count` searches from the `first` on, to their end."""
+        """Runs `count` searches, from the `first` on, to completion."""
         stream = self._stream
         kernel, team_size = self._kernel_and_team_size(mode, count)
         sources = Sources(self._job.sources[first * self._sources_each :], self._sources_each)

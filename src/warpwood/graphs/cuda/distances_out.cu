@@ -29,7 +29,7 @@ struct BySearch {
     DEVICE i64 search_of(i64 index) const { return list_holding(offsets, 0, searches - 1, index); }
 };
 
-// Also leaves `all_best` as it was before the searches, at no more cost than they had.
+// Also resets `all_best` to UNREACHED, at a cost in proportion to the vertices reached.
 KERNEL gather_listed(Weight* all_best, const u32* all_listed, u32 size, BySearch found, i64* vertices, f64* distances) {
     for (i64 index = grid_thread(); index < found.total; index += grid_threads()) {
         const i64 which = found.search_of(index);
@@ -41,7 +41,7 @@ KERNEL gather_listed(Weight* all_best, const u32* all_listed, u32 size, BySearch
     }
 }
 
-// The distance of each of the pairs from pairs.offsets[0] on.
+// Writes the distance of each pair from pairs.offsets[0] on.
 KERNEL measure_pairs(const Weight* all_best, u32 size, const u32* targets, BySearch pairs, f64* totals) {
     const i64 first = pairs.offsets[0];
     for (i64 pair = first + grid_thread(); pair < first + pairs.total; pair += grid_threads()) {
@@ -50,7 +50,7 @@ KERNEL measure_pairs(const Weight* all_best, u32 size, const u32* targets, BySea
     }
 }
 
-// What FEWEST_EDGES left, and the targets to follow it back from. Those start at pairs.offsets[0].
+// The predecessors that FEWEST_EDGES found, and the targets to trace back from, which start at pairs.offsets[0].
 struct Routes {
     const u64* steps;  // edges so far << 32 | predecessor
     u32 size;
@@ -61,7 +61,7 @@ struct Routes {
     DEVICE u32 target(i64 pair) const { return targets[pairs.offsets[0] + pair]; }
 };
 
-// The number of vertices on each route, and its distance.
+// Writes the number of vertices on each route, and its distance.
 KERNEL measure_paths(Routes routes, const Weight* all_best, i64* counts, f64* totals) {
     for (i64 pair = grid_thread(); pair < routes.pairs.total; pair += grid_threads()) {
         const i64 end = routes.row_start(pair) + routes.target(pair);

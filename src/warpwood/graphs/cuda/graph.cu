@@ -1,6 +1,6 @@
-// The build of a graph's compressed sparse rows, around one sort of the edges by tail.
+// Builds a graph's compressed sparse rows, with one sort of the edges by tail.
 //
-// An undirected graph has each edge twice: arc `count + e` is edge e turned round.
+// An undirected graph has each edge twice: arc `count + e` is edge e reversed.
 
 #include "devices/cuda/common/warp.cuh"
 

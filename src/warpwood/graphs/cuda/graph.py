@@ -93,7 +93,7 @@ class CudaGraphs:
         stream, dtype = self._stream, graph.weights.dtype
         searches, gather = Searches(stream, graph, job, job.sources.size), out_program(dtype)["gather_listed"]
         parts: list[tuple[GpuArray, GpuArray, GpuArray]] = []
-        clean: list[GpuArray] = []  # a batch that ends well hands on its scratch
+        clean: list[GpuArray] = []  # scratch memory that the last successful batch left reusable
 
         def work(first: int, count: int) -> None:
             best = clean.pop() if clean and clean[0].size >= count * graph.size else searches.unreached(count, dtype)

@@ -3,7 +3,7 @@
 #include "devices/cuda/common/warp.cuh"
 
 constexpr bool IS_NARROW = SAME_TYPE<Length, u32>;
-using LengthBits = Word<!IS_NARROW>;  // lengths are never negative, so their bits order as they do
+using LengthBits = Word<!IS_NARROW>;  // lengths are never negative, so their bits sort as they do
 
 DEVICE f64 infinity() { return reinterpret<f64>(0x7ffull << 52); }
 DEVICE f64 not_a_number() { return reinterpret<f64>(0xfffull << 51); }

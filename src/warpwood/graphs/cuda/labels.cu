@@ -33,7 +33,7 @@ DEVICE void climb(const Hierarchy& tree, const Length* lengths, u32 direction, c
     }
 }
 
-// The labels from the sources and to the targets, of which there may be none.
+// Computes the labels from the sources and to the targets. There may be no targets.
 KERNEL make_labels(Hierarchy tree, const Length* lengths, Labels up, Labels down) {
     const i64 warp = grid_thread() / WARP;
     if (warp < up.count) {
@@ -43,7 +43,7 @@ KERNEL make_labels(Hierarchy tree, const Length* lengths, Labels up, Labels down
     }
 }
 
-// A warp a pair. `turns`, unless it is null, gets the deepest common ancestor that gives the distance.
+// A warp finds one pair's distance. `turns`, unless it is null, gets the deepest common ancestor that achieves it.
 KERNEL meet(u32 height, Labels up, Labels down, Bounds bounds, f64* distances, u32* turns) {
     const i64 pair = grid_thread() / WARP;
     if (pair >= up.count) return;
@@ -73,7 +73,7 @@ struct Meetings {
     DEVICE bool has_route(i64 pair) const { return distances[pair] < infinity(); }
 };
 
-// Calls visit(number, link) for each link from the turn down to the label's own vertex, and says how many they are.
+// Calls visit(number, link) for each link from the turn down to the label's own vertex, and returns how many.
 template <class Visit>
 DEVICE i64 descend(const Hierarchy& tree, const Labels& labels, i64 pair, u32 turn, Visit visit) {
     const u32 own_depth = tree.depths[labels.vertices[pair]];

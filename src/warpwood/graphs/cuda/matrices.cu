@@ -18,7 +18,7 @@ struct Matrix {
     f64* cells;
     i64 rows, columns, stride;
 
-    // Of this block's tile.
+    // The first row and column of this block's tile.
     DEVICE i64 first_row() const { return blockIdx.x / ((columns + TILE - 1) / TILE) * TILE; }
     DEVICE i64 first_column() const { return blockIdx.x % ((columns + TILE - 1) / TILE) * TILE; }
 };

@@ -2,7 +2,7 @@
 //
 // A way starts with its lightest edge. Then, a level at a time from the leaves, each pair of links up from a vertex
 // lowers the link between their high ends. A vertex's own links are final by then, since only its descendants lower
-// them. A last pass over all edges and triangles notes the least parts that give each length, so no race shows.
+// them. A last pass over all edges and triangles records the least parts with each length, so races do not matter.
 
 #include "hierarchy.cuh"
 
@@ -19,7 +19,7 @@ struct Edges {
     }
 };
 
-// Some vertices of `by_level`. The links of each are dealt out to `warps_each` warps.
+// A range of `by_level`. The links of each vertex are divided among `warps_each` warps.
 struct Level {
     i64 first, count;
     u32 warps_each;

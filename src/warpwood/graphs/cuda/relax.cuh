@@ -20,7 +20,7 @@ struct Search {
     // Whether the vertex has been pushed again since, with a better distance.
     DEVICE bool is_stale(Entry entry) const { return entry.distance > __ldcg(best + entry.vertex); }
 
-    // The entry for the head of an edge, by way of its tail.
+    // Returns the entry for the head of an edge, reached from its tail.
     DEVICE Entry along(Entry tail, u32 head, Weight weight) const {
         if constexpr (ON_TIGHT_EDGES) {
             const Distance onward =
@@ -48,13 +48,13 @@ struct Search {
         if (degree > HUB_EDGES) atomicAdd(&stage.hub_edges, degree);
     }
 
-    // Relaxes each vertex's edges, VERTEX_LANES lanes to a vertex. A hub's wait for whole warps, in the next round.
+    // Relaxes each vertex's edges, with VERTEX_LANES lanes a vertex. Hubs are left to whole warps in the next round.
     DEVICE void expand(const Entry* entries, u32 count) const {
         const u32 member = threadIdx.x % VERTEX_LANES;
         for (u32 place = threadIdx.x / VERTEX_LANES; place < count; place += THREADS / VERTEX_LANES) {
             const Entry entry = entries[place];
             const u32 begin = __ldg(graph.offsets + entry.vertex), end = __ldg(graph.offsets + entry.vertex + 1);
-            const Distance known = __ldcg(best + entry.vertex);  // looked at late, so the edges are loaded meanwhile
+            const Distance known = __ldcg(best + entry.vertex);  // used late, so the edges are loaded meanwhile
             if (end - begin > HUB_EDGES) {
                 if (member == 0 && entry.distance <= known) buckets.push_hub(entry, begin, end);
                 continue;
@@ -68,7 +68,7 @@ struct Search {
         }
     }
 
-    // A warp to a chunk. Most edges of a hub improve nothing, so a lane looks at several before it tries any atomic.
+    // A warp takes a chunk. Most edges of a hub improve nothing, so a lane loads several before it tries any atomic.
     DEVICE void expand_chunks(const EdgeChunk* chunks, u32 count) const {
         for (u32 place = warp_id(); place < count; place += WARPS) {
             const EdgeChunk chunk = chunks[place];
@@ -102,7 +102,7 @@ struct Search {
         }
     }
 
-    // Hands this block's share of a queue to `work`, in batches whose pushes are likely to fit in the stage.
+    // Passes this block's share of a queue to `work`, in batches whose pushes are likely to fit in the stage.
     template <class T, class Work>
     DEVICE void in_batches(Team team, const T* queue, u32 count, u32 batch, Work work) const {
         const u32 share = (count + team.size - 1) / team.size;

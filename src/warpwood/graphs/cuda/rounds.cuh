@@ -1,11 +1,11 @@
 // What happens between the rounds of a search: adding up, moving the near bucket, and adapting its width.
 //
-// One thread of each block runs all of this. They all read the same counts, so their states stay the same with no more
-// said. See distances.cu.
+// One thread of each block runs all of this. They all read the same counts, so their states stay identical without
+// further communication. See distances.cu.
 
 #include "buckets.cuh"
 
-constexpr i32 MOST_NARROWING = 2048;  // halvings, which take the width below the step between any two distances
+constexpr i32 MOST_NARROWING = 2048;  // halvings, enough to take the width below the gap between any two distances
 
 struct Bounds {
     f64 width;   // of a bucket, before it adapts
@@ -22,7 +22,7 @@ DEVICE void set_ceiling(SearchState& state, Bounds bounds) {
     }
 }
 
-// Moves the near bucket up to the least far entry. Gives the number of far entries, which must now be split.
+// Moves the near bucket up to the least far entry. Returns the number of far entries, which must now be split.
 DEVICE u32 next_bucket(SearchState& state) {
     state.floor = state.round == 0 ? 0 : ~state.least_far_flipped;
     const u32 to_split = state.far;
@@ -32,7 +32,7 @@ DEVICE u32 next_bucket(SearchState& state) {
     return to_split;
 }
 
-// Points the block's pushes at this round's sides, and clears its counts. Gives the number of far entries to split.
+// Points the block's pushes at this round's sides, and clears its counts. Returns the number of far entries to split.
 DEVICE u32 begin_round(Stage& stage, TeamWorkspace* workspace, const Queues& queues, Bounds bounds) {
     SearchState& state = stage.state;
     const u32 to_split = state.near_is_empty() ? next_bucket(state) : 0;
@@ -75,12 +75,12 @@ DEVICE bool is_too_wide(const SearchState& state, u32 graph_edges) {
            state.chunks_made > MOST_EXPANSIONS * u64(edges / HUB_EDGES + THREADS);
 }
 
-// Whether a large far bucket was split for next to nothing.
+// Whether splitting a large far bucket moved almost nothing.
 DEVICE bool is_too_narrow(const RoundCounts* counts, Team team, u32 split) {
     return split > LARGE_SPLIT * team.threads() && load_fresh(&counts->promoted) < split / FRUITLESS_SPLIT;
 }
 
-// After the barrier. Gives the search's status. A bucket that stayed too wide or too narrow would take quadratic time.
+// Runs after the barrier. Returns the status. A bucket that stayed too wide or too narrow would take quadratic time.
 DEVICE u32 end_round(Stage& stage, Team team, u32 split, u32 graph_edges) {
     SearchState& state = stage.state;
     const RoundCounts* counts = stage.counts;

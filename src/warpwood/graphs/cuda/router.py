@@ -28,7 +28,7 @@ from warpwood.graphs.layout import Hierarchy, Metric, Question
 
 WARPS_PER_MULTIPROCESSOR = 64  # that a level of triangles tries to keep busy,
 MOST_WARPS_EACH = 128  # with up to this many for a vertex
-SCRATCH_BYTES = 4 << 30  # of one batch; less if the card does not have it
+SCRATCH_BYTES = 4 << 30  # of one batch; less if the card does not have that much
 TABLE_COLUMNS = 1 << 14  # at one time. Fewer would make the sources' labels more often.
 LONGEST_BATCH = 1 << 16  # of sources or pairs. Between batches, Ctrl-C gets through and progress shows.
 
@@ -127,7 +127,7 @@ class CudaRouters:
     def _labels(
         self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], *ends: GpuArray, with_links: bool = False
     ) -> tuple[Labels, Labels]:
-        """From the sources, and to the targets."""
+        """Returns the labels from the sources, and those to the targets."""
 
         def allocate(vertices: GpuArray) -> Labels:
             empty, entries = self._stream.empty, vertices.size * hierarchy.height
@@ -187,7 +187,7 @@ class CudaRouters:
         self._stream.launch(kernel, -(-warps * WARP // THREADS), *arguments)
 
     def _in_batches(self, question: Question[GpuArray], source_bytes: int, work: Callable[[slice], None]) -> None:
-        """Calls `work` for slices of the sources; again with a smaller slice if memory ran out."""
+        """Calls `work` for slices of the sources. Retries with a smaller slice if memory runs out."""
         count, done = question.sources.size, 0
         step = min(SCRATCH_BYTES // max(source_bytes, 1) + 1, LONGEST_BATCH)
         while done < count:

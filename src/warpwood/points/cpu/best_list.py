@@ -1,7 +1,7 @@
-"""The best few of many entries, each a float64 key and a tag that breaks ties.
+"""Keeps the best few of many entries, each a float64 key and a tag that breaks ties.
 
-A list opens with its best entries, sorted. A short one takes each new entry straight into its place. A long one lets
-them wait behind it, and merges them in once they are as many as the list is long.
+A list starts with its best entries, sorted. A short list inserts each new entry in order at once. A long one buffers
+new entries after its end, and merges them in once there are as many as the list is long.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ RUN = 16  # entries that a sort puts in order by insertion, before it merges
 class Ranking(NamedTuple):
     keys: HostArray
     tags: HostArray
-    waiting: HostArray  # one number: the entries behind a long list
+    waiting: HostArray  # one number: the buffered entries of a long list
 
 
 def new_ranking(room: int) -> Ranking:
@@ -39,7 +39,7 @@ def room_to_rank(size: int) -> int:
 
 @inline
 def clear(ranking: Ranking, size: int, key: Any) -> None:
-    """Fills the list with blanks, which any entry up to `key` beats."""
+    """Fills the list with placeholders, which any entry up to `key` beats."""
     for place in range((size + BLOCK - 1) // BLOCK * BLOCK):
         ranking.keys[place] = key
         ranking.tags[place] = np.inf
@@ -60,7 +60,7 @@ def offer(ranking: Ranking, size: int, key: Any, tag: Any) -> None:
 
 @inline
 def finish(ranking: Ranking, size: int) -> None:
-    """Until this call, a long list may lack its latest entries."""
+    """Merges any buffered entries. Until then, a long list may lack its latest ones."""
     if ranking.waiting[0]:
         _merge_waiting(ranking, size)
 
@@ -79,9 +79,9 @@ def _merge_waiting(ranking: Ranking, size: int) -> None:
 
 @borrowing_kernel
 def sort(keys: Any, tags: Any, start: int, count: int, spare: int) -> int:
-    """A merge sort of the entries from `start` on. It leaves them there or at `spare`, and says which.
+    """Merge-sorts the entries from `start` on. Returns where the result starts, which is `start` or `spare`.
 
-    Both places need room for `count` entries and a run.
+    Both ranges need room for `count` + RUN entries.
     """
     for first in range(0, count, RUN):
         run_keys, run_tags = keys[spare + first :], tags[spare + first :]

@@ -1,7 +1,7 @@
 """Builds the tree from the root down.
 
-The threads first work together on each of the largest nodes. Then they share out the nodes of each level. Once those
-are plenty, a thread takes a whole subtree, depth first, which stays in its cache. The tree is the same either way.
+The threads first work together on each of the largest nodes. Then they divide the nodes of each level. Once there are
+plenty, a thread takes a whole subtree, depth first, which stays in its cache. The tree is the same either way.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ FEW_NODES = 4  # if there are at least this many threads for each node of its le
 def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: Space[HostArray]) -> Tree[HostArray]:
     count, dtype = len(points), points.dtype
     tree = Tree.blank(CpuBackend(), space, dtype, count, plain(starts))
-    # The tree's own arrays serve as buffers: the rows end where they belong, and the points are packed from the other.
+    # The tree's own arrays are one of the two buffers: the rows end up there, and the points are packed from the other.
     columns = np.empty((space.dims, count), dtype), tree.points[: points.size].reshape(space.dims, count)
     work = Work(columns, (tree.rows[:count], np.empty(count, UINT32)), tree.starts, tree.axes, tree.planes)
     tree.axes[:] = tree.planes[:] = 0
@@ -82,7 +82,7 @@ def _join_boxes(tree: Tree[HostArray]) -> None:
 
 @borrowing_kernel
 def _transpose(start: int, stop: int, points: Any, columns: Any, rows: Any) -> None:
-    """It also gives each point its position as its row."""
+    """Copies the points into columns, and sets each point's row to its position."""
     for position in range(unsigned(start), unsigned(stop)):
         rows[position] = position
     for first in range(start, stop, TILE):

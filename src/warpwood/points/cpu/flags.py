@@ -1,4 +1,4 @@
-"""Makes *flags*, an int64 with a bit for each of a twin's places, and moves values by them. It is all in vectors."""
+"""Vector operations that make *flags*, an int64 with a bit for each of TWIN values, and move values by them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ WORDS = 8  # of 32 bits, which AVX2 permutes in one step
 
 @inline
 def flags_between(first: int, last: int) -> int:
-    """Those of the places from `first` up to `last`, either of which may lie outside the twin."""
+    """Returns the flags of the lanes from `first` up to `last`. Either may lie outside the twin."""
     return (1 << min(last, TWIN)) - (1 << max(first, 0))
 
 
@@ -32,13 +32,13 @@ def _comparison(test: str) -> Any:
     return compare
 
 
-# Of (values, start, bound): the flags of the values from `start` on that are at most the bound; and that are less.
+# Both take (values, start, bound), and flag the values from `start` on that are at most, or below, the bound.
 flags_up_to, flags_below = _comparison("<="), _comparison("<")
 
 
 @intrinsic(start=int64, flags=int64, place=int64)
 def compress(emit: Emitter, values: Value, start: Value, flags: Value, targets: Value, place: Value) -> None:
-    """Copies the flagged values of the twin at `start` to targets[place:], and overwrites up to WORDS more after them.
+    """Copies the flagged values of the twin at `start` to targets[index:]. It may overwrite up to WORDS more.
 
     It works in place too, if `place` is not past `start`.
     """
@@ -50,7 +50,7 @@ def compress(emit: Emitter, values: Value, start: Value, flags: Value, targets: 
 
 
 def has_avx2(context: Any) -> bool:
-    """Of the CPU that Numba compiles for. LLVM has no portable shuffle by lanes that are not constants."""
+    """Returns whether the target CPU has AVX2. LLVM has no portable shuffle by lane numbers that are not constants."""
     with contextlib.suppress(AttributeError, TypeError):  # the name is private to Numba, and only speed depends on it
         return "+avx2" in context.codegen().magic_tuple()[-1]
     return False
@@ -73,6 +73,6 @@ def _compress_vectors(emit: Emitter, source: Value, target: Value, flags: Value,
 
 
 def _permutations(width: int) -> HostArray:
-    """For each setting of the flags of a vector whose values take `width` words: its words, the flagged ones first."""
+    """Returns, for each set of flags, the word order that moves flagged values first. A value has `width` words."""
     is_flagged = np.arange(1 << WORDS // width)[:, None] >> np.arange(WORDS) // width & 1
     return np.argsort(1 - is_flagged, kind="stable").astype(UINT32)

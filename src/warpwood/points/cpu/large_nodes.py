@@ -1,7 +1,7 @@
 """Splits one large node with all threads, each of which takes a run of its positions.
 
-A sample gives two keys that almost surely have the median between them (Floyd and Rivest, 1975), so only the few keys
-in that bracket are left to one thread. The counts of each run then say where its points go.
+A sample yields two keys that almost surely have the median between them (Floyd and Rivest, 1975), so only the few keys
+in that bracket are left to one thread. The counts of each run then determine where its points go.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ from warpwood.points.layout import LEAF, TWIN, sample_of
 
 GRAIN = 1 << 16  # points
 SAMPLE = 1 << 14
-MARGIN = 2 * math.isqrt(SAMPLE)  # four standard deviations of the median's place in the sample
+MARGIN = 2 * math.isqrt(SAMPLE)  # four standard deviations of the median's rank in the sample
 
 
 def split_together(number: int, height: int, work: Work) -> None:
-    """`number` counts the nodes of this height. One that has several groups, or no right side, gets one thread."""
+    """Splits the `number`-th node of this height. One with several groups, or no right side, gets only one thread."""
     begin, half = number * LEAF << height, LEAF << (height - 1)
     end = min(begin + 2 * half, work.rows[0].size)
     if begin + half >= end or work.starts[np.searchsorted(work.starts, begin, "right")] < end:
@@ -47,7 +47,7 @@ def _each(runs: list[slice], task: Callable[[slice], Any]) -> list[Any]:
 
 
 def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[Any, int]:
-    """As `select`."""
+    """Returns what `select` does, using all threads."""
     own = keys[runs[0].start : runs[-1].stop]
     sample, place = np.sort(own[sample_of(own.size, SAMPLE)]), wanted * SAMPLE // own.size
     low, high = sample[place - MARGIN], sample[place + MARGIN] if place + MARGIN < SAMPLE else np.inf

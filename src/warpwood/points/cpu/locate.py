@@ -41,7 +41,7 @@ def locate(tree: Tree[HostArray], queries: Queries[HostArray]) -> Queries[HostAr
 
 @borrowing_kernel
 def _descend(start: int, stop: int, splits: Splits, points: Any, groups: Any, ends: Any, homes: Any) -> None:
-    """A query never leaves its group, whose first and last leaf are kept in `ends`."""
+    """Writes each query's leaf to `homes`. A query stays within its group, whose end leaves are kept in `ends`."""
     axes, planes, starts, top = splits
     for begin in range(start, stop, TOGETHER):
         nodes = homes[begin : min(begin + TOGETHER, stop)]

@@ -1,4 +1,4 @@
-"""From coordinates to points, from sums to distances, and from a radius to a sum. cuda/metric.cuh takes the same steps.
+"""Converts coordinates to points, sums to distances, and a radius to a sum. cuda/metric.cuh takes the same steps.
 
 Sines are series in plain arithmetic, since a library's differ between devices in the last bit. The arcsine's terms are
 all positive, so it never falls as its argument rises. That makes "within the radius" the same as "up to some sum".
@@ -20,7 +20,7 @@ from warpwood.devices.threads import run_ranges
 from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, SINE_TERMS, Fault, Space
 
 GRAIN = 1 << 15  # points
-# Of each term to the one before it, from the last term to the first.
+# The ratio of each term to the one before it, from the last term to the first.
 SINE_RATIOS = np.array([1 / (2 * n * (2 * n + 1)) for n in range(SINE_TERMS, 0, -1)])
 COSINE_RATIOS = np.array([1 / (2 * n * (2 * n - 1)) for n in range(SINE_TERMS, 0, -1)])
 ARCSINE_RATIOS = np.array([(2 * n - 1) ** 2 / (2 * n * (2 * n + 1)) for n in range(ARCSINE_TERMS, 0, -1)])
@@ -28,7 +28,7 @@ NONE, MISSING, TOO_LARGE, PAST_POLE = map(int, Fault)
 
 
 def periods_in(space: Space[HostArray], dtype: Any) -> HostArray:
-    """Empty if no axis has one."""
+    """Returns the periods in this dtype, or an empty array if no axis has one."""
     return plain(np.asarray(() if space.periods is None else space.periods, dtype))
 
 
@@ -65,7 +65,7 @@ def _prepare(start: int, stop: int, given: Any, periods: Any, largest: float, po
 
 @inline
 def _copy_sound(start: int, stop: int, given: Any, largest: float, points: Any) -> bool:
-    """The usual case, in vectors: it copies the points, and says whether none has a fault."""
+    """Copies the points in a loop that vectorises, for the usual case. Returns whether none has a fault."""
     source, target, is_sound = given.flat, points.flat, True
     for place in range(unsigned(start * given.shape[1]), unsigned(stop * given.shape[1])):
         target[place] = value = source[place]
@@ -97,7 +97,7 @@ def _series(ratios: Any, square: float) -> float:
 
 @borrowing_kernel
 def _sine_and_cosine(degrees: float) -> tuple[float, float]:
-    """Whole quarter turns come off exactly."""
+    """Returns the sine and the cosine. Whole quarter turns are subtracted exactly first."""
     degrees = degrees if abs(degrees) < 360 else np.fmod(degrees, 360.0)
     quarters = math.floor(degrees / 90 + 0.5)
     angle = (degrees - 90 * quarters) * (math.pi / 180)
@@ -110,7 +110,7 @@ def _sine_and_cosine(degrees: float) -> tuple[float, float]:
 
 @borrowing_kernel
 def _arc(chord: float) -> float:
-    """In metres. Past a sine of 1/2 the arcsine is reflected, and each part is held to its side of 30 degrees."""
+    """Returns the arc in metres. Above a sine of 1/2 the arcsine is reflected. Each part stops at 30 degrees."""
     sine = min(chord / 2, 1.0)
     small = sine if sine <= 0.5 else math.sqrt((1 - sine) / 2)
     angle = small * _series(ARCSINE_RATIOS, small * small)
@@ -120,7 +120,7 @@ def _arc(chord: float) -> float:
 
 @inline
 def distance_of(total: Any, spherical: bool) -> Any:
-    """As a float64. The root of a float32 is rounded to float32."""
+    """Returns the distance as a float64. The square root of a float32 is rounded to float32."""
     return _arc(np.float64(np.sqrt(total))) if spherical else np.float64(np.sqrt(total))
 
 
@@ -136,9 +136,9 @@ def _with_bits(emit: Emitter, bits: Value, like: Value) -> Value:
 
 @borrowing_kernel
 def bound_of(radius: float, spherical: bool, like: Any) -> Any:
-    """The greatest finite sum, in the dtype of `like`, whose distance is within the radius; -1 if there is none.
+    """Returns the greatest finite sum, in the dtype of `like`, whose distance is within the radius; or else -1.
 
-    Sums rise with their bits. So this gallops away from a guess, and then bisects.
+    Sums sort as their bits do. So this is an exponential search of the bits from a guess, and then a binary search.
     """
     real = like.dtype.type
     if not radius >= 0:

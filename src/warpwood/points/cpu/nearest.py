@@ -2,7 +2,7 @@
 
 A search starts in the query's own leaves and climbs. At each height it looks at the other child, and goes down into it,
 nearer child first, if its box could hold something better than the worst entry so far. A box that can only tie counts
-if it has a lower row. The subtrees that still wait are one bit a height, so there is no stack.
+if it has a lower row. Pending subtrees are kept as one bit for each height, so there is no stack.
 
 Most of the work is inserting points that later drop out. So a search first tries a bound just above the last sum of the
 query before it, which lies close by. If it finds k points within that they are the nearest; if not, it starts over.
@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """By query and place."""
+    """The results, indexed by query and rank."""
 
     rows: HostArray
     distances: HostArray
@@ -128,7 +128,7 @@ def _search(index: Index, point: Any, first: int, last: int, home: int, scratch:
             total = least_sum(index.boxes, node, point, index.periods)
             if _may_improve(index, node, total, bound, row) and low >> height <= node <= high >> height:
                 break
-        while height > 1:  # down, for as long as the nearer child is
+        while height > 1:  # down, for as long as the nearer child is worth a look
             left, right = least_sums(index.boxes, 2 * node, point, index.periods)
             if 2 * node < low >> (height - 1):
                 left = real(np.inf)
@@ -161,7 +161,7 @@ def _scan(index: Index, point: Any, leaf: int, first: int, last: int, scratch: S
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1
         total, row = np.float64(sums[place]), np.float64(index.rows[unsigned(begin) + place])
-        if total == best.keys[worst] and row > best.tags[worst]:  # where one tie loses, many may
+        if total == best.keys[worst] and row > best.tags[worst]:  # when one tie loses, many may: drop them together
             flags &= flags_below(sums, 0, sums[place]) | flags_below(index.rows, begin, np.uint32(best.tags[worst]))
         else:
             offer(best, size, total, row)

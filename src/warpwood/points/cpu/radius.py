@@ -1,7 +1,7 @@
 """The points within a radius of each query: one pass counts them, a second lists them, and a third sorts the lists.
 
 A search goes through the tree from left to right, and skips each box that is too far. When it only counts, it also
-skips a box that lies wholly within the radius, whose number of points follows from its place in the tree.
+skips a box that lies wholly within the radius, whose number of points follows from its position in the tree.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 
 class Found(NamedTuple):
-    """With no rows, the search only counts."""
+    """The output of a search. If `rows` is empty, the search only counts."""
 
     ends: HostArray  # by query: where its list starts, and after the search where it ends
     rows: HostArray
@@ -127,7 +127,7 @@ def _take(rows: Any, sums: Any, flags: int, least_row: int, found: Found, end: i
 
 @borrowing_kernel
 def _sort_lists(offsets: Any, by_row: bool, spherical: bool, keys: Any, tags: Any, rows: Any, sums: Any) -> None:
-    """It also turns the sums into distances."""
+    """Sorts each list, and turns its sums into distances."""
     row_column, sum_column = (keys, tags) if by_row else (tags, keys)
     for query in range(offsets.size - 1):
         start = offsets[query]

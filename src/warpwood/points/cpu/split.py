@@ -31,7 +31,7 @@ class Work(NamedTuple):
 
 
 class Division(NamedTuple):
-    """The points below the plane go to `left` and on, as do the first `ties` on it. The rest go to `right` and on."""
+    """Points below the plane, and the first `ties` on it, are written from `left` on. The rest go from `right` on."""
 
     axis: int
     plane: Any
@@ -69,7 +69,7 @@ def _split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work, sc
 
 @inline
 def _split(work: Work, begin: int, end: int, height: int, scratch: Any, places: Any) -> None:
-    """Only the group that lies across the middle is divided. Other points keep their positions."""
+    """Splits a node. Only the group that spans its middle is partitioned; other points keep their positions."""
     middle, first, last = begin + (LEAF << height) // 2, end, end
     if middle < end:
         group = upper_bound(work.starts, 1, work.starts.size - 1, middle) - 1
@@ -108,9 +108,9 @@ def _widest_axis(columns: Any, first: int, last: int) -> tuple[int, float]:
 
 @borrowing_kernel
 def select(keys: Any, wanted: int, scratch: Any) -> tuple[Any, int]:
-    """The greatest of the `wanted` least keys, and how many of those equal it. This is quickselect.
+    """Returns the `wanted`-th least key, and how many of the `wanted` least equal it, by quickselect.
 
-    The scratch needs room for a twin more than the keys.
+    The scratch needs room for TWIN more values than there are keys.
     """
     size, draw = keys.size, unsigned(keys.size + wanted)
     for index in range(size):
@@ -137,7 +137,7 @@ def select(keys: Any, wanted: int, scratch: Any) -> tuple[Any, int]:
 
 @inline
 def _pivot(keys: Any, size: Any, draw: Any) -> Any:
-    """The median of three keys, each picked by 21 bits of `draw`."""
+    """Returns the median of three keys, each picked by 21 bits of `draw`."""
     bits, mask = unsigned(21), unsigned(2**21 - 1)
     first = keys[(draw >> ONE & mask) * size >> bits]
     second = keys[(draw >> ONE >> bits & mask) * size >> bits]
@@ -156,7 +156,7 @@ def divide(work: Work, height: int, start: int, stop: int, division: Division, p
         size = min(TWIN, stop - first)
         flags, ties = _flag_lefts(columns[axis], first, size, plane, ties)
         next_left, next_right = left + count_ones(flags), right + size - count_ones(flags)
-        if next_left + WORDS <= left_end and next_right + WORDS <= right_end:  # what `compress` spoils is yet to come
+        if next_left + WORDS <= left_end and next_right + WORDS <= right_end:  # room for what `compress` overwrites
             for each in range(len(columns)):
                 compress(columns[each], first, flags, new_columns[each], left)
                 compress(columns[each], first, ~flags, new_columns[each], right)
@@ -176,7 +176,7 @@ def divide(work: Work, height: int, start: int, stop: int, division: Division, p
 
 @inline
 def _flag_lefts(keys: Any, first: int, size: int, plane: Any, ties: int) -> tuple[int, int]:
-    """Of up to a twin of keys. Also says how many ties may still go left after them."""
+    """Flags the keys, up to TWIN, that go left. Also returns how many ties may still go left after them."""
     below = up_to = 0
     if size == TWIN:
         below, up_to = flags_below(keys, first, plane), flags_up_to(keys, first, plane)

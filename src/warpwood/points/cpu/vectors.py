@@ -1,6 +1,6 @@
 """The inner loops of the k-d tree as LLVM vectors. Nothing here is fused or reordered, so sums have the GPU's bits.
 
-A *probe* is a query as these take it: its coordinates, and the periods or an empty array, in the arithmetic's dtype.
+A *probe* is a query in these functions: its coordinates, and the periods or an empty array, in the sums' dtype.
 
 The sum to a box takes the same steps as the sum to a point, and each step rounds monotonically. So it bounds the sums
 of the points in the box as they are computed, and not just as they would be in exact arithmetic.
@@ -25,13 +25,13 @@ UNROLLED_DIMS = 3  # the usual case, which gets straight code beside the loop ov
 
 
 class Probe:
-    """Writes the code of the sums from one query."""
+    """Emits the code for the sums of squared differences from one query."""
 
     def __init__(self, emit: Emitter, query: Value, periods: Value) -> None:
         self._emit, self._query, self._periods = emit, query, periods
 
     def sums(self, stored: Value, item: Value, run: int, runs: int, difference: Callable[..., Value]) -> Value:
-        """The sums to `runs` items of `stored`, from `item` on. An item has `run` values for each axis.
+        """Emits the sums to `runs` items of `stored`, from `item` on. An item has `run` values for each axis.
 
         `difference` gets those values, the query's coordinate, and the period or None.
         """
@@ -84,7 +84,7 @@ class Probe:
         return self._shorter_way(far, innermost, coordinate, period)
 
     def _shorter_way(self, direct: Value, magnitude: Value, coordinate: Value, period: Value) -> Value:
-        """The way round leads from the query to one wall of the box, and from the other wall to the point."""
+        """Emits the lesser of `direct` and the way round: from the query to one wall, and from the other wall on."""
         emit = self._emit
         wall = emit.fmul(period, period.type([0.5] * period.type.count))
         return emit.lesser(emit.fadd(emit.fsub(wall, self._magnitude(coordinate)), emit.fsub(wall, magnitude)), direct)
@@ -93,7 +93,7 @@ class Probe:
         return self._emit.greater(vector, self._emit.fneg(vector))
 
     def _sides(self, ends: Value, coordinate: Value) -> tuple[Value, Value]:
-        """The least and the greatest difference to each pair of ends, in both lanes of the pair."""
+        """Emits the least and the greatest difference to each pair of ends, in both lanes of the pair."""
         emit, lanes = self._emit, range(ends.type.count)
         past = emit.fmul(emit.fsub(ends, coordinate), ends.type([(-1.0) ** lane for lane in lanes]))
         swapped = emit.shuffle(past, past, [lane ^ 1 for lane in lanes])
@@ -108,13 +108,13 @@ def twin_sums(emit: Emitter, points: Value, leaf: Value, query: Value, periods: 
 
 @intrinsic(lambda given: given.query.dtype, node=int64)
 def least_sum(emit: Emitter, boxes: Value, node: Value, query: Value, periods: Value) -> Value:
-    """To a node's box."""
+    """Returns the least sum to a node's box."""
     return emit.extract_element(Probe(emit, query, periods).sums(boxes, node, 2, 1, Probe.to_nearest_side), WORD(0))
 
 
 @intrinsic(lambda given: types.UniTuple(given.query.dtype, 2), node=int64)
 def least_sums(emit: Emitter, boxes: Value, node: Value, query: Value, periods: Value) -> list[Value]:
-    """To a node's box, and to the next node's."""
+    """Returns the least sums to a node's box and to the next node's."""
     sums = Probe(emit, query, periods).sums(boxes, node, 2, 2, Probe.to_nearest_side)
     return [emit.extract_element(sums, WORD(lane)) for lane in (0, 2)]
 
@@ -126,7 +126,7 @@ def greatest_sum(emit: Emitter, boxes: Value, node: Value, query: Value, periods
 
 @intrinsic(lambda given: types.UniTuple(given.values.dtype, 2), start=int64, count=int64)
 def extremes(emit: Emitter, values: Value, start: Value, count: Value) -> list[Value]:
-    """The least and the greatest of `count` values from `start` on. There must be at least LEAF."""
+    """Returns the least and the greatest of `count` values from `start` on. There must be at least LEAF."""
     first, stop = emit.at(values.data, start), emit.sub(count, INDEX(LEAF))
     last = emit.load_vector(emit.at(first, stop), LEAF)
     ends = [(emit.variable(last), combine) for combine in (emit.lesser, emit.greater)]
@@ -139,7 +139,7 @@ def extremes(emit: Emitter, values: Value, start: Value, count: Value) -> list[V
 
 @intrinsic(lambda given: given.values.dtype, count=int64, wanted=int64)
 def select_in_twin(emit: Emitter, values: Value, count: Value, wanted: Value) -> Value:
-    """Of the first `count` values, the greatest that has fewer than `wanted` below it. It compares all with all."""
+    """Returns the `wanted`-th least of the first `count` values, by comparing all pairs."""
     twin, counts = (
         emit.load_vector(values.data, TWIN),
         ir.VectorType(ir.IntType(emit.types.values.dtype.bitwidth), TWIN),
@@ -155,9 +155,9 @@ def select_in_twin(emit: Emitter, values: Value, count: Value, wanted: Value) ->
 
 @intrinsic(blocks=int64, key=float64, tag=float64)
 def insert_sorted(emit: Emitter, keys: Value, tags: Value, blocks: Value, key: Value, tag: Value) -> None:
-    """Puts a float64 key and tag in their place among so many blocks of sorted ones. The last entry drops out.
+    """Inserts a float64 key and tag into `blocks` blocks of sorted ones. The last entry drops out.
 
-    Each place has a loser, the later of its entry and the new one. An entry that loses gives way to the loser before.
+    Each slot has a loser, the worse of its entry and the new one. A beaten entry is replaced by the previous loser.
     """
     new_key, new_tag = emit.repeat(key, BLOCK), emit.repeat(tag, BLOCK)
     key_carry, tag_carry = emit.variable(new_key), emit.variable(new_tag)

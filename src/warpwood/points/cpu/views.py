@@ -1,4 +1,4 @@
-"""A tree and its queries as the search kernels take them, and the steps that those share."""
+"""The search kernels' views of a tree and its queries, and the steps that those kernels share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from warpwood.points.cpu.metric import periods_in
 from warpwood.points.layout import LEAF, Queries, Tree
 
 GRAIN = 256  # queries
-AHEAD = 8  # queries, by which the memory of a later one is fetched early
+AHEAD = 8  # how many queries ahead to prefetch
 
 
 class Index(NamedTuple):
@@ -28,7 +28,7 @@ class Index(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """An array that `Queries` lacks is empty here."""
+    """The kernels' view of `Queries`. An array that is None there is empty here."""
 
     points: HostArray
     groups: HostArray
@@ -54,7 +54,7 @@ def flat(array: HostArray | None, dtype: DType) -> HostArray:
 
 @inline
 def range_of(starts: Any, points: Any, groups: Any, query: Any) -> tuple[int, int]:
-    """The positions among which a query searches."""
+    """Returns the range of positions among which a query searches."""
     group = groups[query] if groups.size else 0
     if np.isnan(points[query, 0]) or not 0 <= group < starts.size - 1:
         return 0, 0
@@ -68,7 +68,7 @@ def radius_of(asked: Asked, query: Any) -> Any:
 
 @inline
 def fetch_ahead(asked: Asked, slot: int) -> int:
-    """Starts loading a query that comes soon after `slot`, and gives its number."""
+    """Prefetches a query that comes soon after `slot`, and returns its index."""
     query = signed(asked.order[unsigned(min(slot + AHEAD, asked.order.size - 1))])
     prefetch(asked.points, query * asked.points.shape[1])
     return query  # type: ignore[no-any-return]
@@ -76,6 +76,6 @@ def fetch_ahead(asked: Asked, slot: int) -> int:
 
 @inline
 def end_leaves(leaves: int, first: int, last: int) -> tuple[int, int, int]:
-    """The nodes of the first and the last leaf of a range, and the height of the lowest twin or node above both."""
+    """Returns the nodes of a range's first and last leaf, and the height of their common ancestor, at least 1."""
     low, high = leaves + first // LEAF, leaves + (last - 1) // LEAF
     return low, high, 64 - signed(leading_zeros(unsigned(low ^ high | 1)))

@@ -1,9 +1,9 @@
 // Builds the tree a level at a time, from one list of the points for each axis (Brown, 2015).
 //
 // Each list is sorted once, by group and then along its axis. A node owns the same range in all of them, so its width
-// on an axis is that between two entries, and the list of its widest axis says which points go right. A stable
-// partition of every list then leaves both children's ranges sorted. So each level costs the same whatever the points
-// are, every thread has work at each, and equal points stay in the order of their rows.
+// on an axis is the difference of two entries, and the list of its widest axis determines which points go right. A
+// stable partition of every list then leaves both children's ranges sorted. So each level costs the same whatever the
+// points are, every thread has work at each, and equal points stay in the order of their rows.
 
 #include "layout.cuh"
 
@@ -29,7 +29,7 @@ KERNEL look_up_groups(Tree tree, const u32* list, u32* groups) {
     }
 }
 
-// For the nodes of one height. Only the group that lies across a node's middle has a say.
+// Picks the axis and plane of each node of one height. Only the group that spans the node's middle is considered.
 KERNEL choose_splits(Tree tree, const Real* points, Lists lists, u32 height) {
     const u32 nodes = tree.leaves() >> height, dims = tree.space.dims;
     for (i64 node = nodes + grid_thread(); node < 2 * nodes; node += grid_threads()) {
@@ -126,7 +126,7 @@ KERNEL fill_leaves(Tree tree, const Real* points, const i64* rows, Lists lists) 
     }
 }
 
-// For the nodes of one height, once their children have theirs. A thread takes one axis of one node.
+// Computes the boxes of one height from those of the children. A thread takes one axis of one node.
 KERNEL fit_boxes(Tree tree, u32 height) {
     const i64 nodes = tree.leaves() >> height, dims = tree.space.dims;
     for (i64 side = nodes * dims + grid_thread(); side < 2 * nodes * dims; side += grid_threads()) {

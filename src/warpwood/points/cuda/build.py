@@ -30,7 +30,7 @@ def build(
 ) -> Tree[GpuArray]:
     tree, kernels = Tree.blank(stream, space, points.dtype, points.shape[0], starts), build_program(points.dtype)
     for array in (tree.axes, tree.planes, tree.boxes[: 2 * space.dims], tree.least_rows[:1]):
-        stream.fill(array, 0)  # what no kernel writes: the nodes that need no split, and node 0
+        stream.fill(array, 0)  # no kernel writes these: the nodes that need no split, and node 0
     lists = _split_all(stream, tree, points, _sorted_lists(stream, tree, points))
     stream.launch_over(kernels["fill_leaves"], lists.stride, tree, points, rows, lists)
     for height in range(tree.height + 1):

@@ -1,4 +1,4 @@
-// The `Tree` and the `Queries` of layout.py. The tree holds `Stored` numbers, and the arithmetic is in `Real` ones.
+// The kernels' view of the `Tree` and `Queries` of layout.py. The tree holds `Stored` numbers; sums are `Real`.
 
 #include "metric.cuh"
 
@@ -18,7 +18,7 @@ struct Tree {
     i64 count, group_count;
     u32 height;
 
-    // Which is also the node of the first.
+    // The number of leaves, which is also the node of the first leaf.
     DEVICE u32 leaves() const { return 1u << height; }
     DEVICE u32 leaf_at(u32 position) const { return leaves() + position / LEAF; }
     DEVICE u64 first_under(u32 node, u32 node_height) const { return u64((node << node_height) - leaves()) * LEAF; }

@@ -1,12 +1,12 @@
 // Sorts the lists that radius.cu found, all at once, with a thread for each entry however long its list is.
 //
-// An entry's place in a run is the number of the run's entries that beat it. The first pass counts those one by one in
-// short runs. Each later pass merges pairs of runs, where a binary search of the other run gives that number. No two
-// entries of a list are equal, so no two get the same place.
+// An entry's rank in a run is the number of the run's entries that beat it. The first pass counts those one by one in
+// short runs. Each later pass merges pairs of runs, where a binary search of the other run finds that number. No two
+// entries of a list are equal, so no two get the same rank.
 
 #include "metric.cuh"
 
-// A tag is the query's number above the row.
+// A tag is query << 32 | row.
 struct Found {
     i64* tags;
     Real* sums;

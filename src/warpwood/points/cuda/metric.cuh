@@ -1,4 +1,4 @@
-// From sums to distances, and from a radius to a sum. cpu/metric.py takes the same steps, and says why they are right.
+// Converts sums to distances, and a radius to a sum. cpu/metric.py takes the same steps, and says why they are right.
 
 #include "devices/cuda/common/warp.cuh"
 
@@ -38,7 +38,7 @@ struct Turn {
     f64 sine, cosine;
 };
 
-// Of at most 360 degrees either way.
+// Returns the sine and cosine of an angle of at most 360 degrees either way.
 DEVICE Turn turn_of(f64 degrees) {
     const i32 quarters = floor(degrees / 90 + 0.5);
     const f64 angle = times(degrees - 90 * quarters, PI / 180), square = -times(angle, angle);

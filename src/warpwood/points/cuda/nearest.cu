@@ -2,7 +2,7 @@
 //
 // The threads of a warp have queries that lie close together. They go in rounds: each finds its next leaf, and then all
 // test theirs. A leaf's close points are marked first and inserted after, so that a round costs as many insertions as
-// its busiest thread needs, not one for each place at which any thread has one.
+// its busiest thread needs, not one for each point that any thread inserts.
 //
 // In many dimensions the threads need mostly the same leaves, but in different orders, so that each load would fetch 32
 // lines. There they walk together instead: each tests more leaves, but all load the same one.
@@ -49,7 +49,7 @@ DEVICE void scan_leaf(const Tree& tree, const Probe& probe, u32 begin, Best& bes
     }
 }
 
-// By way of shared memory, so that neighbouring threads write neighbouring entries. `query` is NO_ROW for none.
+// Writes through shared memory, so that neighbouring threads write neighbouring entries. `query` is NO_ROW for none.
 DEVICE void write_answers(const Tree& tree, u32 query, const Best& best, const Answers& answers) {
     __shared__ Entry staged[THREADS][STAGED + 1];
 #pragma unroll

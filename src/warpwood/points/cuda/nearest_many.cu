@@ -1,7 +1,7 @@
 // The k nearest points, for any k: a block of one warp takes a query, and tests two leaves at a time.
 //
 // Points that beat the worst entry so far are added to a buffer of at least 2k. When that is full it is sorted and cut
-// back to k, which gives a new worst entry. So each sort is paid for by about k new entries.
+// back to k, which sets a new worst entry. So each sort is paid for by about k new entries.
 
 #include "devices/cuda/common/sort.cuh"
 #include "walk.cuh"

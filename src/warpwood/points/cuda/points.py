@@ -1,4 +1,4 @@
-"""A GPU's `Points`: the launches of all but the build. None of them waits."""
+"""A GPU's `Points`: launches every kernel but those of the build. None of them synchronizes."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class CudaPoints:
         return found
 
     def _nearest_many(self, tree: Tree[GpuArray], queries: Queries[GpuArray], answers: Answers) -> None:
-        """A buffer that holds the whole tree never fills, so a k above its size needs no larger one."""
+        """Searches with a large k. A buffer that holds the whole tree never fills, so it need not be any larger."""
         stream, kernel = self._stream, programs.many_program(_kind(tree, queries))["nearest_many"]
         capacity = min(1 << (2 * answers.k - 1).bit_length(), tree.count + WARP)
         blocks, scratch = min(queries.count, 2**30), None
@@ -127,6 +127,6 @@ def _kind(tree: Tree[GpuArray], queries: Queries[GpuArray]) -> Kind:
 
 
 def _should_walk_together(tree: Tree[GpuArray], queries: Queries[GpuArray]) -> bool:
-    """That pays if a warp's queries need the same leaves. Each further dimension doubles the leaves that one needs."""
+    """Returns whether a warp's queries are likely to need the same leaves. Each extra dimension doubles those."""
     spare_dims = tree.space.dims - TOGETHER_DIMS
     return spare_dims >= 0 and queries.count << (spare_dims + 1) >= tree.count

@@ -45,7 +45,7 @@ struct Probe {
     DEVICE u32 top() const { return bit_length(low ^ high); }
     DEVICE bool meets(u32 node, u32 height) const { return node >= low >> height && node <= high >> height; }
 
-    // A bit for each of the leaf's places that lies in the range, which it must meet.
+    // A bit for each of the leaf's points that lies in the range. The leaf must overlap the range.
     DEVICE u32 places_in(u32 begin) const {
         return (1u << lesser(range.last - begin, LEAF)) - (1u << (greater(range.first, begin) - begin));
     }
@@ -101,7 +101,7 @@ struct Probe {
         return sum;
     }
 
-    // Only float32 has an instruction for this; float64 would pay for the care that fmax takes of NaN.
+    // Only float32 has an instruction for this; in float64, fmax's handling of NaN would cost extra.
     DEVICE static Real most(Real first, Real second) {
         return SAME_TYPE<Real, f32> ? fmaxf(first, second) : greater(first, second);
     }

@@ -13,13 +13,13 @@ from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, LEAF, SINE_TERMS
 THREADS = 256
 SEARCH_THREADS = 64  # a block holds its registers until its slowest query is done, so blocks are small
 ITEMS = 4  # entries that a thread of the build keeps in flight
-SLOTS = (1, 4, 8, 16, 32)  # the sizes of a list in registers; each costs a compile, and an unused slot time
+SLOTS = (1, 4, 8, 16, 32)  # the sizes of a list in registers; each size costs a compile, and unused slots cost time
 SHARED_ENTRIES = 512  # of a warp's buffer in shared memory; more leave room for fewer warps
 FIRST_RUN = 128  # entries that are sorted by comparing all pairs; fewer need more passes
 
 
 class Kind(NamedTuple):
-    """What a search is compiled for."""
+    """The parameters that a search kernel is compiled for."""
 
     stored: DType
     real: DType
@@ -52,7 +52,7 @@ def build_program(dtype: DType) -> Program:
 
 @cache
 def nearest_program(kind: Kind, slots: int, together: bool) -> Program:
-    """A walk is pruned once it has seen more points than it keeps."""
+    """Returns the program for k up to `slots`. A walk is pruned once it has seen more points than it keeps."""
     walking = {"WALKING_TOGETHER": together, "PRUNING_ROUND": slots // LEAF + 1}
     return _search_program("nearest", kind, THREADS=SEARCH_THREADS, SLOTS=slots, **walking)
 

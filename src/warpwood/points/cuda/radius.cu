@@ -1,12 +1,12 @@
 // The points within a radius of each query: one launch counts them, and a second lists them in any order.
 //
 // A thread goes through the tree from left to right, and skips each box that is too far. When it only counts, it also
-// skips a box that lies wholly within the radius, whose number of points follows from its place in the tree. Where the
+// skips a box that lies wholly within the radius, whose number of points follows from the node's number. Where the
 // queries are too few to fill the card, each is cut into `parts` ranges of positions, with a thread for each.
 
 #include "probe.cuh"
 
-// As lists.cu takes them.
+// The input of lists.cu.
 struct Found {
     i64* tags;
     Real* sums;
@@ -72,7 +72,7 @@ struct Sweep {
     }
 };
 
-// `ends` has where each query's list starts, and after the launch where it ends.
+// `ends` holds where each query's list starts, and after the launch where it ends.
 template <bool COUNTING>
 DEVICE void search(const Tree& tree, const Queries& queries, u32 parts, u64* ends, const Found& found) {
     const bool exists = grid_thread() < queries.count * parts;

@@ -2,7 +2,7 @@
 //
 // It starts in the query's own leaf and climbs. At each height it looks at the other child, and goes down into it,
 // nearer child first, if its box could hold something better than the worst entry so far. A box that can only tie
-// counts if it has a lower row. The subtrees that still wait are one bit a height, so there is no stack.
+// counts if it has a lower row. Pending subtrees are kept as one bit for each height, so there is no stack.
 
 #include "probe.cuh"
 
@@ -34,7 +34,7 @@ template <u32 BOTTOM, bool TOGETHER>
 struct Walk {
     u32 node, waiting;
 
-    // From the leaf `home`, through all that lies under its ancestor of height `top`.
+    // Walks from the leaf `home` through the whole subtree of its ancestor of height `top`.
     DEVICE Walk(u32 home, u32 top) : node(home >> BOTTOM), waiting(((1u << top) - 1) >> BOTTOM << BOTTOM) {}
 
     DEVICE u32 first_position(const Tree& tree) const { return tree.first_under(node, BOTTOM); }
@@ -46,8 +46,8 @@ struct Walk {
         return probe.meets(other, height) ? sum : infinity();
     }
 
-    // Forgets the waiting subtrees that are already too far. The threads of a warp do this in step, whereas each would
-    // come to the end of its walk at another time, and keep the others waiting while it climbed to the root.
+    // Drops the pending subtrees that are already too far. The threads of a warp do this together. Otherwise each would
+    // finish its walk at a different time, and stall the others while it climbed to the root.
     DEVICE void prune(const Tree& tree, const Probe& probe, Real bound) {
         for (u32 heights = waiting; heights; heights &= heights - 1) {
             const u32 height = __ffs(heights) - 1, other = node >> (height - BOTTOM) ^ 1;
@@ -55,7 +55,7 @@ struct Walk {
         }
     }
 
-    // Moves on, and says whether there was anywhere to go.
+    // Moves to the next node to scan. Returns false if none is left.
     DEVICE bool advance(const Tree& tree, const Probe& probe, Entry worst) {
         const auto may_improve = [&](Real sum) {
             return any(sum < worst.sum || (sum == worst.sum && tree.least_rows[node] < worst.row));

@@ -1,4 +1,4 @@
-"""Brings the axis of a top-k to the end and back, by transposing tiles that fit in the cache."""
+"""Moves the axis of a top-k to the end and back, by transposing tiles that fit in the cache."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ SMALL = 1 << 16  # items, up to which NumPy's own copy stays in the cache
 
 
 def move_axis(items: HostArray, source: int, target: int) -> HostArray:
-    """`numpy.moveaxis`, as a contiguous copy. Both axes count from the front, and one of them is the last."""
+    """Returns `numpy.moveaxis` as a contiguous copy. Neither axis is negative, and one of them is the last."""
     view = np.moveaxis(items, source, target)
     if items.size <= SMALL or view.flags.c_contiguous:
         return np.ascontiguousarray(view)
@@ -29,7 +29,7 @@ def move_axis(items: HostArray, source: int, target: int) -> HostArray:
 
 @kernel
 def _transpose(start: int, stop: int, bits: HostArray, moved: HostArray) -> None:
-    """A tile goes by way of a copy, since its rows may all fall into one set of the cache."""
+    """Transposes tiles through a small buffer, since a tile's rows may all fall into one set of the cache."""
     _, height, width = bits.shape
     down, across = -(-height // TILE), -(-width // TILE)
     copy = np.empty((TILE, TILE), bits.dtype)

@@ -1,8 +1,8 @@
 """Top-k on the CPU.
 
-`topk_short.py` answers short rows with a small k. Of any other row, `topk_select.py` finds the best items, which are
+`topk_short.py` handles short rows with a small k. In any other row, `topk_select.py` finds the best items, which are
 then sorted. A long row is first cut into parts for the threads, and their best are merged. Equal candidates stay in
-index order until the last, stable sort, which keeps ties.
+index order until the final, stable sort, so ties go to the lower index.
 """
 
 from __future__ import annotations
@@ -96,7 +96,7 @@ def merge_best(
 
 
 def _in_parts(row: HostArray, k: int, order: Order, in_order: bool) -> HostArray:
-    """The places of the k best. Each thread selects from one part of the row."""
+    """Returns the positions of the k best. Each thread selects from one part of the row."""
     bounds = split(row.size, max(GRAIN, PART_PER_K * k), per_thread=1)
     found: list[Any] = [None] * (len(bounds) - 1)
 
@@ -147,7 +147,7 @@ def _whole_rows(
     values: HostArray,
     indices: HostArray,
 ) -> None:
-    """Answers the rows of up to `longest` items. The arrays come one by one, since a tiny call would feel a tuple."""
+    """Answers the rows of up to `longest` items. Arrays are passed separately, since a tuple slows a tiny call."""
     if not short_rows(start, stop, bits, jobs, order, np.empty(TILE_SIZE, bits.dtype), values, indices):
         return
     scratch = make_scratch(bits, RANKED_WHOLE)
@@ -179,7 +179,7 @@ def _whole_rows(
 
 @borrowing_kernel
 def _order_by_counting(scratch: Scratch, count: Any) -> None:
-    """Lists the places in `spare_places`, best first. A rank is the number of better pairs, which vectorises."""
+    """Writes `spare_places`, best first. A rank is the number of better pairs, which vectorises."""
     codes, places, ordered, _ = scratch
     for index in range(count):
         code, place = codes[index], places[index]
@@ -191,7 +191,7 @@ def _order_by_counting(scratch: Scratch, count: Any) -> None:
 
 @inline
 def _order_by_sorting(scratch: Scratch, count: Any) -> None:
-    """Likewise. The sort puts the least code first."""
+    """Does the same by a radix sort, of flipped codes since that puts the least first."""
     codes, places, ordered, spare = scratch
     for index in range(count):
         codes[index] = ~codes[index]

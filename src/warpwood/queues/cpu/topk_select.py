@@ -39,7 +39,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def plan(length: int, k: int, itemsize: int) -> tuple[int, int]:
-    """The cache lines in a group (0 for no groups), and the capacity that the scratch needs.
+    """Returns the cache lines in a group (0 for no groups), and the capacity that the scratch needs.
 
     The size of a group balances the maxima against the items that are read again.
     """
@@ -58,7 +58,7 @@ def make_scratch(bits: HostArray, capacity: int) -> Scratch:
 
 @borrowing_kernel
 def select(row: HostArray, k: int, lines: int, most: int, order: Order, scratch: Scratch) -> Any:
-    """Leaves from k to `most` candidates, among them the k best, at the front of the scratch. Says how many."""
+    """Leaves from k to `most` candidates, among them the k best, at the front of the scratch. Returns how many."""
     count = _by_groups(row, k, lines, order, scratch) if lines else _by_sample(row, unsigned(k), order, scratch)
     if count <= unsigned(most):
         return count
@@ -84,7 +84,7 @@ def _by_groups(row: HostArray, k: int, lines: int, order: Order, scratch: Scratc
         start = groups[chosen] * size if chosen < k else group_count * size
         for place in range(start, start + size if chosen < k else unsigned(row.size)):
             code = code_at(row, place, order)
-            codes[count], places[count] = code, place  # it is written over, unless it reaches the threshold
+            codes[count], places[count] = code, place  # overwritten later, unless it reaches the threshold
             count += unsigned(code >= threshold)
     return count
 
@@ -96,7 +96,7 @@ def _by_sample(row: HostArray, k: Any, order: Order, scratch: Scratch) -> Any:
     stride, rank = _plan_sample(length, k, capacity)
     while stride > ONE and rank < length // stride:
         threshold = _sample_threshold(row, stride, rank, order, scratch)
-        # Ties come apart and last, so that no more of them are taken than are needed.
+        # Ties with the threshold are collected separately and last, so that no more are taken than are needed.
         count = ZERO
         if threshold < top:
             count = _collect(row, (threshold + ONE, top), k, order, scratch, count)
@@ -112,7 +112,7 @@ def _by_sample(row: HostArray, k: Any, order: Order, scratch: Scratch) -> Any:
 
 @inline
 def _plan_sample(length: Any, k: Any, capacity: Any) -> tuple[Any, Any]:
-    """The sample has one item in every `stride`, and the one of this `rank` in it is the threshold."""
+    """Returns (stride, rank): the sample has one item in every `stride`, and that of `rank` is the threshold."""
     # This many of the k best should be in the sample, which balances its cost against that of the margin.
     wanted = max(math.sqrt(float(k) * k / length), 2.0)
     stride = max(unsigned(k / wanted), length // capacity + ONE)
@@ -164,7 +164,7 @@ def _collect(row: HostArray, bounds: tuple[Any, Any], k: Any, order: Order, scra
 
 @inline
 def _flags_of_block(row: HostArray, first: Any, low: Any, high: Any, order: Order) -> Any:
-    """A bit for each of up to BLOCK items from `first` on, which is set if its code is from `low` to `high`."""
+    """Returns a bit for each of up to BLOCK items from `first` on, set if its code is from `low` to `high`."""
     length = unsigned(row.size)
     if length >= BLOCK:
         start = min(first, length - BLOCK)  # the last block overlaps the one before
@@ -177,14 +177,14 @@ def _flags_of_block(row: HostArray, first: Any, low: Any, high: Any, order: Orde
 
 @inline
 def _random_below(seed: Any, limit: Any) -> tuple[Any, Any]:
-    """The next seed of a linear congruential generator, and its number, so that no order met in practice is slow."""
+    """Returns the next seed of a linear congruential generator and a number below `limit`, for random sampling."""
     seed = seed * unsigned(6364136223846793005) + ONE
     return seed, ((seed >> unsigned(32)) * limit) >> unsigned(32)
 
 
 @kernel
 def keep_best(codes: HostArray, places: HostArray, count: Any, k: Any, spare: HostArray) -> Any:
-    """Moves the k best of the first `count` pairs to the front, in their order. Gives the least of their codes."""
+    """Moves the k best of the first `count` pairs to the front, in their order. Returns the least of their codes."""
     threshold, ties = _quickselect(codes, count, k, spare)
     kept = ZERO
     for index in range(count):
@@ -198,9 +198,9 @@ def keep_best(codes: HostArray, places: HostArray, count: Any, k: Any, spare: Ho
 
 @kernel
 def _quickselect(codes: HostArray, count: Any, k: Any, spare: HostArray) -> tuple[Any, Any]:
-    """The k-th greatest code, and how many of the k greatest equal it.
+    """Returns the k-th greatest code, and how many of the k greatest equal it.
 
-    It partitions with no branch: each code is written to both halves of `spare`, and stays in the one that moves on.
+    It partitions with no branch: each code is written to both halves of `spare`, and kept only where it belongs.
     """
     for index in range(count):
         spare[index] = codes[index]

@@ -22,7 +22,7 @@ from warpwood.devices.cpu.order import Order
 # A table of jobs has these rows: where each row's items and its answer start, and the size of each.
 FIRST, ANSWER, LENGTH, K = range(4)
 
-LONGEST = 256  # items in a row, whose places must fit in the narrowest code
+LONGEST = 256  # items in a row, whose indices must fit in the narrowest code
 MOST_PASSES = 16  # the greatest k at which this beats selecting and sorting
 COLUMNS = unsigned(16)
 TILE_SIZE = (LONGEST + 1) * int(COLUMNS)  # the last line takes the answers of a pass
@@ -50,7 +50,7 @@ def short_rows(
     values: HostArray,
     indices: HostArray,
 ) -> int:
-    """Answers the rows that are short. Says how many others there are."""
+    """Answers the rows that are short. Returns how many others there are."""
     batch, others = local_record(BATCH), 0
     for row in range(start, stop + 1):
         length, k = (jobs[LENGTH, row], jobs[K, row]) if row < stop else (0, 0)
@@ -93,7 +93,7 @@ def _answer_tile(batch: Any, bits: HostArray, tile: HostArray, values: HostArray
 
 @inline
 def _first_left(taken: HostArray) -> Any:
-    """The first place that is not taken, which is the best once only zeros are left."""
+    """Returns the first index that is not taken, which is the best once only zeros are left."""
     place, index = 0, 0
     while index < taken.size:
         place, index = (place + 1, 0) if taken[index] == place else (place, index + 1)

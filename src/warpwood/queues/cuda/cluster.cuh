@@ -1,6 +1,6 @@
 // A cluster is a run of CLUSTER blocks that can use each other's shared memory, and meet at a barrier in hardware.
 // Cards before sm_90 have none. There the first block of each run does all the work, and the others leave at once.
-// A file that defines IN_CLUSTERS has its kernels launched so.
+// A file that defines IN_CLUSTERS has its kernels launched in clusters.
 
 #if __CUDA_ARCH__ >= 900 && defined(IN_CLUSTERS)
 #undef KERNEL_FITTING
@@ -18,7 +18,7 @@ DEVICE void cluster_sync() {
     }
 }
 
-// The same place in another block's shared memory. That block must have started, and must not end while it is in use.
+// The same address in another block's shared memory. That block must have started, and not end while this is in use.
 template <class T>
 DEVICE T* in_block(u32 rank, T* shared) {
     if constexpr (CLUSTER > 1) asm("mapa.u64 %0, %1, %2;" : "=l"(shared) : "l"(shared), "r"(rank));

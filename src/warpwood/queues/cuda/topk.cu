@@ -34,7 +34,7 @@ struct Pyramid {
         return Row(maxima, size);
     }
 
-    // For a row that `lengths` has cut short: one level ends with the row, and goes if it would rule out too little.
+    // Adapts to a row that `lengths` has shortened: a single level ends with the row, or is dropped if it is too small.
     DEVICE void fit(const Row& row, u32 k) {
         if (top_level != 1) return;
         groups = lesser(groups, (row.vectors() >> group_shift) + 1);
@@ -47,14 +47,14 @@ struct Pyramid {
     }
 };
 
-// The levels take a row's two lists in turn, the even levels the first.
+// The levels alternate between a row's two lists. The even levels use the first.
 struct ListPair {
     u32 *even, *odd;
 
     DEVICE u32* of(u32 level) const { return level % 2 ? odd : even; }
 };
 
-// The full pass, where the selecting block makes it itself, with the help of the rest of its cluster.
+// The full pass over a row, when the selecting block does it itself with the rest of its cluster.
 DEVICE void find_own_maxima(const Row& row, const Pyramid& pyramid, Code flip, Bits* maxima) {
     if constexpr (WORKING_BLOCKS > 1) cluster_sync();
     const u32 vectors = pyramid.groups << pyramid.group_shift;
@@ -65,8 +65,8 @@ DEVICE void find_own_maxima(const Row& row, const Pyramid& pyramid, Code flip, B
     cluster_sync();
 }
 
-// Lists the candidates, raising their threshold until they fit, and gives their number. With `too_many`, it is known
-// at the start that they are more than the quota.
+// Lists the candidates, raising their threshold until they fit, and returns their number. `too_many` means that they
+// are known at the start to exceed the quota.
 DEVICE u32 list_best(Reduction& reduction, Candidates& candidates, u32 vectors, Quota quota, List list, bool too_many) {
     // An estimate sees one candidate of each thread, so it is close only if well over k threads have any.
     bool may_estimate = !LARGE_K && quota.k <= lesser(vectors, THREADS) * 3 / 4;
@@ -93,7 +93,7 @@ struct Descent {
     u32 capacity;
     bool is_exact;  // no more than k items may be left
 
-    // Leaves the k best items, and perhaps a few more, in the list of level 0. Gives their number.
+    // Leaves the k best items, and perhaps a few more, in the list of level 0. Returns their number.
     DEVICE u32 run(Reduction& reduction) const {
         const Team team = reduction.team;
         const u32 slack = lesser(job.k / 8 + 4, capacity - job.k);  // so that the first threshold found will mostly do
@@ -124,7 +124,7 @@ struct TeamScratch {
     u32 team_size;
 };
 
-// Without `maxima`, a pyramid of one level is made here, in the first list. A list has `capacity` places.
+// Without `maxima`, a pyramid of one level is made here, in the first list. A list has `capacity` slots.
 KERNEL_FITTING(BLOCKS)
 select_best(Rows rows, const Key* maxima, Pyramid pyramid, u32 capacity, TeamScratch scratch, Key* values,
             i64* indices) {

@@ -134,7 +134,7 @@ struct Rows {
         return {row * length, row * k, counted, lesser(k, counted)};
     }
 
-    // Fills the rest of the answer of a row that `lengths` left with fewer than k items. So many threads share that.
+    // Pads the answer of a row that `lengths` left with fewer than k items. `threads` threads share the work.
     DEVICE void pad(const Job& job, u32 thread, u32 threads, Key* values, i64* indices) const {
         if (!lengths.numbers) return;
         for (u32 place = job.k + thread; place < k; place += threads) {
@@ -144,7 +144,7 @@ struct Rows {
     }
 };
 
-// For a large k, the lists that topk.cu keeps in global memory and topk_sort.cu sorts. Each row has `capacity` places.
+// For a large k, the lists that topk.cu keeps in global memory and topk_sort.cu sorts. Each row has `capacity` slots.
 struct GlobalLists {
     Entry* entries;
     u32* groups;  // only if there is a pyramid

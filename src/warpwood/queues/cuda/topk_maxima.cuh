@@ -3,7 +3,7 @@
 #include "topk.cuh"
 
 // Takes the maximum over each run of `lanes` lanes, of each of the COUNT codes that a lane holds for the loads from
-// `load` on, and gives it to store(load, maximum). It is a butterfly reduction in which partners trade halves, so each
+// `load` on, and passes it to store(load, maximum). It is a butterfly reduction in which partners trade halves, so each
 // step moves half as many codes as the one before.
 template <u32 COUNT, u32 DISTANCE, class Store>
 DEVICE void reduce_lanes(const Code (&codes)[COUNT], u32 lanes, u32 load, Store store) {

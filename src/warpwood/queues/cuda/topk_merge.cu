@@ -1,7 +1,7 @@
 // The step of `TopK`: merges the best so far of each row of a stream with the best of its next chunk, which lose ties.
 //
-// Both lists are sorted, so an entry's rank is its place in its own plus the number that beat it in the other. A thread
-// takes one entry.
+// Both lists are sorted, so an entry's rank is its index in its own list plus the number that beat it in the other. A
+// thread takes one entry.
 
 #include "topk.cuh"
 
@@ -12,7 +12,7 @@ struct Best {
     i64 width;
 };
 
-// What an index into the chunk becomes: the label at that place, or without labels the index plus `shift`.
+// Maps an index into the chunk to the reported index: the label there, or without labels the index plus `shift`.
 struct Naming {
     const i64* labels;
     i64 label_stride, shift;

@@ -16,7 +16,7 @@ struct Candidates {
     Code flip;
     Entry threshold;
 
-    // What a thread has in flight: the vectors of LOADS slots, `step` apart, and their places in the row.
+    // What a thread has in flight: the vectors of LOADS slots, `step` apart, and their positions in the row.
     struct Loaded {
         Vector vectors[LOADS];
         u32 places[LOADS];
@@ -78,7 +78,7 @@ struct List {
     }
 };
 
-// A block lists the candidates in any order, and gives their number, which may be more than the list holds.
+// A block lists the candidates in any order, and returns their number, which may be more than the list holds.
 DEVICE u32 collect(Reduction& reduction, const Candidates& candidates, List list) {
     reduction.begin(Reduction::TOTALS_ONLY);
     candidates.for_each([&](Entry entry) { list.store(atomicAdd(&reduction.totals.count, 1), entry); });
@@ -109,7 +109,7 @@ DEVICE TeamCount count_by_block(Reduction& reduction, const Candidates& candidat
     return {warp_sum(in_earlier_blocks), total};
 }
 
-// As `collect`, for a team, and in the order of the indices, which leaves the sort only the codes to look at.
+// As `collect`, but for a team and in index order, so that the sort need only compare codes.
 DEVICE u32 collect_in_order(Reduction& reduction, const Candidates& candidates, List list) {
     TeamCount counted = {0, 0};
     if (!reduction.is_one_block()) {

@@ -1,4 +1,4 @@
-"""Chooses the top-k kernels and their sizes. A plan depends only on shapes, so nothing waits for the GPU."""
+"""Chooses the top-k kernels and their sizes. A plan depends only on shapes, so it never synchronizes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ FEWEST_LANES, LONGEST_STRIP = 4, 32
 MAXIMA_THREADS = 256
 TILE_LOADS = 4  # loads that a thread keeps in flight in the full pass
 OWN_LOADS = 8  # the same, where the selecting block makes that pass itself,
-OWN_PASS_BYTES = 1 << 20  # which it does for many rows, or for rows this short: it spares a launch and the scratch
+OWN_PASS_BYTES = 1 << 20  # which it does for many rows, or for rows this short: it saves a launch and the scratch
 SMALLEST_GROUP = 16  # items; the maxima take this much less memory than the input
 TOP_PER_THREAD = 16  # a level with more items than this for each thread of the selection gets a level above it
 
@@ -228,7 +228,7 @@ def _tuning_for(dtype: DType, span: int, k: int, load: int) -> Tuning:
 
 
 def _group_size(vector: int, length: int, span: int, k: int, own_maxima: int) -> int:
-    """About sqrt(length / k) items, which balances the maxima against the items that are read again.
+    """Returns about sqrt(length / k) items, which balances the maxima against the items that are read again.
 
     It is doubled if that lets the selecting block hold the maxima itself, which it can up to `own_maxima`.
     """
@@ -239,7 +239,7 @@ def _group_size(vector: int, length: int, span: int, k: int, own_maxima: int) ->
 
 
 def _lay_out(vector: int, length: int, group: int, sizes: list[int]) -> tuple[Pyramid, tuple[Level, ...]]:
-    """`sizes` are those of the levels above the items."""
+    """Lays out the pyramid. `sizes` are those of the levels above the items."""
     padded = [-(-size // vector) * vector for size in sizes]
     stride, group_shift = sum(padded), (group // vector).bit_length() - 1
     levels = tuple(

@@ -9,7 +9,7 @@
 
 constexpr u32 HELD = LARGE_K ? 1 : (CAPACITY + THREADS - 1) / THREADS;  // entries in a thread's registers
 
-// Given that all entries before `begin` beat this one, and none from `end` on.
+// Returns an entry's rank, given that all entries before `begin` beat it, and none from `end` on.
 DEVICE u32 rank_among(const Entry* entries, u32 begin, u32 end, Entry entry) {
     u32 rank = begin;
 #pragma unroll 4
@@ -51,7 +51,7 @@ DEVICE void scan_histogram(u32* histogram) {
     __syncthreads();
 }
 
-// Orders the entries by bin, and leaves each bin's start in the histogram. Gives false if a bin is too crowded.
+// Orders the entries by bin, and leaves each bin's start in the histogram. Returns false if a bin is too crowded.
 DEVICE bool sort_into_bins(Reduction& reduction, Entry* entries, u32 count, Binning& binning) {
     Entry held[HELD];
     u32 places_in_bin[HELD];

@@ -25,7 +25,7 @@ DEVICE Entry best_of_lanes(Entry entry) {
     return {code, ~warp_max(entry.code == code ? ~entry.index : 0, LANES)};
 }
 
-// Fills this lane's strip, and gives its first head.
+// Fills this lane's strip, and returns its first head.
 DEVICE Entry load_strip(const Row& row, Code flip, Strip& strip) {
     const u32 member = member_id();
     Vector loaded[VECTORS];
@@ -81,7 +81,7 @@ KERNEL short_rows(Rows rows, i64 row_count, Key* values, i64* indices) {
     if (row_index < row_count) rows.pad(job, member, LANES, values, indices);
     __syncwarp();
 
-    // Each lane keeps one of LANES winners in a row, so that they are written together.
+    // Each lane keeps one of LANES consecutive winners, so that they are written together.
     for (u32 first = 0; first < k; first += LANES) {
         Entry kept = head;
         for (u32 rank = 0; rank < lesser(k - first, LANES); ++rank) {

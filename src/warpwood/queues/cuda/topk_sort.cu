@@ -12,7 +12,7 @@ struct Teams {
     u32 size;
 };
 
-// A row has `capacity` places in the lists, and twice as many in `spare`.
+// A row has `capacity` slots in the lists, and twice as many in `spare`.
 KERNEL_FITTING(BLOCKS)
 sort_best(Rows rows, GlobalLists lists, u32 capacity, Teams teams, Columns spare, Key* values, i64* indices) {
     const Team team = {teams.size, blockIdx.x % teams.size};

@@ -22,7 +22,7 @@ DEVICE Entry estimate_threshold(const Candidates& candidates, Quota quota) {
             reaching = votes;
         }
     }
-    if (reaching > quota.most) {  // too many have that very code, so the index decides
+    if (reaching > quota.most) {  // too many have exactly that code, so the index decides
         threshold.index = 0;
         for (u32 bit = 1u << (bit_length(candidates.row.size) - 1); bit; bit /= 2) {
             const u32 votes = __syncthreads_count(best.beats({threshold.code, threshold.index | bit}));

@@ -6,7 +6,7 @@
 // cluster each take a part of the row, which stays in their cache. From each other's histograms they also learn where
 // their part of the answer starts, so the answer is the same in every run.
 //
-// A sample of the row stands in for the first pass, which would crowd all items into a few bins. It gives a range that
+// A sample of the row stands in for the first pass, which would crowd all items into a few bins. It yields a range that
 // almost surely holds the k-th best. If that proves wrong, the passes start again from all codes.
 
 #define IN_CLUSTERS
@@ -73,8 +73,8 @@ struct Range {
 
 DEVICE Range all_codes() { return {GREATEST_CODE, GREATEST_CODE, {0, 0}, {0, 0}}; }
 
-// From an item of each thread, the same in every block. The sample has about `expected` of the row's k best, and the
-// range reaches DEVIATIONS standard deviations to each side of that rank. Its counts are not known.
+// Guesses a range from a sample of one item a thread, the same in every block. The sample has about `expected` of the
+// row's k best, and the range reaches DEVIATIONS standard deviations to each side of that rank. Its counts are unknown.
 DEVICE Range guess_range(const Part& part, u32 k, Histogram& histogram) {
     __shared__ u32 first_bin, last_bin;
     const u32 size = part.row.size, shift = all_codes().bin_shift();
@@ -190,7 +190,7 @@ struct Undecided {
         *in_block(0, entries + place) = {encode(part.row.items[index]) ^ part.flip, index};
     }
 
-    // They come last in the answer.
+    // Writes those that are among the k best. They come last in the answer.
     DEVICE void write_best(const Part& part, const Range& range, u32 k, Key* values, i64* indices) const {
         static_assert(FEW_ENTRIES <= THREADS, "");
         if (threadIdx.x >= range.in_row.within) return;

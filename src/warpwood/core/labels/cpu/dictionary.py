@@ -92,7 +92,7 @@ def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Kind) -> tupl
 
 
 def _padded(piece: Piece) -> list[Piece]:
-    """A string is read as LONGEST bytes. So those that start too near the end of their memory move to a longer copy."""
+    """Move the strings near the end of the buffer to a padded copy, since each string is read as LONGEST bytes."""
     symbols, offsets = piece
     if offsets is None:
         return [piece]
@@ -132,7 +132,7 @@ def _encode(symbols: HostArray, offsets: HostArray, dictionary: Dictionary, code
 
 @inline
 def _view_of(symbols: HostArray, offsets: HostArray, row: Any) -> tuple[Any, Any]:
-    """It may read past the string, so symbols with offsets must go on for LONGEST bytes after its start."""
+    """Return a string's two words. With offsets, the symbols must go on for LONGEST bytes after its start."""
     if not offsets.size:
         return word_at(symbols, row * VIEW_BYTES), word_at(symbols, row * VIEW_BYTES + VIEW_BYTES // TWO)
     place = unsigned(offsets[row])

@@ -33,7 +33,7 @@ NO_WORDS, NO_SYMBOLS, NO_OFFSETS = (plain(np.empty(0, dtype)) for dtype in (UINT
 
 
 class Flat(NamedTuple):
-    """Labels as kernels take them. Integers have no offsets."""
+    """The kernels' view of labels. Integers have no offsets."""
 
     words: HostArray
     symbols: HostArray
@@ -107,7 +107,7 @@ def _with_words(labels: HostArray | Keys[HostArray], seed: int) -> Flat:
 
 @inline
 def _next_bytes(symbols: HostArray, place: Any, end: Any) -> Any:
-    """Up to eight of the bytes from `place` to `end`, the first lowest."""
+    """Return up to eight of the bytes from `index` to `end`, as a little-endian integer."""
     count = min(end - place, WORD_BYTES)
     if place + WORD_BYTES <= unsigned(symbols.size):
         return word_at(symbols, place) & ~ZERO >> (WORD_BYTES - count) * WORD_BYTES

@@ -1,1 +1,1 @@
-"""What the families share: the order of keys, work in warps and teams, sorts and plain steps."""
+"""What the families share: the order of keys, work in warps and teams, sorts and primitives."""

@@ -44,7 +44,7 @@ DEVICE Number load_number(const void* values, i64 index, u32 format, u32 bytes) 
                                    : widen_half(bits));
 }
 
-// Each `round_up` sets `result` to the least value of its type that is not below the number, and says how that fits.
+// Each `round_up` sets `result` to the least value of its type that is not below the number, and returns its fit.
 template <class Integer>
 DEVICE u8 round_up_to_integer(Number number, Integer& result) {
     constexpr bool HAS_SIGN = Integer(-1) < 0;
@@ -87,7 +87,7 @@ DEVICE u8 round_up_to_float(Number number, Float& result) {
     return under || over ? ROUNDED_UP : EXACT;
 }
 
-// The bits of the target, float16 or bfloat16, for a float's magnitude, rounded toward zero.
+// Returns the float16 or bfloat16 bits of a float's magnitude, rounded toward zero.
 DEVICE u32 truncate_to_half(u32 magnitude) {
     if (TARGET_FORMAT != FLOAT) return magnitude >> 16;
     constexpr u32 LEAST_NORMAL = (HALF_BIAS_GAP + 1) << 23, INFINITE = 255 << 23;
@@ -96,7 +96,7 @@ DEVICE u32 truncate_to_half(u32 magnitude) {
     return lesser((magnitude - (HALF_BIAS_GAP << 23)) >> 13, HALF_LARGEST);
 }
 
-// By way of a float, which is cut toward zero and then, if that lowered it, raised by one step.
+// Rounds up to a float first. That is truncated toward zero and then, if that lowered it, raised by one step.
 DEVICE u8 round_up_to_half(Number number, u16& result) {
     f32 single;
     const u8 fit = round_up_to_float(number, single);
@@ -135,8 +135,8 @@ KERNEL convert(const void* values, u32 format, u32 bytes, i64 count, Target* con
 
 // What `check_range` finds. It starts as zeros.
 struct RangeCheck {
-    u64 outlier_from_end;  // the count less the first position outside [least, most]
-    u64 largest_bits;      // which order as non-negative doubles do
+    u64 outlier_from_end;  // the count minus the first position outside [least, most]
+    u64 largest_bits;      // which sort as non-negative doubles do
     f64 total;
 };
 

@@ -1,4 +1,4 @@
-// The one order of keys, as arrays/order.py defines it. Keys are loaded as their Bits and compared as their Codes.
+// The sort order of keys, as arrays/order.py defines it. Keys are loaded as their Bits and compared as their Codes.
 
 using Code = Word<sizeof(Bits) == 8>;  // a whole register, for narrow keys too
 
@@ -17,7 +17,7 @@ DEVICE Code encode(Bits bits) {
     return magnitude > INFINITY_BITS ? GREATEST_CODE : bits & OFFSET ? OFFSET - magnitude : OFFSET + magnitude;
 }
 
-// A key with this code. Codes below that of -inf give -inf.
+// Returns a key with this code. Codes below that of -inf return -inf.
 DEVICE Bits decode(Code code) {
     if (!FLOAT_KEYS || code >= OFFSET) return Bits(code - OFFSET);
     return Bits(OFFSET | lesser<Code>(OFFSET - code, INFINITY_BITS));

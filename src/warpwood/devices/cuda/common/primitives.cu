@@ -1,4 +1,4 @@
-// The plain steps of protocols.py on positions, which are int64. primitives_keys.cu has those that move keys.
+// The `Primitives` of protocols.py on positions, which are int64. primitives_keys.cu has those that move keys.
 
 #include "warp.cuh"
 
@@ -21,7 +21,7 @@ struct Operand {
     DEVICE i64 operator[](i64 index) const { return items ? items[index * step] : constant; }
 };
 
-// It wraps round, as NumPy does.
+// Overflow wraps around, as in NumPy.
 KERNEL add(const i64* numbers, Operand more, i64 count, i64* sums) {
     for (i64 index = grid_thread(); index < count; index += grid_threads())
         sums[index] = u64(numbers[index]) + more[index];
@@ -114,8 +114,8 @@ KERNEL expand(const i64* offsets, i64 lists, const i64* starts, i64 total, i64* 
     }
 }
 
-// `order` sorts the groups stably. The thread at the head of a group adds it up alone, which fixes the rounding.
-// `overflowed` starts as 0, and gets the last group that did, plus 1.
+// `order` sorts the groups stably. The thread at the head of a group adds it up alone, so the rounding is reproducible.
+// `overflowed` starts as 0, and gets 1 + the last group whose sum overflowed.
 KERNEL sum_groups(const void* weights, bool integers, const i64* groups, const i64* order, i64 count, void* sums,
                   u64* overflowed) {
     for (i64 head = grid_thread(); head < count; head += grid_threads()) {

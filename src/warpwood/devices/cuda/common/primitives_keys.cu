@@ -1,4 +1,4 @@
-// The plain steps of protocols.py that move or encode items of any dtype.
+// The `Primitives` of protocols.py that move or encode items of any dtype.
 
 #include "order.cuh"
 #include "warp.cuh"

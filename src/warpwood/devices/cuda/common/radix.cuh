@@ -25,7 +25,7 @@ struct DoubleBuffer {
     Columns last, other;
 };
 
-// Moves this block's tiles, reading each while the one before it is written. `cursor` is what `find_offsets` gave.
+// Moves this block's tiles, reading each while the one before it is written. `cursor` comes from `find_offsets`.
 template <class Read, class Write>
 DEVICE void move_tiles(const Pass& pass, Stage& stage, u32 cursor, Read read, Write write) {
     const Team team = pass.team;

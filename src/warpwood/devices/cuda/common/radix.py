@@ -19,7 +19,7 @@ FEWEST_PER_BLOCK = 2048  # with fewer items, waiting for the team costs more tha
 
 
 class Tiling(NamedTuple):
-    """A larger tile writes longer runs, and so fewer parts of sectors, but leaves room for fewer blocks."""
+    """The size of a tile. A larger one writes fewer partial memory sectors, but leaves room for fewer blocks."""
 
     threads: int
     blocks: int  # on a multiprocessor
@@ -86,7 +86,7 @@ def teams_for(stream: Stream, kernel: Kernel, rows: int, count: int, dtype: DTyp
 def sort(
     stream: Stream, keys: GpuArray, tags: GpuArray | None = None, reverse: bool = False, codes: GpuArray | None = None
 ) -> tuple[GpuArray, GpuArray]:
-    """The keys' codes in stable order, at the front of `codes` if that is given; and their uint32 tags or positions."""
+    """Returns the keys' codes in stable order, in `codes` if that is given, and their uint32 tags or positions."""
     count, code = keys.size, encoding_of(keys.dtype).code
     if count > MAX_ITEMS:
         raise ValueError(f"that would sort {count:,} items at once; the limit is {MAX_ITEMS:,}")

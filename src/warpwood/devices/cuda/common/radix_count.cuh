@@ -14,7 +14,7 @@ struct alignas(64) Workspace {
     DEVICE u32* table_row(u32 row) { return reinterpret_cast<u32*>(this + 1) + row * DIGITS; }
 
     DEVICE u32* block_histogram(u32 block) { return table_row(block); }
-    // The sum of the histograms of each GROUP_BLOCKS blocks, which spares a block from reading them all.
+    // The sum of the histograms of each GROUP_BLOCKS blocks, so that a block need not read them all.
     DEVICE u32* group_histograms(Team team, u32 pass) { return table_row(team.size + pass * groups(team)); }
     // For the first tile of a share, where its items go. For any other, the histogram of the share's tiles before it.
     DEVICE u32* tile_offsets(Team team) { return table_row(team.size + sizeof(Bits) * groups(team)); }
@@ -134,7 +134,7 @@ DEVICE u32 scan_histograms(Team team, Workspace* workspace, u32 pass, u32 count)
     return block_sum_before(total) + in_earlier_blocks;
 }
 
-// The place of the block's first item with this thread's digit. A dynamic pass also gets the offsets of all tiles.
+// Returns where the block's first item with this thread's digit goes. A dynamic pass also writes all tiles' offsets.
 template <class LoadCode>
 DEVICE u32 find_offsets(const Pass& pass, Stage& stage, LoadCode load) {
     const Team team = pass.team;

@@ -1,8 +1,8 @@
 // How a block moves one tile in a pass of the radix sort. See radix.cuh.
 //
 // Each warp ranks its items among its own of the same digit, in their order. A prefix sum of the warps' histograms, by
-// digit and then by warp, turns those ranks into the places of a stable sort of the tile. The items are staged at those
-// places in shared memory, so that each digit's go out to global memory as one run.
+// digit and then by warp, turns those ranks into positions in a stable sort of the tile. The items are staged at those
+// positions in shared memory, so that each digit's items go out to global memory as one run.
 
 #include "order.cuh"
 #include "warp.cuh"
@@ -29,7 +29,7 @@ struct Stage {
     Bits codes[TILE];
     u32 tags[TILE];
     alignas(16) u16 warp_counts[WARPS][DIGITS];  // each warp's histogram, and then where its items are staged
-    u32 by_digit[DIGITS];  // the block's histogram while it counts; while it moves, from a staged place to the output's
+    u32 by_digit[DIGITS];  // the block's histogram while it counts; while it moves, output minus staged position
     u32 next_tile;
 };
 static_assert(sizeof(Stage) <= SHARED_BYTES, "");
@@ -54,8 +54,8 @@ DEVICE u32 matching_lanes(u32 digit) {
 #endif
 }
 
-// Turns the warps' histograms into where each warp stages each digit, and sets `by_digit`. `cursor` is the place in the
-// output of the next item with this thread's digit, and moves past those of this tile.
+// Turns the warps' histograms into where each warp stages each digit, and sets `by_digit`. `cursor` is the output
+// position of the next item with this thread's digit, and moves past those of this tile.
 DEVICE void scan_warp_counts(Stage& stage, u32& cursor) {
     const u32 digit = threadIdx.x;
     u32 total = 0;
@@ -127,7 +127,7 @@ struct Tile {
     }
 };
 
-// Calls store(place in the output, item) for each staged item.
+// Calls store(position in the output, item) for each staged item.
 template <class Store>
 DEVICE void write_stage(const Stage& stage, u32 size, Digit digit, Store store) {
     const auto write = [&](u32 staged) {

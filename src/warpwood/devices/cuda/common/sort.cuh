@@ -1,9 +1,9 @@
 // The parts of a merge sort, for any type with a strict, total order `beats`. A block sorts a tile in shared memory,
 // or makes one tile of the merge of two sorted runs.
 //
-// A merge is cut into tiles along its merge path (Green, McColl and Bader, 2012): a search says how many of the first n
-// entries come from each run. Within a tile, an entry's place is its own in its run plus the number that beat it in the
-// other. No two entries are equal, so no two get the same place.
+// A merge is cut into tiles along its merge path (Green, McColl and Bader, 2012): a search finds how many of the first
+// n entries come from each run. Within a tile, an entry's rank is its index in its own run plus the number that beat it
+// in the other. No two entries are equal, so no two get the same rank.
 
 #include "warp.cuh"
 
@@ -60,13 +60,13 @@ DEVICE i64 merge_path(const RunPair<T>& runs, i64 count) {
     return low;
 }
 
-// By binary search in a sorted run.
+// Returns how many entries of a sorted run beat this one, by binary search.
 template <class T, class Size>
 DEVICE Size count_beating(const T* run, Size size, T entry) {
     return partition_point<Size>(0, size, [=](Size index) { return run[index].beats(entry); });
 }
 
-// Writes entries `first` to `first + count` of the merge to `merged`, by way of `staged` in shared memory.
+// Writes entries `first` to `first + count` of the merge to `merged`, through `staged` in shared memory.
 template <class T>
 DEVICE void merge_tile(const RunPair<T>& runs, i64 first, u32 count, T* staged, T* merged) {
     __shared__ i64 cuts[2];  // of the left run, at the tile's two ends

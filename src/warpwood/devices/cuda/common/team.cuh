@@ -9,7 +9,7 @@
 #define WHILE_WAITING
 #endif
 
-// Reads what another block may have written, past this multiprocessor's cache.
+// Reads what another block may have written, bypassing this multiprocessor's cache.
 template <class T>
 DEVICE T load_fresh(const T* address) {
     return *static_cast<const volatile T*>(address);

@@ -70,7 +70,7 @@ DEVICE u32 block_sum_before(u32 value) {
     return running - value + warp_sum(lane_id() < warp_id() ? warp_totals[lane_id()] : 0);
 }
 
-// A place of its own past `*count` for each lane that wants one, at the cost of one atomic add a warp.
+// Reserves a slot from `*count` on for each lane that wants one, with one atomic add for the warp.
 DEVICE u32 warp_reserve(u32* count, bool wanted) {
     const u32 wanting = lanes_where(wanted);
     if (!wanting) return 0;
