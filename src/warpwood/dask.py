@@ -12,6 +12,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Hashable, Sized
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, overload
 
 import dask
@@ -20,7 +21,7 @@ from dask import array as da
 from dask.sizeof import sizeof
 
 from warpwood.arrays.hints import Device, Duration, Label, Number
-from warpwood.arrays.memory import FLOAT64, INT64, DType, HostArray
+from warpwood.arrays.memory import FLOAT64, INT64, DType, HostArray, Shape
 from warpwood.arrays.numbers import read_count
 from warpwood.core.hints import AnySequences
 from warpwood.core.structure import Structure
@@ -42,21 +43,9 @@ if TYPE_CHECKING:
 FAN_IN = 8  # answers that one task merges
 CHUNK_BYTES = 64 << 20  # of distances
 FEWEST_CHUNKS = 64  # so that even a small matrix spreads over the workers
-ONE_ANSWER = (
-    "find",
-    "searchsorted",
-    "asof",
-    "count",
-    "longest_prefix",
-    "match_length",
-    "weights_at",
-    "positions",
-    "walk",
-    "step",
-    "rows_at",
-    "between",
-)
 TAKE_NUMBERS = ("weights_at", "step", "rows_at")  # a trie's methods whose queries are rows or states, and not keys
+TAKE_KEYS = ("find", "searchsorted", "asof", "count", "longest_prefix", "match_length", "walk", "positions", "between")
+ONE_ANSWER = TAKE_KEYS + TAKE_NUMBERS  # the methods that return one answer for each query
 
 sizeof.register(Structure)(lambda structure: structure.nbytes)
 _on_gpu: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -141,11 +130,7 @@ class _Nearest(Protocol):
 
 @overload
 def map_queries(
-    method: _Nearest,
-    queries: da.Array,
-    *more: object,
-    device: Device | None = None,
-    **options: object,
+    method: _Nearest, queries: da.Array, *more: object, device: Device | None = None, **options: object
 ) -> Neighbours[da.Array, da.Array]: ...
 @overload
 def map_queries(
@@ -226,7 +211,7 @@ def map_queries(
             raise TypeError(f"a further argument must be one value or chunked like queries, not {type(value).__name__}")
     lazy = [place for place, value in enumerate(given) if dask.is_dask_collection(value)]
     fixed = [None if place in lazy else value for place, value in enumerate(given)]
-    call, columns = _Call(name, fixed, lazy, list(options), device), [given[place] for place in lazy]
+    call, columns = _Call(name, fixed, lazy, list(options), _name_of(device)), [given[place] for place in lazy]
     if is_series:
         from dask import dataframe
 
@@ -234,7 +219,7 @@ def map_queries(
         return dataframe.map_partitions(call.as_series, *columns, structure=_shipped(structure), meta=meta)
     if isinstance(structure, KDTree) and is_nearest:
         return _map_nearest(call, structure, read_count(more[0] if more else options.get("k", 1), "k"), columns)
-    return _map_blocks(call, structure, name, columns)
+    return _map_blocks(call, structure, columns)
 
 
 def _is_batch(value: object) -> bool:
@@ -252,50 +237,45 @@ def _answer_dtype(structure: Structure[Any], name: str) -> DType:
     return FLOAT64 if name == "between" else INT64
 
 
-def _with_axes(columns: list[Any]) -> list[Any]:
-    """Returns each array followed by its axes, for `blockwise`. Each has the leading axes of the first."""
+def _blockwise(
+    call: _Call, structure: Structure[Any], columns: list[da.Array], kept_axes: int, new_axes: Shape, dtype: DType
+) -> da.Array:
+    """Maps `call` over the chunks of the queries, `columns[0]`, and of arrays that share their leading axes.
+
+    The answer has the first `kept_axes` axes of the queries, followed by `new_axes`.
+    """
     axes = tuple(range(columns[0].ndim))
-    return [part for column in columns for part in (column, axes[: column.ndim])]
+    added = dict(enumerate(new_axes, len(axes)))
+    return da.blockwise(
+        call.as_records if dtype.names else call,
+        (*axes[:kept_axes], *added),
+        *(part for column in columns for part in (column, axes[: column.ndim])),
+        structure=_shipped(structure),
+        new_axes=added,
+        meta=np.empty((0,) * (kept_axes + len(added)), dtype),
+        concatenate=True,
+        name=f"{call.name}-{uuid.uuid4().hex}",
+    )
 
 
-def _map_blocks(call: _Call, structure: Structure[Any], name: str, columns: list[Any]) -> Any:
-    """Maps over Dask arrays, the first of which holds the queries. Points and sequences lose their last axis."""
+def _map_blocks(call: _Call, structure: Structure[Any], columns: list[da.Array]) -> da.Array:
+    """Maps a method with one answer a query. A query that is a point or a sequence takes up the last axis."""
     queries = columns[0]
-    axes = tuple(range(queries.ndim))
     in_rows = isinstance(structure, KDTree) or (
         queries.dtype.kind in "iu"
         and (
-            (isinstance(structure, Trie) and name not in TAKE_NUMBERS)
+            (isinstance(structure, Trie) and call.name in TAKE_KEYS)
             or (isinstance(structure, IPTrie) and queries.dtype == np.uint8)
         )
     )
-    meta = np.empty((0,) * (len(axes) - in_rows), _answer_dtype(structure, name))
-    return da.blockwise(
-        call,
-        axes[: meta.ndim],
-        *_with_axes(columns),
-        structure=_shipped(structure),
-        meta=meta,
-        concatenate=True,
-        name=f"{name}-{uuid.uuid4().hex}",
-    )
+    return _blockwise(call, structure, columns, queries.ndim - in_rows, (), _answer_dtype(structure, call.name))
 
 
-def _map_nearest(call: _Call, tree: KDTree[Any], k: int, columns: list[Any]) -> Neighbours[da.Array, da.Array]:
+def _map_nearest(call: _Call, tree: KDTree[Any], k: int, columns: list[da.Array]) -> Neighbours[da.Array, da.Array]:
     """Maps `nearest`. A task returns rows and distances as one array of records, so that the search runs once."""
     queries = columns[0]
-    axes = tuple(range(queries.ndim))
     records = np.dtype([("rows", np.int64), ("distances", arithmetic_for(tree._layout.tree.dtype, queries.dtype))])
-    found = da.blockwise(
-        call.as_records,
-        (*axes[:-1], queries.ndim),
-        *_with_axes(columns),
-        structure=_shipped(tree),
-        new_axes={queries.ndim: k},
-        meta=np.empty((0,) * queries.ndim, records),
-        concatenate=True,
-        name=f"nearest-{uuid.uuid4().hex}",
-    )
+    found = _blockwise(call, tree, columns, queries.ndim - 1, (k,), records)
     return Neighbours(found["rows"], found["distances"])
 
 
@@ -357,12 +337,8 @@ def distances(
     if sources.ndim != 1 or math.isnan(sources.size):
         raise ValueError(f"sources must be flat and of a known length, but its shape is {sources.shape}")
     rows = min(CHUNK_BYTES // (8 * math.prod(columns) + 1), sources.size // FEWEST_CHUNKS) + 1
-    call = _Call("distances", [None, targets, limit], [0], [], device)
-    axes = tuple(range(1 + len(columns)))
-    return da.blockwise(
-        call, axes, sources.rechunk(rows), (0,), structure=_shipped(graph), new_axes=dict(enumerate(columns, 1)),
-        meta=np.empty((0,) * len(axes)), name=f"distances-{uuid.uuid4().hex}",
-    )  # fmt: skip
+    call = _Call("distances", [None, targets, limit], [0], [], _name_of(device))
+    return _blockwise(call, graph, [sources.rechunk(rows)], 1, columns, FLOAT64)
 
 
 def join_asof(
@@ -441,7 +417,12 @@ def join_asof(
     names = {"left_on": [matched[0].on], "right_on": [matched[1].on]}  # in lists, since a name may be a tuple
     names |= {"left_by": matched[0].by, "right_by": matched[1].by}
     rules = {"direction": direction, "tolerance": tolerance, "allow_exact_matches": allow_exact_matches}
-    return join_shuffled(left, right, matched, {**names, **rules, "suffix": suffix, "device": device and str(device)})
+    return join_shuffled(left, right, matched, {**names, **rules, "suffix": suffix, "device": _name_of(device)})
+
+
+def _name_of(device: Device | None) -> str | None:
+    """Workers get a device by name, since they may not have torch."""
+    return None if device is None else str(device)
 
 
 def _shipped(structure: Structure[Any]) -> Any:
@@ -449,30 +430,28 @@ def _shipped(structure: Structure[Any]) -> Any:
     return dask.delayed(host, name=f"{type(structure).__name__}-{uuid.uuid4().hex}", traverse=False)
 
 
+@dataclass(frozen=True, eq=False)
 class _Call:
-    """A method and its arguments. Chunks fill in those at the `lazy` indices. The last few are the `keywords`."""
+    """A call of a structure's method, which each worker makes with its own chunks."""
 
-    def __init__(
-        self, name: str, arguments: list[Any], lazy: list[int], keywords: list[str], device: Device | None
-    ) -> None:
-        self._name = name
-        self._arguments = arguments
-        self._lazy = lazy
-        self._keywords = keywords
-        self._device = None if device is None else str(device)
+    name: str
+    arguments: list[object]  # with None at the `lazy` indices, which the chunks fill in
+    lazy: list[int]
+    keywords: list[str]  # the names of the last few arguments
+    device: str | None
 
     def __call__(self, *chunks: Any, structure: Any) -> Any:
-        if self._device not in (None, "cpu"):
+        if self.device not in (None, "cpu"):
             with _moving:
                 if structure not in _on_gpu:
-                    _on_gpu[structure] = structure.to(self._device)
+                    _on_gpu[structure] = structure.to(self.device)
                 structure = _on_gpu[structure]
-        arguments = list(self._arguments)
-        for place, chunk in zip(self._lazy, chunks, strict=True):
+        arguments = list(self.arguments)
+        for place, chunk in zip(self.lazy, chunks, strict=True):
             arguments[place] = chunk
-        cut = len(arguments) - len(self._keywords)
-        options = dict(zip(self._keywords, arguments[cut:], strict=True))
-        return getattr(structure, self._name)(*arguments[:cut], **options)
+        cut = len(arguments) - len(self.keywords)
+        options = dict(zip(self.keywords, arguments[cut:], strict=True))
+        return getattr(structure, self.name)(*arguments[:cut], **options)
 
     def as_series(self, *chunks: Any, structure: Any) -> Any:
         series = chunks[0].to_series() if hasattr(chunks[0], "to_series") else chunks[0]
@@ -486,14 +465,14 @@ class _Call:
         return np.asarray(np.rec.fromarrays(parts, names=parts._fields))
 
 
-def _shard(block: Any, k: int, largest: bool, start: int, device: Device | None) -> tuple[Any, Any]:
+def _shard(block: HostArray, k: int, largest: bool, start: int, device: Device | None) -> tuple[HostArray, HostArray]:
     best = TopK(k, largest, device=device)
     best.push(block)
     values, indices = best.result()
     return values, indices + start
 
 
-def _merge(k: int, largest: bool, *parts: tuple[Any, Any]) -> tuple[HostArray, HostArray]:
+def _merge(k: int, largest: bool, *parts: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
     """Merges answers, which come in the order of their chunks so that a tie still goes to the lower index."""
     values, indices = (np.concatenate(side, axis=-1) for side in zip(*parts, strict=True))
     best, places = local_topk(values, min(k, values.shape[-1]), largest=largest)

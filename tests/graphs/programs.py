@@ -3,7 +3,7 @@
 from tests.oracles import dtypes
 from warpwood.arrays.memory import FLOAT64, UINT32
 from warpwood.graphs.cuda import distances, graph
-from warpwood.graphs.cuda.router_programs import labels_program, matrices_program, metric_program
+from warpwood.graphs.cuda.router import labels_program, matrices_program, metric_program
 
 PROGRAMS = [
     *(graph.out_program(dtype) for dtype in dtypes("u4", "f8")),

@@ -22,7 +22,7 @@ from warpwood.graphs import graph_search, router_search
 from warpwood.graphs.cpu import dissection, elimination, metric, sweep
 from warpwood.graphs.cpu import router as cpu_router
 from warpwood.graphs.cuda import router as cuda_router
-from warpwood.graphs.cuda.router_programs import TILE
+from warpwood.graphs.cuda.router import TILE
 
 
 def check(router, graph, edges, sources, targets, directed=True, put=np.asarray):
@@ -163,10 +163,10 @@ def test_work_in_small_batches(place, monkeypatch):
 def test_a_batch_shrinks_when_the_card_is_full(place, monkeypatch):
     router, make_labels = ww.Graph([0, 1], [1, 2], device=place.device).prepare(), cuda_router.CudaRouters._labels
 
-    def within_room(self, hierarchy, metric, sources, targets):
+    def within_room(self, job, sources, targets):
         if sources.size > room:
             raise MemoryError
-        return make_labels(self, hierarchy, metric, sources, targets)
+        return make_labels(self, job, sources, targets)
 
     monkeypatch.setattr(cuda_router.CudaRouters, "_labels", within_room)
     room = 1
@@ -204,7 +204,9 @@ def test_long_rows_are_streamed_from_any_place_in_a_cache_line(scale):
 def test_a_few_sources_with_many_targets_are_swept_only_if_sums_are_exact(monkeypatch):
     tails, heads, weights = town(20)
     sweeps, own_sweep, targets = [], cpu_router.sweep, np.arange(30)
-    monkeypatch.setattr(cpu_router, "sweep", lambda *call: sweeps.append(call[1].lengths.dtype) or own_sweep(*call))
+    monkeypatch.setattr(
+        cpu_router, "sweep", lambda *call: sweeps.append(call[0].metric.lengths.dtype) or own_sweep(*call)
+    )
     for graph in (ww.Graph(tails, heads, weights * scale) for scale in (1, 0.25)):
         np.testing.assert_array_equal(graph.prepare().distances(3, targets), graph.distances(3, targets))
     assert sweeps == [np.uint32]

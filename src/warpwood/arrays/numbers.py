@@ -41,7 +41,7 @@ def read_numbers(data: Any, name: str) -> Batch:
     return batch
 
 
-def read_integers(data: Any, name: str) -> Batch:
+def read_integers(data: object, name: str) -> Batch:
     batch = read_numbers(data, name)
     batch.refuse_nulls(name)
     if not batch.typed:
@@ -61,7 +61,7 @@ def read_count(value: Any, name: str, least: int | None = 0) -> int:
     return count
 
 
-def read_scalar(value: Any, name: str) -> Batch:
+def read_scalar(value: object, name: str) -> Batch:
     """Reads one number or time, onto the host."""
     library = library_of(value)
     batch = read_numbers(value if library is None or library is NUMPY else library.to_numpy(value), name)
@@ -71,7 +71,7 @@ def read_scalar(value: Any, name: str) -> Batch:
     return batch
 
 
-def read_number(value: Any, name: str) -> int | float:
+def read_number(value: object, name: str) -> int | float:
     if isinstance(value, int):
         return value
     batch = read_scalar(value, name)

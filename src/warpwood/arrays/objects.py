@@ -52,11 +52,7 @@ def frame_columns(data: Any) -> dict[Any, Any] | None:
     """Returns the columns of a pandas, Polars or Arrow data frame, or of a dict; None for anything else."""
     if isinstance(data, dict):
         return data
-    names = (
-        getattr(data, "column_names", None)
-        if type(data).__module__.startswith("pyarrow")
-        else getattr(data, "columns", None)
-    )
+    names = getattr(data, "column_names" if type(data).__module__.startswith("pyarrow") else "columns", None)
     return None if names is None else {name: data[name] for name in names}
 
 
@@ -110,38 +106,35 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Batch:
     """Reads items one by one. This is the slow path, for nulls, times and large integers."""
     if float in (types := set(map(type, items))) and types <= {float, np.float64}:
         return Batch(plain(np.array(items).reshape(shape)))
+
+    def describe(index: int) -> str:
+        return f"{name}{position(index, shape)} is {items[index]!r:.60}"
+
     nulls = np.array([is_null(item) for item in items])
     present = np.flatnonzero(~nulls)
-    scalars = []
-    kinds: list[str] = []
-    for place in present.tolist():
+    scalars, first_kind = [], ""
+    for index in present.tolist():
         try:
-            scalar, kind = _scalar(items[place])
+            scalar, kind = _scalar(items[index])
         except OverflowError:
-            raise OverflowError(
-                f"{name}{position(place, shape)} is {items[place]!r:.60}, too long for 64 bits"
-            ) from None
+            raise OverflowError(f"{describe(index)}, too long for 64 bits") from None
         if kind is None:
-            raise TypeError(f"{name}{position(place, shape)} is {items[place]!r:.60}, not a number or a time")
-        if kind and kinds and kind != kinds[0]:
-            raise TypeError(f"{name}{position(place, shape)} is {items[place]!r:.60}, but those before are {kinds[0]}")
+            raise TypeError(f"{describe(index)}, not a number or a time")
+        first_kind = first_kind or kind
+        if kind and kind != first_kind:
+            raise TypeError(f"{describe(index)}, but those before are {first_kind}")
         scalars.append(scalar)
-        if kind and not kinds:
-            kinds.append(kind)
-    exact, changed = _exact_numbers(scalars) if kinds == ["numbers"] else _exact_times(scalars)
+    exact, changed = _exact_numbers(scalars) if first_kind == "numbers" else _exact_times(scalars)
     if changed is not None:
-        place = int(present[changed])
-        raise OverflowError(
-            f"{name}{position(place, shape)} is {items[place]!r:.60}, which no dtype holds exactly with the rest"
-        )
+        raise OverflowError(f"{describe(int(present[changed]))}, which no dtype holds exactly with the rest")
     values = np.zeros(len(items), exact.dtype)
     values[present] = exact
     return Batch(
         plain(values.reshape(shape)),
         nulls=nulls.reshape(shape) if nulls.any() else None,
-        zoned=kinds == ["zoned times"],
+        zoned=first_kind == "zoned times",
         typed=bool(present.size),
-        any_time=bool(present.size) and not kinds,
+        any_time=bool(present.size) and not first_kind,
     )
 
 

@@ -111,7 +111,7 @@ class Drawing:
             self._lines.append(f"{parent} -> {name} [{edge_style}]")
 
 
-def _quoted(label: Any) -> str:
+def _quoted(label: object) -> str:
     """Quotes a label. Graphviz interprets backslashes, quotes and entities even inside quotes."""
     text = label.decode("ascii", "backslashreplace") if isinstance(label, bytes) else str(label)
     text = "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)

@@ -70,7 +70,7 @@ def load(path: str | os.PathLike[str], device: Device | None = None) -> Structur
     try:
         structure = _restored(version1.migrate(content) if version == 1 else content)
     except UNSOUND as error:
-        raise ValueError(f"{name} is damaged: it does not hold a sound structure ({error})") from None
+        raise ValueError(f"{name} is damaged: it does not hold a valid structure ({error})") from None
     return structure.to(device)
 
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, position
+from warpwood.arrays.memory import INT64, A, position
 from warpwood.arrays.numbers import read_integers
 from warpwood.core.ragged import Ragged
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import exactly, item_at
 
 
-def read_rows(rows: Any) -> tuple[Batch, Ragged | None]:
+def read_rows(rows: object) -> tuple[Batch, Ragged | None]:
     """Returns the rows, and the `Ragged` that they came in, if any."""
     if not isinstance(rows, Ragged):
         return read_integers(rows, "rows"), None
@@ -22,7 +20,7 @@ def read_rows(rows: Any) -> tuple[Batch, Ragged | None]:
     return read_integers(lists.values, "rows.values"), lists
 
 
-def put_rows(backend: Backend[Any], rows: Batch, count: int) -> Any:
+def put_rows(backend: Backend[A], rows: Batch, count: int) -> A:
     """Returns the rows as int64 on the device. Raises ValueError unless each is -1 or below `count`."""
     wide, place = exactly(backend, rows.values, INT64)
     if place is None:

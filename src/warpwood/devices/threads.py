@@ -221,16 +221,17 @@ def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments:
     run_tasks(lambda task: kernel(bounds[order[task]], bounds[order[task] + 1], *arguments), len(order))
 
 
+def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
+    """Returns [task(0), ..., task(count - 1)], computed in any order."""
+    results: dict[int, T] = {}
+    run_tasks(lambda index: results.setdefault(index, task(index)), count)
+    return [results[index] for index in range(count)]
+
+
 def map_ranges(function: Callable[[slice], T], size: int, grain: int) -> list[T]:
     """Cuts `size` items into a range for each thread, and returns the result of `function` for each, in order."""
     bounds = split(size, grain, per_thread=1)
-    results: dict[int, T] = {}
-
-    def run(part: int) -> None:
-        results[part] = function(slice(bounds[part], bounds[part + 1]))
-
-    run_tasks(run, len(bounds) - 1)
-    return [results[part] for part in sorted(results)]
+    return map_tasks(lambda part: function(slice(bounds[part], bounds[part + 1])), len(bounds) - 1)
 
 
 def cast(values: HostArray, dtype: DType) -> HostArray:

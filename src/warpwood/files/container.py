@@ -122,7 +122,7 @@ def _read_json(text: str | bytes, path: str, part: str) -> dict[str, Any]:
     return parsed
 
 
-def _read_version(metadata: Any, path: str) -> int:
+def _read_version(metadata: object, path: str) -> int:
     """Returns the format version, or 0 if it is not a number."""
     if not isinstance(metadata, dict) or "warpwood" not in metadata:
         raise ValueError(f"{path} is foreign: warpwood did not save it")

@@ -3,34 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from warpwood.arrays.limits import available_memory
-from warpwood.arrays.memory import FLOAT64, INT64, HostArray
+from warpwood.arrays.memory import FLOAT64, INT64, A, HostArray
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate_each
 from warpwood.devices.threads import thread_count
 
-Listing: TypeAlias = tuple[Any, Any, Any]  # the length of each list, the vertices of all lists, and distances
+Listing: TypeAlias = tuple[A, A, A]  # the length of each list, the vertices of all lists, and distances
 
 GROWTH = 4  # from one batch size to the next. More makes fewer batches, but relies on a smaller sample.
 
 
-def fill_on_host(backend: Backend[Any], fill: Callable[[slice, Any], None], rows: HostArray, staging: int) -> None:
-    """Calls fill(part, staged) to compute rows on a GPU, and copies them to the host about `staging` bytes at once."""
-    step = staging // rows[0].nbytes + 1
-    for first in range(0, len(rows), step):
-        part = slice(first, first + step)
-        staged = backend.empty(rows[part].shape, FLOAT64)
-        fill(part, staged)
-        backend.fetch_into(staged, rows[part])
-
-
 def list_in_batches(
-    backend: Backend[Any], search: Callable[[slice], Listing], most: HostArray, vertex_bytes: int
-) -> Listing:
+    backend: Backend[A], search: Callable[[slice], Listing[A]], most: HostArray, vertex_bytes: int
+) -> Listing[A]:
     """Concatenates search(part) over slices of the sources. Raises MemoryError once that outgrows the free memory.
 
     The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch may use half of

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import check_length, require_memory
-from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, UINT32, UINT64, DType, device_of
+from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, UINT32, UINT64, A, DType, device_of
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.core.labels.columns import Read
-from warpwood.devices import choose_device
 from warpwood.devices.protocols import Backend, RangeCheck
 from warpwood.graphs.kernels import graph_kernels
 from warpwood.graphs.layout import Edges, GraphLayout
 
 MAX_VERTICES = 2**31 - 1
+SAMPLE_SIZE = 4096  # weights from which the typical one is estimated
 
 
-def check_lengths(directed: bool, **columns: Any) -> None:
+def check_lengths(directed: bool, **columns: object) -> None:
     rule = f"a Graph holds at most {MAX_ITEMS:,} edges, and an undirected edge counts twice"
     for name, column in columns.items():
         check_length(column, name, MAX_ITEMS if directed else MAX_ITEMS // 2, rule)
 
 
-def read_weights(weights: Any) -> dict[str, Batch]:
+def read_weights(weights: object) -> dict[str, Batch]:
     if weights is None:
         return {}
     check_length(weights, "weights", MAX_ITEMS, f"a graph has at most {MAX_ITEMS:,} edges")
@@ -49,12 +48,7 @@ def check_shapes(columns: dict[str, Read]) -> None:
             raise ValueError(f"{name} has {shape[0]:,} entries, but tails has {expected[0]:,}")
 
 
-def device_for(columns: dict[str, Read], device: str | None) -> str:
-    homes = [device_of(column.array) for column in columns.values()]
-    return choose_device(device, next((home for home in homes if home != "cpu"), "cpu"))
-
-
-def build(backend: Backend[Any], columns: list[Any], size: int | None, directed: bool) -> GraphLayout[Any]:
+def build(backend: Backend[A], columns: list[A], size: int | None, directed: bool) -> GraphLayout[A]:
     check_lengths(directed, tails=columns[0])  # a stream has no length until it has been read
     last = (MAX_VERTICES if size is None else size) - 1
     rule = f"vertices run from 0 to {last:,}" if last >= 0 else "size is 0"
@@ -73,26 +67,28 @@ def build(backend: Backend[Any], columns: list[Any], size: int | None, directed:
     return GraphLayout(size, offsets, heads, weights, rows, longest, typical_weight(backend, weights))
 
 
-def turned(backend: Backend[Any], graph: GraphLayout[Any]) -> GraphLayout[Any]:
+def turned(backend: Backend[A], graph: GraphLayout[A]) -> GraphLayout[A]:
     """Returns a directed graph with every edge reversed. Each edge keeps its row."""
     tails = backend.primitives.expand(backend.convert(graph.offsets, INT64)[0], graph.heads.size, None)
     other = build(backend, [graph.heads, tails, graph.weights], graph.size, True)
+    assert other.rows is not None
     return replace(other, rows=None if graph.rows is None else gather(backend, graph.rows, other.rows))
 
 
-def reweighted(backend: Backend[Any], graph: GraphLayout[Any], weights: Any, directed: bool) -> GraphLayout[Any]:
+def reweighted(backend: Backend[A], graph: GraphLayout[A], weights: A, directed: bool) -> GraphLayout[A]:
     """Returns the graph with new weights, which are indexed by edge row."""
     weights, longest = _checked_weights(backend, weights, graph.size, directed)
+    assert graph.rows is not None
     weights = gather(backend, weights, graph.rows)
     return replace(graph, weights=weights, longest=longest, typical_weight=typical_weight(backend, weights))
 
 
-def gather(backend: Backend[Any], values: Any, places: Any) -> Any:
+def gather(backend: Backend[A], values: A, places: A) -> A:
     """Returns values[indices], for indices of any integer dtype, as a read-only array for a layout."""
     return backend.put(backend.primitives.take(values, backend.convert(places, INT64)[0]))
 
 
-def _checked_weights(backend: Backend[Any], weights: Any, size: int, directed: bool) -> tuple[Any, float]:
+def _checked_weights(backend: Backend[A], weights: A, size: int, directed: bool) -> tuple[A, float]:
     """Checks the weights. Returns them in the dtype in which they are summed, and an upper bound on the sums."""
     seen = _survey(backend, weights, math.inf, "weights", "a weight cannot be negative or NaN")
     longest = longest_sum(seen, size) * (1 if directed else 2)
@@ -108,16 +104,17 @@ def dtype_of_sums(weights: DType, longest: float) -> DType:
     return FLOAT64 if is_float(weights) else UINT32 if longest < 2**32 - 1 else UINT64
 
 
-def _survey(backend: Backend[Any], values: Any, most: float, name: str, rule: str) -> RangeCheck:
+def _survey(backend: Backend[A], values: A, most: float, name: str, rule: str) -> RangeCheck:
     checked = backend.check_range(values, most)
     if checked.first_outside is not None:
         raise ValueError(f"{name}[{checked.first_outside}] is {checked.culprit}, but {rule}")
     return checked
 
 
-def typical_weight(backend: Backend[Any], weights: Any) -> float:
+def typical_weight(backend: Backend[A], weights: A) -> float:
     """Returns the mean of a sample of the weights, clipped so that a few huge ones do not set the bucket width."""
-    sample = graph_kernels(backend).sample(weights)
+    stride = weights.size // SAMPLE_SIZE + 1
+    sample = backend.fetch(backend.primitives.take(weights, backend.put(np.arange(0, weights.size, stride))))
     positive = sample[(sample > 0) & (sample < 1e300)].astype(FLOAT64)
     if not positive.size:
         return 1.0

@@ -6,15 +6,13 @@ a hub are read once, however many routes pass through it.
 
 from __future__ import annotations
 
-from typing import Any
-
-from warpwood.arrays.memory import INT64
+from warpwood.arrays.memory import INT64, A
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, inverse, ranges, sort_by
 from warpwood.graphs.layout import GraphLayout
 
 
-def rows_along(backend: Backend[Any], graph: GraphLayout[Any], counts: Any, vertices: Any) -> tuple[Any, Any]:
+def rows_along(backend: Backend[A], graph: GraphLayout[A], counts: A, vertices: A) -> tuple[A, A]:
     """Returns the number of edges on each route, and their rows. The routes have `counts` vertices, end to end."""
     primitives = backend.primitives
     steps = primitives.subtract(counts, primitives.minimum(counts, 1))
@@ -27,7 +25,7 @@ def rows_along(backend: Backend[Any], graph: GraphLayout[Any], counts: Any, vert
     return steps, primitives.take(rows, firsts[ends.size :])
 
 
-def _edges_from(backend: Backend[Any], graph: GraphLayout[Any], tails: Any) -> tuple[Any, Any]:
+def _edges_from(backend: Backend[A], graph: GraphLayout[A], tails: A) -> tuple[A, A]:
     """Returns tail << 32 | head, and the row, of each edge that leaves one of `tails`, sorted by weight and row."""
     primitives = backend.primitives
     tails = primitives.take(tails, primitives.argsort(tails))
@@ -35,15 +33,14 @@ def _edges_from(backend: Backend[Any], graph: GraphLayout[Any], tails: Any) -> t
     starts, stops = (backend.convert(primitives.take(graph.offsets[step:], tails), INT64)[0] for step in (0, 1))
     edges, offsets = ranges(backend, starts, primitives.subtract(stops, starts))
     owners = primitives.take(tails, primitives.expand(offsets, edges.size, None))
-    ends, rows = (
-        primitives.pair(owners, primitives.take_rows(graph.heads, edges)),
-        primitives.take_rows(graph.rows, edges),
-    )
+    assert graph.rows is not None
+    ends = primitives.pair(owners, primitives.take_rows(graph.heads, edges))
+    rows = primitives.take_rows(graph.rows, edges)
     order = sort_by(backend, primitives.take(graph.weights, edges), rows)
     return primitives.take(ends, order), primitives.take(rows, order)
 
 
-def _first_equal(backend: Backend[Any], keys: Any) -> Any:
+def _first_equal(backend: Backend[A], keys: A) -> A:
     """Returns, for each key, the first position that holds its value."""
     primitives = backend.primitives
     order = primitives.argsort(keys)

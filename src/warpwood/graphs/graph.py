@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 
 from warpwood.arrays.hints import AnyBatch, ArrayT, Data, Device, Floats, Ints, Label, NewArrayT, Number, Series, T
 from warpwood.arrays.limits import check_length, require_memory
+from warpwood.arrays.memory import A, device_of
 from warpwood.arrays.numbers import read_count
 from warpwood.core.answers import Origin, lists_to_caller, to_caller
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
 from warpwood.core.ragged import Ragged
 from warpwood.core.transactions import draft_of
-from warpwood.devices import open_backend, open_for
+from warpwood.devices import choose_device, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.graphs import saved
-from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, device_for, read_weights, turned
+from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, read_weights, turned
 from warpwood.graphs.graph_search import Search
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.network import D, Network, Routes, check_sources
@@ -116,8 +117,8 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     Building costs one sort of the edges. A graph never changes, so many threads may search it. Searches stop at Ctrl-C.
 
     Every method raises `TypeError` if the ids are strings and the graph's are integers, or the reverse, and
-    `ValueError` if an id is null or is not a vertex. With integer weights, a distance above 2^53, which float64 would
-    round, raises `OverflowError`.
+    `ValueError` if an id is null or is not a vertex, or `limit` is negative or NaN. With integer weights, a distance
+    above 2^53, which float64 would round, raises `OverflowError`.
 
     Examples
     --------
@@ -470,7 +471,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         Raises
         ------
         ValueError
-            If `sources` is not flat, or `limit` is negative or NaN.
+            If `sources` is not flat.
         MemoryError
             If the answer would not fit, at 64 bytes a vertex while it is computed.
 
@@ -533,7 +534,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         Raises
         ------
         ValueError
-            If `sources` is not flat, or `limit` is negative or NaN.
+            If `sources` is not flat.
 
         Notes
         -----
@@ -553,10 +554,10 @@ class Graph(Network[ArrayT], saved_as="Graph"):
             rows, distances = self._search(backend, limit, progress).nearest(starts)
             return Nearest(to_caller(backend, rows, caller), to_caller(backend, distances, caller))
 
-    def _search(self, backend: Backend[Any], limit: Number | None, progress: bool) -> Search:
+    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> Search[A]:
         return Search(backend, self._layout[0], limit, progress)
 
-    def _adopt(self, backend: Backend[Any], graph: GraphLayout[Any]) -> None:
+    def _adopt(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
         self._layout = graph, self._layout[1]
 
     def _content(self) -> Content:
@@ -568,10 +569,11 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     def _verify(self) -> None:
         saved.verify_graph(self._layout[0], self._layout[1], self._directed)
 
-    def _set_up(self, columns: dict[str, Read], directed: bool, device: Any) -> None:
+    def _set_up(self, columns: dict[str, Read], directed: bool, device: Device | None) -> None:
         self._directed = bool(directed)
         check_shapes(columns)
-        self._device = device_for(columns, device)
+        homes = [device_of(column.array) for column in columns.values()]
+        self._device = choose_device(device, next((home for home in homes if home != "cpu"), "cpu"))
         self._origin = Origin(columns["tails"].library, columns["tails"].on_gpu)
 
 

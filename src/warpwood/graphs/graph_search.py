@@ -5,32 +5,23 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import (
-    FLOAT64,
-    INT64,
-    UINT32,
-    UINT64,
-    DType,
-    GpuArray,
-    HostArray,
-    Shape,
-    device_of,
-    position,
-)
+from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, A, DeviceArray, HostArray, Shape, device_of, position
 from warpwood.arrays.numbers import read_number
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import inverse, sort_by
-from warpwood.graphs.batches import Listing, fill_on_host, list_in_batches
+from warpwood.graphs.batches import Listing, list_in_batches
 from warpwood.graphs.edge_rows import rows_along
 from warpwood.graphs.kernels import graph_kernels
 from warpwood.graphs.layout import TOO_FAR, GraphLayout, Job, Report
 from warpwood.graphs.progress import reporting
+
+D = TypeVar("D", bound=DeviceArray)
 
 STAGING_BYTES = 1 << 30  # of a result for the host that are held on the GPU at one time
 # The peak memory for each vertex of an answer, while it is sorted.
@@ -40,27 +31,27 @@ EDGE_ROW_BYTES = 96
 FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
 
 
-class Search:
+class Search(Generic[A]):
     """The searches of one call. Vertices are passed as flat int64 numbers."""
 
-    def __init__(self, backend: Backend[Any], graph: GraphLayout[Any], limit: Any, shows_progress: bool) -> None:
+    def __init__(self, backend: Backend[A], graph: GraphLayout[A], limit: object, shows_progress: bool) -> None:
         self._backend, self._kernels, self._graph = backend, graph_kernels(backend), graph
         self._cutoff, self._shows_progress = _cutoff(limit, graph), shows_progress
 
-    def distances(self, sources: Any, targets: Any, shape: Shape, for_host: bool) -> Any:
+    def distances(self, sources: A, targets: A | None, shape: Shape, for_host: bool) -> A | HostArray:
         targets = None if targets is None else self._narrow(targets)
 
-        def fill(some: Any, report: Report, rows: Any) -> None:
+        def fill(some: A, report: Report, rows: A) -> None:
             self._kernels.distances(self._graph, Job(some, self._cutoff, report), targets, rows)
 
         return self._exact(self._matrix(fill, self._narrow(sources), shape, for_host))
 
-    def within(self, sources: Any) -> tuple[Any, Any, Any]:
+    def within(self, sources: A) -> tuple[A, A, A]:
         """Returns the vertices near each source, nearest first; their distances; and the offsets of the lists."""
         backend, primitives, sources = self._backend, self._backend.primitives, self._narrow(sources)
         with reporting(self._shows_progress, sources.size) as report:
 
-            def search(part: slice) -> Listing:
+            def search(part: slice) -> Listing[A]:
                 return self._kernels.within(self._graph, Job(sources[part], self._cutoff, report))
 
             most = np.arange(sources.size + 1) * self._graph.size
@@ -69,7 +60,7 @@ class Search:
         order = sort_by(backend, primitives.expand(offsets, vertices.size, None), self._exact(distances), vertices)
         return primitives.take(vertices, order), primitives.take(distances, order), offsets
 
-    def nearest(self, sources: Any) -> tuple[Any, Any]:
+    def nearest(self, sources: A) -> tuple[A, A]:
         size = self._graph.size
         if not sources.size:
             return self._backend.primitives.full(size, -1, INT64), self._backend.primitives.full(size, np.inf, FLOAT64)
@@ -77,7 +68,7 @@ class Search:
             rows, distances = self._kernels.nearest(self._graph, Job(self._narrow(sources), self._cutoff, report))
         return rows, self._exact(distances)
 
-    def between(self, sources: Any, targets: Any, shape: Shape) -> Any:
+    def between(self, sources: A, targets: A, shape: Shape) -> A:
         """Returns the distance of each pair, in `shape`."""
         backend, primitives = self._backend, self._backend.primitives
         if not sources.size:
@@ -91,7 +82,7 @@ class Search:
             totals = self._kernels.between(self._graph, job, offsets, self._narrow(targets))
         return self._exact(primitives.take(totals, inverse(backend, by_source)).reshape(shape))
 
-    def paths(self, sources: Any, targets: Any, shape: Shape, edges: bool) -> tuple[Any, Any, Any]:
+    def paths(self, sources: A, targets: A, shape: Shape, edges: bool) -> tuple[A, A, A]:
         """Returns the vertices or edge rows of all routes, the routes' offsets, and their distances in `shape`."""
         primitives = self._backend.primitives
         by_source = primitives.argsort(sources)
@@ -102,26 +93,34 @@ class Search:
         places = primitives.expand(offsets, steps.size, primitives.take(primitives.offsets(counts), back))
         return primitives.take(steps, places), offsets, self._exact(primitives.take(totals, back).reshape(shape))
 
-    def _matrix(self, fill: Callable[[Any, Report, Any], None], sources: Any, shape: Shape, for_host: bool) -> Any:
+    def _matrix(self, fill: Callable[[A, Report, A], None], sources: A, shape: Shape, for_host: bool) -> A | HostArray:
         """Returns a matrix, on the host or the device, that calls to fill(some sources, report, their rows) fill."""
-        backend = self._backend
-        answer = _allocate(backend, "cpu" if for_host else device_of(self._graph.offsets), shape)
+        backend, device = self._backend, "cpu" if for_host else device_of(self._graph.offsets)
+        size = " x ".join(f"{side:,}" for side in shape)
+        advice = "ask for fewer columns with targets=, or for what is near each source with within()"
+        with require_memory(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
+            answer = np.empty(shape) if for_host and backend.is_gpu else backend.empty(shape, FLOAT64)
         with reporting(self._shows_progress, sources.size) as report:
-            if answer.size and for_host and backend.is_gpu:
+            if answer.size and isinstance(answer, np.ndarray) and backend.is_gpu:
                 rows = answer.reshape(sources.size, -1)
-                fill_on_host(backend, lambda part, staged: fill(sources[part], report, staged), rows, STAGING_BYTES)
+                step = STAGING_BYTES // rows[0].nbytes + 1
+                for first in range(0, len(rows), step):
+                    part = slice(first, first + step)
+                    staged = backend.empty(rows[part].shape, FLOAT64)
+                    fill(sources[part], report, staged)
+                    backend.fetch_into(staged, rows[part])
             elif answer.size:
-                fill(sources, report, answer)
+                fill(sources, report, cast(A, answer))
         return answer
 
-    def _trace(self, sources: Any, targets: Any, edges: bool) -> Listing:
+    def _trace(self, sources: A, targets: A, edges: bool) -> Listing[A]:
         """Returns the routes of pairs that are sorted by source. Batches are cut where the source changes."""
         backend, targets = self._backend, self._narrow(targets)
         is_first: HostArray = backend.fetch(backend.primitives.run_starts(sources))
         cuts = _cuts(is_first)
         with reporting(self._shows_progress, int(is_first.sum())) as report:
 
-            def search(part: slice) -> Listing:
+            def search(part: slice) -> Listing[A]:
                 start, stop = cuts[[part.start, part.stop]].tolist()
                 firsts = np.append(0, np.flatnonzero(is_first[start + 1 : stop]) + 1)
                 distinct = self._narrow(backend.primitives.take(sources, backend.put(start + firsts)))
@@ -134,22 +133,20 @@ class Search:
 
             return list_in_batches(backend, search, cuts * self._graph.size, EDGE_ROW_BYTES if edges else ROUTE_BYTES)
 
-    def _narrow(self, numbers: Any) -> Any:
+    def _narrow(self, numbers: A) -> A:
         return self._backend.put(self._backend.convert(numbers, UINT32)[0])
 
-    def _exact(self, distances: Any) -> Any:
+    def _exact(self, distances: D) -> D:
         """Returns the distances, or raises OverflowError if a kernel wrote NaN for a sum that was too large."""
         real = self._graph.weights.dtype == FLOAT64
-        if self._graph.longest < (sys.float_info.max if real else TOO_FAR):
-            return distances
-        place = self._first_nan(distances)
-        if place is None:
-            return distances
-        why = "the largest float64" if real else "2^53, where float64 cannot hold every integer; use float weights"
-        raise OverflowError(f"distances{position(place, distances.shape)} is above {why}")
+        may_overflow = self._graph.longest >= (sys.float_info.max if real else TOO_FAR)
+        if may_overflow and (place := self._first_nan(distances)) is not None:
+            why = "the largest float64" if real else "2^53, where float64 cannot hold every integer; use float weights"
+            raise OverflowError(f"distances{position(place, distances.shape)} is above {why}")
+        return distances
 
-    def _first_nan(self, distances: Any) -> int | None:
-        holder = self._backend if isinstance(distances, GpuArray) else open_backend("cpu")
+    def _first_nan(self, distances: DeviceArray) -> int | None:
+        holder: Backend[Any] = self._backend if device_of(distances) != "cpu" else open_backend("cpu")
         return holder.check_range(distances, math.inf).first_outside
 
 
@@ -160,17 +157,9 @@ def _cuts(is_first: HostArray) -> HostArray:
     return np.append(np.flatnonzero(within_source % FEWEST_PAIRS == 0), is_first.size)
 
 
-def _allocate(backend: Backend[Any], device: str, shape: Shape) -> Any:
-    """Allocates a matrix of distances, on the host or on the back end's device."""
-    size = " x ".join(f"{side:,}" for side in shape)
-    advice = "ask for fewer columns with targets=, or for what is near each source with within()"
-    with require_memory(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
-        return np.empty(shape) if device == "cpu" else backend.empty(shape, FLOAT64)
-
-
-def _cutoff(limit: Any, graph: GraphLayout[Any]) -> float:
+def _cutoff(limit: object, graph: GraphLayout[A]) -> float:
     """Returns the greatest distance that a search records, as a value of the weights' dtype."""
-    dtype: DType = graph.weights.dtype
+    dtype = graph.weights.dtype
     greatest: float = {UINT32: 2**32 - 2, UINT64: TOO_FAR, FLOAT64: sys.float_info.max}[dtype]
     value = greatest if limit is None else read_number(limit, "limit")
     if not value >= 0:

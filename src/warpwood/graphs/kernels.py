@@ -6,15 +6,12 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, HostArray
 from warpwood.devices import KernelSet
-from warpwood.graphs.layout import Edges, GraphLayout, Hierarchy, Job, Metric, Question
+from warpwood.graphs.layout import Edges, GraphLayout, Hierarchy, Job, Question
 
 
 class Graphs(Protocol[A]):
     def build(self, edges: Edges[A], size: int, directed: bool) -> tuple[A, A, A, A]:
         """Returns the offsets, heads, weights and rows of a `GraphLayout`."""
-
-    def sample(self, weights: A) -> HostArray:
-        """Up to SAMPLE_SIZE weights, evenly spaced."""
 
     # In the answers below, a distance is inf beyond the cutoff, and NaN if it is too large to be exact.
 
@@ -51,16 +48,16 @@ class Routers(Protocol[A]):
         A finite weight above `most` counts as `most`.
         """
 
-    def table(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A], answer: A) -> None:
+    def table(self, job: Question[A], answer: A) -> None:
         """Fills a float64 row for each source, from the labels of the sources and of the targets."""
 
-    def sweep(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A], answer: A) -> None:
+    def sweep(self, job: Question[A], answer: A) -> None:
         """Fills the same rows as `table`, by propagating the sources' labels down to every vertex."""
 
-    def between(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A]) -> A:
+    def between(self, job: Question[A]) -> A:
         """Returns the distance of each pair."""
 
-    def paths(self, hierarchy: Hierarchy[A], metric: Metric[A], question: Question[A], edges: bool) -> tuple[A, A, A]:
+    def paths(self, job: Question[A], edges: bool) -> tuple[A, A, A]:
         """Returns the number of edges or vertices on each pair's route, their rows or numbers, and the distances.
 
         A tie goes to the lowest common ancestor, and within a label to the lowest link.

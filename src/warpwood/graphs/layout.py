@@ -11,7 +11,6 @@ from warpwood.arrays.memory import A
 Report: TypeAlias = Callable[[int], None]  # called from any thread with the number of sources just finished
 
 TOO_FAR = 2**53 + 1  # 64-bit integer distances saturate here
-SAMPLE_SIZE = 4096  # weights from which the typical one is estimated
 
 # A router's lengths are uint32 while every sum stays below this, which stands for no route. Twice it still fits.
 NO_ROUTE = 2**31 - 1
@@ -92,9 +91,15 @@ class Metric(Generic[A]):
 
 @dataclass(frozen=True)
 class Question(Generic[A]):
-    """The arguments of one call to a router. A distance is inf above the cutoff, or else NaN from `too_far` on."""
+    """One call to a router's kernels. A distance is inf above the cutoff, or else NaN from `too_far` on."""
 
+    hierarchy: Hierarchy[A]
+    metric: Metric[A]
     sources: A  # uint32 ranks, like the targets
     targets: A
     cutoff: float
     report: Report
+
+    @property
+    def too_far(self) -> float:
+        return self.metric.too_far

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from warpwood.arrays.hints import Answer, AnyBatch, ArrayT, Floats, FloatSeries, Ints, Label, Number, Series, T
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import FLOAT64, INT64, Shape
+from warpwood.arrays.memory import FLOAT64, INT64, A, Shape
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.labels.columns import Read
@@ -196,8 +196,6 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
 
         Raises
         ------
-        ValueError
-            If `limit` is negative or NaN.
         MemoryError
             If the answer would not fit, at 8 bytes a distance.
 
@@ -426,11 +424,11 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         return changed
 
     @abstractmethod
-    def _search(self, backend: Backend[Any], limit: Number | None, progress: bool) -> Search:
+    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> Search[A]:
         """Returns the object that runs one call's searches."""
 
     @abstractmethod
-    def _adopt(self, backend: Backend[Any], graph: GraphLayout[Any]) -> None:
+    def _adopt(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
         """Replaces this draft's edges, and recomputes whatever depends on their weights."""
 
     def _edge_count(self) -> int:
@@ -443,13 +441,13 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
                 "build the graph again from its edges"
             )
 
-    def _read(self, **ids: Any) -> dict[str, Read]:
+    def _read(self, **ids: object) -> dict[str, Read]:
         return {name: self._layout[1].read(given, name) for name, given in ids.items()}
 
-    def _numbers(self, backend: Backend[Any], reads: dict[str, Read]) -> list[Any]:
+    def _numbers(self, backend: Backend[A], reads: dict[str, Read]) -> list[A]:
         return self._layout[1].numbers(backend, [put_ids(backend, read, name) for name, read in reads.items()])
 
-    def _hand_over_ids(self, backend: Backend[Any], numbers: Any, offsets: Any, caller: Read, single: bool) -> Any:
+    def _hand_over_ids(self, backend: Backend[A], numbers: A, offsets: A, caller: Read, single: bool) -> Any:
         ids = self._layout[1].ids(backend, numbers)
         if ids.dtype != object:
             return lists_to_caller(backend, ids, offsets, caller, single)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from warpwood.arrays.memory import FLOAT64, UINT32, HostArray
+from warpwood.arrays.memory import FLOAT64, UINT32, A, HostArray
 from warpwood.devices.protocols import Backend
 from warpwood.graphs.kernels import router_kernels
 from warpwood.graphs.layout import NO_ROUTE, GraphLayout, Hierarchy, Metric, Report
@@ -38,12 +37,10 @@ def hierarchy_of(
     return built
 
 
-def metric_of(backend: Backend[Any], graph: GraphLayout[Any], hierarchy: Hierarchy[Any]) -> Metric[Any]:
+def metric_of(backend: Backend[A], graph: GraphLayout[A], hierarchy: Hierarchy[A]) -> Metric[A]:
     is_narrow = graph.weights.dtype == UINT32 and graph.longest < NO_ROUTE
     weights = backend.put(graph.weights if is_narrow else backend.convert(graph.weights, FLOAT64)[0])
-    rows = graph.rows
-    if rows is None:  # edges=True raises for such a graph, so any numbers will do
-        rows = graph.heads
+    rows = graph.heads if graph.rows is None else graph.rows  # without rows edges=True raises, so any numbers will do
     too_far = SAFE_FLOATS if graph.weights.dtype == FLOAT64 else EXACT_INTEGERS
     heavy = too_far / (2 * graph.size + 2)  # no route of lighter edges comes near it
     lengths, parts, has_heavy = router_kernels(backend).customize(hierarchy, weights, rows, too_far, heavy)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from warpwood.arrays.hints import ArrayT, Number
 from warpwood.arrays.limits import require_memory
+from warpwood.arrays.memory import UINT32, A
 from warpwood.core.structure import map_arrays
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
@@ -47,8 +46,8 @@ class Router(Network[ArrayT], saved_as="Router"):
     vertex. It never changes, so many threads may search it.
 
     Every method raises `TypeError` if the ids are strings and the graph's are integers, or the reverse, and
-    `ValueError` if an id is null or is not a vertex. With integer weights, a distance above 2^53, which float64 would
-    round, raises `OverflowError`.
+    `ValueError` if an id is null or is not a vertex, or `limit` is negative or NaN. With integer weights, a distance
+    above 2^53, which float64 would round, raises `OverflowError`.
 
     Examples
     --------
@@ -75,11 +74,11 @@ class Router(Network[ArrayT], saved_as="Router"):
             backend.wait()
             report(1)
 
-    def _search(self, backend: Backend[Any], limit: Number | None, progress: bool) -> Routing:
+    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> Routing[A]:
         graph, _, hierarchy, metric = self._layout
         return Routing(backend, (graph, hierarchy, metric), limit, progress)
 
-    def _adopt(self, backend: Backend[Any], graph: GraphLayout[Any]) -> None:
+    def _adopt(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
         vertices, hierarchy = self._layout[1], self._layout[2]
         most_bytes = 32 * hierarchy.highs.size  # two ways a link, each with a length and parts
         with require_memory("the weights of the shortcuts", "search the Graph instead", self._device, most_bytes):
@@ -91,10 +90,8 @@ class Router(Network[ArrayT], saved_as="Router"):
 
     def _restore(self, content: Content) -> None:
         graph, vertices = saved.restore_graph(content)
-        self._directed, self._layout = (
-            content.flag("directed"),
-            (graph, vertices, *saved.restore_router(content, graph)),
-        )
+        self._directed = content.flag("directed")
+        self._layout = graph, vertices, *saved.restore_router(graph, content.tensor("order", UINT32))
 
     def _verify(self) -> None:
         graph, vertices, hierarchy, metric = self._layout

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import UINT32, Shape
+from warpwood.arrays.memory import UINT32, A, HostArray, Shape
 from warpwood.devices.protocols import Backend
 from warpwood.graphs.batches import Listing, list_in_batches
 from warpwood.graphs.graph_search import ROUTE_BYTES, Search
@@ -19,44 +19,38 @@ from warpwood.graphs.progress import reporting
 # differently, so the choice depends neither on the device nor on how the sources are cut into batches.
 SWEEP_FROM = 8
 
+RouterArrays: TypeAlias = tuple[GraphLayout[A], Hierarchy[A], Metric[A]]
 
-class Routing(Search):
+
+class Routing(Search[A]):
     """The searches of one call. If a sum nears the limit of float64, the graph's search answers exactly or raises."""
 
-    def __init__(
-        self,
-        backend: Backend[Any],
-        arrays: tuple[GraphLayout[Any], Hierarchy[Any], Metric[Any]],
-        limit: Any,
-        shows_progress: bool,
-    ) -> None:
+    def __init__(self, backend: Backend[A], arrays: RouterArrays[A], limit: object, shows_progress: bool) -> None:
         graph, self._hierarchy, self._metric = arrays
         super().__init__(backend, graph, limit, shows_progress)
         self._routers = router_kernels(backend)
 
-    def distances(self, sources: Any, targets: Any, shape: Shape, for_host: bool) -> Any:
+    def distances(self, sources: A, targets: A | None, shape: Shape, for_host: bool) -> A | HostArray:
         ends = self._hierarchy.ranks if targets is None else self._ranks(targets)
         method = self._routers.sweep if SWEEP_FROM * ends.size >= self._graph.size else self._routers.table
 
-        def fill(some: Any, report: Report, rows: Any) -> None:
-            method(self._hierarchy, self._metric, self._question(some, ends, report), rows)
+        def fill(some: A, report: Report, rows: A) -> None:
+            method(self._question(some, ends, report), rows)
 
         answer = self._matrix(fill, self._ranks(sources), shape, for_host)
         return answer if self._is_sure(answer) else super().distances(sources, targets, shape, for_host)
 
-    def between(self, sources: Any, targets: Any, shape: Shape) -> Any:
+    def between(self, sources: A, targets: A, shape: Shape) -> A:
         with reporting(self._shows_progress, sources.size) as report:
-            question = self._question(self._ranks(sources), self._ranks(targets), report)
-            totals = self._routers.between(self._hierarchy, self._metric, question)
+            totals: A = self._routers.between(self._question(self._ranks(sources), self._ranks(targets), report))
         return totals.reshape(shape) if self._is_sure(totals) else super().between(sources, targets, shape)
 
-    def paths(self, sources: Any, targets: Any, shape: Shape, edges: bool) -> tuple[Any, Any, Any]:
+    def paths(self, sources: A, targets: A, shape: Shape, edges: bool) -> tuple[A, A, A]:
         starts, ends = self._ranks(sources), self._ranks(targets)
         with reporting(self._shows_progress, sources.size) as report:
 
-            def search(part: slice) -> Listing:
-                question = self._question(starts[part], ends[part], report)
-                return self._routers.paths(self._hierarchy, self._metric, question, edges)
+            def search(part: slice) -> Listing[A]:
+                return self._routers.paths(self._question(starts[part], ends[part], report), edges)
 
             most = np.arange(sources.size + 1) * self._graph.size
             counts, steps, totals = list_in_batches(self._backend, search, most, ROUTE_BYTES)
@@ -64,13 +58,13 @@ class Routing(Search):
             return super().paths(sources, targets, shape, edges)
         return steps, self._backend.primitives.offsets(counts), totals.reshape(shape)
 
-    def _ranks(self, vertices: Any) -> Any:
+    def _ranks(self, vertices: A) -> A:
         return self._backend.put(self._backend.primitives.take(self._hierarchy.ranks, vertices))
 
-    def _question(self, sources: Any, targets: Any, report: Report) -> Question[Any]:
+    def _question(self, sources: A, targets: A, report: Report) -> Question[A]:
         greatest = NO_ROUTE - 1 if self._metric.lengths.dtype == UINT32 else sys.float_info.max
         cutoff = min(self._cutoff, greatest) if self._cutoff < self._metric.too_far else greatest
-        return Question(sources, targets, float(cutoff), report)
+        return Question(self._hierarchy, self._metric, sources, targets, float(cutoff), report)
 
-    def _is_sure(self, distances: Any) -> bool:
+    def _is_sure(self, distances: A | HostArray) -> bool:
         return self._metric.too_far == np.inf or self._first_nan(distances) is None

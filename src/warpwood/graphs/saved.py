@@ -56,17 +56,13 @@ def verify_graph(graph: GraphLayout[HostArray], vertices: Vertices, directed: bo
         vertices.labels.verify()
 
 
-def restore_router(content: Content, graph: GraphLayout[HostArray]) -> tuple[Hierarchy[HostArray], Metric[HostArray]]:
-    return _derived(graph, content.tensor("order", UINT32))
-
-
 def verify_router(graph: GraphLayout[HostArray], hierarchy: Hierarchy[HostArray], metric: Metric[HostArray]) -> None:
-    for own, derived in zip((hierarchy, metric), _derived(graph, hierarchy.order), strict=True):
+    for own, derived in zip((hierarchy, metric), restore_router(graph, hierarchy.order), strict=True):
         for name, value in vars(derived).items():
             expect(np.array_equal(getattr(own, name), value), f"the router's {name} follow from its graph and order")
 
 
-def _derived(graph: GraphLayout[HostArray], order: HostArray) -> tuple[Hierarchy[HostArray], Metric[HostArray]]:
+def restore_router(graph: GraphLayout[HostArray], order: HostArray) -> tuple[Hierarchy[HostArray], Metric[HostArray]]:
     expect_rows(expect_array(order, UINT32, (graph.size,)), graph.size)
     expect(np.bincount(order, minlength=graph.size) == 1, "the order holds each vertex once")
     hierarchy = hierarchy_of(graph.offsets, graph.heads, order)

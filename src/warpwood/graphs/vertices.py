@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import FLOAT64, INT64, UINT64, plain, position
+from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, plain, position
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.core.labels.columns import Column, Read
@@ -22,7 +22,7 @@ from warpwood.devices.steps import as_positions, concatenate, exactly, item_at
 from warpwood.system.forks import fork_barrier
 
 
-def read_ids(ids: Any, name: str) -> Read:
+def read_ids(ids: object, name: str) -> Read:
     """Reads strings, integers, or floats that `put_ids` will check."""
     if isinstance(ids, Strings) or holds_strings(ids):
         return read_keys(ids, name)
@@ -32,7 +32,7 @@ def read_ids(ids: Any, name: str) -> Read:
     return batch
 
 
-def read_numeric_ids(ids: Any, name: str) -> Batch:
+def read_numeric_ids(ids: object, name: str) -> Batch:
     batch = read_numbers(ids, name)
     batch.refuse_nulls(name)
     if not batch.typed:
@@ -57,7 +57,7 @@ def as_integers(backend: Backend[Any], ids: Batch, name: str) -> Batch:
     raise TypeError(f"{where} is {found}, but {name} must hold integers, or whole floats that fit in int64")
 
 
-def put_ids(backend: Backend[Any], ids: Read, name: str) -> Column:
+def put_ids(backend: Backend[A], ids: Read, name: str) -> Column:
     return Column.put(backend, as_integers(backend, ids, name) if isinstance(ids, Batch) else ids, name)
 
 
@@ -70,7 +70,7 @@ class Vertices:
     labels: Labels | None = None
 
     @classmethod
-    def listed(cls, backend: Backend[Any], column: Column) -> Vertices:
+    def listed(cls, backend: Backend[A], column: Column) -> Vertices:
         """Numbers the ids in the order of the column, which must have no repeats."""
         if len(column.shape) != 1:
             raise ValueError(f"vertices must have one dimension, but its shape is {column.shape}")
@@ -82,32 +82,29 @@ class Vertices:
         return cls(len(labels), labels=labels)
 
     @classmethod
-    def met_in(cls, backend: Backend[Any], tails: Column, heads: Column) -> Vertices:
+    def met_in(cls, backend: Backend[A], tails: Column, heads: Column) -> Vertices:
         """Numbers the distinct ids of the edges, in sorted order."""
         if getattr(heads.labels, "dtype", None) == UINT64:  # the first column sets the dtype
             tails, heads = heads, tails
         labels = Labels().including(backend, tails).including(backend, heads).in_order(backend)
         return cls(len(labels), labels=labels)
 
-    def read(self, ids: Any, name: str) -> Read:
+    def read(self, ids: object, name: str) -> Read:
         return read_numeric_ids(ids, name) if self.labels is None else read_ids(ids, name)
 
-    def numbers(self, backend: Backend[Any], columns: list[Column]) -> list[Any]:
+    def numbers(self, backend: Backend[A], columns: list[Column]) -> list[A]:
         """Returns each column's vertex numbers, as flat int64. One pass checks that every id is a vertex."""
         numbers = [self._look_up(backend, column) for column in columns]
         joined = numbers[0] if len(numbers) == 1 else concatenate(backend, numbers)
-        place = backend.check_range(joined, self.size - 1).first_outside
-        if place is None:
-            return numbers
-        for column, own in zip(columns, numbers, strict=True):
-            if place < own.size:
-                found = column.describe(backend, place)
-                rule = "a vertex needs an id" if found == "null" else f"the graph {self._extent()}"
-                raise ValueError(f"{column.name}{position(place, column.shape)} is {found}, but {rule}")
-            place -= own.size
-        raise AssertionError("the index lies in one of the columns")
+        if backend.check_range(joined, self.size - 1).first_outside is not None:
+            for column, own in zip(columns, numbers, strict=True):
+                if (place := backend.check_range(own, self.size - 1).first_outside) is not None:
+                    found = column.describe(backend, place)
+                    rule = "a vertex needs an id" if found == "null" else f"the graph {self._extent()}"
+                    raise ValueError(f"{column.name}{position(place, column.shape)} is {found}, but {rule}")
+        return numbers
 
-    def ids(self, backend: Backend[Any], numbers: Any) -> Any:
+    def ids(self, backend: Backend[A], numbers: A) -> Any:
         """Returns the ids of these vertices: integers on the device, or strings in a NumPy array of objects."""
         if self.labels is None or not self.labels.tables:
             return backend.primitives.add(numbers, self.first) if self.first else numbers
@@ -116,11 +113,12 @@ class Vertices:
         ids = self.labels.at(backend, numbers)
         if not isinstance(ids, Keys):
             return ids
+        assert ids.offsets is not None
         with fork_barrier():
             strings = to_arrow_strings(self.labels.kind, backend.fetch(ids.symbols), backend.fetch(ids.offsets), None)
             return strings.to_numpy(zero_copy_only=False)
 
-    def _look_up(self, backend: Backend[Any], column: Column) -> Any:
+    def _look_up(self, backend: Backend[A], column: Column) -> A:
         if self.labels is not None:
             return self.labels.find(backend, column)
         numbers = as_positions(backend, column.labels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
 Columns: TypeAlias = list[Hashable]
@@ -77,5 +77,5 @@ def _for_each_side(option: str, both: Names, left: Names, right: Names) -> tuple
     return lefts, rights
 
 
-def _listed(names: Any) -> Columns:
+def _listed(names: object) -> Columns:
     return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, Shape
+from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, A, Shape
 from warpwood.core.labels.columns import Read
 from warpwood.core.labels.groups import read_by
 from warpwood.devices.protocols import Backend
@@ -24,7 +24,9 @@ from warpwood.points.layout import PointsLayout, Queries
 class Question:
     """The checked arguments of one search. `radius_name` is the name of its radius parameter, for errors."""
 
-    def __init__(self, layout: PointsLayout[Any], queries: Any, radius: Any, radius_name: str, by: Any) -> None:
+    def __init__(
+        self, layout: PointsLayout[Any], queries: object, radius: object, radius_name: str, by: object
+    ) -> None:
         self._layout, space = layout, layout.tree.space
         refuse_labels_as_axes(queries, by, is_all_axes=False)
         self.batch = batch = read_points(queries, "queries", space.spherical, layout.names)
@@ -39,7 +41,7 @@ class Question:
         if isinstance(self._radius, Batch):
             self.inputs[radius_name] = self._radius
 
-    def queries(self, backend: Backend[Any]) -> Queries[Any]:
+    def queries(self, backend: Backend[A]) -> Queries[A]:
         """Puts the queries on the device. Bad coordinates raise only for host input, whose call synchronizes anyway."""
         layout, radius = self._layout, self._radius
         points, faults = prepared(backend, self.batch, layout.tree.space, self.dtype)
@@ -63,7 +65,7 @@ def batch_shape(shape: Shape, columns: int) -> Shape:
     return shape[:-1]
 
 
-def _read_labels(layout: PointsLayout[Any], by: Any, shape: Shape) -> dict[str, Read]:
+def _read_labels(layout: PointsLayout[A], by: object, shape: Shape) -> dict[str, Read]:
     if layout.groups is None:
         if by is not None:
             raise TypeError("by was given, but the tree has no groups")

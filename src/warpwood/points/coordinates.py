@@ -12,7 +12,7 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.convert import holds_all
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import FLOAT64, MAX_ITEMS, DType, GpuArray, HostArray, Shape, plain, position
+from warpwood.arrays.memory import FLOAT64, MAX_ITEMS, A, DType, GpuArray, HostArray, Shape, plain, position
 from warpwood.arrays.numbers import read_numbers, read_scalar
 from warpwood.arrays.objects import frame_columns, is_column, pandas_index
 from warpwood.devices.protocols import Backend
@@ -29,7 +29,7 @@ def arithmetic_for(*dtypes: DType) -> DType:
     return FLOAT32 if all(holds_all(dtype, FLOAT32) for dtype in dtypes) else FLOAT64
 
 
-def column_names(data: Any) -> tuple[str, ...] | None:
+def column_names(data: object) -> tuple[str, ...] | None:
     frame = frame_columns(data)
     return None if frame is None else tuple(map(str, frame))
 
@@ -53,7 +53,7 @@ def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | No
     return Batch(plain(np.stack(columns, axis=-1)))
 
 
-def refuse_labels_as_axes(data: Any, by: Any, is_all_axes: bool) -> None:
+def refuse_labels_as_axes(data: object, by: object, is_all_axes: bool) -> None:
     """Raises if `by` is a column's name, which would be taken for one label, or is a column that is also an axis."""
     if by is None or (frame := frame_columns(data)) is None:
         return
@@ -69,14 +69,14 @@ def _is_row_of_a_frame(data: Any) -> bool:
     return index is not None and data.ndim == 1 and len(index) > 0 and all(isinstance(key, str) for key in index)
 
 
-def _read_coordinates(data: Any, name: str) -> Batch:
+def _read_coordinates(data: object, name: str) -> Batch:
     batch = read_numbers(data, name)
     if batch.kind not in (None, "numbers"):
         raise TypeError(f"{name} must hold numbers, not {batch.kind}")
     return batch
 
 
-def _read_column(column: Any, name: str) -> HostArray:
+def _read_column(column: object, name: str) -> HostArray:
     batch = _read_coordinates(column, name)
     if isinstance(batch.values, GpuArray):
         raise TypeError(f"{name} is on a GPU; stack the columns into one array there")
@@ -168,7 +168,7 @@ def are_periods(periods: HostArray, dtype: DType) -> HostArray:
     return np.asarray(((periods >= np.finfo(dtype).tiny) & (periods <= LARGEST[dtype])) | (periods == math.inf))
 
 
-def read_radius(radius: Any, name: str, shape: Shape) -> float | Batch:
+def read_radius(radius: object, name: str, shape: Shape) -> float | Batch:
     """Reads one radius for all queries, or one for each. A null among those becomes NaN, which finds nothing."""
     batch = _read_coordinates(radius, name)
     if batch.shape not in ((), shape):
@@ -184,13 +184,14 @@ def read_radius(radius: Any, name: str, shape: Shape) -> float | Batch:
     return Batch(plain(values if batch.nulls is None else np.where(batch.nulls, np.nan, values)))
 
 
-def prepared(backend: Backend[Any], batch: Batch, space: Space[Any], dtype: DType) -> tuple[Any, Any]:
+def prepared(backend: Backend[A], batch: Batch, space: Space[A], dtype: DType) -> tuple[A, A]:
     """Returns the points in the kernels' form, and the `Fault` of each."""
     values = backend.convert(batch.values, dtype)[0]
-    return point_kernels(backend).prepare(values, space, _largest(batch.values.dtype, dtype))
+    largest = float(LARGEST_INTEGER) if _may_be_rounded(batch.values.dtype) else LARGEST[dtype]
+    return point_kernels(backend).prepare(values, space, largest)
 
 
-def refuse_faults(backend: Backend[Any], faults: Any, batch: Batch, name: str, dtype: DType) -> int:
+def refuse_faults(backend: Backend[A], faults: A, batch: Batch, name: str, dtype: DType) -> int:
     """Raises for the first point whose fault is an error. Otherwise returns how many points are missing."""
     checked = backend.check_range(faults, Fault.MISSING)
     if checked.first_outside is None:
@@ -203,10 +204,6 @@ def refuse_faults(backend: Backend[Any], faults: Any, batch: Batch, name: str, d
 
 def _may_be_rounded(dtype: DType) -> bool:
     return not holds_all(dtype, FLOAT64)
-
-
-def _largest(given: DType, dtype: DType) -> float:
-    return float(LARGEST_INTEGER) if _may_be_rounded(given) else LARGEST[dtype]
 
 
 def _too_large(where: str, given: DType, dtype: DType) -> OverflowError:

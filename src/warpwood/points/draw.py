@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, HostArray
+from warpwood.arrays.memory import FLOAT64, A, HostArray
 from warpwood.devices.protocols import Backend
 from warpwood.points.layout import LEAF, Tree
 
@@ -15,7 +13,7 @@ MOST_POINTS = 512
 COLOURS = ("black", "firebrick", "darkorange", "forestgreen", "royalblue", "purple")  # by depth
 
 
-def draw(backend: Backend[Any], tree: Tree[Any], most_nodes: int) -> str:
+def draw(backend: Backend[A], tree: Tree[A], most_nodes: int) -> str:
     lines = ["layout=neato", 'node [label="" fixedsize=true]']
     if tree.count and most_nodes:
         dims, nodes = tree.space.dims, min(most_nodes + 1, 2 << tree.height)
@@ -43,7 +41,7 @@ def _in_plane(points: HostArray) -> HostArray:
     return np.pad(points.astype(FLOAT64), ((0, 0), (0, 1)))[:, :2]
 
 
-def _some_points(backend: Backend[Any], tree: Tree[Any]) -> HostArray:
+def _some_points(backend: Backend[A], tree: Tree[A]) -> HostArray:
     dims, shown = tree.space.dims, min(tree.count, MOST_POINTS)
     leaves, places = np.divmod(np.arange(shown)[:, None] * tree.count // shown, LEAF)
     wanted = ((leaves * dims + np.arange(dims)) * LEAF + places).reshape(-1)

@@ -26,7 +26,7 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.libraries.base import Autograd, Traced
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import FLOAT64, INT64, Array, HostArray
+from warpwood.arrays.memory import FLOAT64, INT64, A, Array, HostArray
 from warpwood.arrays.numbers import read_count, read_integers, read_number
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.draw import MOST_NODES, Drawable
@@ -99,7 +99,7 @@ class Pairs(NamedTuple, Generic[T]):
     distances: T
 
 
-def _traits_of(tree: Tree[Any], periods: HostArray | None) -> tuple[str, int, bool, tuple[float, ...] | None]:
+def _traits_of(tree: Tree[A], periods: HostArray | None) -> tuple[str, int, bool, tuple[float, ...] | None]:
     """Returns what tracers need: the dtype's name, the dimensions, whether it is a sphere, and the periods."""
     space = tree.space
     return tree.dtype.name, space.dims, space.spherical, None if periods is None else tuple(periods.tolist())
@@ -179,8 +179,9 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
     three dimensions.
 
     Every search raises `TypeError` if the queries are not numbers, or `by` is missing or unexpected. It raises
-    `ValueError` if a shape is wrong, a latitude is past 90, or an input is on another GPU than the tree; and
-    `OverflowError` if a coordinate is too large to square. Values on a GPU are not checked: a bad one finds nothing.
+    `ValueError` if a shape is wrong, `radius` or `limit` is negative or NaN, a latitude is past 90, or an input is on
+    another GPU than the tree; and `OverflowError` if a coordinate is too large to square. Values on a GPU are not
+    checked: a bad one finds nothing.
 
     Examples
     --------
@@ -222,9 +223,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
                 placed = backend.primitives.take(placed, rows)
                 numbers = None if numbers is None else backend.primitives.take(numbers, rows)
             tree = build_tree(backend, space, placed, rows, numbers, 0 if groups is None else groups.label_count)
-            self._layout = PointsLayout(
-                tree, groups, row_count, None if spherical else coordinates.column_names(points)
-            )
+            names = None if spherical else coordinates.column_names(points)
+            self._layout = PointsLayout(tree, groups, row_count, names)
             backend.wait()
         self._traits = _traits_of(tree, periods)
         if autograd := batch.library.autograd(points):
@@ -279,7 +279,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Raises
         ------
         ValueError
-            If `k` or `limit` is negative or NaN.
+            If `k` is negative.
         MemoryError
             If the answer does not fit.
 
@@ -340,8 +340,6 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
 
         Raises
         ------
-        ValueError
-            If `radius` is negative or NaN.
         MemoryError
             If the answer does not fit, which is known before any of it is allocated.
 
@@ -394,11 +392,6 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         array of int64
             One count for each query, in the library and on the device of `queries`. For a pandas frame, a Series.
 
-        Raises
-        ------
-        ValueError
-            If `radius` is negative or NaN.
-
         Notes
         -----
         It reads only the points near the ball's surface. With GPU arrays the call never synchronizes, and it
@@ -437,8 +430,6 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         ------
         TypeError
             If `radius` is not a number.
-        ValueError
-            If it is negative or NaN.
         MemoryError
             If the answer does not fit, which is known before any of it is allocated.
 

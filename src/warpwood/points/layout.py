@@ -20,7 +20,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
@@ -99,8 +99,12 @@ class Tree(Generic[A]):
 
     @property
     def group_count(self) -> int:
-        starts: Any = self.starts
-        return int(starts.size) - 1
+        return self.starts.size - 1
+
+    def points_by_position(self: Tree[HostArray]) -> HostArray:
+        """Returns the points as (count, dims), in the order of their positions."""
+        dims = self.space.dims
+        return self.points.reshape(-1, dims, LEAF).swapaxes(1, 2).reshape(-1, dims)[: self.count]
 
 
 @dataclass(frozen=True)

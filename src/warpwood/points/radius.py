@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT64, UINT8, device_of
+from warpwood.arrays.memory import INT64, UINT8, A, device_of
 from warpwood.devices.protocols import Backend
 from warpwood.points.build import groups_by_row
 from warpwood.points.kernels import point_kernels
@@ -24,13 +23,8 @@ BYTES_PER_QUERY = 40  # for its group, order, leaf, count and offsets
 ADVICE = "use a smaller radius or fewer queries at a time, or nearest with a limit"
 
 
-class Lists(NamedTuple):
-    rows: Any
-    distances: Any
-    offsets: Any
-
-
-def list_within(backend: Backend[Any], tree: Tree[Any], queries: Queries[Any]) -> Lists:
+def list_within(backend: Backend[A], tree: Tree[A], queries: Queries[A]) -> tuple[A, A, A]:
+    """Returns the rows and the distances of all lists, end to end, and the offsets of the lists."""
     kernels = point_kernels(backend)
     if queries.count >= WORTH_SAMPLING:
         _refuse_by_sample(backend, tree, queries)
@@ -39,10 +33,10 @@ def list_within(backend: Backend[Any], tree: Tree[Any], queries: Queries[Any]) -
     offsets, checked = backend.primitives.offsets(counts), backend.check_range(counts, tree.count)
     total = int(checked.total)
     with _room(queries, total, "the"):
-        return Lists(*kernels.collect(tree, queries, offsets, total, int(checked.largest)), offsets)
+        return *kernels.collect(tree, queries, offsets, total, int(checked.largest)), offsets
 
 
-def list_pairs(backend: Backend[Any], layout: PointsLayout[Any], radius: float) -> tuple[Any, Any, Any]:
+def list_pairs(backend: Backend[A], layout: PointsLayout[A], radius: float) -> tuple[A, A, A]:
     """Returns the first row, second row and distance of each pair. Each point searches only the later rows."""
     tree, count = layout.tree, layout.row_count
     nbytes = count * (tree.space.dims * tree.dtype.itemsize + BYTES_PER_QUERY)
@@ -54,7 +48,7 @@ def list_pairs(backend: Backend[Any], layout: PointsLayout[Any], radius: float) 
         return backend.primitives.expand(offsets, seconds.size, None), seconds, distances
 
 
-def _refuse_by_sample(backend: Backend[Any], tree: Tree[Any], queries: Queries[Any]) -> None:
+def _refuse_by_sample(backend: Backend[A], tree: Tree[A], queries: Queries[A]) -> None:
     kernels, chosen = point_kernels(backend), backend.put(sample_of(queries.count, SAMPLE))
     groups, radii = (
         None if values is None else backend.primitives.take(values.reshape(-1), chosen)
@@ -70,10 +64,10 @@ def _refuse_by_sample(backend: Backend[Any], tree: Tree[Any], queries: Queries[A
             backend.empty(_bytes_for(queries, total), UINT8)
 
 
-def _bytes_for(queries: Queries[Any], total: int) -> int:
+def _bytes_for(queries: Queries[A], total: int) -> int:
     return int(total * (INT64.itemsize * (1 + queries.later_only) + queries.points.dtype.itemsize))
 
 
-def _room(queries: Queries[Any], total: int, article: str) -> AbstractContextManager[None]:
+def _room(queries: Queries[A], total: int, article: str) -> AbstractContextManager[None]:
     what = f"{article} {total:,} {'pairs' if queries.later_only else 'neighbours'}"
     return require_memory(what, ADVICE, device_of(queries.points), _bytes_for(queries, total))

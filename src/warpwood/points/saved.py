@@ -18,7 +18,7 @@ from warpwood.files.content import Content
 from warpwood.points.build import build_tree
 from warpwood.points.coordinates import are_periods
 from warpwood.points.kernels import point_kernels
-from warpwood.points.layout import FLOAT32, LARGEST, LEAF, MAX_DIMS, PointsLayout, Space, Tree, padded_count
+from warpwood.points.layout import FLOAT32, LARGEST, LEAF, MAX_DIMS, PointsLayout, Space, padded_count
 
 METRICS = ("euclidean", "great-circle")
 
@@ -29,7 +29,7 @@ def content_of(layout: PointsLayout[HostArray]) -> Content:
     names = None if layout.names is None else list(layout.names)
     content = Content(
         {"metric": METRICS[space.spherical], "row_count": layout.row_count, "columns": names, "by": None},
-        {"points": _by_position(tree)[order], "rows": tree.rows[order]},
+        {"points": tree.points_by_position()[order], "rows": tree.rows[order]},
     )
     if space.periods is not None:
         content |= Content({}, {"box": space.periods}, version=3)  # version 2 had no negative coordinates
@@ -62,7 +62,7 @@ def verify(layout: PointsLayout[HostArray]) -> None:
     tree, dims = layout.tree, layout.tree.space.dims
     padded, leaves = padded_count(tree.count), 1 << tree.height
     expect_array(tree.points, tree.dtype, (padded * dims,))
-    _verify_points(_by_position(tree), tree.space)
+    _verify_points(tree.points_by_position(), tree.space)
     rows = expect_array(tree.rows, UINT32, (padded,))[: tree.count]
     expect_rows(rows, layout.row_count)
     expect(np.diff(np.sort(rows)) > 0, "the rows are distinct")
@@ -72,16 +72,11 @@ def verify(layout: PointsLayout[HostArray]) -> None:
     expect_array(tree.planes, tree.dtype, (leaves,))
 
     boxes = expect_array(tree.boxes, tree.dtype, (4 * leaves * dims,)).reshape(-1, dims, 2)
-    _verify_least(boxes[..., 0], _by_position(tree), np.inf, "boxes are tight")
-    _verify_least(-boxes[..., 1], -_by_position(tree), np.inf, "boxes are tight")
+    _verify_least(boxes[..., 0], tree.points_by_position(), np.inf, "boxes are tight")
+    _verify_least(-boxes[..., 1], -tree.points_by_position(), np.inf, "boxes are tight")
     _verify_least(expect_array(tree.least_rows, UINT32, (2 * leaves,)), rows, NO_ROW, "each node has its least row")
     if layout.groups is not None:
         layout.groups.verify()
-
-
-def _by_position(tree: Tree[HostArray]) -> HostArray:
-    dims = tree.space.dims
-    return tree.points.reshape(-1, dims, LEAF).swapaxes(1, 2).reshape(-1, dims)[: tree.count]
 
 
 def _verify_points(points: HostArray, space: Space[HostArray]) -> None:

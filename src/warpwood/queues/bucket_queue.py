@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any, Generic
 
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Number
-from warpwood.arrays.memory import INT64, position
+from warpwood.arrays.memory import INT64, A, position
 from warpwood.arrays.numbers import read_number
 from warpwood.arrays.order import decode
 from warpwood.core.invariants import expect
@@ -191,7 +191,7 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
             unpack(records, priorities, items)
             return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
 
-    def _compact(self, backend: Backend[Any]) -> None:
+    def _compact(self, backend: Backend[A]) -> None:
         near = {bucket: Run.of(run.records) for bucket, run in self._layout.near.items()}
         self._layout = Buckets(near, self._layout.far.trimmed())
 
@@ -233,7 +233,7 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
         self._base, self._window = lowest, edges.window_from(lowest)
         return True
 
-    def _fill(self, backend: Backend[Any], records: Any, census: Census, edges: BucketEdges) -> None:
+    def _fill(self, backend: Backend[A], records: A, census: Census, edges: BucketEdges) -> None:
         near, far = dict(self._layout.near), self._layout.far
         *counts, outside = census.counts.tolist()
         tails: list[Any] = [None] * len(counts)
@@ -249,7 +249,7 @@ class BucketQueue(Queue[Buckets], Generic[ArrayT], saved_as="BucketQueue"):
         self._layout = Buckets(near, far)
 
 
-def _grown(backend: Backend[Any], bucket: Run | None, count: int) -> Run:
+def _grown(backend: Backend[A], bucket: Run | None, count: int) -> Run:
     if bucket is None:
         return Run.of(backend.empty(count, RECORD))
     memory, size = bucket.memory, bucket.stop + count
@@ -259,5 +259,5 @@ def _grown(backend: Backend[Any], bucket: Run | None, count: int) -> Run:
     return Run(memory, 0, size)
 
 
-def _first_bucket(backend: Backend[Any], runs: Runs, edges: BucketEdges) -> Bucket | None:
+def _first_bucket(backend: Backend[A], runs: Runs, edges: BucketEdges) -> Bucket | None:
     return edges.bucket_of(int(backend.fetch(runs.smallest(backend, 1)[0])["code"][0])) if runs.runs else None

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import AnyDType, Device
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, Array, DType, Shape, position
+from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, A, Array, DType, Shape, position
 from warpwood.arrays.numbers import read_dtype, read_integers, read_numbers
 from warpwood.arrays.order import kind_of
 from warpwood.core.structure import Layout, Structure
@@ -122,11 +122,11 @@ class Collector(Structure[Layout]):
         batch.conform(self._kind, self.dtype, name, type(self).__name__)
         return self._in_order(open_for(self._device, batch, *filter(None, more)))
 
-    def _in_order(self, backend: Backend[Any]) -> Backend[Any]:
+    def _in_order(self, backend: Backend[A]) -> Backend[A]:
         self._last_stream.handle = backend.follow(self._last_stream.handle)
         return backend
 
-    def _exact(self, backend: Backend[Any], values: Array, name: str) -> Any:
+    def _exact(self, backend: Backend[A], values: Array, name: str) -> A:
         if not values.size:
             return backend.empty(values.shape, self.dtype)
         converted, place = exactly(backend, values, self.dtype)
@@ -137,7 +137,7 @@ class Collector(Structure[Layout]):
             )
         return converted
 
-    def _integers(self, backend: Backend[Any], values: Array, name: str) -> Any:
+    def _integers(self, backend: Backend[A], values: Array, name: str) -> A:
         """Returns items or indices as int64. Raises ValueError if one is negative or too large."""
         converted, fits = backend.convert(values, INT64)
         checked = backend.check_range(converted, float("inf"))
@@ -151,15 +151,15 @@ class Collector(Structure[Layout]):
 class Queue(Collector[Layout]):
     """A collector of records: priorities, each with an item."""
 
-    def _arrive(self, backend: Backend[Any], priorities: Array, items: Array | None) -> tuple[Any, Any, int]:
+    def _arrive(self, backend: Backend[A], priorities: Array, items: Array | None) -> tuple[A, A | None, int]:
         """Counts a batch's arrivals. Returns its converted priorities, any items as int64, and its first arrival."""
-        priorities, first = self._exact(backend, priorities, "priorities"), self._arrivals
+        exact, first = self._exact(backend, priorities, "priorities"), self._arrivals
         self._arrivals += priorities.size
         if items is None:
             self._origin.library.check_answer(INT64, self._arrivals)
-        return priorities, None if items is None else self._integers(backend, items, "items"), first
+        return exact, None if items is None else self._integers(backend, items, "items"), first
 
-    def _pack(self, backend: Backend[Any], priorities: Batch, items: Batch | None) -> Any:
+    def _pack(self, backend: Backend[A], priorities: Batch, items: Batch | None) -> Any:
         return record_kernels(backend).pack(
             *self._arrive(backend, priorities.values, None if items is None else items.values)
         )
@@ -170,7 +170,7 @@ class Queue(Collector[Layout]):
         return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
 
 
-def read_items(items: Any, priorities: Batch) -> Batch | None:
+def read_items(items: object, priorities: Batch) -> Batch | None:
     if items is None:
         return None
     batch = read_integers(items, "items")
@@ -179,7 +179,7 @@ def read_items(items: Any, priorities: Batch) -> Batch | None:
     return batch
 
 
-def read_priorities(priorities: Any) -> Batch:
+def read_priorities(priorities: object) -> Batch:
     rule = f"a batch holds at most {MAX_ITEMS:,}"
     check_length(priorities, "priorities", MAX_ITEMS, rule)
     batch = read_numbers(priorities, "priorities")
@@ -188,7 +188,7 @@ def read_priorities(priorities: Any) -> Batch:
     return batch
 
 
-def read_flat(priorities: Any) -> Batch:
+def read_flat(priorities: object) -> Batch:
     batch = read_priorities(priorities)
     if batch.values.ndim > 1:
         raise ValueError(f"priorities must have one dimension, but its shape is {batch.values.shape}")

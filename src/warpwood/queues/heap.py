@@ -13,7 +13,7 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import BOOL, INT64, HostArray, position
+from warpwood.arrays.memory import BOOL, INT64, A, HostArray, position
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.arrays.order import encode, is_float
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
@@ -79,7 +79,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
     -----
     Building costs O(n), and an entry takes 24 bytes. One thread works on each shard, so one heap belongs on the CPU,
     and a GPU needs thousands of shards. Calls from several threads run one at a time, and a failed or interrupted call
-    changes nothing.
+    changes nothing. Every method that takes `k` raises `ValueError` if it is negative.
 
     Examples
     --------
@@ -301,7 +301,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         Raises
         ------
         ValueError
-            If `k` is negative, or `where` is not a bool for each shard.
+            If `where` is not a bool for each shard.
         MemoryError
             If the answer would not fit.
 
@@ -342,11 +342,6 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         items : array of int64
             The item of each.
 
-        Raises
-        ------
-        ValueError
-            If `k` is negative.
-
         Notes
         -----
         Each of s shards offers about ``2 * k / s + 8`` entries, which are then sorted. A shard that holds more of the
@@ -380,11 +375,6 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         items : array of int64
             The item of each.
 
-        Raises
-        ------
-        ValueError
-            If `k` is negative.
-
         Notes
         -----
         It costs as much as `smallest`, and O(log n) for each entry removed.
@@ -408,7 +398,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
     def _is_half_changed(self) -> bool:
         return bool(self._unfinished)
 
-    def _in_order(self, backend: Backend[Any]) -> Backend[Any]:
+    def _in_order(self, backend: Backend[A]) -> Backend[A]:
         """Every call comes through here, and so first undoes a change that was cut short."""
         super()._in_order(backend)
         for step in self._unfinished:
@@ -417,7 +407,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         self._unfinished.clear()
         return backend
 
-    def _compact(self, backend: Backend[Any]) -> None:
+    def _compact(self, backend: Backend[A]) -> None:
         shards = Shards(_starts(self._shards.sizes), self._shards.sizes)
         self._layout = heap_kernels(backend).relocate(self._layout, self._shards, shards.starts, 0)
         self._shards, self._unfinished = shards, []
@@ -438,7 +428,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         saved.verify_entries([self._layout], self.dtype, self._arrivals)
         saved.verify_heaps(self._layout, self._shards.starts)
 
-    def _top_of(self, backend: Backend[Any], shard: int, most: int) -> tuple[HostArray, list[list[int]]]:
+    def _top_of(self, backend: Backend[A], shard: int, most: int) -> tuple[HostArray, list[list[int]]]:
         """The priorities of a shard's first nodes, and the two children of each, with -1 for none."""
         start, size = int(self._shards.starts[shard]), int(self._shards.sizes[shard])
         count = min(size, most)
@@ -447,7 +437,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         children = [[child if child < size else -1 for child in (2 * node + 1, 2 * node + 2)] for node in range(count)]
         return backend.fetch(priorities), children
 
-    def _smallest(self, backend: Backend[Any], k: int) -> tuple[Any, HostArray]:
+    def _smallest(self, backend: Backend[A], k: int) -> tuple[A, HostArray]:
         """Merges a few of each shard's smallest, and looks deeper into the shards that gave all they were asked for."""
         sizes, k = self._shards.sizes, min(k, len(self))
         most = np.minimum(sizes, k)
@@ -461,7 +451,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
                 return heap_kernels(backend).gather(self._layout, best), counts
             asked = np.where(drained, np.minimum(4 * asked, most), asked)
 
-    def _remove(self, backend: Backend[Any], counts: HostArray, popped: Any) -> None:
+    def _remove(self, backend: Backend[A], counts: HostArray, popped: A) -> None:
         left = Shards(self._shards.starts, self._shards.sizes - counts)
         with fork_barrier():
             sifts = self._begin(backend, counts, are_pushes=False)
@@ -471,14 +461,14 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
             with contextlib.suppress(MemoryError):
                 self._make_room(backend, left.sizes)
 
-    def _begin(self, backend: Backend[Any], counts: HostArray, are_pushes: bool) -> Sifts[Any]:
+    def _begin(self, backend: Backend[A], counts: HostArray, are_pushes: bool) -> Sifts[A]:
         """Heaps change in place, so the way back is noted first."""
         sifts = Sifts(self._shards, counts, backend.primitives.full(int(counts.sum()), -1, INT64))
         self._unfinished.append(Unfinished(self._layout, sifts, are_pushes))
         self._unfinished = []
         return sifts
 
-    def _make_room(self, backend: Backend[Any], sizes: HostArray) -> None:
+    def _make_room(self, backend: Backend[A], sizes: HostArray) -> None:
         """Each shard gets room to grow by half, and by half the mean, so that small shards seldom move the large."""
         starts = _starts(sizes + (sizes + int(sizes.mean())) // 2 + 2)
         self._layout = heap_kernels(backend).relocate(self._layout, self._shards, starts, 0)
@@ -491,7 +481,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         if not self._sharded and len(shape) > 1:
             raise ValueError(f"priorities must have one dimension, but its shape is {shape}")
 
-    def _read_into(self, into: Any, priorities: Batch) -> HostArray:
+    def _read_into(self, into: object, priorities: Batch) -> HostArray:
         """The shard of each entry, as flat int64."""
         given, shape, count = read_integers(into, "into"), priorities.shape, self._shards.sizes.size
         if len(shape) > 1 or given.shape not in ((), shape):
@@ -504,7 +494,7 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
             )
         return np.broadcast_to(shards.astype(INT64), priorities.values.size)
 
-    def _selected(self, where: Any) -> HostArray:
+    def _selected(self, where: object) -> HostArray:
         count = self._shards.sizes.size
         if where is None:
             return np.ones(count, BOOL)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, SupportsIndex
+from typing import Generic, SupportsIndex
 
 import numpy as np
 
 from warpwood.arrays.convert import BEYOND, ROUNDED_UP, convert
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar, Tensor
+from warpwood.arrays.memory import A
 from warpwood.arrays.numbers import read_count, read_scalar
 from warpwood.arrays.order import encode
 from warpwood.core.transactions import changes, under_lock
@@ -47,6 +48,9 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
     An entry takes 24 bytes, and the queue grows as needed. A call has a fixed cost far above one ``heappush``, so use
     batches of hundreds on the CPU, and of thousands on a GPU. Calls from several threads run one at a time, and a
     failed or interrupted call changes nothing.
+
+    Every method raises `ValueError` if `k` is negative, or `bound` is null or more than one value; and `TypeError` if
+    `bound` cannot be compared with the priorities.
 
     Examples
     --------
@@ -117,11 +121,6 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         items : array of int64
             The item of each.
 
-        Raises
-        ------
-        ValueError
-            If `k` is negative.
-
         Notes
         -----
         It costs O(k log n).
@@ -156,13 +155,6 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
             Smallest first, and equal ones in order of arrival.
         items : array of int64
             The item of each.
-
-        Raises
-        ------
-        TypeError
-            If `bound` cannot be compared with the priorities.
-        ValueError
-            If `k` is negative, or `bound` is not one value.
 
         Notes
         -----
@@ -202,13 +194,6 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         int
             How many entries were dropped.
 
-        Raises
-        ------
-        TypeError
-            If `bound` cannot be compared with the priorities.
-        ValueError
-            If it is null, or more than one value.
-
         Notes
         -----
         It costs a binary search in each of the queue's O(log n) sorted runs.
@@ -228,7 +213,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
             self._layout = self._layout.only_first(backend, self._counts_up_to(backend, bound))
             return before - len(self)
 
-    def _counts_up_to(self, backend: Backend[Any], bound: Any) -> list[int]:
+    def _counts_up_to(self, backend: Backend[A], bound: object) -> list[int]:
         """How many priorities of each run are not above the bound."""
         batch, runs = read_scalar(bound, "bound"), self._layout.runs
         batch.conform(self._kind, self.dtype, "bound", "PriorityQueue")
@@ -238,7 +223,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         last = encode(value)[0] - int(fit == ROUNDED_UP)
         return self._layout.count_up_to(backend, last) if last >= 0 else [0] * len(runs)
 
-    def _compact(self, backend: Backend[Any]) -> None:
+    def _compact(self, backend: Backend[A]) -> None:
         self._layout = self._layout.trimmed()
 
     def _content(self) -> Content:

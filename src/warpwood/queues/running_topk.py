@@ -7,11 +7,11 @@ chunks much shorter than k are merged among themselves before they meet the k be
 from __future__ import annotations
 
 import math
-from typing import Any, Generic, SupportsIndex, TypeAlias
+from typing import Any, Generic, SupportsIndex
 
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import INT64, MAX_ITEMS, Shape
+from warpwood.arrays.memory import INT64, MAX_ITEMS, A, Shape
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.core.invariants import expect
 from warpwood.core.transactions import changes, draft_of
@@ -22,7 +22,6 @@ from warpwood.queues.collector import Collector, LastStream
 from warpwood.queues.kernels import topk_kernels
 from warpwood.queues.topk import Best
 
-Run: TypeAlias = tuple[Any, Any]
 NUMBERINGS = ("positions", "given")  # the ways in which a chunk gets its indices
 
 
@@ -212,7 +211,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         if self._layout and shape[:-1] != (rows := self._layout[0].shape[:-1]):
             raise ValueError(f"{name} has rows of shape {shape[:-1]}, but the chunks before had {rows}")
 
-    def _compact(self, backend: Backend[Any]) -> None:
+    def _compact(self, backend: Backend[A]) -> None:
         self._fold(backend, wholly=True)
 
     def _content(self) -> Content:
@@ -235,7 +234,9 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
             codes = self._own_backend().primitives.encode(values, not self._largest).reshape(values.shape)
             expect(self._kind is not None and (codes[..., :-1] >= codes[..., 1:]).all(), "the best come first")
 
-    def _join(self, backend: Backend[Any], new: Run, labels: Any, arrivals: int, shifted: bool = True) -> None:
+    def _join(
+        self, backend: Backend[A], new: tuple[A, A], labels: A | None, arrivals: int, shifted: bool = True
+    ) -> None:
         shift, (*rows, width) = self._arrivals if shifted else 0, new[0].shape
         self._arrivals += arrivals
         if labels is None and shifted:
@@ -245,12 +246,12 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         self._merge_into_last(backend, new, labels, shift)
         self._fold(backend, wholly=False)
 
-    def _fold(self, backend: Backend[Any], wholly: bool) -> None:
+    def _fold(self, backend: Backend[A], wholly: bool) -> None:
         while len(self._layout) > 2 and (wholly or self._layout[-3].shape[-1] <= 2 * self._layout[-1].shape[-1]):
             self._layout, (values, indices) = self._layout[:-2], self._layout[-2:]
             self._merge_into_last(backend, (values, indices), None, 0)
 
-    def _merge_into_last(self, backend: Backend[Any], new: Run, labels: Any, shift: int) -> None:
+    def _merge_into_last(self, backend: Backend[A], new: tuple[A, A], labels: A | None, shift: int) -> None:
         *older, values, indices = self._layout
         shape = (*values.shape[:-1], min(self._k, values.shape[-1] + new[0].shape[-1]))
         self._layout = (

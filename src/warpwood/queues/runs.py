@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from warpwood.arrays.memory import A, DeviceArray
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of
 from warpwood.queues.kernels import record_kernels
@@ -25,7 +26,7 @@ class Run:
     stop: int
 
     @classmethod
-    def of(cls, records: Any) -> Run:
+    def of(cls, records: DeviceArray) -> Run:
         return cls(records, 0, records.size)
 
     @property
@@ -41,7 +42,7 @@ class Runs:
     runs: tuple[Run, ...] = ()
 
     @classmethod
-    def of(cls, records: Any) -> Runs:
+    def of(cls, records: DeviceArray) -> Runs:
         """Of records that are sorted."""
         return cls((Run.of(records),) if records.size else ())
 
@@ -51,10 +52,10 @@ class Runs:
     def trimmed(self) -> Runs:
         return Runs(tuple(Run.of(run.records) for run in self.runs))
 
-    def with_batch(self, backend: Backend[Any], records: Any) -> Runs:
+    def with_batch(self, backend: Backend[A], records: A) -> Runs:
         return _tidy(backend, [*self.runs, Run.of(record_kernels(backend).sort(records))])
 
-    def smallest(self, backend: Backend[Any], k: int) -> tuple[Any, list[int]]:
+    def smallest(self, backend: Backend[A], k: int) -> tuple[A, list[int]]:
         """Up to k records in order, and how many each run gave."""
         k = min(k, len(self))
         if not k:
@@ -63,19 +64,19 @@ class Runs:
             return self.runs[0].records[:k], [k]
         return record_kernels(backend).smallest([run.records for run in self.runs], k)
 
-    def count_up_to(self, backend: Backend[Any], code: int) -> list[int]:
+    def count_up_to(self, backend: Backend[A], code: int) -> list[int]:
         return record_kernels(backend).count_up_to([run.records for run in self.runs], code)
 
-    def without_first(self, backend: Backend[Any], counts: list[int]) -> Runs:
+    def without_first(self, backend: Backend[A], counts: list[int]) -> Runs:
         pairs = zip(self.runs, counts, strict=True)
         return _tidy(backend, [Run(run.memory, run.start + count, run.stop) for run, count in pairs])
 
-    def only_first(self, backend: Backend[Any], counts: list[int]) -> Runs:
+    def only_first(self, backend: Backend[A], counts: list[int]) -> Runs:
         pairs = zip(self.runs, counts, strict=True)
         return _tidy(backend, [Run(run.memory, run.start, run.start + count) for run, count in pairs])
 
 
-def _tidy(backend: Backend[Any], runs: list[Run]) -> Runs:
+def _tidy(backend: Backend[A], runs: list[Run]) -> Runs:
     kept: list[Run] = []
     for run in sorted(filter(len, runs), key=len):
         if kept and len(run) <= 2 * len(kept[-1]):

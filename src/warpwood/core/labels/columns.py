@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, UINT8, DType, Shape, plain
+from warpwood.arrays.memory import INT64, UINT8, A, DType, Shape, plain
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
@@ -40,7 +40,7 @@ class Categorical(Batch):
     categories: Any = None  # a `Read`, and never None
 
 
-def read_group_labels(data: Any, name: str) -> Read:
+def read_group_labels(data: object, name: str) -> Read:
     """Read numbers, times or strings. NaN and NaT count as nulls."""
     if is_column(data) and (encoded := _read_categorical(data, name) or _read_long_strings(data)):
         return encoded
@@ -62,7 +62,7 @@ def may_have_nulls(read: Read) -> bool:
     return read.nulls is not None or (isinstance(read, Batch) and read.on_gpu and has_nan(read.values.dtype))
 
 
-def _read_categorical(column: Any, name: str) -> Categorical | None:
+def _read_categorical(column: object, name: str) -> Categorical | None:
     """Returns None unless the column has categories, none of them null, and no more of them than rows."""
     parts = columns.split_categories(column)
     if parts is None or not 0 < len(parts[0]) <= parts[1].size:
@@ -75,7 +75,7 @@ def _read_categorical(column: Any, name: str) -> Categorical | None:
 
 
 @blocks_forks
-def _read_long_strings(column: Any) -> Read | None:
+def _read_long_strings(column: object) -> Read | None:
     """Dictionary-encode a long column of few, short strings, or copy one of views. Returns None for any other."""
     strings = columns.arrow_memory(column)
     if strings is None or not (kind := arrow.string_kind(strings.type)) or len(strings) < LONG_COLUMN:
@@ -118,7 +118,7 @@ class Column:
     codes: Any = None  # If not None, `labels` holds categories, and these are the positions among them.
 
     @classmethod
-    def put(cls, backend: Backend[Any], read: Read, name: str) -> Column:
+    def put(cls, backend: Backend[A], read: Read, name: str) -> Column:
         if isinstance(read, Sequences):
             strings = put_keys(backend, read)
             return cls(name, read.kind, read.shape, strings, strings.nulls)
@@ -142,7 +142,7 @@ class Column:
             labels = Keys(labels.symbols, labels.offsets[: count + 1], 0, count, nulls)
         return replace(self, labels=labels if isinstance(labels, Keys) else labels[:count], nulls=nulls)
 
-    def describe(self, backend: Backend[Any], place: int) -> str:
+    def describe(self, backend: Backend[A], place: int) -> str:
         """Return one label as text, for a message."""
         if self.nulls is not None and item_at(backend, self.nulls, place):
             return "null"

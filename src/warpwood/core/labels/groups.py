@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT32, Array, HostArray, Shape
+from warpwood.arrays.memory import INT64, UINT32, A, Array, HostArray, Shape
 from warpwood.arrays.objects import frame_columns, is_column
 from warpwood.core.invariants import expect, expect_rows
 from warpwood.core.labels.columns import LONG_COLUMN, Categorical, Column, Read, code_dtype, read_group_labels
@@ -83,7 +83,7 @@ class Groups:
         """The most labels that any column or pairing has."""
         return max(map(len, self.columns + self.pairs))
 
-    def find(self, backend: Backend[Any], by: dict[str, Read], shape: Shape) -> Any:
+    def find(self, backend: Backend[A], by: dict[str, Read], shape: Shape) -> A:
         """Return the group of each entry, or -1."""
         columns = zip(self.columns, by.items(), strict=True)
         groups, *later = (labels.find(backend, Column.put(backend, read, name)) for labels, (name, read) in columns)
@@ -91,14 +91,14 @@ class Groups:
             groups = pairing.find(backend, _paired(backend, groups, numbers))
         return spread(backend, groups, shape)
 
-    def extended(self, backend: Backend[Any], by: dict[str, Read], shape: Shape) -> tuple[Groups, Any]:
+    def extended(self, backend: Backend[A], by: dict[str, Read], shape: Shape) -> tuple[Groups, A]:
         """Add a group for each new combination of labels. Also returns the group of each entry, or -1 for a null."""
         columns = zip(self.columns, by.items(), strict=True)
         numbered = [labels.extended(backend, Column.put(backend, read, name)) for labels, (name, read) in columns]
         groups, numbers = _combined(backend, self.names, numbered, self.pairs)
         return groups, spread(backend, numbers, shape)
 
-    def pruned(self, backend: Backend[Any], numbers: Any, most_used: float) -> tuple[Groups, Any] | None:
+    def pruned(self, backend: Backend[A], numbers: A, most_used: float) -> tuple[Groups, A] | None:
         """Keep only the groups in `numbers`, and renumber those. Returns None if they are more than `most_used`."""
         used, places = _renumber(backend.fetch(numbers))
         if used.size > most_used:
@@ -119,7 +119,7 @@ class Groups:
         return content
 
     @classmethod
-    def restored(cls, content: Content, count: int) -> tuple[Groups | None, Any]:
+    def restored(cls, content: Content, count: int) -> tuple[Groups | None, HostArray | None]:
         """Read the groups of a saved file, if it has any, and the group of each of `count` entries."""
         names = content.settings.get("by")
         if names is None:
@@ -138,7 +138,7 @@ class Groups:
         for labels in self.columns + self.pairs:
             labels.verify()
 
-    def _unpaired(self, backend: Backend[Any], numbers: HostArray) -> list[HostArray]:
+    def _unpaired(self, backend: Backend[A], numbers: HostArray) -> list[HostArray]:
         """Return, for each column, the number of each of these groups' labels."""
         later = []
         for pairing in reversed(self.pairs):
@@ -174,7 +174,7 @@ def number_together(backend: Backend[Any], left: dict[str, Read], right: dict[st
     return by_row(left_numbers, left_read), by_row(right_numbers, right_read), count
 
 
-def _number_by_hash(backend: Backend[Any], left: dict[str, Read], right: dict[str, Read]) -> tuple[Any, Any, int]:
+def _number_by_hash(backend: Backend[A], left: dict[str, Read], right: dict[str, Read]) -> tuple[A, A, int]:
     left_shape, right_shape = (next(iter(labels.values())).shape for labels in (left, right))
     groups, right_numbers = Groups.empty(right).extended(backend, right, right_shape)
     return groups.find(backend, left, left_shape), right_numbers, groups.label_count
@@ -197,8 +197,8 @@ def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray
 
 
 def _combined(
-    backend: Backend[Any], names: tuple[str, ...], numbered: list[tuple[Labels, Any]], pairs: tuple[Labels, ...]
-) -> tuple[Groups, Any]:
+    backend: Backend[A], names: tuple[str, ...], numbered: list[tuple[Labels, A]], pairs: tuple[Labels, ...]
+) -> tuple[Groups, A]:
     """Combine the columns' labels and numbers into groups, extending `pairs`. Also returns each entry's group."""
     groups, pairings = numbered[0][1], []
     for pairing, (_, numbers) in zip(pairs, numbered[1:], strict=True):
@@ -207,7 +207,7 @@ def _combined(
     return Groups(names, tuple(labels for labels, _ in numbered), tuple(pairings)), groups
 
 
-def _paired(backend: Backend[Any], firsts: Any, seconds: Any) -> Column:
+def _paired(backend: Backend[A], firsts: A, seconds: A) -> Column:
     """Pair two columns of numbers, either of which may be one number for all. A pair is null if a side is -1."""
     firsts = spread(backend, firsts, seconds.shape) if firsts.size == 1 else firsts
     pairs = backend.primitives.pair(firsts, seconds)

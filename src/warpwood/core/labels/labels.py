@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from warpwood.arrays.memory import BOOL, FLOAT64, INT64, UINT64, DType, HostArray, position
+from warpwood.arrays.memory import BOOL, FLOAT64, INT64, UINT64, A, DType, HostArray, position
 from warpwood.arrays.order import widest
 from warpwood.core.invariants import expect, expect_array
 from warpwood.core.labels.columns import Column
@@ -46,11 +46,11 @@ class Labels:
         return sum(count_of(table.labels) for table in self.tables)
 
     @classmethod
-    def of(cls, backend: Backend[Any], kind: str | None, labels: Any) -> Labels:
+    def of(cls, backend: Backend[A], kind: str | None, labels: A | Keys[A]) -> Labels:
         """Number the labels in the order given. They are not copied, and numbers must be 64 bits wide."""
         return cls(kind, (_hashed(backend, labels),) if kind else ())
 
-    def find(self, backend: Backend[Any], column: Column) -> Any:
+    def find(self, backend: Backend[A], column: Column) -> A:
         """Return the flat int64 number of each label, or -1 if it is null or unknown."""
         if column.codes is not None:
             return backend.primitives.take(self.find(backend, replace(column, codes=None)), column.codes, -1)
@@ -62,17 +62,18 @@ class Labels:
         if self.kind not in STRINGS:
             dtype = self.tables[0].labels.dtype
             queries, misfits = backend.convert(_convertible(backend, queries, dtype), dtype)
-        numbers, first = None, 0
+        numbers: Any = None
+        first = 0
         for table in self.tables:
             numbers = label_kernels(backend).look_up(table, queries, first, numbers)
             first += count_of(table.labels)
         return without_nulls(backend, without_nulls(backend, numbers, misfits), column.nulls)
 
-    def extended(self, backend: Backend[Any], column: Column) -> tuple[Labels, Any]:
+    def extended(self, backend: Backend[A], column: Column) -> tuple[Labels, A]:
         """Return a set that has the column's labels too, and the number of each entry in it."""
         if column.codes is not None:
-            labels, numbers = self.extended(backend, _used_categories(backend, column))
-            return labels, backend.primitives.take(numbers, column.codes, -1)
+            labels, by_category = self.extended(backend, _used_categories(backend, column))
+            return labels, backend.primitives.take(by_category, column.codes, -1)
         known = self.including(backend, column.head(SAMPLE)) if count_of(column.labels) > SAMPLE else self
         numbers = known.find(backend, column) if known.tables else None
         labels = known.including(backend, column, numbers)
@@ -84,7 +85,7 @@ class Labels:
             backend.primitives.scatter(labels.find(backend, rest), places, numbers)
         return labels, numbers
 
-    def including(self, backend: Backend[Any], column: Column, numbers: Any = None) -> Labels:
+    def including(self, backend: Backend[A], column: Column, numbers: A | None = None) -> Labels:
         """Return a set that has the column's labels too. Pass `numbers` if `find` has already returned them."""
         new, places = column.labels, None
         if column.kind is None:
@@ -101,15 +102,15 @@ class Labels:
             raise ValueError(f"{column.name} makes {count:,} distinct labels; the limit is {MAX_LABELS:,}")
         return self._with_new(backend, self.kind or column.kind, new)
 
-    def at(self, backend: Backend[Any], numbers: Any) -> Any:
+    def at(self, backend: Backend[A], numbers: A) -> Any:
         """Return the labels that have these numbers, as an array or `Keys`. The set must not be empty."""
         return _take(backend, _join(backend, [table.labels for table in self.tables]), numbers)
 
-    def only(self, backend: Backend[Any], numbers: Any) -> Labels:
+    def only(self, backend: Backend[A], numbers: A) -> Labels:
         """Keep only the labels that have these distinct numbers, and renumber them in that order."""
         return Labels.of(backend, self.kind, self.at(backend, numbers)) if self.tables else self
 
-    def in_order(self, backend: Backend[Any]) -> Labels:
+    def in_order(self, backend: Backend[A]) -> Labels:
         """Renumber the labels in sorted order."""
         if not self.tables:
             return self
@@ -160,16 +161,17 @@ class Labels:
             found = label_kernels(backend).look_up(table, table.labels, 0, None)
             expect(found == backend.primitives.arange(count), "each label is found")
 
-    def _widened(self, backend: Backend[Any], new: Any, column: Column, places: Any) -> Any:
+    def _widened(self, backend: Backend[A], new: A, column: Column, places: A | None) -> A:
         """Convert new labels, from these positions of the column, to the dtype that the first column set."""
         dtype = self.tables[0].labels.dtype if self.tables else widest(new.dtype)
         wide, changed = exactly(backend, _convertible(backend, new, dtype), dtype)
         if changed is not None:
+            assert places is not None
             where = position(item_at(backend, places, changed), column.shape)
             raise OverflowError(f"{column.name}{where} does not fit in {dtype}, the dtype of the labels")
         return wide
 
-    def _with_new(self, backend: Backend[Any], kind: str | None, new: Any) -> Labels:
+    def _with_new(self, backend: Backend[A], kind: str | None, new: A | Keys[A]) -> Labels:
         if not self.tables:
             return Labels.of(backend, kind, new)
         large, *small = self.tables
@@ -179,28 +181,28 @@ class Labels:
         return Labels.of(backend, kind, _join(backend, [large.labels, recent]))
 
 
-def count_of(labels: Any) -> int:
-    return int(labels.count if isinstance(labels, Keys) else labels.size)
+def count_of(labels: A | Keys[A]) -> int:
+    return labels.count if isinstance(labels, Keys) else labels.size
 
 
-def own_copy(backend: Backend[Any], labels: Any) -> Any:
+def own_copy(backend: Backend[A], labels: A | Keys[A]) -> A | Keys[A]:
     """Copy a caller's labels into the form that `Labels.of` takes."""
     if isinstance(labels, Keys):
         return take_keys(backend, labels, backend.primitives.arange(labels.count))
     return backend.put(copy_of(backend, backend.convert(labels, UINT64 if labels.dtype == UINT64 else INT64)[0]))
 
 
-def _convertible(backend: Backend[Any], labels: Any, dtype: DType) -> Any:
+def _convertible(backend: Backend[A], labels: A, dtype: DType) -> A | HostArray:
     """Move times to the host if their unit must change, since only the host converts units."""
     return backend.fetch(labels) if labels.dtype.kind in "mM" and labels.dtype != dtype else labels
 
 
-def _unknown_places(backend: Backend[Any], column: Column, numbers: Any) -> Any:
+def _unknown_places(backend: Backend[A], column: Column, numbers: A) -> A:
     primitives = backend.primitives
     return primitives.nonzero(primitives.is_below(without_nulls(backend, numbers, column.nulls, fill=0), 0))
 
 
-def _used_categories(backend: Backend[Any], column: Column) -> Column:
+def _used_categories(backend: Backend[A], column: Column) -> Column:
     """Return the categories as a column, with a null for each unused one, so that it is not stored."""
     primitives, count = backend.primitives, count_of(column.labels)
     is_unused = primitives.full(count, True, BOOL)
@@ -208,7 +210,7 @@ def _used_categories(backend: Backend[Any], column: Column) -> Column:
     return Column(column.name, column.kind, (), column.labels, is_unused)
 
 
-def _hashed(backend: Backend[Any], labels: Any) -> HashTable[Any]:
+def _hashed(backend: Backend[A], labels: A | Keys[A]) -> HashTable[A]:
     count = count_of(labels)
     slots = min(SLOTS_PER_LABEL * count + min(8 * count, SPARE_SLOTS) + 1, 2**32)
     table = label_kernels(backend).insert(labels, slots, _new_seed(), None)
@@ -216,7 +218,7 @@ def _hashed(backend: Backend[Any], labels: Any) -> HashTable[Any]:
     return table
 
 
-def _distinct(backend: Backend[Any], labels: Any) -> Any:
+def _distinct(backend: Backend[A], labels: A | Keys[A]) -> A | Keys[A]:
     """Copy the labels without their repeats."""
     kernels, count = label_kernels(backend), count_of(labels)
     table = kernels.insert(labels, TRIAL_SLOTS, _new_seed(), TRIAL_PROBES) if count > TRIAL_SLOTS else None
@@ -228,13 +230,13 @@ def _new_seed() -> int:
     return int.from_bytes(os.urandom(8))
 
 
-def _take(backend: Backend[Any], labels: Any, places: Any) -> Any:
+def _take(backend: Backend[A], labels: A | Keys[A], places: A) -> A | Keys[A]:
     if isinstance(labels, Keys):
         return take_keys(backend, labels, places)
     return backend.put(backend.primitives.take(labels, places))
 
 
-def _join(backend: Backend[Any], parts: list[Any]) -> Any:
+def _join(backend: Backend[A], parts: list[Any]) -> Any:
     """Concatenate one or two arrays, or `Keys`."""
     if len(parts) == 1:
         return parts[0]

@@ -21,3 +21,7 @@ class HashTable(Generic[A]):
     labels: Any  # 64-bit numbers or times, or strings as `Keys`
     slots: A  # uint64, or VACANT
     seed: int
+
+    @property
+    def size(self) -> int:
+        return self.slots.size

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.protocols import MIX
 
@@ -12,17 +10,17 @@ HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
 
 
 @inline
-def mix(value: Any) -> Any:
+def mix(value: int) -> int:
     value *= FIRST_MIX
     return (value ^ (value >> HALF)) * SECOND_MIX
 
 
 @inline
-def first_slot(hashed: Any, slots: Any) -> Any:
+def first_slot(hashed: int, slots: int) -> int:
     """Returns the slot where probing starts, in a table of at most 2^32 slots."""
     return ((hashed >> HALF) * slots) >> HALF
 
 
 @inline
-def next_slot(slot: Any, slots: Any) -> Any:
+def next_slot(slot: int, slots: int) -> int:
     return slot + ONE if slot + ONE < slots else ZERO

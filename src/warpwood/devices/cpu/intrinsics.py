@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -11,6 +11,8 @@ from numba.types import float64, intp, uint64
 
 from warpwood.arrays.memory import CACHE_LINE
 from warpwood.devices.cpu.emitter import BYTE_POINTER, FLAG, INDEX, Emitter, Value, intrinsic
+
+Record: TypeAlias = Any  # one item of a structured dtype, whose fields are attributes in a kernel
 
 
 def _item_type(given: Any) -> Any:

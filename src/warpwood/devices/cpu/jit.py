@@ -58,7 +58,7 @@ def borrowing_kernel(function: F) -> F:
     with contextlib.suppress(AttributeError):  # the option is private to Numba, and only speed depends on it
         if dispatcher.targetdescr.options._nrt:
             dispatcher.targetoptions["_nrt"] = False
-    return dispatcher  # type: ignore[no-any-return]
+    return dispatcher
 
 
 def c_function(function: Callable[[int], int]) -> Callable[[], int]:

@@ -11,7 +11,7 @@ from warpwood.arrays.memory import DType, HostArray, plain
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cpu.jit import inline
 
-Order: TypeAlias = tuple[Any, Any, Any]  # offset, infinity, flip
+Order: TypeAlias = tuple[Any, Any, Any]  # offset, infinity and flip, as uint64
 
 
 def bits_of(keys: HostArray) -> HostArray:
@@ -26,7 +26,7 @@ def order_of(dtype: DType, reverse: bool = False) -> Order:
 
 
 @inline
-def bits_for(code: Any, order: Order) -> Any:
+def bits_for(code: int, order: Order) -> int:
     """Returns the bits of the key with this uint64 code. The caller truncates them to the key's width."""
     offset, infinity, _ = order
     return offset | (offset - code) if (infinity != 0) & (code < offset) else code - offset

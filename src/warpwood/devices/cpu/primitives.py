@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, DType, HostArray, Shape, plain
@@ -13,7 +11,7 @@ from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.protocols import NO_ROW
-from warpwood.devices.threads import run_ranges, run_tasks, split
+from warpwood.devices.threads import map_tasks, run_ranges, run_tasks, split
 
 GRAIN = 1 << 16
 AHEAD = 16  # how far a gather prefetches
@@ -123,13 +121,8 @@ def nonzero(flags: HostArray) -> HostArray:
 def offsets(counts: HostArray) -> HostArray:
     counts, sums = _flat(counts), np.zeros(counts.size + 1, INT64)
     bounds = split(counts.size, 4 * GRAIN, per_thread=1)
-    before = np.zeros(len(bounds), INT64)
-
-    def add_up(part: int) -> None:
-        before[part + 1] = counts[bounds[part] : bounds[part + 1]].sum(dtype=INT64)
-
-    run_tasks(add_up, len(bounds) - 2)
-    before = np.cumsum(before)
+    totals = map_tasks(lambda part: counts[bounds[part] : bounds[part + 1]].sum(dtype=INT64), len(bounds) - 2)
+    before = np.cumsum([0, *totals], dtype=INT64)
     run_tasks(lambda part: _running_sum(bounds[part], bounds[part + 1], counts, before[part], sums), len(bounds) - 1)
     return sums
 
@@ -181,7 +174,7 @@ def _number(start: int, stop: int, rows: HostArray) -> None:
 
 
 @borrowing_kernel
-def _take(start: int, stop: int, values: HostArray, positions: HostArray, fill: Any, taken: HostArray) -> None:
+def _take(start: int, stop: int, values: HostArray, positions: HostArray, fill: int, taken: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         if values.nbytes > CACHED_BYTES:
             prefetch(values, positions[min(index + unsigned(AHEAD), unsigned(stop - 1))])
@@ -190,7 +183,7 @@ def _take(start: int, stop: int, values: HostArray, positions: HostArray, fill: 
 
 
 @borrowing_kernel
-def _take_slices(start: int, stop: int, values: HostArray, positions: HostArray, fill: Any, taken: HostArray) -> None:
+def _take_slices(start: int, stop: int, values: HostArray, positions: HostArray, fill: int, taken: HostArray) -> None:
     width = taken.size // positions.size
     for index in range(start, stop):
         prefetch(values, positions[min(index + AHEAD, stop - 1)] * width)

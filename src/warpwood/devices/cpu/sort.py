@@ -12,14 +12,14 @@ parallel.
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray
 from warpwood.devices.cpu.intrinsics import as_bits, leading_zeros, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
-from warpwood.devices.threads import run_tasks, split, thread_count
+from warpwood.devices.threads import map_tasks, run_tasks, split, thread_count
 
 IN_CACHE = 1 << 16  # pairs that fit the cache
 # Wider digits take fewer passes, but write to more places at once, which only a range that fits the cache can afford.
@@ -45,8 +45,8 @@ class Pairs(NamedTuple):
 class Digit(NamedTuple):
     """How a code picks its bucket."""
 
-    base: Any  # where the first bucket starts
-    shift: Any  # the bits to drop; with none, a bucket's codes are all equal
+    base: int  # where the first bucket starts
+    shift: int  # the bits to drop; with none, a bucket's codes are all equal
     is_logarithmic: bool  # the buckets widen as they go, to suit skewed codes
 
 
@@ -89,12 +89,7 @@ def _split_on_all_threads(pairs: Pairs, target: Pairs) -> HostArray:
     """Moves the pairs into buckets in the target. Returns where each bucket starts, and where the last one ends."""
     size = pairs.codes.size
     parts = [pairs.part(slice(*ends)) for ends in pairwise(split(size, GRAIN, per_thread=1))]
-    extremes = np.empty((len(parts), 2), UINT64)
-
-    def measure(part: int) -> None:
-        extremes[part] = _extremes(parts[part].codes)
-
-    run_tasks(measure, len(parts))
+    extremes = np.array(map_tasks(lambda part: _extremes(parts[part].codes), len(parts)), UINT64)
     digit, buckets = _choose_digit(pairs.codes, extremes.min(), extremes.max(), DIGIT_BITS)
     digit = Digit(unsigned(digit.base), unsigned(digit.shift), digit.is_logarithmic)  # they came back as plain ints
     counts = np.zeros((len(parts), buckets), UINT32)
@@ -164,7 +159,7 @@ def _sort_roughly(pairs: Pairs, spare: Pairs, scratch: HostArray) -> None:
 
 
 @inline
-def _count_buckets(codes: HostArray, counts: HostArray) -> tuple[Digit, Any]:
+def _count_buckets(codes: HostArray, counts: HostArray) -> tuple[Digit, int]:
     """Chooses a digit and makes its histogram. Returns the digit and the number of buckets."""
     least, greatest = _extremes(codes)
     bits = DIGIT_BITS if codes.size > IN_CACHE else min(bit_length(codes.size) - 1, IN_CACHE_DIGIT_BITS)
@@ -175,12 +170,12 @@ def _count_buckets(codes: HostArray, counts: HostArray) -> tuple[Digit, Any]:
 
 
 @inline
-def bit_length(value: Any) -> Any:
+def bit_length(value: int) -> int:
     return 64 - signed(leading_zeros(unsigned(value)))
 
 
 @borrowing_kernel
-def _choose_digit(codes: HostArray, least: Any, greatest: Any, bits: int) -> tuple[Digit, Any]:
+def _choose_digit(codes: HostArray, least: int, greatest: int, bits: int) -> tuple[Digit, int]:
     """Returns a digit that separates `least` from `greatest`, and the number of buckets, at most 2^bits + 1."""
     shift = unsigned(max(bit_length(greatest - least) - bits, 0))
     fifth = codes.size // 5
@@ -193,13 +188,13 @@ def _choose_digit(codes: HostArray, least: Any, greatest: Any, bits: int) -> tup
 
 
 @inline
-def _logarithm(value: Any) -> Any:
+def _logarithm(value: int) -> int:
     """Returns a scaled logarithm: the bits of a double rise evenly with its exponent."""
     return as_bits(float(value) + 1.0) - as_bits(1.0)
 
 
 @inline
-def _bucket_of(code: Any, digit: Digit) -> Any:
+def _bucket_of(code: int, digit: Digit) -> int:
     above_base = unsigned(code) - digit.base
     return (_logarithm(above_base) if digit.is_logarithmic else above_base) >> digit.shift
 
@@ -270,7 +265,7 @@ def _is_sorted(codes: HostArray) -> bool:
 
 
 @borrowing_kernel
-def _extremes(codes: HostArray) -> tuple[Any, Any]:
+def _extremes(codes: HostArray) -> tuple[int, int]:
     least = greatest = codes[0]
     for index in range(unsigned(codes.size)):
         least, greatest = min(least, codes[index]), max(greatest, codes[index])

@@ -10,12 +10,12 @@ which ends a list.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.devices.cpu.intrinsics import local_record
+from warpwood.devices.cpu.intrinsics import Record, local_record
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
 from warpwood.graphs.cpu.lengths import difference
 
@@ -56,10 +56,10 @@ class QueueMemory(NamedTuple):
 class Queue(NamedTuple):
     ring: Ring
     heap: Heap
-    capacity: Any  # of the pool, and of the heap
+    capacity: int  # of the pool, and of the heap
     inverse_width: float  # of a bucket
-    like: Any  # see lengths.py
-    state: Any  # a QUEUE_STATE
+    like: float  # see lengths.py
+    state: Record  # a QUEUE_STATE
 
 
 @inline
@@ -70,7 +70,7 @@ def allocate_queue(capacity: int) -> QueueMemory:
 
 
 @inline
-def empty_queue(memory: QueueMemory, inverse_width: float, like: Any) -> Queue:
+def empty_queue(memory: QueueMemory, inverse_width: float, like: float) -> Queue:
     ring, heap = memory
     for bucket in range(RING):
         ring.ends[bucket] = bucket
@@ -80,13 +80,13 @@ def empty_queue(memory: QueueMemory, inverse_width: float, like: Any) -> Queue:
 
 
 @inline
-def bucket_of(queue: Queue, distance: Any) -> Any:
+def bucket_of(queue: Queue, distance: int) -> float:
     """Returns the bucket as a float, counted from the base. It may lie far past the horizon."""
     return difference(distance, queue.state.base, queue.like) * queue.inverse_width
 
 
 @inline
-def push_ring(queue: Queue, bucket: float, vertex: Any, distance: Any) -> None:
+def push_ring(queue: Queue, bucket: float, vertex: int, distance: int) -> None:
     """Appends to a bucket, which must be before the horizon. The caller checks `ring_has_room`."""
     (vertices, distances, links, ends), state = queue.ring, queue.state
     if state.free:
@@ -104,7 +104,7 @@ def push_ring(queue: Queue, bucket: float, vertex: Any, distance: Any) -> None:
 
 
 @inline
-def ring_has_room(queue: Queue) -> Any:
+def ring_has_room(queue: Queue) -> bool:
     return (queue.state.free != ZERO) | (queue.state.used < queue.capacity)
 
 
@@ -128,13 +128,13 @@ def refill_ring(queue: Queue) -> bool:
 
 
 @inline
-def bucket_is_empty(queue: Queue) -> Any:
+def bucket_is_empty(queue: Queue) -> bool:
     slot = queue.state.cursor & RING_MASK
     return queue.ring.ends[slot] == slot
 
 
 @inline
-def take_bucket(queue: Queue) -> Any:
+def take_bucket(queue: Queue) -> int:
     """Detaches the list of the cursor's bucket, which is not empty, and returns its first entry."""
     (_, _, links, ends), slot = queue.ring, queue.state.cursor & RING_MASK
     links[ends[slot]] = 0
@@ -143,7 +143,7 @@ def take_bucket(queue: Queue) -> Any:
 
 
 @inline
-def pop_entry(queue: Queue, entry: Any) -> tuple[Any, Any, Any]:
+def pop_entry(queue: Queue, entry: int) -> tuple[int, int, int]:
     """Frees an entry of a detached list. Returns its vertex, its distance, and the next entry."""
     (vertices, distances, links, _), state = queue.ring, queue.state
     popped = unsigned(vertices[entry]), distances[entry], links[entry]
@@ -154,7 +154,7 @@ def pop_entry(queue: Queue, entry: Any) -> tuple[Any, Any, Any]:
 
 
 @inline
-def push_heap(queue: Queue, vertex: Any, distance: Any) -> None:
+def push_heap(queue: Queue, vertex: int, distance: int) -> None:
     (vertices, distances), hole = queue.heap, queue.state.in_heap
     while hole and distances[(hole - ONE) >> ONE] > distance:
         parent = (hole - ONE) >> ONE

@@ -11,12 +11,12 @@ restarts with a larger queue.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
-from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.intrinsics import Record, local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.graphs.cpu.buckets import (
     Queue,
@@ -161,7 +161,7 @@ def _try_to_settle(
 
 
 @inline
-def _push_sources(sources: HostArray, tables: Tables, queue: Queue, progress: Any) -> None:
+def _push_sources(sources: HostArray, tables: Tables, queue: Queue, progress: Record) -> None:
     best, listed, _ = tables
     for source in sources:
         if best[source] == 0:
@@ -172,7 +172,7 @@ def _push_sources(sources: HostArray, tables: Tables, queue: Queue, progress: An
 
 
 @inline
-def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Any, batch: Batch) -> Any:
+def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Record, batch: Batch) -> int:
     """Lists about BATCH edges, and returns how many: a vertex's first few untested, and others if they improve."""
     (offsets, heads, weights), (edges, lengths) = graph, batch
     entry, edge, stop, distance = progress.entry, progress.edge, progress.stop, progress.distance
@@ -202,7 +202,7 @@ def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Any, batc
 
 
 @inline
-def _keep_improving(graph: Graph, best: HostArray, cutoff: Any, batch: Batch, count: Any) -> Any:
+def _keep_improving(graph: Graph, best: HostArray, cutoff: int, batch: Batch, count: int) -> int:
     """Replaces the edges with the heads whose distance they improve, without branching. Returns how many."""
     (_, heads, weights), (items, lengths) = graph, batch
     kept = ZERO
@@ -215,7 +215,7 @@ def _keep_improving(graph: Graph, best: HostArray, cutoff: Any, batch: Batch, co
 
 
 @inline
-def _relax(graph: Graph, tables: Tables, queue: Queue, progress: Any, batch: Batch, count: Any) -> bool:
+def _relax(graph: Graph, tables: Tables, queue: Queue, progress: Record, batch: Batch, count: int) -> bool:
     """Lowers each head's distance and pushes it, unless another edge has done as well. Returns whether all fit."""
     (offsets, heads, weights), (best, listed, _), (vertices, lengths) = graph, tables, batch
     had_room = True
@@ -239,7 +239,7 @@ def _relax(graph: Graph, tables: Tables, queue: Queue, progress: Any, batch: Bat
 
 
 @inline
-def _is_wasteful(offsets: HostArray, listed: HostArray, progress: Any) -> Any:
+def _is_wasteful(offsets: HostArray, listed: HostArray, progress: Record) -> bool:
     """Returns whether vertices or edges are revisited too often. Degrees are summed only as far as needed."""
     while progress.scanned > MOST_EXPANSIONS * progress.degrees and progress.summed < progress.reached:
         vertex = unsigned(listed[progress.summed])

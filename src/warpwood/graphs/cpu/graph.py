@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
 from warpwood.graphs.cpu import searches
 from warpwood.graphs.cpu.distances import THREAD_STATE, Graph, Tables
-from warpwood.graphs.cpu.searches import Searcher, searcher_of
+from warpwood.graphs.cpu.searches import Searcher
 from warpwood.graphs.cpu.tasks import over_sources, with_scratch
-from warpwood.graphs.layout import SAMPLE_SIZE, Edges, GraphLayout, Job
+from warpwood.graphs.layout import Edges, GraphLayout, Job
+
+R = TypeVar("R")
 
 GRAIN = 1 << 16  # items that are worth waking a thread for
 EDGES_PER_TASK = 1 << 18  # likewise; several searches of a small graph share a task
@@ -38,10 +40,6 @@ def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray
     return plain(graph.offsets), plain(graph.heads), plain(graph.weights), plain(order)
 
 
-def sample(weights: HostArray) -> HostArray:
-    return weights[:: weights.size // SAMPLE_SIZE + 1]
-
-
 def distances(graph: GraphLayout[HostArray], job: Job[HostArray], targets: HostArray | None, answer: HostArray) -> None:
     rows = answer.reshape(job.sources.size, -1)
     ends = job.sources[:0] if targets is None else targets
@@ -53,10 +51,7 @@ def distances(graph: GraphLayout[HostArray], job: Job[HostArray], targets: HostA
 
 
 def within(graph: GraphLayout[HostArray], job: Job[HostArray]) -> tuple[HostArray, HostArray, HostArray]:
-    def list_reached(part: slice, searcher: Searcher) -> Any:
-        return searches.list_reached(searcher, job.sources[part])
-
-    return _joined(_over_sources(graph, job, list_reached))
+    return _joined(_over_sources(graph, job, lambda part, searcher: searches.list_reached(searcher, job.sources[part])))
 
 
 def nearest(graph: GraphLayout[HostArray], job: Job[HostArray]) -> tuple[HostArray, HostArray]:
@@ -79,16 +74,13 @@ def between(graph: GraphLayout[HostArray], job: Job[HostArray], offsets: HostArr
 def paths(
     graph: GraphLayout[HostArray], job: Job[HostArray], offsets: HostArray, targets: HostArray
 ) -> tuple[HostArray, HostArray, HostArray]:
-    def trace(part: slice, searcher: Searcher) -> Any:
-        own_offsets = offsets[part.start : part.stop + 1]
-        return searches.trace_paths(searcher, job.sources[part], own_offsets, targets)
+    def trace(part: slice, searcher: Searcher) -> tuple[HostArray, HostArray, HostArray]:
+        return searches.trace_paths(searcher, job.sources[part], offsets[part.start : part.stop + 1], targets)
 
     return _joined(_over_sources(graph, job, trace))
 
 
-def _over_sources(
-    graph: GraphLayout[HostArray], job: Job[HostArray], work: Callable[[slice, Searcher], Any]
-) -> list[Any]:
+def _over_sources(graph: GraphLayout[HostArray], job: Job[HostArray], work: Callable[[slice, Searcher], R]) -> list[R]:
     """Returns the results of `work` for slices of the sources."""
     step = EDGES_PER_TASK // (graph.size + graph.heads.size) + 1
     return over_sources(job.sources.size, step, job.report, with_scratch(lambda: _new_searcher(graph, job), work))
@@ -104,10 +96,10 @@ def _new_searcher(graph: GraphLayout[HostArray], job: Job[HostArray]) -> Searche
     capacity = 16 * math.isqrt(graph.size) + 1024  # the frontier of a road map grows as the square root of its size
     state = np.array([(cutoff, inverse_width, FIRST_NARROWING, capacity, 0)], THREAD_STATE)
     tables = Tables(np.zeros(graph.size, bits), np.empty(graph.size + 1, UINT32), state)
-    return searcher_of(Graph(graph.offsets, graph.heads, graph.weights), tables, np.zeros(graph.size, UINT64))
+    return (graph.offsets, graph.heads, graph.weights), tuple(tables), np.zeros(graph.size, UINT64)
 
 
-def _joined(parts: list[Any]) -> tuple[HostArray, HostArray, HostArray]:
+def _joined(parts: list[tuple[HostArray, HostArray, HostArray]]) -> tuple[HostArray, HostArray, HostArray]:
     first, second, third = map(np.concatenate, zip(*parts, strict=True))
     return first, second, third
 

@@ -6,16 +6,15 @@ all lead to ancestors, so no queue is needed, and a label is a short array index
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.graphs.cpu.metric import DOWN, TWO, UP
-
-HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
 
 
 class Tree(NamedTuple):
@@ -30,7 +29,7 @@ class Tree(NamedTuple):
     high_depths: HostArray
     lengths: HostArray
     parts: HostArray
-    no_route: Any  # in the dtype of the lengths
+    no_route: float  # in the dtype of the lengths
     cutoff: float
     too_far: float
 
@@ -52,13 +51,13 @@ class Chain(NamedTuple):
 
 
 @inline
-def as_answer(tree: Tree, length: Any) -> float:
+def as_answer(tree: Tree, length: float) -> float:
     distance = float(length)
     return np.inf if distance > tree.cutoff else np.nan if distance >= tree.too_far else distance
 
 
 @borrowing_kernel
-def climb(tree: Tree, start: Any, direction: Any, label: Label) -> Any:
+def climb(tree: Tree, start: int, direction: int, label: Label) -> int:
     """Fills the label with the distances from `start` if the direction is UP, or else to it. Returns its length."""
     offsets, high_depths, lengths = tree.offsets, tree.high_depths, tree.lengths
     best, ancestors, links = label
@@ -80,7 +79,7 @@ def climb(tree: Tree, start: Any, direction: Any, label: Label) -> Any:
 
 
 @inline
-def _meet(tree: Tree, source: Any, target: Any, up: Label, down: Label) -> tuple[float, Any]:
+def _meet(tree: Tree, source: int, target: int, up: Label, down: Label) -> tuple[float, int]:
     """Returns the distance, and the depth of the route's highest vertex."""
     source_count = climb(tree, source, UP, up)
     target_count = climb(tree, target, DOWN, down)
@@ -124,7 +123,7 @@ def trace_pairs(
 
 
 @inline
-def _start_chain(tree: Tree, source: Any, target: Any, up: Label, down: Label, turn: Any, chain: Chain) -> Any:
+def _start_chain(tree: Tree, source: int, target: int, up: Label, down: Label, turn: int, chain: Chain) -> int:
     """Lists the ways up from the source and down to the target. Returns how many slots are in use."""
     ways, onward, waiting = chain
     places, vertex = 1, up.ancestors[turn]
@@ -167,7 +166,7 @@ def _unpack(parts: HostArray, chain: Chain, taken: int) -> int:
         waiting[queued], waiting[queued + ONE] = place, places
         places += unsigned(is_shortcut)
         queued += TWO * unsigned(is_shortcut)
-    return signed(places)  # type: ignore[no-any-return]
+    return signed(places)
 
 
 @inline

@@ -8,8 +8,6 @@ Where a function needs only the dtype of the graph's weights, it takes any weigh
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
@@ -21,7 +19,7 @@ LARGEST_DOUBLE = unsigned(0x7FEFFFFFFFFFFFFF)
 
 
 @kernel
-def add(length: Any, weight: Any) -> Any:
+def add(length: int, weight: float) -> int:
     """Adds, saturating where sums stop being exact. Weights have 32 bits only if no sum of them can overflow."""
     if isinstance(weight, np.uint32):
         return length + weight
@@ -32,7 +30,7 @@ def add(length: Any, weight: Any) -> Any:
 
 
 @kernel
-def difference(length: Any, base: Any, like: Any) -> Any:
+def difference(length: int, base: int, like: float) -> float:
     """Returns `length - base` as a float."""
     if isinstance(like, np.float64):
         return as_double(length) - as_double(base)
@@ -40,12 +38,12 @@ def difference(length: Any, base: Any, like: Any) -> Any:
 
 
 @inline
-def length_at(best: HostArray, vertex: Any) -> Any:
+def length_at(best: HostArray, vertex: int) -> int:
     return unsigned(best.dtype.type(~best[vertex]))
 
 
 @kernel
-def answer_at(best: HostArray, vertex: Any, like: Any) -> float:
+def answer_at(best: HostArray, vertex: int, like: float) -> float:
     length = length_at(best, vertex)
     inexact = length == (LARGEST_DOUBLE if isinstance(like, np.float64) else unsigned(TOO_FAR))
     return np.inf if best[vertex] == 0 else np.nan if inexact else difference(length, ZERO, like)

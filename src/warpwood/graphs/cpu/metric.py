@@ -7,7 +7,7 @@ so a triangle needs no search. A vertex writes only its own ways, so separate su
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -45,7 +45,7 @@ class Triangles(NamedTuple):
     below: HostArray
 
 
-def no_route(dtype: DType) -> Any:
+def no_route(dtype: DType) -> np.number:
     return dtype.type(NO_ROUTE if dtype == UINT32 else np.inf)
 
 

@@ -5,25 +5,20 @@ Routes and nearest sources come from a second pass along the *tight* edges, thos
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from warpwood.arrays.memory import HostArray
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.graphs.cpu.distances import Graph, Tables, clear, settle
 from warpwood.graphs.cpu.lengths import add, answer_at, length_at
 
-HALF, LOW_HALF = unsigned(32), unsigned(2**32 - 1)
-
 # A `Graph`, `Tables` and routes, as plain tuples: Numba takes a microsecond to recognise named tuples, which is
-# noticeable in a search of a few vertices. Each thread has its own.
+# noticeable in a search of a few vertices. Each thread has its own. For the routes, see `_find_routes`.
+# Every kernel but `find_nearest` leaves a searcher ready for the next call.
 Searcher: TypeAlias = tuple[tuple[HostArray, ...], tuple[HostArray, ...], HostArray]
-
-
-def searcher_of(graph: Graph, tables: Tables, routes: HostArray) -> Searcher:
-    """Packs a searcher. For `routes`, see `_find_routes`. Every kernel but `find_nearest` leaves it reusable."""
-    return tuple(graph), tuple(tables), routes
 
 
 @inline
@@ -83,7 +78,7 @@ def list_reached(searcher: Searcher, sources: HostArray) -> tuple[HostArray, Hos
 
 
 @inline
-def _is_tight(best: HostArray, tail: Any, head: Any, weight: Any) -> Any:
+def _is_tight(best: HostArray, tail: int, head: int, weight: float) -> bool:
     return add(length_at(best, tail), weight) == length_at(best, head)
 
 
@@ -144,7 +139,7 @@ def trace_paths(
 
 
 @inline
-def _find_routes(graph: Graph, tables: Tables, source: Any, routes: HostArray) -> HostArray:
+def _find_routes(graph: Graph, tables: Tables, source: int, routes: HostArray) -> HostArray:
     """Runs a breadth-first search along the tight edges. Returns the vertices that it visited.
 
     `routes` starts as zeros. Each visited vertex gets (vertices on its route) << 32 | (its lowest predecessor).
@@ -170,7 +165,7 @@ def _find_routes(graph: Graph, tables: Tables, source: Any, routes: HostArray) -
 
 
 @inline
-def _write_route(routes: HostArray, target: Any, vertices: HostArray, start: int) -> Any:
+def _write_route(routes: HostArray, target: int, vertices: HostArray, start: int) -> int:
     """Writes the target's route from `start` on, working backward. Returns the number of its vertices."""
     vertex, count = target, signed(routes[target] >> HALF)
     for step in range(count):

@@ -7,7 +7,7 @@ each depth of the source's label lowers one range of its row.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -76,7 +76,7 @@ def fill_rows(
 
 @inline
 def _meet_all(
-    tree: Tree, labels: Labels, lane: int, own_depth: Any, ranks: HostArray, columns: HostArray, best: HostArray
+    tree: Tree, labels: Labels, lane: int, own_depth: int, ranks: HostArray, columns: HostArray, best: HostArray
 ) -> None:
     first, stop = ZERO, unsigned(ranks.size)
     for column in range(stop):
@@ -124,7 +124,7 @@ def measure_pairs(
 
 
 @borrowing_kernel
-def _climb_together(tree: Tree, starts: HostArray, direction: Any, labels: Labels) -> int:
+def _climb_together(tree: Tree, starts: HostArray, direction: int, labels: Labels) -> int:
     """Does `climb` of labels.py, with the same sums, for a vertex in each lane. Returns the longest label's size."""
     (lengths, ancestors), height = labels, 0
     for start in starts:

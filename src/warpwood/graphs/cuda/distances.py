@@ -98,8 +98,7 @@ class QueueOverflowError(Exception):
 # These are the kernel's structs of the same names.
 
 
-@dataclass(slots=True)
-class Sources:
+class Sources(NamedTuple):
     vertices: GpuArray
     per_search: int
 
@@ -114,22 +113,19 @@ class Targets:
         return self.vertices.size
 
 
-@dataclass(slots=True)
-class Bounds:
+class Bounds(NamedTuple):
     width: float
     cutoff: int
 
 
-@dataclass(slots=True)
-class Tables:
+class Tables(NamedTuple):
     best: GpuArray
     settled: GpuArray | None = None
     listed: GpuArray | None = None
     listed_counts: GpuArray | None = None
 
 
-@dataclass(slots=True)
-class Queues:
+class Queues(NamedTuple):
     entries: GpuArray
     all_chunks: GpuArray
     capacity: int

@@ -33,7 +33,3 @@ KERNEL find_offsets(const u32* sorted_tails, u32 arcs, i64 size, u32* offsets) {
         offsets[vertex] = lower_bound(sorted_tails, 0u, arcs, vertex);
     }
 }
-
-KERNEL take_sample(const Weight* weights, i64 stride, i64 count, Weight* sample) {
-    for (i64 index = grid_thread(); index < count; index += grid_threads()) sample[index] = weights[index * stride];
-}

@@ -11,7 +11,7 @@ from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.steps import concatenate_each, offsets_and_total
 from warpwood.graphs.cuda.distances import MODES, Mode, Searches, Tables, Targets
-from warpwood.graphs.layout import SAMPLE_SIZE, TOO_FAR, Edges, GraphLayout, Job
+from warpwood.graphs.layout import TOO_FAR, Edges, GraphLayout, Job
 
 THREADS = 256
 WRITES = 8  # distances that a thread has in flight
@@ -67,13 +67,6 @@ class CudaGraphs:
         offsets = stream.empty(size + 1, UINT32)
         stream.launch_over(kernels["find_offsets"], size + 1, tails, arcs, size, offsets)
         return offsets, heads, weights, order
-
-    def sample(self, weights: GpuArray) -> HostArray:
-        stride = weights.size // SAMPLE_SIZE + 1
-        sample = self._stream.empty(-(-weights.size // stride), weights.dtype)
-        kernel = program(weights.dtype)["take_sample"]
-        self._stream.launch_over(kernel, sample.size, weights, stride, sample.size, sample)
-        return self._stream.fetch(sample)
 
     def distances(
         self, graph: GraphLayout[GpuArray], job: Job[GpuArray], targets: GpuArray | None, answer: GpuArray

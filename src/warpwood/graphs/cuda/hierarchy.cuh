@@ -23,6 +23,7 @@ struct Hierarchy {
     u32 height;
 };
 
+// The limits of a `Question`, which is passed for this struct.
 struct Bounds {
     f64 cutoff, too_far;
 

@@ -3,34 +3,101 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
-from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, GpuArray
+from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, DType, GpuArray
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
 from warpwood.devices.steps import concatenate_each, offsets_and_total
-from warpwood.graphs.cuda.router_programs import (
-    PACK_BYTES,
-    THREADS,
-    Bounds,
-    Edges,
-    Labels,
-    Level,
-    Matrix,
-    Meetings,
-    Swept,
-    Walks,
-    labels_program,
-    matrices_program,
-    metric_program,
-)
-from warpwood.graphs.layout import Hierarchy, Metric, Question
+from warpwood.graphs.layout import DOWN, NO_PARTS, NO_ROUTE, NO_WAY, UP, Hierarchy, Metric, Question
+
+THREADS = 256
+TILE = 64  # the side of a block's part of an answer. A larger one reads labels less often, but takes more registers.
+PACK_BYTES = 16
+LOADS = 4  # links that a thread of a sweep has in flight. More shorten the top levels, but are wasted on the leaves.
+
+CONSTANTS = {"THREADS": THREADS, "UP": UP, "DOWN": DOWN, "NO_ROUTE": NO_ROUTE}
 
 WARPS_PER_MULTIPROCESSOR = 64  # that a level of triangles tries to keep busy,
 MOST_WARPS_EACH = 128  # with up to this many for a vertex
 SCRATCH_BYTES = 4 << 30  # of one batch; less if the card does not have that much
 TABLE_COLUMNS = 1 << 14  # at one time. Fewer would make the sources' labels more often.
 LONGEST_BATCH = 1 << 16  # of sources or pairs. Between batches, Ctrl-C gets through and progress shows.
+
+
+@cache
+def metric_program(length: DType) -> Program:
+    return Program("graphs/cuda/metric.cu", Length=length, NO_WAY=NO_WAY, NO_PARTS=NO_PARTS, **CONSTANTS)
+
+
+@cache
+def labels_program(length: DType) -> Program:
+    return Program("graphs/cuda/labels.cu", Length=length, **CONSTANTS)
+
+
+@cache
+def matrices_program(length: DType) -> Program:
+    return Program("graphs/cuda/matrices.cu", Length=length, TILE=TILE, PACK_BYTES=PACK_BYTES, LOADS=LOADS, **CONSTANTS)
+
+
+# These are the kernels' structs of the same names.
+
+
+@dataclass(slots=True)
+class Edges:
+    ways: GpuArray
+    weights: GpuArray
+    rows: GpuArray
+    count: int
+    most: float
+
+
+@dataclass(slots=True)
+class Level:
+    first: int
+    count: int
+    warps_each: int
+
+
+@dataclass(slots=True)
+class Labels:
+    lengths: GpuArray
+    ancestors: GpuArray
+    links: GpuArray | None
+    vertices: GpuArray
+    count: int
+
+
+@dataclass(slots=True)
+class Walks:
+    sources: GpuArray
+    ways: GpuArray
+    offsets: GpuArray
+    count: int
+
+
+class Meetings(NamedTuple):
+    distances: GpuArray
+    turns: GpuArray
+
+
+class Matrix(NamedTuple):
+    cells: GpuArray
+    rows: int
+    columns: int
+    stride: int
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.rows // TILE) * -(-self.columns // TILE)
+
+
+class Swept(NamedTuple):
+    packs: GpuArray
+    width: int
 
 
 class CudaRouters:
@@ -41,11 +108,8 @@ class CudaRouters:
         self, hierarchy: Hierarchy[GpuArray], weights: GpuArray, rows: GpuArray, most: float, heavy: float
     ) -> tuple[GpuArray, GpuArray, bool]:
         stream, kernels, count = self._stream, metric_program(weights.dtype), 2 * hierarchy.highs.size
-        lengths, parts, has_heavy = (
-            stream.empty(count, weights.dtype),
-            stream.empty(count, UINT64),
-            stream.filled(1, UINT32),
-        )
+        lengths, parts = stream.empty(count, weights.dtype), stream.empty(count, UINT64)
+        has_heavy = stream.filled(1, UINT32)
         edges = Edges(hierarchy.ways, weights, rows, weights.size, most)
         stream.launch_over(kernels["clear_ways"], count, count, lengths, parts)
         stream.launch_over(kernels["place_edges"], edges.count, edges, heavy, lengths, has_heavy)
@@ -55,88 +119,73 @@ class CudaRouters:
         self._over_triangles(kernels["note_triangles"], hierarchy, 0, hierarchy.order.size, lengths, parts)
         return lengths, parts, bool(stream.fetch(has_heavy)[0])
 
-    def table(
-        self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], question: Question[GpuArray], answer: GpuArray
-    ) -> None:
-        kernel, stride = matrices_program(metric.lengths.dtype)["fill_table"], question.targets.size
-        bounds = Bounds(question.cutoff, metric.too_far)
+    def table(self, job: Question[GpuArray], answer: GpuArray) -> None:
+        kernel, stride = matrices_program(job.metric.lengths.dtype)["fill_table"], job.targets.size
 
         def work(part: slice) -> None:
-            sources = question.sources[part]
             for first in range(0, stride, TABLE_COLUMNS):
-                up, down = self._labels(hierarchy, metric, sources, question.targets[first : first + TABLE_COLUMNS])
+                up, down = self._labels(job, job.sources[part], job.targets[first : first + TABLE_COLUMNS])
                 matrix = Matrix(answer[part.start * stride + first :], up.count, down.count, stride)
-                self._stream.launch(kernel, matrix.tiles, hierarchy.height, up, down, bounds, matrix)
+                self._stream.launch(kernel, matrix.tiles, job.hierarchy.height, up, down, job, matrix)
 
-        self._in_batches(question, _label_bytes(hierarchy, metric), work)
+        self._in_batches(job, _label_bytes(job), work)
 
-    def sweep(
-        self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], question: Question[GpuArray], answer: GpuArray
-    ) -> None:
-        stream, kernels, stride = self._stream, matrices_program(metric.lengths.dtype), question.targets.size
-        size, length_bytes, bounds = (
-            hierarchy.order.size,
-            metric.lengths.dtype.itemsize,
-            Bounds(question.cutoff, metric.too_far),
-        )
+    def sweep(self, job: Question[GpuArray], answer: GpuArray) -> None:
+        stream, hierarchy, lengths = self._stream, job.hierarchy, job.metric.lengths
+        kernels, size, stride = matrices_program(lengths.dtype), hierarchy.order.size, job.targets.size
 
         def work(part: slice) -> None:
-            up, _ = self._labels(hierarchy, metric, question.sources[part], question.targets[:0])
-            width = -(-up.count * length_bytes // PACK_BYTES)
+            up, _ = self._labels(job, job.sources[part], job.targets[:0])
+            width = -(-up.count * lengths.dtype.itemsize // PACK_BYTES)
             swept = Swept(stream.empty(size * width * PACK_BYTES, UINT8), width)
             for stop, first in pairwise(reversed(hierarchy.level_offsets)):
                 blocks = -(-(stop - first) * width // THREADS)
-                stream.launch(kernels["sweep_level"], blocks, hierarchy, metric.lengths, up, first, stop - first, swept)
+                stream.launch(kernels["sweep_level"], blocks, hierarchy, lengths, up, first, stop - first, swept)
             matrix = Matrix(answer[part.start * stride :], up.count, stride, stride)
-            stream.launch(kernels["write_swept"], matrix.tiles, swept, question.targets, bounds, matrix)
+            stream.launch(kernels["write_swept"], matrix.tiles, swept, job.targets, job, matrix)
 
-        self._in_batches(question, size * length_bytes + _label_bytes(hierarchy, metric), work)
+        self._in_batches(job, size * lengths.dtype.itemsize + _label_bytes(job), work)
 
-    def between(
-        self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], question: Question[GpuArray]
-    ) -> GpuArray:
-        distances = self._stream.empty(question.sources.size, FLOAT64)
-        meet, bounds = labels_program(metric.lengths.dtype)["meet"], Bounds(question.cutoff, metric.too_far)
+    def between(self, job: Question[GpuArray]) -> GpuArray:
+        distances = self._stream.empty(job.sources.size, FLOAT64)
+        meet = labels_program(job.metric.lengths.dtype)["meet"]
 
         def work(part: slice) -> None:
-            up, down = self._labels(hierarchy, metric, question.sources[part], question.targets[part])
-            self._over_warps(meet, up.count, hierarchy.height, up, down, bounds, distances[part], None)
+            up, down = self._labels(job, job.sources[part], job.targets[part])
+            self._over_warps(meet, up.count, job.hierarchy.height, up, down, job, distances[part], None)
 
-        self._in_batches(question, 2 * _label_bytes(hierarchy, metric), work)
+        self._in_batches(job, 2 * _label_bytes(job), work)
         return distances
 
-    def paths(
-        self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], question: Question[GpuArray], edges: bool
-    ) -> tuple[GpuArray, GpuArray, GpuArray]:
-        stream, distances = self._stream, self._stream.empty(question.sources.size, FLOAT64)
-        kernels, bounds = labels_program(metric.lengths.dtype), Bounds(question.cutoff, metric.too_far)
+    def paths(self, job: Question[GpuArray], edges: bool) -> tuple[GpuArray, GpuArray, GpuArray]:
+        stream, hierarchy, metric = self._stream, job.hierarchy, job.metric
+        kernels, distances = labels_program(metric.lengths.dtype), stream.empty(job.sources.size, FLOAT64)
         listings: list[tuple[GpuArray, GpuArray]] = []
 
         def work(part: slice) -> None:
-            up, down = self._labels(hierarchy, metric, question.sources[part], question.targets[part], with_links=True)
+            up, down = self._labels(job, job.sources[part], job.targets[part], with_links=True)
             met = Meetings(distances[part], stream.empty(up.count, UINT32))
-            self._over_warps(kernels["meet"], up.count, hierarchy.height, up, down, bounds, *met)
+            self._over_warps(kernels["meet"], up.count, hierarchy.height, up, down, job, *met)
             walks = self._unpacked(kernels, metric, self._shortcuts(kernels, hierarchy, up, down, met))
             listings.append(
                 self._rows(kernels, metric, walks) if edges else self._vertices(kernels, hierarchy, walks, met)
             )
 
-        self._in_batches(question, 2 * _label_bytes(hierarchy, metric), work)
+        self._in_batches(job, 2 * _label_bytes(job), work)
         return *concatenate_each(stream, listings), distances
 
-    def _labels(
-        self, hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray], *ends: GpuArray, with_links: bool = False
-    ) -> tuple[Labels, Labels]:
+    def _labels(self, job: Question[GpuArray], *ends: GpuArray, with_links: bool = False) -> tuple[Labels, Labels]:
         """Returns the labels from the sources, and those to the targets."""
+        empty, lengths = self._stream.empty, job.metric.lengths
 
         def allocate(vertices: GpuArray) -> Labels:
-            empty, entries = self._stream.empty, vertices.size * hierarchy.height
+            entries = vertices.size * job.hierarchy.height
             links = empty(entries, UINT32) if with_links else None
-            return Labels(empty(entries, metric.lengths.dtype), empty(entries, UINT32), links, vertices, vertices.size)
+            return Labels(empty(entries, lengths.dtype), empty(entries, UINT32), links, vertices, vertices.size)
 
         up, down = map(allocate, ends)
-        kernel = labels_program(metric.lengths.dtype)["make_labels"]
-        self._over_warps(kernel, up.count + down.count, hierarchy, metric.lengths, up, down)
+        kernel = labels_program(lengths.dtype)["make_labels"]
+        self._over_warps(kernel, up.count + down.count, job.hierarchy, lengths, up, down)
         return up, down
 
     def _shortcuts(
@@ -186,9 +235,9 @@ class CudaRouters:
     def _over_warps(self, kernel: Kernel, warps: int, *arguments: object) -> None:
         self._stream.launch(kernel, -(-warps * WARP // THREADS), *arguments)
 
-    def _in_batches(self, question: Question[GpuArray], source_bytes: int, work: Callable[[slice], None]) -> None:
+    def _in_batches(self, job: Question[GpuArray], source_bytes: int, work: Callable[[slice], None]) -> None:
         """Calls `work` for slices of the sources. Retries with a smaller slice if memory runs out."""
-        count, done = question.sources.size, 0
+        count, done = job.sources.size, 0
         step = min(SCRATCH_BYTES // max(source_bytes, 1) + 1, LONGEST_BATCH)
         while done < count:
             part = slice(done, min(done + step, count))
@@ -201,9 +250,9 @@ class CudaRouters:
                 continue
             if part.stop < count:
                 self._stream.wait()
-            question.report(part.stop - done)
+            job.report(part.stop - done)
             done = part.stop
 
 
-def _label_bytes(hierarchy: Hierarchy[GpuArray], metric: Metric[GpuArray]) -> int:
-    return hierarchy.height * (metric.lengths.dtype.itemsize + 2 * UINT32.itemsize)
+def _label_bytes(job: Question[GpuArray]) -> int:
+    return job.hierarchy.height * (job.metric.lengths.dtype.itemsize + 2 * UINT32.itemsize)

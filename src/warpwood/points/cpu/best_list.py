@@ -6,7 +6,7 @@ new entries after its end, and merges them in once there are as many as the list
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,12 +33,8 @@ def room_to_sort(count: int) -> int:
     return 2 * (count + RUN)
 
 
-def room_to_rank(size: int) -> int:
-    return size + room_to_sort(size)
-
-
 @inline
-def clear(ranking: Ranking, size: int, key: Any) -> None:
+def clear(ranking: Ranking, size: int, key: float) -> None:
     """Fills the list with placeholders, which any entry up to `key` beats."""
     for place in range((size + BLOCK - 1) // BLOCK * BLOCK):
         ranking.keys[place] = key
@@ -46,7 +42,7 @@ def clear(ranking: Ranking, size: int, key: Any) -> None:
 
 
 @inline
-def offer(ranking: Ranking, size: int, key: Any, tag: Any) -> None:
+def offer(ranking: Ranking, size: int, key: float, tag: float) -> None:
     keys, tags, waiting = ranking
     if size <= SHORT:
         insert_sorted(keys, tags, (size + BLOCK - 1) // BLOCK, key, tag)
@@ -78,7 +74,7 @@ def _merge_waiting(ranking: Ranking, size: int) -> None:
 
 
 @borrowing_kernel
-def sort(keys: Any, tags: Any, start: int, count: int, spare: int) -> int:
+def sort(keys: HostArray, tags: HostArray, start: int, count: int, spare: int) -> int:
     """Merge-sorts the entries from `start` on. Returns where the result starts, which is `start` or `spare`.
 
     Both ranges need room for `count` + RUN entries.
@@ -100,7 +96,9 @@ def sort(keys: Any, tags: Any, start: int, count: int, spare: int) -> int:
 
 
 @borrowing_kernel
-def _merge(keys: Any, tags: Any, first: tuple[int, int], second: tuple[int, int], target: tuple[int, int]) -> None:
+def _merge(
+    keys: HostArray, tags: HostArray, first: tuple[int, int], second: tuple[int, int], target: tuple[int, int]
+) -> None:
     """Fills the target range with the best of two sorted ones. It reads one entry past each, but never branches."""
     left, right = unsigned(first[0]), unsigned(second[0])
     for place in range(unsigned(target[0]), unsigned(target[1])):

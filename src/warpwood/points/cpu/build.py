@@ -6,8 +6,6 @@ plenty, a thread takes a whole subtree, depth first, which stays in its cache. T
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray, plain
@@ -45,9 +43,8 @@ def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: S
 
 
 def unpack(tree: Tree[HostArray], row_count: int) -> HostArray:
-    dims = tree.space.dims
-    points = np.full((row_count, dims), np.nan, tree.dtype)
-    points[tree.rows[: tree.count]] = tree.points.reshape(-1, dims, LEAF).swapaxes(1, 2).reshape(-1, dims)[: tree.count]
+    points = np.full((row_count, tree.space.dims), np.nan, tree.dtype)
+    points[tree.rows[: tree.count]] = tree.points_by_position()
     return points
 
 
@@ -81,7 +78,7 @@ def _join_boxes(tree: Tree[HostArray]) -> None:
 
 
 @borrowing_kernel
-def _transpose(start: int, stop: int, points: Any, columns: Any, rows: Any) -> None:
+def _transpose(start: int, stop: int, points: HostArray, columns: HostArray, rows: HostArray) -> None:
     """Copies the points into columns, and sets each point's row to its position."""
     for position in range(unsigned(start), unsigned(stop)):
         rows[position] = position
@@ -92,7 +89,15 @@ def _transpose(start: int, stop: int, points: Any, columns: Any, rows: Any) -> N
 
 
 @borrowing_kernel
-def _pack(start: int, stop: int, columns: Any, rows: Any, points: Any, boxes: Any, least_rows: Any) -> None:
+def _pack(
+    start: int,
+    stop: int,
+    columns: HostArray,
+    rows: HostArray,
+    points: HostArray,
+    boxes: HostArray,
+    least_rows: HostArray,
+) -> None:
     for leaf in range(start, stop):
         first = leaf * LEAF
         size = min(columns.shape[1] - first, LEAF)

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from warpwood.arrays.hints import T
 from warpwood.arrays.memory import UINT32, HostArray
-from warpwood.devices.threads import run_tasks, split
+from warpwood.devices.threads import map_tasks, split
 from warpwood.points.cpu.split import Division, Work, divide, ends_of, select, split_subtrees
 from warpwood.points.layout import LEAF, TWIN, sample_of
 
@@ -40,13 +40,11 @@ def split_together(number: int, height: int, work: Work) -> None:
     _divide_together(work, height, runs, axis, plane, ties)
 
 
-def _each(runs: list[slice], task: Callable[[slice], Any]) -> list[Any]:
-    answers: dict[int, Any] = {}
-    run_tasks(lambda place: answers.setdefault(place, task(runs[place])), len(runs))
-    return [answers[place] for place in range(len(runs))]
+def _each(runs: list[slice], task: Callable[[slice], T]) -> list[T]:
+    return map_tasks(lambda part: task(runs[part]), len(runs))
 
 
-def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[Any, int]:
+def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[float, int]:
     """Returns what `select` does, using all threads."""
     own = keys[runs[0].start : runs[-1].stop]
     sample, place = np.sort(own[sample_of(own.size, SAMPLE)]), wanted * SAMPLE // own.size
@@ -64,12 +62,12 @@ def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[A
     return keys.dtype.type(plane), ties
 
 
-def _divide_together(work: Work, height: int, runs: list[slice], axis: int, plane: Any, ties: int) -> None:
+def _divide_together(work: Work, height: int, runs: list[slice], axis: int, plane: float, ties: int) -> None:
     keys = work.columns[height % 2][axis]
     counts = _each(runs, lambda run: (np.count_nonzero(keys[run] < plane), np.count_nonzero(keys[run] == plane)))
     left, right, shares = runs[0].start, runs[0].start + (LEAF << (height - 1)), {}
     for run, (below, equal) in zip(runs, counts, strict=True):
-        lefts = int(below + min(ties, equal))
+        lefts = int(below) + min(ties, int(equal))
         shares[run.start] = Division(axis, plane, ties, left, left + lefts, right)
         ties -= lefts - int(below)
         left += lefts

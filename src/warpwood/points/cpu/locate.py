@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,10 @@ class Splits(NamedTuple):
 def locate(tree: Tree[HostArray], queries: Queries[HostArray]) -> Queries[HostArray]:
     homes, order = np.empty(queries.count, UINT32), np.arange(queries.count, dtype=UINT32)
     splits = Splits(plain(tree.axes), plain(tree.planes), plain(tree.starts), tree.height)
-    asked = plain(queries.points), flat(queries.groups, INT64)
+    inputs = plain(queries.points), flat(queries.groups, INT64)
 
     def descend(start: int, stop: int) -> None:
-        _descend(start, stop, splits, *asked, np.empty((2, TOGETHER), INT64), homes)
+        _descend(start, stop, splits, *inputs, np.empty((2, TOGETHER), INT64), homes)
 
     run_ranges(descend, queries.count, 16 * GRAIN)
     if queries.count >= WORTH_SORTING:
@@ -40,7 +40,9 @@ def locate(tree: Tree[HostArray], queries: Queries[HostArray]) -> Queries[HostAr
 
 
 @borrowing_kernel
-def _descend(start: int, stop: int, splits: Splits, points: Any, groups: Any, ends: Any, homes: Any) -> None:
+def _descend(
+    start: int, stop: int, splits: Splits, points: HostArray, groups: HostArray, ends: HostArray, homes: HostArray
+) -> None:
     """Writes each query's leaf to `homes`. A query stays within its group, whose end leaves are kept in `ends`."""
     axes, planes, starts, top = splits
     for begin in range(start, stop, TOGETHER):

@@ -7,13 +7,12 @@ all positive, so it never falls as its argument rises. That makes "within the ra
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from warpwood.arrays.memory import FLOAT64, UINT8, HostArray, plain
+from warpwood.arrays.memory import FLOAT64, UINT8, DType, HostArray, plain
 from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import run_ranges
@@ -27,7 +26,7 @@ ARCSINE_RATIOS = np.array([(2 * n - 1) ** 2 / (2 * n * (2 * n + 1)) for n in ran
 NONE, MISSING, TOO_LARGE, PAST_POLE = map(int, Fault)
 
 
-def periods_in(space: Space[HostArray], dtype: Any) -> HostArray:
+def periods_in(space: Space[HostArray], dtype: DType) -> HostArray:
     """Returns the periods in this dtype, or an empty array if no axis has one."""
     return plain(np.asarray(() if space.periods is None else space.periods, dtype))
 
@@ -43,7 +42,9 @@ def prepare(values: HostArray, space: Space[HostArray], largest: float) -> tuple
 
 
 @borrowing_kernel
-def _prepare(start: int, stop: int, given: Any, periods: Any, largest: float, points: Any, faults: Any) -> None:
+def _prepare(
+    start: int, stop: int, given: HostArray, periods: HostArray, largest: float, points: HostArray, faults: HostArray
+) -> None:
     if not periods.size and given.shape[1] == points.shape[1] and _copy_sound(start, stop, given, largest, points):
         faults[start:stop] = NONE
         return
@@ -64,7 +65,7 @@ def _prepare(start: int, stop: int, given: Any, periods: Any, largest: float, po
 
 
 @inline
-def _copy_sound(start: int, stop: int, given: Any, largest: float, points: Any) -> bool:
+def _copy_sound(start: int, stop: int, given: HostArray, largest: float, points: HostArray) -> bool:
     """Copies the points in a loop that vectorises, for the usual case. Returns whether none has a fault."""
     source, target, is_sound = given.flat, points.flat, True
     for place in range(unsigned(start * given.shape[1]), unsigned(stop * given.shape[1])):
@@ -74,7 +75,7 @@ def _copy_sound(start: int, stop: int, given: Any, largest: float, points: Any) 
 
 
 @borrowing_kernel
-def _put_on_sphere(start: int, stop: int, points: Any, faults: Any) -> None:
+def _put_on_sphere(start: int, stop: int, points: HostArray, faults: HostArray) -> None:
     for index in range(start, stop):
         if abs(points[index, 0]) > 90:
             faults[index] = PAST_POLE
@@ -88,7 +89,7 @@ def _put_on_sphere(start: int, stop: int, points: Any, faults: Any) -> None:
 
 
 @inline
-def _series(ratios: Any, square: float) -> float:
+def _series(ratios: HostArray, square: float) -> float:
     total = 1.0
     for term in range(ratios.size):
         total = 1 + ratios[term] * square * total
@@ -119,7 +120,7 @@ def _arc(chord: float) -> float:
 
 
 @inline
-def distance_of(total: Any, spherical: bool) -> Any:
+def distance_of(total: float, spherical: bool) -> float:
     """Returns the distance as a float64. The square root of a float32 is rounded to float32."""
     return _arc(np.float64(np.sqrt(total))) if spherical else np.float64(np.sqrt(total))
 
@@ -135,7 +136,7 @@ def _with_bits(emit: Emitter, bits: Value, like: Value) -> Value:
 
 
 @borrowing_kernel
-def bound_of(radius: float, spherical: bool, like: Any) -> Any:
+def bound_of(radius: float, spherical: bool, like: HostArray) -> float:
     """Returns the greatest finite sum, in the dtype of `like`, whose distance is within the radius; or else -1.
 
     Sums sort as their bits do. So this is an exponential search of the bits from a guess, and then a binary search.

@@ -10,7 +10,7 @@ query before it, which lies close by. If it finds k points within that they are 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,21 +18,11 @@ from warpwood.arrays.memory import CACHE_LINE, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.best_list import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_rank
+from warpwood.points.cpu.best_list import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_sort
 from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
 from warpwood.points.cpu.metric import bound_of, distance_of
 from warpwood.points.cpu.vectors import extremes, least_sum, least_sums, twin_sums
-from warpwood.points.cpu.views import (
-    GRAIN,
-    Asked,
-    Index,
-    asked_of,
-    end_leaves,
-    fetch_ahead,
-    index_of,
-    radius_of,
-    range_of,
-)
+from warpwood.points.cpu.views import GRAIN, Asked, Index, end_leaves, fetch_ahead, radius_of, range_of
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is too large; fewer mean more second tries
@@ -51,13 +41,13 @@ class Answers(NamedTuple):
 
 
 def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple[HostArray, HostArray]:
-    dtype, shape = queries.points.dtype, (*queries.shape, k)
+    dtype, shape, size = queries.points.dtype, (*queries.shape, k), min(k, tree.count)
     rows, distances = np.empty(shape, INT64), np.empty(shape, dtype)
-    index, asked = index_of(tree, dtype), asked_of(queries)
+    views = Index.of(tree, dtype), Asked.of(queries)
 
     def search(start: int, stop: int) -> None:
-        scratch = Scratch(aligned_empty(TWIN, dtype), new_ranking(room_to_rank(min(k, tree.count))))
-        _search_all(start, stop, index, asked, scratch, Answers(rows.reshape(-1, k), distances.reshape(-1, k)))
+        scratch = Scratch(aligned_empty(TWIN, dtype), new_ranking(size + room_to_sort(size)))
+        _search_all(start, stop, *views, scratch, Answers(rows.reshape(-1, k), distances.reshape(-1, k)))
 
     if rows.size:
         run_ranges(search, queries.count, GRAIN // k + 1)
@@ -99,7 +89,7 @@ def _prefetch_answer(answers: Answers, query: int) -> None:
 
 
 @inline
-def _write_answer(answers: Answers, query: Any, best: Ranking, size: int, spherical: bool) -> None:
+def _write_answer(answers: Answers, query: int, best: Ranking, size: int, spherical: bool) -> None:
     rows, distances = answers
     for place in range(rows.shape[1]):
         if place < size and best.tags[place] < np.inf:
@@ -111,7 +101,7 @@ def _write_answer(answers: Answers, query: Any, best: Ranking, size: int, spheri
 
 
 @inline
-def _search(index: Index, point: Any, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
+def _search(index: Index, point: HostArray, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
     real, best, worst = scratch.sums.dtype.type, scratch.ranking, unsigned(size - 1)
     low, high, top = end_leaves(index.leaves, first, last)
     node, height, waiting = home >> 1, 1, (1 << top) - 2
@@ -144,12 +134,12 @@ def _search(index: Index, point: Any, first: int, last: int, home: int, scratch:
 
 
 @inline
-def _may_improve(index: Index, node: int, total: Any, bound: Any, row: float) -> Any:
+def _may_improve(index: Index, node: int, total: float, bound: float, row: float) -> bool:
     return total <= bound and (total < bound or index.least_rows[node] < row)
 
 
 @inline
-def _scan(index: Index, point: Any, leaf: int, first: int, last: int, scratch: Scratch, size: int) -> None:
+def _scan(index: Index, point: HostArray, leaf: int, first: int, last: int, scratch: Scratch, size: int) -> None:
     """Offers the points of this leaf and the next that are close enough."""
     (sums, best), begin, worst = scratch, leaf * LEAF, unsigned(size - 1)
     twin_sums(index.points, leaf, point, index.periods, sums)

@@ -6,7 +6,7 @@ skips a box that lies wholly within the radius, whose number of points follows f
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,7 @@ from warpwood.points.cpu.best_list import new_ranking, room_to_sort, sort
 from warpwood.points.cpu.flags import flags_between, flags_up_to
 from warpwood.points.cpu.metric import bound_of, distance_of
 from warpwood.points.cpu.vectors import greatest_sum, least_sum, twin_sums
-from warpwood.points.cpu.views import (
-    GRAIN,
-    Asked,
-    Index,
-    asked_of,
-    end_leaves,
-    fetch_ahead,
-    index_of,
-    radius_of,
-    range_of,
-)
+from warpwood.points.cpu.views import GRAIN, Asked, Index, end_leaves, fetch_ahead, radius_of, range_of
 from warpwood.points.layout import LEAF, TWIN, Queries, Tree
 
 
@@ -63,16 +53,18 @@ def collect(
 
 
 def _find(tree: Tree[HostArray], queries: Queries[HostArray], found: Found) -> None:
-    index, asked = index_of(tree, found.sums.dtype), asked_of(queries)
+    views = Index.of(tree, found.sums.dtype), Asked.of(queries)
 
     def search(start: int, stop: int) -> None:
-        _search_all(start, stop, index, asked, queries.later_only, aligned_empty(TWIN, found.sums.dtype), found)
+        _search_all(start, stop, *views, queries.later_only, aligned_empty(TWIN, found.sums.dtype), found)
 
     run_ranges(search, queries.count, GRAIN // 4)
 
 
 @borrowing_kernel
-def _search_all(start: int, stop: int, index: Index, asked: Asked, later_only: bool, sums: Any, found: Found) -> None:
+def _search_all(
+    start: int, stop: int, index: Index, asked: Asked, later_only: bool, sums: HostArray, found: Found
+) -> None:
     radius, bound = np.nan, sums.dtype.type(-1)
     for slot in range(start, stop):
         fetch_ahead(asked, slot)
@@ -88,7 +80,9 @@ def _search_all(start: int, stop: int, index: Index, asked: Asked, later_only: b
 
 
 @inline
-def _search(index: Index, ball: Any, first: int, last: int, sums: Any, found: Found, end: int) -> int:
+def _search(
+    index: Index, ball: tuple[HostArray, float, int], first: int, last: int, sums: HostArray, found: Found, end: int
+) -> int:
     point, bound, least_row = ball
     low, high, top = end_leaves(index.leaves, first, last)
     node, height = low >> top, top
@@ -112,9 +106,9 @@ def _search(index: Index, ball: Any, first: int, last: int, sums: Any, found: Fo
 
 
 @inline
-def _take(rows: Any, sums: Any, flags: int, least_row: int, found: Found, end: int) -> int:
+def _take(rows: HostArray, sums: HostArray, flags: int, least_row: int, found: Found, end: int) -> int:
     if not (least_row or found.rows.size):
-        return end + count_ones(flags)  # type: ignore[no-any-return]
+        return end + count_ones(flags)
     while flags:
         place = trailing_zeros(unsigned(flags))
         flags &= flags - 1
@@ -126,7 +120,15 @@ def _take(rows: Any, sums: Any, flags: int, least_row: int, found: Found, end: i
 
 
 @borrowing_kernel
-def _sort_lists(offsets: Any, by_row: bool, spherical: bool, keys: Any, tags: Any, rows: Any, sums: Any) -> None:
+def _sort_lists(
+    offsets: HostArray,
+    by_row: bool,
+    spherical: bool,
+    keys: HostArray,
+    tags: HostArray,
+    rows: HostArray,
+    sums: HostArray,
+) -> None:
     """Sorts each list, and turns its sums into distances."""
     row_column, sum_column = (keys, tags) if by_row else (tags, keys)
     for query in range(offsets.size - 1):

@@ -6,7 +6,7 @@ every column by those flags. It is stable, so equal points stay in the order of 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Division(NamedTuple):
     """Points below the plane, and the first `ties` on it, are written from `left` on. The rest go from `right` on."""
 
     axis: int
-    plane: Any
+    plane: float
     ties: int
     left: int
     left_end: int
@@ -42,7 +42,7 @@ class Division(NamedTuple):
 
 
 @borrowing_kernel
-def ends_of(column: Any, first: int, size: int) -> Any:
+def ends_of(column: HostArray, first: int, size: int) -> tuple[float, float]:
     if size >= LEAF:
         return extremes(column, first, size)
     low, high = column.dtype.type(np.inf), column.dtype.type(-np.inf)
@@ -59,7 +59,9 @@ def split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work) -> 
 
 
 @borrowing_kernel
-def _split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work, scratch: Any, places: Any) -> None:
+def _split_subtrees(
+    start: int, stop: int, top: int, lowest: int, work: Work, scratch: HostArray, places: HostArray
+) -> None:
     count, step = work.rows[0].size, LEAF << lowest
     for begin in range(start * LEAF << top, min(stop * LEAF << top, count), step):
         highest = signed(trailing_zeros(unsigned(begin // LEAF | 1 << top)))  # of the nodes that begin here
@@ -68,7 +70,7 @@ def _split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work, sc
 
 
 @inline
-def _split(work: Work, begin: int, end: int, height: int, scratch: Any, places: Any) -> None:
+def _split(work: Work, begin: int, end: int, height: int, scratch: HostArray, places: HostArray) -> None:
     """Splits a node. Only the group that spans its middle is partitioned; other points keep their positions."""
     middle, first, last = begin + (LEAF << height) // 2, end, end
     if middle < end:
@@ -96,7 +98,7 @@ def _keep(work: Work, height: int, start: int, stop: int) -> None:
 
 
 @inline
-def _widest_axis(columns: Any, first: int, last: int) -> tuple[int, float]:
+def _widest_axis(columns: HostArray, first: int, last: int) -> tuple[int, float]:
     widest, greatest = 0, -1.0
     for axis in range(columns.shape[0]):
         low, high = ends_of(columns[axis], first, last - first)
@@ -107,7 +109,7 @@ def _widest_axis(columns: Any, first: int, last: int) -> tuple[int, float]:
 
 
 @borrowing_kernel
-def select(keys: Any, wanted: int, scratch: Any) -> tuple[Any, int]:
+def select(keys: HostArray, wanted: int, scratch: HostArray) -> tuple[float, int]:
     """Returns the `wanted`-th least key, and how many of the `wanted` least equal it, by quickselect.
 
     The scratch needs room for TWIN more values than there are keys.
@@ -136,7 +138,7 @@ def select(keys: Any, wanted: int, scratch: Any) -> tuple[Any, int]:
 
 
 @inline
-def _pivot(keys: Any, size: Any, draw: Any) -> Any:
+def _pivot(keys: HostArray, size: int, draw: int) -> float:
     """Returns the median of three keys, each picked by 21 bits of `draw`."""
     bits, mask = unsigned(21), unsigned(2**21 - 1)
     first = keys[(draw >> ONE & mask) * size >> bits]
@@ -146,7 +148,7 @@ def _pivot(keys: Any, size: Any, draw: Any) -> Any:
 
 
 @borrowing_kernel
-def divide(work: Work, height: int, start: int, stop: int, division: Division, places: Any) -> None:
+def divide(work: Work, height: int, start: int, stop: int, division: Division, places: HostArray) -> None:
     """Moves the points from `start` to `stop` into the other buffer. `places` is scratch for a twin."""
     axis, plane, ties, left, left_end, right = division
     columns, new_columns = work.columns[height % 2], work.columns[1 - height % 2]
@@ -175,7 +177,7 @@ def divide(work: Work, height: int, start: int, stop: int, division: Division, p
 
 
 @inline
-def _flag_lefts(keys: Any, first: int, size: int, plane: Any, ties: int) -> tuple[int, int]:
+def _flag_lefts(keys: HostArray, first: int, size: int, plane: float, ties: int) -> tuple[int, int]:
     """Flags the keys, up to TWIN, that go left. Also returns how many ties may still go left after them."""
     below = up_to = 0
     if size == TWIN:
@@ -193,6 +195,6 @@ def _flag_lefts(keys: Any, first: int, size: int, plane: Any, ties: int) -> tupl
 
 
 @inline
-def _scatter(source: Any, places: Any, target: Any) -> None:
+def _scatter(source: HostArray, places: HostArray, target: HostArray) -> None:
     for index in range(places.size):
         target[places[index]] = source[index]

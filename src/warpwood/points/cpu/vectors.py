@@ -140,10 +140,8 @@ def extremes(emit: Emitter, values: Value, start: Value, count: Value) -> list[V
 @intrinsic(lambda given: given.values.dtype, count=int64, wanted=int64)
 def select_in_twin(emit: Emitter, values: Value, count: Value, wanted: Value) -> Value:
     """Returns the `wanted`-th least of the first `count` values, by comparing all pairs."""
-    twin, counts = (
-        emit.load_vector(values.data, TWIN),
-        ir.VectorType(ir.IntType(emit.types.values.dtype.bitwidth), TWIN),
-    )
+    twin = emit.load_vector(values.data, TWIN)
+    counts = ir.VectorType(ir.IntType(emit.types.values.dtype.bitwidth), TWIN)
     below = emit.variable(counts(None))
     with emit.for_range(count) as loop:
         is_less = emit.fcmp_ordered("<", emit.repeat(emit.item(values, loop.index), TWIN), twin)

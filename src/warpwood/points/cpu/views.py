@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ AHEAD = 8  # how many queries ahead to prefetch
 
 
 class Index(NamedTuple):
+    """The kernels' view of a `Tree`, with its periods in the dtype of the arithmetic."""
+
     points: HostArray
     rows: HostArray
     boxes: HostArray
@@ -25,6 +27,11 @@ class Index(NamedTuple):
     periods: HostArray
     leaves: int  # which is also the node of the first
     spherical: bool
+
+    @classmethod
+    def of(cls, tree: Tree[HostArray], dtype: DType) -> Index:
+        arrays = map(plain, (tree.points, tree.rows, tree.boxes, tree.least_rows, tree.starts))
+        return cls._make([*arrays, periods_in(tree.space, dtype), tree.planes.size, tree.space.spherical])
 
 
 class Asked(NamedTuple):
@@ -36,16 +43,11 @@ class Asked(NamedTuple):
     order: HostArray
     homes: HostArray
 
-
-def index_of(tree: Tree[HostArray], dtype: DType) -> Index:
-    arrays = map(plain, (tree.points, tree.rows, tree.boxes, tree.least_rows, tree.starts))
-    return Index._make([*arrays, periods_in(tree.space, dtype), tree.planes.size, tree.space.spherical])
-
-
-def asked_of(queries: Queries[HostArray]) -> Asked:
-    radii = np.array([queries.radius], FLOAT64) if queries.radii is None else queries.radii
-    order, homes = (flat(array, UINT32) for array in (queries.order, queries.homes))
-    return Asked(plain(queries.points), flat(queries.groups, INT64), flat(radii, FLOAT64), order, homes)
+    @classmethod
+    def of(cls, queries: Queries[HostArray]) -> Asked:
+        radii = np.array([queries.radius], FLOAT64) if queries.radii is None else queries.radii
+        order, homes = (flat(array, UINT32) for array in (queries.order, queries.homes))
+        return cls(plain(queries.points), flat(queries.groups, INT64), flat(radii, FLOAT64), order, homes)
 
 
 def flat(array: HostArray | None, dtype: DType) -> HostArray:
@@ -53,7 +55,7 @@ def flat(array: HostArray | None, dtype: DType) -> HostArray:
 
 
 @inline
-def range_of(starts: Any, points: Any, groups: Any, query: Any) -> tuple[int, int]:
+def range_of(starts: HostArray, points: HostArray, groups: HostArray, query: int) -> tuple[int, int]:
     """Returns the range of positions among which a query searches."""
     group = groups[query] if groups.size else 0
     if np.isnan(points[query, 0]) or not 0 <= group < starts.size - 1:
@@ -62,7 +64,7 @@ def range_of(starts: Any, points: Any, groups: Any, query: Any) -> tuple[int, in
 
 
 @inline
-def radius_of(asked: Asked, query: Any) -> Any:
+def radius_of(asked: Asked, query: int) -> float:
     return asked.radii[min(query, asked.radii.size - 1)]
 
 
@@ -71,7 +73,7 @@ def fetch_ahead(asked: Asked, slot: int) -> int:
     """Prefetches a query that comes soon after `slot`, and returns its index."""
     query = signed(asked.order[unsigned(min(slot + AHEAD, asked.order.size - 1))])
     prefetch(asked.points, query * asked.points.shape[1])
-    return query  # type: ignore[no-any-return]
+    return query
 
 
 @inline

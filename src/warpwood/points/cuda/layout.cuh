@@ -50,3 +50,9 @@ struct Queries {
         return {u32(tree.starts[group]), u32(tree.starts[group + 1])};
     }
 };
+
+// The points that radius.cu finds and lists.cu sorts. A tag is query << 32 | row.
+struct Found {
+    i64* tags;
+    Real* sums;
+};

@@ -4,13 +4,7 @@
 // short runs. Each later pass merges pairs of runs, where a binary search of the other run finds that number. No two
 // entries of a list are equal, so no two get the same rank.
 
-#include "metric.cuh"
-
-// A tag is query << 32 | row.
-struct Found {
-    i64* tags;
-    Real* sums;
-};
+#include "layout.cuh"
 
 struct Pass {
     i64 run;  // the length of the sorted runs that it leaves

@@ -114,10 +114,8 @@ class CudaPoints:
         stream.launch(kernel, blocks, tree, queries, scratch, capacity, answers)
 
     def _search_within(self, name: str, tree: Tree[GpuArray], queries: Queries[GpuArray], *outputs: object) -> None:
-        program, threads = (
-            programs.radius_program(_kind(tree, queries)),
-            BUSY_THREADS * self._stream.card.multiprocessors,
-        )
+        program = programs.radius_program(_kind(tree, queries))
+        threads = BUSY_THREADS * self._stream.card.multiprocessors
         parts = max(min(threads // max(queries.count, 1), tree.count // SMALLEST_PART), 1)
         self._stream.launch(program[name], -(-queries.count * parts // program.threads), tree, queries, parts, *outputs)
 

@@ -6,12 +6,6 @@
 
 #include "probe.cuh"
 
-// The input of lists.cu.
-struct Found {
-    i64* tags;
-    Real* sums;
-};
-
 template <bool COUNTING>
 struct Sweep {
     const Tree& tree;

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, plain
-from warpwood.devices.cpu.intrinsics import local_record, prefetch
+from warpwood.devices.cpu.intrinsics import Record, local_record, prefetch
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.records import beats, pack
@@ -86,7 +86,7 @@ def _over_shards(function: Any, table: ShardTable, sifts: int, *arguments: Any) 
 
 
 @inline
-def _store(record: Any, code: Any, arrival: int, item: int) -> None:
+def _store(record: Record, code: int, arrival: int, item: int) -> None:
     record.code, record.arrival, record.item = code, arrival, item
 
 
@@ -107,7 +107,7 @@ def _sift_down(heaps: HostArray, start: int, size: int, hole: int, source: int) 
 
 
 @inline
-def _sift_up(heaps: HostArray, start: int, hole: int, record: Any, item: int) -> int:
+def _sift_up(heaps: HostArray, start: int, hole: int, record: Record, item: int) -> int:
     """Puts the record, with this item, into the hole or above it, and says where."""
     while hole and beats(record.code, record.arrival, heaps[start + (hole - 1) // 2]):
         heaps[start + hole] = heaps[start + (hole - 1) // 2]
@@ -126,7 +126,7 @@ def _heapify_level(start: int, stop: int, heaps: HostArray, starts: HostArray, s
 
 
 @kernel
-def _relocate(start: int, stop: int, table: ShardTable, heaps: HostArray, filler: Any, moved: HostArray) -> None:
+def _relocate(start: int, stop: int, table: ShardTable, heaps: HostArray, filler: int, moved: HostArray) -> None:
     starts, sizes, _, new_starts = table
     for shard in range(start, stop):
         for node in range(sizes[shard]):
@@ -179,7 +179,7 @@ def _scout(heaps: HostArray, table: ShardTable, first: int, last: int) -> None:
 
 @borrowing_kernel
 def _pop(
-    start: int, stop: int, table: ShardTable, heaps: HostArray, trail: HostArray, filler: Any, popped: HostArray
+    start: int, stop: int, table: ShardTable, heaps: HostArray, trail: HostArray, filler: int, popped: HostArray
 ) -> None:
     """The root moves to the slot that its pop frees, as `Sifts` has it."""
     starts, sizes, counts, trail_starts = table

@@ -6,14 +6,12 @@ where to cut runs: for the k smallest, and between the threads of a long merge.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numba
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, plain
 from warpwood.arrays.order import encoding_of
-from warpwood.devices.cpu.intrinsics import as_pointer, code_at, fetch_add, pick
+from warpwood.devices.cpu.intrinsics import Record, as_pointer, code_at, fetch_add, pick
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
 from warpwood.devices.cpu.sort import sort_pairs
@@ -102,7 +100,7 @@ def _table(runs: list[HostArray]) -> HostArray:
 
 
 @inline
-def beats(code: Any, arrival: Any, other: Any) -> Any:
+def beats(code: int, arrival: int, other: Record) -> bool:
     return (code < other.code) | ((code == other.code) & (arrival < other.arrival))
 
 
@@ -147,7 +145,7 @@ def _gather(start: int, stop: int, records: HostArray, order: HostArray, done: H
 
 
 @kernel
-def _count_beating(run: HostArray, code: Any, arrival: int) -> int:
+def _count_beating(run: HostArray, code: int, arrival: int) -> int:
     low, high = 0, run.size
     while low < high:
         middle = (low + high) // 2
@@ -157,13 +155,13 @@ def _count_beating(run: HostArray, code: Any, arrival: int) -> int:
 
 
 @inline
-def _precedes(one: Any, other: Any) -> Any:
+def _precedes(one: Record, other: Record) -> bool:
     """As `beats`, with a branch: in a merge ties are rare or come in stretches, so it is predicted."""
     return one.code < other.code if one.code != other.code else one.arrival < other.arrival
 
 
 @kernel
-def _merge_path(first: HostArray, second: HostArray, count: Any) -> Any:
+def _merge_path(first: HostArray, second: HostArray, count: int) -> int:
     """How many of the `count` smallest of two runs are in the first."""
     low, high = max(signed(count) - second.size, 0), min(signed(count), first.size)
     while low < high:
@@ -200,7 +198,7 @@ def _merge(start: int, stop: int, first: HostArray, second: HostArray, merged: H
 
 
 @inline
-def _front_of_run(table: HostArray, run: int, k: int) -> Any:
+def _front_of_run(table: HostArray, run: int, k: int) -> HostArray:
     """Up to k records. `table` has each run's address and size."""
     return numba.carray(as_pointer(table[run, 0]), min(signed(table[run, 1]), k), RECORD)
 
@@ -223,7 +221,7 @@ def _cut_runs(table: HostArray, k: int) -> HostArray:
 
 
 @inline
-def _bucket_of(code: Any, first: Any, lasts: HostArray) -> Any:
+def _bucket_of(code: int, first: int, lasts: HostArray) -> int:
     """In the `Window` of this first code and these lasts, by a binary search with no branch."""
     low, size = ZERO, unsigned(lasts.size) + ONE
     while size > ONE:
@@ -234,7 +232,7 @@ def _bucket_of(code: Any, first: Any, lasts: HostArray) -> Any:
 
 
 @kernel
-def _histogram(records: HostArray, first: Any, lasts: HostArray, counts: HostArray) -> tuple[Any, Any]:
+def _histogram(records: HostArray, first: int, lasts: HostArray, counts: HostArray) -> tuple[int, int]:
     """Adds to the count of each bucket. Gives the least and the greatest code."""
     least, greatest = ~ZERO, ZERO
     for record in records:
@@ -244,7 +242,7 @@ def _histogram(records: HostArray, first: Any, lasts: HostArray, counts: HostArr
 
 
 @kernel
-def _distribute(start: int, stop: int, records: HostArray, first: Any, lasts: HostArray, tails: HostArray) -> None:
+def _distribute(start: int, stop: int, records: HostArray, first: int, lasts: HostArray, tails: HostArray) -> None:
     """`tails` holds the address of each bucket's next free slot. A thread reserves its slots by adding to that."""
     counts, reserved = np.zeros(tails.size, np.int64), np.empty(tails.size, np.uint64)
     record_bytes = unsigned(records.itemsize)

@@ -8,7 +8,6 @@ index order until the final, stable sort, so ties go to the lower index.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -17,15 +16,13 @@ from warpwood.devices.cpu.intrinsics import prefetch
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order, bits_of, order_of
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
-from warpwood.devices.threads import run_ranges, run_tasks, split, thread_count
-from warpwood.queues.cpu.axes import move_axis as move_axis
+from warpwood.devices.threads import map_ranges, run_ranges, thread_count
+from warpwood.queues.cpu.axes import move_axis
 from warpwood.queues.cpu.topk_select import Scratch, keep_best, make_scratch, plan, select, take_all
-from warpwood.queues.cpu.topk_short import ANSWER as ANSWER
-from warpwood.queues.cpu.topk_short import FIRST as FIRST
-from warpwood.queues.cpu.topk_short import LENGTH as LENGTH
-from warpwood.queues.cpu.topk_short import TILE_SIZE, is_short, short_rows
-from warpwood.queues.cpu.topk_short import K as K
+from warpwood.queues.cpu.topk_short import ANSWER, FIRST, LENGTH, TILE_SIZE, K, is_short, short_rows
 from warpwood.queues.layout import worst_key
+
+__all__ = ["ANSWER", "FIRST", "LENGTH", "K", "merge_best", "move_axis", "ragged_topk", "select_rows", "topk"]
 
 GRAIN = 1 << 18  # items that are worth waking a thread for
 PART_PER_K = 16  # a part is at least this many times k, or merging would cost more than the threads gain
@@ -97,18 +94,16 @@ def merge_best(
 
 def _in_parts(row: HostArray, k: int, order: Order, in_order: bool) -> HostArray:
     """Returns the positions of the k best. Each thread selects from one part of the row."""
-    bounds = split(row.size, max(GRAIN, PART_PER_K * k), per_thread=1)
-    found: list[Any] = [None] * (len(bounds) - 1)
 
-    def search(part: int) -> None:
-        own = row[bounds[part] : bounds[part + 1]]
+    def search(part: slice) -> tuple[HostArray, HostArray]:
+        own = row[part]
         lines, capacity = plan(own.size, k, row.itemsize)
         scratch = make_scratch.py_func(own, capacity)  # type: ignore[attr-defined]  # NumPy asks for huge pages
         count = select(own, k, lines, SURPLUS * k, order, scratch)
-        scratch.places[:count] += bounds[part]
-        found[part] = scratch.codes[:count], scratch.places[:count]
+        scratch.places[:count] += part.start
+        return scratch.codes[:count], scratch.places[:count]
 
-    run_tasks(search, len(found))
+    found = map_ranges(search, row.size, max(GRAIN, PART_PER_K * k))
     codes, places = map(np.concatenate, zip(*found, strict=True)) if len(found) > 1 else found[0]
     if codes.size > (SURPLUS * k if in_order else k):
         keep_best(codes, places, unsigned(codes.size), unsigned(k), np.empty(2 * codes.size, row.dtype))
@@ -178,7 +173,7 @@ def _whole_rows(
 
 
 @borrowing_kernel
-def _order_by_counting(scratch: Scratch, count: Any) -> None:
+def _order_by_counting(scratch: Scratch, count: int) -> None:
     """Writes `spare_places`, best first. A rank is the number of better pairs, which vectorises."""
     codes, places, ordered, _ = scratch
     for index in range(count):
@@ -190,7 +185,7 @@ def _order_by_counting(scratch: Scratch, count: Any) -> None:
 
 
 @inline
-def _order_by_sorting(scratch: Scratch, count: Any) -> None:
+def _order_by_sorting(scratch: Scratch, count: int) -> None:
     """Does the same by a radix sort, of flipped codes since that puts the least first."""
     codes, places, ordered, spare = scratch
     for index in range(count):

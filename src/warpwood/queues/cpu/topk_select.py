@@ -12,7 +12,7 @@ is raised on the way, and one that lets too few through is lowered for another p
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def make_scratch(bits: HostArray, capacity: int) -> Scratch:
 
 
 @borrowing_kernel
-def select(row: HostArray, k: int, lines: int, most: int, order: Order, scratch: Scratch) -> Any:
+def select(row: HostArray, k: int, lines: int, most: int, order: Order, scratch: Scratch) -> int:
     """Leaves from k to `most` candidates, among them the k best, at the front of the scratch. Returns how many."""
     count = _by_groups(row, k, lines, order, scratch) if lines else _by_sample(row, unsigned(k), order, scratch)
     if count <= unsigned(most):
@@ -67,7 +67,7 @@ def select(row: HostArray, k: int, lines: int, most: int, order: Order, scratch:
 
 
 @inline
-def _by_groups(row: HostArray, k: int, lines: int, order: Order, scratch: Scratch) -> Any:
+def _by_groups(row: HostArray, k: int, lines: int, order: Order, scratch: Scratch) -> int:
     codes, places, groups, spare = scratch
     size = unsigned(lines * CACHE_LINE // row.itemsize)
     per_stream = unsigned(row.size) // (size * unsigned(STREAMS))
@@ -90,7 +90,7 @@ def _by_groups(row: HostArray, k: int, lines: int, order: Order, scratch: Scratc
 
 
 @inline
-def _by_sample(row: HostArray, k: Any, order: Order, scratch: Scratch) -> Any:
+def _by_sample(row: HostArray, k: int, order: Order, scratch: Scratch) -> int:
     length, capacity = unsigned(row.size), unsigned(scratch.codes.size)
     top = unsigned(row.dtype.type(~ZERO))
     stride, rank = _plan_sample(length, k, capacity)
@@ -111,7 +111,7 @@ def _by_sample(row: HostArray, k: Any, order: Order, scratch: Scratch) -> Any:
 
 
 @inline
-def _plan_sample(length: Any, k: Any, capacity: Any) -> tuple[Any, Any]:
+def _plan_sample(length: int, k: int, capacity: int) -> tuple[int, int]:
     """Returns (stride, rank): the sample has one item in every `stride`, and that of `rank` is the threshold."""
     # This many of the k best should be in the sample, which balances its cost against that of the margin.
     wanted = max(math.sqrt(float(k) * k / length), 2.0)
@@ -121,7 +121,7 @@ def _plan_sample(length: Any, k: Any, capacity: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _sample_threshold(row: HostArray, stride: Any, rank: Any, order: Order, scratch: Scratch) -> Any:
+def _sample_threshold(row: HostArray, stride: int, rank: int, order: Order, scratch: Scratch) -> int:
     size, seed = unsigned(row.size) // stride, rank
     for index in range(size):
         seed, step = _random_below(seed, stride)
@@ -131,7 +131,7 @@ def _sample_threshold(row: HostArray, stride: Any, rank: Any, order: Order, scra
 
 
 @borrowing_kernel
-def take_all(bits: HostArray, first: Any, length: Any, order: Order, scratch: Scratch) -> Any:
+def take_all(bits: HostArray, first: int, length: int, order: Order, scratch: Scratch) -> int:
     """Makes a candidate of every item of the row that starts at `first`."""
     codes, places = scratch.codes, scratch.places
     for place in range(length):
@@ -140,7 +140,7 @@ def take_all(bits: HostArray, first: Any, length: Any, order: Order, scratch: Sc
 
 
 @borrowing_kernel
-def _collect(row: HostArray, bounds: tuple[Any, Any], k: Any, order: Order, scratch: Scratch, count: Any) -> Any:
+def _collect(row: HostArray, bounds: tuple[int, int], k: int, order: Order, scratch: Scratch, count: int) -> int:
     """Adds the items with codes within the bounds to `count` better candidates, except some that k others beat."""
     (low, high), (codes, places, _, spare) = bounds, scratch
     only_ties = low == high
@@ -163,7 +163,7 @@ def _collect(row: HostArray, bounds: tuple[Any, Any], k: Any, order: Order, scra
 
 
 @inline
-def _flags_of_block(row: HostArray, first: Any, low: Any, high: Any, order: Order) -> Any:
+def _flags_of_block(row: HostArray, first: int, low: int, high: int, order: Order) -> int:
     """Returns a bit for each of up to BLOCK items from `first` on, set if its code is from `low` to `high`."""
     length = unsigned(row.size)
     if length >= BLOCK:
@@ -176,14 +176,14 @@ def _flags_of_block(row: HostArray, first: Any, low: Any, high: Any, order: Orde
 
 
 @inline
-def _random_below(seed: Any, limit: Any) -> tuple[Any, Any]:
+def _random_below(seed: int, limit: int) -> tuple[int, int]:
     """Returns the next seed of a linear congruential generator and a number below `limit`, for random sampling."""
     seed = seed * unsigned(6364136223846793005) + ONE
     return seed, ((seed >> unsigned(32)) * limit) >> unsigned(32)
 
 
 @kernel
-def keep_best(codes: HostArray, places: HostArray, count: Any, k: Any, spare: HostArray) -> Any:
+def keep_best(codes: HostArray, places: HostArray, count: int, k: int, spare: HostArray) -> int:
     """Moves the k best of the first `count` pairs to the front, in their order. Returns the least of their codes."""
     threshold, ties = _quickselect(codes, count, k, spare)
     kept = ZERO
@@ -197,7 +197,7 @@ def keep_best(codes: HostArray, places: HostArray, count: Any, k: Any, spare: Ho
 
 
 @kernel
-def _quickselect(codes: HostArray, count: Any, k: Any, spare: HostArray) -> tuple[Any, Any]:
+def _quickselect(codes: HostArray, count: int, k: int, spare: HostArray) -> tuple[int, int]:
     """Returns the k-th greatest code, and how many of the k greatest equal it.
 
     It partitions with no branch: each code is written to both halves of `spare`, and kept only where it belongs.

@@ -7,15 +7,13 @@ out, and for the end of a shorter row.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from numba import types
 
 from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
-from warpwood.devices.cpu.intrinsics import local_record
+from warpwood.devices.cpu.intrinsics import Record, local_record
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.cpu.order import Order
 
@@ -70,7 +68,7 @@ def short_rows(
 
 
 @inline
-def _fill_tile(batch: Any, bits: HostArray, order: Order, tile: HostArray) -> None:
+def _fill_tile(batch: Record, bits: HostArray, order: Order, tile: HostArray) -> None:
     for column in range(batch.count):
         first = batch.firsts[column]
         for place in range(batch.lengths[column]):
@@ -79,7 +77,7 @@ def _fill_tile(batch: Any, bits: HostArray, order: Order, tile: HostArray) -> No
 
 
 @inline
-def _answer_tile(batch: Any, bits: HostArray, tile: HostArray, values: HostArray, indices: HostArray) -> None:
+def _answer_tile(batch: Record, bits: HostArray, tile: HostArray, values: HostArray, indices: HostArray) -> None:
     for rank in range(batch.passes):
         _first_greatest(tile, LONGEST, batch.height)
         for column in range(batch.count):
@@ -92,7 +90,7 @@ def _answer_tile(batch: Any, bits: HostArray, tile: HostArray, values: HostArray
 
 
 @inline
-def _first_left(taken: HostArray) -> Any:
+def _first_left(taken: HostArray) -> int:
     """Returns the first index that is not taken, which is the best once only zeros are left."""
     place, index = 0, 0
     while index < taken.size:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Dictionary(NamedTuple):
     slots: HostArray  # int16: a code, or -1
     views: HostArray  # the two words of each code
     size: HostArray  # one number
-    seed: np.uint64
+    seed: int  # a uint64
 
     @classmethod
     def empty(cls) -> Dictionary:
@@ -131,7 +131,7 @@ def _encode(symbols: HostArray, offsets: HostArray, dictionary: Dictionary, code
 
 
 @inline
-def _view_of(symbols: HostArray, offsets: HostArray, row: Any) -> tuple[Any, Any]:
+def _view_of(symbols: HostArray, offsets: HostArray, row: int) -> tuple[int, int]:
     """Return a string's two words. With offsets, the symbols must go on for LONGEST bytes after its start."""
     if not offsets.size:
         return word_at(symbols, row * VIEW_BYTES), word_at(symbols, row * VIEW_BYTES + VIEW_BYTES // TWO)

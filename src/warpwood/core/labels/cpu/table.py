@@ -75,7 +75,7 @@ def sort_strings(strings: Keys[HostArray]) -> HostArray:
     return np.asarray(columns.sorted_positions(to_arrow_strings("bytes", strings.symbols, strings.offsets, None)))
 
 
-def _direct_table(labels: Any, queries: Any, first: int) -> tuple[Any, HostArray] | None:
+def _direct_table(labels: HostArray | Keys[HostArray], queries: Any, first: int) -> tuple[int, HostArray] | None:
     """Return the least label, and the answer for each number from it on, then -1; None if queries are too few."""
     if isinstance(labels, Keys) or queries.size < max(QUERIES_PER_ENTRY * labels.size, GRAIN) or not labels.size:
         return None
@@ -106,7 +106,7 @@ def _with_words(labels: HostArray | Keys[HostArray], seed: int) -> Flat:
 
 
 @inline
-def _next_bytes(symbols: HostArray, place: Any, end: Any) -> Any:
+def _next_bytes(symbols: HostArray, place: int, end: int) -> int:
     """Return up to eight of the bytes from `index` to `end`, as a little-endian integer."""
     count = min(end - place, WORD_BYTES)
     if place + WORD_BYTES <= unsigned(symbols.size):
@@ -118,7 +118,7 @@ def _next_bytes(symbols: HostArray, place: Any, end: Any) -> Any:
 
 
 @borrowing_kernel
-def _digest_strings(start: int, stop: int, symbols: HostArray, offsets: HostArray, seed: Any, words: HostArray) -> None:
+def _digest_strings(start: int, stop: int, symbols: HostArray, offsets: HostArray, seed: int, words: HostArray) -> None:
     for label in range(unsigned(start), unsigned(stop)):
         place, end = unsigned(offsets[label]), unsigned(offsets[label + ONE])
         digest = end - place
@@ -133,8 +133,8 @@ def _digest_strings(start: int, stop: int, symbols: HostArray, offsets: HostArra
 
 @inline
 def _same_string(
-    symbols: HostArray, offsets: HostArray, label: Any, others: HostArray, bounds: HostArray, other: Any
-) -> Any:
+    symbols: HostArray, offsets: HostArray, label: int, others: HostArray, bounds: HostArray, other: int
+) -> bool:
     place, end, other_place = unsigned(offsets[label]), unsigned(offsets[label + ONE]), unsigned(bounds[other])
     other_end = unsigned(bounds[other + ONE])
     same = end - place == other_end - other_place
@@ -147,7 +147,7 @@ def _same_string(
 
 @borrowing_kernel
 def _insert(
-    start: int, stop: int, labels: Flat, seed: Any, most_probes: int, slots: HostArray, too_full: HostArray
+    start: int, stop: int, labels: Flat, seed: int, most_probes: int, slots: HostArray, too_full: HostArray
 ) -> None:
     (words, symbols, offsets), size, last = labels, unsigned(slots.size), unsigned(stop) - ONE
     for label in range(unsigned(start), unsigned(stop)):
@@ -177,7 +177,7 @@ def _insert(
 
 @borrowing_kernel
 def _look_up_directly(
-    start: int, stop: int, least: Any, answers: HostArray, words: HostArray, numbers: HostArray
+    start: int, stop: int, least: int, answers: HostArray, words: HostArray, numbers: HostArray
 ) -> None:
     for query in range(unsigned(start), unsigned(stop)):
         numbers[query] = answers[min(words[query] - least, unsigned(answers.size - 1))]
@@ -188,7 +188,7 @@ def _look_up(
     start: int,
     stop: int,
     slots: HostArray,
-    seed: Any,
+    seed: int,
     stored: Flat,
     queries: Flat,
     first: int,

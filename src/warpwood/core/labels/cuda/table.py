@@ -19,12 +19,6 @@ class Labels(NamedTuple):
     size: int
 
 
-class Table(NamedTuple):
-    slots: GpuArray
-    size: int
-    seed: int
-
-
 @cache
 def program() -> Program:
     return Program("core/labels/cuda/table.cu", THREADS=256, VACANT=VACANT)
@@ -38,12 +32,10 @@ class CudaLabels:
         self, labels: GpuArray | Keys[GpuArray], slots: int, seed: int, most_probes: int | None
     ) -> HashTable[GpuArray] | None:
         stream, flat = self._stream, self._flatten(labels)
-        table = Table(stream.filled(slots, UINT64, 0xFF), slots, seed)
+        table = HashTable(labels, stream.filled(slots, UINT64, 0xFF), seed)
         too_full = None if most_probes is None else stream.filled(1, UINT32)
         stream.launch_over(program()["insert"], flat.size, table, flat, flat.size, most_probes or slots, too_full)
-        if too_full is not None and stream.fetch(too_full)[0]:
-            return None
-        return HashTable(labels, table.slots, seed)
+        return None if too_full is not None and stream.fetch(too_full)[0] else table
 
     def look_up(
         self, table: HashTable[GpuArray], queries: GpuArray | Keys[GpuArray], first: int, known: GpuArray | None
@@ -51,12 +43,12 @@ class CudaLabels:
         stored, flat = self._flatten(table.labels), self._flatten(queries)
         numbers = self._stream.empty(flat.size, INT64)
         kernel = program()["look_up"]
-        self._stream.launch_over(kernel, flat.size, _sized(table), stored, flat, flat.size, first, known, numbers)
+        self._stream.launch_over(kernel, flat.size, table, stored, flat, flat.size, first, known, numbers)
         return numbers
 
     def flag_firsts(self, table: HashTable[GpuArray], count: int) -> GpuArray:
         flags = self._stream.filled(count, BOOL)
-        self._stream.launch_over(program()["flag_firsts"], table.slots.size, _sized(table), flags)
+        self._stream.launch_over(program()["flag_firsts"], table.size, table, flags)
         return flags
 
     def sort_strings(self, strings: Keys[GpuArray]) -> GpuArray:
@@ -73,7 +65,3 @@ class CudaLabels:
             return Labels(labels.view(UINT64), None, None, labels.size)
         assert labels.offsets is not None
         return Labels(None, labels.symbols, self._stream.convert(labels.offsets, INT64)[0], labels.count)
-
-
-def _sized(table: HashTable[GpuArray]) -> Table:
-    return Table(table.slots, table.slots.size, table.seed)

@@ -59,10 +59,8 @@ class CudaPrimitives:
         return numbers.convert(self._stream, radix.sort(self._stream, keys, reverse=reverse)[1], INT64)[0]
 
     def take(self, values: GpuArray, positions: GpuArray, fill: object = 0) -> GpuArray:
-        taken, bits = (
-            self._stream.empty(positions.shape + values.shape[1:], values.dtype),
-            encoding_of(values.dtype).code,
-        )
+        taken = self._stream.empty(positions.shape + values.shape[1:], values.dtype)
+        bits = encoding_of(values.dtype).code
         given = values.view(bits), math.prod(values.shape[1:]), positions, taken.size
         filler = int(np.array(fill, values.dtype).view(bits))
         self._stream.launch_over(keys_program(bits)["take"], taken.size, *given, filler, taken.view(bits))
@@ -75,9 +73,8 @@ class CudaPrimitives:
 
     def scatter(self, values: GpuArray, positions: GpuArray, target: GpuArray) -> None:
         bits, count = encoding_of(values.dtype).code, positions.size
-        self._stream.launch_over(
-            keys_program(bits)["scatter"], count, values.view(bits), positions, count, target.view(bits)
-        )
+        kernel = keys_program(bits)["scatter"]
+        self._stream.launch_over(kernel, count, values.view(bits), positions, count, target.view(bits))
 
     def arange(self, count: int, first: int = 0, step: int = 1) -> GpuArray:
         numbers = self._stream.empty(count, INT64)
