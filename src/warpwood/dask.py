@@ -115,7 +115,7 @@ def topk(
                 dask.delayed(_merge)(k, largest, *parts[first : first + FAN_IN])
                 for first in range(0, len(parts), FAN_IN)
             ]
-        shape = (*(sizes[place] for sizes, place in zip(x.chunks, index, strict=False)), k)
+        shape = (*(sizes[chunk] for sizes, chunk in zip(x.chunks, index, strict=False)), k)
         for side, dtype in enumerate((x.dtype, np.int64)):
             grids[(side, *index, 0)] = da.from_delayed(parts[0][side], shape, dtype)
     values, indices = (da.swapaxes(da.block(grid.tolist()), axis, -1) for grid in grids)
@@ -209,14 +209,14 @@ def map_queries(
     for value in filter(_is_batch, given):
         if not (hasattr(value, "map_partitions") if is_series else isinstance(value, da.Array)):
             raise TypeError(f"a further argument must be one value or chunked like queries, not {type(value).__name__}")
-    lazy = [place for place, value in enumerate(given) if dask.is_dask_collection(value)]
-    fixed = [None if place in lazy else value for place, value in enumerate(given)]
-    call, columns = _Call(name, fixed, lazy, list(options), _name_of(device)), [given[place] for place in lazy]
+    lazy = [index for index, value in enumerate(given) if dask.is_dask_collection(value)]
+    fixed = [None if index in lazy else value for index, value in enumerate(given)]
+    call, columns = _Call(name, fixed, lazy, list(options), _name_of(device)), [given[index] for index in lazy]
     if is_series:
         from dask import dataframe
 
         meta = (queries.name if queries.ndim == 1 else None, _answer_dtype(structure, name))
-        return dataframe.map_partitions(call.as_series, *columns, structure=_shipped(structure), meta=meta)
+        return dataframe.map_partitions(call.as_series, *columns, structure=_as_delayed(structure), meta=meta)
     if isinstance(structure, KDTree) and is_nearest:
         return _map_nearest(call, structure, read_count(more[0] if more else options.get("k", 1), "k"), columns)
     return _map_blocks(call, structure, columns)
@@ -250,7 +250,7 @@ def _blockwise(
         call.as_records if dtype.names else call,
         (*axes[:kept_axes], *added),
         *(part for column in columns for part in (column, axes[: column.ndim])),
-        structure=_shipped(structure),
+        structure=_as_delayed(structure),
         new_axes=added,
         meta=np.empty((0,) * (kept_axes + len(added)), dtype),
         concatenate=True,
@@ -331,9 +331,9 @@ def distances(
     vertices = graph.vertices
     targets = None if targets is None else vertices[np.asarray(graph.positions(targets))]
     if not isinstance(sources, da.Array):
-        places = np.asarray(graph.positions(sources))
-        flat = distances(graph, da.from_array(vertices[places.reshape(-1)], chunks=-1), targets, limit, device)
-        return flat.reshape(places.shape + columns)
+        positions = np.asarray(graph.positions(sources))
+        flat = distances(graph, da.from_array(vertices[positions.reshape(-1)], chunks=-1), targets, limit, device)
+        return flat.reshape(positions.shape + columns)
     if sources.ndim != 1 or math.isnan(sources.size):
         raise ValueError(f"sources must be flat and of a known length, but its shape is {sources.shape}")
     rows = min(CHUNK_BYTES // (8 * math.prod(columns) + 1), sources.size // FEWEST_CHUNKS) + 1
@@ -425,7 +425,7 @@ def _name_of(device: Device | None) -> str | None:
     return None if device is None else str(device)
 
 
-def _shipped(structure: Structure[Any]) -> Any:
+def _as_delayed(structure: Structure[Any]) -> Any:
     host = copy.copy(structure) if structure.device == "cpu" else structure.to("cpu")
     return dask.delayed(host, name=f"{type(structure).__name__}-{uuid.uuid4().hex}", traverse=False)
 
@@ -447,8 +447,8 @@ class _Call:
                     _on_gpu[structure] = structure.to(self.device)
                 structure = _on_gpu[structure]
         arguments = list(self.arguments)
-        for place, chunk in zip(self.lazy, chunks, strict=True):
-            arguments[place] = chunk
+        for index, chunk in zip(self.lazy, chunks, strict=True):
+            arguments[index] = chunk
         cut = len(arguments) - len(self.keywords)
         options = dict(zip(self.keywords, arguments[cut:], strict=True))
         return getattr(structure, self.name)(*arguments[:cut], **options)
@@ -475,5 +475,5 @@ def _shard(block: HostArray, k: int, largest: bool, start: int, device: Device |
 def _merge(k: int, largest: bool, *parts: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
     """Merges answers, which come in the order of their chunks so that a tie still goes to the lower index."""
     values, indices = (np.concatenate(side, axis=-1) for side in zip(*parts, strict=True))
-    best, places = local_topk(values, min(k, values.shape[-1]), largest=largest)
-    return best, np.take_along_axis(indices, places, -1)
+    best, positions = local_topk(values, min(k, values.shape[-1]), largest=largest)
+    return best, np.take_along_axis(indices, positions, -1)

@@ -46,5 +46,5 @@ def test_a_threshold_that_lets_too_many_through_is_raised(k):
         capacity = topk_select.CAPACITY_PER_K * k + 2 * FLAGS
         scratch, every_code = topk_select.make_scratch.py_func(bits_of(x), capacity), (unsigned(0), unsigned(2**32 - 1))
         count = topk_select._collect(bits_of(x), every_code, unsigned(k), order_of(x.dtype), scratch, unsigned(0))
-        found = scratch.places[:count]
+        found = scratch.positions[:count]
         assert np.array_equal(found[stable_topk(x[found], k)], stable_topk(x, k))

@@ -4,7 +4,7 @@ from warpwood.arrays.memory import FLOAT64
 from warpwood.points.cuda import programs
 from warpwood.points.layout import FLOAT32
 
-USUAL, MIXED = programs.Kind(FLOAT32, FLOAT32, 3, False), programs.Kind(FLOAT32, FLOAT64, 2, True)
+USUAL, MIXED = programs.Variant(FLOAT32, FLOAT32, 3, False), programs.Variant(FLOAT32, FLOAT64, 2, True)
 PROGRAMS = [
     programs.queries_program(FLOAT64, FLOAT64),
     programs.build_program(FLOAT32),

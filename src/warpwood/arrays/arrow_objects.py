@@ -27,8 +27,8 @@ def exact_array(items: list[Any]) -> pa.Array:
     if _is_plain(items) or _first_changed(items, array) is None:
         return array
     array = pa.array(items, _in_nanoseconds(array.type), from_pandas=False)
-    if (place := _first_changed(items, array)) is not None:
-        raise TypeError(f"item {place}, {items[place]!r:.80}, would change in a column of {array.type}")
+    if (index := _first_changed(items, array)) is not None:
+        raise TypeError(f"item {index}, {items[index]!r:.80}, would change in a column of {array.type}")
     return array
 
 
@@ -69,7 +69,7 @@ def _is_plain(items: list[Any]) -> bool:
 
 def _first_changed(items: list[Any], array: pa.Array) -> int | None:
     pairs = zip(items, array.to_pylist(), strict=True)
-    return next((place for place, (given, stored) in enumerate(pairs) if not _is_same(given, stored)), None)
+    return next((index for index, (given, stored) in enumerate(pairs) if not _is_same(given, stored)), None)
 
 
 def _is_same(given: Any, stored: Any) -> bool:

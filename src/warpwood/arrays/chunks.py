@@ -82,7 +82,7 @@ def has_overflowed(array: pa.Array) -> bool:
     if isinstance(array, pa.ExtensionArray):
         return has_overflowed(array.storage)
     if isinstance(array, pa.StructArray):
-        return any(has_overflowed(array.field(place)) for place in range(array.type.num_fields))
+        return any(has_overflowed(array.field(index)) for index in range(array.type.num_fields))
     if isinstance(array, pa.ListArray) and len(array.values) > MAX_OFFSET:  # a map is a list too
         return True
     return isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and has_overflowed(array.values)

@@ -26,15 +26,15 @@ TERM = re.compile(r"\s*([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*([^\W\d]+)\s*")
 
 def read_duration(text: str, name: str) -> np.timedelta64:
     """Returns the duration in the coarsest unit that holds it exactly."""
-    seconds, place = Fraction(0), 0
-    while place < len(text) or not place:
-        term = TERM.match(text, place)
+    seconds, index = Fraction(0), 0
+    while index < len(text) or not index:
+        term = TERM.match(text, index)
         if term is None or term[2] not in UNITS:
             raise ValueError(
                 f'{name} is {text!r:.60}, not a length of time such as "2d" or "1h30m"; '
                 "the units are w, d, h, m or min, s, ms, us and ns"
             )
-        seconds, place = seconds + Fraction(term[1]) * SECONDS[UNITS[term[2]]], term.end()
+        seconds, index = seconds + Fraction(term[1]) * SECONDS[UNITS[term[2]]], term.end()
     for unit in SPELLINGS:
         ticks = seconds / SECONDS[unit]
         if ticks.denominator == 1 and ticks <= LATEST:

@@ -181,7 +181,7 @@ def _exact_numbers(numbers: list[Any]) -> tuple[HostArray, int | None]:
         if all(new == old or old != old for new, old in zip(held.tolist(), numbers, strict=True)):
             return held, None
     inexact = (isinstance(n, int) and (abs(n) > sys.float_info.max or float(n) != n) for n in numbers)
-    return np.empty(0), next(place for place, changed in enumerate(inexact) if changed)
+    return np.empty(0), next(index for index, changed in enumerate(inexact) if changed)
 
 
 def _exact_times(times: list[Any]) -> tuple[HostArray, int | None]:
@@ -192,7 +192,7 @@ def _exact_times(times: list[Any]) -> tuple[HostArray, int | None]:
     held = np.full(len(times), "NaT", np.result_type(*dtypes))
     changed = np.zeros(len(times), bool)
     for dtype in dtypes:
-        places = [place for place, time in enumerate(times) if time.dtype == dtype]
-        held[places], fits = convert(np.array([times[place] for place in places], dtype), held.dtype)
-        changed[places] = False if fits is None else fits
+        positions = [index for index, time in enumerate(times) if time.dtype == dtype]
+        held[positions], fits = convert(np.array([times[index] for index in positions], dtype), held.dtype)
+        changed[positions] = False if fits is None else fits
     return held, int(np.argmax(changed)) if changed.any() else None

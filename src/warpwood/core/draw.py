@@ -50,7 +50,7 @@ class Drawing:
         """Adds a tree whose root is node 0. A child of -1 is missing, and one past the keys is left out."""
         if any(len(str(key)) > WIDEST for key in keys):
             self._lines.append("rankdir=LR")
-        self._lines += [f"{prefix}{node} [label={_quoted(key)}]" for node, key in enumerate(keys)]
+        self._lines += [f"{prefix}{node} [label={_quote(key)}]" for node, key in enumerate(keys)]
         for node, pair in enumerate(children):
             self._add_children(prefix, node, pair, len(keys))
 
@@ -92,7 +92,7 @@ class Drawing:
                     break
                 names[prefix] = f"n{len(names)}"
                 style = f'label="{ends[prefix]}" style=filled' if prefix in ends else 'label="" width=0.15 height=0.15'
-                self._add(names[prefix], parent, style, f"label={_quoted(prefix[-1])}" if depth else "")
+                self._add(names[prefix], parent, style, f"label={_quote(prefix[-1])}" if depth else "")
         return names
 
     def _mark_cuts(self, names: dict[Prefix, str], ends: dict[Prefix, int], below: dict[Prefix, int]) -> None:
@@ -111,7 +111,7 @@ class Drawing:
             self._lines.append(f"{parent} -> {name} [{edge_style}]")
 
 
-def _quoted(label: object) -> str:
+def _quote(label: object) -> str:
     """Quotes a label. Graphviz interprets backslashes, quotes and entities even inside quotes."""
     text = label.decode("ascii", "backslashreplace") if isinstance(label, bytes) else str(label)
     text = "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)

@@ -18,7 +18,7 @@ from warpwood.files.content import Content
 from warpwood.tracing.guards import untraced
 
 # The errors that malformed content may raise while it is restored.
-UNSOUND = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 @untraced
@@ -68,13 +68,13 @@ def load(path: str | os.PathLike[str], device: Device | None = None) -> Structur
     import_every_export()  # a class is known to files once it is defined
     version, content = read_file(name)
     try:
-        structure = _restored(version1.migrate(content) if version == 1 else content)
-    except UNSOUND as error:
+        structure = _restore(version1.migrate(content) if version == 1 else content)
+    except MALFORMED as error:
         raise ValueError(f"{name} is damaged: it does not hold a valid structure ({error})") from None
     return structure.to(device)
 
 
-def _restored(content: Content) -> Structure[Any]:
+def _restore(content: Content) -> Structure[Any]:
     structure = object.__new__(Structure._saved_types[content.choice("type", *Structure._saved_types)])
     package = content.choice("library", None, "torch", "cupy", "jax")
     library = NUMPY if package is None else library_named(package)

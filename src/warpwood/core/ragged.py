@@ -293,9 +293,9 @@ def _check_offsets(offsets: HostArray, size: int) -> None:
         raise ValueError("offsets needs one entry more than there are lists, so at least one")
     outside = (offsets < 0) | (offsets > size)
     if outside.any():
-        place = int(np.argmax(outside))
-        raise ValueError(f"offsets[{place}] is {offsets[place]}, outside the {size} values")
+        index = int(np.argmax(outside))
+        raise ValueError(f"offsets[{index}] is {offsets[index]}, outside the {size} values")
     falls = offsets[1:] < offsets[:-1]
     if falls.any():
-        place = int(np.argmax(falls)) + 1
-        raise ValueError(f"offsets[{place}] is {offsets[place]}, below the {offsets[place - 1]} before it")
+        index = int(np.argmax(falls)) + 1
+        raise ValueError(f"offsets[{index}] is {offsets[index]}, below the {offsets[index - 1]} before it")

@@ -22,10 +22,10 @@ def read_rows(rows: object) -> tuple[Batch, Ragged | None]:
 
 def put_rows(backend: Backend[A], rows: Batch, count: int) -> A:
     """Returns the rows as int64 on the device. Raises ValueError unless each is -1 or below `count`."""
-    wide, place = exactly(backend, rows.values, INT64)
-    if place is None:
-        place = backend.check_range(wide, count - 1, least=-1).first_outside
-    if place is not None:
-        row = item_at(backend, backend.put(rows.values), place)
-        raise ValueError(f"rows{position(place, rows.shape)} is {row}, but must be -1 or one of the {count:,} rows")
+    wide, index = exactly(backend, rows.values, INT64)
+    if index is None:
+        index = backend.check_range(wide, count - 1, least=-1).first_outside
+    if index is not None:
+        row = item_at(backend, backend.put(rows.values), index)
+        raise ValueError(f"rows{position(index, rows.shape)} is {row}, but must be -1 or one of the {count:,} rows")
     return wide

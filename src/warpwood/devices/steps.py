@@ -54,9 +54,9 @@ def ranges(backend: Backend[A], starts: A, counts: A) -> tuple[A, A]:
 
 def inverse(backend: Backend[A], order: A) -> A:
     """Returns the inverse of a permutation."""
-    places = backend.empty(order.size, order.dtype)
-    backend.primitives.scatter(backend.primitives.arange(order.size), order, places)
-    return places
+    positions = backend.empty(order.size, order.dtype)
+    backend.primitives.scatter(backend.primitives.arange(order.size), order, positions)
+    return positions
 
 
 def sort_by(backend: Backend[A], *columns: A) -> A:

@@ -67,8 +67,8 @@ def write_file(path: str, content: Content) -> None:
     widest_first = sorted(tensors.items(), key=lambda named: -named[1].itemsize)  # so that each is aligned
     end = 0
     for name, tensor in widest_first:
-        place = [end, end + tensor.nbytes]
-        header[name] = {"dtype": DTYPE_NAMES[tensor.dtype.name], "shape": tensor.shape, "data_offsets": place}
+        span = [end, end + tensor.nbytes]
+        header[name] = {"dtype": DTYPE_NAMES[tensor.dtype.name], "shape": tensor.shape, "data_offsets": span}
         end += tensor.nbytes
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)

@@ -94,8 +94,8 @@ def _search_tree(fields: Fields) -> Content:
         pairs = _integer_labels(pairing)[numbers]
         numbers = pairs >> 32
         later.append(pairs & 0xFFFFFFFF)
-    for place, (labels, codes) in enumerate(zip(groups["columns"], [numbers, *reversed(later)], strict=True)):
-        content |= _labels(labels, f"by.{place}.labels") | Content({}, {f"by.{place}.codes": codes.astype(UINT32)})
+    for index, (labels, codes) in enumerate(zip(groups["columns"], [numbers, *reversed(later)], strict=True)):
+        content |= _labels(labels, f"by.{index}.labels") | Content({}, {f"by.{index}.codes": codes.astype(UINT32)})
     return content
 
 
@@ -158,10 +158,10 @@ def _spell(trie: Fields, nodes: HostArray, dtype: DType) -> tuple[HostArray, Hos
     total = int(lengths.sum())
     with require_memory("the keys of the trie", "load it on a machine with more", "cpu", total * dtype.itemsize):
         symbols = np.empty(total, dtype)
-    places = np.cumsum(lengths)
+    positions = np.cumsum(lengths)
     while (is_below_root := nodes != ROOT).any():
-        above, places = edges[nodes[is_below_root]], places[is_below_root] - 1
-        symbols[places] = above & SYMBOL_BITS
+        above, positions = edges[nodes[is_below_root]], positions[is_below_root] - 1
+        symbols[positions] = above & SYMBOL_BITS
         nodes = above >> 32
     return symbols, lengths
 

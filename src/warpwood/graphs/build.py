@@ -52,7 +52,8 @@ def build(backend: Backend[A], columns: list[A], size: int | None, directed: boo
     check_lengths(directed, tails=columns[0])  # a stream has no length until it has been read
     last = (MAX_VERTICES if size is None else size) - 1
     rule = f"vertices run from 0 to {last:,}" if last >= 0 else "size is 0"
-    ends = [_survey(backend, ids, last, name, rule) for ids, name in zip(columns, ("tails", "heads"), strict=False)]
+    named = zip(columns, ("tails", "heads"), strict=False)
+    ends = [_require_range(backend, ids, last, name, rule) for ids, name in named]
     count = columns[0].size
     if size is None:
         size = int(max(end.largest for end in ends)) + 1 if count else 0
@@ -67,7 +68,7 @@ def build(backend: Backend[A], columns: list[A], size: int | None, directed: boo
     return GraphLayout(size, offsets, heads, weights, rows, longest, typical_weight(backend, weights))
 
 
-def turned(backend: Backend[A], graph: GraphLayout[A]) -> GraphLayout[A]:
+def reverse_edges(backend: Backend[A], graph: GraphLayout[A]) -> GraphLayout[A]:
     """Returns a directed graph with every edge reversed. Each edge keeps its row."""
     tails = backend.primitives.expand(backend.convert(graph.offsets, INT64)[0], graph.heads.size, None)
     other = build(backend, [graph.heads, tails, graph.weights], graph.size, True)
@@ -75,7 +76,7 @@ def turned(backend: Backend[A], graph: GraphLayout[A]) -> GraphLayout[A]:
     return replace(other, rows=None if graph.rows is None else gather(backend, graph.rows, other.rows))
 
 
-def reweighted(backend: Backend[A], graph: GraphLayout[A], weights: A, directed: bool) -> GraphLayout[A]:
+def replace_weights(backend: Backend[A], graph: GraphLayout[A], weights: A, directed: bool) -> GraphLayout[A]:
     """Returns the graph with new weights, which are indexed by edge row."""
     weights, longest = _checked_weights(backend, weights, graph.size, directed)
     assert graph.rows is not None
@@ -83,14 +84,14 @@ def reweighted(backend: Backend[A], graph: GraphLayout[A], weights: A, directed:
     return replace(graph, weights=weights, longest=longest, typical_weight=typical_weight(backend, weights))
 
 
-def gather(backend: Backend[A], values: A, places: A) -> A:
+def gather(backend: Backend[A], values: A, positions: A) -> A:
     """Returns values[indices], for indices of any integer dtype, as a read-only array for a layout."""
-    return backend.put(backend.primitives.take(values, backend.convert(places, INT64)[0]))
+    return backend.put(backend.primitives.take(values, backend.convert(positions, INT64)[0]))
 
 
 def _checked_weights(backend: Backend[A], weights: A, size: int, directed: bool) -> tuple[A, float]:
     """Checks the weights. Returns them in the dtype in which they are summed, and an upper bound on the sums."""
-    seen = _survey(backend, weights, math.inf, "weights", "a weight cannot be negative or NaN")
+    seen = _require_range(backend, weights, math.inf, "weights", "a weight cannot be negative or NaN")
     longest = longest_sum(seen, size) * (1 if directed else 2)
     return backend.convert(weights, dtype_of_sums(weights.dtype, longest))[0], longest
 
@@ -104,7 +105,7 @@ def dtype_of_sums(weights: DType, longest: float) -> DType:
     return FLOAT64 if is_float(weights) else UINT32 if longest < 2**32 - 1 else UINT64
 
 
-def _survey(backend: Backend[A], values: A, most: float, name: str, rule: str) -> RangeCheck:
+def _require_range(backend: Backend[A], values: A, most: float, name: str, rule: str) -> RangeCheck:
     checked = backend.check_range(values, most)
     if checked.first_outside is not None:
         raise ValueError(f"{name}[{checked.first_outside}] is {checked.culprit}, but {rule}")

@@ -16,10 +16,10 @@ def rows_along(backend: Backend[A], graph: GraphLayout[A], counts: A, vertices: 
     """Returns the number of edges on each route, and their rows. The routes have `counts` vertices, end to end."""
     primitives = backend.primitives
     steps = primitives.subtract(counts, primitives.minimum(counts, 1))
-    places, _ = ranges(backend, primitives.offsets(counts)[: counts.size], steps)
-    if not places.size:
-        return steps, places
-    tails, heads = primitives.take(vertices, places), primitives.take(vertices[1:], places)
+    positions, _ = ranges(backend, primitives.offsets(counts)[: counts.size], steps)
+    if not positions.size:
+        return steps, positions
+    tails, heads = primitives.take(vertices, positions), primitives.take(vertices[1:], positions)
     ends, rows = _edges_from(backend, graph, tails)
     firsts = _first_equal(backend, concatenate(backend, [ends, primitives.pair(tails, heads)]))
     return steps, primitives.take(rows, firsts[ends.size :])

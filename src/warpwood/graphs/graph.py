@@ -23,8 +23,8 @@ from warpwood.devices import choose_device, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.graphs import saved
-from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, read_weights, turned
-from warpwood.graphs.graph_search import Search
+from warpwood.graphs.build import MAX_VERTICES, build, check_lengths, check_shapes, read_weights, reverse_edges
+from warpwood.graphs.graph_search import GraphSearch
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.network import D, Network, Routes, check_sources
 from warpwood.graphs.router import Router
@@ -211,7 +211,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
         graph._set_up({"tails": ids["tails"], "heads": ids["heads"], **more}, directed, device)
         with open_for(graph._device, *ids.values(), *more.values()) as backend:
             columns = [put_ids(backend, read, name) for name, read in ids.items()]
-            known = Vertices.met_in(backend, *columns) if vertices is None else Vertices.listed(backend, columns[2])
+            known = Vertices.of_edges(backend, *columns) if vertices is None else Vertices.of_list(backend, columns[2])
             edges = [known.numbers(backend, [column])[0] for column in columns[:2]]
             edges += [backend.put(column.values) for column in more.values()]
             graph._layout = build(backend, edges, known.size, graph._directed), known
@@ -402,7 +402,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
             return self
         other = draft_of(self)
         with open_backend(self._device) as backend:
-            other._adopt(backend, turned(backend, self._layout[0]))
+            other._set_edges(backend, reverse_edges(backend, self._layout[0]))
             backend.wait()
         return other
 
@@ -495,7 +495,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
             (starts,) = self._numbers(backend, reads)
             vertices, distances, offsets = self._search(backend, limit, progress).within(starts)
             return Reached(
-                self._hand_over_ids(backend, vertices, offsets, caller, single=not caller.shape),
+                self._ids_to_caller(backend, vertices, offsets, caller, single=not caller.shape),
                 lists_to_caller(backend, distances, offsets, caller, single=not caller.shape),
             )
 
@@ -554,10 +554,10 @@ class Graph(Network[ArrayT], saved_as="Graph"):
             rows, distances = self._search(backend, limit, progress).nearest(starts)
             return Nearest(to_caller(backend, rows, caller), to_caller(backend, distances, caller))
 
-    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> Search[A]:
-        return Search(backend, self._layout[0], limit, progress)
+    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> GraphSearch[A]:
+        return GraphSearch(backend, self._layout[0], limit, progress)
 
-    def _adopt(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
+    def _set_edges(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
         self._layout = graph, self._layout[1]
 
     def _content(self) -> Content:

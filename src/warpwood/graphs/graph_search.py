@@ -18,8 +18,8 @@ from warpwood.devices.steps import inverse, sort_by
 from warpwood.graphs.batches import Listing, list_in_batches
 from warpwood.graphs.edge_rows import rows_along
 from warpwood.graphs.kernels import graph_kernels
-from warpwood.graphs.layout import TOO_FAR, GraphLayout, Job, Report
-from warpwood.graphs.progress import reporting
+from warpwood.graphs.layout import TOO_FAR, GraphJob, GraphLayout, Report
+from warpwood.graphs.progress import progress_bar
 
 D = TypeVar("D", bound=DeviceArray)
 
@@ -31,7 +31,7 @@ EDGE_ROW_BYTES = 96
 FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
 
 
-class Search(Generic[A]):
+class GraphSearch(Generic[A]):
     """The searches of one call. Vertices are passed as flat int64 numbers."""
 
     def __init__(self, backend: Backend[A], graph: GraphLayout[A], limit: object, shows_progress: bool) -> None:
@@ -42,31 +42,32 @@ class Search(Generic[A]):
         targets = None if targets is None else self._narrow(targets)
 
         def fill(some: A, report: Report, rows: A) -> None:
-            self._kernels.distances(self._graph, Job(some, self._cutoff, report), targets, rows)
+            self._kernels.distances(self._graph, GraphJob(some, self._cutoff, report), targets, rows)
 
-        return self._exact(self._matrix(fill, self._narrow(sources), shape, for_host))
+        return self._require_exact(self._matrix(fill, self._narrow(sources), shape, for_host))
 
     def within(self, sources: A) -> tuple[A, A, A]:
         """Returns the vertices near each source, nearest first; their distances; and the offsets of the lists."""
         backend, primitives, sources = self._backend, self._backend.primitives, self._narrow(sources)
-        with reporting(self._shows_progress, sources.size) as report:
+        with progress_bar(self._shows_progress, sources.size) as report:
 
             def search(part: slice) -> Listing[A]:
-                return self._kernels.within(self._graph, Job(sources[part], self._cutoff, report))
+                return self._kernels.within(self._graph, GraphJob(sources[part], self._cutoff, report))
 
             most = np.arange(sources.size + 1) * self._graph.size
             counts, vertices, distances = list_in_batches(backend, search, most, WITHIN_BYTES)
         offsets = primitives.offsets(counts)
-        order = sort_by(backend, primitives.expand(offsets, vertices.size, None), self._exact(distances), vertices)
+        owners = primitives.expand(offsets, vertices.size, None)
+        order = sort_by(backend, owners, self._require_exact(distances), vertices)
         return primitives.take(vertices, order), primitives.take(distances, order), offsets
 
     def nearest(self, sources: A) -> tuple[A, A]:
         size = self._graph.size
         if not sources.size:
             return self._backend.primitives.full(size, -1, INT64), self._backend.primitives.full(size, np.inf, FLOAT64)
-        with reporting(self._shows_progress, sources.size) as report:
-            rows, distances = self._kernels.nearest(self._graph, Job(self._narrow(sources), self._cutoff, report))
-        return rows, self._exact(distances)
+        with progress_bar(self._shows_progress, sources.size) as report:
+            rows, distances = self._kernels.nearest(self._graph, GraphJob(self._narrow(sources), self._cutoff, report))
+        return rows, self._require_exact(distances)
 
     def between(self, sources: A, targets: A, shape: Shape) -> A:
         """Returns the distance of each pair, in `shape`."""
@@ -77,10 +78,10 @@ class Search(Generic[A]):
         sources, targets = primitives.take(sources, by_source), primitives.take(targets, by_source)
         firsts = primitives.nonzero(primitives.run_starts(sources))
         offsets = np.append(backend.fetch(firsts), sources.size)
-        with reporting(self._shows_progress, firsts.size) as report:
-            job = Job(self._narrow(primitives.take(sources, firsts)), self._cutoff, report)
+        with progress_bar(self._shows_progress, firsts.size) as report:
+            job = GraphJob(self._narrow(primitives.take(sources, firsts)), self._cutoff, report)
             totals = self._kernels.between(self._graph, job, offsets, self._narrow(targets))
-        return self._exact(primitives.take(totals, inverse(backend, by_source)).reshape(shape))
+        return self._require_exact(primitives.take(totals, inverse(backend, by_source)).reshape(shape))
 
     def paths(self, sources: A, targets: A, shape: Shape, edges: bool) -> tuple[A, A, A]:
         """Returns the vertices or edge rows of all routes, the routes' offsets, and their distances in `shape`."""
@@ -90,8 +91,9 @@ class Search(Generic[A]):
         counts, steps, totals = self._trace(*pairs, edges)
         back = inverse(self._backend, by_source)
         offsets = primitives.offsets(primitives.take(counts, back))
-        places = primitives.expand(offsets, steps.size, primitives.take(primitives.offsets(counts), back))
-        return primitives.take(steps, places), offsets, self._exact(primitives.take(totals, back).reshape(shape))
+        positions = primitives.expand(offsets, steps.size, primitives.take(primitives.offsets(counts), back))
+        totals = self._require_exact(primitives.take(totals, back).reshape(shape))
+        return primitives.take(steps, positions), offsets, totals
 
     def _matrix(self, fill: Callable[[A, Report, A], None], sources: A, shape: Shape, for_host: bool) -> A | HostArray:
         """Returns a matrix, on the host or the device, that calls to fill(some sources, report, their rows) fill."""
@@ -100,7 +102,7 @@ class Search(Generic[A]):
         advice = "ask for fewer columns with targets=, or for what is near each source with within()"
         with require_memory(f"the {size} distances", advice, device, FLOAT64.itemsize * math.prod(shape)):
             answer = np.empty(shape) if for_host and backend.is_gpu else backend.empty(shape, FLOAT64)
-        with reporting(self._shows_progress, sources.size) as report:
+        with progress_bar(self._shows_progress, sources.size) as report:
             if answer.size and isinstance(answer, np.ndarray) and backend.is_gpu:
                 rows = answer.reshape(sources.size, -1)
                 step = STAGING_BYTES // rows[0].nbytes + 1
@@ -118,13 +120,13 @@ class Search(Generic[A]):
         backend, targets = self._backend, self._narrow(targets)
         is_first: HostArray = backend.fetch(backend.primitives.run_starts(sources))
         cuts = _cuts(is_first)
-        with reporting(self._shows_progress, int(is_first.sum())) as report:
+        with progress_bar(self._shows_progress, int(is_first.sum())) as report:
 
             def search(part: slice) -> Listing[A]:
                 start, stop = cuts[[part.start, part.stop]].tolist()
                 firsts = np.append(0, np.flatnonzero(is_first[start + 1 : stop]) + 1)
                 distinct = self._narrow(backend.primitives.take(sources, backend.put(start + firsts)))
-                job = Job(distinct, self._cutoff, report)
+                job = GraphJob(distinct, self._cutoff, report)
                 offsets = np.append(firsts, stop - start)
                 counts, steps, totals = self._kernels.paths(self._graph, job, offsets, targets[start:stop])
                 if edges:
@@ -136,13 +138,13 @@ class Search(Generic[A]):
     def _narrow(self, numbers: A) -> A:
         return self._backend.put(self._backend.convert(numbers, UINT32)[0])
 
-    def _exact(self, distances: D) -> D:
+    def _require_exact(self, distances: D) -> D:
         """Returns the distances, or raises OverflowError if a kernel wrote NaN for a sum that was too large."""
         real = self._graph.weights.dtype == FLOAT64
         may_overflow = self._graph.longest >= (sys.float_info.max if real else TOO_FAR)
-        if may_overflow and (place := self._first_nan(distances)) is not None:
+        if may_overflow and (index := self._first_nan(distances)) is not None:
             why = "the largest float64" if real else "2^53, where float64 cannot hold every integer; use float weights"
-            raise OverflowError(f"distances{position(place, distances.shape)} is above {why}")
+            raise OverflowError(f"distances{position(index, distances.shape)} is above {why}")
         return distances
 
     def _first_nan(self, distances: DeviceArray) -> int | None:

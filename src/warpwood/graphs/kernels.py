@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, HostArray
 from warpwood.devices import KernelSet
-from warpwood.graphs.layout import Edges, GraphLayout, Hierarchy, Job, Question
+from warpwood.graphs.layout import Edges, GraphJob, GraphLayout, Hierarchy, RouterJob
 
 
 class Graphs(Protocol[A]):
@@ -15,19 +15,19 @@ class Graphs(Protocol[A]):
 
     # In the answers below, a distance is inf beyond the cutoff, and NaN if it is too large to be exact.
 
-    def distances(self, graph: GraphLayout[A], job: Job[A], targets: A | None, answer: A) -> None:
+    def distances(self, graph: GraphLayout[A], job: GraphJob[A], targets: A | None, answer: A) -> None:
         """Fills a float64 row for each source. A search stops once its targets are settled."""
 
-    def within(self, graph: GraphLayout[A], job: Job[A]) -> tuple[A, A, A]:
+    def within(self, graph: GraphLayout[A], job: GraphJob[A]) -> tuple[A, A, A]:
         """Returns how many vertices each source reaches; those vertices, in any order; and their distances."""
 
-    def nearest(self, graph: GraphLayout[A], job: Job[A]) -> tuple[A, A]:
+    def nearest(self, graph: GraphLayout[A], job: GraphJob[A]) -> tuple[A, A]:
         """Returns, for each vertex, the first of its nearest sources or -1, and the distance."""
 
-    def between(self, graph: GraphLayout[A], job: Job[A], offsets: HostArray, targets: A) -> A:
+    def between(self, graph: GraphLayout[A], job: GraphJob[A], offsets: HostArray, targets: A) -> A:
         """Returns the distance of each target. Source s has targets[offsets[s]:offsets[s + 1]]."""
 
-    def paths(self, graph: GraphLayout[A], job: Job[A], offsets: HostArray, targets: A) -> tuple[A, A, A]:
+    def paths(self, graph: GraphLayout[A], job: GraphJob[A], offsets: HostArray, targets: A) -> tuple[A, A, A]:
         """Returns the number of vertices on each target's route, those vertices, and each target's distance.
 
         The targets are as in `between`. Among the shortest routes it picks those with the fewest edges, and among those
@@ -48,16 +48,16 @@ class Routers(Protocol[A]):
         A finite weight above `most` counts as `most`.
         """
 
-    def table(self, job: Question[A], answer: A) -> None:
+    def table(self, job: RouterJob[A], answer: A) -> None:
         """Fills a float64 row for each source, from the labels of the sources and of the targets."""
 
-    def sweep(self, job: Question[A], answer: A) -> None:
+    def sweep(self, job: RouterJob[A], answer: A) -> None:
         """Fills the same rows as `table`, by propagating the sources' labels down to every vertex."""
 
-    def between(self, job: Question[A]) -> A:
+    def between(self, job: RouterJob[A]) -> A:
         """Returns the distance of each pair."""
 
-    def paths(self, job: Question[A], edges: bool) -> tuple[A, A, A]:
+    def paths(self, job: RouterJob[A], edges: bool) -> tuple[A, A, A]:
         """Returns the number of edges or vertices on each pair's route, their rows or numbers, and the distances.
 
         A tie goes to the lowest common ancestor, and within a label to the lowest link.

@@ -33,7 +33,7 @@ class GraphLayout(Generic[A]):
 
 
 @dataclass(frozen=True)
-class Job(Generic[A]):
+class GraphJob(Generic[A]):
     sources: A  # uint32
     cutoff: float  # the greatest distance to record, as a value of the weights' dtype
     report: Report
@@ -90,7 +90,7 @@ class Metric(Generic[A]):
 
 
 @dataclass(frozen=True)
-class Question(Generic[A]):
+class RouterJob(Generic[A]):
     """One call to a router's kernels. A distance is inf above the cutoff, or else NaN from `too_far` on."""
 
     hierarchy: Hierarchy[A]

@@ -23,8 +23,8 @@ from warpwood.core.transactions import draft_of
 from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of, spread
-from warpwood.graphs.build import read_weights, reweighted
-from warpwood.graphs.graph_search import Search
+from warpwood.graphs.build import read_weights, replace_weights
+from warpwood.graphs.graph_search import GraphSearch
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.vertices import Vertices, put_ids
 
@@ -125,8 +125,8 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         reads = self._read(ids=ids)
         with self._backend_for(self._layout, reads) as backend:
             (numbers,) = self._numbers(backend, reads)
-            places = copy_of(backend, numbers.reshape(reads["ids"].shape))
-            return with_index(to_caller(backend, places, reads["ids"]), ids)
+            positions = copy_of(backend, numbers.reshape(reads["ids"].shape))
+            return with_index(to_caller(backend, positions, reads["ids"]), ids)
 
     @overload
     def distances(  # type: ignore[overload-overlap]
@@ -375,7 +375,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
                 caller.library.check_answer(INT64, self._edge_count())
                 routes = lists_to_caller(backend, steps, offsets, caller, single=not shape)
             else:
-                routes = self._hand_over_ids(backend, steps, offsets, caller, single=not shape)
+                routes = self._ids_to_caller(backend, steps, offsets, caller, single=not shape)
             return Routes(routes, with_index(to_caller(backend, totals, caller), sources, targets))
 
     def with_weights(self, weights: AnyBatch) -> Self:
@@ -419,16 +419,17 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
             raise ValueError(f"weights has shape {batch.shape}, but needs one entry for each of the {count:,} edges")
         changed = draft_of(self)
         with open_for(self._device, batch) as backend:
-            changed._adopt(backend, reweighted(backend, self._layout[0], backend.put(batch.values), self._directed))
+            edges = replace_weights(backend, self._layout[0], backend.put(batch.values), self._directed)
+            changed._set_edges(backend, edges)
             backend.wait()
         return changed
 
     @abstractmethod
-    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> Search[A]:
+    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> GraphSearch[A]:
         """Returns the object that runs one call's searches."""
 
     @abstractmethod
-    def _adopt(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
+    def _set_edges(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
         """Replaces this draft's edges, and recomputes whatever depends on their weights."""
 
     def _edge_count(self) -> int:
@@ -447,7 +448,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
     def _numbers(self, backend: Backend[A], reads: dict[str, Read]) -> list[A]:
         return self._layout[1].numbers(backend, [put_ids(backend, read, name) for name, read in reads.items()])
 
-    def _hand_over_ids(self, backend: Backend[A], numbers: A, offsets: A, caller: Read, single: bool) -> Any:
+    def _ids_to_caller(self, backend: Backend[A], numbers: A, offsets: A, caller: Read, single: bool) -> Any:
         ids = self._layout[1].ids(backend, numbers)
         if ids.dtype != object:
             return lists_to_caller(backend, ids, offsets, caller, single)

@@ -24,11 +24,11 @@ def hierarchy_of(
     offsets: HostArray, heads: HostArray, order: HostArray | None = None, report: Report = lambda _: None
 ) -> Hierarchy[HostArray]:
     """Builds the hierarchy, finding an order unless one is given. Reports all progress steps but the metric's."""
-    graph = elimination.neighbours_of(offsets, heads)
+    graph = elimination.adjacency_of(offsets, heads)
     report(1)
     if order is None:
         metis.require_metis()
-        dissection.refuse_unsuitable(graph)
+        dissection.check_suitable(graph)
         report(1)
         order = dissection.nested_dissection(graph)
         report(STEPS - 4)

@@ -12,7 +12,7 @@ rich_progress = LazyModule("rich.progress")
 
 
 @contextmanager
-def reporting(shown: bool, total: int, title: str = "Searching") -> Iterator[Callable[[int], None]]:
+def progress_bar(shown: bool, total: int, title: str = "Searching") -> Iterator[Callable[[int], None]]:
     if not shown:
         yield lambda _: None
         return

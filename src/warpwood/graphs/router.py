@@ -13,8 +13,8 @@ from warpwood.graphs import saved
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.network import Network
 from warpwood.graphs.prepare import STEPS, hierarchy_of, metric_of
-from warpwood.graphs.progress import reporting
-from warpwood.graphs.router_search import Routing
+from warpwood.graphs.progress import progress_bar
+from warpwood.graphs.router_search import RouterSearch
 
 
 class Router(Network[ArrayT], saved_as="Router"):
@@ -67,18 +67,18 @@ class Router(Network[ArrayT], saved_as="Router"):
             raise TypeError(f"graph must be a Graph, not {type(graph).__name__}")
         self._device, self._origin, self._directed = graph._device, graph._origin, graph._directed
         edges, vertices = graph._layout[:2]
-        with reporting(progress, STEPS, "Preparing") as report, open_backend(self._device) as backend:
+        with progress_bar(progress, STEPS, "Preparing") as report, open_backend(self._device) as backend:
             hierarchy = hierarchy_of(backend.fetch(edges.offsets), backend.fetch(edges.heads), report=report)
             self._layout = edges, vertices, map_arrays(hierarchy, backend.put)
-            self._adopt(backend, edges)
+            self._set_edges(backend, edges)
             backend.wait()
             report(1)
 
-    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> Routing[A]:
+    def _search(self, backend: Backend[A], limit: Number | None, progress: bool) -> RouterSearch[A]:
         graph, _, hierarchy, metric = self._layout
-        return Routing(backend, (graph, hierarchy, metric), limit, progress)
+        return RouterSearch(backend, (graph, hierarchy, metric), limit, progress)
 
-    def _adopt(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
+    def _set_edges(self, backend: Backend[A], graph: GraphLayout[A]) -> None:
         vertices, hierarchy = self._layout[1], self._layout[2]
         most_bytes = 32 * hierarchy.highs.size  # two ways a link, each with a length and parts
         with require_memory("the weights of the shortcuts", "search the Graph instead", self._device, most_bytes):

@@ -47,11 +47,11 @@ def as_integers(backend: Backend[Any], ids: Batch, name: str) -> Batch:
     if not (ids.typed and is_float(ids.values.dtype)):
         return ids
     ids.refuse_nulls(name)
-    integers, place = exactly(backend, ids.values, INT64)
-    if place is None:
+    integers, index = exactly(backend, ids.values, INT64)
+    if index is None:
         return replace(ids, values=integers)
-    found = item_at(backend, backend.convert(ids.values, FLOAT64)[0], place)
-    where = f"{name}{position(place, ids.shape)}"
+    found = item_at(backend, backend.convert(ids.values, FLOAT64)[0], index)
+    where = f"{name}{position(index, ids.shape)}"
     if math.isnan(found):
         raise ValueError(f"{where} is nan, but a vertex needs an id")
     raise TypeError(f"{where} is {found}, but {name} must hold integers, or whole floats that fit in int64")
@@ -70,19 +70,19 @@ class Vertices:
     labels: Labels | None = None
 
     @classmethod
-    def listed(cls, backend: Backend[A], column: Column) -> Vertices:
+    def of_list(cls, backend: Backend[A], column: Column) -> Vertices:
         """Numbers the ids in the order of the column, which must have no repeats."""
         if len(column.shape) != 1:
             raise ValueError(f"vertices must have one dimension, but its shape is {column.shape}")
         labels = Labels.of(backend, column.kind, own_copy(backend, column.labels))
         to_first = backend.primitives.subtract(labels.find(backend, column), backend.primitives.arange(column.shape[0]))
-        if (place := backend.check_range(to_first, 0).first_outside) is not None:
-            found = column.describe(backend, place)
-            raise ValueError(f"vertices[{place}] is {found}, but ids must be distinct and not null")
+        if (index := backend.check_range(to_first, 0).first_outside) is not None:
+            found = column.describe(backend, index)
+            raise ValueError(f"vertices[{index}] is {found}, but ids must be distinct and not null")
         return cls(len(labels), labels=labels)
 
     @classmethod
-    def met_in(cls, backend: Backend[A], tails: Column, heads: Column) -> Vertices:
+    def of_edges(cls, backend: Backend[A], tails: Column, heads: Column) -> Vertices:
         """Numbers the distinct ids of the edges, in sorted order."""
         if getattr(heads.labels, "dtype", None) == UINT64:  # the first column sets the dtype
             tails, heads = heads, tails
@@ -98,10 +98,10 @@ class Vertices:
         joined = numbers[0] if len(numbers) == 1 else concatenate(backend, numbers)
         if backend.check_range(joined, self.size - 1).first_outside is not None:
             for column, own in zip(columns, numbers, strict=True):
-                if (place := backend.check_range(own, self.size - 1).first_outside) is not None:
-                    found = column.describe(backend, place)
+                if (index := backend.check_range(own, self.size - 1).first_outside) is not None:
+                    found = column.describe(backend, index)
                     rule = "a vertex needs an id" if found == "null" else f"the graph {self._extent()}"
-                    raise ValueError(f"{column.name}{position(place, column.shape)} is {found}, but {rule}")
+                    raise ValueError(f"{column.name}{position(index, column.shape)} is {found}, but {rule}")
         return numbers
 
     def ids(self, backend: Backend[A], numbers: A) -> Any:

@@ -10,32 +10,25 @@ from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, A, Shape
 from warpwood.core.labels.columns import Read
 from warpwood.core.labels.groups import read_by
 from warpwood.devices.protocols import Backend
-from warpwood.points.coordinates import (
-    arithmetic_for,
-    prepared,
-    read_points,
-    read_radius,
-    refuse_faults,
-    refuse_labels_as_axes,
-)
+from warpwood.points import coordinates
 from warpwood.points.layout import PointsLayout, Queries
 
 
-class Question:
+class SearchArguments:
     """The checked arguments of one search. `radius_name` is the name of its radius parameter, for errors."""
 
     def __init__(
         self, layout: PointsLayout[Any], queries: object, radius: object, radius_name: str, by: object
     ) -> None:
         self._layout, space = layout, layout.tree.space
-        refuse_labels_as_axes(queries, by, is_all_axes=False)
-        self.batch = batch = read_points(queries, "queries", space.spherical, layout.names)
+        coordinates.check_by_is_no_axis(queries, by, is_all_axes=False)
+        self.batch = batch = coordinates.read_points(queries, "queries", space.spherical, layout.names)
         if not batch.typed and batch.shape == (0,):
             batch.values = batch.values.reshape((0, space.columns))
         self.shape = batch_shape(batch.shape, space.columns)
-        self.dtype = arithmetic_for(layout.tree.dtype, batch.values.dtype)
+        self.dtype = coordinates.arithmetic_for(layout.tree.dtype, batch.values.dtype)
         batch.library.check_answer(INT64, layout.row_count + 1)
-        self._radius = read_radius(radius, radius_name, self.shape)
+        self._radius = coordinates.read_radius(radius, radius_name, self.shape)
         self._labels = _read_labels(layout, by, self.shape)
         self.inputs: dict[str, Read] = {"queries": batch, **self._labels}
         if isinstance(self._radius, Batch):
@@ -44,9 +37,9 @@ class Question:
     def queries(self, backend: Backend[A]) -> Queries[A]:
         """Puts the queries on the device. Bad coordinates raise only for host input, whose call synchronizes anyway."""
         layout, radius = self._layout, self._radius
-        points, faults = prepared(backend, self.batch, layout.tree.space, self.dtype)
+        points, faults = coordinates.prepare_points(backend, self.batch, layout.tree.space, self.dtype)
         if not self.batch.on_gpu:
-            refuse_faults(backend, faults, self.batch, "queries", self.dtype)
+            coordinates.check_faults(backend, faults, self.batch, "queries", self.dtype)
         groups = None if layout.groups is None else layout.groups.find(backend, self._labels, self.shape)
         if isinstance(radius, float):
             return Queries(points, self.shape, groups, radius)

@@ -9,7 +9,7 @@ from warpwood.core.structure import map_arrays
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, widened_rows, without_nulls
 from warpwood.points.kernels import point_kernels
-from warpwood.points.layout import Space, Tree
+from warpwood.points.layout import KDArrays, Space
 
 
 def rows_to_keep(backend: Backend[A], faults: A, groups: A | None) -> A:
@@ -21,7 +21,7 @@ def rows_to_keep(backend: Backend[A], faults: A, groups: A | None) -> A:
 
 def build_tree(
     backend: Backend[A], space: Space[A], points: A, rows: A | None, groups: A | None, labels: int
-) -> Tree[A]:
+) -> KDArrays[A]:
     """Builds a tree of points with no fault. `rows` rise, or are None for 0, 1, 2... Groups are below `labels`."""
     primitives = backend.primitives
     if groups is None or not groups.size:
@@ -30,11 +30,11 @@ def build_tree(
         order = primitives.argsort(groups)
         points, rows = primitives.take(points, order), order if rows is None else primitives.take(rows, order)
         starts = _starts_of(backend, primitives.take(groups, order), labels)
-    tree: Tree[A] = map_arrays(point_kernels(backend).build(points, rows, starts, space), backend.put)
+    tree: KDArrays[A] = map_arrays(point_kernels(backend).build(points, rows, starts, space), backend.put)
     return tree
 
 
-def groups_by_row(backend: Backend[A], tree: Tree[A], row_count: int) -> A:
+def groups_by_row(backend: Backend[A], tree: KDArrays[A], row_count: int) -> A:
     """Returns the group of each row, or -1 for a row that is not in the tree."""
     primitives = backend.primitives
     groups, rows = primitives.full(row_count, -1, INT64), widened_rows(backend, tree.rows[: tree.count])

@@ -21,7 +21,7 @@ from warpwood.points.layout import FLOAT32, LARGEST, MAX_DIMS, Fault, Space
 
 LARGEST_INTEGER = 2**53 - 1  # float64 distinguishes each integer up to this one from its neighbours
 # Words that mark a column as a latitude or a longitude, in the order in which they are tried.
-PLACE_WORDS = [("lats?|.*latitudes?", "(lon|lng|long)s?|.*longitudes?"), ("ys?", "xs?")]
+LAT_LON_WORDS = [("lats?|.*latitudes?", "(lon|lng|long)s?|.*longitudes?"), ("ys?", "xs?")]
 UNNAMED = r"(column_?|f)?\d+"  # what the frame libraries call a column that was given no name
 
 
@@ -46,14 +46,14 @@ def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | No
                 f"{name} is a column of lists; pass an (n, d) array, or a frame with a column for each axis"
             )
         return _without_nulls(_read_coordinates(data, name), name)
-    keys = _place_columns(list(frame), name) if spherical else _matched_columns(list(frame), names, name)
+    keys = _lat_lon_columns(list(frame), name) if spherical else _match_columns(list(frame), names, name)
     columns = [_read_column(frame[key], f"{name}[{key!r}]") for key in keys]
     if not columns or len({column.shape for column in columns}) > 1:
         raise ValueError(f"{name} must have at least one column, and their lengths must agree")
     return Batch(plain(np.stack(columns, axis=-1)))
 
 
-def refuse_labels_as_axes(data: object, by: object, is_all_axes: bool) -> None:
+def check_by_is_no_axis(data: object, by: object, is_all_axes: bool) -> None:
     """Raises if `by` is a column's name, which would be taken for one label, or is a column that is also an axis."""
     if by is None or (frame := frame_columns(data)) is None:
         return
@@ -98,7 +98,7 @@ def _as_floats(batch: Batch, name: str) -> HostArray:
     return floats
 
 
-def _matched_columns(keys: list[Any], names: Sequence[str] | None, name: str) -> list[Any]:
+def _match_columns(keys: list[Any], names: Sequence[str] | None, name: str) -> list[Any]:
     """Returns the columns to read: by name if the frame has all `names`, in any letter case, or else by position."""
     by_name = {str(key): key for key in keys}
     if names is not None and not by_name.keys() >= set(names) and len({own.lower() for own in names}) == len(names):
@@ -110,11 +110,11 @@ def _matched_columns(keys: list[Any], names: Sequence[str] | None, name: str) ->
     return keys
 
 
-def _place_columns(keys: list[Any], name: str) -> list[Any]:
+def _lat_lon_columns(keys: list[Any], name: str) -> list[Any]:
     """Returns the latitude column and then the longitude. Only columns that have no names are taken by position."""
     if all(re.fullmatch(UNNAMED, str(key)) for key in keys):
         return keys
-    for patterns in PLACE_WORDS:
+    for patterns in LAT_LON_WORDS:
         latitudes, longitudes = ([key for key in keys if _has_word(str(key), pattern)] for pattern in patterns)
         if latitudes or longitudes:
             break
@@ -157,8 +157,8 @@ def read_periods(box: Any, dims: int, dtype: DType) -> HostArray | None:
     if batch.shape not in ((), (dims,)):
         raise ValueError(f"box has shape {batch.shape}, but must be one period, or one for each of {dims} axes")
     periods = np.full(dims, batch.library.to_numpy(box) if batch.on_gpu else batch.values, FLOAT64)
-    if not (sound := are_periods(periods, dtype)).all():
-        axis = int(np.argmin(sound))
+    if not (valid := are_periods(periods, dtype)).all():
+        axis = int(np.argmin(valid))
         rule = f"a period must be above 0 and at most {LARGEST[dtype]:g}, or inf for none"
         raise ValueError(f"box{position(axis, batch.shape)} is {periods[axis]}, but {rule}")
     return plain(periods.astype(dtype).astype(FLOAT64)) if np.isfinite(periods).any() else None
@@ -176,22 +176,22 @@ def read_radius(radius: object, name: str, shape: Shape) -> float | Batch:
     if batch.on_gpu:
         return batch
     values = np.asarray(batch.values if batch.shape else read_scalar(radius, name).values, FLOAT64)
-    if not (sound := (values >= 0) | (False if batch.nulls is None else batch.nulls)).all():
-        place = int(np.argmin(sound))
-        raise ValueError(f"{name}{position(place, batch.shape)} is {values.flat[place]}, but must be 0 or more")
+    if not (valid := (values >= 0) | (False if batch.nulls is None else batch.nulls)).all():
+        index = int(np.argmin(valid))
+        raise ValueError(f"{name}{position(index, batch.shape)} is {values.flat[index]}, but must be 0 or more")
     if not batch.shape:
         return float(values)
     return Batch(plain(values if batch.nulls is None else np.where(batch.nulls, np.nan, values)))
 
 
-def prepared(backend: Backend[A], batch: Batch, space: Space[A], dtype: DType) -> tuple[A, A]:
+def prepare_points(backend: Backend[A], batch: Batch, space: Space[A], dtype: DType) -> tuple[A, A]:
     """Returns the points in the kernels' form, and the `Fault` of each."""
     values = backend.convert(batch.values, dtype)[0]
     largest = float(LARGEST_INTEGER) if _may_be_rounded(batch.values.dtype) else LARGEST[dtype]
     return point_kernels(backend).prepare(values, space, largest)
 
 
-def refuse_faults(backend: Backend[A], faults: A, batch: Batch, name: str, dtype: DType) -> int:
+def check_faults(backend: Backend[A], faults: A, batch: Batch, name: str, dtype: DType) -> int:
     """Raises for the first point whose fault is an error. Otherwise returns how many points are missing."""
     checked = backend.check_range(faults, Fault.MISSING)
     if checked.first_outside is None:

@@ -6,14 +6,14 @@ import numpy as np
 
 from warpwood.arrays.memory import FLOAT64, A, HostArray
 from warpwood.devices.protocols import Backend
-from warpwood.points.layout import LEAF, Tree
+from warpwood.points.layout import LEAF, KDArrays
 
 SIDE = 6.0  # inches, of the longer side of the picture
 MOST_POINTS = 512
 COLOURS = ("black", "firebrick", "darkorange", "forestgreen", "royalblue", "purple")  # by depth
 
 
-def draw(backend: Backend[A], tree: Tree[A], most_nodes: int) -> str:
+def draw(backend: Backend[A], tree: KDArrays[A], most_nodes: int) -> str:
     lines = ["layout=neato", 'node [label="" fixedsize=true]']
     if tree.count and most_nodes:
         dims, nodes = tree.space.dims, min(most_nodes + 1, 2 << tree.height)
@@ -41,8 +41,8 @@ def _in_plane(points: HostArray) -> HostArray:
     return np.pad(points.astype(FLOAT64), ((0, 0), (0, 1)))[:, :2]
 
 
-def _some_points(backend: Backend[A], tree: Tree[A]) -> HostArray:
+def _some_points(backend: Backend[A], tree: KDArrays[A]) -> HostArray:
     dims, shown = tree.space.dims, min(tree.count, MOST_POINTS)
-    leaves, places = np.divmod(np.arange(shown)[:, None] * tree.count // shown, LEAF)
-    wanted = ((leaves * dims + np.arange(dims)) * LEAF + places).reshape(-1)
+    leaves, lanes = np.divmod(np.arange(shown)[:, None] * tree.count // shown, LEAF)
+    wanted = ((leaves * dims + np.arange(dims)) * LEAF + lanes).reshape(-1)
     return backend.fetch(backend.primitives.take(tree.points, backend.put(wanted))).reshape(-1, dims)

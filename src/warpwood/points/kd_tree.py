@@ -38,11 +38,11 @@ from warpwood.devices import open_for
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
 from warpwood.points import coordinates, gradients, saved
-from warpwood.points.arguments import Question
+from warpwood.points.arguments import SearchArguments
 from warpwood.points.build import build_tree, rows_to_keep
 from warpwood.points.draw import draw
 from warpwood.points.kernels import point_kernels
-from warpwood.points.layout import PointsLayout, Space, Tree
+from warpwood.points.layout import KDArrays, PointsLayout, Space
 from warpwood.points.radius import list_pairs, list_within
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tracing.guards import traceable
@@ -99,7 +99,7 @@ class Pairs(NamedTuple, Generic[T]):
     distances: T
 
 
-def _traits_of(tree: Tree[A], periods: HostArray | None) -> tuple[str, int, bool, tuple[float, ...] | None]:
+def _traits_of(tree: KDArrays[A], periods: HostArray | None) -> tuple[str, int, bool, tuple[float, ...] | None]:
     """Returns what tracers need: the dtype's name, the dimensions, whether it is a sphere, and the periods."""
     space = tree.space
     return tree.dtype.name, space.dims, space.spherical, None if periods is None else tuple(periods.tolist())
@@ -204,7 +204,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
             raise ValueError(f'metric must be "euclidean" or "great-circle", not {metric!r}')
         if (spherical := metric == "great-circle") and box is not None:
             raise ValueError("box cannot be used with great-circle distance, which wraps by itself")
-        coordinates.refuse_labels_as_axes(points, by, is_all_axes=not spherical)
+        coordinates.check_by_is_no_axis(points, by, is_all_axes=not spherical)
         try:
             batch = coordinates.read_points(points, "points", spherical)
         except Traced as error:
@@ -215,8 +215,8 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         self._choose_home(device, batch)
         with open_for(self._device, batch, *labels.values()) as backend:
             space = Space(dims, spherical, None if periods is None else backend.put(periods))
-            placed, faults = coordinates.prepared(backend, batch, space, dtype)
-            missing = coordinates.refuse_faults(backend, faults, batch, "points", dtype)
+            placed, faults = coordinates.prepare_points(backend, batch, space, dtype)
+            missing = coordinates.check_faults(backend, faults, batch, "points", dtype)
             groups, numbers = Groups.empty(labels).extended(backend, labels, (row_count,)) if labels else (None, None)
             rows = rows_to_keep(backend, faults, numbers) if missing or labels else None
             if rows is not None and rows.size < row_count:
@@ -295,20 +295,20 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         Neighbours(rows=array([[ 0,  1, -1]]), distances=array([[ 0.,  5., inf]]))
         """
         layout = self._layout
-        question = Question(layout, queries, math.inf if limit is None else limit, "limit", by)
+        call = SearchArguments(layout, queries, math.inf if limit is None else limit, "limit", by)
         k = read_count(k, "k")
-        question.batch.library.check_answer(question.dtype)
-        size = math.prod(question.shape) * k
-        nbytes = size * (INT64.itemsize + question.dtype.itemsize)
+        call.batch.library.check_answer(call.dtype)
+        size = math.prod(call.shape) * k
+        nbytes = size * (INT64.itemsize + call.dtype.itemsize)
         with (
-            self._backend_for(layout, question.inputs) as backend,
+            self._backend_for(layout, call.inputs) as backend,
             require_memory(f"{size:,} neighbours", "use a smaller k, or fewer queries at a time", self._device, nbytes),
         ):
             kernels = point_kernels(backend)
-            found = kernels.nearest(layout.tree, kernels.locate(layout.tree, question.queries(backend)), k)
-            rows, distances = (to_caller(backend, part, question.batch) for part in found)
-        if autograd := question.batch.library.autograd(queries, self._refusal):
-            distances = _with_gradient(self, autograd, question.batch.source[..., None, :], rows, distances)
+            found = kernels.nearest(layout.tree, kernels.locate(layout.tree, call.queries(backend)), k)
+            rows, distances = (to_caller(backend, part, call.batch) for part in found)
+        if autograd := call.batch.library.autograd(queries, self._refusal):
+            distances = _with_gradient(self, autograd, call.batch.source[..., None, :], rows, distances)
         return Neighbours(rows, distances)
 
     @overload
@@ -355,14 +355,14 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         ([[1, 0, 2], []], [[0.0, 5.0, 5.0], []])
         """
         layout = self._layout
-        question = Question(layout, queries, radius, "radius", by)
-        question.batch.library.check_answer(question.dtype)
-        with self._backend_for(layout, question.inputs) as backend:
-            *parts, offsets = list_within(backend, layout.tree, question.queries(backend))
-            single = not question.shape
-            rows, distances = (lists_to_caller(backend, part, offsets, question.batch, single) for part in parts)
-        if autograd := question.batch.library.autograd(queries, self._refusal):
-            source = question.batch.source
+        call = SearchArguments(layout, queries, radius, "radius", by)
+        call.batch.library.check_answer(call.dtype)
+        with self._backend_for(layout, call.inputs) as backend:
+            *parts, offsets = list_within(backend, layout.tree, call.queries(backend))
+            single = not call.shape
+            rows, distances = (lists_to_caller(backend, part, offsets, call.batch, single) for part in parts)
+        if autograd := call.batch.library.autograd(queries, self._refusal):
+            source = call.batch.source
             if single:
                 return Neighbours(rows, _with_gradient(self, autograd, source, rows, distances))
             repeated = source.reshape(-1, source.shape[-1])[rows.owners]
@@ -404,11 +404,11 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         array([2, 3])
         """
         layout = self._layout
-        question = Question(layout, queries, radius, "radius", by)
-        with self._backend_for(layout, question.inputs) as backend:
+        call = SearchArguments(layout, queries, radius, "radius", by)
+        with self._backend_for(layout, call.inputs) as backend:
             kernels = point_kernels(backend)
-            counts = kernels.count(layout.tree, kernels.locate(layout.tree, question.queries(backend)))
-            return with_index(to_caller(backend, counts, question.batch), queries)
+            counts = kernels.count(layout.tree, kernels.locate(layout.tree, call.queries(backend)))
+            return with_index(to_caller(backend, counts, call.batch), queries)
 
     def pairs(self, radius: Number) -> Pairs[ArrayT]:
         """Find all pairs of the tree's points that lie within a radius of each other, and in one group.

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A
 from warpwood.devices import KernelSet
-from warpwood.points.layout import Queries, Space, Tree
+from warpwood.points.layout import KDArrays, Queries, Space
 
 
 class Points(Protocol[A]):
@@ -14,22 +14,22 @@ class Points(Protocol[A]):
         """Returns float32 or float64 points, wrapped or put on the sphere, as (n, dims); and the uint8 `Fault` of
         each. A point with a fault is all NaN."""
 
-    def build(self, points: A, rows: A | None, starts: A, space: Space[A]) -> Tree[A]:
+    def build(self, points: A, rows: A | None, starts: A, space: Space[A]) -> KDArrays[A]:
         """Takes prepared points with no fault, by group and then row. `rows` is int64, or None for 0, 1, 2..."""
 
-    def unpack(self, tree: Tree[A], row_count: int) -> A:
+    def unpack(self, tree: KDArrays[A], row_count: int) -> A:
         """Returns the prepared points by row, with NaN for a row that is not in the tree."""
 
-    def locate(self, tree: Tree[A], queries: Queries[A]) -> Queries[A]:
+    def locate(self, tree: KDArrays[A], queries: Queries[A]) -> Queries[A]:
         """Adds `order` and `homes`, which the calls below need, so that consecutive queries read the same leaves."""
 
-    def nearest(self, tree: Tree[A], queries: Queries[A], k: int) -> tuple[A, A]:
+    def nearest(self, tree: KDArrays[A], queries: Queries[A], k: int) -> tuple[A, A]:
         """Returns int64 rows and distances, in the shape of the queries and then `k`."""
 
-    def count(self, tree: Tree[A], queries: Queries[A]) -> A:
+    def count(self, tree: KDArrays[A], queries: Queries[A]) -> A:
         """Returns the int64 number of points within the radius, in the shape of the queries."""
 
-    def collect(self, tree: Tree[A], queries: Queries[A], offsets: A, total: int, longest: int) -> tuple[A, A]:
+    def collect(self, tree: KDArrays[A], queries: Queries[A], offsets: A, total: int, longest: int) -> tuple[A, A]:
         """Returns the rows and distances that `count` counted, given the prefix sums and the maximum of its answer.
 
         Each list is nearest first; or with `later_only`, in the order of the rows.

@@ -63,7 +63,7 @@ class Space(Generic[A]):
 
 
 @dataclass(frozen=True)
-class Tree(Generic[A]):
+class KDArrays(Generic[A]):
     """The tree's flat arrays. The points and their rows are padded to whole twins, with 0 and NO_ROW."""
 
     space: Space[A]
@@ -78,7 +78,7 @@ class Tree(Generic[A]):
     planes: A  # and the greatest coordinate that went left; inf if all are equal, and the lowest rows went left
 
     @classmethod
-    def blank(cls, memory: Memory[A], space: Space[A], dtype: DType, count: int, starts: A) -> Tree[A]:
+    def blank(cls, memory: Memory[A], space: Space[A], dtype: DType, count: int, starts: A) -> KDArrays[A]:
         padded, leaves = padded_count(count), 1 << height_for(count)
         return cls(
             space,
@@ -101,7 +101,7 @@ class Tree(Generic[A]):
     def group_count(self) -> int:
         return self.starts.size - 1
 
-    def points_by_position(self: Tree[HostArray]) -> HostArray:
+    def points_by_position(self: KDArrays[HostArray]) -> HostArray:
         """Returns the points as (count, dims), in the order of their positions."""
         dims = self.space.dims
         return self.points.reshape(-1, dims, LEAF).swapaxes(1, 2).reshape(-1, dims)[: self.count]
@@ -109,7 +109,7 @@ class Tree(Generic[A]):
 
 @dataclass(frozen=True)
 class PointsLayout(Generic[A]):
-    tree: Tree[A]
+    tree: KDArrays[A]
     groups: Groups | None
     row_count: int  # including the rows that are never found
     names: tuple[str, ...] | None  # of the columns, if the points came in a data frame

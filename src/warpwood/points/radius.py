@@ -12,7 +12,7 @@ from warpwood.arrays.memory import INT64, UINT8, A, device_of
 from warpwood.devices.protocols import Backend
 from warpwood.points.build import groups_by_row
 from warpwood.points.kernels import point_kernels
-from warpwood.points.layout import PointsLayout, Queries, Tree, sample_of
+from warpwood.points.layout import KDArrays, PointsLayout, Queries, sample_of
 
 # Counting for a radius that is far too large can itself take long. So a large batch is estimated from a sample first.
 # Its longest lists are left out and the result is halved, so that it is an underestimate.
@@ -23,16 +23,16 @@ BYTES_PER_QUERY = 40  # for its group, order, leaf, count and offsets
 ADVICE = "use a smaller radius or fewer queries at a time, or nearest with a limit"
 
 
-def list_within(backend: Backend[A], tree: Tree[A], queries: Queries[A]) -> tuple[A, A, A]:
+def list_within(backend: Backend[A], tree: KDArrays[A], queries: Queries[A]) -> tuple[A, A, A]:
     """Returns the rows and the distances of all lists, end to end, and the offsets of the lists."""
     kernels = point_kernels(backend)
     if queries.count >= WORTH_SAMPLING:
-        _refuse_by_sample(backend, tree, queries)
+        _check_size_by_sample(backend, tree, queries)
     queries = kernels.locate(tree, queries)
     counts = kernels.count(tree, queries).reshape(-1)
     offsets, checked = backend.primitives.offsets(counts), backend.check_range(counts, tree.count)
     total = int(checked.total)
-    with _room(queries, total, "the"):
+    with _require_room(queries, total, "the"):
         return *kernels.collect(tree, queries, offsets, total, int(checked.largest)), offsets
 
 
@@ -48,7 +48,7 @@ def list_pairs(backend: Backend[A], layout: PointsLayout[A], radius: float) -> t
         return backend.primitives.expand(offsets, seconds.size, None), seconds, distances
 
 
-def _refuse_by_sample(backend: Backend[A], tree: Tree[A], queries: Queries[A]) -> None:
+def _check_size_by_sample(backend: Backend[A], tree: KDArrays[A], queries: Queries[A]) -> None:
     kernels, chosen = point_kernels(backend), backend.put(sample_of(queries.count, SAMPLE))
     groups, radii = (
         None if values is None else backend.primitives.take(values.reshape(-1), chosen)
@@ -59,7 +59,7 @@ def _refuse_by_sample(backend: Backend[A], tree: Tree[A], queries: Queries[A]) -
     counts = np.sort(backend.fetch(kernels.count(tree, kernels.locate(tree, sample))))[:-LONGEST_LEFT_OUT]
     mean = np.maximum(counts - 1, 0).sum() / 2 / SAMPLE if queries.later_only else counts.sum() / SAMPLE
     total = int(mean * queries.count / 2)
-    with _room(queries, total, "at least"):
+    with _require_room(queries, total, "at least"):
         if backend.is_gpu and _bytes_for(queries, total) >= WORTH_TRYING:
             backend.empty(_bytes_for(queries, total), UINT8)
 
@@ -68,6 +68,6 @@ def _bytes_for(queries: Queries[A], total: int) -> int:
     return int(total * (INT64.itemsize * (1 + queries.later_only) + queries.points.dtype.itemsize))
 
 
-def _room(queries: Queries[A], total: int, article: str) -> AbstractContextManager[None]:
+def _require_room(queries: Queries[A], total: int, article: str) -> AbstractContextManager[None]:
     what = f"{article} {total:,} {'pairs' if queries.later_only else 'neighbours'}"
     return require_memory(what, ADVICE, device_of(queries.points), _bytes_for(queries, total))

@@ -67,7 +67,7 @@ class CpuBackend:
         values = values.reshape(-1).astype(FLOAT64, copy=False) if are_floats else values.reshape(-1)
         largest = values.max().item()
         if not (values.min().item() >= least and largest <= most):
-            place = int(np.argmin((values >= least) & (values <= most)))
-            return RangeCheck(place, values[place].item())
+            index = int(np.argmin((values >= least) & (values <= most)))
+            return RangeCheck(index, values[index].item())
         with np.errstate(over="ignore", invalid="ignore") if are_floats else NO_ERRORS:
             return RangeCheck(None, None, float(largest), float(values.sum(dtype=FLOAT64)))

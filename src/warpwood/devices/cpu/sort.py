@@ -212,17 +212,17 @@ def _scatter(source: Pairs, digit: Digit, cursors: HostArray, target: Pairs) -> 
     for index in range(unsigned(codes.size)):
         code, row = codes[index], rows[index]
         bucket = _bucket_of(code, digit)
-        place = unsigned(cursors[bucket])
-        cursors[bucket] = place + ONE
+        position = unsigned(cursors[bucket])
+        cursors[bucket] = position + ONE
         if moved_codes.size > IN_CACHE:
-            prefetch(moved_codes, place + AHEAD)
-            prefetch(moved_rows, place + AHEAD + AHEAD)
-        moved_codes[place], moved_rows[place] = code, row
+            prefetch(moved_codes, position + AHEAD)
+            prefetch(moved_rows, position + AHEAD + AHEAD)
+        moved_codes[position], moved_rows[position] = code, row
 
 
 @inline
-def _finish_sorting(source: Pairs, target: Pairs, places: HostArray) -> None:
-    """Sorts what `_sort_roughly` left. `places` has room for a block."""
+def _finish_sorting(source: Pairs, target: Pairs, positions: HostArray) -> None:
+    """Sorts what `_sort_roughly` left. `positions` has room for a block."""
     (codes, rows), (sorted_codes, sorted_rows) = source, target
     size = unsigned(codes.size)
     for first in range(ZERO, size, BLOCK):
@@ -231,21 +231,21 @@ def _finish_sorting(source: Pairs, target: Pairs, places: HostArray) -> None:
         low = min(max(first, REACH), last)
         high = max(min(last + REACH, size), low + REACH) - REACH
         for index in range(low, high):
-            code, place = codes[index], index
+            code, position = codes[index], index
             for step in range(ONE, REACH + ONE):
-                place += unsigned(codes[index + step] < code) - unsigned(codes[index - step] > code)
-            places[index - first] = place
+                position += unsigned(codes[index + step] < code) - unsigned(codes[index - step] > code)
+            positions[index - first] = position
         # Nearer the ends of the array, it has fewer.
         for start, stop in ((first, low), (high, last)):
             for index in range(start, stop):
-                code, place = codes[index], index
+                code, position = codes[index], index
                 for step in range(ONE, REACH + ONE):
-                    place += unsigned(index + step < size and codes[index + step] < code)
-                    place -= unsigned(step <= index and codes[index - step] > code)
-                places[index - first] = place
+                    position += unsigned(index + step < size and codes[index + step] < code)
+                    position -= unsigned(step <= index and codes[index - step] > code)
+                positions[index - first] = position
         for index in range(first, last):
-            place = places[index - first]
-            sorted_codes[place], sorted_rows[place] = codes[index], rows[index]
+            position = positions[index - first]
+            sorted_codes[position], sorted_rows[position] = codes[index], rows[index]
 
 
 @borrowing_kernel

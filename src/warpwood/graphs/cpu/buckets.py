@@ -43,19 +43,19 @@ class Ring(NamedTuple):
     ends: HostArray  # the last entry of each bucket, which is its sentinel if it is empty
 
 
-class Heap(NamedTuple):
+class FarHeap(NamedTuple):
     vertices: HostArray
     distances: HostArray
 
 
 class QueueMemory(NamedTuple):
     ring: Ring
-    heap: Heap
+    heap: FarHeap
 
 
-class Queue(NamedTuple):
+class SearchQueue(NamedTuple):
     ring: Ring
-    heap: Heap
+    heap: FarHeap
     capacity: int  # of the pool, and of the heap
     inverse_width: float  # of a bucket
     like: float  # see lengths.py
@@ -66,27 +66,27 @@ class Queue(NamedTuple):
 def allocate_queue(capacity: int) -> QueueMemory:
     vertices, distances = np.empty(capacity, np.uint32), np.empty(capacity, np.uint64)
     ring = Ring(vertices, distances, np.empty(capacity, np.uint64), np.empty(RING, np.uint64))
-    return QueueMemory(ring, Heap(np.empty(capacity, np.uint32), np.empty(capacity, np.uint64)))
+    return QueueMemory(ring, FarHeap(np.empty(capacity, np.uint32), np.empty(capacity, np.uint64)))
 
 
 @inline
-def empty_queue(memory: QueueMemory, inverse_width: float, like: float) -> Queue:
+def empty_queue(memory: QueueMemory, inverse_width: float, like: float) -> SearchQueue:
     ring, heap = memory
     for bucket in range(RING):
         ring.ends[bucket] = bucket
     state = local_record(QUEUE_STATE)
     state.used = RING
-    return Queue(ring, heap, unsigned(ring.links.size), inverse_width, like, state)
+    return SearchQueue(ring, heap, unsigned(ring.links.size), inverse_width, like, state)
 
 
 @inline
-def bucket_of(queue: Queue, distance: int) -> float:
+def bucket_of(queue: SearchQueue, distance: int) -> float:
     """Returns the bucket as a float, counted from the base. It may lie far past the horizon."""
     return difference(distance, queue.state.base, queue.like) * queue.inverse_width
 
 
 @inline
-def push_ring(queue: Queue, bucket: float, vertex: int, distance: int) -> None:
+def push_ring(queue: SearchQueue, bucket: float, vertex: int, distance: int) -> None:
     """Appends to a bucket, which must be before the horizon. The caller checks `ring_has_room`."""
     (vertices, distances, links, ends), state = queue.ring, queue.state
     if state.free:
@@ -104,12 +104,12 @@ def push_ring(queue: Queue, bucket: float, vertex: int, distance: int) -> None:
 
 
 @inline
-def ring_has_room(queue: Queue) -> bool:
+def ring_has_room(queue: SearchQueue) -> bool:
     return (queue.state.free != ZERO) | (queue.state.used < queue.capacity)
 
 
 @inline
-def refill_ring(queue: Queue) -> bool:
+def refill_ring(queue: SearchQueue) -> bool:
     """Advances the horizon, and moves the heap entries that it passes into the ring. Returns whether they fit."""
     (vertices, distances), state = queue.heap, queue.state
     if not state.in_ring:
@@ -128,13 +128,13 @@ def refill_ring(queue: Queue) -> bool:
 
 
 @inline
-def bucket_is_empty(queue: Queue) -> bool:
+def bucket_is_empty(queue: SearchQueue) -> bool:
     slot = queue.state.cursor & RING_MASK
     return queue.ring.ends[slot] == slot
 
 
 @inline
-def take_bucket(queue: Queue) -> int:
+def take_bucket(queue: SearchQueue) -> int:
     """Detaches the list of the cursor's bucket, which is not empty, and returns its first entry."""
     (_, _, links, ends), slot = queue.ring, queue.state.cursor & RING_MASK
     links[ends[slot]] = 0
@@ -143,7 +143,7 @@ def take_bucket(queue: Queue) -> int:
 
 
 @inline
-def pop_entry(queue: Queue, entry: int) -> tuple[int, int, int]:
+def pop_entry(queue: SearchQueue, entry: int) -> tuple[int, int, int]:
     """Frees an entry of a detached list. Returns its vertex, its distance, and the next entry."""
     (vertices, distances, links, _), state = queue.ring, queue.state
     popped = unsigned(vertices[entry]), distances[entry], links[entry]
@@ -154,7 +154,7 @@ def pop_entry(queue: Queue, entry: int) -> tuple[int, int, int]:
 
 
 @inline
-def push_heap(queue: Queue, vertex: int, distance: int) -> None:
+def push_heap(queue: SearchQueue, vertex: int, distance: int) -> None:
     (vertices, distances), hole = queue.heap, queue.state.in_heap
     while hole and distances[(hole - ONE) >> ONE] > distance:
         parent = (hole - ONE) >> ONE
@@ -165,7 +165,7 @@ def push_heap(queue: Queue, vertex: int, distance: int) -> None:
 
 
 @inline
-def _pop_heap(queue: Queue) -> None:
+def _pop_heap(queue: SearchQueue) -> None:
     """Removes the root: the last entry replaces it, and sifts down."""
     (vertices, distances), last = queue.heap, queue.state.in_heap - ONE
     hole, child = ZERO, ONE

@@ -14,7 +14,7 @@ import numpy as np
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray
 from warpwood.devices.cpu.jit import kernel
-from warpwood.graphs.cpu.elimination import Neighbours, budget, eliminate, joining, unsuitable
+from warpwood.graphs.cpu.elimination import Adjacency, adjacency_from_edges, budget, eliminate, unsuitable_error
 from warpwood.graphs.cpu.metis import metis_order
 
 # Eliminating a vertex of this degree adds no more edges than it removes, and makes no cut larger.
@@ -26,16 +26,16 @@ UNDECIDED, PEELED, KEPT = range(3)
 NO_REGION = 2**32 - 1
 
 
-def refuse_unsuitable(graph: Neighbours) -> None:
+def check_suitable(graph: Adjacency) -> None:
     """Raises ValueError if the graph is too hard to cut. Coarsening never makes that harder, so it is a safe test."""
-    _refuse_dense(graph)
-    if graph.size > 2 * REGIONS and graph.others.size > 4 * REGIONS:
-        coarse = _coarsened(graph)
-        _refuse_dense(coarse)
+    _check_sparse(graph)
+    if graph.size > 2 * REGIONS and graph.neighbours.size > 4 * REGIONS:
+        coarse = _coarsen(graph)
+        _check_sparse(coarse)
         eliminate(coarse, nested_dissection(coarse))
 
 
-def nested_dissection(graph: Neighbours) -> HostArray:
+def nested_dissection(graph: Adjacency) -> HostArray:
     """Returns the vertices in elimination order."""
     vertices, rounds = np.arange(graph.size, dtype=UINT32), []
     while vertices.size:
@@ -45,48 +45,48 @@ def nested_dissection(graph: Neighbours) -> HostArray:
         peeled = vertices[~is_kept]
         if WORTH_PEELING * peeled.size < vertices.size:
             break
-        tails, heads = np.empty((2, graph.others.size // 2), UINT32)
+        tails, heads = np.empty((2, graph.neighbours.size // 2), UINT32)
         count = _list_remaining(graph, is_kept, np.cumsum(is_kept) - 1, tails, heads)
         rounds.append(peeled)
         vertices = vertices[is_kept]
-        graph = joining(tails[:count], heads[:count], vertices.size)
+        graph = adjacency_from_edges(tails[:count], heads[:count], vertices.size)
     return np.concatenate([*rounds, vertices[_metis(graph)] if vertices.size else vertices])
 
 
-def _metis(graph: Neighbours) -> HostArray:
-    nbytes = METIS_BYTES * (graph.size + graph.others.size)
+def _metis(graph: Adjacency) -> HostArray:
+    nbytes = METIS_BYTES * (graph.size + graph.neighbours.size)
     with require_memory("ordering the graph", "search the Graph instead", "cpu", nbytes):
-        return metis_order(graph.offsets, graph.others)
+        return metis_order(graph.offsets, graph.neighbours)
 
 
-def _refuse_dense(graph: Neighbours) -> None:
+def _check_sparse(graph: Adjacency) -> None:
     """Raises ValueError if the edges alone exceed the budget. Triangles are fewest if all degrees up are equal."""
-    links, (most_links, most_triangles) = graph.others.size // 2, budget(graph.size)
+    links, (most_links, most_triangles) = graph.neighbours.size // 2, budget(graph.size)
     if links > most_links or links * (links - graph.size) > 2 * graph.size * most_triangles:
-        raise unsuitable()
+        raise unsuitable_error()
 
 
-def _coarsened(graph: Neighbours) -> Neighbours:
+def _coarsen(graph: Adjacency) -> Adjacency:
     """Returns a vertex for each region, and an edge where two touch. Regions grow from evenly spaced edges."""
-    seeds = np.unique(graph.others[np.linspace(0, graph.others.size - 1, REGIONS).astype(INT64)])
+    seeds = np.unique(graph.neighbours[np.linspace(0, graph.neighbours.size - 1, REGIONS).astype(INT64)])
     regions, queue = np.full(graph.size, NO_REGION, UINT32), np.empty(graph.size, UINT32)
     regions[seeds], queue[: seeds.size] = np.arange(seeds.size), seeds
     touching = np.zeros((seeds.size, seeds.size), bool)
     _grow_regions(graph, queue, regions, touching)
     tails, heads = np.divmod(np.flatnonzero(touching), seeds.size)
-    return joining(tails.astype(UINT32), heads.astype(UINT32), seeds.size)
+    return adjacency_from_edges(tails.astype(UINT32), heads.astype(UINT32), seeds.size)
 
 
 @kernel
-def _grow_regions(graph: Neighbours, queue: HostArray, regions: HostArray, touching: HostArray) -> None:
+def _grow_regions(graph: Adjacency, queue: HostArray, regions: HostArray, touching: HostArray) -> None:
     """Runs a breadth-first search from all the seeds, which are the first entries of the queue."""
-    offsets, others = graph
+    offsets, neighbours = graph
     done, queued = 0, len(touching)
     while done < queued:
         vertex = queue[done]
         done += 1
         for entry in range(offsets[vertex], offsets[vertex + 1]):
-            other = others[entry]
+            other = neighbours[entry]
             if regions[other] == NO_REGION:
                 regions[other] = regions[vertex]
                 queue[queued] = other
@@ -96,30 +96,30 @@ def _grow_regions(graph: Neighbours, queue: HostArray, regions: HostArray, touch
 
 
 @kernel
-def _choose_peeled(graph: Neighbours, states: HostArray) -> None:
+def _choose_peeled(graph: Adjacency, states: HostArray) -> None:
     """Marks vertices to peel: lowest degree first, and no two neighbours, so a round adds at most one tree level."""
-    offsets, others = graph
+    offsets, neighbours = graph
     for degree in range(1, MOST_PEELED_DEGREE + 1):
         for vertex in range(states.size):
             if states[vertex] == UNDECIDED and offsets[vertex + 1] - offsets[vertex] <= degree:
                 states[vertex] = PEELED
                 for entry in range(offsets[vertex], offsets[vertex + 1]):
-                    states[others[entry]] = KEPT
+                    states[neighbours[entry]] = KEPT
 
 
 @kernel
 def _list_remaining(
-    graph: Neighbours, is_kept: HostArray, numbers: HostArray, tails: HostArray, heads: HostArray
+    graph: Adjacency, is_kept: HostArray, numbers: HostArray, tails: HostArray, heads: HostArray
 ) -> int:
     """Lists the edges among kept vertices and among each peeled one's neighbours, renumbered. Returns the count."""
-    offsets, others = graph
+    offsets, neighbours = graph
     count = 0
     for vertex in range(is_kept.size):
         for entry in range(offsets[vertex], offsets[vertex + 1]):
-            other = others[entry]
+            other = neighbours[entry]
             if not is_kept[vertex]:
                 for earlier in range(offsets[vertex], entry):
-                    tails[count], heads[count] = numbers[others[earlier]], numbers[other]
+                    tails[count], heads[count] = numbers[neighbours[earlier]], numbers[other]
                     count += 1
             elif is_kept[other] and vertex < other:
                 tails[count], heads[count] = numbers[vertex], numbers[other]

@@ -19,8 +19,8 @@ from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.intrinsics import Record, local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.graphs.cpu.buckets import (
-    Queue,
     QueueMemory,
+    SearchQueue,
     allocate_queue,
     bucket_is_empty,
     bucket_of,
@@ -72,7 +72,7 @@ PROGRESS = np.dtype(
 )
 
 
-class Graph(NamedTuple):
+class GraphView(NamedTuple):
     """The kernels' view of a `GraphLayout`."""
 
     offsets: HostArray
@@ -80,7 +80,7 @@ class Graph(NamedTuple):
     weights: HostArray
 
 
-class Tables(NamedTuple):
+class SearchTables(NamedTuple):
     """The arrays that a search fills in. Between searches `best` is all zeros."""
 
     best: HostArray  # see lengths.py
@@ -88,7 +88,7 @@ class Tables(NamedTuple):
     state: HostArray  # one THREAD_STATE
 
 
-class Batch(NamedTuple):
+class EdgeBatch(NamedTuple):
     """Holds edges with the distances of their tails, which are then replaced by heads with their new distances."""
 
     items: HostArray
@@ -96,13 +96,13 @@ class Batch(NamedTuple):
 
 
 @inline
-def settle(graph: Graph, sources: HostArray, targets: HostArray, tables: Tables) -> None:
+def settle(graph: GraphView, sources: HostArray, targets: HostArray, tables: SearchTables) -> None:
     """Fills the tables with the distances from the nearest source, until the targets, if any, are settled."""
     state = tables.state[0]
     while True:
-        memory = allocate_queue(state.capacity + sources.size)
-        batch = Batch(np.empty(BATCH + BATCH, np.uint32), np.empty(BATCH + BATCH, np.uint64))
-        outcome = _try_to_settle(graph, sources, targets, tables, memory, batch)
+        pool = allocate_queue(state.capacity + sources.size)
+        batch = EdgeBatch(np.empty(BATCH + BATCH, np.uint32), np.empty(BATCH + BATCH, np.uint64))
+        outcome = _try_to_settle(graph, sources, targets, tables, pool, batch)
         if outcome == OK:
             return
         clear(tables)
@@ -114,7 +114,7 @@ def settle(graph: Graph, sources: HostArray, targets: HostArray, tables: Tables)
 
 
 @kernel
-def clear(tables: Tables) -> None:
+def clear(tables: SearchTables) -> None:
     best, listed, state = tables.best, tables.listed, tables.state[0]
     if CLEAR_ALL * state.reached > best.size:
         best[:] = 0
@@ -126,11 +126,11 @@ def clear(tables: Tables) -> None:
 
 @borrowing_kernel
 def _try_to_settle(
-    graph: Graph, sources: HostArray, targets: HostArray, tables: Tables, memory: QueueMemory, batch: Batch
+    graph: GraphView, sources: HostArray, targets: HostArray, tables: SearchTables, pool: QueueMemory, batch: EdgeBatch
 ) -> int:
     best, state = tables.best, tables.state[0]
     cutoff, progress = state.cutoff, local_record(PROGRESS)
-    queue = empty_queue(memory, state.inverse_width, graph.weights.dtype.type(0))
+    queue = empty_queue(pool, state.inverse_width, graph.weights.dtype.type(0))
     _push_sources(sources, tables, queue, progress)
     progress.degrees = BATCH
     outcome, settled_targets = OK, 0
@@ -161,7 +161,7 @@ def _try_to_settle(
 
 
 @inline
-def _push_sources(sources: HostArray, tables: Tables, queue: Queue, progress: Record) -> None:
+def _push_sources(sources: HostArray, tables: SearchTables, queue: SearchQueue, progress: Record) -> None:
     best, listed, _ = tables
     for source in sources:
         if best[source] == 0:
@@ -172,7 +172,7 @@ def _push_sources(sources: HostArray, tables: Tables, queue: Queue, progress: Re
 
 
 @inline
-def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Record, batch: Batch) -> int:
+def _list_edges(graph: GraphView, best: HostArray, queue: SearchQueue, progress: Record, batch: EdgeBatch) -> int:
     """Lists about BATCH edges, and returns how many: a vertex's first few untested, and others if they improve."""
     (offsets, heads, weights), (edges, lengths) = graph, batch
     entry, edge, stop, distance = progress.entry, progress.edge, progress.stop, progress.distance
@@ -202,7 +202,7 @@ def _list_edges(graph: Graph, best: HostArray, queue: Queue, progress: Record, b
 
 
 @inline
-def _keep_improving(graph: Graph, best: HostArray, cutoff: int, batch: Batch, count: int) -> int:
+def _keep_improving(graph: GraphView, best: HostArray, cutoff: int, batch: EdgeBatch, count: int) -> int:
     """Replaces the edges with the heads whose distance they improve, without branching. Returns how many."""
     (_, heads, weights), (items, lengths) = graph, batch
     kept = ZERO
@@ -215,7 +215,9 @@ def _keep_improving(graph: Graph, best: HostArray, cutoff: int, batch: Batch, co
 
 
 @inline
-def _relax(graph: Graph, tables: Tables, queue: Queue, progress: Record, batch: Batch, count: int) -> bool:
+def _relax(
+    graph: GraphView, tables: SearchTables, queue: SearchQueue, progress: Record, batch: EdgeBatch, count: int
+) -> bool:
     """Lowers each head's distance and pushes it, unless another edge has done as well. Returns whether all fit."""
     (offsets, heads, weights), (best, listed, _), (vertices, lengths) = graph, tables, batch
     had_room = True

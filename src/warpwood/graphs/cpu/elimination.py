@@ -24,11 +24,11 @@ MOST_HEIGHT = 2**16  # so that a depth fits in 16 bits
 ROOT = 2**32 - 1  # the parent of a root
 
 
-class Neighbours(NamedTuple):
+class Adjacency(NamedTuple):
     """An undirected graph without loops or parallel edges. Each edge is listed at both ends."""
 
     offsets: HostArray  # int64
-    others: HostArray  # uint32
+    neighbours: HostArray  # uint32
 
     @property
     def size(self) -> int:
@@ -44,7 +44,7 @@ class Elimination(NamedTuple):
     degrees: HostArray  # links up
 
 
-def unsuitable() -> ValueError:
+def unsuitable_error() -> ValueError:
     return ValueError(
         "this graph would need too many shortcuts: a Router suits networks that a few vertices cut in two, such as "
         "roads, and not social or dense ones; search the Graph itself, which has the same methods"
@@ -56,25 +56,25 @@ def budget(size: int) -> tuple[int, int]:
     return min(FREE_LINKS + LINKS_PER_VERTEX * size, MOST_LINKS), FREE_TRIANGLES + TRIANGLES_PER_VERTEX * size
 
 
-def neighbours_of(offsets: HostArray, heads: HostArray) -> Neighbours:
+def adjacency_of(offsets: HostArray, heads: HostArray) -> Adjacency:
     size = offsets.size - 1
     with require_memory("preparing the graph", "search the Graph instead", "cpu", 64 * size + 16 * heads.size):
-        return joining(np.repeat(np.arange(size, dtype=UINT32), np.diff(offsets)), heads.copy(), size)
+        return adjacency_from_edges(np.repeat(np.arange(size, dtype=UINT32), np.diff(offsets)), heads.copy(), size)
 
 
-def joining(tails: HostArray, heads: HostArray, size: int) -> Neighbours:
-    graph = Neighbours(np.zeros(size + 1, INT64), np.empty(2 * tails.size, UINT32))
+def adjacency_from_edges(tails: HostArray, heads: HostArray, size: int) -> Adjacency:
+    graph = Adjacency(np.zeros(size + 1, INT64), np.empty(2 * tails.size, UINT32))
     _list_neighbours(tails, heads, graph)
-    return Neighbours(graph.offsets, graph.others[: _drop_repeats(graph, np.full(size, ROOT, UINT32))])
+    return Adjacency(graph.offsets, graph.neighbours[: _drop_repeats(graph, np.full(size, ROOT, UINT32))])
 
 
-def eliminate(graph: Neighbours, order: HostArray) -> Elimination:
+def eliminate(graph: Adjacency, order: HostArray) -> Elimination:
     """Returns the tree of `order`, renumbered in postorder with the same links. Raises ValueError over budget."""
     size = graph.size
     given = Elimination(order.astype(UINT32), _inverse(order), np.full(size, ROOT, UINT32), np.zeros(size, UINT32))
     _find_parents(graph, given, np.full(size, ROOT, UINT32))
     if not _count_links(graph, given, np.empty(size, UINT32), *budget(size)):
-        raise unsuitable()
+        raise unsuitable_error()
     new_ranks = np.empty(size, UINT32)
     _postorder(given.parents, np.ones(size, INT64), new_ranks)
     old_ranks = _inverse(new_ranks)
@@ -84,15 +84,15 @@ def eliminate(graph: Neighbours, order: HostArray) -> Elimination:
 
 
 def _inverse(order: HostArray) -> HostArray:
-    places = np.empty(order.size, UINT32)
-    places[order] = np.arange(order.size, dtype=UINT32)
-    return places
+    indices = np.empty(order.size, UINT32)
+    indices[order] = np.arange(order.size, dtype=UINT32)
+    return indices
 
 
 @kernel
-def _list_neighbours(tails: HostArray, heads: HostArray, graph: Neighbours) -> None:
+def _list_neighbours(tails: HostArray, heads: HostArray, graph: Adjacency) -> None:
     """Fills the graph by a counting sort. Each offset starts at the end of its list, and falls to the start."""
-    offsets, others = graph
+    offsets, neighbours = graph
     for edge in range(tails.size):
         offsets[tails[edge]] += 1
         offsets[heads[edge]] += 1
@@ -101,22 +101,22 @@ def _list_neighbours(tails: HostArray, heads: HostArray, graph: Neighbours) -> N
     for edge in range(tails.size):
         tail, head = tails[edge], heads[edge]
         offsets[tail] -= 1
-        others[offsets[tail]] = head
+        neighbours[offsets[tail]] = head
         offsets[head] -= 1
-        others[offsets[head]] = tail
+        neighbours[offsets[head]] = tail
 
 
 @kernel
-def _drop_repeats(graph: Neighbours, seen_from: HostArray) -> int:
+def _drop_repeats(graph: Adjacency, seen_from: HostArray) -> int:
     """Removes parallel edges and loops in place. Returns how many entries are left."""
-    offsets, others = graph
+    offsets, neighbours = graph
     kept = 0
     for vertex in range(seen_from.size):
         first, offsets[vertex] = offsets[vertex], kept
         seen_from[vertex] = vertex
         for entry in range(first, offsets[vertex + 1]):
-            other = others[entry]
-            others[kept] = other
+            other = neighbours[entry]
+            neighbours[kept] = other
             kept += seen_from[other] != vertex
             seen_from[other] = vertex
     offsets[seen_from.size] = kept
@@ -124,12 +124,12 @@ def _drop_repeats(graph: Neighbours, seen_from: HostArray) -> int:
 
 
 @kernel
-def _find_parents(graph: Neighbours, tree: Elimination, skips: HostArray) -> None:
+def _find_parents(graph: Adjacency, tree: Elimination, skips: HostArray) -> None:
     """Fills in the parents. `skips` maps each vertex to its highest known ancestor (path compression)."""
-    (offsets, others), (order, ranks, parents, _) = graph, tree
+    (offsets, neighbours), (order, ranks, parents, _) = graph, tree
     for rank in range(order.size):
         for entry in range(offsets[order[rank]], offsets[order[rank] + 1]):
-            lower = ranks[others[entry]]
+            lower = ranks[neighbours[entry]]
             while lower < rank:
                 onward, skips[lower] = skips[lower], rank
                 if onward == ROOT:
@@ -138,13 +138,13 @@ def _find_parents(graph: Neighbours, tree: Elimination, skips: HostArray) -> Non
 
 
 @kernel
-def _count_links(graph: Neighbours, tree: Elimination, linked_to: HostArray, links: int, triangles: int) -> bool:
+def _count_links(graph: Adjacency, tree: Elimination, linked_to: HostArray, links: int, triangles: int) -> bool:
     """Fills in the degrees. Returns whether they stay within a budget of `links` and `triangles`."""
-    (offsets, others), (order, ranks, parents, degrees) = graph, tree
+    (offsets, neighbours), (order, ranks, parents, degrees) = graph, tree
     for rank in range(order.size):
         linked_to[rank] = rank
         for entry in range(offsets[order[rank]], offsets[order[rank] + 1]):
-            lower = ranks[others[entry]]
+            lower = ranks[neighbours[entry]]
             while lower < rank and linked_to[lower] != rank:
                 linked_to[lower] = rank
                 links -= 1

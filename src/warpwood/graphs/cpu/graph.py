@@ -14,10 +14,10 @@ from warpwood.devices.cpu.jit import kernel, unsigned
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
 from warpwood.graphs.cpu import searches
-from warpwood.graphs.cpu.distances import THREAD_STATE, Graph, Tables
+from warpwood.graphs.cpu.distances import THREAD_STATE, GraphView, SearchTables
 from warpwood.graphs.cpu.searches import Searcher
 from warpwood.graphs.cpu.tasks import over_sources, with_scratch
-from warpwood.graphs.layout import Edges, GraphLayout, Job
+from warpwood.graphs.layout import Edges, GraphJob, GraphLayout
 
 R = TypeVar("R")
 
@@ -32,7 +32,8 @@ def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray
     tails = edges.tails.copy() if directed else np.concatenate([edges.tails, edges.heads])
     order = np.arange(tails.size, dtype=UINT32)
     sort_pairs(tails, order)
-    graph = Graph(np.empty(size + 1, UINT32), np.empty(tails.size, UINT32), np.empty(tails.size, edges.weights.dtype))
+    weights = np.empty(tails.size, edges.weights.dtype)
+    graph = GraphView(np.empty(size + 1, UINT32), np.empty(tails.size, UINT32), weights)
     run_ranges(
         _gather_arcs, tails.size, GRAIN, order, plain(edges.tails), plain(edges.heads), plain(edges.weights), graph
     )
@@ -40,7 +41,9 @@ def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray
     return plain(graph.offsets), plain(graph.heads), plain(graph.weights), plain(order)
 
 
-def distances(graph: GraphLayout[HostArray], job: Job[HostArray], targets: HostArray | None, answer: HostArray) -> None:
+def distances(
+    graph: GraphLayout[HostArray], job: GraphJob[HostArray], targets: HostArray | None, answer: HostArray
+) -> None:
     rows = answer.reshape(job.sources.size, -1)
     ends = job.sources[:0] if targets is None else targets
 
@@ -50,18 +53,21 @@ def distances(graph: GraphLayout[HostArray], job: Job[HostArray], targets: HostA
     _over_sources(graph, job, fill)
 
 
-def within(graph: GraphLayout[HostArray], job: Job[HostArray]) -> tuple[HostArray, HostArray, HostArray]:
-    return _joined(_over_sources(graph, job, lambda part, searcher: searches.list_reached(searcher, job.sources[part])))
+def within(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> tuple[HostArray, HostArray, HostArray]:
+    parts = _over_sources(graph, job, lambda part, searcher: searches.list_reached(searcher, job.sources[part]))
+    return _concatenate(parts)
 
 
-def nearest(graph: GraphLayout[HostArray], job: Job[HostArray]) -> tuple[HostArray, HostArray]:
+def nearest(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> tuple[HostArray, HostArray]:
     rows, found = np.full(graph.size, -1, INT64), np.empty(graph.size)
     searches.find_nearest(_new_searcher(graph, job), job.sources, rows, found)
     job.report(job.sources.size)
     return rows, found
 
 
-def between(graph: GraphLayout[HostArray], job: Job[HostArray], offsets: HostArray, targets: HostArray) -> HostArray:
+def between(
+    graph: GraphLayout[HostArray], job: GraphJob[HostArray], offsets: HostArray, targets: HostArray
+) -> HostArray:
     found = np.empty(targets.size)
 
     def measure(part: slice, searcher: Searcher) -> None:
@@ -72,21 +78,23 @@ def between(graph: GraphLayout[HostArray], job: Job[HostArray], offsets: HostArr
 
 
 def paths(
-    graph: GraphLayout[HostArray], job: Job[HostArray], offsets: HostArray, targets: HostArray
+    graph: GraphLayout[HostArray], job: GraphJob[HostArray], offsets: HostArray, targets: HostArray
 ) -> tuple[HostArray, HostArray, HostArray]:
     def trace(part: slice, searcher: Searcher) -> tuple[HostArray, HostArray, HostArray]:
         return searches.trace_paths(searcher, job.sources[part], offsets[part.start : part.stop + 1], targets)
 
-    return _joined(_over_sources(graph, job, trace))
+    return _concatenate(_over_sources(graph, job, trace))
 
 
-def _over_sources(graph: GraphLayout[HostArray], job: Job[HostArray], work: Callable[[slice, Searcher], R]) -> list[R]:
+def _over_sources(
+    graph: GraphLayout[HostArray], job: GraphJob[HostArray], work: Callable[[slice, Searcher], R]
+) -> list[R]:
     """Returns the results of `work` for slices of the sources."""
     step = EDGES_PER_TASK // (graph.size + graph.heads.size) + 1
     return over_sources(job.sources.size, step, job.report, with_scratch(lambda: _new_searcher(graph, job), work))
 
 
-def _new_searcher(graph: GraphLayout[HostArray], job: Job[HostArray]) -> Searcher:
+def _new_searcher(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> Searcher:
     """Allocates one thread's scratch memory. Pages that no search touches cost nothing."""
     dtype = graph.weights.dtype
     bits = f"u{dtype.itemsize}"
@@ -95,18 +103,18 @@ def _new_searcher(graph: GraphLayout[HostArray], job: Job[HostArray]) -> Searche
     inverse_width = 1 / max(width, 1e-300 if dtype == FLOAT64 else 1)
     capacity = 16 * math.isqrt(graph.size) + 1024  # the frontier of a road map grows as the square root of its size
     state = np.array([(cutoff, inverse_width, FIRST_NARROWING, capacity, 0)], THREAD_STATE)
-    tables = Tables(np.zeros(graph.size, bits), np.empty(graph.size + 1, UINT32), state)
+    tables = SearchTables(np.zeros(graph.size, bits), np.empty(graph.size + 1, UINT32), state)
     return (graph.offsets, graph.heads, graph.weights), tuple(tables), np.zeros(graph.size, UINT64)
 
 
-def _joined(parts: list[tuple[HostArray, HostArray, HostArray]]) -> tuple[HostArray, HostArray, HostArray]:
+def _concatenate(parts: list[tuple[HostArray, HostArray, HostArray]]) -> tuple[HostArray, HostArray, HostArray]:
     first, second, third = map(np.concatenate, zip(*parts, strict=True))
     return first, second, third
 
 
 @kernel
 def _gather_arcs(
-    start: int, stop: int, order: HostArray, tails: HostArray, heads: HostArray, weights: HostArray, graph: Graph
+    start: int, stop: int, order: HostArray, tails: HostArray, heads: HostArray, weights: HostArray, graph: GraphView
 ) -> None:
     """Fills the sorted heads and weights, and turns `order` into rows. Arc `count + e` is edge e reversed."""
     count, (_, sorted_heads, sorted_weights) = unsigned(tails.size), graph

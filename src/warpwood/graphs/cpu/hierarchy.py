@@ -11,7 +11,7 @@ from warpwood.arrays.memory import UINT32, HostArray, plain
 from warpwood.devices.cpu.binary_search import lower_bound
 from warpwood.devices.cpu.jit import kernel
 from warpwood.devices.threads import run_ranges
-from warpwood.graphs.cpu.elimination import MOST_HEIGHT, ROOT, Elimination, Neighbours, unsuitable
+from warpwood.graphs.cpu.elimination import MOST_HEIGHT, ROOT, Adjacency, Elimination, unsuitable_error
 from warpwood.graphs.layout import DOWN, NO_WAY, UP, Hierarchy
 
 GRAIN = 1 << 15  # vertices that are worth waking a thread for
@@ -27,12 +27,12 @@ class Links(NamedTuple):
     below: HostArray
 
 
-def build(graph: Neighbours, tree: Elimination, edge_offsets: HostArray, heads: HostArray) -> Hierarchy[HostArray]:
+def build(graph: Adjacency, tree: Elimination, edge_offsets: HostArray, heads: HostArray) -> Hierarchy[HostArray]:
     size = graph.size
     depths, sizes, levels = np.zeros(size, UINT32), np.ones(size, UINT32), np.zeros(size, UINT32)
     _measure_tree(tree.parents, depths, sizes, levels)
     if levels.max(initial=0) >= MOST_HEIGHT:
-        raise unsuitable()
+        raise unsuitable_error()
     offsets = np.zeros(size + 1, UINT32)
     np.cumsum(tree.degrees, out=offsets[1:])
     count = int(offsets[-1])
@@ -70,13 +70,13 @@ def _measure_tree(parents: HostArray, depths: HostArray, sizes: HostArray, level
 
 
 @kernel
-def _list_links(graph: Neighbours, tree: Elimination, links: Links, ends: HostArray) -> None:
+def _list_links(graph: Adjacency, tree: Elimination, links: Links, ends: HostArray) -> None:
     """Fills `highs` and `below_offsets`, by the same walk as `_count_links`. `ends` starts as the offsets."""
-    (entry_offsets, others), (order, ranks, parents, _), (offsets, highs, below_offsets, _) = graph, tree, links
+    (entry_offsets, neighbours), (order, ranks, parents, _), (offsets, highs, below_offsets, _) = graph, tree, links
     count = 0
     for rank in range(order.size):
         for entry in range(entry_offsets[order[rank]], entry_offsets[order[rank] + 1]):
-            lower = ranks[others[entry]]
+            lower = ranks[neighbours[entry]]
             while lower < rank and (ends[lower] == offsets[lower] or highs[ends[lower] - 1] != rank):
                 highs[ends[lower]] = rank
                 ends[lower] += 1

@@ -17,7 +17,7 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel
 from warpwood.graphs.cpu.metric import DOWN, TWO, UP
 
 
-class Tree(NamedTuple):
+class RouterView(NamedTuple):
     """The kernels' view of a `Hierarchy` and a `Metric`, with the cutoff of one call."""
 
     order: HostArray
@@ -34,7 +34,7 @@ class Tree(NamedTuple):
     too_far: float
 
 
-class Label(NamedTuple):
+class DistanceLabel(NamedTuple):
     """One vertex's distances to or from its ancestors, indexed by depth."""
 
     lengths: HostArray
@@ -51,19 +51,19 @@ class Chain(NamedTuple):
 
 
 @inline
-def as_answer(tree: Tree, length: float) -> float:
+def as_answer(view: RouterView, length: float) -> float:
     distance = float(length)
-    return np.inf if distance > tree.cutoff else np.nan if distance >= tree.too_far else distance
+    return np.inf if distance > view.cutoff else np.nan if distance >= view.too_far else distance
 
 
 @borrowing_kernel
-def climb(tree: Tree, start: int, direction: int, label: Label) -> int:
+def climb(view: RouterView, start: int, direction: int, label: DistanceLabel) -> int:
     """Fills the label with the distances from `start` if the direction is UP, or else to it. Returns its length."""
-    offsets, high_depths, lengths = tree.offsets, tree.high_depths, tree.lengths
+    offsets, high_depths, lengths = view.offsets, view.high_depths, view.lengths
     best, ancestors, links = label
-    vertex, count = unsigned(start), unsigned(tree.depths[start]) + ONE
+    vertex, count = unsigned(start), unsigned(view.depths[start]) + ONE
     for depth in range(count):
-        best[depth] = tree.no_route
+        best[depth] = view.no_route
     best[count - ONE] = 0
     for step in range(ONE, count):
         ancestors[count - step] = vertex
@@ -73,31 +73,31 @@ def climb(tree: Tree, start: int, direction: int, label: Label) -> int:
             new, old = best.dtype.type(here + lengths[TWO * link + direction]), best[depth]
             best[depth] = pick(new < old, new, old)
             links[depth] = pick(new < old, np.uint32(link), links[depth])
-        vertex = unsigned(tree.highs[first])
+        vertex = unsigned(view.highs[first])
     ancestors[0] = vertex
     return count
 
 
 @inline
-def _meet(tree: Tree, source: int, target: int, up: Label, down: Label) -> tuple[float, int]:
+def _meet(view: RouterView, source: int, target: int, up: DistanceLabel, down: DistanceLabel) -> tuple[float, int]:
     """Returns the distance, and the depth of the route's highest vertex."""
-    source_count = climb(tree, source, UP, up)
-    target_count = climb(tree, target, DOWN, down)
-    best, turn = tree.no_route, ZERO
+    source_count = climb(view, source, UP, up)
+    target_count = climb(view, target, DOWN, down)
+    best, turn = view.no_route, ZERO
     for depth in range(source_count if source_count < target_count else target_count):
         if up.ancestors[depth] != down.ancestors[depth]:
             break
         length = up.lengths.dtype.type(up.lengths[depth] + down.lengths[depth])
         if length <= best:
             best, turn = length, depth
-    return as_answer(tree, best), turn
+    return as_answer(view, best), turn
 
 
 @borrowing_kernel
 def trace_pairs(
-    tree: Tree,
+    view: RouterView,
     pairs: tuple[HostArray, HostArray],
-    labels: tuple[Label, Label],
+    labels: tuple[DistanceLabel, DistanceLabel],
     chain: Chain,
     edges: bool,
     listing: tuple[HostArray, HostArray, HostArray],
@@ -107,40 +107,42 @@ def trace_pairs(
     total = 0
     for pair in range(sources.size):
         source, target = sources[pair], targets[pair]
-        distances[pair], turn = _meet(tree, source, target, up, down)
+        distances[pair], turn = _meet(view, source, target, up, down)
         counts[pair] = 0
         if not distances[pair] < np.inf:
             continue
-        places = _unpack(tree.parts, chain, _start_chain(tree, source, target, up, down, turn, chain))
-        if not places or total + places > steps.size:
+        slots = _unpack(view.parts, chain, _start_chain(view, source, target, up, down, turn, chain))
+        if not slots or total + slots > steps.size:
             return pair, total
         if not edges:
-            steps[total] = tree.order[source]
-        counts[pair] = places - 1 if edges else places
+            steps[total] = view.order[source]
+        counts[pair] = slots - 1 if edges else slots
         total += counts[pair]
-        _write_route(tree, chain, edges, steps[total - (places - 1) : total])
+        _write_route(view, chain, edges, steps[total - (slots - 1) : total])
     return sources.size, total
 
 
 @inline
-def _start_chain(tree: Tree, source: int, target: int, up: Label, down: Label, turn: int, chain: Chain) -> int:
+def _start_chain(
+    view: RouterView, source: int, target: int, up: DistanceLabel, down: DistanceLabel, turn: int, chain: Chain
+) -> int:
     """Lists the ways up from the source and down to the target. Returns how many slots are in use."""
     ways, onward, waiting = chain
-    places, vertex = 1, up.ancestors[turn]
+    slots, vertex = 1, up.ancestors[turn]
     while vertex != source:
-        link = up.links[tree.depths[vertex]]
-        ways[places], vertex = TWO * link + UP, tree.lows[link]
-        places += 1
-    for place in range(1, (places + 1) // 2):
-        ways[place], ways[places - place] = ways[places - place], ways[place]
+        link = up.links[view.depths[vertex]]
+        ways[slots], vertex = TWO * link + UP, view.lows[link]
+        slots += 1
+    for slot in range(1, (slots + 1) // 2):
+        ways[slot], ways[slots - slot] = ways[slots - slot], ways[slot]
     vertex = up.ancestors[turn]
     while vertex != target:
-        link = down.links[tree.depths[vertex]]
-        ways[places], vertex = TWO * link + DOWN, tree.lows[link]
-        places += 1
-    for place in range(places):
-        onward[place], waiting[place] = (place + 1) % places, place
-    return places
+        link = down.links[view.depths[vertex]]
+        ways[slots], vertex = TWO * link + DOWN, view.lows[link]
+        slots += 1
+    for slot in range(slots):
+        onward[slot], waiting[slot] = (slot + 1) % slots, slot
+    return slots
 
 
 @kernel
@@ -150,35 +152,35 @@ def _unpack(parts: HostArray, chain: Chain, taken: int) -> int:
     It goes breadth first and has no branch to mispredict, so many reads of `parts` are under way at once.
     """
     ways, onward, waiting = chain
-    places, done, queued = unsigned(taken), ONE, unsigned(taken)
+    slots, done, queued = unsigned(taken), ONE, unsigned(taken)
     while done < queued:
-        if places == unsigned(ways.size):
+        if slots == unsigned(ways.size):
             return 0
-        place = waiting[done]
+        slot = waiting[done]
         done += ONE
-        way, following = ways[place], onward[place]
+        way, following = ways[slot], onward[slot]
         first, second = np.uint32(parts[way] >> HALF), np.uint32(parts[way] & LOW_HALF)
         is_shortcut = first != 0
         prefetch(parts, first)
         prefetch(parts, pick(is_shortcut, second, first))
-        ways[places], onward[places] = second, following
-        ways[place], onward[place] = pick(is_shortcut, first, way), pick(is_shortcut, np.uint32(places), following)
-        waiting[queued], waiting[queued + ONE] = place, places
-        places += unsigned(is_shortcut)
+        ways[slots], onward[slots] = second, following
+        ways[slot], onward[slot] = pick(is_shortcut, first, way), pick(is_shortcut, np.uint32(slots), following)
+        waiting[queued], waiting[queued + ONE] = slot, slots
+        slots += unsigned(is_shortcut)
         queued += TWO * unsigned(is_shortcut)
-    return signed(places)
+    return signed(slots)
 
 
 @inline
-def _write_route(tree: Tree, chain: Chain, edges: bool, steps: HostArray) -> None:
+def _write_route(view: RouterView, chain: Chain, edges: bool, steps: HostArray) -> None:
     """Writes the row of each edge, or the vertex that it leads to."""
-    place = chain.onward[0]
+    slot = chain.onward[0]
     for step in range(steps.size):
-        way, place = unsigned(chain.ways[place]), chain.onward[place]
+        way, slot = unsigned(chain.ways[slot]), chain.onward[slot]
         if edges:
-            steps[step] = tree.parts[way]
+            steps[step] = view.parts[way]
         else:
-            steps[step] = pick(way % TWO == UP, tree.highs[way // TWO], tree.lows[way // TWO])
+            steps[step] = pick(way % TWO == UP, view.highs[way // TWO], view.lows[way // TWO])
     if not edges:
         for step in range(steps.size):
-            steps[step] = tree.order[steps[step]]
+            steps[step] = view.order[steps[step]]

@@ -9,13 +9,13 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT32, HostArray
 from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.graphs.cpu import labels, tables
-from warpwood.graphs.cpu.labels import Chain, Label, Tree
+from warpwood.graphs.cpu.labels import Chain, DistanceLabel, RouterView
 from warpwood.graphs.cpu.metric import customize, no_route
 from warpwood.graphs.cpu.sweep import Sweep, new_sweep, sweep_rows
-from warpwood.graphs.cpu.tables import Ends
+from warpwood.graphs.cpu.tables import ByRank
 from warpwood.graphs.cpu.tasks import over_sources, with_scratch
 from warpwood.graphs.cpu.vectors import lanes_of
-from warpwood.graphs.layout import Question
+from warpwood.graphs.layout import RouterJob
 
 __all__ = ["between", "customize", "paths", "sweep", "table"]
 
@@ -27,7 +27,7 @@ SWEPT_PER_TASK = 1 << 16  # vertices; the sweeps of a small graph share a task
 FIRST_STEPS = 1 << 16  # room for the routes of a task, which grows if they need more
 
 
-def table(job: Question[HostArray], answer: HostArray) -> None:
+def table(job: RouterJob[HostArray], answer: HostArray) -> None:
     """Fills a table. Few sources with many targets use `sweep`, but only if sums are exact and so the same."""
     dtype, count = job.metric.lengths.dtype, job.sources.size
     sweeps = -(-count // lanes_of(dtype))
@@ -39,38 +39,38 @@ def table(job: Question[HostArray], answer: HostArray) -> None:
         _fill_columns(job, sources, first, answer.reshape(count, -1))
 
 
-def sweep(job: Question[HostArray], answer: HostArray) -> None:
-    tree, rows = _tree(job), answer.reshape(job.sources.size, -1)
-    size, dtype = tree.order.size, tree.lengths.dtype
+def sweep(job: RouterJob[HostArray], answer: HostArray) -> None:
+    view, rows = _view_of(job), answer.reshape(job.sources.size, -1)
+    size, dtype = view.order.size, view.lengths.dtype
     lanes = lanes_of(dtype)
 
     def fill(part: slice, scratch: Sweep) -> None:
         label = _new_label(job)
         for first in range(part.start, part.stop, lanes):
             some = slice(first, first + lanes)
-            sweep_rows(tree, job.sources[some], job.targets, label, scratch, rows[some])
+            sweep_rows(view, job.sources[some], job.targets, label, scratch, rows[some])
 
     step = lanes * (SWEPT_PER_TASK // (size + job.targets.size) + 1)
     over_sources(len(rows), step, job.report, with_scratch(lambda: new_sweep(size, dtype), fill))
 
 
-def between(job: Question[HostArray]) -> HostArray:
-    tree, distances = _tree(job), np.empty(job.sources.size)
-    height, dtype = max(job.hierarchy.height, 1), tree.lengths.dtype
+def between(job: RouterJob[HostArray]) -> HostArray:
+    view, distances = _view_of(job), np.empty(job.sources.size)
+    height, dtype = max(job.hierarchy.height, 1), view.lengths.dtype
 
     def measure(part: slice) -> None:
         sources, targets = job.sources[part], tables.by_rank(job.targets[part])
         scratch, ups = tables.new_labels(height, dtype), np.empty((sources.size, height), dtype)
-        tables.label_sources(tree, tables.by_rank(sources), scratch, ups)
-        tables.measure_pairs(tree, sources, ups, targets, scratch, distances[part])
+        tables.label_sources(view, tables.by_rank(sources), scratch, ups)
+        tables.measure_pairs(view, sources, ups, targets, scratch, distances[part])
 
     share = min(-(-distances.size // thread_count()), LABELLED_PER_TASK // height)
     over_sources(distances.size, max(share, CLIMBS_PER_TASK), job.report, measure)
     return distances
 
 
-def paths(job: Question[HostArray], edges: bool) -> tuple[HostArray, HostArray, HostArray]:
-    tree, counts, distances = _tree(job), np.empty(job.sources.size, INT64), np.empty(job.sources.size)
+def paths(job: RouterJob[HostArray], edges: bool) -> tuple[HostArray, HostArray, HostArray]:
+    view, counts, distances = _view_of(job), np.empty(job.sources.size, INT64), np.empty(job.sources.size)
 
     def trace(part: slice) -> list[HostArray]:
         both = _new_label(job), _new_label(job)
@@ -78,7 +78,7 @@ def paths(job: Question[HostArray], edges: bool) -> tuple[HostArray, HostArray, 
         while part.start < part.stop:
             chain = Chain(np.empty(room, UINT32), np.empty(room, UINT32), np.empty(2 * room, UINT32))
             pairs, steps = (job.sources[part], job.targets[part]), np.empty(room, UINT32)
-            done, total = labels.trace_pairs(tree, pairs, both, chain, edges, (counts[part], steps, distances[part]))
+            done, total = labels.trace_pairs(view, pairs, both, chain, edges, (counts[part], steps, distances[part]))
             pieces.append(steps[:total].copy())
             part, room = slice(part.start + done, part.stop), 2 * room
         return pieces
@@ -87,18 +87,18 @@ def paths(job: Question[HostArray], edges: bool) -> tuple[HostArray, HostArray, 
     return counts, np.concatenate([piece for pieces in by_task for piece in pieces], dtype=INT64), distances
 
 
-def _fill_columns(job: Question[HostArray], sources: Ends, first: int, rows: HostArray) -> None:
+def _fill_columns(job: RouterJob[HostArray], sources: ByRank, first: int, rows: HostArray) -> None:
     """Fills up to COLUMNS columns of a table, from the `first` on."""
-    tree, height, dtype = _tree(job), job.hierarchy.height, job.metric.lengths.dtype
-    ranks, places = tables.by_rank(job.targets[first : first + COLUMNS])
-    targets, columns = Ends(ranks, places + np.uint64(first)), np.empty((height, ranks.size), dtype)
+    view, height, dtype = _view_of(job), job.hierarchy.height, job.metric.lengths.dtype
+    ranks, indices = tables.by_rank(job.targets[first : first + COLUMNS])
+    targets, columns = ByRank(ranks, indices + np.uint64(first)), np.empty((height, ranks.size), dtype)
 
     def label(start: int, stop: int) -> None:
-        tables.label_targets(start, stop, tree, ranks, tables.new_labels(height, dtype), columns)
+        tables.label_targets(start, stop, view, ranks, tables.new_labels(height, dtype), columns)
 
     def fill(part: slice) -> None:
-        some, scratch = Ends(sources.ranks[part], sources.places[part]), tables.new_labels(height, dtype)
-        tables.fill_rows(tree, some, targets, columns, scratch, np.empty(ranks.size, dtype), rows)
+        some, scratch = ByRank(sources.ranks[part], sources.indices[part]), tables.new_labels(height, dtype)
+        tables.fill_rows(view, some, targets, columns, scratch, np.empty(ranks.size, dtype), rows)
 
     def report(count: int) -> None:
         job.report(count * (first + ranks.size) // rows.shape[1] - count * first // rows.shape[1])
@@ -107,13 +107,13 @@ def _fill_columns(job: Question[HostArray], sources: Ends, first: int, rows: Hos
     over_sources(len(rows), CLIMBS_PER_TASK, report, fill)
 
 
-def _tree(job: Question[HostArray]) -> Tree:
+def _view_of(job: RouterJob[HostArray]) -> RouterView:
     given: dict[str, Any] = (
         vars(job.hierarchy) | vars(job.metric) | {"no_route": no_route(job.metric.lengths.dtype), "cutoff": job.cutoff}
     )
-    return Tree(*(given[name] for name in Tree._fields))
+    return RouterView(*(given[name] for name in RouterView._fields))
 
 
-def _new_label(job: Question[HostArray]) -> Label:
+def _new_label(job: RouterJob[HostArray]) -> DistanceLabel:
     height = job.hierarchy.height
-    return Label(np.empty(height, job.metric.lengths.dtype), np.empty(height, UINT32), np.empty(height, UINT32))
+    return DistanceLabel(np.empty(height, job.metric.lengths.dtype), np.empty(height, UINT32), np.empty(height, UINT32))

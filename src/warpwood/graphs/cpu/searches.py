@@ -12,19 +12,19 @@ import numpy as np
 from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
-from warpwood.graphs.cpu.distances import Graph, Tables, clear, settle
+from warpwood.graphs.cpu.distances import GraphView, SearchTables, clear, settle
 from warpwood.graphs.cpu.lengths import add, answer_at, length_at
 
-# A `Graph`, `Tables` and routes, as plain tuples: Numba takes a microsecond to recognise named tuples, which is
-# noticeable in a search of a few vertices. Each thread has its own. For the routes, see `_find_routes`.
-# Every kernel but `find_nearest` leaves a searcher ready for the next call.
+# A `GraphView`, `SearchTables` and the `routes` of `_find_routes`, as plain tuples: Numba takes a microsecond to
+# recognise named ones, which is noticeable in a search of a few vertices. Each thread has its own, and every kernel but
+# `find_nearest` leaves it ready for the next call.
 Searcher: TypeAlias = tuple[tuple[HostArray, ...], tuple[HostArray, ...], HostArray]
 
 
 @inline
-def _parts_of(searcher: Searcher) -> tuple[Graph, Tables, HostArray]:
+def _parts_of(searcher: Searcher) -> tuple[GraphView, SearchTables, HostArray]:
     graph, tables, routes = searcher
-    return Graph(*graph), Tables(*tables), routes
+    return GraphView(*graph), SearchTables(*tables), routes
 
 
 @kernel
@@ -139,7 +139,7 @@ def trace_paths(
 
 
 @inline
-def _find_routes(graph: Graph, tables: Tables, source: int, routes: HostArray) -> HostArray:
+def _find_routes(graph: GraphView, tables: SearchTables, source: int, routes: HostArray) -> HostArray:
     """Runs a breadth-first search along the tight edges. Returns the vertices that it visited.
 
     `routes` starts as zeros. Each visited vertex gets (vertices on its route) << 32 | (its lowest predecessor).

@@ -19,7 +19,7 @@ from warpwood.devices.cpu.emitter import INDEX, WORD, Emitter, Value, intrinsic
 from warpwood.devices.cpu.intrinsics import prefetch
 from warpwood.devices.cpu.jit import ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.graphs import layout
-from warpwood.graphs.cpu.labels import Label, Tree, as_answer, climb
+from warpwood.graphs.cpu.labels import DistanceLabel, RouterView, as_answer, climb
 from warpwood.graphs.cpu.metric import UP
 from warpwood.graphs.cpu.vectors import Lines, emit_shorter, lanes_of
 
@@ -43,34 +43,36 @@ def new_sweep(size: int, dtype: DType) -> Sweep:
 
 
 @borrowing_kernel
-def sweep_rows(tree: Tree, sources: HostArray, targets: HostArray, label: Label, sweep: Sweep, rows: HostArray) -> None:
+def sweep_rows(
+    view: RouterView, sources: HostArray, targets: HostArray, label: DistanceLabel, sweep: Sweep, rows: HostArray
+) -> None:
     """Fills a row for each source. There are at most as many sources as a line has lanes."""
-    _seed(tree, sources, label, sweep)
-    _pull_down(sweep.lines, sweep.is_seeded, tree.lows, tree.highs, tree.lengths, tree.no_route)
-    _write_rows(tree, targets, sweep, rows)
+    _seed(view, sources, label, sweep)
+    _pull_down(sweep.lines, sweep.is_seeded, view.lows, view.highs, view.lengths, view.no_route)
+    _write_rows(view, targets, sweep, rows)
 
 
 @inline
-def _seed(tree: Tree, sources: HostArray, label: Label, sweep: Sweep) -> None:
+def _seed(view: RouterView, sources: HostArray, label: DistanceLabel, sweep: Sweep) -> None:
     """Copies the labels into their lines. The sweep never visits a root, so its line is cleared here."""
     lines, is_seeded, _ = sweep
     lanes = CACHE_LINE // lines.itemsize
     is_seeded[:] = False
     root = is_seeded.size - 1
     while root >= 0:
-        lines[root * lanes : (root + 1) * lanes] = tree.no_route
-        root -= tree.sizes[root]
+        lines[root * lanes : (root + 1) * lanes] = view.no_route
+        root -= view.sizes[root]
     for lane in range(sources.size):
-        for depth in range(climb(tree, sources[lane], UP, label)):
+        for depth in range(climb(view, sources[lane], UP, label)):
             vertex = label.ancestors[depth]
             if not is_seeded[vertex]:
                 is_seeded[vertex] = True
-                lines[vertex * lanes : (vertex + 1) * lanes] = tree.no_route
+                lines[vertex * lanes : (vertex + 1) * lanes] = view.no_route
             lines[vertex * lanes + lane] = label.lengths[depth]
 
 
 @inline
-def _write_rows(tree: Tree, targets: HostArray, sweep: Sweep, rows: HostArray) -> None:
+def _write_rows(view: RouterView, targets: HostArray, sweep: Sweep, rows: HostArray) -> None:
     (lines, _, strip), streams = sweep, rows.size >= WORTH_STREAMING
     lanes, count = unsigned(CACHE_LINE // lines.itemsize), unsigned(targets.size)
     for first in range(ZERO, count, STRIP):
@@ -80,21 +82,21 @@ def _write_rows(tree: Tree, targets: HostArray, sweep: Sweep, rows: HostArray) -
                 prefetch(lines, targets[soon] * lanes)
             _transpose(lines, targets[first + column :], strip[column:])
         for lane in range(unsigned(len(rows))):
-            _write_run(tree, strip[lane * STRIDE :], rows[lane, first : first + width], streams)
+            _write_run(view, strip[lane * STRIDE :], rows[lane, first : first + width], streams)
     _finish_streams()
 
 
 @inline
-def _write_run(tree: Tree, lengths: HostArray, run: HostArray, streams: bool) -> None:
+def _write_run(view: RouterView, lengths: HostArray, run: HostArray, streams: bool) -> None:
     """Writes part of a row. With `streams`, whole cache lines use non-temporal stores, so they are not read first."""
     start = min(-signed(run.ctypes.data) % CACHE_LINE // run.itemsize, run.size) if streams else run.size
     stop = run.size - (run.size - start) % DOUBLES
     for column in range(unsigned(start)):
-        run[column] = as_answer(tree, lengths[column])
+        run[column] = as_answer(view, lengths[column])
     for column in range(start, stop, DOUBLES):
-        _stream_answers(lengths[column:], run[column:], tree.cutoff, tree.too_far)
+        _stream_answers(lengths[column:], run[column:], view.cutoff, view.too_far)
     for column in range(stop, run.size):
-        run[column] = as_answer(tree, lengths[column])
+        run[column] = as_answer(view, lengths[column])
 
 
 @intrinsic(no_route=lambda given: given.array.dtype)
@@ -138,8 +140,8 @@ def _transpose(emit: Emitter, array: Value, targets: Value, strip: Value) -> Non
     """Writes the lines of the first targets as columns of the strip. If they are too few, the last is repeated."""
     lines, last = Lines(emit, array), emit.sub(targets.nitems, INDEX(1))
     side = lines.lanes
-    places = (emit.select(emit.icmp_signed("<", INDEX(n), last), INDEX(n), last) for n in range(side))
-    square = [lines.load(emit.item(targets, place)) for place in places]
+    indices = (emit.select(emit.icmp_signed("<", INDEX(n), last), INDEX(n), last) for n in range(side))
+    square = [lines.load(emit.item(targets, index)) for index in indices]
     for bit in (1 << shift for shift in range(side.bit_length() - 1)):  # swaps it between row and lane numbers
         lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
         upper = [lane + bit for lane in lower]

@@ -16,74 +16,82 @@ from numba import types
 from warpwood.arrays.memory import UINT32, DType, HostArray, aligned_empty
 from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
-from warpwood.graphs.cpu.labels import Tree, as_answer
+from warpwood.graphs.cpu.labels import RouterView, as_answer
 from warpwood.graphs.cpu.metric import DOWN, TWO, UP
 from warpwood.graphs.cpu.vectors import Lines, emit_shorter, lanes_of, shorter
 
 NO_ANCESTOR = 2**32 - 1  # at a depth past a vertex's own
 
 
-class Ends(NamedTuple):
+class ByRank(NamedTuple):
     """Some sources or targets of a call, by rising rank."""
 
     ranks: HostArray
-    places: HostArray  # their rows, columns or pairs in the answer
+    indices: HostArray  # their rows, columns or pairs in the answer
 
 
-class Labels(NamedTuple):
+class LaneLabels(NamedTuple):
     """The labels of as many vertices as a line has lanes, indexed by depth and lane."""
 
     lengths: HostArray
     ancestors: HostArray
 
 
-def by_rank(ranks: HostArray) -> Ends:
-    places = np.argsort(ranks)
-    return Ends(ranks[places], places.view(np.uint64))
+def by_rank(ranks: HostArray) -> ByRank:
+    indices = np.argsort(ranks)
+    return ByRank(ranks[indices], indices.view(np.uint64))
 
 
-def new_labels(height: int, dtype: DType) -> Labels:
+def new_labels(height: int, dtype: DType) -> LaneLabels:
     lanes = lanes_of(dtype)
-    return Labels(aligned_empty(height * lanes, dtype).reshape(height, lanes), np.empty((height, lanes), UINT32))
+    return LaneLabels(aligned_empty(height * lanes, dtype).reshape(height, lanes), np.empty((height, lanes), UINT32))
 
 
 @borrowing_kernel
-def label_targets(start: int, stop: int, tree: Tree, ranks: HostArray, labels: Labels, columns: HostArray) -> None:
+def label_targets(
+    start: int, stop: int, view: RouterView, ranks: HostArray, labels: LaneLabels, columns: HostArray
+) -> None:
     """Writes the targets' labels to `columns`, by depth and target."""
     lanes = labels.lengths.shape[1]
     for first in range(start, stop, lanes):
         some = ranks[first : min(first + lanes, stop)]
-        for depth in range(unsigned(_climb_together(tree, some, DOWN, labels))):
+        for depth in range(unsigned(_climb_together(view, some, DOWN, labels))):
             for lane in range(unsigned(some.size)):
                 columns[depth, unsigned(first) + lane] = labels.lengths[depth, lane]
 
 
 @borrowing_kernel
 def fill_rows(
-    tree: Tree, sources: Ends, targets: Ends, columns: HostArray, labels: Labels, best: HostArray, rows: HostArray
+    view: RouterView,
+    sources: ByRank,
+    targets: ByRank,
+    columns: HostArray,
+    labels: LaneLabels,
+    best: HostArray,
+    rows: HostArray,
 ) -> None:
     """Fills each source's row from its label and the targets' `columns`. `best` is scratch for one row."""
     lanes = labels.lengths.shape[1]
     for first in range(0, sources.ranks.size, lanes):
         some = sources.ranks[first : first + lanes]
-        _climb_together(tree, some, UP, labels)
+        _climb_together(view, some, UP, labels)
         for lane in range(some.size):
-            _meet_all(tree, labels, lane, tree.depths[some[lane]], targets.ranks, columns, best)
-            row = sources.places[first + lane]
+            _meet_all(view, labels, lane, view.depths[some[lane]], targets.ranks, columns, best)
+            row = sources.indices[first + lane]
             for column in range(unsigned(best.size)):
-                rows[row, targets.places[column]] = as_answer(tree, best[column])
+                rows[row, targets.indices[column]] = as_answer(view, best[column])
 
 
 @inline
 def _meet_all(
-    tree: Tree, labels: Labels, lane: int, own_depth: int, ranks: HostArray, columns: HostArray, best: HostArray
+    view: RouterView, labels: LaneLabels, lane: int, last: int, ranks: HostArray, columns: HostArray, best: HostArray
 ) -> None:
     first, stop = ZERO, unsigned(ranks.size)
     for column in range(stop):
-        best[column] = tree.no_route
-    for depth in range(own_depth + ONE):
+        best[column] = view.no_route
+    for depth in range(last + ONE):
         ancestor, here = labels.ancestors[depth, lane], labels.lengths[depth, lane]
-        while first < stop and ranks[first] + tree.sizes[ancestor] <= ancestor:
+        while first < stop and ranks[first] + view.sizes[ancestor] <= ancestor:
             first += ONE
         while first < stop and ranks[stop - ONE] > ancestor:
             stop -= ONE
@@ -94,46 +102,46 @@ def _meet_all(
 
 
 @borrowing_kernel
-def label_sources(tree: Tree, sources: Ends, labels: Labels, ups: HostArray) -> None:
+def label_sources(view: RouterView, sources: ByRank, labels: LaneLabels, ups: HostArray) -> None:
     """Writes the sources' labels to `ups`, by pair and depth."""
     lanes = labels.lengths.shape[1]
     for first in range(0, sources.ranks.size, lanes):
         some = sources.ranks[first : first + lanes]
-        _climb_together(tree, some, UP, labels)
+        _climb_together(view, some, UP, labels)
         for lane in range(some.size):
-            for depth in range(tree.depths[some[lane]] + ONE):
-                ups[sources.places[first + lane], depth] = labels.lengths[depth, lane]
+            for depth in range(view.depths[some[lane]] + ONE):
+                ups[sources.indices[first + lane], depth] = labels.lengths[depth, lane]
 
 
 @borrowing_kernel
 def measure_pairs(
-    tree: Tree, sources: HostArray, ups: HostArray, targets: Ends, labels: Labels, distances: HostArray
+    view: RouterView, sources: HostArray, ups: HostArray, targets: ByRank, labels: LaneLabels, distances: HostArray
 ) -> None:
     lanes = labels.lengths.shape[1]
     for first in range(0, targets.ranks.size, lanes):
         some = targets.ranks[first : first + lanes]
-        _climb_together(tree, some, DOWN, labels)
+        _climb_together(view, some, DOWN, labels)
         for lane in range(some.size):
-            pair, best = targets.places[first + lane], tree.no_route
-            for depth in range(tree.depths[some[lane]] + ONE):
+            pair, best = targets.indices[first + lane], view.no_route
+            for depth in range(view.depths[some[lane]] + ONE):
                 ancestor = labels.ancestors[depth, lane]
-                if not sources[pair] <= ancestor < sources[pair] + tree.sizes[ancestor]:
+                if not sources[pair] <= ancestor < sources[pair] + view.sizes[ancestor]:
                     break
                 best = shorter(best, ups[pair, depth], labels.lengths[depth, lane])
-            distances[pair] = as_answer(tree, best)
+            distances[pair] = as_answer(view, best)
 
 
 @borrowing_kernel
-def _climb_together(tree: Tree, starts: HostArray, direction: int, labels: Labels) -> int:
+def _climb_together(view: RouterView, starts: HostArray, direction: int, labels: LaneLabels) -> int:
     """Does `climb` of labels.py, with the same sums, for a vertex in each lane. Returns the longest label's size."""
     (lengths, ancestors), height = labels, 0
     for start in starts:
-        height = max(height, tree.depths[start] + 1)
+        height = max(height, view.depths[start] + 1)
     for depth in range(height):
         for lane in range(lengths.shape[1]):
-            lengths[depth, lane], ancestors[depth, lane] = tree.no_route, NO_ANCESTOR
+            lengths[depth, lane], ancestors[depth, lane] = view.no_route, NO_ANCESTOR
     for lane, start in enumerate(starts):
-        lengths[tree.depths[start], lane], ancestors[tree.depths[start], lane] = 0, start
+        lengths[view.depths[start], lane], ancestors[view.depths[start], lane] = 0, start
     for depth in range(height - 1, 0, -1):
         stop = ZERO
         while stop < unsigned(starts.size):  # a run of lanes that have one ancestor here
@@ -141,12 +149,12 @@ def _climb_together(tree: Tree, starts: HostArray, direction: int, labels: Label
             while stop < unsigned(starts.size) and ancestors[depth, stop] == vertex:
                 stop += ONE
             if vertex != NO_ANCESTOR:
-                link = tree.offsets[vertex]
-                high_depths = tree.high_depths[link : tree.offsets[vertex + ONE]]
-                ways = tree.lengths[TWO * link + direction :]
-                _relax_lanes(lengths, high_depths, ways, depth, (first, stop), tree.no_route)
+                link = view.offsets[vertex]
+                high_depths = view.high_depths[link : view.offsets[vertex + ONE]]
+                ways = view.lengths[TWO * link + direction :]
+                _relax_lanes(lengths, high_depths, ways, depth, (first, stop), view.no_route)
                 for lane in range(first, stop):
-                    ancestors[depth - 1, lane] = tree.highs[link]
+                    ancestors[depth - 1, lane] = view.highs[link]
     return height
 
 

@@ -23,7 +23,7 @@ def over_sources(count: int, step: int, report: Report, work: Callable[[slice], 
         report(part.stop - part.start)
 
     run_tasks(run, len(order))
-    return [results[place] for place in range(len(order))]
+    return [results[index] for index in range(len(order))]
 
 
 def with_scratch(new_scratch: Callable[[], S], work: Callable[[slice, S], R]) -> Callable[[slice], R]:

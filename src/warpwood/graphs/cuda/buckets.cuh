@@ -7,17 +7,17 @@
 #include "devices/cuda/common/team.cuh"
 #include "distance.cuh"
 
-using Index = Distance;  // as wide as a Distance, so that entries have no uninitialised padding
+using WideIndex = Distance;  // as wide as a Distance, so that entries have no uninitialised padding
 
 struct alignas(2 * sizeof(Distance)) Entry {
     Distance distance;
-    Index vertex;
+    WideIndex vertex;
 };
 
 // Some of the edges of a *hub*, a vertex with more than HUB_EDGES, which would hold up the few lanes that met it.
 struct alignas(4 * sizeof(Distance)) EdgeChunk {
     Entry hub;
-    Index begin, end;
+    WideIndex begin, end;
 };
 
 // The team's queues. Each has the sides 0 and 1.
@@ -94,9 +94,9 @@ struct Buckets {
     DEVICE u32& near_count(u32 ahead = 0) const { return stage.near_counts[(step + ahead) % 3]; }
 
     template <class T>
-    DEVICE void store(T* queue, u32 place, u32 capacity, T item) const {
-        if (place < capacity) {
-            queue[place] = item;
+    DEVICE void store(T* queue, u32 slot, u32 capacity, T item) const {
+        if (slot < capacity) {
+            queue[slot] = item;
         } else {
             atomicMax(&stage.counts->overflowed, 1u);
         }
@@ -111,9 +111,9 @@ struct Buckets {
     }
 
     DEVICE void push_near(Entry entry) const {
-        const u32 place = atomicAdd(&near_count(), 1);
-        if (place < STAGED) {
-            stage.near[step % 2][place] = entry;
+        const u32 slot = atomicAdd(&near_count(), 1);
+        if (slot < STAGED) {
+            stage.near[step % 2][slot] = entry;
         } else {
             store(stage.near_out, atomicAdd(&stage.counts->near, 1), stage.capacity, entry);
         }
@@ -121,9 +121,9 @@ struct Buckets {
 
     // The far bucket grows from round to round, so its new entries follow the old.
     DEVICE void push_far(Entry entry) const {
-        const u32 place = atomicAdd(&stage.far_count, 1);
-        if (place < STAGED) {
-            stage.far[place] = entry;
+        const u32 slot = atomicAdd(&stage.far_count, 1);
+        if (slot < STAGED) {
+            stage.far[slot] = entry;
         } else {
             store(stage.far_out, stage.state.far + atomicAdd(&stage.counts->far, 1), stage.capacity, entry);
             atomicMax(&stage.least_far_flipped, Distance(~entry.distance));
@@ -131,9 +131,9 @@ struct Buckets {
     }
 
     DEVICE void push_hub(Entry hub, u32 begin, u32 end) const {
-        u32 place = atomicAdd(&stage.counts->chunks, (end - begin + CHUNK_EDGES - 1) / CHUNK_EDGES);
+        u32 slot = atomicAdd(&stage.counts->chunks, (end - begin + CHUNK_EDGES - 1) / CHUNK_EDGES);
         for (; begin < end; begin += CHUNK_EDGES) {
-            store(stage.chunks_out, place++, stage.capacity / ENTRIES_PER_CHUNK,
+            store(stage.chunks_out, slot++, stage.capacity / ENTRIES_PER_CHUNK,
                   EdgeChunk{hub, begin, lesser(begin + CHUNK_EDGES, end)});
         }
     }
@@ -147,13 +147,13 @@ struct Buckets {
         if (threadIdx.x == WARP && far) stage.far_start = stage.state.far + atomicAdd(&stage.counts->far, far);
         __syncthreads();
         if (threadIdx.x == 0) near_count() = stage.far_count = 0;
-        for (u32 place = threadIdx.x; place < near; place += THREADS) {
-            store(stage.near_out, stage.near_start + place, stage.capacity, stage.near[step % 2][place]);
+        for (u32 slot = threadIdx.x; slot < near; slot += THREADS) {
+            store(stage.near_out, stage.near_start + slot, stage.capacity, stage.near[step % 2][slot]);
         }
         Distance least = UNREACHED;
-        for (u32 place = threadIdx.x; place < far; place += THREADS) {
-            store(stage.far_out, stage.far_start + place, stage.capacity, stage.far[place]);
-            least = lesser(least, stage.far[place].distance);
+        for (u32 slot = threadIdx.x; slot < far; slot += THREADS) {
+            store(stage.far_out, stage.far_start + slot, stage.capacity, stage.far[slot]);
+            least = lesser(least, stage.far[slot].distance);
         }
         const Distance least_flipped = warp_max(Distance(~least));
         if (lane_id() == 0 && least_flipped) atomicMax(&stage.least_far_flipped, least_flipped);

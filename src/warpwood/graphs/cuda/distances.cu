@@ -30,7 +30,7 @@ struct Targets {
 };
 
 // Each search has a row of these, with an entry for each vertex.
-struct Tables {
+struct SearchTables {
     void* best;             // of Distance, UNREACHED at first
     const Weight* settled;  // in the modes that follow tight edges
     u32* listed;            // in LIST, the vertices reached
@@ -47,7 +47,7 @@ DEVICE bool targets_are_settled(const u32* targets, i64& next, i64 end, const Di
     return true;
 }
 
-DEVICE void push_sources(const Search& search, Team team, Sources sources, i64 which) {
+DEVICE void push_sources(const BlockSearch& search, Team team, Sources sources, i64 which) {
     const SearchState& state = search.buckets.stage.state;
     for (u32 source = team.thread(); state.round == 0 && source < sources.per_search; source += team.threads()) {
         search.relax({MODE == FIRST_SOURCE ? source : 0, sources.vertices[which * sources.per_search + source]});
@@ -55,7 +55,7 @@ DEVICE void push_sources(const Search& search, Team team, Sources sources, i64 w
 }
 
 // Does the block's part of a round that reads this side. It leaves all that it pushed in the team's queues.
-DEVICE void work_through(Search& search, Team team, const Queues& queues, i64 side, u32 to_split) {
+DEVICE void work_through(BlockSearch& search, Team team, const Queues& queues, i64 side, u32 to_split) {
     const SearchState& state = search.buckets.stage.state;
     search.in_batches(team, queues.far(1 - state.far_side), to_split, STAGED,
                       [&](const Entry* far, u32 count) { search.split(far, count); });
@@ -69,8 +69,8 @@ DEVICE void work_through(Search& search, Team team, const Queues& queues, i64 si
 
 // Runs each search for up to ROUNDS_PER_LAUNCH more rounds. `statuses` start as RUNNING.
 KERNEL_FITTING(BLOCKS)
-search(Graph graph, Sources sources, Targets targets, Bounds bounds, Tables tables, Queues all_queues, u32 team_size,
-       TeamWorkspace* workspaces, u32* statuses) {
+search(GraphView graph, Sources sources, Targets targets, BucketSettings settings, SearchTables tables,
+       Queues all_queues, u32 team_size, TeamWorkspace* workspaces, u32* statuses) {
     __shared__ Stage stage;
     __shared__ u32 status, to_split;
     const Team team = {team_size, blockIdx.x % team_size};
@@ -79,7 +79,7 @@ search(Graph graph, Sources sources, Targets targets, Bounds bounds, Tables tabl
     const Queues queues = all_queues.of_search(which);
     const Length* settled = reinterpret_cast<const Length*>(tables.settled) + which * graph.size;
     Distance* best = static_cast<Distance*>(tables.best) + which * graph.size;
-    Search search = {graph, settled, Distance(bounds.cutoff), best, {stage, 0, 0}};
+    BlockSearch search = {graph, settled, Distance(settings.cutoff), best, {stage, 0, 0}};
     const SearchState& state = stage.state;
     i64 next_target = targets.begin(which);
 
@@ -100,7 +100,7 @@ search(Graph graph, Sources sources, Targets targets, Bounds bounds, Tables tabl
             }
         }
         __syncthreads();
-        if (threadIdx.x == 0) to_split = begin_round(stage, workspace, queues, bounds);
+        if (threadIdx.x == 0) to_split = begin_round(stage, workspace, queues, settings);
         __syncthreads();
 
         search.buckets.ceiling = state.ceiling;

@@ -14,7 +14,7 @@ import numpy as np
 from warpwood.arrays.memory import UINT8, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Kernel, Program
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.graphs.layout import TOO_FAR, GraphLayout, Job
+from warpwood.graphs.layout import TOO_FAR, GraphJob, GraphLayout
 
 RUNNING, FINISHED, OVERFLOWED = range(3)
 
@@ -55,7 +55,7 @@ AMPLE_QUEUE_BYTES = 1 << 30  # within this, queues start large enough that a sec
 ENTRIES_PER_CHUNK = 4  # the capacity of the entry queues, divided by that of the chunk queue
 # A search's queue memory for each slot of capacity, counted in distances. An entry is two distances, on two sides of
 # two queues; a chunk is four, on two sides of one queue.
-DISTANCES_PER_PLACE = 2 * 4 + 4 * 2 // ENTRIES_PER_CHUNK
+DISTANCES_PER_SLOT = 2 * 4 + 4 * 2 // ENTRIES_PER_CHUNK
 WORKSPACE_BYTES = 256
 NO_CUTOFF = 2**64 - 2  # the greatest distance that is not UNREACHED
 
@@ -113,12 +113,12 @@ class Targets:
         return self.vertices.size
 
 
-class Bounds(NamedTuple):
+class BucketSettings(NamedTuple):
     width: float
     cutoff: int
 
 
-class Tables(NamedTuple):
+class SearchTables(NamedTuple):
     best: GpuArray
     settled: GpuArray | None = None
     listed: GpuArray | None = None
@@ -134,10 +134,10 @@ class Queues(NamedTuple):
 class Searches:
     """The searches of one call. Their scratch is bounded, however many sources there are."""
 
-    def __init__(self, stream: Stream, graph: GraphLayout[GpuArray], job: Job[GpuArray], count: int) -> None:
+    def __init__(self, stream: Stream, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray], count: int) -> None:
         self._stream, self._graph, self._job, self._count = stream, graph, job, count
         self._sources_each = job.sources.size // count
-        ample = min(graph.size + graph.heads.size // 8, AMPLE_QUEUE_BYTES // (8 * DISTANCES_PER_PLACE * count))
+        ample = min(graph.size + graph.heads.size // 8, AMPLE_QUEUE_BYTES // (8 * DISTANCES_PER_SLOT * count))
         frontier = 32 * math.isqrt(graph.size)  # that of a road map grows as the square root of its size
         self._capacity = max(ample, frontier, self._sources_each) + 64
 
@@ -145,7 +145,7 @@ class Searches:
         """Calls work(first, count) until all searches are done. Retries if queues overflow or memory runs out."""
         budget, done = SCRATCH_BYTES, 0
         while left := self._count - done:
-            search_bytes = self._graph.size * vertex_bytes + self._capacity * DISTANCES_PER_PLACE * min(vertex_bytes, 8)
+            search_bytes = self._graph.size * vertex_bytes + self._capacity * DISTANCES_PER_SLOT * min(vertex_bytes, 8)
             batches = -(-left // max(budget // search_bytes, 1))
             count = -(-left // batches)
             try:
@@ -163,14 +163,14 @@ class Searches:
     def unreached(self, count: int, dtype: DType) -> GpuArray:
         return self._stream.filled(count * self._graph.size, dtype, 0xFF)
 
-    def run(self, mode: Mode, first: int, count: int, tables: Tables, targets: Targets | None = None) -> None:
+    def run(self, mode: Mode, first: int, count: int, tables: SearchTables, targets: Targets | None = None) -> None:
         """Runs `count` searches, from the `first` on, to completion."""
         stream = self._stream
         kernel, team_size = self._kernel_and_team_size(mode, count)
         sources = Sources(self._job.sources[first * self._sources_each :], self._sources_each)
-        bounds, queues = self._bounds(mode, team_size), self._queues(mode, count)
+        settings, queues = self._bucket_settings(mode, team_size), self._queues(mode, count)
         workspaces, statuses = stream.filled(count * WORKSPACE_BYTES, UINT8), stream.filled(count, UINT32)
-        arguments = self._graph, sources, targets, bounds, tables, queues, team_size, workspaces, statuses
+        arguments = self._graph, sources, targets, settings, tables, queues, team_size, workspaces, statuses
         while True:
             stream.launch(kernel, count * team_size, *arguments, together=team_size > 1)
             seen = stream.fetch(statuses)
@@ -187,16 +187,16 @@ class Searches:
             return program(dtype, MANY_SOURCES, mode, ROUNDS_PER_LAUNCH)["search"], 1
         return kernel, max(min(resident // count, self._graph.heads.size // EDGES_PER_BLOCK), 1)
 
-    def _bounds(self, mode: Mode, team_size: int) -> Bounds:
+    def _bucket_settings(self, mode: Mode, team_size: int) -> BucketSettings:
         if mode == Mode.FEWEST_EDGES:
-            return Bounds(float(HOPS_PER_BUCKET << 32), NO_CUTOFF)
+            return BucketSettings(float(HOPS_PER_BUCKET << 32), NO_CUTOFF)
         if mode == Mode.FIRST_SOURCE:
-            return Bounds(float(self._job.sources.size), NO_CUTOFF)
+            return BucketSettings(float(self._job.sources.size), NO_CUTOFF)
         graph, dtype = self._graph, self._graph.weights.dtype
         degree = max(graph.heads.size / graph.size, 2)
         in_weights = max((WIDTH_FOR_FEW if team_size > 1 else WIDTH_FOR_MANY) / degree**3, 1 / degree)
         cutoff_bits = int(np.array(self._job.cutoff, dtype).view(f"u{dtype.itemsize}"))
-        return Bounds(graph.typical_weight * in_weights, cutoff_bits)
+        return BucketSettings(graph.typical_weight * in_weights, cutoff_bits)
 
     def _queues(self, mode: Mode, count: int) -> Queues:
         entry_bytes = 2 * _distance_bytes(self._graph.weights.dtype, mode)

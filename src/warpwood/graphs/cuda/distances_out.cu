@@ -51,7 +51,7 @@ KERNEL measure_pairs(const Weight* all_best, u32 size, const u32* targets, BySea
 }
 
 // The predecessors that FEWEST_EDGES found, and the targets to trace back from, which start at pairs.offsets[0].
-struct Routes {
+struct Predecessors {
     const u64* steps;  // edges so far << 32 | predecessor
     u32 size;
     const u32* targets;
@@ -62,7 +62,7 @@ struct Routes {
 };
 
 // Writes the number of vertices on each route, and its distance.
-KERNEL measure_paths(Routes routes, const Weight* all_best, i64* counts, f64* totals) {
+KERNEL measure_paths(Predecessors routes, const Weight* all_best, i64* counts, f64* totals) {
     for (i64 pair = grid_thread(); pair < routes.pairs.total; pair += grid_threads()) {
         const i64 end = routes.row_start(pair) + routes.target(pair);
         counts[pair] = routes.steps[end] == ~0ull ? 0 : (routes.steps[end] >> 32) + 1;
@@ -70,12 +70,12 @@ KERNEL measure_paths(Routes routes, const Weight* all_best, i64* counts, f64* to
     }
 }
 
-KERNEL trace_paths(Routes routes, const i64* path_offsets, i64* vertices) {
+KERNEL trace_paths(Predecessors routes, const i64* path_offsets, i64* vertices) {
     for (i64 pair = grid_thread(); pair < routes.pairs.total; pair += grid_threads()) {
         const u64* steps = routes.steps + routes.row_start(pair);
         u32 vertex = routes.target(pair);
-        for (i64 place = path_offsets[pair + 1]; place-- > path_offsets[pair];) {
-            vertices[place] = vertex;
+        for (i64 slot = path_offsets[pair + 1]; slot-- > path_offsets[pair];) {
+            vertices[slot] = vertex;
             vertex = u32(steps[vertex]);
         }
     }

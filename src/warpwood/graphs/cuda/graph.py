@@ -10,8 +10,8 @@ from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.steps import concatenate_each, offsets_and_total
-from warpwood.graphs.cuda.distances import MODES, Mode, Searches, Tables, Targets
-from warpwood.graphs.layout import TOO_FAR, Edges, GraphLayout, Job
+from warpwood.graphs.cuda.distances import MODES, Mode, Searches, SearchTables, Targets
+from warpwood.graphs.layout import TOO_FAR, Edges, GraphJob, GraphLayout
 
 THREADS = 256
 WRITES = 8  # distances that a thread has in flight
@@ -43,7 +43,7 @@ class BySearch(NamedTuple):
     total: int
 
 
-class Routes(NamedTuple):
+class Predecessors(NamedTuple):
     """As in distances_out.cu."""
 
     steps: GpuArray
@@ -69,7 +69,7 @@ class CudaGraphs:
         return offsets, heads, weights, order
 
     def distances(
-        self, graph: GraphLayout[GpuArray], job: Job[GpuArray], targets: GpuArray | None, answer: GpuArray
+        self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray], targets: GpuArray | None, answer: GpuArray
     ) -> None:
         searches = Searches(self._stream, graph, job, job.sources.size)
         dtype, columns = graph.weights.dtype, answer.size // job.sources.size
@@ -77,12 +77,12 @@ class CudaGraphs:
 
         def work(first: int, count: int) -> None:
             best = searches.unreached(count, dtype)
-            searches.run(Mode.SETTLE, first, count, Tables(best), ends)
+            searches.run(Mode.SETTLE, first, count, SearchTables(best), ends)
             self._write_rows(graph, best, count, targets, answer[first * columns :])
 
         searches.in_batches(dtype.itemsize, work)
 
-    def within(self, graph: GraphLayout[GpuArray], job: Job[GpuArray]) -> tuple[GpuArray, GpuArray, GpuArray]:
+    def within(self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray]) -> tuple[GpuArray, GpuArray, GpuArray]:
         stream, dtype = self._stream, graph.weights.dtype
         searches, gather = Searches(stream, graph, job, job.sources.size), out_program(dtype)["gather_listed"]
         parts: list[tuple[GpuArray, GpuArray, GpuArray]] = []
@@ -91,7 +91,7 @@ class CudaGraphs:
         def work(first: int, count: int) -> None:
             best = clean.pop() if clean and clean[0].size >= count * graph.size else searches.unreached(count, dtype)
             listed, counts = stream.empty(count * graph.size, UINT32), stream.filled(count, UINT32)
-            searches.run(Mode.LIST, first, count, Tables(best, listed=listed, listed_counts=counts))
+            searches.run(Mode.LIST, first, count, SearchTables(best, listed=listed, listed_counts=counts))
             sizes, _ = stream.convert(counts, INT64)
             offsets, total = offsets_and_total(stream, sizes)
             vertices, distances = stream.empty(total, INT64), stream.empty(total, FLOAT64)
@@ -104,22 +104,22 @@ class CudaGraphs:
         searches.in_batches(dtype.itemsize + UINT32.itemsize, work)
         return concatenate_each(self._stream, parts)
 
-    def nearest(self, graph: GraphLayout[GpuArray], job: Job[GpuArray]) -> tuple[GpuArray, GpuArray]:
+    def nearest(self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray]) -> tuple[GpuArray, GpuArray]:
         stream, searches = self._stream, Searches(self._stream, graph, job, 1)
         rows, distances = stream.empty(graph.size, INT64), stream.empty(graph.size, FLOAT64)
 
         def work(first: int, count: int) -> None:
             best = searches.unreached(count, graph.weights.dtype)
-            searches.run(Mode.SETTLE, first, count, Tables(best))
+            searches.run(Mode.SETTLE, first, count, SearchTables(best))
             stream.fill(rows, 0xFF)
-            searches.run(Mode.FIRST_SOURCE, first, count, Tables(rows, settled=best))
+            searches.run(Mode.FIRST_SOURCE, first, count, SearchTables(rows, settled=best))
             self._write_rows(graph, best, count, None, distances)
 
         searches.in_batches(graph.weights.dtype.itemsize, work)
         return rows, distances
 
     def between(
-        self, graph: GraphLayout[GpuArray], job: Job[GpuArray], offsets: HostArray, targets: GpuArray
+        self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray], offsets: HostArray, targets: GpuArray
     ) -> GpuArray:
         stream, dtype = self._stream, graph.weights.dtype
         searches, measure = Searches(stream, graph, job, job.sources.size), out_program(dtype)["measure_pairs"]
@@ -128,14 +128,14 @@ class CudaGraphs:
         def work(first: int, count: int) -> None:
             pairs = BySearch(placed_offsets[first:], count, int(offsets[first + count] - offsets[first]))
             best = searches.unreached(count, dtype)
-            searches.run(Mode.SETTLE, first, count, Tables(best), Targets(targets, pairs.offsets))
+            searches.run(Mode.SETTLE, first, count, SearchTables(best), Targets(targets, pairs.offsets))
             stream.launch_over(measure, pairs.total, best, graph.size, targets, pairs, totals)
 
         searches.in_batches(dtype.itemsize, work)
         return totals
 
     def paths(
-        self, graph: GraphLayout[GpuArray], job: Job[GpuArray], offsets: HostArray, targets: GpuArray
+        self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray], offsets: HostArray, targets: GpuArray
     ) -> tuple[GpuArray, GpuArray, GpuArray]:
         dtype, searches = graph.weights.dtype, Searches(self._stream, graph, job, job.sources.size)
         placed_offsets = self._stream.put(offsets)
@@ -145,15 +145,15 @@ class CudaGraphs:
             pairs = BySearch(placed_offsets[first:], count, int(offsets[first + count] - offsets[first]))
             ends = Targets(targets, pairs.offsets)
             best = searches.unreached(count, dtype)
-            searches.run(Mode.SETTLE, first, count, Tables(best), ends)
+            searches.run(Mode.SETTLE, first, count, SearchTables(best), ends)
             steps = searches.unreached(count, UINT64)
-            searches.run(Mode.FEWEST_EDGES, first, count, Tables(steps, settled=best), ends)
-            parts.append(self._trace(Routes(steps, graph.size, targets, pairs), best))
+            searches.run(Mode.FEWEST_EDGES, first, count, SearchTables(steps, settled=best), ends)
+            parts.append(self._trace(Predecessors(steps, graph.size, targets, pairs), best))
 
         searches.in_batches(dtype.itemsize + UINT64.itemsize, work)
         return concatenate_each(self._stream, parts)
 
-    def _trace(self, routes: Routes, best: GpuArray) -> tuple[GpuArray, GpuArray, GpuArray]:
+    def _trace(self, routes: Predecessors, best: GpuArray) -> tuple[GpuArray, GpuArray, GpuArray]:
         stream, kernels, pairs = self._stream, out_program(best.dtype), routes.pairs.total
         counts, totals = stream.empty(pairs, INT64), stream.empty(pairs, FLOAT64)
         stream.launch_over(kernels["measure_paths"], pairs, routes, best, counts, totals)

@@ -23,8 +23,8 @@ struct Hierarchy {
     u32 height;
 };
 
-// The limits of a `Question`, which is passed for this struct.
-struct Bounds {
+// The limits of a `RouterJob`, which is passed for this struct.
+struct RouterJob {
     f64 cutoff, too_far;
 
     DEVICE f64 as_answer(Length length) const {
@@ -33,7 +33,7 @@ struct Bounds {
 };
 
 // The labels of some vertices, each `height` entries by depth. Past a vertex's own depth there is no route.
-struct Labels {
+struct DistanceLabels {
     Length* lengths;
     u32* ancestors;
     u32* links;  // the last on the route to each ancestor; null unless routes are wanted

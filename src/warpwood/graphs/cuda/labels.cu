@@ -7,7 +7,8 @@
 
 #include "hierarchy.cuh"
 
-DEVICE void climb(const Hierarchy& tree, const Length* lengths, u32 direction, const Labels& labels, i64 which) {
+DEVICE void climb(const Hierarchy& tree, const Length* lengths, u32 direction, const DistanceLabels& labels,
+                  i64 which) {
     Length* best = labels.lengths + which * tree.height;
     u32* ancestors = labels.ancestors + which * tree.height;
     u32 vertex = labels.vertices[which];
@@ -34,7 +35,7 @@ DEVICE void climb(const Hierarchy& tree, const Length* lengths, u32 direction, c
 }
 
 // Computes the labels from the sources and to the targets. There may be no targets.
-KERNEL make_labels(Hierarchy tree, const Length* lengths, Labels up, Labels down) {
+KERNEL make_labels(Hierarchy tree, const Length* lengths, DistanceLabels up, DistanceLabels down) {
     const i64 warp = grid_thread() / WARP;
     if (warp < up.count) {
         climb(tree, lengths, UP, up, warp);
@@ -44,7 +45,7 @@ KERNEL make_labels(Hierarchy tree, const Length* lengths, Labels up, Labels down
 }
 
 // A warp finds one pair's distance. `turns`, unless it is null, gets the deepest common ancestor that achieves it.
-KERNEL meet(u32 height, Labels up, Labels down, Bounds bounds, f64* distances, u32* turns) {
+KERNEL meet(u32 height, DistanceLabels up, DistanceLabels down, RouterJob job, f64* distances, u32* turns) {
     const i64 pair = grid_thread() / WARP;
     if (pair >= up.count) return;
     Length best = no_route();
@@ -61,7 +62,7 @@ KERNEL meet(u32 height, Labels up, Labels down, Bounds bounds, f64* distances, u
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) least = lesser(least, from_partner(least, distance));
     turn = warp_max(best == least ? turn : 0);
     if (lane_id() != 0) return;
-    distances[pair] = bounds.as_answer(least);
+    distances[pair] = job.as_answer(least);
     if (turns) turns[pair] = turn;
 }
 
@@ -75,7 +76,7 @@ struct Meetings {
 
 // Calls visit(number, link) for each link from the turn down to the label's own vertex, and returns how many.
 template <class Visit>
-DEVICE i64 descend(const Hierarchy& tree, const Labels& labels, i64 pair, u32 turn, Visit visit) {
+DEVICE i64 descend(const Hierarchy& tree, const DistanceLabels& labels, i64 pair, u32 turn, Visit visit) {
     const u32 own_depth = tree.depths[labels.vertices[pair]];
     i64 count = 0;
     for (u32 depth = turn; depth != own_depth; ++count) {
@@ -86,16 +87,16 @@ DEVICE i64 descend(const Hierarchy& tree, const Labels& labels, i64 pair, u32 tu
     return count;
 }
 
-KERNEL count_ways(Hierarchy tree, Labels up, Labels down, Meetings met, i64* counts) {
+KERNEL count_ways(Hierarchy tree, DistanceLabels up, DistanceLabels down, Meetings met, i64* counts) {
     for (i64 pair = grid_thread(); pair < up.count; pair += grid_threads()) {
-        const auto count = [&](const Labels& side) {
+        const auto count = [&](const DistanceLabels& side) {
             return descend(tree, side, pair, met.turns[pair], [](i64, u32) {});
         };
         counts[pair] = met.has_route(pair) ? count(up) + count(down) : 0;
     }
 }
 
-KERNEL list_ways(Hierarchy tree, Labels up, Labels down, Meetings met, const i64* offsets, u32* ways) {
+KERNEL list_ways(Hierarchy tree, DistanceLabels up, DistanceLabels down, Meetings met, const i64* offsets, u32* ways) {
     for (i64 pair = grid_thread(); pair < up.count; pair += grid_threads()) {
         if (!met.has_route(pair)) continue;
         const u32 turn = met.turns[pair];
@@ -109,11 +110,11 @@ KERNEL count_parts(const u64* parts, const u32* ways, i64 count, u8* counts) {
     for (i64 step = grid_thread(); step < count; step += grid_threads()) counts[step] = parts[ways[step]] >> 32 ? 2 : 1;
 }
 
-KERNEL split_ways(const u64* parts, const u32* ways, i64 count, const i64* places, u32* split) {
+KERNEL split_ways(const u64* parts, const u32* ways, i64 count, const i64* starts, u32* split) {
     for (i64 step = grid_thread(); step < count; step += grid_threads()) {
         const u64 both = parts[ways[step]];
-        split[places[step]] = both >> 32 ? u32(both >> 32) : ways[step];
-        if (both >> 32) split[places[step] + 1] = u32(both);
+        split[starts[step]] = both >> 32 ? u32(both >> 32) : ways[step];
+        if (both >> 32) split[starts[step] + 1] = u32(both);
     }
 }
 
@@ -128,21 +129,21 @@ KERNEL count_vertices(Meetings met, const i64* way_offsets, i64 pairs, i64* coun
 }
 
 // The routes of `count` pairs, as ways that are all edges.
-struct Walks {
+struct WayLists {
     const u32* sources;
     const u32* ways;
     const i64* offsets;
     i64 count;
 };
 
-KERNEL write_vertices(Hierarchy tree, Walks walks, const i64* offsets, i64 total, i64* vertices) {
-    for (i64 place = grid_thread(); place < total; place += grid_threads()) {
-        const i64 pair = list_holding(offsets, 0, walks.count - 1, place), step = place - offsets[pair];
-        u32 vertex = walks.sources[pair];
+KERNEL write_vertices(Hierarchy tree, WayLists routes, const i64* offsets, i64 total, i64* vertices) {
+    for (i64 index = grid_thread(); index < total; index += grid_threads()) {
+        const i64 pair = list_holding(offsets, 0, routes.count - 1, index), step = index - offsets[pair];
+        u32 vertex = routes.sources[pair];
         if (step > 0) {
-            const u32 way = walks.ways[walks.offsets[pair] + step - 1];
+            const u32 way = routes.ways[routes.offsets[pair] + step - 1];
             vertex = way % 2 == UP ? tree.highs[way / 2] : tree.lows[way / 2];
         }
-        vertices[place] = tree.order[vertex];
+        vertices[index] = tree.order[vertex];
     }
 }

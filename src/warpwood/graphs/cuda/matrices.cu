@@ -28,7 +28,7 @@ struct Slab {
     Length lengths[SIDE][TILE + 1];
     u32 ancestors[SIDE][TILE + 1];
 
-    DEVICE void load(const Labels& labels, u32 height, i64 first, u32 first_depth) {
+    DEVICE void load(const DistanceLabels& labels, u32 height, i64 first, u32 first_depth) {
         const u32 step = threadIdx.x % SIDE, depth = first_depth + step;
         for (u32 own = threadIdx.x / SIDE; own < TILE; own += SIDE) {
             const bool exists = first + own < labels.count && depth < height;
@@ -39,7 +39,7 @@ struct Slab {
     }
 };
 
-KERNEL fill_table(u32 height, Labels up, Labels down, Bounds bounds, Matrix answer) {
+KERNEL fill_table(u32 height, DistanceLabels up, DistanceLabels down, RouterJob job, Matrix answer) {
     __shared__ Slab from, to;
     const i64 first_row = answer.first_row(), first_column = answer.first_column();
     const u32 y = threadIdx.x / SIDE, x = threadIdx.x % SIDE;
@@ -68,7 +68,7 @@ KERNEL fill_table(u32 height, Labels up, Labels down, Bounds bounds, Matrix answ
     for (u32 cell = 0; cell < EACH * EACH; ++cell) {
         const i64 row = first_row + y + cell / EACH * SIDE, column = first_column + x + cell % EACH * SIDE;
         if (row < answer.rows && column < answer.columns) {
-            answer.cells[row * answer.stride + column] = bounds.as_answer(best[cell]);
+            answer.cells[row * answer.stride + column] = job.as_answer(best[cell]);
         }
     }
 }
@@ -80,7 +80,7 @@ struct alignas(PACK_BYTES) Pack {
 };
 
 // `width` packs for each vertex.
-struct Swept {
+struct SweepTable {
     Pack* packs;
     u32 width;
 
@@ -88,7 +88,7 @@ struct Swept {
 };
 
 // A thread for each pack of the `count` vertices from by_level[first] on.
-KERNEL sweep_level(Hierarchy tree, const Length* lengths, Labels up, i64 first, u32 count, Swept swept) {
+KERNEL sweep_level(Hierarchy tree, const Length* lengths, DistanceLabels up, i64 first, u32 count, SweepTable swept) {
     if (grid_thread() >= i64(count) * swept.width) return;
     const u32 thread = grid_thread(), vertex = tree.by_level[first + thread / swept.width], pack = thread % swept.width;
     const u32 first_link = tree.offsets[vertex], stop = tree.offsets[vertex + 1], size = tree.sizes[vertex];
@@ -118,13 +118,13 @@ KERNEL sweep_level(Hierarchy tree, const Length* lengths, Labels up, i64 first, 
 }
 
 // Transposes a tile of the targets' distances into the answer.
-KERNEL write_swept(Swept swept, const u32* targets, Bounds bounds, Matrix answer) {
+KERNEL write_swept(SweepTable swept, const u32* targets, RouterJob job, Matrix answer) {
     __shared__ Length tile[TILE][TILE + 1];
     const i64 first_row = answer.first_row(), first_column = answer.first_column();
 #pragma unroll
     for (u32 turn = 0; turn < TILE * TILE / PACKED / THREADS; ++turn) {
-        const u32 place = turn * THREADS + threadIdx.x, column = place / (TILE / PACKED);
-        const u32 row = place % (TILE / PACKED) * PACKED;
+        const u32 index = turn * THREADS + threadIdx.x, column = index / (TILE / PACKED);
+        const u32 row = index % (TILE / PACKED) * PACKED;
         if (first_row + row >= answer.rows || first_column + column >= answer.columns) continue;
         const Pack pack = swept.at(targets[first_column + column], (first_row + row) / PACKED);
 #pragma unroll
@@ -134,6 +134,6 @@ KERNEL write_swept(Swept swept, const u32* targets, Bounds bounds, Matrix answer
     const u32 column = threadIdx.x % TILE;
     if (first_column + column >= answer.columns) return;
     for (u32 row = threadIdx.x / TILE; row < TILE && first_row + row < answer.rows; row += THREADS / TILE) {
-        answer.cells[(first_row + row) * answer.stride + first_column + column] = bounds.as_answer(tile[row][column]);
+        answer.cells[(first_row + row) * answer.stride + first_column + column] = job.as_answer(tile[row][column]);
     }
 }

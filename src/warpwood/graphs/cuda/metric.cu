@@ -6,7 +6,7 @@
 
 #include "hierarchy.cuh"
 
-struct Edges {
+struct MetricEdges {
     const u32* ways;
     const Length* weights;
     const u32* rows;
@@ -54,7 +54,7 @@ KERNEL clear_ways(i64 count, Length* lengths, u64* parts) {
     }
 }
 
-KERNEL place_edges(Edges edges, f64 heavy, Length* lengths, u32* has_heavy) {
+KERNEL place_edges(MetricEdges edges, f64 heavy, Length* lengths, u32* has_heavy) {
     for (i64 edge = grid_thread(); edge < edges.count; edge += grid_threads()) {
         if (!edges.is_open(edge)) continue;
         lower(lengths + edges.ways[edge], edges.length(edge));
@@ -67,7 +67,7 @@ KERNEL relax_triangles(Hierarchy tree, Level level, Length* lengths) {
                       [=](u32 way, u32 first, u32 second) { lower(lengths + way, lengths[first] + lengths[second]); });
 }
 
-KERNEL note_edges(Edges edges, const Length* lengths, u64* parts) {
+KERNEL note_edges(MetricEdges edges, const Length* lengths, u64* parts) {
     for (i64 edge = grid_thread(); edge < edges.count; edge += grid_threads()) {
         const u32 way = edges.ways[edge];
         if (edges.is_open(edge) && edges.length(edge) == lengths[way]) atomicMin(parts + way, u64(edges.rows[edge]));

@@ -3,15 +3,15 @@
 #include "buckets.cuh"
 
 // As in layout.py.
-struct Graph {
+struct GraphView {
     const u32* offsets;
     const u32* heads;
     const Weight* weights;
     u32 size;
 };
 
-struct Search {
-    Graph graph;
+struct BlockSearch {
+    GraphView graph;
     const Length* settled;  // what SETTLE found, in the modes that follow tight edges
     Distance cutoff;
     Distance* best;  // the tentative distance of each vertex
@@ -39,7 +39,7 @@ struct Search {
         if (before == UNREACHED) note_reached(entry.vertex);
     }
 
-    DEVICE void note_reached(Index vertex) const {
+    DEVICE void note_reached(WideIndex vertex) const {
         Stage& stage = buckets.stage;
         atomicAdd(&stage.reached, 1);
         if (MODE != LIST) return;
@@ -51,8 +51,8 @@ struct Search {
     // Relaxes each vertex's edges, with VERTEX_LANES lanes a vertex. Hubs are left to whole warps in the next round.
     DEVICE void expand(const Entry* entries, u32 count) const {
         const u32 member = threadIdx.x % VERTEX_LANES;
-        for (u32 place = threadIdx.x / VERTEX_LANES; place < count; place += THREADS / VERTEX_LANES) {
-            const Entry entry = entries[place];
+        for (u32 slot = threadIdx.x / VERTEX_LANES; slot < count; slot += THREADS / VERTEX_LANES) {
+            const Entry entry = entries[slot];
             const u32 begin = __ldg(graph.offsets + entry.vertex), end = __ldg(graph.offsets + entry.vertex + 1);
             const Distance known = __ldcg(best + entry.vertex);  // used late, so the edges are loaded meanwhile
             if (end - begin > HUB_EDGES) {
@@ -70,8 +70,8 @@ struct Search {
 
     // A warp takes a chunk. Most edges of a hub improve nothing, so a lane loads several before it tries any atomic.
     DEVICE void expand_chunks(const EdgeChunk* chunks, u32 count) const {
-        for (u32 place = warp_id(); place < count; place += WARPS) {
-            const EdgeChunk chunk = chunks[place];
+        for (u32 slot = warp_id(); slot < count; slot += WARPS) {
+            const EdgeChunk chunk = chunks[slot];
             if (is_stale(chunk.hub)) continue;
             for (u32 first = chunk.begin + lane_id(); first < chunk.end; first += CHUNK_LOADS * WARP) {
                 Entry next[CHUNK_LOADS];
@@ -95,8 +95,8 @@ struct Search {
 
     // Pushes far entries again, now that the ceiling has risen.
     DEVICE void split(const Entry* far, u32 count) const {
-        for (u32 place = threadIdx.x; place < count; place += THREADS) {
-            const Entry entry = far[place];
+        for (u32 slot = threadIdx.x; slot < count; slot += THREADS) {
+            const Entry entry = far[slot];
             if (entry.distance <= buckets.ceiling) atomicAdd(&buckets.stage.promoted, 1);
             if (!is_stale(entry)) buckets.push(entry);
         }

@@ -7,14 +7,14 @@
 
 constexpr i32 MOST_NARROWING = 2048;  // halvings, enough to take the width below the gap between any two distances
 
-struct Bounds {
+struct BucketSettings {
     f64 width;   // of a bucket, before it adapts
     u64 cutoff;  // the greatest Distance to record
 };
 
-DEVICE void set_ceiling(SearchState& state, Bounds bounds) {
-    const f64 width = ldexp(bounds.width, state.widening - state.narrowing);
-    const Distance cutoff = bounds.cutoff;
+DEVICE void set_ceiling(SearchState& state, BucketSettings settings) {
+    const f64 width = ldexp(settings.width, state.widening - state.narrowing);
+    const Distance cutoff = settings.cutoff;
     if constexpr (SAME_TYPE<Weight, f64> && !ON_TIGHT_EDGES) {
         state.ceiling = lesser(reinterpret<u64>(reinterpret<f64>(u64(state.floor)) + width), u64(cutoff));
     } else {
@@ -33,10 +33,10 @@ DEVICE u32 next_bucket(SearchState& state) {
 }
 
 // Points the block's pushes at this round's sides, and clears its counts. Returns the number of far entries to split.
-DEVICE u32 begin_round(Stage& stage, TeamWorkspace* workspace, const Queues& queues, Bounds bounds) {
+DEVICE u32 begin_round(Stage& stage, TeamWorkspace* workspace, const Queues& queues, BucketSettings settings) {
     SearchState& state = stage.state;
     const u32 to_split = state.near_is_empty() ? next_bucket(state) : 0;
-    set_ceiling(state, bounds);
+    set_ceiling(state, settings);
     stage.counts = workspace->counts + state.round % 3;
     stage.near_out = queues.near(1 - state.round % 2);
     stage.far_out = queues.far(state.far_side);

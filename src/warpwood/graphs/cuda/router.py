@@ -12,7 +12,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, DType,
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
 from warpwood.devices.steps import concatenate_each, offsets_and_total
-from warpwood.graphs.layout import DOWN, NO_PARTS, NO_ROUTE, NO_WAY, UP, Hierarchy, Metric, Question
+from warpwood.graphs.layout import DOWN, NO_PARTS, NO_ROUTE, NO_WAY, UP, Hierarchy, Metric, RouterJob
 
 THREADS = 256
 TILE = 64  # the side of a block's part of an answer. A larger one reads labels less often, but takes more registers.
@@ -47,7 +47,7 @@ def matrices_program(length: DType) -> Program:
 
 
 @dataclass(slots=True)
-class Edges:
+class MetricEdges:
     ways: GpuArray
     weights: GpuArray
     rows: GpuArray
@@ -63,7 +63,7 @@ class Level:
 
 
 @dataclass(slots=True)
-class Labels:
+class DistanceLabels:
     lengths: GpuArray
     ancestors: GpuArray
     links: GpuArray | None
@@ -72,7 +72,7 @@ class Labels:
 
 
 @dataclass(slots=True)
-class Walks:
+class WayLists:
     sources: GpuArray
     ways: GpuArray
     offsets: GpuArray
@@ -95,7 +95,7 @@ class Matrix(NamedTuple):
         return -(-self.rows // TILE) * -(-self.columns // TILE)
 
 
-class Swept(NamedTuple):
+class SweepTable(NamedTuple):
     packs: GpuArray
     width: int
 
@@ -110,7 +110,7 @@ class CudaRouters:
         stream, kernels, count = self._stream, metric_program(weights.dtype), 2 * hierarchy.highs.size
         lengths, parts = stream.empty(count, weights.dtype), stream.empty(count, UINT64)
         has_heavy = stream.filled(1, UINT32)
-        edges = Edges(hierarchy.ways, weights, rows, weights.size, most)
+        edges = MetricEdges(hierarchy.ways, weights, rows, weights.size, most)
         stream.launch_over(kernels["clear_ways"], count, count, lengths, parts)
         stream.launch_over(kernels["place_edges"], edges.count, edges, heavy, lengths, has_heavy)
         for first, stop in pairwise(hierarchy.level_offsets):
@@ -119,7 +119,7 @@ class CudaRouters:
         self._over_triangles(kernels["note_triangles"], hierarchy, 0, hierarchy.order.size, lengths, parts)
         return lengths, parts, bool(stream.fetch(has_heavy)[0])
 
-    def table(self, job: Question[GpuArray], answer: GpuArray) -> None:
+    def table(self, job: RouterJob[GpuArray], answer: GpuArray) -> None:
         kernel, stride = matrices_program(job.metric.lengths.dtype)["fill_table"], job.targets.size
 
         def work(part: slice) -> None:
@@ -130,14 +130,14 @@ class CudaRouters:
 
         self._in_batches(job, _label_bytes(job), work)
 
-    def sweep(self, job: Question[GpuArray], answer: GpuArray) -> None:
+    def sweep(self, job: RouterJob[GpuArray], answer: GpuArray) -> None:
         stream, hierarchy, lengths = self._stream, job.hierarchy, job.metric.lengths
         kernels, size, stride = matrices_program(lengths.dtype), hierarchy.order.size, job.targets.size
 
         def work(part: slice) -> None:
             up, _ = self._labels(job, job.sources[part], job.targets[:0])
             width = -(-up.count * lengths.dtype.itemsize // PACK_BYTES)
-            swept = Swept(stream.empty(size * width * PACK_BYTES, UINT8), width)
+            swept = SweepTable(stream.empty(size * width * PACK_BYTES, UINT8), width)
             for stop, first in pairwise(reversed(hierarchy.level_offsets)):
                 blocks = -(-(stop - first) * width // THREADS)
                 stream.launch(kernels["sweep_level"], blocks, hierarchy, lengths, up, first, stop - first, swept)
@@ -146,7 +146,7 @@ class CudaRouters:
 
         self._in_batches(job, size * lengths.dtype.itemsize + _label_bytes(job), work)
 
-    def between(self, job: Question[GpuArray]) -> GpuArray:
+    def between(self, job: RouterJob[GpuArray]) -> GpuArray:
         distances = self._stream.empty(job.sources.size, FLOAT64)
         meet = labels_program(job.metric.lengths.dtype)["meet"]
 
@@ -157,7 +157,7 @@ class CudaRouters:
         self._in_batches(job, 2 * _label_bytes(job), work)
         return distances
 
-    def paths(self, job: Question[GpuArray], edges: bool) -> tuple[GpuArray, GpuArray, GpuArray]:
+    def paths(self, job: RouterJob[GpuArray], edges: bool) -> tuple[GpuArray, GpuArray, GpuArray]:
         stream, hierarchy, metric = self._stream, job.hierarchy, job.metric
         kernels, distances = labels_program(metric.lengths.dtype), stream.empty(job.sources.size, FLOAT64)
         listings: list[tuple[GpuArray, GpuArray]] = []
@@ -166,22 +166,24 @@ class CudaRouters:
             up, down = self._labels(job, job.sources[part], job.targets[part], with_links=True)
             met = Meetings(distances[part], stream.empty(up.count, UINT32))
             self._over_warps(kernels["meet"], up.count, hierarchy.height, up, down, job, *met)
-            walks = self._unpacked(kernels, metric, self._shortcuts(kernels, hierarchy, up, down, met))
+            routes = self._unpack(kernels, metric, self._shortcuts(kernels, hierarchy, up, down, met))
             listings.append(
-                self._rows(kernels, metric, walks) if edges else self._vertices(kernels, hierarchy, walks, met)
+                self._rows(kernels, metric, routes) if edges else self._vertices(kernels, hierarchy, routes, met)
             )
 
         self._in_batches(job, 2 * _label_bytes(job), work)
         return *concatenate_each(stream, listings), distances
 
-    def _labels(self, job: Question[GpuArray], *ends: GpuArray, with_links: bool = False) -> tuple[Labels, Labels]:
+    def _labels(
+        self, job: RouterJob[GpuArray], *ends: GpuArray, with_links: bool = False
+    ) -> tuple[DistanceLabels, DistanceLabels]:
         """Returns the labels from the sources, and those to the targets."""
         empty, lengths = self._stream.empty, job.metric.lengths
 
-        def allocate(vertices: GpuArray) -> Labels:
+        def allocate(vertices: GpuArray) -> DistanceLabels:
             entries = vertices.size * job.hierarchy.height
             links = empty(entries, UINT32) if with_links else None
-            return Labels(empty(entries, lengths.dtype), empty(entries, UINT32), links, vertices, vertices.size)
+            return DistanceLabels(empty(entries, lengths.dtype), empty(entries, UINT32), links, vertices, vertices.size)
 
         up, down = map(allocate, ends)
         kernel = labels_program(lengths.dtype)["make_labels"]
@@ -189,40 +191,40 @@ class CudaRouters:
         return up, down
 
     def _shortcuts(
-        self, kernels: Program, hierarchy: Hierarchy[GpuArray], up: Labels, down: Labels, met: Meetings
-    ) -> Walks:
+        self, kernels: Program, hierarchy: Hierarchy[GpuArray], up: DistanceLabels, down: DistanceLabels, met: Meetings
+    ) -> WayLists:
         stream, counts = self._stream, self._stream.empty(up.count, INT64)
         stream.launch_over(kernels["count_ways"], up.count, hierarchy, up, down, met, counts)
         offsets, total = offsets_and_total(stream, counts)
         ways = stream.empty(total, UINT32)
         stream.launch_over(kernels["list_ways"], up.count, hierarchy, up, down, met, offsets, ways)
-        return Walks(up.vertices, ways, offsets, up.count)
+        return WayLists(up.vertices, ways, offsets, up.count)
 
-    def _unpacked(self, kernels: Program, metric: Metric[GpuArray], walks: Walks) -> Walks:
-        stream, ways, offsets = self._stream, walks.ways, walks.offsets
+    def _unpack(self, kernels: Program, metric: Metric[GpuArray], routes: WayLists) -> WayLists:
+        stream, ways, offsets = self._stream, routes.ways, routes.offsets
         while True:
             counts = stream.empty(ways.size, UINT8)
             stream.launch_over(kernels["count_parts"], ways.size, metric.parts, ways, ways.size, counts)
-            places, total = offsets_and_total(stream, counts)
+            starts, total = offsets_and_total(stream, counts)
             if total == ways.size:
-                return Walks(walks.sources, ways, offsets, walks.count)
+                return WayLists(routes.sources, ways, offsets, routes.count)
             split = stream.empty(total, UINT32)
-            stream.launch_over(kernels["split_ways"], ways.size, metric.parts, ways, ways.size, places, split)
-            ways, offsets = split, stream.primitives.take(places, offsets)
+            stream.launch_over(kernels["split_ways"], ways.size, metric.parts, ways, ways.size, starts, split)
+            ways, offsets = split, stream.primitives.take(starts, offsets)
 
-    def _rows(self, kernels: Program, metric: Metric[GpuArray], walks: Walks) -> tuple[GpuArray, GpuArray]:
-        stream, rows = self._stream, self._stream.empty(walks.ways.size, INT64)
-        stream.launch_over(kernels["write_edge_rows"], rows.size, metric.parts, walks.ways, rows.size, rows)
-        return stream.primitives.subtract(walks.offsets[1:], walks.offsets[:-1]), rows
+    def _rows(self, kernels: Program, metric: Metric[GpuArray], routes: WayLists) -> tuple[GpuArray, GpuArray]:
+        stream, rows = self._stream, self._stream.empty(routes.ways.size, INT64)
+        stream.launch_over(kernels["write_edge_rows"], rows.size, metric.parts, routes.ways, rows.size, rows)
+        return stream.primitives.subtract(routes.offsets[1:], routes.offsets[:-1]), rows
 
     def _vertices(
-        self, kernels: Program, hierarchy: Hierarchy[GpuArray], walks: Walks, met: Meetings
+        self, kernels: Program, hierarchy: Hierarchy[GpuArray], routes: WayLists, met: Meetings
     ) -> tuple[GpuArray, GpuArray]:
-        stream, counts = self._stream, self._stream.empty(walks.count, INT64)
-        stream.launch_over(kernels["count_vertices"], walks.count, met, walks.offsets, walks.count, counts)
+        stream, counts = self._stream, self._stream.empty(routes.count, INT64)
+        stream.launch_over(kernels["count_vertices"], routes.count, met, routes.offsets, routes.count, counts)
         offsets, total = offsets_and_total(stream, counts)
         vertices = stream.empty(total, INT64)
-        stream.launch_over(kernels["write_vertices"], total, hierarchy, walks, offsets, total, vertices)
+        stream.launch_over(kernels["write_vertices"], total, hierarchy, routes, offsets, total, vertices)
         return counts, vertices
 
     def _over_triangles(
@@ -235,7 +237,7 @@ class CudaRouters:
     def _over_warps(self, kernel: Kernel, warps: int, *arguments: object) -> None:
         self._stream.launch(kernel, -(-warps * WARP // THREADS), *arguments)
 
-    def _in_batches(self, job: Question[GpuArray], source_bytes: int, work: Callable[[slice], None]) -> None:
+    def _in_batches(self, job: RouterJob[GpuArray], source_bytes: int, work: Callable[[slice], None]) -> None:
         """Calls `work` for slices of the sources. Retries with a smaller slice if memory runs out."""
         count, done = job.sources.size, 0
         step = min(SCRATCH_BYTES // max(source_bytes, 1) + 1, LONGEST_BATCH)
@@ -254,5 +256,5 @@ class CudaRouters:
             done = part.stop
 
 
-def _label_bytes(job: Question[GpuArray]) -> int:
+def _label_bytes(job: RouterJob[GpuArray]) -> int:
     return job.hierarchy.height * (job.metric.lengths.dtype.itemsize + 2 * UINT32.itemsize)

@@ -19,14 +19,14 @@ SHORT = 96  # entries, up to which moving them all is faster than sorting
 RUN = 16  # entries that a sort puts in order by insertion, before it merges
 
 
-class Ranking(NamedTuple):
+class BestList(NamedTuple):
     keys: HostArray
     tags: HostArray
     waiting: HostArray  # one number: the buffered entries of a long list
 
 
-def new_ranking(room: int) -> Ranking:
-    return Ranking(aligned_empty(room, FLOAT64), aligned_empty(room, FLOAT64), np.zeros(1, INT64))
+def new_best_list(room: int) -> BestList:
+    return BestList(aligned_empty(room, FLOAT64), aligned_empty(room, FLOAT64), np.zeros(1, INT64))
 
 
 def room_to_sort(count: int) -> int:
@@ -34,42 +34,42 @@ def room_to_sort(count: int) -> int:
 
 
 @inline
-def clear(ranking: Ranking, size: int, key: float) -> None:
+def clear(best: BestList, size: int, key: float) -> None:
     """Fills the list with placeholders, which any entry up to `key` beats."""
-    for place in range((size + BLOCK - 1) // BLOCK * BLOCK):
-        ranking.keys[place] = key
-        ranking.tags[place] = np.inf
+    for index in range((size + BLOCK - 1) // BLOCK * BLOCK):
+        best.keys[index] = key
+        best.tags[index] = np.inf
 
 
 @inline
-def offer(ranking: Ranking, size: int, key: float, tag: float) -> None:
-    keys, tags, waiting = ranking
+def offer(best: BestList, size: int, key: float, tag: float) -> None:
+    keys, tags, waiting = best
     if size <= SHORT:
         insert_sorted(keys, tags, (size + BLOCK - 1) // BLOCK, key, tag)
         return
-    place = unsigned(size + waiting[0])
-    keys[place], tags[place] = key, tag
+    index = unsigned(size + waiting[0])
+    keys[index], tags[index] = key, tag
     waiting[0] += 1
     if waiting[0] == size:
-        _merge_waiting(ranking, size)
+        _merge_waiting(best, size)
 
 
 @inline
-def finish(ranking: Ranking, size: int) -> None:
+def finish(best: BestList, size: int) -> None:
     """Merges any buffered entries. Until then, a long list may lack its latest ones."""
-    if ranking.waiting[0]:
-        _merge_waiting(ranking, size)
+    if best.waiting[0]:
+        _merge_waiting(best, size)
 
 
 @borrowing_kernel
-def _merge_waiting(ranking: Ranking, size: int) -> None:
-    keys, tags, waiting = ranking
+def _merge_waiting(best: BestList, size: int) -> None:
+    keys, tags, waiting = best
     count, spare = waiting[0], 2 * size + RUN
     first = sort(keys, tags, size, count, spare)
     target = size + spare - first
     _merge(keys, tags, (0, size), (first, first + count), (target, target + size))
-    for place in range(unsigned(size)):
-        keys[place], tags[place] = keys[unsigned(target) + place], tags[unsigned(target) + place]
+    for index in range(unsigned(size)):
+        keys[index], tags[index] = keys[unsigned(target) + index], tags[unsigned(target) + index]
     waiting[0] = 0
 
 
@@ -81,10 +81,10 @@ def sort(keys: HostArray, tags: HostArray, start: int, count: int, spare: int) -
     """
     for first in range(0, count, RUN):
         run_keys, run_tags = keys[spare + first :], tags[spare + first :]
-        for place in range(RUN):
-            run_keys[place] = run_tags[place] = np.inf
-        for place in range(unsigned(start + first), unsigned(start + min(first + RUN, count))):
-            insert_sorted(run_keys, run_tags, RUN // BLOCK, keys[place], tags[place])
+        for index in range(RUN):
+            run_keys[index] = run_tags[index] = np.inf
+        for index in range(unsigned(start + first), unsigned(start + min(first + RUN, count))):
+            insert_sorted(run_keys, run_tags, RUN // BLOCK, keys[index], tags[index])
     source, target, width = spare, start, RUN
     while width < count:
         for first in range(0, count, 2 * width):
@@ -101,10 +101,10 @@ def _merge(
 ) -> None:
     """Fills the target range with the best of two sorted ones. It reads one entry past each, but never branches."""
     left, right = unsigned(first[0]), unsigned(second[0])
-    for place in range(unsigned(target[0]), unsigned(target[1])):
+    for index in range(unsigned(target[0]), unsigned(target[1])):
         beats = (keys[right] < keys[left]) | ((keys[right] == keys[left]) & (tags[right] < tags[left]))
         takes_right = (right < unsigned(second[1])) & (beats | (left == unsigned(first[1])))
         taken = pick(takes_right, right, left)
-        keys[place], tags[place] = keys[taken], tags[taken]
+        keys[index], tags[index] = keys[taken], tags[taken]
         right += unsigned(takes_right)
         left += ONE - unsigned(takes_right)

@@ -14,8 +14,8 @@ from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import TASKS_PER_THREAD, run_ranges, thread_count
 from warpwood.points.cpu.large_nodes import split_together
-from warpwood.points.cpu.split import Work, ends_of, split_subtrees
-from warpwood.points.layout import LEAF, Space, Tree
+from warpwood.points.cpu.split import BuildBuffers, ends_of, split_subtrees
+from warpwood.points.layout import LEAF, KDArrays, Space
 
 GRAIN = 1 << 14  # points
 TILE = 256  # points that are transposed within the first-level cache
@@ -24,52 +24,52 @@ LOWEST_TOGETHER = 17  # the height of the smallest node that is worth splitting 
 FEW_NODES = 4  # if there are at least this many threads for each node of its level
 
 
-def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: Space[HostArray]) -> Tree[HostArray]:
+def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: Space[HostArray]) -> KDArrays[HostArray]:
     count, dtype = len(points), points.dtype
-    tree = Tree.blank(CpuBackend(), space, dtype, count, plain(starts))
+    tree = KDArrays.blank(CpuBackend(), space, dtype, count, plain(starts))
     # The tree's own arrays are one of the two buffers: the rows end up there, and the points are packed from the other.
     columns = np.empty((space.dims, count), dtype), tree.points[: points.size].reshape(space.dims, count)
-    work = Work(columns, (tree.rows[:count], np.empty(count, UINT32)), tree.starts, tree.axes, tree.planes)
+    buffers = BuildBuffers(columns, (tree.rows[:count], np.empty(count, UINT32)), tree.starts, tree.axes, tree.planes)
     tree.axes[:] = tree.planes[:] = 0
     top = tree.height % 2
-    run_ranges(_transpose, count, GRAIN, plain(points), work.columns[top], work.rows[top])
+    run_ranges(_transpose, count, GRAIN, plain(points), buffers.columns[top], buffers.rows[top])
     if rows is not None:
-        work.rows[top][:] = rows
+        buffers.rows[top][:] = rows
 
-    _split_all(tree.height, work)
-    _fill_leaves(tree, work)
+    _split_all(tree.height, buffers)
+    _fill_leaves(tree, buffers)
     _join_boxes(tree)
     return tree
 
 
-def unpack(tree: Tree[HostArray], row_count: int) -> HostArray:
+def unpack(tree: KDArrays[HostArray], row_count: int) -> HostArray:
     points = np.full((row_count, tree.space.dims), np.nan, tree.dtype)
     points[tree.rows[: tree.count]] = tree.points_by_position()
     return points
 
 
-def _split_all(top: int, work: Work) -> None:
+def _split_all(top: int, buffers: BuildBuffers) -> None:
     threads = thread_count()
     whole = min(max(top - (threads * TASKS_PER_THREAD).bit_length(), LOWEST_SHARED), top)
     for height in range(top, whole - 1, -1):
-        nodes = -(-work.rows[0].size // (LEAF << height))
+        nodes = -(-buffers.rows[0].size // (LEAF << height))
         if height >= LOWEST_TOGETHER and height > whole and nodes * FEW_NODES <= threads:
             for node in range(nodes):
-                split_together(node, height, work)
+                split_together(node, height, buffers)
         else:
-            run_ranges(split_subtrees, nodes, 1, height, height if height > whole else 1, work)
+            run_ranges(split_subtrees, nodes, 1, height, height if height > whole else 1, buffers)
 
 
-def _fill_leaves(tree: Tree[HostArray], work: Work) -> None:
+def _fill_leaves(tree: KDArrays[HostArray], buffers: BuildBuffers) -> None:
     leaves, dims = tree.planes.size, tree.space.dims
     tree.rows[tree.count :] = tree.least_rows[:] = NO_ROW
     boxes, used = tree.boxes.reshape(-1, dims, 2), tree.rows.size // LEAF
     boxes[0] = boxes[leaves + used :] = np.inf, -np.inf
     outputs = tree.points.reshape(-1, dims, LEAF), boxes[leaves:], tree.least_rows[leaves:]
-    run_ranges(_pack, used, GRAIN // LEAF, work.columns[0], tree.rows, *outputs)
+    run_ranges(_pack, used, GRAIN // LEAF, buffers.columns[0], tree.rows, *outputs)
 
 
-def _join_boxes(tree: Tree[HostArray]) -> None:
+def _join_boxes(tree: KDArrays[HostArray]) -> None:
     boxes = tree.boxes.reshape(-1, tree.space.dims, 2)
     for depth in reversed(range(tree.height)):
         for values, join in ((boxes[..., 0], np.minimum), (boxes[..., 1], np.maximum), (tree.least_rows, np.minimum)):
@@ -102,10 +102,10 @@ def _pack(
         first = leaf * LEAF
         size = min(columns.shape[1] - first, LEAF)
         for axis in range(columns.shape[0]):
-            for place in range(LEAF):
-                points[leaf, axis, place] = columns[axis, unsigned(first + place)] if place < size else 0
+            for lane in range(LEAF):
+                points[leaf, axis, lane] = columns[axis, unsigned(first + lane)] if lane < size else 0
             boxes[leaf, axis, 0], boxes[leaf, axis, 1] = ends_of(columns[axis], first, size)
         least = rows[first]
-        for place in range(LEAF):
-            least = min(least, rows[unsigned(first + place)])
+        for lane in range(LEAF):
+            least = min(least, rows[unsigned(first + lane)])
         least_rows[leaf] = least

@@ -36,13 +36,13 @@ def _comparison(test: str) -> Any:
 flags_up_to, flags_below = _comparison("<="), _comparison("<")
 
 
-@intrinsic(start=int64, flags=int64, place=int64)
-def compress(emit: Emitter, values: Value, start: Value, flags: Value, targets: Value, place: Value) -> None:
+@intrinsic(start=int64, flags=int64, index=int64)
+def compress(emit: Emitter, values: Value, start: Value, flags: Value, targets: Value, index: Value) -> None:
     """Copies the flagged values of the twin at `start` to targets[index:]. It may overwrite up to WORDS more.
 
-    It works in place too, if `place` is not past `start`.
+    It works in place too, if `index` is not past `start`.
     """
-    source, target = emit.at(values.data, start), emit.at(targets.data, place)
+    source, target = emit.at(values.data, start), emit.at(targets.data, index)
     if has_avx2(emit.context):
         _compress_vectors(emit, source, target, flags, width=emit.types.values.dtype.bitwidth // 32)
     else:
@@ -57,9 +57,9 @@ def has_avx2(context: Any) -> bool:
 
 
 def _compress_values(emit: Emitter, source: Value, target: Value, flags: Value) -> None:
-    for place in range(TWIN):
-        emit.store(emit.load(emit.at(source, place)), target)
-        target = emit.at(target, emit.and_(emit.lshr(flags, INDEX(place)), INDEX(1)))
+    for index in range(TWIN):
+        emit.store(emit.load(emit.at(source, index)), target)
+        target = emit.at(target, emit.and_(emit.lshr(flags, INDEX(index)), INDEX(1)))
 
 
 def _compress_vectors(emit: Emitter, source: Value, target: Value, flags: Value, width: int) -> None:

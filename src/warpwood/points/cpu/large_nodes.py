@@ -15,7 +15,7 @@ import numpy as np
 from warpwood.arrays.hints import T
 from warpwood.arrays.memory import UINT32, HostArray
 from warpwood.devices.threads import map_tasks, split
-from warpwood.points.cpu.split import Division, Work, divide, ends_of, select, split_subtrees
+from warpwood.points.cpu.split import BuildBuffers, Partition, divide, ends_of, select, split_subtrees
 from warpwood.points.layout import LEAF, TWIN, sample_of
 
 GRAIN = 1 << 16  # points
@@ -23,21 +23,21 @@ SAMPLE = 1 << 14
 MARGIN = 2 * math.isqrt(SAMPLE)  # four standard deviations of the median's rank in the sample
 
 
-def split_together(number: int, height: int, work: Work) -> None:
+def split_together(number: int, height: int, buffers: BuildBuffers) -> None:
     """Splits the `number`-th node of this height. One with several groups, or no right side, gets only one thread."""
     begin, half = number * LEAF << height, LEAF << (height - 1)
-    end = min(begin + 2 * half, work.rows[0].size)
-    if begin + half >= end or work.starts[np.searchsorted(work.starts, begin, "right")] < end:
-        split_subtrees(number, number + 1, height, height, work)
+    end = min(begin + 2 * half, buffers.rows[0].size)
+    if begin + half >= end or buffers.starts[np.searchsorted(buffers.starts, begin, "right")] < end:
+        split_subtrees(number, number + 1, height, height, buffers)
         return
-    columns = work.columns[height % 2]
+    columns = buffers.columns[height % 2]
     runs = [slice(begin + start, begin + stop) for start, stop in pairwise(split(end - begin, GRAIN, per_thread=1))]
     ends = np.array(_each(runs, lambda run: [ends_of(keys, run.start, run.stop - run.start) for keys in columns]))
     widths = ends[..., 1].max(axis=0).astype(columns.dtype) - ends[..., 0].min(axis=0).astype(columns.dtype)
-    axis, node = int(widths.argmax()), (work.planes.size >> height) + number
+    axis, node = int(widths.argmax()), (buffers.planes.size >> height) + number
     plane, ties = _select_together(columns[axis], runs, half)
-    work.axes[node], work.planes[node] = axis, plane if widths[axis] else np.inf
-    _divide_together(work, height, runs, axis, plane, ties)
+    buffers.axes[node], buffers.planes[node] = axis, plane if widths[axis] else np.inf
+    _divide_together(buffers, height, runs, axis, plane, ties)
 
 
 def _each(runs: list[slice], task: Callable[[slice], T]) -> list[T]:
@@ -47,8 +47,8 @@ def _each(runs: list[slice], task: Callable[[slice], T]) -> list[T]:
 def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[float, int]:
     """Returns what `select` does, using all threads."""
     own = keys[runs[0].start : runs[-1].stop]
-    sample, place = np.sort(own[sample_of(own.size, SAMPLE)]), wanted * SAMPLE // own.size
-    low, high = sample[place - MARGIN], sample[place + MARGIN] if place + MARGIN < SAMPLE else np.inf
+    sample, rank = np.sort(own[sample_of(own.size, SAMPLE)]), wanted * SAMPLE // own.size
+    low, high = sample[rank - MARGIN], sample[rank + MARGIN] if rank + MARGIN < SAMPLE else np.inf
 
     def sift(run: slice) -> tuple[int, HostArray]:
         is_below = keys[run] < low
@@ -62,14 +62,14 @@ def _select_together(keys: HostArray, runs: list[slice], wanted: int) -> tuple[f
     return keys.dtype.type(plane), ties
 
 
-def _divide_together(work: Work, height: int, runs: list[slice], axis: int, plane: float, ties: int) -> None:
-    keys = work.columns[height % 2][axis]
+def _divide_together(buffers: BuildBuffers, height: int, runs: list[slice], axis: int, plane: float, ties: int) -> None:
+    keys = buffers.columns[height % 2][axis]
     counts = _each(runs, lambda run: (np.count_nonzero(keys[run] < plane), np.count_nonzero(keys[run] == plane)))
     left, right, shares = runs[0].start, runs[0].start + (LEAF << (height - 1)), {}
     for run, (below, equal) in zip(runs, counts, strict=True):
         lefts = int(below) + min(ties, int(equal))
-        shares[run.start] = Division(axis, plane, ties, left, left + lefts, right)
+        shares[run.start] = Partition(axis, plane, ties, left, left + lefts, right)
         ties -= lefts - int(below)
         left += lefts
         right += run.stop - run.start - lefts
-    _each(runs, lambda run: divide(work, height, run.start, run.stop, shares[run.start], np.empty(TWIN, UINT32)))
+    _each(runs, lambda run: divide(buffers, height, run.start, run.stop, shares[run.start], np.empty(TWIN, UINT32)))

@@ -12,7 +12,7 @@ from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
 from warpwood.points.cpu.views import GRAIN, flat, range_of
-from warpwood.points.layout import LEAF, Queries, Tree
+from warpwood.points.layout import LEAF, KDArrays, Queries
 
 TOGETHER = 32  # queries that go down side by side, so that their loads overlap
 WORTH_SORTING = 1024  # queries
@@ -25,7 +25,7 @@ class Splits(NamedTuple):
     height: int
 
 
-def locate(tree: Tree[HostArray], queries: Queries[HostArray]) -> Queries[HostArray]:
+def locate(tree: KDArrays[HostArray], queries: Queries[HostArray]) -> Queries[HostArray]:
     homes, order = np.empty(queries.count, UINT32), np.arange(queries.count, dtype=UINT32)
     splits = Splits(plain(tree.axes), plain(tree.planes), plain(tree.starts), tree.height)
     inputs = plain(queries.points), flat(queries.groups, INT64)
@@ -47,13 +47,13 @@ def _descend(
     axes, planes, starts, top = splits
     for begin in range(start, stop, TOGETHER):
         nodes = homes[begin : min(begin + TOGETHER, stop)]
-        for place in range(nodes.size):
-            first, last = range_of(starts, points, groups, begin + place)
-            ends[0, place] = planes.size + min(first, max(last - 1, 0)) // LEAF
-            ends[1, place] = planes.size + max(last - 1, 0) // LEAF
-            nodes[place] = 1
+        for lane in range(nodes.size):
+            first, last = range_of(starts, points, groups, begin + lane)
+            ends[0, lane] = planes.size + min(first, max(last - 1, 0)) // LEAF
+            ends[1, lane] = planes.size + max(last - 1, 0) // LEAF
+            nodes[lane] = 1
         for height in range(top - 1, -1, -1):
-            for place in range(nodes.size):
-                node = nodes[place]
-                child = 2 * node + (points[unsigned(begin + place), axes[node]] > planes[node])
-                nodes[place] = min(max(child, ends[0, place] >> height), ends[1, place] >> height)
+            for lane in range(nodes.size):
+                node = nodes[lane]
+                child = 2 * node + (points[unsigned(begin + lane), axes[node]] > planes[node])
+                nodes[lane] = min(max(child, ends[0, lane] >> height), ends[1, lane] >> height)

@@ -45,7 +45,7 @@ def prepare(values: HostArray, space: Space[HostArray], largest: float) -> tuple
 def _prepare(
     start: int, stop: int, given: HostArray, periods: HostArray, largest: float, points: HostArray, faults: HostArray
 ) -> None:
-    if not periods.size and given.shape[1] == points.shape[1] and _copy_sound(start, stop, given, largest, points):
+    if not periods.size and given.shape[1] == points.shape[1] and _copy_valid(start, stop, given, largest, points):
         faults[start:stop] = NONE
         return
     for index in range(start, stop):
@@ -65,13 +65,13 @@ def _prepare(
 
 
 @inline
-def _copy_sound(start: int, stop: int, given: HostArray, largest: float, points: HostArray) -> bool:
+def _copy_valid(start: int, stop: int, given: HostArray, largest: float, points: HostArray) -> bool:
     """Copies the points in a loop that vectorises, for the usual case. Returns whether none has a fault."""
-    source, target, is_sound = given.flat, points.flat, True
-    for place in range(unsigned(start * given.shape[1]), unsigned(stop * given.shape[1])):
-        target[place] = value = source[place]
-        is_sound &= abs(value) <= largest
-    return is_sound
+    source, target, is_valid = given.flat, points.flat, True
+    for item in range(unsigned(start * given.shape[1]), unsigned(stop * given.shape[1])):
+        target[item] = value = source[item]
+        is_valid &= abs(value) <= largest
+    return is_valid
 
 
 @borrowing_kernel

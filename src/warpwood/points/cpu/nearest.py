@@ -18,19 +18,19 @@ from warpwood.arrays.memory import CACHE_LINE, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.best_list import SHORT, Ranking, clear, finish, new_ranking, offer, room_to_sort
+from warpwood.points.cpu.best_list import SHORT, BestList, clear, finish, new_best_list, offer, room_to_sort
 from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
 from warpwood.points.cpu.metric import bound_of, distance_of
 from warpwood.points.cpu.vectors import extremes, least_sum, least_sums, twin_sums
-from warpwood.points.cpu.views import GRAIN, Asked, Index, end_leaves, fetch_ahead, radius_of, range_of
-from warpwood.points.layout import LEAF, TWIN, Queries, Tree
+from warpwood.points.cpu.views import GRAIN, KDTreeView, QueriesView, end_leaves, fetch_ahead, radius_of, range_of
+from warpwood.points.layout import LEAF, TWIN, KDArrays, Queries
 
 SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is too large; fewer mean more second tries
 
 
 class Scratch(NamedTuple):
     sums: HostArray  # of a twin
-    ranking: Ranking  # the best sums so far, with their rows as tags
+    best: BestList  # the best sums so far, with their rows as tags
 
 
 class Answers(NamedTuple):
@@ -40,13 +40,13 @@ class Answers(NamedTuple):
     distances: HostArray
 
 
-def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple[HostArray, HostArray]:
+def nearest(tree: KDArrays[HostArray], queries: Queries[HostArray], k: int) -> tuple[HostArray, HostArray]:
     dtype, shape, size = queries.points.dtype, (*queries.shape, k), min(k, tree.count)
     rows, distances = np.empty(shape, INT64), np.empty(shape, dtype)
-    views = Index.of(tree, dtype), Asked.of(queries)
+    views = KDTreeView.of(tree, dtype), QueriesView.of(queries)
 
     def search(start: int, stop: int) -> None:
-        scratch = Scratch(aligned_empty(TWIN, dtype), new_ranking(size + room_to_sort(size)))
+        scratch = Scratch(aligned_empty(TWIN, dtype), new_best_list(size + room_to_sort(size)))
         _search_all(start, stop, *views, scratch, Answers(rows.reshape(-1, k), distances.reshape(-1, k)))
 
     if rows.size:
@@ -55,59 +55,61 @@ def nearest(tree: Tree[HostArray], queries: Queries[HostArray], k: int) -> tuple
 
 
 @borrowing_kernel
-def _search_all(start: int, stop: int, index: Index, asked: Asked, scratch: Scratch, answers: Answers) -> None:
-    k, dims = answers.rows.shape[1], asked.points.shape[1]
-    real, best = scratch.sums.dtype.type, scratch.ranking
+def _search_all(
+    start: int, stop: int, tree: KDTreeView, queries: QueriesView, scratch: Scratch, answers: Answers
+) -> None:
+    k, dims = answers.rows.shape[1], queries.points.shape[1]
+    real, best = scratch.sums.dtype.type, scratch.best
     slack = (1 + SPARE_DEVIATIONS / np.sqrt(k)) ** (2 / dims) if k > 1 else np.inf
     radius, bound, guess = np.nan, real(-1), np.inf
     for slot in range(start, stop):
-        _prefetch_answer(answers, fetch_ahead(asked, slot))
-        query = asked.order[slot]
-        if radius_of(asked, query) != radius:
-            radius = radius_of(asked, query)
-            bound = bound_of(radius, index.spherical, scratch.sums)
-        first, last = range_of(index.starts, asked.points, asked.groups, query)
+        _prefetch_answer(answers, fetch_ahead(queries, slot))
+        query = queries.order[slot]
+        if radius_of(queries, query) != radius:
+            radius = radius_of(queries, query)
+            bound = bound_of(radius, tree.spherical, scratch.sums)
+        first, last = range_of(tree.starts, queries.points, queries.groups, query)
         size = min(k, last - first)
         trial = real(guess) if guess < bound else bound
         while size:
             clear(best, size, trial)
-            _search(index, asked.points[query], first, last, signed(asked.homes[slot]), scratch, size)
+            _search(tree, queries.points[query], first, last, signed(queries.homes[slot]), scratch, size)
             finish(best, size)
             if trial == bound or best.tags[size - 1] < np.inf:
                 guess = slack * best.keys[size - 1]
                 break
             trial = bound
-        _write_answer(answers, query, best, size, index.spherical)
+        _write_answer(answers, query, best, size, tree.spherical)
 
 
 @inline
 def _prefetch_answer(answers: Answers, query: int) -> None:
     k = answers.rows.shape[1]
-    for place in range(query * k, query * k + min(k, SHORT), CACHE_LINE // 8):
-        prefetch(answers.rows, place)
-        prefetch(answers.distances, place)
+    for index in range(query * k, query * k + min(k, SHORT), CACHE_LINE // 8):
+        prefetch(answers.rows, index)
+        prefetch(answers.distances, index)
 
 
 @inline
-def _write_answer(answers: Answers, query: int, best: Ranking, size: int, spherical: bool) -> None:
+def _write_answer(answers: Answers, query: int, best: BestList, size: int, spherical: bool) -> None:
     rows, distances = answers
-    for place in range(rows.shape[1]):
-        if place < size and best.tags[place] < np.inf:
-            rows[query, place] = signed(best.tags[place])
-            distances[query, place] = distance_of(distances.dtype.type(best.keys[place]), spherical)
+    for index in range(rows.shape[1]):
+        if index < size and best.tags[index] < np.inf:
+            rows[query, index] = signed(best.tags[index])
+            distances[query, index] = distance_of(distances.dtype.type(best.keys[index]), spherical)
         else:
-            rows[query, place] = -1
-            distances[query, place] = np.inf
+            rows[query, index] = -1
+            distances[query, index] = np.inf
 
 
 @inline
-def _search(index: Index, point: HostArray, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
-    real, best, worst = scratch.sums.dtype.type, scratch.ranking, unsigned(size - 1)
-    low, high, top = end_leaves(index.leaves, first, last)
+def _search(tree: KDTreeView, point: HostArray, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
+    real, best, worst = scratch.sums.dtype.type, scratch.best, unsigned(size - 1)
+    low, high, top = end_leaves(tree.leaves, first, last)
     node, height, waiting = home >> 1, 1, (1 << top) - 2
     while True:
         if height == 1:
-            _scan(index, point, 2 * node - index.leaves, first, last, scratch, size)
+            _scan(tree, point, 2 * node - tree.leaves, first, last, scratch, size)
         bound, row = real(best.keys[worst]), best.tags[worst]
         while True:  # up, to a subtree that is worth a look
             if not waiting:
@@ -115,43 +117,43 @@ def _search(index: Index, point: HostArray, first: int, last: int, home: int, sc
             above = signed(trailing_zeros(unsigned(waiting)))
             waiting &= waiting - 1
             node, height = node >> (above - height) ^ 1, above
-            total = least_sum(index.boxes, node, point, index.periods)
-            if _may_improve(index, node, total, bound, row) and low >> height <= node <= high >> height:
+            total = least_sum(tree.boxes, node, point, tree.periods)
+            if _may_improve(tree, node, total, bound, row) and low >> height <= node <= high >> height:
                 break
         while height > 1:  # down, for as long as the nearer child is worth a look
-            left, right = least_sums(index.boxes, 2 * node, point, index.periods)
+            left, right = least_sums(tree.boxes, 2 * node, point, tree.periods)
             if 2 * node < low >> (height - 1):
                 left = real(np.inf)
             if 2 * node >= high >> (height - 1):
                 right = real(np.inf)
             goes_right = right < left
             if right == left:
-                goes_right = index.least_rows[2 * node + 1] < index.least_rows[2 * node]
-            if not _may_improve(index, 2 * node + goes_right, pick(goes_right, right, left), bound, row):
+                goes_right = tree.least_rows[2 * node + 1] < tree.least_rows[2 * node]
+            if not _may_improve(tree, 2 * node + goes_right, pick(goes_right, right, left), bound, row):
                 break
             node, height = 2 * node + goes_right, height - 1
             waiting |= signed(pick(goes_right, left, right) <= bound) << height
 
 
 @inline
-def _may_improve(index: Index, node: int, total: float, bound: float, row: float) -> bool:
-    return total <= bound and (total < bound or index.least_rows[node] < row)
+def _may_improve(tree: KDTreeView, node: int, total: float, bound: float, row: float) -> bool:
+    return total <= bound and (total < bound or tree.least_rows[node] < row)
 
 
 @inline
-def _scan(index: Index, point: HostArray, leaf: int, first: int, last: int, scratch: Scratch, size: int) -> None:
+def _scan(tree: KDTreeView, point: HostArray, leaf: int, first: int, last: int, scratch: Scratch, size: int) -> None:
     """Offers the points of this leaf and the next that are close enough."""
     (sums, best), begin, worst = scratch, leaf * LEAF, unsigned(size - 1)
-    twin_sums(index.points, leaf, point, index.periods, sums)
+    twin_sums(tree.points, leaf, point, tree.periods, sums)
     bound = sums.dtype.type(best.keys[worst])
     if size == 1 and first <= begin and begin + TWIN <= last:
         bound = min(bound, extremes(sums, 0, TWIN)[0])
     flags = flags_up_to(sums, 0, bound) & flags_between(first - begin, last - begin)
     while flags:
-        place = trailing_zeros(unsigned(flags))
+        index = trailing_zeros(unsigned(flags))
         flags &= flags - 1
-        total, row = np.float64(sums[place]), np.float64(index.rows[unsigned(begin) + place])
+        total, row = np.float64(sums[index]), np.float64(tree.rows[unsigned(begin) + index])
         if total == best.keys[worst] and row > best.tags[worst]:  # when one tie loses, many may: drop them together
-            flags &= flags_below(sums, 0, sums[place]) | flags_below(index.rows, begin, np.uint32(best.tags[worst]))
+            flags &= flags_below(sums, 0, sums[index]) | flags_below(tree.rows, begin, np.uint32(best.tags[worst]))
         else:
             offer(best, size, total, row)

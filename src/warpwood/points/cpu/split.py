@@ -22,7 +22,7 @@ from warpwood.points.layout import LEAF, TWIN
 MULTIPLIER = unsigned(MIX[0])
 
 
-class Work(NamedTuple):
+class BuildBuffers(NamedTuple):
     columns: tuple[HostArray, HostArray]  # two buffers by axis and position; a node of height h lies in buffer h % 2
     rows: tuple[HostArray, HostArray]  # likewise, by position
     starts: HostArray
@@ -30,7 +30,7 @@ class Work(NamedTuple):
     planes: HostArray
 
 
-class Division(NamedTuple):
+class Partition(NamedTuple):
     """Points below the plane, and the first `ties` on it, are written from `left` on. The rest go from `right` on."""
 
     axis: int
@@ -52,49 +52,49 @@ def ends_of(column: HostArray, first: int, size: int) -> tuple[float, float]:
     return low, high
 
 
-def split_subtrees(start: int, stop: int, top: int, lowest: int, work: Work) -> None:
+def split_subtrees(start: int, stop: int, top: int, lowest: int, buffers: BuildBuffers) -> None:
     """Splits nodes `start` to `stop` of those of height `top`, and all under them down to the height `lowest`."""
-    scratch = np.empty(min(LEAF << top, work.rows[0].size) + TWIN, work.planes.dtype)
-    _split_subtrees(start, stop, top, lowest, work, scratch, np.empty(TWIN, UINT32))
+    scratch = np.empty(min(LEAF << top, buffers.rows[0].size) + TWIN, buffers.planes.dtype)
+    _split_subtrees(start, stop, top, lowest, buffers, scratch, np.empty(TWIN, UINT32))
 
 
 @borrowing_kernel
 def _split_subtrees(
-    start: int, stop: int, top: int, lowest: int, work: Work, scratch: HostArray, places: HostArray
+    start: int, stop: int, top: int, lowest: int, buffers: BuildBuffers, scratch: HostArray, targets: HostArray
 ) -> None:
-    count, step = work.rows[0].size, LEAF << lowest
+    count, step = buffers.rows[0].size, LEAF << lowest
     for begin in range(start * LEAF << top, min(stop * LEAF << top, count), step):
         highest = signed(trailing_zeros(unsigned(begin // LEAF | 1 << top)))  # of the nodes that begin here
         for height in range(highest, lowest - 1, -1):
-            _split(work, begin, min(begin + (LEAF << height), count), height, scratch, places)
+            _split(buffers, begin, min(begin + (LEAF << height), count), height, scratch, targets)
 
 
 @inline
-def _split(work: Work, begin: int, end: int, height: int, scratch: HostArray, places: HostArray) -> None:
+def _split(buffers: BuildBuffers, begin: int, end: int, height: int, scratch: HostArray, targets: HostArray) -> None:
     """Splits a node. Only the group that spans its middle is partitioned; other points keep their positions."""
     middle, first, last = begin + (LEAF << height) // 2, end, end
     if middle < end:
-        group = upper_bound(work.starts, 1, work.starts.size - 1, middle) - 1
-        if work.starts[group] < middle:
-            first, last = max(begin, work.starts[group]), min(end, work.starts[group + 1])
-            node, columns = (work.planes.size + begin // LEAF) >> height, work.columns[height % 2]
+        group = upper_bound(buffers.starts, 1, buffers.starts.size - 1, middle) - 1
+        if buffers.starts[group] < middle:
+            first, last = max(begin, buffers.starts[group]), min(end, buffers.starts[group + 1])
+            node, columns = (buffers.planes.size + begin // LEAF) >> height, buffers.columns[height % 2]
             axis, width = _widest_axis(columns, first, last)
             plane, ties = select(columns[axis, first:last], middle - first, scratch)
-            divide(work, height, first, last, Division(axis, plane, ties, first, middle, middle), places)
-            work.axes[node], work.planes[node] = axis, plane if width else np.inf
+            divide(buffers, height, first, last, Partition(axis, plane, ties, first, middle, middle), targets)
+            buffers.axes[node], buffers.planes[node] = axis, plane if width else np.inf
     for start, stop in ((begin, first), (last, end)):
         if start < stop:
-            _keep(work, height, start, stop)
+            _keep(buffers, height, start, stop)
 
 
 @borrowing_kernel
-def _keep(work: Work, height: int, start: int, stop: int) -> None:
+def _keep(buffers: BuildBuffers, height: int, start: int, stop: int) -> None:
     source, target = height % 2, 1 - height % 2
-    for axis in range(len(work.columns[0])):
+    for axis in range(len(buffers.columns[0])):
         for position in range(unsigned(start), unsigned(stop)):
-            work.columns[target][axis, position] = work.columns[source][axis, position]
+            buffers.columns[target][axis, position] = buffers.columns[source][axis, position]
     for position in range(unsigned(start), unsigned(stop)):
-        work.rows[target][position] = work.rows[source][position]
+        buffers.rows[target][position] = buffers.rows[source][position]
 
 
 @inline
@@ -148,11 +148,11 @@ def _pivot(keys: HostArray, size: int, draw: int) -> float:
 
 
 @borrowing_kernel
-def divide(work: Work, height: int, start: int, stop: int, division: Division, places: HostArray) -> None:
-    """Moves the points from `start` to `stop` into the other buffer. `places` is scratch for a twin."""
-    axis, plane, ties, left, left_end, right = division
-    columns, new_columns = work.columns[height % 2], work.columns[1 - height % 2]
-    rows, new_rows = work.rows[height % 2], work.rows[1 - height % 2]
+def divide(buffers: BuildBuffers, height: int, start: int, stop: int, split: Partition, targets: HostArray) -> None:
+    """Moves the points from `start` to `stop` into the other buffer. `targets` is scratch for a twin."""
+    axis, plane, ties, left, left_end, right = split
+    columns, new_columns = buffers.columns[height % 2], buffers.columns[1 - height % 2]
+    rows, new_rows = buffers.rows[height % 2], buffers.rows[1 - height % 2]
     right_end = right + (stop - start) - (left_end - left)
     for first in range(start, stop, TWIN):
         size = min(TWIN, stop - first)
@@ -165,14 +165,14 @@ def divide(work: Work, height: int, start: int, stop: int, division: Division, p
             compress(rows, first, flags, new_rows, left)
             compress(rows, first, ~flags, new_rows, right)
         else:
-            for place in range(size):
-                goes_left = flags >> place & 1
-                places[place] = pick(goes_left != 0, left, right)
+            for lane in range(size):
+                goes_left = flags >> lane & 1
+                targets[lane] = pick(goes_left != 0, left, right)
                 left += goes_left
                 right += 1 - goes_left
             for each in range(len(columns)):
-                _scatter(columns[each, first:], places[:size], new_columns[each])
-            _scatter(rows[first:], places[:size], new_rows)
+                _scatter(columns[each, first:], targets[:size], new_columns[each])
+            _scatter(rows[first:], targets[:size], new_rows)
         left, right = next_left, next_right
 
 
@@ -183,9 +183,9 @@ def _flag_lefts(keys: HostArray, first: int, size: int, plane: float, ties: int)
     if size == TWIN:
         below, up_to = flags_below(keys, first, plane), flags_up_to(keys, first, plane)
     else:
-        for place in range(size):
-            below |= signed(keys[first + place] < plane) << place
-            up_to |= signed(keys[first + place] <= plane) << place
+        for lane in range(size):
+            below |= signed(keys[first + lane] < plane) << lane
+            up_to |= signed(keys[first + lane] <= plane) << lane
     tied = up_to ^ below
     if count_ones(tied) <= ties:
         return up_to, ties - count_ones(tied)
@@ -195,6 +195,6 @@ def _flag_lefts(keys: HostArray, first: int, size: int, plane: float, ties: int)
 
 
 @inline
-def _scatter(source: HostArray, places: HostArray, target: HostArray) -> None:
-    for index in range(places.size):
-        target[places[index]] = source[index]
+def _scatter(source: HostArray, targets: HostArray, target: HostArray) -> None:
+    for index in range(targets.size):
+        target[targets[index]] = source[index]

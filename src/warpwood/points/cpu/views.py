@@ -10,14 +10,14 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT32, DType, HostArray, pla
 from warpwood.devices.cpu.intrinsics import leading_zeros, prefetch
 from warpwood.devices.cpu.jit import inline, signed, unsigned
 from warpwood.points.cpu.metric import periods_in
-from warpwood.points.layout import LEAF, Queries, Tree
+from warpwood.points.layout import LEAF, KDArrays, Queries
 
 GRAIN = 256  # queries
 AHEAD = 8  # how many queries ahead to prefetch
 
 
-class Index(NamedTuple):
-    """The kernels' view of a `Tree`, with its periods in the dtype of the arithmetic."""
+class KDTreeView(NamedTuple):
+    """The kernels' view of a `KDArrays`, with its periods in the dtype of the arithmetic."""
 
     points: HostArray
     rows: HostArray
@@ -29,12 +29,12 @@ class Index(NamedTuple):
     spherical: bool
 
     @classmethod
-    def of(cls, tree: Tree[HostArray], dtype: DType) -> Index:
+    def of(cls, tree: KDArrays[HostArray], dtype: DType) -> KDTreeView:
         arrays = map(plain, (tree.points, tree.rows, tree.boxes, tree.least_rows, tree.starts))
         return cls._make([*arrays, periods_in(tree.space, dtype), tree.planes.size, tree.space.spherical])
 
 
-class Asked(NamedTuple):
+class QueriesView(NamedTuple):
     """The kernels' view of `Queries`. An array that is None there is empty here."""
 
     points: HostArray
@@ -44,7 +44,7 @@ class Asked(NamedTuple):
     homes: HostArray
 
     @classmethod
-    def of(cls, queries: Queries[HostArray]) -> Asked:
+    def of(cls, queries: Queries[HostArray]) -> QueriesView:
         radii = np.array([queries.radius], FLOAT64) if queries.radii is None else queries.radii
         order, homes = (flat(array, UINT32) for array in (queries.order, queries.homes))
         return cls(plain(queries.points), flat(queries.groups, INT64), flat(radii, FLOAT64), order, homes)
@@ -64,15 +64,15 @@ def range_of(starts: HostArray, points: HostArray, groups: HostArray, query: int
 
 
 @inline
-def radius_of(asked: Asked, query: int) -> float:
-    return asked.radii[min(query, asked.radii.size - 1)]
+def radius_of(queries: QueriesView, query: int) -> float:
+    return queries.radii[min(query, queries.radii.size - 1)]
 
 
 @inline
-def fetch_ahead(asked: Asked, slot: int) -> int:
+def fetch_ahead(queries: QueriesView, slot: int) -> int:
     """Prefetches a query that comes soon after `slot`, and returns its index."""
-    query = signed(asked.order[unsigned(min(slot + AHEAD, asked.order.size - 1))])
-    prefetch(asked.points, query * asked.points.shape[1])
+    query = signed(queries.order[unsigned(min(slot + AHEAD, queries.order.size - 1))])
+    prefetch(queries.points, query * queries.points.shape[1])
     return query
 
 

@@ -8,7 +8,7 @@
 #include "layout.cuh"
 
 // The list of an axis starts at `axis * stride`, a multiple of WARP, and holds the numbers of the points.
-struct Lists {
+struct AxisLists {
     u32* entries;
     i64 stride;
 };
@@ -23,14 +23,14 @@ KERNEL copy_column(const Real* points, i64 count, u32 dims, u32 axis, Real* colu
     for (i64 point = grid_thread(); point < count; point += grid_threads()) column[point] = points[point * dims + axis];
 }
 
-KERNEL look_up_groups(Tree tree, const u32* list, u32* groups) {
-    for (i64 place = grid_thread(); place < tree.count; place += grid_threads()) {
-        groups[place] = list_holding(tree.starts, 0, tree.group_count - 1, list[place]);
+KERNEL look_up_groups(KDTreeView tree, const u32* list, u32* groups) {
+    for (i64 index = grid_thread(); index < tree.count; index += grid_threads()) {
+        groups[index] = list_holding(tree.starts, 0, tree.group_count - 1, list[index]);
     }
 }
 
 // Picks the axis and plane of each node of one height. Only the group that spans the node's middle is considered.
-KERNEL choose_splits(Tree tree, const Real* points, Lists lists, u32 height) {
+KERNEL choose_splits(KDTreeView tree, const Real* points, AxisLists lists, u32 height) {
     const u32 nodes = tree.leaves() >> height, dims = tree.space.dims;
     for (i64 node = nodes + grid_thread(); node < 2 * nodes; node += grid_threads()) {
         const i64 half = i64(LEAF / 2) << height, middle = tree.first_under(node, height) + half;
@@ -38,8 +38,8 @@ KERNEL choose_splits(Tree tree, const Real* points, Lists lists, u32 height) {
         const i64 group = list_holding(tree.starts, 0, tree.group_count - 1, middle);
         const i64 first = greater(middle - half, tree.starts[group]);
         const i64 last = lesser(middle + half, tree.starts[group + 1]) - 1;
-        const auto at = [&](u32 axis, i64 place) {
-            return points[u64(lists.entries[axis * lists.stride + place]) * dims + axis];
+        const auto at = [&](u32 axis, i64 index) {
+            return points[u64(lists.entries[axis * lists.stride + index]) * dims + axis];
         };
         u32 widest = 0;
         Real greatest = -1;
@@ -55,14 +55,16 @@ KERNEL choose_splits(Tree tree, const Real* points, Lists lists, u32 height) {
     }
 }
 
-DEVICE u32 split_axis(const Tree& tree, u32 place, u32 height) { return tree.axes[tree.leaf_at(place) >> height]; }
-DEVICE bool is_right_of_middle(u32 place, u32 height) { return place / LEAF >> (height - 1) & 1; }
+DEVICE u32 split_axis(const KDTreeView& tree, u32 index, u32 height) {
+    return tree.axes[tree.leaf_at(index) >> height];
+}
+DEVICE bool is_right_of_middle(u32 index, u32 height) { return index / LEAF >> (height - 1) & 1; }
 
 // A point's mark is the last height at which it went right. So only half of these scattered writes are made.
-KERNEL mark_sides(Tree tree, Lists lists, u32 height, u8* marks) {
-    for (i64 place = grid_thread(); place < tree.count; place += grid_threads()) {
-        if (!is_right_of_middle(place, height)) continue;
-        marks[lists.entries[split_axis(tree, place, height) * lists.stride + place]] = height;
+KERNEL mark_sides(KDTreeView tree, AxisLists lists, u32 height, u8* marks) {
+    for (i64 index = grid_thread(); index < tree.count; index += grid_threads()) {
+        if (!is_right_of_middle(index, height)) continue;
+        marks[lists.entries[split_axis(tree, index, height) * lists.stride + index]] = height;
     }
 }
 
@@ -71,50 +73,50 @@ struct Tile {
     u32 axis, first;
 
     DEVICE explicit Tile(u32 dims) : axis(blockIdx.x % dims), first(blockIdx.x / dims * THREADS * ITEMS) {}
-    DEVICE u32 place(u32 item) const { return first + item * THREADS + threadIdx.x; }
+    DEVICE u32 index(u32 item) const { return first + item * THREADS + threadIdx.x; }
 };
 
-KERNEL gather_sides(Tree tree, Lists lists, u32 height, const u8* marks, u32* bits, u8* counts) {
+KERNEL gather_sides(KDTreeView tree, AxisLists lists, u32 height, const u8* marks, u32* bits, u8* counts) {
     const Tile tile(tree.space.dims);
     const i64 start = tile.axis * lists.stride;
     u32 points[ITEMS];
     bool sides[ITEMS];
     for (u32 item = 0; item < ITEMS; ++item) {
-        points[item] = tile.place(item) < tree.count ? lists.entries[start + tile.place(item)] : 0;
+        points[item] = tile.index(item) < tree.count ? lists.entries[start + tile.index(item)] : 0;
     }
     for (u32 item = 0; item < ITEMS; ++item) {
-        const u32 place = tile.place(item);
+        const u32 index = tile.index(item);
         sides[item] =
-            place < tree.count && (split_axis(tree, place, height) == tile.axis ? is_right_of_middle(place, height)
+            index < tree.count && (split_axis(tree, index, height) == tile.axis ? is_right_of_middle(index, height)
                                                                                 : marks[points[item]] == height);
     }
     for (u32 item = 0; item < ITEMS; ++item) {
         const u32 word = lanes_where(sides[item]);
-        if (lane_id() || tile.place(item) >= lists.stride) continue;
-        bits[(start + tile.place(item)) / WARP] = word;
-        counts[(start + tile.place(item)) / WARP] = __popc(word);
+        if (lane_id() || tile.index(item) >= lists.stride) continue;
+        bits[(start + tile.index(item)) / WARP] = word;
+        counts[(start + tile.index(item)) / WARP] = __popc(word);
     }
 }
 
-KERNEL partition(Tree tree, Lists lists, u32 height, Sides sides, u32* moved) {
+KERNEL partition(KDTreeView tree, AxisLists lists, u32 height, Sides sides, u32* moved) {
     static_assert(2 * LEAF % WARP == 0, "a node starts on a word of bits");
     const Tile tile(tree.space.dims);
     const u64 start = tile.axis * lists.stride, half = u64(LEAF / 2) << height;
     u32 points[ITEMS], targets[ITEMS];
     for (u32 item = 0; item < ITEMS; ++item) {
-        const u32 place = lesser<u32>(tile.place(item), tree.count - 1), begin = place & ~(2 * half - 1);
-        const u32 word = sides.bits[(start + place) / WARP];
-        const u32 rights = sides.sums[(start + place) / WARP] - sides.sums[(start + begin) / WARP] +
+        const u32 index = lesser<u32>(tile.index(item), tree.count - 1), begin = index & ~(2 * half - 1);
+        const u32 word = sides.bits[(start + index) / WARP];
+        const u32 rights = sides.sums[(start + index) / WARP] - sides.sums[(start + begin) / WARP] +
                            __popc(word & ((1u << lane_id()) - 1));
-        points[item] = lists.entries[start + place];
-        targets[item] = word >> lane_id() & 1 ? begin + half + rights : place - rights;
+        points[item] = lists.entries[start + index];
+        targets[item] = word >> lane_id() & 1 ? begin + half + rights : index - rights;
     }
     for (u32 item = 0; item < ITEMS; ++item) {
-        if (tile.place(item) < tree.count) moved[start + targets[item]] = points[item];
+        if (tile.index(item) < tree.count) moved[start + targets[item]] = points[item];
     }
 }
 
-KERNEL fill_leaves(Tree tree, const Real* points, const i64* rows, Lists lists) {
+KERNEL fill_leaves(KDTreeView tree, const Real* points, const i64* rows, AxisLists lists) {
     const u32 dims = tree.space.dims;
     for (i64 position = grid_thread(); position < lists.stride; position += grid_threads()) {
         const bool exists = position < tree.count;
@@ -127,7 +129,7 @@ KERNEL fill_leaves(Tree tree, const Real* points, const i64* rows, Lists lists) 
 }
 
 // Computes the boxes of one height from those of the children. A thread takes one axis of one node.
-KERNEL fit_boxes(Tree tree, u32 height) {
+KERNEL fit_boxes(KDTreeView tree, u32 height) {
     const i64 nodes = tree.leaves() >> height, dims = tree.space.dims;
     for (i64 side = nodes * dims + grid_thread(); side < 2 * nodes * dims; side += grid_threads()) {
         const i64 node = side / dims, axis = side % dims;
@@ -147,7 +149,7 @@ KERNEL fit_boxes(Tree tree, u32 height) {
     }
 }
 
-KERNEL unpack(Tree tree, Real* points) {
+KERNEL unpack(KDTreeView tree, Real* points) {
     const u32 dims = tree.space.dims;
     for (i64 position = grid_thread(); position < tree.count; position += grid_threads()) {
         for (u32 axis = 0; axis < dims; ++axis) {

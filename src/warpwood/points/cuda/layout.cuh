@@ -1,4 +1,5 @@
-// The kernels' view of the `Tree` and `Queries` of layout.py. The tree holds `Stored` numbers; sums are `Real`.
+// The kernels' view of the `KDTreeView` and `QueriesView` of layout.py. The tree holds `Coordinate` numbers; sums are
+// `Real`.
 
 #include "metric.cuh"
 
@@ -6,15 +7,15 @@ struct Range {
     u32 first, last;  // positions; `last` is past the end
 };
 
-struct Tree {
+struct KDTreeView {
     Space space;
     const i64* starts;
-    Stored* points;
+    Coordinate* points;
     u32* rows;
-    Stored* boxes;
+    Coordinate* boxes;
     u32* least_rows;
     u8* axes;
-    Stored* planes;
+    Coordinate* planes;
     i64 count, group_count;
     u32 height;
 
@@ -23,12 +24,12 @@ struct Tree {
     DEVICE u32 leaf_at(u32 position) const { return leaves() + position / LEAF; }
     DEVICE u64 first_under(u32 node, u32 node_height) const { return u64((node << node_height) - leaves()) * LEAF; }
     // Where a point's first coordinate lies. The others follow LEAF apart.
-    DEVICE Stored* point_at(u32 position, u32 dims) const {
+    DEVICE Coordinate* point_at(u32 position, u32 dims) const {
         return points + u64(position / LEAF) * dims * LEAF + position % LEAF;
     }
 };
 
-struct Queries {
+struct QueriesView {
     const Real* points;
     const i64* groups;
     const f64* radii;
@@ -39,11 +40,11 @@ struct Queries {
     bool later_only;
 
     DEVICE u32 at(u32 slot) const { return order ? order[slot] : slot; }
-    DEVICE Real bound(const Tree& tree, u32 query) const {
+    DEVICE Real bound(const KDTreeView& tree, u32 query) const {
         return bound_of(radii ? radii[query] : radius, tree.space.spherical);
     }
     // The positions among which a query searches.
-    DEVICE Range range(const Tree& tree, u32 query) const {
+    DEVICE Range range(const KDTreeView& tree, u32 query) const {
         const i64 group = groups ? groups[query] : 0;
         const Real first = points[u64(query) * tree.space.dims];
         if (first != first || group < 0 || group >= tree.group_count) return {0, 0};
@@ -52,7 +53,7 @@ struct Queries {
 };
 
 // The points that radius.cu finds and lists.cu sorts. A tag is query << 32 | row.
-struct Found {
+struct Matches {
     i64* tags;
     Real* sums;
 };

@@ -6,14 +6,14 @@
 
 #include "layout.cuh"
 
-struct Pass {
+struct MergePass {
     i64 run;  // the length of the sorted runs that it leaves
     bool by_row;
     bool is_last;  // it then leaves rows and distances
     bool spherical;
 };
 
-KERNEL sort_runs(Found from, const i64* offsets, i64 total, Pass pass, Found to) {
+KERNEL sort_runs(Matches from, const i64* offsets, i64 total, MergePass pass, Matches to) {
     for (i64 index = grid_thread(); index < total; index += grid_threads()) {
         const i64 tag = from.tags[index];
         const Real sum = from.sums[index];
@@ -23,15 +23,15 @@ KERNEL sort_runs(Found from, const i64* offsets, i64 total, Pass pass, Found to)
         };
         const i64* list = offsets + (u64(tag) >> 32);
         const i64 begin = list[0] + ((index - list[0]) & -pass.run), end = lesser(begin + pass.run, list[1]);
-        i64 place = begin;
+        i64 rank = begin;
         if (pass.run == FIRST_RUN) {
-            for (i64 other = begin; other < end; ++other) place += is_beaten_by(other);
+            for (i64 other = begin; other < end; ++other) rank += is_beaten_by(other);
         } else {
             const i64 middle = lesser(begin + pass.run / 2, end);
             const i64 low = index < middle ? middle : begin, high = index < middle ? end : middle;
-            place = index + partition_point(low, high, is_beaten_by) - middle;
+            rank = index + partition_point(low, high, is_beaten_by) - middle;
         }
-        to.tags[place] = pass.is_last ? u32(tag) : tag;
-        to.sums[place] = pass.is_last ? distance_of(sum, pass.spherical) : sum;
+        to.tags[rank] = pass.is_last ? u32(tag) : tag;
+        to.sums[rank] = pass.is_last ? distance_of(sum, pass.spherical) : sum;
     }
 }

@@ -34,18 +34,18 @@ DEVICE f64 series(f64 square, Ratio ratio) {
     return total;
 }
 
-struct Turn {
+struct SineCosine {
     f64 sine, cosine;
 };
 
 // Returns the sine and cosine of an angle of at most 360 degrees either way.
-DEVICE Turn turn_of(f64 degrees) {
+DEVICE SineCosine sine_cosine(f64 degrees) {
     const i32 quarters = floor(degrees / 90 + 0.5);
     const f64 angle = times(degrees - 90 * quarters, PI / 180), square = -times(angle, angle);
-    Turn turn = {times(angle, series<SINE_TERMS>(square, [](f64 even) { return 1 / (even * (even + 1)); })),
-                 series<SINE_TERMS>(square, [](f64 even) { return 1 / (even * (even - 1)); })};
+    SineCosine turn = {times(angle, series<SINE_TERMS>(square, [](f64 even) { return 1 / (even * (even + 1)); })),
+                       series<SINE_TERMS>(square, [](f64 even) { return 1 / (even * (even - 1)); })};
     if (quarters & 1) turn = {turn.cosine, -turn.sine};
-    return quarters & 2 ? Turn{-turn.sine, -turn.cosine} : turn;
+    return quarters & 2 ? SineCosine{-turn.sine, -turn.cosine} : turn;
 }
 
 DEVICE f64 arc_of(f64 chord) {
@@ -66,7 +66,8 @@ DEVICE Real bound_of(f64 radius, bool spherical) {
     const auto is_within = [=](RealBits bits) { return distance_of(reinterpret<Real>(bits), spherical) <= radius; };
     if (radius == infinity()) return reinterpret<Real>(RealBits(INFINITE_BITS - 1));
     f64 chord = radius;
-    if (SAME_TYPE<Real, f64> && spherical) chord = 2 * turn_of(lesser(radius * (90 / PI / EARTH_RADIUS), 90.0)).sine;
+    if (SAME_TYPE<Real, f64> && spherical)
+        chord = 2 * sine_cosine(lesser(radius * (90 / PI / EARTH_RADIUS), 90.0)).sine;
     RealBits low = lesser<RealBits>(reinterpret<RealBits>(Real(chord * chord)), INFINITE_BITS - 1);
     RealBits high = low + 1, step = 1;
     for (; !is_within(low); step *= 2) {

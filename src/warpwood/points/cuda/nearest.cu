@@ -11,11 +11,11 @@
 
 constexpr u32 STAGED = SLOTS < 8 ? SLOTS : 8;  // entries of each query that a warp writes together
 
-struct Best {
+struct BestList {
     Entry entries[SLOTS];
 
     // The first SLOTS - k entries cannot be beaten, so the worst that counts is always the last.
-    DEVICE Best(u32 k, Real bound) {
+    DEVICE BestList(u32 k, Real bound) {
 #pragma unroll
         for (u32 slot = 0; slot < SLOTS; ++slot) entries[slot] = slot + k < SLOTS ? Entry{0, 0} : Entry{NO_ROW, bound};
     }
@@ -35,22 +35,22 @@ struct Best {
     }
 };
 
-DEVICE void scan_leaf(const Tree& tree, const Probe& probe, u32 begin, Best& best) {
+DEVICE void scan_leaf(const KDTreeView& tree, const Probe& probe, u32 begin, BestList& best) {
     Real sums[LEAF], bound = best.worst().sum;
     probe.leaf_sums(tree, begin, sums);
-    const u32 places = probe.places_in(begin);
-    if (SLOTS == 1 && places == (1u << LEAF) - 1) {
+    const u32 in_range = probe.flags_in_range(begin);
+    if (SLOTS == 1 && in_range == (1u << LEAF) - 1) {
 #pragma unroll
-        for (u32 place = 0; place < LEAF; ++place) bound = lesser(bound, sums[place]);
+        for (u32 index = 0; index < LEAF; ++index) bound = lesser(bound, sums[index]);
     }
-    for (u32 flags = flags_up_to(sums, bound) & places; flags; flags &= flags - 1) {
+    for (u32 flags = flags_up_to(sums, bound) & in_range; flags; flags &= flags - 1) {
         const u32 position = begin + __ffs(flags) - 1;
         best.offer({tree.rows[position], probe.sum_to(tree, position)});
     }
 }
 
 // Writes through shared memory, so that neighbouring threads write neighbouring entries. `query` is NO_ROW for none.
-DEVICE void write_answers(const Tree& tree, u32 query, const Best& best, const Answers& answers) {
+DEVICE void write_answers(const KDTreeView& tree, u32 query, const BestList& best, const Answers& answers) {
     __shared__ Entry staged[THREADS][STAGED + 1];
 #pragma unroll
     for (u32 first = 0; first < SLOTS; first += STAGED) {
@@ -60,14 +60,14 @@ DEVICE void write_answers(const Tree& tree, u32 query, const Best& best, const A
 #pragma unroll 1
         for (u32 item = lane_id(); item < WARP * STAGED; item += WARP) {
             const u32 lane = item / STAGED, slot = item % STAGED, owner = from_lane(query, lane);
-            const i64 place = first + slot + answers.k - SLOTS;
-            if (owner != NO_ROW && place >= 0) answers.write(tree, owner, place, staged[warp_id() * WARP + lane][slot]);
+            const i64 index = first + slot + answers.k - SLOTS;
+            if (owner != NO_ROW && index >= 0) answers.write(tree, owner, index, staged[warp_id() * WARP + lane][slot]);
         }
         __syncwarp();
     }
 }
 
-DEVICE void search_apart(const Tree& tree, const Probe& probe, u32 home, bool is_searching, Best& best) {
+DEVICE void search_apart(const KDTreeView& tree, const Probe& probe, u32 home, bool is_searching, BestList& best) {
     Walk<0, false> walk(home, probe.top());
     for (u32 round = 1; lanes_where(is_searching); ++round) {
         if (is_searching) scan_leaf(tree, probe, walk.first_position(tree), best);
@@ -77,7 +77,7 @@ DEVICE void search_apart(const Tree& tree, const Probe& probe, u32 home, bool is
     }
 }
 
-DEVICE void search_together(const Tree& tree, const Probe& probe, u32 home, bool is_searching, Best& best) {
+DEVICE void search_together(const KDTreeView& tree, const Probe& probe, u32 home, bool is_searching, BestList& best) {
     const u32 start = warp_max(home);
     Walk<0, true> walk(start, warp_max(is_searching ? bit_length((probe.low ^ start) | (probe.high ^ start)) : 0));
     do {
@@ -85,11 +85,11 @@ DEVICE void search_together(const Tree& tree, const Probe& probe, u32 home, bool
     } while (walk.advance(tree, probe, best.worst()));
 }
 
-KERNEL nearest(Tree tree, Queries queries, Answers answers) {
+KERNEL nearest(KDTreeView tree, QueriesView queries, Answers answers) {
     const bool exists = grid_thread() < queries.count;
     const u32 slot = exists ? grid_thread() : 0, query = queries.at(slot);
     const Probe probe(tree, queries, query, queries.range(tree, query));
-    Best best(answers.k, exists && !probe.is_empty() ? queries.bound(tree, query) : -1);
+    BestList best(answers.k, exists && !probe.is_empty() ? queries.bound(tree, query) : -1);
     if constexpr (WALKING_TOGETHER) {
         search_together(tree, probe, queries.homes[slot], best.worst().sum >= 0, best);
     } else {

@@ -26,7 +26,7 @@ struct Buffer {
     }
 };
 
-DEVICE void search(const Tree& tree, const Probe& probe, u32 home, Entry worst, i64 k, Buffer& buffer) {
+DEVICE void search(const KDTreeView& tree, const Probe& probe, u32 home, Entry worst, i64 k, Buffer& buffer) {
     Walk<1, false> walk(home, probe.top());
     do {
         if (u64(buffer.size) + WARP > buffer.capacity) {
@@ -41,7 +41,7 @@ DEVICE void search(const Tree& tree, const Probe& probe, u32 home, Entry worst, 
 }
 
 // Without `scratch`, which has `capacity` entries for each block, the buffer lies in shared memory.
-KERNEL nearest_many(Tree tree, Queries queries, Entry* scratch, u64 capacity, Answers answers) {
+KERNEL nearest_many(KDTreeView tree, QueriesView queries, Entry* scratch, u64 capacity, Answers answers) {
     __shared__ Entry shared[SHARED_ENTRIES];
     for (i64 slot = blockIdx.x; slot < queries.count; slot += gridDim.x) {
         const u32 query = queries.at(slot);
@@ -49,8 +49,8 @@ KERNEL nearest_many(Tree tree, Queries queries, Entry* scratch, u64 capacity, An
         const Entry blank = {NO_ROW, queries.bound(tree, query)};
         Buffer buffer = {scratch ? scratch + blockIdx.x * capacity : shared, capacity, 0};
         if (!probe.is_empty() && blank.sum >= 0) search(tree, probe, queries.homes[slot], blank, answers.k, buffer);
-        for (i64 place = lane_id(); place < answers.k; place += WARP) {
-            answers.write(tree, query, place, place < buffer.size ? buffer.entries[place] : blank);
+        for (i64 rank = lane_id(); rank < answers.k; rank += WARP) {
+            answers.write(tree, query, rank, rank < buffer.size ? buffer.entries[rank] : blank);
         }
         __syncthreads();
     }

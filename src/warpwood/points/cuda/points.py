@@ -11,8 +11,8 @@ from warpwood.devices.cuda.runtime.program import WARP
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.points.cuda import programs
 from warpwood.points.cuda.build import build
-from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS, Kind
-from warpwood.points.layout import LEAF, Queries, Space, Tree
+from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS, Variant
+from warpwood.points.layout import LEAF, KDArrays, Queries, Space
 
 WORTH_SORTING = 32  # queries for each multiprocessor
 BUSY_THREADS = 256  # on each multiprocessor; fewer queries than this are cut into parts
@@ -29,12 +29,12 @@ class Answers(NamedTuple):
     k: int
 
 
-class Found(NamedTuple):
+class Matches(NamedTuple):
     tags: GpuArray
     sums: GpuArray
 
 
-class Pass(NamedTuple):
+class MergePass(NamedTuple):
     run: int
     by_row: bool
     is_last: bool
@@ -54,15 +54,15 @@ class CudaPoints:
 
     def build(
         self, points: GpuArray, rows: GpuArray | None, starts: GpuArray, space: Space[GpuArray]
-    ) -> Tree[GpuArray]:
+    ) -> KDArrays[GpuArray]:
         return build(self._stream, points, rows, starts, space)
 
-    def unpack(self, tree: Tree[GpuArray], row_count: int) -> GpuArray:
+    def unpack(self, tree: KDArrays[GpuArray], row_count: int) -> GpuArray:
         points = self._stream.filled((row_count, tree.space.dims), tree.dtype, 0xFF)  # a NaN
         self._stream.launch_over(programs.build_program(tree.dtype)["unpack"], tree.count, tree, points)
         return points
 
-    def locate(self, tree: Tree[GpuArray], queries: Queries[GpuArray]) -> Queries[GpuArray]:
+    def locate(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray]) -> Queries[GpuArray]:
         stream, count, order = self._stream, queries.count, None
         homes = stream.empty(count, UINT32)
         kernel = programs.queries_program(tree.dtype, queries.points.dtype)["locate"]
@@ -71,40 +71,40 @@ class CudaPoints:
             homes, order = radix.sort(stream, homes)
         return dataclasses.replace(queries, order=order, homes=homes)
 
-    def nearest(self, tree: Tree[GpuArray], queries: Queries[GpuArray], k: int) -> tuple[GpuArray, GpuArray]:
+    def nearest(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray], k: int) -> tuple[GpuArray, GpuArray]:
         stream, shape = self._stream, (*queries.shape, k)
         answers = Answers(stream.empty(shape, INT64), stream.empty(shape, queries.points.dtype), k)
         if k > SLOTS[-1]:
             self._nearest_many(tree, queries, answers)
         elif k:
             slots = next(slots for slots in SLOTS if slots >= k)
-            program = programs.nearest_program(_kind(tree, queries), slots, _should_walk_together(tree, queries))
+            program = programs.nearest_program(_variant(tree, queries), slots, _should_walk_together(tree, queries))
             stream.launch(program["nearest"], -(-queries.count // program.threads), tree, queries, answers)
         return answers.rows, answers.distances
 
-    def count(self, tree: Tree[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
+    def count(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
         counts = self._stream.filled(queries.shape, INT64)
         self._search_within("count_within", tree, queries, counts.view(UINT64))
         return counts
 
     def collect(
-        self, tree: Tree[GpuArray], queries: Queries[GpuArray], offsets: GpuArray, total: int, longest: int
+        self, tree: KDArrays[GpuArray], queries: Queries[GpuArray], offsets: GpuArray, total: int, longest: int
     ) -> tuple[GpuArray, GpuArray]:
         stream, dtype = self._stream, queries.points.dtype
-        found, spare = (Found(stream.empty(total, INT64), stream.empty(total, dtype)) for _ in range(2))
+        found, spare = (Matches(stream.empty(total, INT64), stream.empty(total, dtype)) for _ in range(2))
         ends = stream.empty(offsets.size, UINT64)
         stream.copy(offsets, ends)
         self._search_within("list_within", tree, queries, ends, found)
         passes = max(-(-longest // FIRST_RUN) - 1, 0).bit_length() + 1
         for done in range(passes):
-            step = Pass(FIRST_RUN << done, queries.later_only, done == passes - 1, tree.space.spherical)
+            step = MergePass(FIRST_RUN << done, queries.later_only, done == passes - 1, tree.space.spherical)
             stream.launch_over(programs.lists_program(dtype)["sort_runs"], total, found, offsets, total, step, spare)
             found, spare = spare, found
         return found
 
-    def _nearest_many(self, tree: Tree[GpuArray], queries: Queries[GpuArray], answers: Answers) -> None:
+    def _nearest_many(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray], answers: Answers) -> None:
         """Searches with a large k. A buffer that holds the whole tree never fills, so it need not be any larger."""
-        stream, kernel = self._stream, programs.many_program(_kind(tree, queries))["nearest_many"]
+        stream, kernel = self._stream, programs.many_program(_variant(tree, queries))["nearest_many"]
         capacity = min(1 << (2 * answers.k - 1).bit_length(), tree.count + WARP)
         blocks, scratch = min(queries.count, 2**30), None
         if capacity > SHARED_ENTRIES:
@@ -113,18 +113,18 @@ class CudaPoints:
             scratch = stream.empty(blocks * nbytes, UINT8)
         stream.launch(kernel, blocks, tree, queries, scratch, capacity, answers)
 
-    def _search_within(self, name: str, tree: Tree[GpuArray], queries: Queries[GpuArray], *outputs: object) -> None:
-        program = programs.radius_program(_kind(tree, queries))
+    def _search_within(self, name: str, tree: KDArrays[GpuArray], queries: Queries[GpuArray], *outputs: object) -> None:
+        program = programs.radius_program(_variant(tree, queries))
         threads = BUSY_THREADS * self._stream.card.multiprocessors
         parts = max(min(threads // max(queries.count, 1), tree.count // SMALLEST_PART), 1)
         self._stream.launch(program[name], -(-queries.count * parts // program.threads), tree, queries, parts, *outputs)
 
 
-def _kind(tree: Tree[GpuArray], queries: Queries[GpuArray]) -> Kind:
-    return Kind(tree.dtype, queries.points.dtype, tree.space.dims, tree.space.periods is not None)
+def _variant(tree: KDArrays[GpuArray], queries: Queries[GpuArray]) -> Variant:
+    return Variant(tree.dtype, queries.points.dtype, tree.space.dims, tree.space.periods is not None)
 
 
-def _should_walk_together(tree: Tree[GpuArray], queries: Queries[GpuArray]) -> bool:
+def _should_walk_together(tree: KDArrays[GpuArray], queries: Queries[GpuArray]) -> bool:
     """Returns whether a warp's queries are likely to need the same leaves. Each extra dimension doubles those."""
     spare_dims = tree.space.dims - TOGETHER_DIMS
     return spare_dims >= 0 and queries.count << (spare_dims + 1) >= tree.count

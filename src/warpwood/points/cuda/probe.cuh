@@ -5,25 +5,27 @@
 
 #include "layout.cuh"
 
-struct Ends {
-    Stored low, high;
+struct Extent {
+    Coordinate low, high;
 };
 
 // Each is as aligned as its size allows, so that it comes in the widest loads.
-struct alignas(DIMS * sizeof(Ends) % 16 ? 8 : 16) Box {
-    Ends ends[DIMS];
+struct alignas(DIMS * sizeof(Extent) % 16 ? 8 : 16) Box {
+    Extent ends[DIMS];
 };
 struct alignas(16) Children {
     Box left, right;
 };
 
-DEVICE Box box_of(const Tree& tree, u32 node) { return reinterpret_cast<const Box*>(tree.boxes)[node]; }
-DEVICE Children children_of(const Tree& tree, u32 node) { return reinterpret_cast<const Children*>(tree.boxes)[node]; }
+DEVICE Box box_of(const KDTreeView& tree, u32 node) { return reinterpret_cast<const Box*>(tree.boxes)[node]; }
+DEVICE Children children_of(const KDTreeView& tree, u32 node) {
+    return reinterpret_cast<const Children*>(tree.boxes)[node];
+}
 
 // What one instruction loads of a leaf.
-constexpr u32 PACKED = 16 / sizeof(Stored);
+constexpr u32 PACKED = 16 / sizeof(Coordinate);
 struct alignas(16) Packet {
-    Stored values[PACKED];
+    Coordinate values[PACKED];
 };
 
 struct Probe {
@@ -31,7 +33,7 @@ struct Probe {
     Range range;
     u32 low, high;  // the nodes of the range's first and last leaf
 
-    DEVICE Probe(const Tree& tree, const Queries& queries, u32 query, Range searched)
+    DEVICE Probe(const KDTreeView& tree, const QueriesView& queries, u32 query, Range searched)
         : range(searched), low(tree.leaf_at(range.first)), high(tree.leaf_at(greater(range.last, 1u) - 1)) {
 #pragma unroll
         for (u32 axis = 0; axis < DIMS; ++axis) {
@@ -46,7 +48,7 @@ struct Probe {
     DEVICE bool meets(u32 node, u32 height) const { return node >= low >> height && node <= high >> height; }
 
     // A bit for each of the leaf's points that lies in the range. The leaf must overlap the range.
-    DEVICE u32 places_in(u32 begin) const {
+    DEVICE u32 flags_in_range(u32 begin) const {
         return (1u << lesser(range.last - begin, LEAF)) - (1u << (greater(range.first, begin) - begin));
     }
 
@@ -63,15 +65,15 @@ struct Probe {
         return plus_square(sum, axis, shorter_way(axis, fabs(value - point[axis]), fabs(value)));
     }
 
-    DEVICE Real sum_to(const Tree& tree, u32 position) const {
-        const Stored* values = tree.point_at(position, DIMS);
+    DEVICE Real sum_to(const KDTreeView& tree, u32 position) const {
+        const Coordinate* values = tree.point_at(position, DIMS);
         Real sum = 0;
 #pragma unroll
         for (u32 axis = 0; axis < DIMS; ++axis) sum = plus_axis(sum, axis, values[axis * LEAF]);
         return sum;
     }
 
-    DEVICE void leaf_sums(const Tree& tree, u32 begin, Real (&sums)[LEAF]) const {
+    DEVICE void leaf_sums(const KDTreeView& tree, u32 begin, Real (&sums)[LEAF]) const {
         const Packet* packets = reinterpret_cast<const Packet*>(tree.points + u64(begin) * DIMS);
 #pragma unroll
         for (u32 first = 0; first < LEAF; first += PACKED) {
@@ -79,8 +81,8 @@ struct Probe {
             for (u32 axis = 0; axis < DIMS; ++axis) {
                 const Packet packet = packets[(axis * LEAF + first) / PACKED];
 #pragma unroll
-                for (u32 place = 0; place < PACKED; ++place) {
-                    sums[first + place] = plus_axis(axis ? sums[first + place] : 0, axis, packet.values[place]);
+                for (u32 index = 0; index < PACKED; ++index) {
+                    sums[first + index] = plus_axis(axis ? sums[first + index] : 0, axis, packet.values[index]);
                 }
             }
         }
@@ -92,7 +94,7 @@ struct Probe {
         Real sum = 0;
 #pragma unroll
         for (u32 axis = 0; axis < DIMS; ++axis) {
-            const Ends ends = box.ends[axis];
+            const Extent ends = box.ends[axis];
             const Real below = ends.low - point[axis], above = point[axis] - ends.high;
             const Real near = most(most(below, above), 0), far = most(-below, -above);
             const Real innermost = most(most(ends.low, -ends.high), 0), outermost = most(-ends.low, ends.high);
@@ -110,6 +112,6 @@ struct Probe {
 DEVICE u32 flags_up_to(const Real (&sums)[LEAF], Real bound) {
     u32 flags = 0;
 #pragma unroll
-    for (u32 place = 0; place < LEAF; ++place) flags |= u32(sums[place] <= bound) << place;
+    for (u32 index = 0; index < LEAF; ++index) flags |= u32(sums[index] <= bound) << index;
     return flags;
 }

@@ -18,7 +18,7 @@ SHARED_ENTRIES = 512  # of a warp's buffer in shared memory; more leave room for
 FIRST_RUN = 128  # entries that are sorted by comparing all pairs; fewer need more passes
 
 
-class Kind(NamedTuple):
+class Variant(NamedTuple):
     """The parameters that a search kernel is compiled for."""
 
     stored: DType
@@ -33,11 +33,13 @@ def _program(name: str, stored: DType, real: DType, **settings: int) -> Program:
         "SINE_TERMS": SINE_TERMS,
         "ARCSINE_TERMS": ARCSINE_TERMS,
     }
-    return Program(f"points/cuda/{name}.cu", Stored=stored, Real=real, LEAF=LEAF, NO_ROW=NO_ROW, **metric, **settings)
+    return Program(
+        f"points/cuda/{name}.cu", Coordinate=stored, Real=real, LEAF=LEAF, NO_ROW=NO_ROW, **metric, **settings
+    )
 
 
-def _search_program(name: str, kind: Kind, **settings: int) -> Program:
-    return _program(name, kind.stored, kind.real, DIMS=kind.dims, PERIODIC=kind.periodic, **settings)
+def _search_program(name: str, variant: Variant, **settings: int) -> Program:
+    return _program(name, variant.stored, variant.real, DIMS=variant.dims, PERIODIC=variant.periodic, **settings)
 
 
 @cache
@@ -51,20 +53,20 @@ def build_program(dtype: DType) -> Program:
 
 
 @cache
-def nearest_program(kind: Kind, slots: int, together: bool) -> Program:
+def nearest_program(variant: Variant, slots: int, together: bool) -> Program:
     """Returns the program for k up to `slots`. A walk is pruned once it has seen more points than it keeps."""
     walking = {"WALKING_TOGETHER": together, "PRUNING_ROUND": slots // LEAF + 1}
-    return _search_program("nearest", kind, THREADS=SEARCH_THREADS, SLOTS=slots, **walking)
+    return _search_program("nearest", variant, THREADS=SEARCH_THREADS, SLOTS=slots, **walking)
 
 
 @cache
-def many_program(kind: Kind) -> Program:
-    return _search_program("nearest_many", kind, THREADS=WARP, SHARED_ENTRIES=SHARED_ENTRIES)
+def many_program(variant: Variant) -> Program:
+    return _search_program("nearest_many", variant, THREADS=WARP, SHARED_ENTRIES=SHARED_ENTRIES)
 
 
 @cache
-def radius_program(kind: Kind) -> Program:
-    return _search_program("radius", kind, THREADS=SEARCH_THREADS)
+def radius_program(variant: Variant) -> Program:
+    return _search_program("radius", variant, THREADS=SEARCH_THREADS)
 
 
 @cache

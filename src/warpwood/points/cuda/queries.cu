@@ -9,7 +9,7 @@ DEVICE Real wrap(Real value, Real period) {
 }
 
 DEVICE void put_on_sphere(const Real* given, Real* point) {
-    const Turn north = turn_of(given[0]), east = turn_of(fmod(f64(given[1]), 360.0));
+    const SineCosine north = sine_cosine(given[0]), east = sine_cosine(fmod(f64(given[1]), 360.0));
     point[0] = times(north.cosine, east.cosine);
     point[1] = times(north.cosine, east.sine);
     point[2] = north.sine;
@@ -40,7 +40,7 @@ KERNEL prepare(const Real* values, i64 count, Space space, f64 largest, Real* po
 }
 
 // A query goes down by the planes, but never leaves its group.
-KERNEL locate(Tree tree, Queries queries, u32* homes) {
+KERNEL locate(KDTreeView tree, QueriesView queries, u32* homes) {
     for (i64 query = grid_thread(); query < queries.count; query += grid_threads()) {
         const Range range = queries.range(tree, query);
         if (range.first == range.last) {

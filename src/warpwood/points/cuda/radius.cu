@@ -7,15 +7,15 @@
 #include "probe.cuh"
 
 template <bool COUNTING>
-struct Sweep {
-    const Tree& tree;
+struct RadiusWalk {
+    const KDTreeView& tree;
     const Probe probe;
     const Real bound;
     const u32 least_row;
     u32 height, node;
     u32 count = 0;
 
-    DEVICE Sweep(const Tree& tree, const Queries& queries, u32 query, Range range)
+    DEVICE RadiusWalk(const KDTreeView& tree, const QueriesView& queries, u32 query, Range range)
         : tree(tree),
           probe(tree, queries, query, range),
           bound(queries.bound(tree, query)),
@@ -57,10 +57,10 @@ struct Sweep {
     DEVICE u32 flags_in_leaf(u32 begin) const {
         Real sums[LEAF];
         probe.leaf_sums(tree, begin, sums);
-        u32 flags = flags_up_to(sums, bound) & probe.places_in(begin);
+        u32 flags = flags_up_to(sums, bound) & probe.flags_in_range(begin);
         for (u32 rest = least_row ? flags : 0; rest; rest &= rest - 1) {
-            const u32 place = __ffs(rest) - 1;
-            if (tree.rows[begin + place] < least_row) flags ^= 1u << place;
+            const u32 index = __ffs(rest) - 1;
+            if (tree.rows[begin + index] < least_row) flags ^= 1u << index;
         }
         return flags;
     }
@@ -68,37 +68,37 @@ struct Sweep {
 
 // `ends` holds where each query's list starts, and after the launch where it ends.
 template <bool COUNTING>
-DEVICE void search(const Tree& tree, const Queries& queries, u32 parts, u64* ends, const Found& found) {
+DEVICE void search(const KDTreeView& tree, const QueriesView& queries, u32 parts, u64* ends, const Matches& found) {
     const bool exists = grid_thread() < queries.count * parts;
     const u32 query = queries.at(exists ? grid_thread() / parts : 0), part = grid_thread() % parts;
     const Range whole = queries.range(tree, query);
     const auto cut = [&](u64 before) { return whole.first + u32((whole.last - whole.first) * before / parts); };
-    Sweep<COUNTING> sweep(tree, queries, query, {cut(part), cut(part + 1)});
-    bool is_searching = exists && !sweep.probe.is_empty();
+    RadiusWalk<COUNTING> walk(tree, queries, query, {cut(part), cut(part + 1)});
+    bool is_searching = exists && !walk.probe.is_empty();
     while (lanes_where(is_searching)) {
-        if (is_searching) is_searching = sweep.find_leaf();
+        if (is_searching) is_searching = walk.find_leaf();
         __syncwarp();
         if (!is_searching) continue;
-        const u32 begin = tree.first_under(sweep.node, 0);
-        u32 flags = sweep.flags_in_leaf(begin);
+        const u32 begin = tree.first_under(walk.node, 0);
+        u32 flags = walk.flags_in_leaf(begin);
         if (COUNTING) {
-            sweep.count += __popc(flags);
+            walk.count += __popc(flags);
         } else if (flags) {
-            for (u64 place = atomicAdd(ends + query, u64(__popc(flags))); flags; flags &= flags - 1, ++place) {
+            for (u64 index = atomicAdd(ends + query, u64(__popc(flags))); flags; flags &= flags - 1, ++index) {
                 const u32 position = begin + __ffs(flags) - 1;
-                found.tags[place] = u64(query) << 32 | tree.rows[position];
-                found.sums[place] = sweep.probe.sum_to(tree, position);
+                found.tags[index] = u64(query) << 32 | tree.rows[position];
+                found.sums[index] = walk.probe.sum_to(tree, position);
             }
         }
-        is_searching = sweep.step_over();
+        is_searching = walk.step_over();
     }
-    if (sweep.count) atomicAdd(ends + query, u64(sweep.count));
+    if (walk.count) atomicAdd(ends + query, u64(walk.count));
 }
 
-KERNEL count_within(Tree tree, Queries queries, u32 parts, u64* counts) {
+KERNEL count_within(KDTreeView tree, QueriesView queries, u32 parts, u64* counts) {
     search<true>(tree, queries, parts, counts, {});
 }
 
-KERNEL list_within(Tree tree, Queries queries, u32 parts, u64* ends, Found found) {
+KERNEL list_within(KDTreeView tree, QueriesView queries, u32 parts, u64* ends, Matches found) {
     search<false>(tree, queries, parts, ends, found);
 }

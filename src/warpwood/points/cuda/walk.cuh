@@ -22,9 +22,9 @@ struct Answers {
     Real* distances;
     i64 k;
 
-    DEVICE void write(const Tree& tree, u32 query, i64 place, Entry entry) const {
-        rows[query * k + place] = entry.row == NO_ROW ? -1 : i64(entry.row);
-        distances[query * k + place] = entry.row == NO_ROW ? infinity() : distance_of(entry.sum, tree.space.spherical);
+    DEVICE void write(const KDTreeView& tree, u32 query, i64 rank, Entry entry) const {
+        rows[query * k + rank] = entry.row == NO_ROW ? -1 : i64(entry.row);
+        distances[query * k + rank] = entry.row == NO_ROW ? infinity() : distance_of(entry.sum, tree.space.spherical);
     }
 };
 
@@ -37,7 +37,7 @@ struct Walk {
     // Walks from the leaf `home` through the whole subtree of its ancestor of height `top`.
     DEVICE Walk(u32 home, u32 top) : node(home >> BOTTOM), waiting(((1u << top) - 1) >> BOTTOM << BOTTOM) {}
 
-    DEVICE u32 first_position(const Tree& tree) const { return tree.first_under(node, BOTTOM); }
+    DEVICE u32 first_position(const KDTreeView& tree) const { return tree.first_under(node, BOTTOM); }
 
     DEVICE static bool any(bool vote) { return TOGETHER ? lanes_where(vote) : vote; }
 
@@ -48,7 +48,7 @@ struct Walk {
 
     // Drops the pending subtrees that are already too far. The threads of a warp do this together. Otherwise each would
     // finish its walk at a different time, and stall the others while it climbed to the root.
-    DEVICE void prune(const Tree& tree, const Probe& probe, Real bound) {
+    DEVICE void prune(const KDTreeView& tree, const Probe& probe, Real bound) {
         for (u32 heights = waiting; heights; heights &= heights - 1) {
             const u32 height = __ffs(heights) - 1, other = node >> (height - BOTTOM) ^ 1;
             if (sum_to(probe, box_of(tree, other), other, height) > bound) waiting ^= 1u << height;
@@ -56,7 +56,7 @@ struct Walk {
     }
 
     // Moves to the next node to scan. Returns false if none is left.
-    DEVICE bool advance(const Tree& tree, const Probe& probe, Entry worst) {
+    DEVICE bool advance(const KDTreeView& tree, const Probe& probe, Entry worst) {
         const auto may_improve = [&](Real sum) {
             return any(sum < worst.sum || (sum == worst.sum && tree.least_rows[node] < worst.row));
         };
@@ -77,7 +77,7 @@ struct Walk {
     }
 
     // Goes to the nearer child, whose height is given, and returns the sum to it. The other waits unless it is too far.
-    DEVICE Real descend(const Tree& tree, const Probe& probe, Real bound, u32 height) {
+    DEVICE Real descend(const KDTreeView& tree, const Probe& probe, Real bound, u32 height) {
         const Children boxes = children_of(tree, node);
         node *= 2;
         const Real left = sum_to(probe, boxes.left, node, height), right = sum_to(probe, boxes.right, node + 1, height);

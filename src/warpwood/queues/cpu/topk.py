@@ -83,11 +83,11 @@ def merge_best(
     shape: Shape,
     largest: bool,
 ) -> tuple[HostArray, HostArray]:
-    (old_values, old_indices), (new_values, places) = old, new
+    (old_values, old_indices), (new_values, positions) = old, new
     if labels is None:
-        new_indices = places + shift
+        new_indices = positions + shift
     else:
-        new_indices = labels[places] if labels.ndim == 1 else np.take_along_axis(labels, places, -1)
+        new_indices = labels[positions] if labels.ndim == 1 else np.take_along_axis(labels, positions, -1)
     values, order = topk(np.concatenate([old_values, new_values], -1), shape[-1], largest)
     return values, np.take_along_axis(np.concatenate([old_indices, new_indices], -1), order, -1)
 
@@ -100,17 +100,17 @@ def _in_parts(row: HostArray, k: int, order: Order, in_order: bool) -> HostArray
         lines, capacity = plan(own.size, k, row.itemsize)
         scratch = make_scratch.py_func(own, capacity)  # type: ignore[attr-defined]  # NumPy asks for huge pages
         count = select(own, k, lines, SURPLUS * k, order, scratch)
-        scratch.places[:count] += part.start
-        return scratch.codes[:count], scratch.places[:count]
+        scratch.positions[:count] += part.start
+        return scratch.codes[:count], scratch.positions[:count]
 
     found = map_ranges(search, row.size, max(GRAIN, PART_PER_K * k))
-    codes, places = map(np.concatenate, zip(*found, strict=True)) if len(found) > 1 else found[0]
+    codes, positions = map(np.concatenate, zip(*found, strict=True)) if len(found) > 1 else found[0]
     if codes.size > (SURPLUS * k if in_order else k):
-        keep_best(codes, places, unsigned(codes.size), unsigned(k), np.empty(2 * codes.size, row.dtype))
-        codes, places = codes[:k], places[:k]
+        keep_best(codes, positions, unsigned(codes.size), unsigned(k), np.empty(2 * codes.size, row.dtype))
+        codes, positions = codes[:k], positions[:k]
     if in_order:
-        sort_pairs(np.invert(codes, out=codes), places)
-    return np.asarray(places[:k])
+        sort_pairs(np.invert(codes, out=codes), positions)
+    return np.asarray(positions[:k])
 
 
 @kernel
@@ -161,33 +161,33 @@ def _whole_rows(
 
         if not in_order and count == k:
             for index in range(count):
-                scratch.spare_places[index] = scratch.places[index]
+                scratch.spare_positions[index] = scratch.positions[index]
         elif count <= FEW:
             _order_by_counting(scratch, count)
         else:
             _order_by_sorting(scratch, count)
         for rank in range(unsigned(k)):
-            place = scratch.spare_places[rank]
-            indices[unsigned(answer) + rank] = place
-            values[unsigned(answer) + rank] = bits[unsigned(first) + place]
+            position = scratch.spare_positions[rank]
+            indices[unsigned(answer) + rank] = position
+            values[unsigned(answer) + rank] = bits[unsigned(first) + position]
 
 
 @borrowing_kernel
 def _order_by_counting(scratch: Scratch, count: int) -> None:
-    """Writes `spare_places`, best first. A rank is the number of better pairs, which vectorises."""
-    codes, places, ordered, _ = scratch
+    """Writes `spare_positions`, best first. A rank is the number of better pairs, which vectorises."""
+    codes, positions, ordered, _ = scratch
     for index in range(count):
-        code, place = codes[index], places[index]
+        code, position = codes[index], positions[index]
         rank = np.uint32(0)
         for other in range(count):
-            rank = np.uint32(rank + ((codes[other] > code) | ((codes[other] == code) & (places[other] < place))))
-        ordered[rank] = place
+            rank = np.uint32(rank + ((codes[other] > code) | ((codes[other] == code) & (positions[other] < position))))
+        ordered[rank] = position
 
 
 @inline
 def _order_by_sorting(scratch: Scratch, count: int) -> None:
     """Does the same by a radix sort, of flipped codes since that puts the least first."""
-    codes, places, ordered, spare = scratch
+    codes, positions, ordered, spare = scratch
     for index in range(count):
         codes[index] = ~codes[index]
-    sort_into(codes[:count], places[:count], spare[:count], ordered[:count])
+    sort_into(codes[:count], positions[:count], spare[:count], ordered[:count])

@@ -32,8 +32,8 @@ class Scratch(NamedTuple):
     """The candidates, and memory to work in."""
 
     codes: HostArray
-    places: HostArray  # in the row
-    spare_places: HostArray
+    positions: HostArray  # in the row
+    spare_positions: HostArray
     spare_codes: HostArray  # twice as many
 
 
@@ -52,8 +52,8 @@ def plan(length: int, k: int, itemsize: int) -> tuple[int, int]:
 
 @inline
 def make_scratch(bits: HostArray, capacity: int) -> Scratch:
-    codes, places = np.empty(capacity, bits.dtype), np.empty(capacity, UINT32)
-    return Scratch(codes, places, np.empty(capacity, UINT32), np.empty(2 * capacity, bits.dtype))
+    codes, positions = np.empty(capacity, bits.dtype), np.empty(capacity, UINT32)
+    return Scratch(codes, positions, np.empty(capacity, UINT32), np.empty(2 * capacity, bits.dtype))
 
 
 @borrowing_kernel
@@ -62,13 +62,13 @@ def select(row: HostArray, k: int, lines: int, most: int, order: Order, scratch:
     count = _by_groups(row, k, lines, order, scratch) if lines else _by_sample(row, unsigned(k), order, scratch)
     if count <= unsigned(most):
         return count
-    keep_best(scratch.codes, scratch.places, count, unsigned(k), scratch.spare_codes)
+    keep_best(scratch.codes, scratch.positions, count, unsigned(k), scratch.spare_codes)
     return unsigned(k)
 
 
 @inline
 def _by_groups(row: HostArray, k: int, lines: int, order: Order, scratch: Scratch) -> int:
-    codes, places, groups, spare = scratch
+    codes, positions, groups, spare = scratch
     size = unsigned(lines * CACHE_LINE // row.itemsize)
     per_stream = unsigned(row.size) // (size * unsigned(STREAMS))
     group_count = per_stream * unsigned(STREAMS)
@@ -82,9 +82,9 @@ def _by_groups(row: HostArray, k: int, lines: int, order: Order, scratch: Scratc
     count = ZERO
     for chosen in range(k + 1):
         start = groups[chosen] * size if chosen < k else group_count * size
-        for place in range(start, start + size if chosen < k else unsigned(row.size)):
-            code = code_at(row, place, order)
-            codes[count], places[count] = code, place  # overwritten later, unless it reaches the threshold
+        for position in range(start, start + size if chosen < k else unsigned(row.size)):
+            code = code_at(row, position, order)
+            codes[count], positions[count] = code, position  # overwritten later, unless it reaches the threshold
             count += unsigned(code >= threshold)
     return count
 
@@ -133,20 +133,20 @@ def _sample_threshold(row: HostArray, stride: int, rank: int, order: Order, scra
 @borrowing_kernel
 def take_all(bits: HostArray, first: int, length: int, order: Order, scratch: Scratch) -> int:
     """Makes a candidate of every item of the row that starts at `first`."""
-    codes, places = scratch.codes, scratch.places
-    for place in range(length):
-        codes[place], places[place] = code_at(bits, first + place, order), place
+    codes, positions = scratch.codes, scratch.positions
+    for position in range(length):
+        codes[position], positions[position] = code_at(bits, first + position, order), position
     return length
 
 
 @borrowing_kernel
 def _collect(row: HostArray, bounds: tuple[int, int], k: int, order: Order, scratch: Scratch, count: int) -> int:
     """Adds the items with codes within the bounds to `count` better candidates, except some that k others beat."""
-    (low, high), (codes, places, _, spare) = bounds, scratch
+    (low, high), (codes, positions, _, spare) = bounds, scratch
     only_ties = low == high
     for first in range(ZERO, unsigned(row.size), BLOCK):
         if count + BLOCK > unsigned(codes.size):  # the scratch is full, so the threshold rises
-            threshold = keep_best(codes, places, count, k, spare)
+            threshold = keep_best(codes, positions, count, k, spare)
             count = k
             if threshold >= high:
                 break
@@ -155,8 +155,8 @@ def _collect(row: HostArray, bounds: tuple[int, int], k: int, order: Order, scra
             break
         flags = _flags_of_block(row, first, low, high, order)
         while flags:
-            place = first + trailing_zeros(flags)
-            codes[count], places[count] = code_at(row, place, order), place
+            position = first + trailing_zeros(flags)
+            codes[count], positions[count] = code_at(row, position, order), position
             count += ONE
             flags &= flags - ONE
     return count
@@ -170,8 +170,8 @@ def _flags_of_block(row: HostArray, first: int, low: int, high: int, order: Orde
         start = min(first, length - BLOCK)  # the last block overlaps the one before
         return flags_within(row, start, low, high - low, order) >> (first - start)
     flags = ZERO
-    for place in range(length):
-        flags |= unsigned(low <= code_at(row, place, order) <= high) << place
+    for position in range(length):
+        flags |= unsigned(low <= code_at(row, position, order) <= high) << position
     return flags
 
 
@@ -183,13 +183,13 @@ def _random_below(seed: int, limit: int) -> tuple[int, int]:
 
 
 @kernel
-def keep_best(codes: HostArray, places: HostArray, count: int, k: int, spare: HostArray) -> int:
+def keep_best(codes: HostArray, positions: HostArray, count: int, k: int, spare: HostArray) -> int:
     """Moves the k best of the first `count` pairs to the front, in their order. Returns the least of their codes."""
     threshold, ties = _quickselect(codes, count, k, spare)
     kept = ZERO
     for index in range(count):
         code = codes[index]
-        codes[kept], places[kept] = code, places[index]
+        codes[kept], positions[kept] = code, positions[index]
         tie = unsigned((code == threshold) & (ties > ZERO))
         ties -= tie
         kept += unsigned(code > threshold) + tie

@@ -24,7 +24,7 @@ LONGEST = 256  # items in a row, whose indices must fit in the narrowest code
 MOST_PASSES = 16  # the greatest k at which this beats selecting and sorting
 COLUMNS = unsigned(16)
 TILE_SIZE = (LONGEST + 1) * int(COLUMNS)  # the last line takes the answers of a pass
-PLACES = unsigned(LONGEST) * COLUMNS
+WINNERS = unsigned(LONGEST) * COLUMNS
 # The jobs of a tile's columns, how many there are, and the greatest length and k among them.
 BATCH = np.dtype(
     [(field, "u8", int(COLUMNS)) for field in ("firsts", "answers", "lengths", "ks")]
@@ -71,8 +71,8 @@ def short_rows(
 def _fill_tile(batch: Record, bits: HostArray, order: Order, tile: HostArray) -> None:
     for column in range(batch.count):
         first = batch.firsts[column]
-        for place in range(batch.lengths[column]):
-            tile[place * COLUMNS + column] = bits[first + place]
+        for position in range(batch.lengths[column]):
+            tile[position * COLUMNS + column] = bits[first + position]
     _encode_columns(tile, batch.lengths[:], batch.height, order)
 
 
@@ -82,20 +82,20 @@ def _answer_tile(batch: Record, bits: HostArray, tile: HostArray, values: HostAr
         _first_greatest(tile, LONGEST, batch.height)
         for column in range(batch.count):
             if rank < batch.ks[column]:
-                answer, place = batch.answers[column], unsigned(tile[PLACES + column])
-                if not tile[place * COLUMNS + column]:
-                    place = _first_left(indices[answer : answer + rank])
-                tile[place * COLUMNS + column] = 0
-                indices[answer + rank], values[answer + rank] = place, bits[batch.firsts[column] + place]
+                answer, position = batch.answers[column], unsigned(tile[WINNERS + column])
+                if not tile[position * COLUMNS + column]:
+                    position = _first_left(indices[answer : answer + rank])
+                tile[position * COLUMNS + column] = 0
+                indices[answer + rank], values[answer + rank] = position, bits[batch.firsts[column] + position]
 
 
 @inline
 def _first_left(taken: HostArray) -> int:
     """Returns the first index that is not taken, which is the best once only zeros are left."""
-    place, index = 0, 0
+    position, index = 0, 0
     while index < taken.size:
-        place, index = (place + 1, 0) if taken[index] == place else (place, index + 1)
-    return unsigned(place)
+        position, index = (position + 1, 0) if taken[index] == position else (position, index + 1)
+    return unsigned(position)
 
 
 def _line_at(emit: Emitter, tile: Value, line: Value) -> Value:
@@ -118,10 +118,10 @@ def _encode_columns(emit: Emitter, tile: Value, lengths: Value, height: Value, o
 def _first_greatest(emit: Emitter, tile: Value, target: Value, height: Value) -> None:
     """Writes into the line `target`, for each column, the first of `height` lines that has its greatest code."""
     vector = ir.VectorType(tile.data.type.pointee, int(COLUMNS))
-    greatest, places = emit.variable(vector(None)), emit.variable(vector(None))
+    greatest, positions = emit.variable(vector(None)), emit.variable(vector(None))
     with emit.for_range(height) as loop:
         codes = emit.load_vector(_line_at(emit, tile, loop.index), vector.count)
         is_greater = emit.icmp_unsigned(">", codes, emit.load(greatest))
         emit.store(emit.select(is_greater, codes, emit.load(greatest)), greatest)
-        emit.store(emit.select(is_greater, emit.broadcast(loop.index, codes), emit.load(places)), places)
-    emit.store_vector(emit.load(places), _line_at(emit, tile, target))
+        emit.store(emit.select(is_greater, emit.broadcast(loop.index, codes), emit.load(positions)), positions)
+    emit.store_vector(emit.load(positions), _line_at(emit, tile, target))

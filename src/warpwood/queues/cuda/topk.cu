@@ -158,16 +158,16 @@ select_best(Rows rows, const Key* maxima, Pyramid pyramid, u32 capacity, TeamScr
     const Descent descent = {items, maxima, pyramid, job, flip, lists, in_shared, capacity, LARGE_K && values};
     const u32 count = descent.run(reduction);
 
-    const auto write = [&](u32 place, Entry entry) {
-        values[job.answer + place] = key_of(entry, flip, items);
-        indices[job.answer + place] = entry.index;
+    const auto write = [&](u32 slot, Entry entry) {
+        values[job.answer + slot] = key_of(entry, flip, items);
+        indices[job.answer + slot] = entry.index;
     };
     if constexpr (!LARGE_K) {
         reduction.histogram = second_list;
         rank_entries(reduction, reinterpret_cast<Entry*>(first_list), count, job.k, write);
     } else if (values) {
         const Entry* entries = scratch.lists.entries + row * capacity;
-        for (u32 place = team.thread(); place < count; place += team.threads()) write(place, entries[place]);
+        for (u32 slot = team.thread(); slot < count; slot += team.threads()) write(slot, entries[slot]);
     } else if (team.thread() == 0) {
         scratch.lists.counts[row] = count;
     }

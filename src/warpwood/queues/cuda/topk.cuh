@@ -137,9 +137,9 @@ struct Rows {
     // Pads the answer of a row that `lengths` left with fewer than k items. `threads` threads share the work.
     DEVICE void pad(const Job& job, u32 thread, u32 threads, Key* values, i64* indices) const {
         if (!lengths.numbers) return;
-        for (u32 place = job.k + thread; place < k; place += threads) {
-            values[job.answer + place] = reinterpret<Key>(Bits(lengths.filler));
-            indices[job.answer + place] = -1;
+        for (u32 slot = job.k + thread; slot < k; slot += threads) {
+            values[job.answer + slot] = reinterpret<Key>(Bits(lengths.filler));
+            indices[job.answer + slot] = -1;
         }
     }
 };

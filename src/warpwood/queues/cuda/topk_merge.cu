@@ -34,13 +34,13 @@ KERNEL merge_best(Best so_far, Best chunk, Naming naming, i64 rows, i64 k, bool 
         const i64 row = entry / width, column = entry % width;
         const bool is_old = column < so_far.width;
         const Best own = is_old ? so_far : chunk, other = is_old ? chunk : so_far;
-        const i64 place = is_old ? column : column - so_far.width;
-        const Key value = own.values[row * own.width + place];
+        const i64 slot = is_old ? column : column - so_far.width;
+        const Key value = own.values[row * own.width + slot];
         const i64 ahead = count_ahead(other.values + row * other.width, other.width, value, flip_for(largest), !is_old);
-        const i64 rank = place + ahead;
+        const i64 rank = slot + ahead;
         if (rank >= k) continue;
         values[row * k + rank] = value;
-        const i64 index = own.indices[row * own.width + place];
+        const i64 index = own.indices[row * own.width + slot];
         indices[row * k + rank] = is_old ? index : naming.name_of(row, index);
     }
 }

@@ -19,7 +19,7 @@ struct Candidates {
     // What a thread has in flight: the vectors of LOADS slots, `step` apart, and their positions in the row.
     struct Loaded {
         Vector vectors[LOADS];
-        u32 places[LOADS];
+        u32 positions[LOADS];
         u32 first, step;
     };
 
@@ -32,8 +32,8 @@ struct Candidates {
             const u32 slot = first + load * step;
             const u32 within_group = slot & ((1u << group_shift) - 1);
             if (slot >= own.end) break;
-            loaded.places[load] = groups ? groups[slot >> group_shift] << group_shift | within_group : slot;
-            loaded.vectors[load] = row.load(loaded.places[load], flip);
+            loaded.positions[load] = groups ? groups[slot >> group_shift] << group_shift | within_group : slot;
+            loaded.vectors[load] = row.load(loaded.positions[load], flip);
         }
         return loaded;
     }
@@ -46,7 +46,7 @@ struct Candidates {
             if (threshold.code && best_code(loaded.vectors[load], flip) < threshold.code) continue;
 #pragma unroll
             for (u32 item = 0; item < VECTOR; ++item) {
-                const u32 index = row.first_index(loaded.places[load]) + item;
+                const u32 index = row.first_index(loaded.positions[load]) + item;
                 const Entry entry = {encode(loaded.vectors[load].items[item]) ^ flip, index};
                 if (index < row.size && !threshold.beats(entry)) visit(entry);
             }
@@ -68,12 +68,12 @@ struct List {
     bool of_groups;
     u32 capacity;
 
-    DEVICE void store(u32 place, Entry entry) const {
-        if (place >= capacity) return;
+    DEVICE void store(u32 slot, Entry entry) const {
+        if (slot >= capacity) return;
         if (of_groups) {
-            static_cast<u32*>(memory)[place] = entry.index;
+            static_cast<u32*>(memory)[slot] = entry.index;
         } else {
-            static_cast<Entry*>(memory)[place] = entry;
+            static_cast<Entry*>(memory)[slot] = entry;
         }
     }
 };
@@ -121,9 +121,9 @@ DEVICE u32 collect_in_order(Reduction& reduction, const Candidates& candidates, 
         const Candidates::Loaded loaded = candidates.load(first + threadIdx.x * LOADS, 1);
         u32 count = 0;
         candidates.for_each_in(loaded, [&](Entry) { ++count; });
-        u32 place = listed + block_sum_before(count);
-        if (count) candidates.for_each_in(loaded, [&](Entry entry) { list.store(place++, entry); });
-        if (threadIdx.x == THREADS - 1) reduction.totals.count = place;
+        u32 slot = listed + block_sum_before(count);
+        if (count) candidates.for_each_in(loaded, [&](Entry entry) { list.store(slot++, entry); });
+        if (threadIdx.x == THREADS - 1) reduction.totals.count = slot;
         __syncthreads();
         listed = reduction.totals.count;
     }

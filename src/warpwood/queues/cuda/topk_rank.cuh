@@ -54,10 +54,10 @@ DEVICE void scan_histogram(u32* histogram) {
 // Orders the entries by bin, and leaves each bin's start in the histogram. Returns false if a bin is too crowded.
 DEVICE bool sort_into_bins(Reduction& reduction, Entry* entries, u32 count, Binning& binning) {
     Entry held[HELD];
-    u32 places_in_bin[HELD];
-    const auto place_of = [](u32 own) { return own * THREADS + threadIdx.x; };
+    u32 slots_in_bin[HELD];
+    const auto slot_of = [](u32 own) { return own * THREADS + threadIdx.x; };
 #pragma unroll
-    for (u32 own = 0; own < HELD; ++own) held[own] = entries[lesser(place_of(own), count - 1)];
+    for (u32 own = 0; own < HELD; ++own) held[own] = entries[lesser(slot_of(own), count - 1)];
     binning.fit(reduction, held);
 
     reduction.begin(Reduction::WITH_HISTOGRAM);
@@ -65,15 +65,15 @@ DEVICE bool sort_into_bins(Reduction& reduction, Entry* entries, u32 count, Binn
     bool crowded = false;
 #pragma unroll
     for (u32 own = 0; own < HELD; ++own) {
-        places_in_bin[own] = place_of(own) < count ? atomicAdd(histogram + binning.bin_of(held[own]), 1) : 0;
-        crowded |= places_in_bin[own] >= FULLEST_BIN;
+        slots_in_bin[own] = slot_of(own) < count ? atomicAdd(histogram + binning.bin_of(held[own]), 1) : 0;
+        crowded |= slots_in_bin[own] >= FULLEST_BIN;
     }
     if (__syncthreads_or(crowded)) return false;
 
     scan_histogram(histogram);
 #pragma unroll
     for (u32 own = 0; own < HELD; ++own) {
-        if (place_of(own) < count) entries[histogram[binning.bin_of(held[own])] + places_in_bin[own]] = held[own];
+        if (slot_of(own) < count) entries[histogram[binning.bin_of(held[own])] + slots_in_bin[own]] = held[own];
     }
     __syncthreads();
     return true;
@@ -86,10 +86,10 @@ DEVICE void rank_entries(Reduction& reduction, Entry* entries, u32 count, u32 k,
     const bool are_few = count <= FEW_ENTRIES;
     const bool are_binned = !are_few && sort_into_bins(reduction, entries, count, binning);
     if (!are_few && !are_binned) sort_in_block(entries, count);
-    for (u32 place = threadIdx.x; place < count; place += THREADS) {
+    for (u32 slot = threadIdx.x; slot < count; slot += THREADS) {
         // An entry is compared with all if they are few, with its bin if they are binned, and with none if sorted.
-        const Entry entry = entries[place];
-        u32 begin = are_few ? 0 : place, end = are_few ? count : place;
+        const Entry entry = entries[slot];
+        u32 begin = are_few ? 0 : slot, end = are_few ? count : slot;
         if (are_binned) {
             const u32 bin = binning.bin_of(entry);
             begin = reduction.histogram[bin];

@@ -24,9 +24,9 @@ sort_best(Rows rows, GlobalLists lists, u32 capacity, Teams teams, Columns spare
 
     rows.pad(job, team.thread(), team.threads(), values, indices);
 
-    const auto source = [=](u32 place) {
-        if (!entries) return Tagged{encode(reinterpret<Bits>(items[place])) ^ flip ^ GREATEST_CODE, place};
-        const Entry entry = entries[row * capacity + place];
+    const auto source = [=](u32 slot) {
+        if (!entries) return Tagged{encode(reinterpret<Bits>(items[slot])) ^ flip ^ GREATEST_CODE, slot};
+        const Entry entry = entries[row * capacity + slot];
         return Tagged{entry.code ^ GREATEST_CODE, entry.index};
     };
     const auto sink = [=](u32 rank, Tagged item) {

@@ -118,7 +118,7 @@ DEVICE void count_digits(const Part& part, const Range& range, bool is_guess, Hi
 }
 
 // The bin that holds the k-th best, going by the histograms of the whole cluster. If none does, it has no items.
-DEVICE Range narrowed(const Range& range, Histogram& histogram, u32 k) {
+DEVICE Range narrow_range(const Range& range, Histogram& histogram, u32 k) {
     __shared__ Range found;
     if (threadIdx.x == 0) found.in_row.within = 0;
     OwnBins all = {}, earlier = {};
@@ -168,7 +168,7 @@ DEVICE Range find_range(const Part& part, u32 k) {
         __syncthreads();
         count_digits(part, range, is_guess, histogram);
         cluster_sync();
-        const Range bin = narrowed(range, histogram, k);
+        const Range bin = narrow_range(range, histogram, k);
         const bool is_open_above = bin.high == range.high && range.high != GREATEST_CODE;
         if (is_guess && (bin.in_row.within == 0 || is_open_above)) {
             range = all_codes();
@@ -186,8 +186,8 @@ struct Undecided {
     u32 own_count;  // of this block's items
 
     DEVICE void add(const Part& part, const Range& range, u32 index) {
-        const u32 place = range.in_earlier_blocks.within + atomicAdd(&own_count, 1);
-        *in_block(0, entries + place) = {encode(part.row.items[index]) ^ part.flip, index};
+        const u32 slot = range.in_earlier_blocks.within + atomicAdd(&own_count, 1);
+        *in_block(0, entries + slot) = {encode(part.row.items[index]) ^ part.flip, index};
     }
 
     // Writes those that are among the k best. They come last in the answer.
@@ -195,9 +195,9 @@ struct Undecided {
         static_assert(FEW_ENTRIES <= THREADS, "");
         if (threadIdx.x >= range.in_row.within) return;
         const Entry entry = entries[threadIdx.x];
-        u32 place = range.in_row.above;
-        for (u32 other = 0; other < range.in_row.within; ++other) place += entries[other].beats(entry);
-        if (place < k) values[place] = reinterpret<Key>(part.row.items[entry.index]), indices[place] = entry.index;
+        u32 slot = range.in_row.above;
+        for (u32 other = 0; other < range.in_row.within; ++other) slot += entries[other].beats(entry);
+        if (slot < k) values[slot] = reinterpret<Key>(part.row.items[entry.index]), indices[slot] = entry.index;
     }
 };
 
@@ -230,10 +230,10 @@ DEVICE void write_chosen(const Part& part, const Range& range, u32 k, Undecided&
         __syncthreads();
 
         const u32 count = taken.above + taken.within;
-        for (u32 place = threadIdx.x; place < count; place += THREADS) {
-            const u32 index = part.row.first_index(tile) + chosen[place];
-            values[written + place] = reinterpret<Key>(part.row.items[index]);
-            indices[written + place] = index;
+        for (u32 slot = threadIdx.x; slot < count; slot += THREADS) {
+            const u32 index = part.row.first_index(tile) + chosen[slot];
+            values[written + slot] = reinterpret<Key>(part.row.items[index]);
+            indices[written + slot] = index;
         }
         written += count;
         left -= taken.within;

@@ -32,7 +32,7 @@ LONG = unsigned(8)  # a bit that is set in digests, and never in the length of a
 NO_WORDS, NO_SYMBOLS, NO_OFFSETS = (plain(np.empty(0, dtype)) for dtype in (UINT64, UINT8, INT64))
 
 
-class Flat(NamedTuple):
+class LabelsView(NamedTuple):
     """The kernels' view of labels. Integers have no offsets."""
 
     words: HostArray
@@ -88,15 +88,15 @@ def _direct_table(labels: HostArray | Keys[HostArray], queries: Any, first: int)
     return unsigned(least % 2**64), answers
 
 
-def _flatten(labels: HostArray | Keys[HostArray]) -> Flat:
+def _flatten(labels: HostArray | Keys[HostArray]) -> LabelsView:
     """Unlike `_with_words`, this leaves the words of strings empty."""
     if not isinstance(labels, Keys):
-        return Flat(plain(labels.view(UINT64)), NO_SYMBOLS, NO_OFFSETS)
+        return LabelsView(plain(labels.view(UINT64)), NO_SYMBOLS, NO_OFFSETS)
     assert labels.offsets is not None
-    return Flat(NO_WORDS, plain(labels.symbols), plain(labels.offsets.astype(INT64, copy=False)))
+    return LabelsView(NO_WORDS, plain(labels.symbols), plain(labels.offsets.astype(INT64, copy=False)))
 
 
-def _with_words(labels: HostArray | Keys[HostArray], seed: int) -> Flat:
+def _with_words(labels: HostArray | Keys[HostArray], seed: int) -> LabelsView:
     flat = _flatten(labels)
     if not isinstance(labels, Keys):
         return flat
@@ -106,28 +106,28 @@ def _with_words(labels: HostArray | Keys[HostArray], seed: int) -> Flat:
 
 
 @inline
-def _next_bytes(symbols: HostArray, place: int, end: int) -> int:
+def _next_bytes(symbols: HostArray, index: int, end: int) -> int:
     """Return up to eight of the bytes from `index` to `end`, as a little-endian integer."""
-    count = min(end - place, WORD_BYTES)
-    if place + WORD_BYTES <= unsigned(symbols.size):
-        return word_at(symbols, place) & ~ZERO >> (WORD_BYTES - count) * WORD_BYTES
+    count = min(end - index, WORD_BYTES)
+    if index + WORD_BYTES <= unsigned(symbols.size):
+        return word_at(symbols, index) & ~ZERO >> (WORD_BYTES - count) * WORD_BYTES
     word = ZERO
     for byte in range(count):
-        word |= unsigned(symbols[place + byte]) << byte * WORD_BYTES
+        word |= unsigned(symbols[index + byte]) << byte * WORD_BYTES
     return word
 
 
 @borrowing_kernel
 def _digest_strings(start: int, stop: int, symbols: HostArray, offsets: HostArray, seed: int, words: HostArray) -> None:
     for label in range(unsigned(start), unsigned(stop)):
-        place, end = unsigned(offsets[label]), unsigned(offsets[label + ONE])
-        digest = end - place
+        index, end = unsigned(offsets[label]), unsigned(offsets[label + ONE])
+        digest = end - index
         if digest < WORD_BYTES:
-            words[label] = _next_bytes(symbols, place, end) << WORD_BYTES | digest if digest else ZERO
+            words[label] = _next_bytes(symbols, index, end) << WORD_BYTES | digest if digest else ZERO
             continue
-        while place < end:
-            digest = mix(digest ^ seed) ^ _next_bytes(symbols, place, end)
-            place += WORD_BYTES
+        while index < end:
+            digest = mix(digest ^ seed) ^ _next_bytes(symbols, index, end)
+            index += WORD_BYTES
         words[label] = mix(digest ^ seed) | LONG
 
 
@@ -135,19 +135,19 @@ def _digest_strings(start: int, stop: int, symbols: HostArray, offsets: HostArra
 def _same_string(
     symbols: HostArray, offsets: HostArray, label: int, others: HostArray, bounds: HostArray, other: int
 ) -> bool:
-    place, end, other_place = unsigned(offsets[label]), unsigned(offsets[label + ONE]), unsigned(bounds[other])
+    index, end, other_place = unsigned(offsets[label]), unsigned(offsets[label + ONE]), unsigned(bounds[other])
     other_end = unsigned(bounds[other + ONE])
-    same = end - place == other_end - other_place
-    while same and place < end:
-        same = _next_bytes(symbols, place, end) == _next_bytes(others, other_place, other_end)
-        place += WORD_BYTES
+    same = end - index == other_end - other_place
+    while same and index < end:
+        same = _next_bytes(symbols, index, end) == _next_bytes(others, other_place, other_end)
+        index += WORD_BYTES
         other_place += WORD_BYTES
     return same
 
 
 @borrowing_kernel
 def _insert(
-    start: int, stop: int, labels: Flat, seed: int, most_probes: int, slots: HostArray, too_full: HostArray
+    start: int, stop: int, labels: LabelsView, seed: int, most_probes: int, slots: HostArray, too_full: HostArray
 ) -> None:
     (words, symbols, offsets), size, last = labels, unsigned(slots.size), unsigned(stop) - ONE
     for label in range(unsigned(start), unsigned(stop)):
@@ -189,8 +189,8 @@ def _look_up(
     stop: int,
     slots: HostArray,
     seed: int,
-    stored: Flat,
-    queries: Flat,
+    stored: LabelsView,
+    queries: LabelsView,
     first: int,
     mark_misses: bool,
     numbers: HostArray,

@@ -8,7 +8,7 @@
 constexpr u64 LONG = 8;  // set in the digest of a string that is too long to be its own
 
 // Integers have only words, and strings have none.
-struct Labels {
+struct LabelsView {
     const u64* words;
     const u8* symbols;
     const i64* offsets;
@@ -27,7 +27,7 @@ struct Labels {
     }
 
     // Of strings: negative, zero or positive, as this label sorts before, with or after the other.
-    DEVICE i64 compare(i64 label, const Labels& others, i64 other) const {
+    DEVICE i64 compare(i64 label, const LabelsView& others, i64 other) const {
         const i64 start = offsets[label], length = offsets[label + 1] - start;
         const i64 other_start = others.offsets[other], other_length = others.offsets[other + 1] - other_start;
         for (i64 byte = 0; byte < lesser(length, other_length); ++byte) {
@@ -37,12 +37,12 @@ struct Labels {
         return length - other_length;
     }
 
-    DEVICE bool equals(i64 label, const Labels& others, i64 other) const {
+    DEVICE bool equals(i64 label, const LabelsView& others, i64 other) const {
         return offsets ? compare(label, others, other) == 0 : words[label] == others.words[other];
     }
 };
 
-struct Table {
+struct HashTableView {
     u64* slots;
     u64 size, seed;
 };
@@ -50,7 +50,7 @@ struct Table {
 DEVICE bool has_tag(u64 entry, u64 hash) { return u32(entry >> 32) == u32(hash); }
 
 // Whether the label found a slot within `most_probes`.
-DEVICE bool claim(Table table, Labels labels, i64 label, i64 most_probes) {
+DEVICE bool claim(HashTableView table, LabelsView labels, i64 label, i64 most_probes) {
     const u64 hash = labels.hash(label, table.seed), entry = hash << 32 | label;
     u64 slot = first_slot(hash, table.size);
     for (i64 probe = 0; probe < most_probes; ++probe, slot = next_slot(slot, table.size)) {
@@ -65,14 +65,15 @@ DEVICE bool claim(Table table, Labels labels, i64 label, i64 most_probes) {
     return false;
 }
 
-KERNEL insert(Table table, Labels labels, i64 count, i64 most_probes, u32* too_full) {
+KERNEL insert(HashTableView table, LabelsView labels, i64 count, i64 most_probes, u32* too_full) {
     for (i64 label = grid_thread(); label < count; label += grid_threads()) {
         if (too_full && __ldcg(too_full)) return;
         if (!claim(table, labels, label, most_probes)) atomicMax(too_full, 1u);
     }
 }
 
-KERNEL look_up(Table table, Labels stored, Labels queries, i64 count, i64 first, const i64* known, i64* numbers) {
+KERNEL look_up(HashTableView table, LabelsView stored, LabelsView queries, i64 count, i64 first, const i64* known,
+               i64* numbers) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         const u64 hash = queries.hash(query, table.seed);
         u64 slot = first_slot(hash, table.size), held = table.slots[slot];
@@ -84,14 +85,14 @@ KERNEL look_up(Table table, Labels stored, Labels queries, i64 count, i64 first,
     }
 }
 
-KERNEL flag_firsts(Table table, bool* flags) {
+KERNEL flag_firsts(HashTableView table, bool* flags) {
     for (u64 slot = grid_thread(); slot < table.size; slot += grid_threads()) {
         if (table.slots[slot] != VACANT) flags[u32(table.slots[slot])] = true;
     }
 }
 
 // One level of a merge sort. A string moves up by the number that come before it in the run beside its own.
-KERNEL merge_runs(Labels strings, const i64* order, i64 count, i64 run_length, i64* merged) {
+KERNEL merge_runs(LabelsView strings, const i64* order, i64 count, i64 run_length, i64* merged) {
     for (i64 place = grid_thread(); place < count; place += grid_threads()) {
         const i64 run = place / run_length, other_start = lesser((run ^ 1) * run_length, count);
         const auto is_before = [&](i64 other) { return strings.compare(order[other], strings, order[place]) < 0; };

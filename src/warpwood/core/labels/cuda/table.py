@@ -12,7 +12,7 @@ from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.program import Program
 
 
-class Labels(NamedTuple):
+class LabelsView(NamedTuple):
     words: GpuArray | None
     symbols: GpuArray | None
     offsets: GpuArray | None
@@ -60,8 +60,8 @@ class CudaLabels:
             order = merged
         return order
 
-    def _flatten(self, labels: GpuArray | Keys[GpuArray]) -> Labels:
+    def _flatten(self, labels: GpuArray | Keys[GpuArray]) -> LabelsView:
         if not isinstance(labels, Keys):
-            return Labels(labels.view(UINT64), None, None, labels.size)
+            return LabelsView(labels.view(UINT64), None, None, labels.size)
         assert labels.offsets is not None
-        return Labels(None, labels.symbols, self._stream.convert(labels.offsets, INT64)[0], labels.count)
+        return LabelsView(None, labels.symbols, self._stream.convert(labels.offsets, INT64)[0], labels.count)

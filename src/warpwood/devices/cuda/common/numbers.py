@@ -32,24 +32,24 @@ def program(target: DType) -> Program:
 def convert(stream: Stream, values: GpuArray, target: DType) -> tuple[GpuArray, GpuArray | None]:
     converted = stream.empty(values.shape, target)
     fits = None if holds_all(values.dtype, target) else stream.empty(values.shape, UINT8)
-    stream.launch_over(program(target)["convert"], values.size, *_described(values), converted, fits)
+    stream.launch_over(program(target)["convert"], values.size, *_arguments_for(values), converted, fits)
     return converted, fits
 
 
 def check_range(stream: Stream, values: GpuArray, least: float, most: float) -> RangeCheck:
     kernel, found = program(UINT32)["check_range"], stream.filled(3, UINT64)
     blocks = min(-(-values.size // kernel.program.threads), stream.resident_blocks(kernel))
-    stream.launch(kernel, blocks, *_described(values), least, most, found)
+    stream.launch(kernel, blocks, *_arguments_for(values), least, most, found)
     words = stream.fetch(found)
     if not words[0]:
         return RangeCheck(None, None, *words[1:].view(FLOAT64).tolist())
-    place = values.size - int(words[0])
-    return RangeCheck(place, stream.fetch(values[place : place + 1]).item())
+    index = values.size - int(words[0])
+    return RangeCheck(index, stream.fetch(values[index : index + 1]).item())
 
 
 def _format(dtype: DType) -> int:
     return FORMATS["BRAIN_FLOAT" if is_bfloat16(dtype) else BY_KIND[dtype.kind]]
 
 
-def _described(values: GpuArray) -> tuple[GpuArray, int, int, int]:
+def _arguments_for(values: GpuArray) -> tuple[GpuArray, int, int, int]:
     return values, _format(values.dtype), values.dtype.itemsize, values.size

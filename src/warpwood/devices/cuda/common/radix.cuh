@@ -85,7 +85,7 @@ DEVICE void radix_sort(Team team, Workspace* workspace, u32 count, Source source
         };
         const auto write = [&](u32 size) {
             if (is_last) return write_stage(stage, size, digit, sink);
-            write_stage(stage, size, digit, [&](u32 place, Tagged item) { to.store(place, item); });
+            write_stage(stage, size, digit, [&](u32 position, Tagged item) { to.store(position, item); });
         };
 
         if (!is_first) team.sync(workspace ? &workspace->barrier : nullptr);

@@ -144,10 +144,10 @@ DEVICE u32 find_offsets(const Pass& pass, Stage& stage, LoadCode load) {
     histogram_of_share(stage, team.share(pass.count, team.rank), pass.digit, tile_offsets, load);
     __syncthreads();
     const u32 count = threadIdx.x < DIGITS ? stage.by_digit[threadIdx.x] : 0;
-    const u32 place = scan_histograms(team, pass.workspace, pass.number, count);
+    const u32 position = scan_histograms(team, pass.workspace, pass.number, count);
     if (tile_offsets) {
-        if (threadIdx.x < DIGITS) tile_offsets[threadIdx.x] = place;
+        if (threadIdx.x < DIGITS) tile_offsets[threadIdx.x] = position;
         team.sync(&pass.workspace->barrier);
     }
-    return place;
+    return position;
 }

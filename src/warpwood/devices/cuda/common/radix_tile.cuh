@@ -78,14 +78,14 @@ struct Tile {
     u32 size;
     Tagged items[PER_THREAD];
 
-    static DEVICE u32 place(u32 run) { return (warp_id() * PER_THREAD + run) * WARP + lane_id(); }
+    static DEVICE u32 position(u32 run) { return (warp_id() * PER_THREAD + run) * WARP + lane_id(); }
 
     template <class Load>
     DEVICE void read(u32 first, u32 count, Load load) {
         size = count;
         if (size == 0) return;
 #pragma unroll
-        for (u32 run = 0; run < PER_THREAD; ++run) items[run] = load(first + lesser(place(run), size - 1));
+        for (u32 run = 0; run < PER_THREAD; ++run) items[run] = load(first + lesser(position(run), size - 1));
     }
 
     // Sorts the items into the stage by digit. `cursor` is as in `scan_warp_counts`. A barrier must follow.
@@ -105,7 +105,7 @@ struct Tile {
     DEVICE void rank_in_warp(Digit digit, u16* counts, u32 (&ranks)[PER_THREAD]) {
 #pragma unroll
         for (u32 run = 0; run < PER_THREAD; ++run) {
-            if (place(run) >= size) items[run].code = GREATEST_CODE;  // so that padding comes last
+            if (position(run) >= size) items[run].code = GREATEST_CODE;  // so that padding comes last
             const u32 own_digit = digit.of(items[run].code);
             const u32 matching = matching_lanes(own_digit);
             __syncwarp();

@@ -76,14 +76,15 @@ DEVICE void merge_tile(const RunPair<T>& runs, i64 first, u32 count, T* staged, 
     }
     __syncthreads();
     const u32 lefts = cuts[1] - cuts[0];
-    for (u32 place = threadIdx.x; place < count; place += THREADS) {
-        staged[place] = place < lefts ? runs.left[cuts[0] + place] : runs.right[first - cuts[0] + place - lefts];
+    for (u32 position = threadIdx.x; position < count; position += THREADS) {
+        staged[position] =
+            position < lefts ? runs.left[cuts[0] + position] : runs.right[first - cuts[0] + position - lefts];
     }
     __syncthreads();
-    for (u32 place = threadIdx.x; place < count; place += THREADS) {
-        const T entry = staged[place];
-        const u32 rank = place < lefts ? place + count_beating(staged + lefts, count - lefts, entry)
-                                       : place - lefts + count_beating(staged, lefts, entry);
+    for (u32 position = threadIdx.x; position < count; position += THREADS) {
+        const T entry = staged[position];
+        const u32 rank = position < lefts ? position + count_beating(staged + lefts, count - lefts, entry)
+                                          : position - lefts + count_beating(staged, lefts, entry);
         merged[rank] = entry;
     }
 }
@@ -92,10 +93,10 @@ DEVICE void merge_tile(const RunPair<T>& runs, i64 first, u32 count, T* staged, 
 template <u32 TILE, class T>
 DEVICE void sort_tile(const T* from, T* to, i64 size, i64 first, T* staged) {
     const u32 count = lesser<i64>(TILE, size - first);
-    for (u32 place = threadIdx.x; place < count; place += THREADS) staged[place] = from[first + place];
+    for (u32 position = threadIdx.x; position < count; position += THREADS) staged[position] = from[first + position];
     __syncthreads();
     sort_in_block(staged, count);
-    for (u32 place = threadIdx.x; place < count; place += THREADS) to[first + place] = staged[place];
+    for (u32 position = threadIdx.x; position < count; position += THREADS) to[first + position] = staged[position];
 }
 
 // Each later pass, likewise. It merges neighbouring runs of `run_size` entries.
