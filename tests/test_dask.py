@@ -70,7 +70,7 @@ def test_a_worker_that_dies_loses_nothing(client, tmp_path):
     assert (found.tolist(), best.tolist()) == (list(range(4000)), [3999, 3998, 3997])
 
 
-def test_bad_input_is_refused_at_once():
+def test_bad_input_raises_at_once():
     x, tree = da.zeros(4), ww.SearchTree([1])
     for call, error, message in [
         (lambda: wd.topk(x, 5), ValueError, "k is 5"),
@@ -116,7 +116,7 @@ def trades_and_quotes():
 
 
 @pytest.mark.parametrize("direction", ["backward", "forward"])
-def test_a_join_gives_the_rows_of_one_machine(client, direction):
+def test_a_join_returns_the_rows_of_one_machine(client, direction):
     (trades, quotes), options = trades_and_quotes(), {"by": ["symbol", "venue"], "direction": direction}
     joined = wd.join_asof(dd.from_pandas(trades, 3), dd.from_pandas(quotes, 5), "time", **options)
     expected = ww.join_asof(trades, quotes, "time", **options)

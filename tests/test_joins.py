@@ -234,7 +234,7 @@ def test_errors_name_their_cause(options, error, message):
         ww.join_asof(left, right, **options)
 
 
-def test_repeated_names_and_lazy_frames_are_refused(pl):
+def test_repeated_names_and_lazy_frames_raise(pl):
     frame = pd.DataFrame({"time": [1]})
     with pytest.raises(ValueError, match="right has several columns named 'time'"):
         ww.join_asof(frame, pd.concat([frame, frame], axis=1), "time")
@@ -252,7 +252,7 @@ def test_a_tolerance_may_be_text(text, seconds):
 
 
 @pytest.mark.parametrize("text", ["", "5", "1M", "1mo", "-1h", "h", "0.1ns", "1h30"])
-def test_text_that_is_no_length_of_time_is_refused(text):
+def test_text_that_is_no_length_of_time_raises(text):
     with pytest.raises(ValueError, match="tolerance is"):
         ww.SearchTree(np.zeros(1, "M8[s]")).asof(np.zeros(1, "M8[s]"), tolerance=text)
 
@@ -299,7 +299,7 @@ def test_a_column_with_no_name_and_times_of_day(pl):
     assert ww.SearchTree(frame["at"]).find([datetime.time(10)]).tolist() == [1]
 
 
-def test_tuples_as_labels_and_two_suffixes_are_refused():
+def test_tuples_as_labels_and_two_suffixes_raise():
     frame = pd.DataFrame({"time": [1, 2], "month": [(2024, 1), (2024, 2)]})
     with pytest.raises(TypeError, match=r"left\['month'\] holds tuples"):
         ww.join_asof(frame, frame, "time", by="month")
@@ -407,7 +407,7 @@ def test_missing_objects_and_the_hour_that_repeats():
     ],
     ids=lambda items: type(items[0]).__name__,
 )
-def test_python_objects_that_would_change_are_refused(pl, items):
+def test_python_objects_that_would_change_raise(pl, items):
     for make_left in (pa.table, pl.DataFrame):
         with pytest.raises(TypeError, match=r"right\['thing'\] holds Python objects"):
             join_objects(make_left, items)

@@ -211,7 +211,7 @@ def map_queries(
             raise TypeError(f"a further argument must be one value or chunked like queries, not {type(value).__name__}")
     lazy = [index for index, value in enumerate(given) if dask.is_dask_collection(value)]
     fixed = [None if index in lazy else value for index, value in enumerate(given)]
-    call, columns = _Call(name, fixed, lazy, list(options), _name_of(device)), [given[index] for index in lazy]
+    call, columns = _Call(name, fixed, lazy, list(options), device and str(device)), [given[index] for index in lazy]
     if is_series:
         from dask import dataframe
 
@@ -337,7 +337,7 @@ def distances(
     if sources.ndim != 1 or math.isnan(sources.size):
         raise ValueError(f"sources must be flat and of a known length, but its shape is {sources.shape}")
     rows = min(CHUNK_BYTES // (8 * math.prod(columns) + 1), sources.size // FEWEST_CHUNKS) + 1
-    call = _Call("distances", [None, targets, limit], [0], [], _name_of(device))
+    call = _Call("distances", [None, targets, limit], [0], [], device and str(device))
     return _blockwise(call, graph, [sources.rechunk(rows)], 1, columns, FLOAT64)
 
 
@@ -417,12 +417,7 @@ def join_asof(
     names = {"left_on": [matched[0].on], "right_on": [matched[1].on]}  # in lists, since a name may be a tuple
     names |= {"left_by": matched[0].by, "right_by": matched[1].by}
     rules = {"direction": direction, "tolerance": tolerance, "allow_exact_matches": allow_exact_matches}
-    return join_shuffled(left, right, matched, {**names, **rules, "suffix": suffix, "device": _name_of(device)})
-
-
-def _name_of(device: Device | None) -> str | None:
-    """Workers get a device by name, since they may not have torch."""
-    return None if device is None else str(device)
+    return join_shuffled(left, right, matched, {**names, **rules, "suffix": suffix, "device": device and str(device)})
 
 
 def _as_delayed(structure: Structure[Any]) -> Any:
@@ -438,7 +433,7 @@ class _Call:
     arguments: list[object]  # with None at the `lazy` indices, which the chunks fill in
     lazy: list[int]
     keywords: list[str]  # the names of the last few arguments
-    device: str | None
+    device: Device | None  # as a string, since workers may not have torch
 
     def __call__(self, *chunks: Any, structure: Any) -> Any:
         if self.device not in (None, "cpu"):

@@ -47,7 +47,7 @@ def test_host_queries_come_back_to_the_host(place, hold):
 
 
 @on_gpus
-def test_gpu_queries_to_a_cpu_structure_are_refused(place):
+def test_gpu_queries_to_a_cpu_structure_raise(place):
     for call in (ww.SearchTree([1]).find, ww.Trie([[1]]).find, ww.Graph([0], [1]).distances):
         with pytest.raises(ValueError, match=rf"\.to\('{place.device}'\)"):
             call(place.put([1]))

@@ -55,7 +55,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_every_form_gives_the_clean_result(read, form):
+def test_every_form_returns_the_clean_result(read, form):
     graph = read(SAME[form])
     assert (graph.vertices.tolist(), graph.distances([1, 3]).tolist()) == ([1, 2, 3], [[0, 0.5, 1.75], [inf, inf, 0]])
     assert read(SAME[form], directed=False).distances(3, 1) == 1.75

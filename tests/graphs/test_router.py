@@ -213,7 +213,7 @@ def test_a_few_sources_with_many_targets_are_swept_only_if_sums_are_exact(monkey
 
 
 @pytest.mark.parametrize("shape", ["social", "random", "dense"])
-def test_a_tangle_is_refused_before_it_is_ordered(shape, monkeypatch):
+def test_a_tangle_raises_before_it_is_ordered(shape, monkeypatch):
     edges = {
         "social": lambda: kronecker(16),
         "random": lambda: np.random.default_rng(0).integers(0, 50_000, (2, 150_000)),

@@ -181,7 +181,7 @@ def test_networkx():
         ww.Graph.from_networkx(networkx.grid_2d_graph(2, 2), None)
 
 
-def test_a_result_that_cannot_fit_is_refused_first():
+def test_a_result_that_cannot_fit_raises_first():
     with pytest.raises(MemoryError, match=r"8,000\.0 GB.*targets=.*within"):
         ww.Graph([0], [1], size=10**6).distances(np.zeros(10**6, int))
 

@@ -158,7 +158,7 @@ REFUSALS = [
 
 
 @everywhere
-def test_bad_input_is_refused(place):
+def test_bad_input_raises(place):
     for call, error, message in REFUSALS:
         with pytest.raises(error, match=message):
             call(lambda points, **options: ww.KDTree(points, device=place.device, **options))
@@ -208,7 +208,7 @@ def test_a_cuda_graph_replays_them(place):
 
 
 @on_hardware
-def test_an_answer_that_cannot_fit_is_refused(place, monkeypatch):
+def test_an_answer_that_cannot_fit_raises(place, monkeypatch):
     monkeypatch.setattr(limits, "_free_on_host", lambda: 1 << 28)
     points = place.put(uniform(4_000_000 if place is GPU else 100_000))
     tree, few = ww.KDTree(points), points[: WORTH_SAMPLING - 1]
@@ -268,7 +268,7 @@ def test_a_tree_from_a_gpu_serves_the_cpu_and_saves_the_same_file(place, tmp_pat
         {"columns": [1]},
     ],
 )
-def test_unsound_files_are_refused(change, tmp_path):
+def test_unsound_files_raise(change, tmp_path):
     path = str(tmp_path / "tree.ww")
     ww.KDTree(uniform(2, 2), box=1).save(path)
     content, is_tensor = read_file(path)[1], isinstance(*change.values(), np.ndarray)

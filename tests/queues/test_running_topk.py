@@ -12,7 +12,7 @@ from tests.places import everywhere, host
 
 @everywhere
 @given(data=st.data(), k=st.integers(0, 12), largest=st.booleans(), cuts=st.lists(st.integers(0, 30), max_size=4))
-def test_any_cutting_gives_the_answer_of_topk(place, data, k, largest, cuts):
+def test_any_cutting_returns_the_answer_of_topk(place, data, k, largest, cuts):
     x = data.draw(arrays_of(np.dtype("f4"), min_size=60, max_size=60)).reshape(2, 30)
     chunks, first, second = np.split(x, sorted(cuts), axis=1), ww.TopK(k, largest), ww.TopK(k, largest)
     for step, chunk in enumerate(chunks):

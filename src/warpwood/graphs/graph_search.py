@@ -9,16 +9,16 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from warpwood.arrays.limits import require_memory
+from warpwood.arrays.limits import available_memory, require_memory
 from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, A, DeviceArray, HostArray, Shape, device_of, position
 from warpwood.arrays.numbers import read_number
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import inverse, sort_by
-from warpwood.graphs.batches import Listing, list_in_batches
+from warpwood.devices.steps import concatenate_each, inverse, sort_by
+from warpwood.devices.threads import thread_count
 from warpwood.graphs.edge_rows import rows_along
 from warpwood.graphs.kernels import graph_kernels
-from warpwood.graphs.layout import TOO_FAR, GraphJob, GraphLayout, Report
+from warpwood.graphs.layout import TOO_FAR, GraphJob, GraphLayout, Listing, Report
 from warpwood.graphs.progress import progress_bar
 
 D = TypeVar("D", bound=DeviceArray)
@@ -29,6 +29,7 @@ WITHIN_BYTES = 64
 ROUTE_BYTES = 24
 EDGE_ROW_BYTES = 96
 FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
+GROWTH = 4  # from one batch size to the next. More makes fewer batches, but relies on a smaller sample.
 
 
 class GraphSearch(Generic[A]):
@@ -150,6 +151,32 @@ class GraphSearch(Generic[A]):
     def _first_nan(self, distances: DeviceArray) -> int | None:
         holder: Backend[Any] = self._backend if device_of(distances) != "cpu" else open_backend("cpu")
         return holder.check_range(distances, math.inf).first_outside
+
+
+def list_in_batches(
+    backend: Backend[A], search: Callable[[slice], Listing[A]], most: HostArray, vertex_bytes: int
+) -> Listing[A]:
+    """Concatenates search(part) over slices of the sources. Raises MemoryError once that outgrows the free memory.
+
+    The first s sources list at most `most[s]` vertices, each of which will cost `vertex_bytes`. A batch may use half of
+    the remaining memory. It takes the sources that are sure to fit in that, or more if the last batch's lists were
+    short.
+    """
+    count, parts = most.size - 1, []
+    if not count:
+        return backend.empty(0, INT64), backend.empty(0, INT64), backend.empty(0, FLOAT64)
+    room = available_memory("cuda" if backend.is_gpu else "cpu", int(most[-1]) * vertex_bytes) // vertex_bytes
+    done = likely = 0
+    while done < count:
+        sure = int(np.searchsorted(most, most[done] + room // 2, side="right")) - 1 - done
+        step = min(max(sure, likely, thread_count()), count - done)
+        parts.append(search(slice(done, done + step)))
+        listed = parts[-1][1].size
+        done, room = done + step, room - listed
+        if room < 0:
+            raise MemoryError
+        likely = min(GROWTH * step, room // 2 * step // max(listed, 1))
+    return concatenate_each(backend, parts)
 
 
 def _cuts(is_first: HostArray) -> HostArray:

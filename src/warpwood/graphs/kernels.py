@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A, HostArray
 from warpwood.devices import KernelSet
-from warpwood.graphs.layout import Edges, GraphJob, GraphLayout, Hierarchy, RouterJob
+from warpwood.graphs.layout import Edges, GraphJob, GraphLayout, Hierarchy, Listing, RouterJob
 
 
 class Graphs(Protocol[A]):
@@ -18,7 +18,7 @@ class Graphs(Protocol[A]):
     def distances(self, graph: GraphLayout[A], job: GraphJob[A], targets: A | None, answer: A) -> None:
         """Fills a float64 row for each source. A search stops once its targets are settled."""
 
-    def within(self, graph: GraphLayout[A], job: GraphJob[A]) -> tuple[A, A, A]:
+    def within(self, graph: GraphLayout[A], job: GraphJob[A]) -> Listing[A]:
         """Returns how many vertices each source reaches; those vertices, in any order; and their distances."""
 
     def nearest(self, graph: GraphLayout[A], job: GraphJob[A]) -> tuple[A, A]:
@@ -27,7 +27,7 @@ class Graphs(Protocol[A]):
     def between(self, graph: GraphLayout[A], job: GraphJob[A], offsets: HostArray, targets: A) -> A:
         """Returns the distance of each target. Source s has targets[offsets[s]:offsets[s + 1]]."""
 
-    def paths(self, graph: GraphLayout[A], job: GraphJob[A], offsets: HostArray, targets: A) -> tuple[A, A, A]:
+    def paths(self, graph: GraphLayout[A], job: GraphJob[A], offsets: HostArray, targets: A) -> Listing[A]:
         """Returns the number of vertices on each target's route, those vertices, and each target's distance.
 
         The targets are as in `between`. Among the shortest routes it picks those with the fewest edges, and among those
@@ -57,7 +57,7 @@ class Routers(Protocol[A]):
     def between(self, job: RouterJob[A]) -> A:
         """Returns the distance of each pair."""
 
-    def paths(self, job: RouterJob[A], edges: bool) -> tuple[A, A, A]:
+    def paths(self, job: RouterJob[A], edges: bool) -> Listing[A]:
         """Returns the number of edges or vertices on each pair's route, their rows or numbers, and the distances.
 
         A tie goes to the lowest common ancestor, and within a label to the lowest link.

@@ -9,6 +9,7 @@ from typing import Generic, TypeAlias
 from warpwood.arrays.memory import A
 
 Report: TypeAlias = Callable[[int], None]  # called from any thread with the number of sources just finished
+Listing: TypeAlias = tuple[A, A, A]  # the length of each list, the vertices of all lists, and distances
 
 TOO_FAR = 2**53 + 1  # 64-bit integer distances saturate here
 
@@ -52,8 +53,7 @@ class Hierarchy(Generic[A]):
 
     Vertices are eliminated from the graph in the order of their *ranks*, and as each goes, its neighbours are joined to
     each other. A *link* is a pair of vertices joined by such a shortcut or by an edge. A vertex's lowest link up leads
-    to its parent in the elimination tree, and all of its links up lead to ancestors. Ranks are a postorder of that
-    tree.
+    to its parent in the elimination tree, and all of its links up lead to ancestors. Ranks are that tree's postorder.
 
     A *way* is a link in one direction, with the number 2 * link + UP or DOWN.
     """

@@ -9,10 +9,9 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT32, A, HostArray, Shape
 from warpwood.devices.protocols import Backend
-from warpwood.graphs.batches import Listing, list_in_batches
-from warpwood.graphs.graph_search import ROUTE_BYTES, GraphSearch
+from warpwood.graphs.graph_search import ROUTE_BYTES, GraphSearch, list_in_batches
 from warpwood.graphs.kernels import router_kernels
-from warpwood.graphs.layout import NO_ROUTE, GraphLayout, Hierarchy, Metric, Report, RouterJob
+from warpwood.graphs.layout import NO_ROUTE, GraphLayout, Hierarchy, Listing, Metric, Report, RouterJob
 from warpwood.graphs.progress import progress_bar
 
 # Once one vertex in this many is a target, a sweep of them all beats the targets' labels. The two may round floats

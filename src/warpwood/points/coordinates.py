@@ -45,7 +45,10 @@ def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | No
             raise TypeError(
                 f"{name} is a column of lists; pass an (n, d) array, or a frame with a column for each axis"
             )
-        return _without_nulls(_read_coordinates(data, name), name)
+        batch = _read_coordinates(data, name)
+        if batch.nulls is not None:
+            batch.values, batch.nulls = plain(_as_floats(batch, name)), None
+        return batch
     keys = _lat_lon_columns(list(frame), name) if spherical else _match_columns(list(frame), names, name)
     columns = [_read_column(frame[key], f"{name}[{key!r}]") for key in keys]
     if not columns or len({column.shape for column in columns}) > 1:
@@ -81,12 +84,6 @@ def _read_column(column: object, name: str) -> HostArray:
     if isinstance(batch.values, GpuArray):
         raise TypeError(f"{name} is on a GPU; stack the columns into one array there")
     return _as_floats(batch, name)
-
-
-def _without_nulls(batch: Batch, name: str) -> Batch:
-    if batch.nulls is not None:
-        batch.values, batch.nulls = plain(_as_floats(batch, name)), None
-    return batch
 
 
 def _as_floats(batch: Batch, name: str) -> HostArray:

@@ -5,8 +5,7 @@ large bucket in turn, unless it is sorted already. That leaves every code a few 
 found with no branch: it moves back past the greater codes just before it, and on past the lesser ones just after it.
 
 A long array is first split by all threads. Each makes the histogram of its own part, and a prefix sum of those says
-where each part writes each bucket, so the threads never collide. The buckets now fit the cache, and are sorted in
-parallel.
+where each part writes each bucket, so threads never collide. The buckets, which now fit the cache, sort in parallel.
 """
 
 from __future__ import annotations

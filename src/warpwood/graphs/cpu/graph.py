@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from warpwood.graphs.cpu import searches
 from warpwood.graphs.cpu.distances import THREAD_STATE, GraphView, SearchTables
 from warpwood.graphs.cpu.searches import Searcher
 from warpwood.graphs.cpu.tasks import over_sources, with_scratch
-from warpwood.graphs.layout import Edges, GraphJob, GraphLayout
+from warpwood.graphs.layout import Edges, GraphJob, GraphLayout, Listing
 
+HostGraph: TypeAlias = GraphLayout[HostArray]
+HostJob: TypeAlias = GraphJob[HostArray]
 R = TypeVar("R")
 
 GRAIN = 1 << 16  # items that are worth waking a thread for
@@ -41,9 +43,7 @@ def build(edges: Edges[HostArray], size: int, directed: bool) -> tuple[HostArray
     return plain(graph.offsets), plain(graph.heads), plain(graph.weights), plain(order)
 
 
-def distances(
-    graph: GraphLayout[HostArray], job: GraphJob[HostArray], targets: HostArray | None, answer: HostArray
-) -> None:
+def distances(graph: HostGraph, job: HostJob, targets: HostArray | None, answer: HostArray) -> None:
     rows = answer.reshape(job.sources.size, -1)
     ends = job.sources[:0] if targets is None else targets
 
@@ -53,21 +53,19 @@ def distances(
     _over_sources(graph, job, fill)
 
 
-def within(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> tuple[HostArray, HostArray, HostArray]:
+def within(graph: HostGraph, job: HostJob) -> Listing[HostArray]:
     parts = _over_sources(graph, job, lambda part, searcher: searches.list_reached(searcher, job.sources[part]))
     return _concatenate(parts)
 
 
-def nearest(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> tuple[HostArray, HostArray]:
+def nearest(graph: HostGraph, job: HostJob) -> tuple[HostArray, HostArray]:
     rows, found = np.full(graph.size, -1, INT64), np.empty(graph.size)
     searches.find_nearest(_new_searcher(graph, job), job.sources, rows, found)
     job.report(job.sources.size)
     return rows, found
 
 
-def between(
-    graph: GraphLayout[HostArray], job: GraphJob[HostArray], offsets: HostArray, targets: HostArray
-) -> HostArray:
+def between(graph: HostGraph, job: HostJob, offsets: HostArray, targets: HostArray) -> HostArray:
     found = np.empty(targets.size)
 
     def measure(part: slice, searcher: Searcher) -> None:
@@ -77,24 +75,20 @@ def between(
     return found
 
 
-def paths(
-    graph: GraphLayout[HostArray], job: GraphJob[HostArray], offsets: HostArray, targets: HostArray
-) -> tuple[HostArray, HostArray, HostArray]:
-    def trace(part: slice, searcher: Searcher) -> tuple[HostArray, HostArray, HostArray]:
+def paths(graph: HostGraph, job: HostJob, offsets: HostArray, targets: HostArray) -> Listing[HostArray]:
+    def trace(part: slice, searcher: Searcher) -> Listing[HostArray]:
         return searches.trace_paths(searcher, job.sources[part], offsets[part.start : part.stop + 1], targets)
 
     return _concatenate(_over_sources(graph, job, trace))
 
 
-def _over_sources(
-    graph: GraphLayout[HostArray], job: GraphJob[HostArray], work: Callable[[slice, Searcher], R]
-) -> list[R]:
+def _over_sources(graph: HostGraph, job: HostJob, work: Callable[[slice, Searcher], R]) -> list[R]:
     """Returns the results of `work` for slices of the sources."""
     step = EDGES_PER_TASK // (graph.size + graph.heads.size) + 1
     return over_sources(job.sources.size, step, job.report, with_scratch(lambda: _new_searcher(graph, job), work))
 
 
-def _new_searcher(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> Searcher:
+def _new_searcher(graph: HostGraph, job: HostJob) -> Searcher:
     """Allocates one thread's scratch memory. Pages that no search touches cost nothing."""
     dtype = graph.weights.dtype
     bits = f"u{dtype.itemsize}"
@@ -107,7 +101,7 @@ def _new_searcher(graph: GraphLayout[HostArray], job: GraphJob[HostArray]) -> Se
     return (graph.offsets, graph.heads, graph.weights), tuple(tables), np.zeros(graph.size, UINT64)
 
 
-def _concatenate(parts: list[tuple[HostArray, HostArray, HostArray]]) -> tuple[HostArray, HostArray, HostArray]:
+def _concatenate(parts: list[Listing[HostArray]]) -> Listing[HostArray]:
     first, second, third = map(np.concatenate, zip(*parts, strict=True))
     return first, second, third
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray
@@ -15,7 +13,7 @@ from warpwood.graphs.cpu.sweep import Sweep, new_sweep, sweep_rows
 from warpwood.graphs.cpu.tables import ByRank
 from warpwood.graphs.cpu.tasks import over_sources, with_scratch
 from warpwood.graphs.cpu.vectors import lanes_of
-from warpwood.graphs.layout import RouterJob
+from warpwood.graphs.layout import Listing, RouterJob
 
 __all__ = ["between", "customize", "paths", "sweep", "table"]
 
@@ -69,7 +67,7 @@ def between(job: RouterJob[HostArray]) -> HostArray:
     return distances
 
 
-def paths(job: RouterJob[HostArray], edges: bool) -> tuple[HostArray, HostArray, HostArray]:
+def paths(job: RouterJob[HostArray], edges: bool) -> Listing[HostArray]:
     view, counts, distances = _view_of(job), np.empty(job.sources.size, INT64), np.empty(job.sources.size)
 
     def trace(part: slice) -> list[HostArray]:
@@ -108,9 +106,8 @@ def _fill_columns(job: RouterJob[HostArray], sources: ByRank, first: int, rows: 
 
 
 def _view_of(job: RouterJob[HostArray]) -> RouterView:
-    given: dict[str, Any] = (
-        vars(job.hierarchy) | vars(job.metric) | {"no_route": no_route(job.metric.lengths.dtype), "cutoff": job.cutoff}
-    )
+    given = vars(job.hierarchy) | vars(job.metric) | vars(job)
+    given["no_route"] = no_route(job.metric.lengths.dtype)
     return RouterView(*(given[name] for name in RouterView._fields))
 
 

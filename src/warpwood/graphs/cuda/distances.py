@@ -70,12 +70,15 @@ CONSTANTS = {
     "MOST_EXPANSIONS": 24,  # per vertex reached, or per chunk that the hubs could make; then the bucket narrows
     "ENTRIES_PER_CHUNK": ENTRIES_PER_CHUNK,
     "WORKSPACE_BYTES": WORKSPACE_BYTES,
-    "TOO_FAR": TOO_FAR,
     "RUNNING": RUNNING,
     "FINISHED": FINISHED,
     "OVERFLOWED": OVERFLOWED,
 }
-MODES = {mode.name: int(mode) for mode in Mode}
+
+
+def distance_settings(weight: DType, mode: Mode) -> dict[str, DType | int]:
+    """Returns the settings that distance.cuh needs."""
+    return {"Weight": weight, "MODE": mode, "TOO_FAR": TOO_FAR, **Mode.__members__}
 
 
 def _distance_bytes(weight: DType, mode: Mode) -> int:
@@ -86,9 +89,8 @@ def _distance_bytes(weight: DType, mode: Mode) -> int:
 def program(weight: DType, tuning: Tuning, mode: Mode = Mode.SETTLE, rounds: int = ROUNDS_PER_LAUNCH) -> Program:
     staged = tuning.STAGED * 4 // _distance_bytes(weight, mode)
     settings = tuning._replace(STAGED=staged, MOST_AHEAD=min(tuning.MOST_AHEAD, staged))._asdict()
-    return Program(
-        "graphs/cuda/distances.cu", Weight=weight, MODE=mode, ROUNDS_PER_LAUNCH=rounds, **settings, **MODES, **CONSTANTS
-    )
+    settings |= distance_settings(weight, mode)
+    return Program("graphs/cuda/distances.cu", ROUNDS_PER_LAUNCH=rounds, **settings, **CONSTANTS)
 
 
 class QueueOverflowError(Exception):

@@ -10,8 +10,8 @@ from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.steps import concatenate_each, offsets_and_total
-from warpwood.graphs.cuda.distances import MODES, Mode, Searches, SearchTables, Targets
-from warpwood.graphs.layout import TOO_FAR, Edges, GraphJob, GraphLayout
+from warpwood.graphs.cuda.distances import Mode, Searches, SearchTables, Targets, distance_settings
+from warpwood.graphs.layout import Edges, GraphJob, GraphLayout, Listing
 
 THREADS = 256
 WRITES = 8  # distances that a thread has in flight
@@ -24,28 +24,20 @@ def program(weight: DType) -> Program:
 
 @cache
 def out_program(weight: DType) -> Program:
-    return Program(
-        "graphs/cuda/distances_out.cu",
-        THREADS=THREADS,
-        WRITES=WRITES,
-        Weight=weight,
-        MODE=Mode.SETTLE,
-        TOO_FAR=TOO_FAR,
-        **MODES,
-    )
+    settings = distance_settings(weight, Mode.SETTLE)
+    return Program("graphs/cuda/distances_out.cu", THREADS=THREADS, WRITES=WRITES, **settings)
+
+
+# These are the kernels' structs of the same names.
 
 
 class BySearch(NamedTuple):
-    """As in distances_out.cu."""
-
     offsets: GpuArray
     searches: int
     total: int
 
 
 class Predecessors(NamedTuple):
-    """As in distances_out.cu."""
-
     steps: GpuArray
     size: int
     targets: GpuArray
@@ -82,10 +74,10 @@ class CudaGraphs:
 
         searches.in_batches(dtype.itemsize, work)
 
-    def within(self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray]) -> tuple[GpuArray, GpuArray, GpuArray]:
+    def within(self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray]) -> Listing[GpuArray]:
         stream, dtype = self._stream, graph.weights.dtype
         searches, gather = Searches(stream, graph, job, job.sources.size), out_program(dtype)["gather_listed"]
-        parts: list[tuple[GpuArray, GpuArray, GpuArray]] = []
+        parts: list[Listing[GpuArray]] = []
         clean: list[GpuArray] = []  # scratch memory that the last successful batch left reusable
 
         def work(first: int, count: int) -> None:
@@ -95,9 +87,8 @@ class CudaGraphs:
             sizes, _ = stream.convert(counts, INT64)
             offsets, total = offsets_and_total(stream, sizes)
             vertices, distances = stream.empty(total, INT64), stream.empty(total, FLOAT64)
-            stream.launch_over(
-                gather, total, best, listed, graph.size, BySearch(offsets, count, total), vertices, distances
-            )
+            found = BySearch(offsets, count, total)
+            stream.launch_over(gather, total, best, listed, graph.size, found, vertices, distances)
             parts.append((sizes, vertices, distances))
             clean[:] = [best]
 
@@ -136,10 +127,10 @@ class CudaGraphs:
 
     def paths(
         self, graph: GraphLayout[GpuArray], job: GraphJob[GpuArray], offsets: HostArray, targets: GpuArray
-    ) -> tuple[GpuArray, GpuArray, GpuArray]:
+    ) -> Listing[GpuArray]:
         dtype, searches = graph.weights.dtype, Searches(self._stream, graph, job, job.sources.size)
         placed_offsets = self._stream.put(offsets)
-        parts: list[tuple[GpuArray, GpuArray, GpuArray]] = []
+        parts: list[Listing[GpuArray]] = []
 
         def work(first: int, count: int) -> None:
             pairs = BySearch(placed_offsets[first:], count, int(offsets[first + count] - offsets[first]))
@@ -153,7 +144,7 @@ class CudaGraphs:
         searches.in_batches(dtype.itemsize + UINT64.itemsize, work)
         return concatenate_each(self._stream, parts)
 
-    def _trace(self, routes: Predecessors, best: GpuArray) -> tuple[GpuArray, GpuArray, GpuArray]:
+    def _trace(self, routes: Predecessors, best: GpuArray) -> Listing[GpuArray]:
         stream, kernels, pairs = self._stream, out_program(best.dtype), routes.pairs.total
         counts, totals = stream.empty(pairs, INT64), stream.empty(pairs, FLOAT64)
         stream.launch_over(kernels["measure_paths"], pairs, routes, best, counts, totals)

@@ -23,7 +23,7 @@ struct Hierarchy {
     u32 height;
 };
 
-// The limits of a `RouterJob`, which is passed for this struct.
+// The fields of layout.py's `RouterJob` that turn a length into an answer.
 struct RouterJob {
     f64 cutoff, too_far;
 

@@ -12,7 +12,7 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, UINT64, DType,
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
 from warpwood.devices.steps import concatenate_each, offsets_and_total
-from warpwood.graphs.layout import DOWN, NO_PARTS, NO_ROUTE, NO_WAY, UP, Hierarchy, Metric, RouterJob
+from warpwood.graphs.layout import DOWN, NO_PARTS, NO_ROUTE, NO_WAY, UP, Hierarchy, Listing, Metric, RouterJob
 
 THREADS = 256
 TILE = 64  # the side of a block's part of an answer. A larger one reads labels less often, but takes more registers.
@@ -157,7 +157,7 @@ class CudaRouters:
         self._in_batches(job, 2 * _label_bytes(job), work)
         return distances
 
-    def paths(self, job: RouterJob[GpuArray], edges: bool) -> tuple[GpuArray, GpuArray, GpuArray]:
+    def paths(self, job: RouterJob[GpuArray], edges: bool) -> Listing[GpuArray]:
         stream, hierarchy, metric = self._stream, job.hierarchy, job.metric
         kernels, distances = labels_program(metric.lengths.dtype), stream.empty(job.sources.size, FLOAT64)
         listings: list[tuple[GpuArray, GpuArray]] = []

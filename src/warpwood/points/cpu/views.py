@@ -17,7 +17,7 @@ AHEAD = 8  # how many queries ahead to prefetch
 
 
 class KDTreeView(NamedTuple):
-    """The kernels' view of a `KDArrays`, with its periods in the dtype of the arithmetic."""
+    """The kernels' view of `KDArrays`, with its periods in the dtype of the arithmetic."""
 
     points: HostArray
     rows: HostArray

@@ -1,5 +1,4 @@
-// The kernels' view of the `KDTreeView` and `QueriesView` of layout.py. The tree holds `Coordinate` numbers; sums are
-// `Real`.
+// The kernels' views of `KDArrays` and `Queries` in layout.py. The tree holds `Coordinate` numbers; sums are `Real`.
 
 #include "metric.cuh"
 

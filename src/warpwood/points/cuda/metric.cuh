@@ -66,8 +66,9 @@ DEVICE Real bound_of(f64 radius, bool spherical) {
     const auto is_within = [=](RealBits bits) { return distance_of(reinterpret<Real>(bits), spherical) <= radius; };
     if (radius == infinity()) return reinterpret<Real>(RealBits(INFINITE_BITS - 1));
     f64 chord = radius;
-    if (SAME_TYPE<Real, f64> && spherical)
+    if (SAME_TYPE<Real, f64> && spherical) {
         chord = 2 * sine_cosine(lesser(radius * (90 / PI / EARTH_RADIUS), 90.0)).sine;
+    }
     RealBits low = lesser<RealBits>(reinterpret<RealBits>(Real(chord * chord)), INFINITE_BITS - 1);
     RealBits high = low + 1, step = 1;
     for (; !is_within(low); step *= 2) {

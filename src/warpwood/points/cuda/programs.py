@@ -16,6 +16,7 @@ ITEMS = 4  # entries that a thread of the build keeps in flight
 SLOTS = (1, 4, 8, 16, 32)  # the sizes of a list in registers; each size costs a compile, and unused slots cost time
 SHARED_ENTRIES = 512  # of a warp's buffer in shared memory; more leave room for fewer warps
 FIRST_RUN = 128  # entries that are sorted by comparing all pairs; fewer need more passes
+METRIC = {"EARTH_RADIUS_IN_MM": round(EARTH_RADIUS * 1000), "SINE_TERMS": SINE_TERMS, "ARCSINE_TERMS": ARCSINE_TERMS}
 
 
 class Variant(NamedTuple):
@@ -28,14 +29,8 @@ class Variant(NamedTuple):
 
 
 def _program(name: str, stored: DType, real: DType, **settings: int) -> Program:
-    metric = {
-        "EARTH_RADIUS_IN_MM": round(EARTH_RADIUS * 1000),
-        "SINE_TERMS": SINE_TERMS,
-        "ARCSINE_TERMS": ARCSINE_TERMS,
-    }
-    return Program(
-        f"points/cuda/{name}.cu", Coordinate=stored, Real=real, LEAF=LEAF, NO_ROW=NO_ROW, **metric, **settings
-    )
+    types = {"Coordinate": stored, "Real": real}
+    return Program(f"points/cuda/{name}.cu", **types, LEAF=LEAF, NO_ROW=NO_ROW, **METRIC, **settings)
 
 
 def _search_program(name: str, variant: Variant, **settings: int) -> Program:

@@ -17,16 +17,8 @@ BY_KIND = {"b": "UNSIGNED", "u": "UNSIGNED", "i": "SIGNED", "f": "FLOAT"}
 
 @cache
 def program(target: DType) -> Program:
-    return Program(
-        "devices/cuda/common/numbers.cu",
-        TARGET_FORMAT=_format(target),
-        THREADS=256,
-        Target=target,
-        EXACT=EXACT,
-        ROUNDED_UP=ROUNDED_UP,
-        BEYOND=BEYOND,
-        **FORMATS,
-    )
+    settings = {"TARGET_FORMAT": _format(target), "EXACT": EXACT, "ROUNDED_UP": ROUNDED_UP, "BEYOND": BEYOND}
+    return Program("devices/cuda/common/numbers.cu", THREADS=256, Target=target, **settings, **FORMATS)
 
 
 def convert(stream: Stream, values: GpuArray, target: DType) -> tuple[GpuArray, GpuArray | None]:
