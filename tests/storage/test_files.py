@@ -243,4 +243,4 @@ def test_unsound_content_never_reaches_a_kernel(name, version, tmp_path, monkeyp
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             answers(name, loaded)
     assert len(refusals) > len(variants) // 4
-    assert all("bad is damaged: it does not hold a sound" in refusal for refusal in refusals)
+    assert all("bad is damaged: it does not hold a valid" in refusal for refusal in refusals)

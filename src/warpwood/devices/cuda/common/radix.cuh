@@ -65,7 +65,7 @@ DEVICE void move_tiles(const Pass& pass, Stage& stage, u32 cursor, Read read, Wr
 DEVICE Digit lowest_digit(u64 bits) { return bits ? Digit{bit_length(bits & -bits) - 1, DIGITS - 1} : Digit{0, 0}; }
 DEVICE u64 without_lowest_digit(u64 bits) { return bits & ~((bits & -bits) * (DIGITS - 1)); }
 
-// The first pass reads source(index), and the last calls sink(place, item). A team of one block has no workspace.
+// The first pass reads source(index), and the last calls sink(position, item). A team of one block has no workspace.
 template <class Source, class Sink>
 DEVICE void radix_sort(Team team, Workspace* workspace, u32 count, Source source, Sink sink, DoubleBuffer buffers) {
     LARGE_SHARED(shared);
