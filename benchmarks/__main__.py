@@ -17,7 +17,20 @@ from benchmarks.harness import ROWS, Row
 from benchmarks.report import HEADING, as_line
 
 # The modules that add the rows, in the order of the tables.
-TOPICS = ["joins", "on_cpu", "on_gpu", "trees", "tries", "words", "queues", "models", "points", "routes", "start_up"]
+TOPICS = [
+    "joins",
+    "on_cpu",
+    "on_gpu",
+    "trees",
+    "tries",
+    "words",
+    "queues",
+    "models",
+    "small_calls",
+    "points",
+    "routes",
+    "start_up",
+]
 # Those whose versions a run records.
 PACKAGES = (
     r"cupy.*|jax|marisa.trie|numba|numpy|pandas|polars|pyarrow|pykdtree|pyroutingkit|ruranges|scikit.learn|scipy"

@@ -183,7 +183,7 @@ for shape, targets in {
     add("topk-unsorted-{}x{}-k{}-{}".format(*shape), "cuda", "us", *targets, unsorted, *shape)
 add("topk-lengths-k50", "cuda", "x the time", 0.6, 0.3, quarter_full, TOP, True)
 add("topk-lengths-k2048-unsorted", "cuda", "x the time", 0.6, 0.3, quarter_full, 2048, False)
-add("topk-compiled", "cuda", "x faster", 2.5, 6, compiled)
+add("topk-compiled", "cuda", "x faster", 5, 10, compiled)
 add("topk-jitted", "cuda", "x faster", 6, 15, jitted)
 add("topk-one-call", "cuda", "x faster", 3, 5, one_call)
 add("topk-4096x8-k2", "cpu", "x faster", 1, 3, topk_on_cpu, (4096, 8), 2, 1)
