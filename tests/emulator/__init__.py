@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpwood.arrays import libraries
-from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, Library
+from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, Library, Replayable
 from warpwood.arrays.memory import GpuArray
 from warpwood.devices.cuda.runtime import card, cards
 from warpwood.devices.cuda.runtime.program import Kernel
@@ -81,7 +81,7 @@ class EmulatedArray:
         return self.content.copy()
 
 
-class EmulatedLibrary(Library):
+class EmulatedLibrary(Library, Replayable):
     stream = 0
     largest_allocation = None
 
@@ -112,7 +112,7 @@ class EmulatedLibrary(Library):
 
     def describe(self, array):
         content = array.content
-        return (content.ctypes.data & 15, self.stream, array.shape, array.dtype) if content.flags.c_contiguous else None
+        return (self.stream, array.shape, array.dtype) if content.flags.c_contiguous else None
 
     def address_of(self, array):
         return array.content.ctypes.data

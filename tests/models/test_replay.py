@@ -132,7 +132,7 @@ def test_a_replay_sees_every_update_and_frees_the_old_layout(place):
 
 
 def test_no_cache_grows_without_bound(monkeypatch):
-    monkeypatch.setattr(plans, "MOST_PLANS", 4)
+    monkeypatch.setattr(plans, "MOST_SHAPES", 4)
     tree, x = ww.SearchTree([1], device=EMULATOR.device), EMULATOR.put(np.arange(40))
     for size in range(1, 40):
         for _ in range(ENOUGH if size % 2 else 1):

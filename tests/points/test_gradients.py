@@ -95,7 +95,7 @@ def test_the_gradient_of_a_great_circle_is_an_error():
         distances = nearest(torch.tensor(queries, requires_grad=True)).distances
         with pytest.raises(TypeError, match="knn"):
             distances.sum().backward()
-    with jax.enable_x64():
+    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
         with pytest.raises(TypeError, match="knn"):
             jax.grad(lambda queries: tree.nearest(queries).distances.sum())(queries)
         by_rows = jax.grad(lambda queries: (queries * tree.nearest(queries).rows).sum())(queries)

@@ -179,17 +179,17 @@ def topk(
         if lengths is not None:
             raise TypeError("lengths cannot be given with a Ragged, whose lists have their own")
         return _ragged_topk(x, k, axis, bool(largest))
-    if library_of(x) in (NUMPY, None):  # a GPU refuses a copy that is too large by itself
+    if (library := library_of(x) or NUMPY) is NUMPY:  # a GPU refuses a copy that is too large by itself
         check_length(x, "x", MAX_ITEMS, f"topk takes at most {MAX_ITEMS:,} along its axis", axis)
+    elif autograd := library.autograd(x):
+        indices = topk(autograd.constant(x), k, axis, largest, sorted, lengths=lengths).indices
+        return Best(_values_at(autograd, x, axis, indices, lengths, largest), indices)
     batch = read_numbers(x, "x")  # before `k`, since reading a traced one would pin it to the example's value
     k = k if type(k) is int else read_count(k, "k", None)
-    items, library, shape = batch.values, batch.library, batch.values.shape
+    items, shape = batch.values, batch.values.shape
     if batch.nulls is not None or not -len(shape) <= axis < len(shape) or not 0 <= k <= shape[axis] <= MAX_ITEMS:
         _refuse(batch, k, axis)
     library.check_answer(INT64, shape[axis])
-    if autograd := library.autograd(x):
-        indices = topk(autograd.constant(x), k, axis, largest, sorted, lengths=lengths).indices
-        return Best(_values_at(autograd, x, axis, indices, lengths, largest), indices)
 
     axis, last = axis % len(shape), len(shape) - 1
     cuts = [] if lengths is None else [_read_lengths(lengths, items, axis)]

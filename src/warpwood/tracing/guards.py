@@ -35,7 +35,8 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
 
     def declare(function: F) -> F:
         name = function.__qualname__
-        DECLARED[name], is_method, plans = Declared(function, form), "." in name, Plans()
+        DECLARED[name], is_method = Declared(function, form), "." in name
+        plans = None if is_method else Plans()
 
         def call(*arguments: Any, **options: Any) -> Any:
             if has_compiler() and is_compiling():
@@ -45,9 +46,7 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
             try:
                 if len(arguments) <= is_method or type(arguments[is_method]) not in REPLAYABLE:
                     return function(*arguments, **options)
-                if is_method:
-                    return call_or_replay(function, arguments[0], plans, name, arguments[1:], options)
-                return call_or_replay(function, None, plans, name, arguments, options)
+                return call_or_replay(function, plans, name, arguments, options)
             except Traced as error:
                 library = error.library
             return RECORDERS[library].record(name, DECLARED[name].bind(arguments, options))

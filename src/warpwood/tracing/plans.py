@@ -1,37 +1,36 @@
 """Keeps the plans of GPU calls that a program repeats, and replays them. devices/replay says what a plan is.
 
-A plan is found by all that decides the work: the call, each array's shape, dtype and stream, and the other arguments.
+Plans are found by the call and the shape of its first array, and each then checks that the arguments are its own.
 A structure keeps its own plans among its attributes, which an update replaces, so no plan outlives its layout.
 """
 
 from __future__ import annotations
 
-import struct
+import contextlib
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from warpwood.arrays.libraries.base import REPLAYABLE
-from warpwood.arrays.memory import PER_THREAD, UINT8, GpuArray
+from warpwood.arrays.memory import PER_THREAD, GpuArray
 from warpwood.devices.cuda.runtime.cards import open_card
 from warpwood.system.forks import LazyModule, blocks_forks
 
 if TYPE_CHECKING:
-    from warpwood.devices.replay.recorder import Recording
+    from warpwood.devices.replay.eager import Replay
     from warpwood.devices.replay.xla import Site
 
-native, recorder = LazyModule("warpwood.devices.replay.native"), LazyModule("warpwood.devices.replay.recorder")
+eager, recorder = LazyModule("warpwood.devices.replay.eager"), LazyModule("warpwood.devices.replay.recorder")
 
 # Recording costs several ordinary calls, and the first loads Numba. So a call is recorded once it has been repeated.
 CALLS_BEFORE_RECORDING = 4
-MOST_PLANS = 256  # of one structure or function; as many other calls are counted
+MOST_SHAPES = 256  # with plans, for one structure or function; as many other calls are counted
+MOST_VARIANTS = 8  # plans for one shape, which are tried in turn
 MOST_SCRATCH = 1 << 26  # bytes; a call that needs more gains nothing, and its ordinary path allocates in pieces
 PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
 MOST_LISTED = 32  # integers in a list, such as `eos`
-
-Replay = Callable[[list[Any]], Any]  # from the arrays to the answer; or to None, if the ordinary call must be made
 
 
 class Plans:
@@ -40,7 +39,7 @@ class Plans:
     __slots__ = ("counts", "is_current", "replays", "sites")
 
     def __init__(self) -> None:
-        self.replays: dict[Hashable, Replay] = {}
+        self.replays: dict[Hashable, tuple[Replay, ...]] = {}
         self.counts: dict[Hashable, int] = {}
         self.is_current = np.ones(1, np.int64)  # native code reads it
         self.sites: weakref.WeakValueDictionary[int, Site] = weakref.WeakValueDictionary()  # in XLA's programs
@@ -64,122 +63,89 @@ def plans_of(structure: Any) -> tuple[Plans, Any]:
 
 
 def call_or_replay(
-    function: Callable[..., Any],
-    structure: Any,
-    own_plans: Plans,
-    name: Hashable,
-    arguments: Sequence[Any],
-    options: Any,
+    function: Callable[..., Any], plans: Plans | None, name: str, arguments: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
-    """Returns `function(structure, *arguments, **options)`, without `structure` if that is None."""
-    key, arrays = [name, *options], []
-    for value in (*arguments, *options.values()) if options else arguments:
-        kind = type(value)
-        if kind in PLAIN_TYPES:
-            key.append((kind, value))
-        elif kind in REPLAYABLE and (description := REPLAYABLE[kind].describe(value)) is not None:
-            key.append(description)
-            arrays.append(value)
-        elif kind is list and len(value) <= MOST_LISTED and all(type(item) is int for item in value):
-            key.append((kind, *value))
-        else:
-            break
-    else:
-        if len(arrays) > 1:  # an `out` may be another argument too
-            key.append(tuple(_first_occurrences(arrays)))
-        plans = own_plans if structure is None else structure._plans or plans_of(structure)[0]
-        if replay := plans.replays.get(found := tuple(key)):
-            if (answer := replay(arrays)) is not None:
-                return answer
-        elif _is_repeated(plans, found):
-            _record(function, structure, own_plans, found, arguments, options)
-    return function(*arguments, **options) if structure is None else function(structure, *arguments, **options)
+    """Returns `function(*arguments, **options)`. With no `plans`, the first argument is a structure, which has them.
+
+    The first argument besides that is an array of a type in REPLAYABLE.
+    """
+    first = arguments[plans is None]
+    if REPLAYABLE[type(first)].is_on_gpu(first):
+        own, key = plans or arguments[0]._plans or plans_of(arguments[0])[0], (name, first.shape)
+        for replay in (variants := own.replays.get(key, ())):
+            if (answer := replay(arguments, options)) is not None:
+                return function(*arguments, **options) if answer is eager.DECLINED else answer
+        if _count(own, key) > 1 and len(variants) < MOST_VARIANTS:
+            _record_if_repeated(function, plans, key, arguments, options)
+    return function(*arguments, **options)
 
 
-def _first_occurrences(arrays: list[Any]) -> list[int]:
-    identities = list(map(id, arrays))
-    return list(map(identities.index, identities))
-
-
-def _is_repeated(plans: Plans, key: Hashable) -> bool:
-    if len(plans.counts) >= MOST_PLANS and key not in plans.counts:
+def _count(plans: Plans, key: Hashable) -> int:
+    if len(plans.counts) >= MOST_SHAPES and key not in plans.counts:
         plans.counts.clear()
     count = plans.counts[key] = plans.counts.get(key, 0) + 1
-    return count >= CALLS_BEFORE_RECORDING
+    return count
+
+
+def _describe(value: Any) -> tuple[Any, ...] | None:
+    """Returns None for an argument that no plan can take."""
+    kind = type(value)
+    if kind in PLAIN_TYPES:
+        return kind, value
+    if kind is list and len(value) <= MOST_LISTED and all(type(item) is int for item in value):
+        return kind, *value
+    description: tuple[Any, ...] | None = REPLAYABLE[kind].describe(value) if kind in REPLAYABLE else None
+    return description
+
+
+def _record_if_repeated(
+    function: Callable[..., Any],
+    plans: Plans | None,
+    key: Hashable,
+    arguments: Sequence[Any],
+    options: Mapping[str, Any],
+) -> None:
+    skipped = plans is None
+    described = key, *options, *map(_describe, (*arguments[skipped:], *options.values()))
+    if None in described or (skipped and arguments[0]._refusal is not None):
+        return
+    if plans is None:
+        plans, twin = plans_of(arguments[0])
+        arguments = (twin, *arguments[1:])
+    if _count(plans, described) + 1 >= CALLS_BEFORE_RECORDING and (
+        replay := _record(function, arguments, options, skipped)
+    ):
+        plans.counts.pop(described, None)
+        if len(plans.replays) >= MOST_SHAPES and key not in plans.replays:
+            plans.replays.pop(next(iter(plans.replays.copy())), None)  # the oldest
+        plans.replays[key] = (replay, *plans.replays.get(key, ()))
 
 
 @blocks_forks
 def _record(
-    function: Callable[..., Any], structure: Any, plans: Plans, key: Hashable, arguments: Sequence[Any], options: Any
-) -> None:
-    """A call that cannot be replayed is remembered too. If it is an error, the ordinary call raises that."""
-    arrays = [value for value in (*arguments, *options.values()) if type(value) in REPLAYABLE]
-    library, firsts = REPLAYABLE[type(arrays[0])], _first_occurrences(arrays)
-    is_plain = structure is None or structure._refusal is None
-    plans, twin = (plans, None) if structure is None else plans_of(structure)
+    function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any], skipped: int
+) -> Replay | None:
+    """A call that cannot be replayed gets a replay that says so. If it is an error, the ordinary call raises that."""
+    values = (*arguments, *options.values())
+    arrays = [value for value in values if type(value) in REPLAYABLE]
+    library, identities = REPLAYABLE[type(arrays[0])], list(map(id, arrays))
+    reads: list[GpuArray] = [REPLAYABLE[type(array)].read(array, "an array") for array in arrays]
+    card, stream, recording = open_card(reads[0].device), reads[0].stream, None
+    with card.entered():
+        if card.is_capturing(stream):
+            return None
 
     def call(*placeholders: Any) -> Any:
-        unused = (placeholders[first] for first in firsts)
-        values = [next(unused) if type(value) in REPLAYABLE else value for value in (*arguments, *options.values())]
-        positional, named = values[: len(arguments)], dict(zip(options, values[len(arguments) :], strict=True))
-        return function(*positional, **named) if twin is None else function(twin, *positional, **named)
+        given = [placeholders[identities.index(id(one))] if type(one) in REPLAYABLE else one for one in values]
+        return function(*given[: len(arguments)], **dict(zip(options, given[len(arguments) :], strict=True)))
 
-    replay: Replay = _decline
-    if is_plain and all(REPLAYABLE[type(array)] is library for array in arrays):
-        try:
-            reads: list[GpuArray] = [library.read(array, "an array") for array in arrays]
-            card, stream = open_card(reads[0].device), reads[0].stream
-            if stream != PER_THREAD and all(read.device == card.index for read in reads):
-                card.enter()
-                try:
-                    if card.is_capturing(stream):
-                        return
-                finally:
-                    card.leave()
-                specs = [recorder.ArraySpec(read.shape, read.dtype, read.pointer & 15) for read in reads]
-                recording = recorder.Recorder(card, library, library.check_answer).record(call, specs, stream)
-                # Only an array that is changed in place is sure to overlap no input in part.
-                if recording.plan.scratch_bytes <= MOST_SCRATCH and all(firsts.count(n) > 1 for n in recording.written):
-                    replay = _replay_of(recording, library, len(arrays), stream)
-        except (TypeError, ValueError, OverflowError, MemoryError):
-            pass
-    if len(plans.replays) >= MOST_PLANS:
-        plans.replays.pop(next(iter(plans.replays.copy())), None)  # the oldest
-    plans.replays[key] = replay
-    plans.counts.pop(key, None)
-
-
-def _decline(arrays: list[Any]) -> None:
-    """The replay of a call that has none."""
-
-
-def _replay_of(recording: Recording, library: Any, input_count: int, stream: int) -> Replay:
-    plan, answer_type, outputs, written = recording
-    card, address_of, run_plan = plan.card, library.address_of, native.replay_function()
-    allocators = [library.allocator(*output[:2]) for output in outputs if not isinstance(output, int)]
-    allocators += [library.allocator((plan.scratch_bytes,), UINT8)] if plan.scratch_bytes else []
-    pack, part_count = struct.Struct(f"{1 + input_count + len(allocators)}Q").pack, len(outputs)
-    returned_input = outputs[0] if isinstance(outputs[0], int) else None
-    if returned_input is not None:
-        if answer_type is not None:
-            return _decline
-        pack = struct.Struct(f"{1 + input_count}Q8x{len(allocators)}Q").pack
-
-    def replay(arrays: list[Any]) -> Any:
-        try:
-            made = [allocate() for allocate in allocators]
-        except (MemoryError, RuntimeError):
-            return None
-        if status := run_plan(pack(plan.address, *map(address_of, arrays + made))):
-            if status < 0:  # a CUDA graph is being captured, and must keep the structure alive
-                return None
-            raise RuntimeError(f"a kernel launch failed with CUDA error {status}")
-        if card.held:
-            card.release_now(stream)
-        for number in written:
-            library.note_write(arrays[number])
-        if answer_type is None:
-            return made[0] if returned_input is None else arrays[returned_input]
-        return made[:part_count] if answer_type is list else tuple.__new__(answer_type, made[:part_count])
-
+    is_one_stream = stream != PER_THREAD and all(REPLAYABLE[type(array)] is library for array in arrays)
+    if is_one_stream and all(read.device == card.index for read in reads):
+        specs = [recorder.ArraySpec(read.shape, read.dtype, read.pointer & 15) for read in reads]
+        with contextlib.suppress(TypeError, ValueError, OverflowError, MemoryError):
+            made = recorder.Recorder(card, library, library.check_answer).record(call, specs, stream)
+            # Only an array that is changed in place is sure not to overlap an input in part.
+            is_safe = all(identities.count(identities[number]) > 1 for number in made.written)
+            recording = made if is_safe and made.plan.scratch_bytes <= MOST_SCRATCH else None
+    replay: Replay = eager.write_replay(arguments, options, skipped, recording, stream)
     return replay

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from warpwood.arrays.libraries.base import REPLAYABLE
 from warpwood.arrays.libraries.torch import TorchAutograd, dtype_of, is_differentiated, is_exporting, is_stand_in
 from warpwood.tracing.calls import (
     DECLARED,
@@ -200,11 +201,17 @@ def _parse(text: str) -> tuple[list[str], Call]:
 def _run(arrays: list[Any], numbers: list[int], text: str, ticket: Any = None) -> list[Any]:
     if is_compiling():  # after a graph break, torch.compile would read the code of the operator too
         return outside_the_graph(_run, (arrays, numbers, text, ticket), {})  # type: ignore[no-any-return]
-    answer, structure = _answering(text), None
-    if ticket is not None and (structure := STRUCTURES.get(ticket.item())) is None:
+    plans: Plans | None
+    if ticket is None:
+        plans, arguments = _plans, arrays + numbers
+    elif (structure := STRUCTURES.get(ticket.item())) is not None:
+        plans, arguments = None, [structure, *arrays, *numbers]
+    else:
         name = _parse(text)[1].name
         raise ReferenceError(f"the structure of this graph's {name} is gone; keep it for as long as the graph")
-    return call_or_replay(answer, structure, _plans, text, arrays + numbers, {})  # type: ignore[no-any-return]
+    if type(arrays[0]) not in REPLAYABLE:
+        return _answering(text)(*arguments)
+    return call_or_replay(_answering(text), plans, text, arguments, {})  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=1024)

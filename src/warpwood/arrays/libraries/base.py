@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, Protocol
@@ -29,17 +30,28 @@ class GpuMemory(Protocol):
         """Uninitialised memory for use on `stream`, the current one; MemoryError if there is none."""
 
 
-class Replayable(Protocol):
-    """What a replay needs of a library of GPU arrays. Each call must take well under a microsecond."""
+class Replayable(ABC):
+    """What a replay needs of a library of GPU arrays. What runs at each replay must take well under a microsecond."""
 
+    @abstractmethod
     def describe(self, array: Any) -> tuple[Any, ...] | None:
-        """Returns all that the work of a call depends on: first the array's address modulo 16, and the current stream.
+        """Returns all that the work of a call depends on, the current stream included, but for the array's address.
 
         It returns None unless kernels can read the array as it is, and nothing else need be done about it.
         """
 
+    def matcher(self, array: Any) -> Callable[[Any], bool]:
+        """Returns a test of whether another array of its type has the same description."""
+        description = self.describe(array)
+        return lambda other: self.describe(other) == description
+
+    def is_on_gpu(self, array: Any) -> bool:
+        return True
+
+    @abstractmethod
     def address_of(self, array: Any) -> int: ...
 
+    @abstractmethod
     def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
         """Returns a function that makes an uninitialized array on the current GPU."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,11 +9,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, GpuMemory, Library, row_span
+from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, GpuMemory, Library, Replayable, row_span
 from warpwood.arrays.memory import BORROWED, PER_THREAD, UNORDERED, Array, DType, GpuArray, HostArray, Shape
 
 
-class CuPy(Library):
+class CuPy(Library, Replayable):
     name = "cupy"
 
     def read(self, array: Any, name: str) -> Array:
@@ -64,9 +63,10 @@ class CuPy(Library):
         device, address = memory.device_id, memory.ptr
         if not array.flags.c_contiguous or address % array.itemsize or device != cupy.cuda.runtime.getDevice():
             return None
-        return address & 15, cupy.cuda.get_current_stream(device).ptr, device, array.shape, array.dtype
+        return cupy.cuda.get_current_stream(device).ptr, device, array.shape, array.dtype
 
-    address_of = staticmethod(operator.attrgetter("data.ptr"))
+    def address_of(self, array: Any) -> int:
+        return array.data.ptr  # type: ignore[no-any-return]
 
     def allocator(self, shape: Shape, dtype: DType) -> Callable[[], Any]:
         return partial(cupy.ndarray, shape, dtype)

@@ -12,7 +12,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 
-from warpwood.arrays.libraries.base import REPLAYABLE, Autograd, GpuMemory, Library, Traced, row_span
+from warpwood.arrays.libraries.base import REPLAYABLE, Autograd, GpuMemory, Library, Replayable, Traced, row_span
 from warpwood.arrays.memory import Array, DType, GpuArray, HostArray, Shape
 from warpwood.arrays.order import NUMPY_NUMBERS, bfloat16, is_bfloat16
 
@@ -29,6 +29,7 @@ def _public_stream(device: int) -> int:
 
 
 # torch's own compiler uses these. Each of the public calls, which stand in for them, costs as much as a launch.
+_TensorGuards = _private("_C._dynamo.guards.TensorGuards")
 _empty_on_current_gpu = _private("_C._dynamo.guards._empty_strided_cuda")
 _current_stream: Callable[[int], int] = _private("_C._cuda_getCurrentRawStream") or _public_stream
 _current_gpu = _private("_C._cuda_getDevice") or torch.cuda.current_device
@@ -143,7 +144,7 @@ class _HostMemory:
         self.__array_interface__ = {"version": 3, "shape": tuple(tensor.shape), "typestr": dtype.str, "data": data}
 
 
-class Torch(Library):
+class Torch(Library, Replayable):
     name = "torch"
 
     def read(self, array: Any, name: str, writable: bool = False) -> Array:
@@ -216,10 +217,33 @@ class Torch(Library):
         try:
             address = array.data_ptr()
             if address and array.is_contiguous() and not array.is_neg():
-                return address & 15, _current_stream(device), device, array.shape, array.dtype
+                return _current_stream(device), device, array.shape, array.dtype
         except RuntimeError:  # it is sparse or nested, or vmap has wrapped it
             pass
         return None
+
+    def matcher(self, array: Any) -> Callable[[Any], bool]:
+        """torch.compile's guard checks a tensor's form, and most modes that it may be under, in one call."""
+        try:
+            has_form = _TensorGuards(array, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+            is_sound = has_form(array) and forward_ad._current_level < 0
+        except (TypeError, AttributeError):
+            is_sound = False
+        if not is_sound or array.requires_grad:
+            return super().matcher(array)
+        device, has_one_gpu = array.get_device(), _has_one_gpu()
+        stream = _current_stream(device)
+
+        def matches(other: Any) -> Any:
+            is_usual = (
+                forward_ad._current_level < 0 and not _is_in_a_mode() and (has_one_gpu or _current_gpu() == device)
+            )
+            return is_usual and has_form(other) and _current_stream(device) == stream
+
+        return matches
+
+    def is_on_gpu(self, array: Any) -> bool:
+        return array.is_cuda and not array.is_nested
 
     address_of = staticmethod(torch.Tensor.data_ptr)
 

@@ -66,9 +66,10 @@ class Plan:
         patches: Sequence[list[tuple[int, int]]],
         scratch_bytes: int,
         kept: list[GpuArray],
+        has_event: bool,
     ) -> None:
         self.card, self.scratch_bytes, self._kept = card, scratch_bytes, kept
-        self._mark = card.mark(stream) if any(array.stream != stream for array in kept) else None
+        self._mark = card.mark(stream) if has_event and any(array.stream != stream for array in kept) else None
         event = 0 if self._mark is None else int(self._mark)
         words = [0, stream, card.context, bool(kept), event, scratch_bytes, len(steps), 0, *card.driver_functions]
         for step, own_patches in zip(steps, patches, strict=True):
@@ -77,6 +78,12 @@ class Plan:
             words += [*step.words, *step.offsets, *(number for patch in own_patches for number in patch)]
         self.words = np.array(words, UINT64)
         self.address = self.words.ctypes.data
+
+    def hold_memory(self) -> None:
+        """For a plan with no event, whose stream still exists: keeps its memory until the work now there is done."""
+        if self._kept:
+            with self.card.entered():
+                self.card.hold(self._kept, int(self.words[Header.STREAM]))
 
     def __del__(self) -> None:
         """Its last replay may still be running, so the card holds the memory until the event has passed."""

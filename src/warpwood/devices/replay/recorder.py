@@ -120,14 +120,17 @@ PLACEHOLDERS = BY_TYPE[Placeholder] = Placeholders()
 
 
 class Recorder(CudaBackend):
-    """The back end of one recording. Constants from the host go to the GPU at once, in the pool of `library`."""
+    """The back end of one recording. Constants from the host go to the GPU at once, in the pool of `library`.
+
+    With no `library` the plan is for XLA, whose stream is not that of any pool.
+    """
 
     placeholders = PLACEHOLDERS
 
     def __init__(self, card: Card, library: Library | None, check_answer: Callable[[DType, int], None]) -> None:
         super().__init__(card, PLACEHOLDERS)
         self.check_answer, self.written = check_answer, set[int]()
-        self._real, self._has_own_stream = CudaBackend(card, library), library is None
+        self._real, self._is_for_xla = CudaBackend(card, library), library is None
         self._steps: list[Step] = []
         self._buffers: list[Buffer] = []
 
@@ -149,7 +152,7 @@ class Recorder(CudaBackend):
         places |= {number: (len(inputs) + len(parts), offset) for number, offset in offsets.items()}
         patches = [_relocate(step, places) for step in self._steps]
         with self._real:
-            plan = Plan(self.card, stream, self._steps, patches, scratch_bytes, self._foreign)
+            plan = Plan(self.card, stream, self._steps, patches, scratch_bytes, self._foreign, not self._is_for_xla)
         pairs = zip(numbers, parts, strict=True)
         outputs = [number if number < len(inputs) else ArraySpec(part.shape, part.dtype) for number, part in pairs]
         return Recording(plan, None if isinstance(answer, Placeholder) else type(answer), outputs, self.written)
@@ -188,7 +191,7 @@ class Recorder(CudaBackend):
         if isinstance(array, GpuArray):
             return array
         constant = self._real.put(array)
-        if self._has_own_stream:
+        if self._is_for_xla:
             self._real.wait()
         return constant[:].reshape(constant.shape)  # a view, which is copied if it is returned
 

@@ -2,6 +2,7 @@
 
 Each call in a compiled program is a `Site`, whose address is an attribute of that call. The handler looks among the
 site's plans for a current one on XLA's stream. Only if there is none does it call into Python, which records one.
+XLA keeps a site until the work of its program is done, so only an update can take memory from under that work.
 
 The structs are those of xla/ffi/api/c_api.h in jaxlib, version 0.3, counted in 64-bit words.
 """
@@ -72,6 +73,8 @@ class Site:
             time.sleep(0)  # a system call, so that other cores see the store before the count is read
             while self._words[USERS]:
                 time.sleep(0)
+            for plan, _ in self._plans:
+                plan.hold_memory()
             self._plans.clear()
 
 

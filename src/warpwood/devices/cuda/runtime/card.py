@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from warpwood.arrays.libraries.base import Library
@@ -68,13 +70,18 @@ class Card(ABC):
                     if not self.retire_graph(mark):
                         self.replayed.append((mark, layout))
 
-    def release_now(self, stream: int) -> None:
-        """As `release`, for a thread that has not entered."""
+    @contextmanager
+    def entered(self) -> Iterator[None]:
         self.enter()
         try:
-            self.release(stream)
+            yield
         finally:
             self.leave()
+
+    def release_now(self, stream: int) -> None:
+        """As `release`, for a thread that has not entered."""
+        with self.entered():
+            self.release(stream)
 
     @abstractmethod
     def enter(self) -> None:

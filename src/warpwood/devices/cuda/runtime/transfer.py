@@ -54,16 +54,13 @@ def download(card: Card, stream: int, host: HostArray, pointer: int) -> None:
 def _in_pieces(card: Card, stream: int, host: HostArray, copy: Callable[[HostArray, int, HostArray], None]) -> None:
     def task(index: int) -> None:
         piece = host[index * PIECE : (index + 1) * PIECE]
-        card.enter()
-        try:
+        with card.entered():
             try:
                 pinned = card.spare_pinned.pop()
             except IndexError:
                 pinned = card.pinned(PIECE)
             copy(piece, index * PIECE, pinned[: piece.size])
             card.spare_pinned.append(pinned)
-        finally:
-            card.leave()
 
     card.wait(stream)  # to the other threads, the handle of a per-thread stream names their own
     run_tasks(task, -(-host.size // PIECE), MOST_THREADS)
