@@ -124,21 +124,21 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         trie = self._trie = self._trie.to(device)
         tokens = tokens.to(device)
         states: Any = trie.walk(tokens[..., self._prompt_length :])
-        self._follow(tokens, states)
+        self._check_prompt(tokens, states)
         if device != str(logits.device):
-            barred = trie.mask(states.new_zeros(logits.shape, dtype=logits.dtype), states, self._eos).isinf()
-            return logits.clamp(min=LAST_RESORT).masked_fill(barred.to(logits.device), -math.inf)
+            banned = trie.mask(states.new_zeros(logits.shape, dtype=logits.dtype), states, self._eos).isinf()
+            return logits.clamp(min=LAST_RESORT).masked_fill(banned.to(logits.device), -math.inf)
         if logits.requires_grad:
             return trie.mask(logits.clamp(min=LAST_RESORT), states, self._eos)
         return trie._mask_with_floor(logits, states, self._eos, LAST_RESORT)
 
-    def _follow(self, tokens: Any, states: Any) -> None:
+    def _check_prompt(self, tokens: Any, states: Any) -> None:
         """Refuses tokens that neither begin a generation nor go on from this thread's last call, and remembers them."""
         prompts, written = tokens[..., : self._prompt_length], tokens[..., self._prompt_length :]
         thread = threading.get_ident()
         if tokens.shape[-1] == self._prompt_length:
             last = _Generation(prompts.clone(), written)
-        elif (begun := self._generations.get(thread)) is not None and _goes_on(begun, prompts, written, states):
+        elif (begun := self._generations.get(thread)) is not None and _continues(begun, prompts, written, states):
             last = begun
         else:
             raise ValueError(
@@ -153,7 +153,7 @@ def _runs_on(device: Any) -> bool:
     return bool(device.type == "cpu" or (device.type == "cuda" and not loaded("torch.version", "hip")))
 
 
-def _goes_on(last: _Generation, prompts: Any, written: Any, states: Any) -> bool:
+def _continues(last: _Generation, prompts: Any, written: Any, states: Any) -> bool:
     """Whether the tokens past `prompt_length` were written under this processor, and are not part of a prompt."""
     if prompts.device != last.prompts.device or not prompts.equal(last.prompts):
         return False

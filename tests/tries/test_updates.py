@@ -115,8 +115,8 @@ def test_a_removed_key_no_longer_limits_the_logits(place):
 
 @on_hardware
 def test_a_long_run_neither_grows_nor_rebuilds_often(place, monkeypatch):
-    rebuilds, rebuild = [], updates.rebuilt
-    monkeypatch.setattr(updates, "rebuilt", lambda *given: rebuilds.append(1) or rebuild(*given))
+    rebuilds, rebuild = [], updates.rebuild
+    monkeypatch.setattr(updates, "rebuild", lambda *given: rebuilds.append(1) or rebuild(*given))
     keys = [f"{number * 2654435761 % 2**32:x}" for number in range(20_000)]
     trie = ww.Trie(keys, device=place.device)
     start = trie.nbytes

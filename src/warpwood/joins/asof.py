@@ -14,8 +14,8 @@ from warpwood.devices import choose_device, open_backend
 from warpwood.joins.names import Matched, Names, added_columns, read_matched
 from warpwood.system.forks import LazyModule, fork_barrier
 from warpwood.tracing.guards import untraced
-from warpwood.trees.search_tree.asof import Direction, Join
-from warpwood.trees.search_tree.join import Side, match_rows
+from warpwood.trees.search_tree.asof import AsofOptions, Direction
+from warpwood.trees.search_tree.join import JoinSide, match_rows
 
 frames = LazyModule("warpwood.joins.frames")
 
@@ -110,14 +110,14 @@ def join_asof(
     backend = open_backend(choose_device(device, "cpu"))
     queries, keys = _read_side(left, matched[0]), _read_side(right, matched[1])
     queries.keys.conform(keys.keys.kind, keys.keys.values.dtype, matched[0].describe(matched[0].on), "right frame")
-    join = Join.read(direction, tolerance, allow_exact_matches, keys.keys.kind)
+    join = AsofOptions.read(direction, tolerance, allow_exact_matches, keys.keys.kind)
     with backend:
         rows = match_rows(backend, queries, keys, join)
     with fork_barrier():
         return frames.append_columns(left, right, added, rows)  # type: ignore[no-any-return]
 
 
-def _read_side(frame: Any, matched: Matched) -> Side:
+def _read_side(frame: Any, matched: Matched) -> JoinSide:
     name = matched.describe(matched.on)
     check_length(frame[matched.on], name, MAX_ITEMS, f"a join takes at most {MAX_ITEMS:,} rows")
     keys = read_numbers(frame[matched.on], name)
@@ -126,4 +126,4 @@ def _read_side(frame: Any, matched: Matched) -> Side:
     for name, read in labels.items():
         if read.shape != keys.shape:
             raise TypeError(f"{name} holds tuples or lists; give each of their parts a column, and name all in by")
-    return Side(keys, labels)
+    return JoinSide(keys, labels)

@@ -10,12 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from warpwood.arrays.chunks import LARGE_STRINGS, one_array
-from warpwood.arrays.columns import (
-    nulls_of,
-    objects_with_nulls,
-    read_number_column,
-    to_arrow,
-)
+from warpwood.arrays.columns import nulls_of, objects_with_nulls, read_number_column, to_arrow
 from warpwood.arrays.memory import INT32, INT64, UINT8, HostArray, Shape, plain, position
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
@@ -119,26 +114,26 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Sequences:
 def _raise_for_bad_item(items: list[Any], shape: Shape, name: str) -> NoReturn:
     """Raise an error that names the first item of another kind. The caller knows that there is one."""
     first = None
-    for place, item in enumerate(items):
+    for index, item in enumerate(items):
         if item is None:
             continue
         kind = _kind_of_type(type(item))
         first = first or kind
         if kind is None or kind != first:
             expected = f"but those before are {first}" if first else "not text, bytes or a sequence of integers"
-            raise TypeError(f"{name}{position(place, shape)} is {item!r:.60}, {expected}")
+            raise TypeError(f"{name}{position(index, shape)} is {item!r:.60}, {expected}")
         if kind == "text" and item.encode(errors="replace").decode() != item:
-            raise ValueError(f"{name}{position(place, shape)} holds a lone surrogate, which UTF-8 cannot store")
+            raise ValueError(f"{name}{position(index, shape)} holds a lone surrogate, which UTF-8 cannot store")
     raise TypeError(f"{name} cannot be read as {first}")
 
 
 def _check_symbols(items: list[Any], shape: Shape, name: str) -> None:
-    for place, item in enumerate(items):
+    for index, item in enumerate(items):
         for symbol in () if item is None else item:
             if isinstance(symbol, bool) or not isinstance(symbol, int | np.integer):
-                raise TypeError(f"{name}{position(place, shape)} holds {symbol!r:.60}, which is not an integer")
+                raise TypeError(f"{name}{position(index, shape)} holds {symbol!r:.60}, which is not an integer")
             if not 0 <= symbol <= MAX_SYMBOL:
-                raise ValueError(f"{name}{position(place, shape)} holds {symbol}; symbols run from 0 to 2^31 - 1")
+                raise ValueError(f"{name}{position(index, shape)} holds {symbol}; symbols run from 0 to 2^31 - 1")
 
 
 def _read_arrow(array: pa.Array, shape: Shape, name: str) -> Sequences:

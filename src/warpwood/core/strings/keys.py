@@ -45,8 +45,8 @@ def take_keys(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
     """A copy of the keys in these rows, none of which is null. A row of -1 gives the empty key."""
     primitives, bounds = backend.primitives, offsets_of(backend, keys)
     starts = primitives.take(bounds, rows)
-    places, offsets = ranges(backend, starts, primitives.subtract(primitives.take(bounds[1:], rows), starts))
-    symbols = primitives.take(keys.symbols.reshape(-1), places)
+    positions, offsets = ranges(backend, starts, primitives.subtract(primitives.take(bounds[1:], rows), starts))
+    symbols = primitives.take(keys.symbols.reshape(-1), positions)
     return Keys(backend.put(symbols), backend.put(offsets), 0, rows.size, None)
 
 
@@ -92,9 +92,9 @@ def keys_to_caller(backend: Backend[Any], keys: Keys[Any], kind: str | None, cal
     return column if caller.shape else column[0].as_py()
 
 
-def quote_key(backend: Backend[Any], strings: Keys[Any], place: int) -> str:
+def quote_key(backend: Backend[Any], strings: Keys[Any], index: int) -> str:
     """The start of a string, for a message."""
-    start, stop = (item_at(backend, strings.offsets, end) for end in (place, place + 1))
+    start, stop = (item_at(backend, strings.offsets, end) for end in (index, index + 1))
     return repr(
         backend.fetch(strings.symbols[start : min(stop, start + SHOWN_BYTES)]).tobytes().decode(errors="ignore")
     )

@@ -29,7 +29,7 @@ from warpwood.trees.binary_tree import saved
 from warpwood.trees.binary_tree.kernels import binary_tree_kernels
 from warpwood.trees.binary_tree.layout import BinaryLayout, Pending
 
-MOST_LEVELS_OF_FIRST = 256
+MAX_LEVELS_OF_FIRST = 256
 TRIAL_KEYS = 1 << 12  # if this many of the first keys already go too deep, the rest are spared 256 passes
 
 
@@ -318,14 +318,14 @@ def _build(backend: Backend[Any], keys: Any, rows: Any, pivot: str) -> BinaryLay
             found for seed in itertools.count(1) if (found := _grow(backend, keys, rows, seed, most)) is not None
         )
     for count in (TRIAL_KEYS, keys.size) if keys.size > 16 * TRIAL_KEYS else (keys.size,):
-        tree = _grow(backend, keys[:count], rows[:count], 0, MOST_LEVELS_OF_FIRST)
+        tree = _grow(backend, keys[:count], rows[:count], 0, MAX_LEVELS_OF_FIRST)
         if tree is None:
-            raise ValueError(f'with pivot="first" these keys need over {MOST_LEVELS_OF_FIRST} levels; use "balanced"')
+            raise ValueError(f'with pivot="first" these keys need over {MAX_LEVELS_OF_FIRST} levels; use "balanced"')
     assert tree is not None
     return tree
 
 
-def _grow(backend: Backend[Any], keys: Any, rows: Any, seed: int, most_levels: int) -> BinaryLayout[Any] | None:
+def _grow(backend: Backend[Any], keys: Any, rows: Any, seed: int, max_levels: int) -> BinaryLayout[Any] | None:
     count, codes = keys.size, backend.primitives.encode(keys)
     tree = BinaryLayout(
         keys.dtype, backend.empty(count, codes.dtype), *(backend.empty(count, UINT32) for _ in range(4))
@@ -333,7 +333,7 @@ def _grow(backend: Backend[Any], keys: Any, rows: Any, seed: int, most_levels: i
     root = backend.put(np.array([0, count], INT64)), backend.put(np.zeros(1, INT64))
     pending, levels = Pending(codes, rows, backend.primitives.full(count, 0, UINT32), *root), 0
     while pending.codes.size:
-        if levels == most_levels:
+        if levels == max_levels:
             return None
         pending, levels = binary_tree_kernels(backend).split(tree, pending, seed), levels + 1
     return dataclasses.replace(tree, levels=levels)

@@ -34,9 +34,9 @@ def verify_binary_tree(tree: BinaryLayout[HostArray], row_count: int) -> None:
 
     sides = [expect_array(side, UINT32, codes.shape) for side in (tree.left, tree.right)]
     links = np.stack(sides, axis=1).reshape(-1)
-    places = np.flatnonzero(links != NO_ROW)
-    parents, children = places // 2, links[places]
+    used = np.flatnonzero(links != NO_ROW)
+    parents, children = used // 2, links[used]
     expect(np.array_equal(children, np.arange(1, codes.size)), "nodes are numbered level by level")
     expect(parents < children, "parents come before their children")
     above, below = codes[parents], codes[1:]
-    expect(np.where(places % 2, above <= below, above >= below), "children lie on their side")
+    expect(np.where(used % 2, above <= below, above >= below), "children lie on their side")

@@ -23,7 +23,7 @@ from warpwood.tracing.forms import one_each
 from warpwood.tracing.guards import traceable
 from warpwood.trees.interval_tree import intervals, saved
 from warpwood.trees.interval_tree.layout import IntervalLayout
-from warpwood.trees.search_tree.arguments import Bounds, Closed, read_closed
+from warpwood.trees.search_tree.arguments import Closed, RangeArguments, read_closed
 
 
 class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
@@ -75,12 +75,12 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         read_closed(closed)
         for name, bounds in (("starts", starts), ("ends", ends)):
             check_length(bounds, name, MAX_ITEMS, f"an IntervalTree holds at most {MAX_ITEMS:,} rows")
-        lows, highs = _read_stored(starts, ends)
+        lows, highs = _read_intervals(starts, ends)
         labels = read_by(by, lows.shape, "starts")
         self._choose_home(device, lows)
         with open_for(self._device, lows, highs, *labels.values()) as backend:
             groups, numbers = Groups.empty(labels).extended(backend, labels, lows.shape) if labels else (None, None)
-            index, count = intervals.build(backend, intervals.Given(lows, highs, numbers), closed)
+            index, count = intervals.build(backend, intervals.NewIntervals(lows, highs, numbers), closed)
             backend.wait()
         self._layout = IntervalLayout(index, groups, lows.kind, closed, count, lows.values.size)
 
@@ -218,24 +218,24 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         >>> ww.IntervalTree([0, 5, 8], [5, 9, 9]).count([4, 5], [9, 6])
         array([3, 1])
         """
-        question = self._read(by, starts=starts, ends=ends)
-        with self._backend_for(self._layout, question.inputs) as backend:
-            counts = intervals.Overlaps(backend, self._layout, question).counts.reshape(question.shape)
-            return with_index(to_caller(backend, counts, question.caller()), starts, ends, by)
+        query = self._read(by, starts=starts, ends=ends)
+        with self._backend_for(self._layout, query.inputs) as backend:
+            counts = intervals.Overlaps(backend, self._layout, query).counts.reshape(query.shape)
+            return with_index(to_caller(backend, counts, query.caller()), starts, ends, by)
 
-    def _read(self, by: Any, **given: Any) -> Bounds:
+    def _read(self, by: Any, **given: Any) -> RangeArguments:
         layout = self._layout
         bounds = {name: read_numbers(bound, name) for name, bound in given.items() if bound is not None}
         for name, batch in bounds.items():
             batch.conform(layout.kind, layout.index.starts.keys.dtype, name, "tree")
             batch.library.check_answer(INT64, layout.row_count + 1)
-        return Bounds(bounds, layout.groups, by)
+        return RangeArguments(bounds, layout.groups, by)
 
-    def _list(self, question: Bounds) -> Any:
-        question.require_flat()
-        with self._backend_for(self._layout, question.inputs) as backend:
-            rows, offsets = intervals.Overlaps(backend, self._layout, question).rows()
-            return lists_to_caller(backend, rows, offsets, question.caller(), single=not question.shape)
+    def _list(self, query: RangeArguments) -> Any:
+        query.require_flat()
+        with self._backend_for(self._layout, query.inputs) as backend:
+            rows, offsets = intervals.Overlaps(backend, self._layout, query).rows()
+            return lists_to_caller(backend, rows, offsets, query.caller(), single=not query.shape)
 
     def _content(self) -> Content:
         return saved.content_of(self._layout)
@@ -247,7 +247,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         saved.verify(self._layout)
 
 
-def _read_stored(starts: Any, ends: Any) -> tuple[Batch, Batch]:
+def _read_intervals(starts: Any, ends: Any) -> tuple[Batch, Batch]:
     lows, highs = read_numbers(starts, "starts"), read_numbers(ends, "ends")
     require_flat(lows, "starts")
     if highs.shape != lows.shape:

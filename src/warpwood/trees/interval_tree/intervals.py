@@ -24,15 +24,15 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread, without_nulls
 from warpwood.trees.interval_tree.kernels import interval_kernels
 from warpwood.trees.interval_tree.layout import IntervalIndex, IntervalLayout
-from warpwood.trees.search_tree.arguments import Bounds, read_closed
+from warpwood.trees.search_tree.arguments import RangeArguments, read_closed
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment
-from warpwood.trees.search_tree.segments import greatest_key, group_starts, key_places, positions_of
-from warpwood.trees.search_tree.updates import Entries, build_segment
+from warpwood.trees.search_tree.segments import greatest_key, group_starts, positions_of, to_key_indices
+from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 
 @dataclass(frozen=True)
-class Given:
+class NewIntervals:
     """The flat bounds of new intervals, as the caller has them, and their int64 groups or -1."""
 
     starts: Batch
@@ -41,30 +41,30 @@ class Given:
     rows: Any = None  # uint32; or None, if they are the positions
 
 
-def build(backend: Backend[Any], given: Given, closed: str) -> tuple[IntervalIndex[Any], int]:
+def build(backend: Backend[Any], new: NewIntervals, closed: str) -> tuple[IntervalIndex[Any], int]:
     """Also gives the number of intervals that have a start and a group."""
-    primitives, count = backend.primitives, given.starts.values.size
+    primitives, count = backend.primitives, new.starts.values.size
     everything = primitives.full(count, 1, INT64)
-    has_start = _zeroed(backend, everything, _missing(backend, given.starts))
-    if given.groups is not None:
-        has_start = primitives.blank(has_start, primitives.is_below(given.groups, 0), 0)
-    has_end = _zeroed(backend, has_start, _missing(backend, given.ends))
-    _refuse_inverted(backend, given, has_end)
+    has_start = _zero_where(backend, everything, _missing_flags(backend, new.starts))
+    if new.groups is not None:
+        has_start = primitives.blank(has_start, primitives.is_below(new.groups, 0), 0)
+    has_end = _zero_where(backend, has_start, _missing_flags(backend, new.ends))
+    _check_not_inverted(backend, new, has_end)
 
-    is_empty = _lie_after(backend, given.starts, given.ends, or_at=closed != "both")
+    is_empty = _lie_after(backend, new.starts, new.ends, or_at=closed != "both")
     bounded = primitives.nonzero(primitives.blank(has_end, is_empty, 0))
     unbounded = primitives.nonzero(primitives.subtract(has_start, has_end))
-    index = _index_of(backend, given, bounded, unbounded)
+    index = _build_index(backend, new, bounded, unbounded)
     return index, primitives.nonzero(has_start).size
 
 
-def _missing(backend: Backend[Any], bounds: Batch) -> list[Any]:
+def _missing_flags(backend: Backend[Any], bounds: Batch) -> list[Any]:
     """Flags for the null bounds, and for those that are NaN or NaT."""
     nans = backend.primitives.is_nan(backend.put(bounds.values)) if has_nan(bounds.values.dtype) else None
     return [bounds.nulls, nans]
 
 
-def _zeroed(backend: Backend[Any], numbers: Any, all_flags: list[Any]) -> Any:
+def _zero_where(backend: Backend[Any], numbers: Any, all_flags: list[Any]) -> Any:
     for flags in all_flags:
         numbers = without_nulls(backend, numbers, flags, fill=0)
     return numbers
@@ -75,15 +75,15 @@ def _lie_after(backend: Backend[Any], starts: Batch, ends: Batch, or_at: bool) -
     return interval_kernels(backend).lie_after(converted, fits, as_widest(backend, ends.values), or_at)
 
 
-def _refuse_inverted(backend: Backend[Any], given: Given, has_end: Any) -> None:
-    is_sound = backend.primitives.blank(has_end, _lie_after(backend, given.starts, given.ends, or_at=False), 0)
-    row = backend.check_range(backend.primitives.subtract(has_end, is_sound), 0).first_outside
+def _check_not_inverted(backend: Backend[Any], new: NewIntervals, has_end: Any) -> None:
+    is_valid = backend.primitives.blank(has_end, _lie_after(backend, new.starts, new.ends, or_at=False), 0)
+    row = backend.check_range(backend.primitives.subtract(has_end, is_valid), 0).first_outside
     if row is not None:
-        start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (given.starts, given.ends))
+        start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (new.starts, new.ends))
         raise ValueError(f"starts[{row}] is {start}, which lies above ends[{row}], {end}")
 
 
-def _index_of(backend: Backend[Any], given: Given, bounded: Any, unbounded: Any) -> IntervalIndex[Any]:
+def _build_index(backend: Backend[Any], new: NewIntervals, bounded: Any, unbounded: Any) -> IntervalIndex[Any]:
     """From the positions of the intervals that have an end, and of those that have none."""
     primitives, kernels = backend.primitives, tree_kernels(backend)
 
@@ -98,46 +98,46 @@ def _index_of(backend: Backend[Any], given: Given, bounded: Any, unbounded: Any)
 
     kept = concatenate(backend, [bounded, unbounded])
     kept = primitives.take(kept, primitives.argsort(kept)) if unbounded.size else kept
-    groups = None if given.groups is None else primitives.take(given.groups, kept)
-    starts = build_segment(backend, Entries(keys_of(given.starts, kept), narrow(kept), groups))
+    groups = None if new.groups is None else primitives.take(new.groups, kept)
+    starts = build_segment(backend, EntryColumns(keys_of(new.starts, kept), narrow(kept), groups))
     by_start = wide(starts.keys.rows)
 
-    ends = Segment(kernels.build(keys_of(given.ends, bounded), narrow(bounded)))
+    ends = Segment(kernels.build(keys_of(new.ends, bounded), narrow(bounded)))
     by_end = concatenate(backend, [wide(ends.keys.rows), unbounded])
-    place_of = primitives.full(given.starts.values.size, 0, INT64)
-    primitives.scatter(primitives.arange(kept.size), by_end, place_of)
-    end_places = end_positions = primitives.take(place_of, by_start)
+    end_index_of = primitives.full(new.starts.values.size, 0, INT64)
+    primitives.scatter(primitives.arange(kept.size), by_end, end_index_of)
+    end_indices = end_positions = primitives.take(end_index_of, by_start)
     if groups is not None:
-        end_groups = primitives.take(given.groups, by_end)
+        end_groups = primitives.take(new.groups, by_end)
         pairs = kernels.build_pairs(end_groups)
         ends = Segment(ends.keys, pairs, end_groups)
-        end_positions = primitives.take(inverse(backend, wide(pairs.rows)), end_places)
+        end_positions = primitives.take(inverse(backend, wide(pairs.rows)), end_indices)
 
-    if given.rows is not None:
-        starts = replace(starts, keys=replace(starts.keys, rows=backend.put(primitives.take(given.rows, by_start))))
-    places = key_places(backend, starts, primitives.arange(kept.size))
-    latest = interval_kernels(backend).maxima(narrow(primitives.take(end_positions, places)))
-    rows = backend.put(primitives.take(starts.keys.rows, places))
-    return IntervalIndex(starts, ends, narrow(end_places), rows, latest)
+    if new.rows is not None:
+        starts = replace(starts, keys=replace(starts.keys, rows=backend.put(primitives.take(new.rows, by_start))))
+    key_indices = to_key_indices(backend, starts, primitives.arange(kept.size))
+    max_ends = interval_kernels(backend).build_max_tree(narrow(primitives.take(end_positions, key_indices)))
+    rows = backend.put(primitives.take(starts.keys.rows, key_indices))
+    return IntervalIndex(starts, ends, narrow(end_indices), rows, max_ends)
 
 
 class Overlaps:
     """The intervals that each query meets. A query has `starts` and `ends`, or is one of the `points`."""
 
-    def __init__(self, backend: Backend[Any], layout: IntervalLayout[Any], question: Bounds) -> None:
-        self._backend, self._index, self._groups = backend, layout.index, question.groups(backend)
-        points = question.bounds.get("points")
-        low, high = question.bounds.get("starts", points), question.bounds.get("ends", points)
+    def __init__(self, backend: Backend[Any], layout: IntervalLayout[Any], query: RangeArguments) -> None:
+        self._backend, self._index, self._groups = backend, layout.index, query.groups(backend)
+        points = query.bounds.get("points")
+        low, high = query.bounds.get("starts", points), query.bounds.get("ends", points)
         holds_start, holds_end = read_closed(layout.closed) if points else (layout.closed == "both",) * 2
-        flat = (math.prod(question.shape),)
-        self._leasts = spread(backend, self._among_ends(low, holds_end), flat)
+        flat = (math.prod(query.shape),)
+        self._min_ends = spread(backend, self._among_ends(low, holds_end), flat)
         self._stops = spread(backend, self._among_starts(high, holds_start), flat)
 
-        finds_nothing = [flags for bound in question.bounds.values() for flags in _missing(backend, bound)]
+        finds_nothing = [flags for bound in query.bounds.values() for flags in _missing_flags(backend, bound)]
         if low and high and not points:
             finds_nothing.append(_lie_after(backend, low, high, or_at=layout.closed != "both"))
-        counts = tree_kernels(backend).count_living(None, self._leasts, self._stops, None)
-        self.counts = _zeroed(backend, counts, finds_nothing)
+        counts = tree_kernels(backend).count_live(None, self._min_ends, self._stops, None)
+        self.counts = _zero_where(backend, counts, finds_nothing)
 
     def rows(self) -> tuple[Any, Any]:
         """The rows for each query, by start and row, end to end; and their offsets."""
@@ -146,7 +146,7 @@ class Overlaps:
         what, nbytes = f"the {total:,} rows of the answer", total * INT64.itemsize
         with require_memory(what, "ask for fewer in one call, or only count them", device_of(offsets), nbytes):
             return interval_kernels(backend).list_overlaps(
-                self._index, self._stops, self._leasts, offsets, total
+                self._index, self._stops, self._min_ends, offsets, total
             ), offsets
 
     def _among_ends(self, low: Batch | None, holds_end: bool) -> Any:

@@ -16,9 +16,9 @@ class IntervalIndex(Generic[A]):
 
     starts: Segment[A]
     ends: Segment[A]  # its tree of keys leaves out the open ends, whose places come after all others
-    end_places: A  # uint32: for each place among the starts, the place of that interval's end
+    end_indices: A  # uint32: for each place among the starts, the place of that interval's end
     rows: A  # uint32, by position among the starts
-    latest: A  # uint32: a binary tree of maxima, whose leaves are those intervals' positions among the ends
+    max_ends: A  # uint32: a binary tree of maxima, whose leaves are those intervals' positions among the ends
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ def content_of(layout: IntervalLayout[HostArray]) -> Content:
     starts, ends = (
         primitives.decode(tree.levels[: tree.count], tree.dtype) for tree in (index.starts.keys, index.ends.keys)
     )
-    is_open = index.end_places >= ends.size
-    ends = primitives.take(ends, np.where(is_open, -1, index.end_places.astype(INT64)))
+    is_open = index.end_indices >= ends.size
+    ends = primitives.take(ends, np.where(is_open, -1, index.end_indices.astype(INT64)))
     settings = {"closed": layout.closed, "count": layout.count, "row_count": layout.row_count, "by": None}
     for name, bounds in (("starts", starts), ("ends", ends)):
         settings |= {f"{name}.dtype": str(bounds.dtype), f"{name}.kind": layout.kind}
@@ -48,8 +48,8 @@ def restore(content: Content) -> IntervalLayout[HostArray]:
     expect(kind == end_kind and kind_of(start_dtype) == kind_of(end_dtype), "starts and ends are of one kind")
     expect(starts.size <= (count if kind else 0), "each interval is counted, and has a kind")
     groups, numbers = Groups.restored(content, starts.size)
-    given = intervals.Given(Batch(starts), Batch(ends, nulls=is_open), numbers, rows)
-    index, _ = intervals.build(open_backend("cpu"), given, closed)
+    new = intervals.NewIntervals(Batch(starts), Batch(ends, nulls=is_open), numbers, rows)
+    index, _ = intervals.build(open_backend("cpu"), new, closed)
     return IntervalLayout(index, groups, kind, closed, count, row_count)
 
 
@@ -58,13 +58,16 @@ def verify(layout: IntervalLayout[HostArray]) -> None:
     verify_segment(index.starts, layout.row_count, layout.groups is not None)
     verify_levels(index.ends.keys, layout.row_count)
     expect(index.ends.keys.count <= size == index.starts.keys.count <= layout.count, "each interval has a start")
-    end_positions = expect_array(index.end_places, UINT32, (size,))
+    end_positions = expect_array(index.end_indices, UINT32, (size,))
     expect(np.sort(end_positions) == np.arange(size), "each interval has an end of its own")
-    places = np.arange(size) if index.starts.pairs is None else index.starts.pairs.rows
+    key_indices = np.arange(size) if index.starts.pairs is None else index.starts.pairs.rows
     if layout.groups is not None:
         assert index.ends.pairs is not None
         layout.groups.verify()
         verify_levels(index.ends.pairs, size)
         end_positions = np.argsort(index.ends.pairs.rows)[end_positions].astype(UINT32)
-    expect(index.rows == index.starts.keys.rows[places], "the rows follow the starts")
-    expect(index.latest == interval_kernels(open_backend("cpu")).maxima(end_positions[places]), "nodes hold maxima")
+    expect(index.rows == index.starts.keys.rows[key_indices], "the rows follow the starts")
+    expect(
+        index.max_ends == interval_kernels(open_backend("cpu")).build_max_tree(end_positions[key_indices]),
+        "nodes hold maxima",
+    )

@@ -14,8 +14,8 @@ from warpwood.core.labels.groups import Groups, read_by
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import without_nulls
 from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segments
-from warpwood.trees.search_tree.segments import Ranges, greatest_key
-from warpwood.trees.search_tree.updates import Entries
+from warpwood.trees.search_tree.segments import KeyRanges, greatest_key
+from warpwood.trees.search_tree.updates import EntryColumns
 
 Closed: TypeAlias = Literal["left", "right", "both", "neither"]
 
@@ -29,7 +29,7 @@ def read_closed(closed: str) -> tuple[bool, bool]:
     return closed in ("left", "both"), closed in ("right", "both")
 
 
-class Question:
+class KeyArguments:
     """One batch of queries, with the group of each."""
 
     __slots__ = ("batch", "inputs", "labels", "layout")
@@ -55,7 +55,7 @@ class Question:
         return Queries(values, fits, self.groups(backend))
 
 
-class Bounds:
+class RangeArguments:
     """The bounds and the group of each query. A bound may be one value for all, or absent, for an open end."""
 
     def __init__(self, bounds: dict[str, Batch], groups: Groups | None, by: Any) -> None:
@@ -82,7 +82,7 @@ class Bounds:
             raise ValueError(f"{' and '.join(self.bounds) or 'by'} must be flat, not of shape {self.shape}")
 
 
-class RangeQuestion(Bounds):
+class KeyRangeArguments(RangeArguments):
     """Ranges of a search tree's keys."""
 
     def __init__(self, layout: SearchLayout[Any], low: Any, high: Any, by: Any, closed: str) -> None:
@@ -91,7 +91,7 @@ class RangeQuestion(Bounds):
         bounds = {name: read_queries(layout, bound, name) for name, bound in given.items() if bound is not None}
         super().__init__(bounds, layout.groups, by)
 
-    def ranges(self, backend: Backend[Any], segments: Segments[Any]) -> Ranges:
+    def ranges(self, backend: Backend[Any], segments: Segments[Any]) -> KeyRanges:
         numbers = self.groups(backend)
         bounds = {
             name: Queries(*backend.convert(bound.values, segments.dtype), numbers)
@@ -101,7 +101,7 @@ class RangeQuestion(Bounds):
         high_mode = SearchMode.RANK_RIGHT if self._holds_high or "high" not in bounds else SearchMode.RANK_LEFT
         low_mode = SearchMode.RANK_LEFT if self._holds_low else SearchMode.RANK_RIGHT
         nulls = tuple(bound.nulls for bound in self.bounds.values())
-        return Ranges(backend, segments, bounds.get("low"), high, high_mode, nulls, low_mode)
+        return KeyRanges(backend, segments, bounds.get("low"), high, high_mode, nulls, low_mode)
 
 
 def read_queries(layout: SearchLayout[Any], data: Any, name: str) -> Batch:
@@ -126,7 +126,9 @@ def check_rows(keys: Any, used: int) -> None:
     check_length(keys, "keys", MAX_ITEMS - used, rule)
 
 
-def without_null_entries(backend: Backend[Any], entries: Entries, nulls: Any, labels: dict[str, Read]) -> Entries:
+def drop_null_entries(
+    backend: Backend[Any], entries: EntryColumns, nulls: Any, labels: dict[str, Read]
+) -> EntryColumns:
     """Those whose key and labels are not null. Their rows come as int64, and leave as uint32."""
     primitives, keys, rows, groups = backend.primitives, entries.keys, entries.rows, entries.groups
     if nulls is not None or any(map(may_have_nulls, labels.values())):
@@ -134,4 +136,4 @@ def without_null_entries(backend: Backend[Any], entries: Entries, nulls: Any, la
         kept = primitives.nonzero(primitives.minimum(primitives.add(marks, 1), 1))
         keys, rows = primitives.take(keys, kept), kept if rows is None else primitives.take(rows, kept)
         groups = None if groups is None else primitives.take(groups, kept)
-    return Entries(keys, None if rows is None else backend.convert(rows, UINT32)[0], groups)
+    return EntryColumns(keys, None if rows is None else backend.convert(rows, UINT32)[0], groups)

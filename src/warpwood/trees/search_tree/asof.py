@@ -16,22 +16,22 @@ from warpwood.arrays.order import is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest
 from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import Measures, Neighbours, Queries, SearchMode, SearchModes, Segments
+from warpwood.trees.search_tree.layout import Candidates, DistanceRule, Queries, SearchMode, SearchModes, Segments
 from warpwood.trees.search_tree.segments import positions_of
 
 Direction: TypeAlias = Literal["backward", "forward", "nearest"]
 
 DIRECTIONS = ("backward", "forward", "nearest")
-UNMEASURED = Measures(1, 1, 1, math.inf, 0)
+ANY_DISTANCE = DistanceRule(1, 1, 1, math.inf, 0)
 
 
-class Join(NamedTuple):
+class AsofOptions(NamedTuple):
     direction: str
     tolerance: HostArray | None
     allows_equal: bool
 
     @classmethod
-    def read(cls, direction: str, tolerance: Any, allows_equal: Any, kind: str | None) -> Join:
+    def read(cls, direction: str, tolerance: Any, allows_equal: Any, kind: str | None) -> AsofOptions:
         """For keys of `kind`, which is None if there are none."""
         if direction not in DIRECTIONS:
             raise ValueError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}")
@@ -39,7 +39,7 @@ class Join(NamedTuple):
         return cls(direction, limit if kind else None, bool(allows_equal))
 
     @property
-    def is_measured(self) -> bool:
+    def needs_distances(self) -> bool:
         return self.direction == "nearest" or self.tolerance is not None
 
     @property
@@ -50,9 +50,9 @@ class Join(NamedTuple):
             return SearchModes(None, SearchMode.RANK_LEFT if self.allows_equal else SearchMode.RANK_RIGHT)
         return SearchModes(before, SearchMode.RANK_RIGHT if self.direction == "nearest" else None)
 
-    def measures(self, keys: DType, queries: DType) -> Measures | None:
+    def rule(self, keys: DType, queries: DType) -> DistanceRule | None:
         """None unless the choice of a neighbour depends on how far it is."""
-        return _measures(keys, queries, self.tolerance) if self.is_measured else None
+        return _distance_rule(keys, queries, self.tolerance) if self.needs_distances else None
 
 
 def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
@@ -69,20 +69,22 @@ def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
     return value
 
 
-def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: Any, join: Join) -> Any:
+def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: Any, options: AsofOptions) -> Any:
     """The row that each of the values joins to, or -1."""
     changes_unit = values.dtype.kind in "mM" and values.dtype != segments.dtype  # which happens on the host
     values = values if changes_unit else backend.put(values)
     queries = Queries(*backend.convert(values, segments.dtype), groups)
     may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
-    before, after = _neighbours(backend, segments, queries, join.modes, with_keys=join.is_measured or may_be_nan)
-    if not (join.is_measured or may_be_nan):
+    before, after = _neighbours(
+        backend, segments, queries, options.modes, with_keys=options.needs_distances or may_be_nan
+    )
+    if not (options.needs_distances or may_be_nan):
         return (before or after).rows
-    if join.is_measured and _is_calendar(values.dtype) and not _is_calendar(segments.dtype):
+    if options.needs_distances and _is_calendar(values.dtype) and not _is_calendar(segments.dtype):
         values = convert(np.asarray(values), np.dtype("M8[D]"))[0]
-    measures = join.measures(segments.dtype, values.dtype) or UNMEASURED
-    before, after = (side and Neighbours(as_widest(backend, side.keys), side.rows) for side in (before, after))
-    return tree_kernels(backend).choose(as_widest(backend, values), before, after, measures)
+    rule = options.rule(segments.dtype, values.dtype) or ANY_DISTANCE
+    before, after = (side and Candidates(as_widest(backend, side.keys), side.rows) for side in (before, after))
+    return tree_kernels(backend).choose(as_widest(backend, values), before, after, rule)
 
 
 def _neighbours(
@@ -106,7 +108,7 @@ def _is_calendar(dtype: DType) -> bool:
     return dtype.kind in "mM" and np.datetime_data(dtype)[0] in MONTHS
 
 
-def _measures(keys: DType, queries: DType, tolerance: HostArray | None) -> Measures:
+def _distance_rule(keys: DType, queries: DType, tolerance: HostArray | None) -> DistanceRule:
     dtypes, scales = [keys, queries, keys if tolerance is None else tolerance.dtype], [1, 1, 1]
     if all(dtype.kind in "mM" for dtype in dtypes):
         if len(set(map(_is_calendar, dtypes))) > 1:
@@ -117,6 +119,6 @@ def _measures(keys: DType, queries: DType, tolerance: HostArray | None) -> Measu
         if any(float(scale) != scale for scale in scales):
             raise TypeError(f"the units of {', '.join(map(str, dtypes))} are too far apart to measure exactly")
     if tolerance is None or is_float(tolerance.dtype):
-        return Measures(scales[0], scales[1], scales[2], math.inf if tolerance is None else float(tolerance), 0)
+        return DistanceRule(scales[0], scales[1], scales[2], math.inf if tolerance is None else float(tolerance), 0)
     high, low = divmod(int(tolerance.astype(UINT64)), 2**32)
-    return Measures(scales[0], scales[1], scales[2], float(high << 32), float(low))
+    return DistanceRule(scales[0], scales[1], scales[2], float(high << 32), float(low))

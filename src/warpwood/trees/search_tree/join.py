@@ -18,34 +18,38 @@ from warpwood.core.labels.groups import number_together
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, without_nulls
 from warpwood.system.forks import LazyModule
-from warpwood.trees.search_tree.arguments import without_null_entries
-from warpwood.trees.search_tree.asof import Join, asof
+from warpwood.trees.search_tree.arguments import drop_null_entries
+from warpwood.trees.search_tree.asof import AsofOptions, asof
 from warpwood.trees.search_tree.layout import Segments
-from warpwood.trees.search_tree.updates import Entries, build_segment
+from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 merge_join = LazyModule("warpwood.trees.search_tree.cpu.merge_join")
 
 
 @dataclass(frozen=True)
-class Side:
+class JoinSide:
     """The keys and labels of one frame, on the host."""
 
     keys: Batch
     labels: dict[str, Read]
 
 
-def match_rows(backend: Backend[Any], left: Side, right: Side, join: Join) -> HostArray:
+def match_rows(backend: Backend[Any], left: JoinSide, right: JoinSide, options: AsofOptions) -> HostArray:
     """Return the row of `right` that each row of `left` joins to, or -1."""
     left_groups, right_groups, group_count = number_together(backend, left.labels, right.labels)
     if not backend.is_gpu and (keys := _in_one_dtype(backend, left.keys.values, right.keys.values)):
-        queries = merge_join.in_order(keys[0], left.keys.nulls, left_groups, group_count)
-        known = merge_join.in_order(keys[1], right.keys.nulls, right_groups, group_count)
-        return np.asarray(merge_join.joined_rows(queries, known, join.modes, join.measures(known.dtype, queries.dtype)))
+        left_side = merge_join.sort_side(keys[0], left.keys.nulls, left_groups, group_count)
+        right_side = merge_join.sort_side(keys[1], right.keys.nulls, right_groups, group_count)
+        return np.asarray(
+            merge_join.join_sorted(
+                left_side, right_side, options.modes, options.rule(right_side.dtype, left_side.dtype)
+            )
+        )
     if right.labels:  # a tree takes them only as int64
         left_groups, right_groups = (backend.convert(groups, INT64)[0] for groups in (left_groups, right_groups))
-    entries = Entries(backend.convert(right.keys.values, widened(right.keys.values.dtype))[0], None, right_groups)
-    segment = build_segment(backend, without_null_entries(backend, entries, right.keys.nulls, right.labels))
-    rows = asof(backend, Segments((segment,)), left.keys.values, left_groups, join)
+    entries = EntryColumns(backend.convert(right.keys.values, widened(right.keys.values.dtype))[0], None, right_groups)
+    segment = build_segment(backend, drop_null_entries(backend, entries, right.keys.nulls, right.labels))
+    rows = asof(backend, Segments((segment,)), left.keys.values, left_groups, options)
     return backend.fetch(without_nulls(backend, rows, left.keys.nulls))
 
 

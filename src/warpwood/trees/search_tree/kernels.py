@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from warpwood.arrays.memory import A
 from warpwood.devices import KernelSet
 from warpwood.trees.search_tree.layout import (
+    Candidates,
+    DistanceRule,
     Leaves,
-    Measures,
-    Neighbours,
     Queries,
     Reduction,
     SearchMode,
@@ -20,7 +20,7 @@ from warpwood.trees.search_tree.layout import (
 )
 
 
-class Trees(Protocol[A]):
+class TreeKernels(Protocol[A]):
     def build(self, keys: A, rows: A | None) -> TreeLayout[A]:
         """`rows` gives the row of each key, where that is not its position. The tree may keep that array."""
 
@@ -33,7 +33,7 @@ class Trees(Protocol[A]):
     def search(self, tree: TreeLayout[A], queries: A, fits: A | None, mode: SearchMode) -> A:
         """int64 answers in the shape of the queries, which `Backend.convert` gave with their fits."""
 
-    def search_in_groups(self, segment: Segment[A], groups: A, places: A) -> A:
+    def search_in_groups(self, segment: Segment[A], groups: A, key_indices: A) -> A:
         """The positions of these places in the tree of keys, within these groups. One place may stand for all."""
 
     def find_updated(self, segments: Segments[A], queries: Queries[A]) -> A:
@@ -43,7 +43,7 @@ class Trees(Protocol[A]):
         """The row of `earlier` if that is one; else that of the first living entry from each position on, if it equals
         the query and is in its group; else -1."""
 
-    def count_living(self, removed: Tombstones[A] | None, starts: A | None, stops: A, earlier: A | None) -> A:
+    def count_live(self, removed: Tombstones[A] | None, starts: A | None, stops: A, earlier: A | None) -> A:
         """The living entries from each start, by default 0, up to each stop, added to `earlier`.
 
         Either side may be one position for all, and a stop before its start counts nothing.
@@ -59,22 +59,22 @@ class Trees(Protocol[A]):
         groups: A | None,
         before: bool,
         with_keys: bool,
-        best: Neighbours[A] | None,
-    ) -> Neighbours[A]:
+        best: Candidates[A] | None,
+    ) -> Candidates[A]:
         """The last living entry before each position, or the first from it on, if it is in the group.
 
         It replaces that of `best`, which has only earlier rows, if it is closer. Unless `with_keys`, there is no
         `best`, and the answer's keys are an empty array.
         """
 
-    def choose(self, queries: A, before: Neighbours[A] | None, after: Neighbours[A] | None, measures: Measures) -> A:
+    def choose(self, queries: A, before: Candidates[A] | None, after: Candidates[A] | None, rule: DistanceRule) -> A:
         """The row of the nearer neighbour, if that is within the tolerance. Keys and queries are 64 bits wide."""
 
 
-tree_kernels = KernelSet[Trees[Any]](__package__, "cpu.search_tree", "cuda.search_tree.CudaTrees")
+tree_kernels = KernelSet[TreeKernels[Any]](__package__, "cpu.search_tree", "cuda.search_tree.CudaTreeKernels")
 
 
-class Windows(Protocol[A]):
+class WindowKernels(Protocol[A]):
     def summarise(self, leaves: Leaves[A], reduction: Reduction) -> A:
         """The words of the 2n nodes over n leaves, which are nodes n to 2n - 1. Node 0 stands for no value."""
 
@@ -82,4 +82,4 @@ class Windows(Protocol[A]):
         """The sum or the row for each range of leaves; and for sums of integers, a byte that says if it overflowed."""
 
 
-window_kernels = KernelSet[Windows[Any]](__package__, "cpu.windows", "cuda.windows.CudaWindows")
+window_kernels = KernelSet[WindowKernels[Any]](__package__, "cpu.windows", "cuda.windows.CudaWindowKernels")

@@ -79,7 +79,7 @@ class Segment(Generic[A]):
         return 0 if self.removed is None else self.removed.count
 
     @property
-    def living_count(self) -> int:
+    def live_count(self) -> int:
         return self.keys.count - self.removed_count
 
 
@@ -89,7 +89,7 @@ class Segments(Generic[A]):
     upkeep: int = 0  # entries rewritten for the small parts since the last full build
 
     def __len__(self) -> int:
-        return sum(part.living_count for part in self.parts)
+        return sum(part.live_count for part in self.parts)
 
     @property
     def dtype(self) -> DType:
@@ -125,12 +125,12 @@ class Queries(Generic[A]):
 
 
 @dataclass(frozen=True)
-class Neighbours(Generic[A]):
+class Candidates(Generic[A]):
     keys: A
     rows: A  # int64; -1 where there is none
 
 
-class Measures(NamedTuple):
+class DistanceRule(NamedTuple):
     """The lengths of the units of keys, queries and the tolerance, and the tolerance as the sum of two doubles."""
 
     key_scale: float
@@ -165,7 +165,7 @@ class Leaves(Generic[A]):
     words: A  # uint64, by row: the bits of each value for a sum, and else its code
     nulls: A | None
     rows: A  # uint32, by place in the tree of keys
-    places: A | None  # uint32, by position; None if they are the same
+    key_indices: A | None  # uint32, by position; None if they are the same
     has_nan: bool  # whether the greatest code is NaN or NaT
 
 

@@ -13,7 +13,7 @@ from warpwood.core.labels.groups import Groups
 from warpwood.devices import open_backend
 from warpwood.files.content import Content
 from warpwood.trees.search_tree.layout import NODE_BYTES, SearchLayout, Segment, Segments, TreeLayout, level_starts
-from warpwood.trees.search_tree.updates import Entries, build_segment
+from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 
 def search_tree_content(layout: SearchLayout[HostArray]) -> Content:
@@ -34,7 +34,7 @@ def restore_search_tree(content: Content) -> SearchLayout[HostArray]:
     expect_rows(rows, row_count)
     expect(keys.size <= (row_count if kind else 0), "each key has a row, and a kind")
     groups, numbers = Groups.restored(content, keys.size)
-    segment = build_segment(backend, Entries(backend.convert(keys, widened(dtype))[0], rows, numbers))
+    segment = build_segment(backend, EntryColumns(backend.convert(keys, widened(dtype))[0], rows, numbers))
     return SearchLayout(Segments((segment,)), groups, dtype, kind, row_count)
 
 
@@ -76,13 +76,13 @@ def _verify_pairs(segment: Segment[HostArray], has_groups: bool) -> None:
     expect((segment.pairs is not None) == (segment.groups is not None) == has_groups, "all have groups, or none")
     if segment.pairs is None:
         return
-    count, places = segment.keys.count, segment.pairs.rows
+    count, key_indices = segment.keys.count, segment.pairs.rows
     expect(segment.pairs.count == count, "there is a pair for each key")
     verify_levels(segment.pairs, count)
     numbers = expect_array(segment.groups, INT64, (count,))
     expect(numbers >> 31 == 0, "groups are numbered from 0 to 2^31 - 1")
     pairs = segment.pairs.levels[:count] ^ np.uint64(2**63)
-    expect(pairs == numbers[places].view(UINT64) << 32 | places, "pairs name their keys")
+    expect(pairs == numbers[key_indices].view(UINT64) << 32 | key_indices, "pairs name their keys")
 
 
 def _verify_tombstones(segment: Segment[HostArray]) -> None:

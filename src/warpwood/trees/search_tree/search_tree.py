@@ -45,16 +45,16 @@ from warpwood.tracing.guards import traceable
 from warpwood.trees.search_tree import saved, updates, windows
 from warpwood.trees.search_tree.arguments import (
     Closed,
-    Question,
-    RangeQuestion,
+    KeyArguments,
+    KeyRangeArguments,
     check_rows,
+    drop_null_entries,
     read_labels_for,
-    without_null_entries,
 )
-from warpwood.trees.search_tree.asof import Direction, Join, asof
+from warpwood.trees.search_tree.asof import AsofOptions, Direction, asof
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segments, TreeLayout
-from warpwood.trees.search_tree.segments import Ranges, find_rows
+from warpwood.trees.search_tree.segments import KeyRanges, find_rows
 
 Side: TypeAlias = Literal["left", "right"]
 
@@ -119,8 +119,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
             dtype, groups, numbers = batch.values.dtype, None, None
             if labels:
                 groups, numbers = Groups.empty(labels).extended(backend, labels, batch.shape)
-            entries = updates.Entries(backend.convert(batch.values, widened(dtype))[0], None, numbers)
-            segment = updates.build_segment(backend, without_null_entries(backend, entries, batch.nulls, labels))
+            entries = updates.EntryColumns(backend.convert(batch.values, widened(dtype))[0], None, numbers)
+            segment = updates.build_segment(backend, drop_null_entries(backend, entries, batch.nulls, labels))
             backend.wait()
         self._layout = SearchLayout(Segments((segment,)), groups, dtype, batch.kind, batch.values.size)
 
@@ -156,7 +156,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         layout = self._layout
         self._origin.library.check_answer(layout.dtype, 2**63)
         with self._own_backend() as backend:
-            tree = updates.merged(backend, layout.segments).keys
+            tree = updates.merge_segments(backend, layout.segments).keys
             keys = backend.primitives.decode(tree.levels[: tree.count], tree.dtype)
             return self._to_origin(backend, backend.convert(keys, layout.dtype)[0])
 
@@ -182,7 +182,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         layout = self._layout
         self._origin.library.check_answer(INT64, layout.row_count)
         with self._own_backend() as backend:
-            rows = updates.merged(backend, layout.segments).keys.rows
+            rows = updates.merge_segments(backend, layout.segments).keys.rows
             return self._to_origin(backend, backend.convert(rows, INT64)[0])
 
     @overload
@@ -232,11 +232,11 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         layout = self._layout
         if by is None and (tree := layout.only_tree) is not None:
             return self._search(layout, tree, queries, SIDES[side])
-        question = Question(layout, queries, "queries", by)
-        question.refuse_nulls()
-        with self._backend_for(layout, question.inputs) as backend:
-            ranks = Ranges(backend, layout.segments, None, question.queries(backend), SIDES[side]).counts()
-            return with_index(to_caller(backend, ranks, question.batch), queries)
+        query = KeyArguments(layout, queries, "queries", by)
+        query.refuse_nulls()
+        with self._backend_for(layout, query.inputs) as backend:
+            ranks = KeyRanges(backend, layout.segments, None, query.queries(backend), SIDES[side]).counts()
+            return with_index(to_caller(backend, ranks, query.batch), queries)
 
     @overload
     def find(self, queries: Scalar, *, by: By = None) -> np.int64: ...
@@ -273,11 +273,11 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         layout = self._layout
         if by is None and (tree := layout.only_tree) is not None:
             return self._search(layout, tree, queries, ROW)
-        question = Question(layout, queries, "queries", by)
-        with self._backend_for(layout, question.inputs) as backend:
-            rows = find_rows(backend, layout.segments, question.queries(backend))
-            rows = without_nulls(backend, rows, question.batch.nulls)
-            return with_index(to_caller(backend, rows, question.batch), queries)
+        query = KeyArguments(layout, queries, "queries", by)
+        with self._backend_for(layout, query.inputs) as backend:
+            rows = find_rows(backend, layout.segments, query.queries(backend))
+            rows = without_nulls(backend, rows, query.batch.nulls)
+            return with_index(to_caller(backend, rows, query.batch), queries)
 
     @overload
     def asof(
@@ -366,11 +366,11 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         >>> quotes.asof([19, 19, 9], by=["a", "b", "a"])
         array([ 0,  2, -1])
         """
-        question = Question(self._layout, queries, "queries", by)
-        layout, batch = question.layout, question.batch
-        join = Join.read(direction, tolerance, allow_exact_matches, layout.kind)
-        with self._backend_for(layout, question.inputs) as backend:
-            rows = asof(backend, layout.segments, batch.values, question.groups(backend), join)
+        query = KeyArguments(self._layout, queries, "queries", by)
+        layout, batch = query.layout, query.batch
+        options = AsofOptions.read(direction, tolerance, allow_exact_matches, layout.kind)
+        with self._backend_for(layout, query.inputs) as backend:
+            rows = asof(backend, layout.segments, batch.values, query.groups(backend), options)
             return with_index(to_caller(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
 
     @overload
@@ -434,10 +434,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         np.int64(2)
         """
         layout = self._layout
-        question = RangeQuestion(layout, low, high, by, closed)
-        with self._backend_for(layout, question.inputs) as backend:
-            counts = question.ranges(backend, layout.segments).counts().reshape(question.shape)
-            return with_index(to_caller(backend, counts, question.caller()), low, high, by)
+        query = KeyRangeArguments(layout, low, high, by, closed)
+        with self._backend_for(layout, query.inputs) as backend:
+            counts = query.ranges(backend, layout.segments).counts().reshape(query.shape)
+            return with_index(to_caller(backend, counts, query.caller()), low, high, by)
 
     @overload
     def in_range(self, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
@@ -501,11 +501,11 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         array([1, 3])
         """
         layout = self._layout
-        question = RangeQuestion(layout, low, high, by, closed)
-        question.require_flat()
-        with self._backend_for(layout, question.inputs) as backend:
-            rows, offsets = question.ranges(backend, layout.segments).rows()
-            return lists_to_caller(backend, rows, offsets, question.caller(), single=not question.shape)
+        query = KeyRangeArguments(layout, low, high, by, closed)
+        query.require_flat()
+        with self._backend_for(layout, query.inputs) as backend:
+            rows, offsets = query.ranges(backend, layout.segments).rows()
+            return lists_to_caller(backend, rows, offsets, query.caller(), single=not query.shape)
 
     @overload
     def sum(  # type: ignore[overload-overlap]
@@ -862,14 +862,14 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         with self._backend_for(before, {"keys": batch, **labels}) as backend:
             values, rows = _as_keys(backend, batch, dtype), backend.primitives.arange(count, before.row_count)
             groups, numbers = before.groups.extended(backend, labels, (count,)) if before.groups else (None, None)
-            entries = without_null_entries(backend, updates.Entries(values, rows, numbers), batch.nulls, labels)
+            entries = drop_null_entries(backend, updates.EntryColumns(values, rows, numbers), batch.nulls, labels)
             segments = before.segments
             if sets_dtype:
                 segments = Segments((updates.build_segment(backend, entries),))
             elif entries.keys.size:
-                segments = updates.with_entries(backend, segments, entries)
+                segments = updates.insert_entries(backend, segments, entries)
             after = SearchLayout(segments, groups, dtype, before.kind or batch.kind, before.row_count + count)
-            self._layout = updates.tidied(backend, before, after)
+            self._layout = updates.prune_labels_if_due(backend, before, after)
             answer = to_caller(backend, rows.reshape(batch.shape), batch)
             backend.wait()
         return with_index(answer, keys)
@@ -904,12 +904,12 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         (array([50, 80]), array([0, 2]))
         """
         before = self._layout
-        question = Question(before, keys, "keys", by)
-        with self._backend_for(before, question.inputs) as backend:
-            asked = question.queries(backend)
-            equal = Ranges(backend, before.segments, asked, asked, SearchMode.RANK_RIGHT, (question.batch.nulls,))
-            segments = updates.without_ranges(backend, before.segments, equal)
-            self._layout = updates.tidied(backend, before, dataclasses.replace(before, segments=segments))
+        query = KeyArguments(before, keys, "keys", by)
+        with self._backend_for(before, query.inputs) as backend:
+            values = query.queries(backend)
+            equal = KeyRanges(backend, before.segments, values, values, SearchMode.RANK_RIGHT, (query.batch.nulls,))
+            segments = updates.remove_ranges(backend, before.segments, equal)
+            self._layout = updates.prune_labels_if_due(backend, before, dataclasses.replace(before, segments=segments))
             backend.wait()
         return len(before.segments) - len(segments)
 
@@ -929,17 +929,17 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
     def _over_ranges(self, call: str, values: Any, low: Any, high: Any, closed: str, by: Any) -> Any:
         layout = self._layout
-        question, batch = RangeQuestion(layout, low, high, by, closed), windows.read_values(values, layout, call)
-        caller = question.caller(batch)
+        query, batch = KeyRangeArguments(layout, low, high, by, closed), windows.read_values(values, layout, call)
+        caller = query.caller(batch)
         windows.check_answer(caller.library, batch, call)
-        with self._backend_for(layout, {**question.inputs, "values": batch}) as backend:
-            whole = updates.merged(backend, layout.segments)
-            spans = question.ranges(backend, Segments((whole,))).ranks_in(0)
-            answers = windows.reduce(backend, whole, batch, spans, question.shape, call)
+        with self._backend_for(layout, {**query.inputs, "values": batch}) as backend:
+            whole = updates.merge_segments(backend, layout.segments)
+            spans = query.ranges(backend, Segments((whole,))).ranks_in(0)
+            answers = windows.reduce(backend, whole, batch, spans, query.shape, call)
             return with_index(to_caller(backend, answers, caller), low, high, by)
 
     def _compact(self, backend: Backend[Any]) -> None:
-        self._layout = updates.compacted(backend, self._layout)
+        self._layout = updates.compact(backend, self._layout)
 
     def _content(self) -> Content:
         return saved.search_tree_content(self._layout)

@@ -16,8 +16,8 @@ from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segm
 
 def positions_of(backend: Backend[Any], segment: Segment[Any], queries: Queries[Any], mode: SearchMode) -> Any:
     """How many entries come before each query, the removed and those of lower groups included."""
-    places = tree_kernels(backend).search(segment.keys, queries.values, queries.fits, mode)
-    return _in_groups(backend, segment, queries.groups, places)
+    key_indices = tree_kernels(backend).search(segment.keys, queries.values, queries.fits, mode)
+    return _in_groups(backend, segment, queries.groups, key_indices)
 
 
 def group_starts(backend: Backend[Any], segment: Segment[Any], groups: Any) -> Any:
@@ -42,7 +42,7 @@ def find_rows(backend: Backend[Any], segments: Segments[Any], queries: Queries[A
     return kernels.find_updated(segments, queries)
 
 
-class Ranges:
+class KeyRanges:
     """The entries from a low bound to a high one, for each query. A range with a null bound is empty.
 
     With no low bound, a range starts at the first entry of its group.
@@ -73,16 +73,16 @@ class Ranges:
             return self._without_nulls(self._bounds[0][1])
         counts = None
         for segment, (starts, stops) in zip(self._segments.parts, self._bounds, strict=True):
-            counts = self._kernels.count_living(segment.removed, starts, stops, counts)
+            counts = self._kernels.count_live(segment.removed, starts, stops, counts)
         return self._without_nulls(counts)
 
     def ranks_in(self, part: int) -> tuple[Any, Any]:
         """In one segment, flat: the rank of the first entry of each range, and the number of entries."""
         removed, (starts, stops) = self._segments.parts[part].removed, self._bounds[part]
-        counts = self._without_nulls(self._kernels.count_living(removed, starts, stops, None)).reshape(-1)
+        counts = self._without_nulls(self._kernels.count_live(removed, starts, stops, None)).reshape(-1)
         if starts is None:
             return self._backend.primitives.full(counts.size, 0, INT64), counts
-        firsts = starts if removed is None else self._kernels.count_living(removed, None, starts, None)
+        firsts = starts if removed is None else self._kernels.count_live(removed, None, starts, None)
         return spread(self._backend, firsts, counts.shape), counts
 
     def rows(self) -> tuple[Any, Any]:
@@ -91,11 +91,11 @@ class Ranges:
         rows, codes, owners = [], [], []
         for part, segment in enumerate(parts):
             ranks, offsets = ranges(backend, *self.ranks_in(part))
-            places = key_places(backend, segment, locate(backend, segment, ranks))
-            rows.append(primitives.take_rows(segment.keys.rows, places))
+            key_indices = to_key_indices(backend, segment, locate(backend, segment, ranks))
+            rows.append(primitives.take_rows(segment.keys.rows, key_indices))
             if len(parts) == 1:
                 return rows[0], offsets
-            codes.append(primitives.take(segment.keys.levels, places))
+            codes.append(primitives.take(segment.keys.levels, key_indices))
             owners.append(primitives.expand(offsets, ranks.size, None))
         order = sort_by(backend, concatenate(backend, owners), concatenate(backend, codes))
         return primitives.take(concatenate(backend, rows), order), primitives.offsets(self.counts())
@@ -111,13 +111,13 @@ def locate(backend: Backend[Any], segment: Segment[Any], ranks: Any) -> Any:
     return ranks if segment.removed is None else tree_kernels(backend).locate(segment.removed, ranks)
 
 
-def key_places(backend: Backend[Any], segment: Segment[Any], positions: Any) -> Any:
+def to_key_indices(backend: Backend[Any], segment: Segment[Any], positions: Any) -> Any:
     """Where the entries at these positions are in the segment's tree of keys."""
     return positions if segment.pairs is None else backend.primitives.take_rows(segment.pairs.rows, positions)
 
 
-def _in_groups(backend: Backend[Any], segment: Segment[Any], groups: Any, places: Any) -> Any:
+def _in_groups(backend: Backend[Any], segment: Segment[Any], groups: Any, key_indices: Any) -> Any:
     """From places in the tree of keys to positions."""
     if segment.pairs is None:
-        return places
-    return tree_kernels(backend).search_in_groups(segment, groups, places)
+        return key_indices
+    return tree_kernels(backend).search_in_groups(segment, groups, key_indices)

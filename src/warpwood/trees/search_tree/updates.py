@@ -18,20 +18,20 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, ranges
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segment, Segments, Tombstones
-from warpwood.trees.search_tree.segments import Ranges, key_places, locate
+from warpwood.trees.search_tree.segments import KeyRanges, locate, to_key_indices
 
 MOST_REMOVED = 4  # one entry in this many
 FEWEST_BLOCKS = 1 << 10  # in the index of tombstones, so that with few of them most queries meet an empty block
 
 
 @dataclass(frozen=True)
-class Entries:
+class EntryColumns:
     keys: Any  # or their codes
     rows: Any  # uint32; or None, if they are the positions
     groups: Any  # int64, or None
 
 
-def build_segment(backend: Backend[Any], entries: Entries) -> Segment[Any]:
+def build_segment(backend: Backend[Any], entries: EntryColumns) -> Segment[Any]:
     kernels, primitives = tree_kernels(backend), backend.primitives
     if entries.groups is None:
         return Segment(kernels.build(entries.keys, entries.rows))
@@ -44,33 +44,35 @@ def build_segment(backend: Backend[Any], entries: Entries) -> Segment[Any]:
     return Segment(tree, pairs, groups)
 
 
-def merged(backend: Backend[Any], segments: Segments[Any], *more: Entries) -> Segment[Any]:
+def merge_segments(backend: Backend[Any], segments: Segments[Any], *more: EntryColumns) -> Segment[Any]:
     """One segment of all the living entries, and of `more`, which hold codes."""
     if segments.is_compact and not more:
         return segments.parts[0]
-    return _segment_of(backend, [*(_living(backend, part) for part in segments.parts), *more], segments.dtype)
+    return _segment_of(backend, [*(_live_entries(backend, part) for part in segments.parts), *more], segments.dtype)
 
 
-def with_entries(backend: Backend[Any], segments: Segments[Any], new: Entries) -> Segments[Any]:
+def insert_entries(backend: Backend[Any], segments: Segments[Any], new: EntryColumns) -> Segments[Any]:
     new = dataclasses.replace(new, keys=backend.primitives.encode(new.keys))
     large, *small = segments.parts
-    upkeep = segments.upkeep + sum(part.living_count for part in small) + new.rows.size
-    if upkeep > large.living_count:
-        return Segments((merged(backend, segments, new),))
-    recent = _segment_of(backend, [*(_living(backend, part) for part in small), new], segments.dtype)
+    upkeep = segments.upkeep + sum(part.live_count for part in small) + new.rows.size
+    if upkeep > large.live_count:
+        return Segments((merge_segments(backend, segments, new),))
+    recent = _segment_of(backend, [*(_live_entries(backend, part) for part in small), new], segments.dtype)
     return Segments((large, recent), upkeep)
 
 
-def without_ranges(backend: Backend[Any], segments: Segments[Any], doomed: Ranges) -> Segments[Any]:
+def remove_ranges(backend: Backend[Any], segments: Segments[Any], removed: KeyRanges) -> Segments[Any]:
     """Any two of the ranges are the same or apart."""
-    parts = [_without(backend, part, *doomed.ranks_in(place)) for place, part in enumerate(segments.parts)]
+    parts = [_add_tombstones(backend, part, *removed.ranks_in(number)) for number, part in enumerate(segments.parts)]
     rewritten = sum(new.removed_count for new, old in zip(parts, segments.parts, strict=True) if new is not old)
     left = Segments(tuple(parts), segments.upkeep + 2 * rewritten)
     is_crowded = MOST_REMOVED * sum(part.removed_count for part in parts) > sum(part.keys.count for part in parts)
-    return Segments((merged(backend, left),)) if is_crowded or left.upkeep > parts[0].living_count else left
+    return Segments((merge_segments(backend, left),)) if is_crowded or left.upkeep > parts[0].live_count else left
 
 
-def tidied(backend: Backend[Any], before: SearchLayout[Any], after: SearchLayout[Any]) -> SearchLayout[Any]:
+def prune_labels_if_due(
+    backend: Backend[Any], before: SearchLayout[Any], after: SearchLayout[Any]
+) -> SearchLayout[Any]:
     """Without unused labels, if those are half of all.
 
     It looks only after a full rebuild, or once labels far outnumber keys, so that the cost has been paid for.
@@ -79,22 +81,22 @@ def tidied(backend: Backend[Any], before: SearchLayout[Any], after: SearchLayout
     was_rebuilt = after.segments.parts[0].keys is not before.segments.parts[0].keys
     if labels <= FEW or not (was_rebuilt or labels > 2 * len(after.segments)):
         return after
-    return _pruned(backend, after, merged(backend, after.segments), labels // 2)
+    return _prune_labels(backend, after, merge_segments(backend, after.segments), labels // 2)
 
 
-def compacted(backend: Backend[Any], layout: SearchLayout[Any]) -> SearchLayout[Any]:
+def compact(backend: Backend[Any], layout: SearchLayout[Any]) -> SearchLayout[Any]:
     """With no trace of what has been removed."""
-    segment = merged(backend, layout.segments)
+    segment = merge_segments(backend, layout.segments)
     if layout.groups is None or layout.row_count == segment.keys.count:  # then no label can be unused
         return dataclasses.replace(layout, segments=Segments((segment,)))
-    return _pruned(backend, layout, segment, math.inf)
+    return _prune_labels(backend, layout, segment, math.inf)
 
 
-def _pruned(
+def _prune_labels(
     backend: Backend[Any], layout: SearchLayout[Any], whole: Segment[Any], most_used: float
 ) -> SearchLayout[Any]:
     assert layout.groups is not None
-    entries = _living(backend, whole)
+    entries = _live_entries(backend, whole)
     if (pruned := layout.groups.pruned(backend, entries.groups, most_used)) is None:
         return layout
     groups, numbers = pruned
@@ -102,7 +104,7 @@ def _pruned(
     return dataclasses.replace(layout, segments=Segments((segment,)), groups=groups)
 
 
-def _segment_of(backend: Backend[Any], parts: list[Entries], dtype: DType) -> Segment[Any]:
+def _segment_of(backend: Backend[Any], parts: list[EntryColumns], dtype: DType) -> Segment[Any]:
     """The parts hold codes. Among equal keys they come in the order of their rows, and all but the last are sorted."""
     if parts[0].groups is None:
         tree = tree_kernels(backend).build(parts[-1].keys, parts[-1].rows)  # a code is its own code
@@ -111,24 +113,24 @@ def _segment_of(backend: Backend[Any], parts: list[Entries], dtype: DType) -> Se
         segment = Segment(tree)
     else:
         columns = zip(*((part.keys, part.rows, part.groups) for part in parts), strict=True)
-        segment = build_segment(backend, Entries(*(concatenate(backend, list(column)) for column in columns)))
+        segment = build_segment(backend, EntryColumns(*(concatenate(backend, list(column)) for column in columns)))
     return dataclasses.replace(segment, keys=dataclasses.replace(segment.keys, dtype=dtype))
 
 
-def _living(backend: Backend[Any], segment: Segment[Any]) -> Entries:
+def _live_entries(backend: Backend[Any], segment: Segment[Any]) -> EntryColumns:
     """By key and row, with codes."""
     tree, primitives = segment.keys, backend.primitives
     if segment.removed is None:
-        return Entries(tree.levels[: tree.count], tree.rows, segment.groups)
-    removed = key_places(backend, segment, backend.convert(segment.removed.positions, INT64)[0])
-    is_living = primitives.full(tree.count, True, BOOL)
-    primitives.scatter(primitives.full(removed.size, False, BOOL), removed, is_living)
-    places = primitives.nonzero(is_living)
-    groups = None if segment.groups is None else primitives.take(segment.groups, places)
-    return Entries(primitives.take(tree.levels, places), primitives.take(tree.rows, places), groups)
+        return EntryColumns(tree.levels[: tree.count], tree.rows, segment.groups)
+    removed = to_key_indices(backend, segment, backend.convert(segment.removed.positions, INT64)[0])
+    is_live = primitives.full(tree.count, True, BOOL)
+    primitives.scatter(primitives.full(removed.size, False, BOOL), removed, is_live)
+    key_indices = primitives.nonzero(is_live)
+    groups = None if segment.groups is None else primitives.take(segment.groups, key_indices)
+    return EntryColumns(primitives.take(tree.levels, key_indices), primitives.take(tree.rows, key_indices), groups)
 
 
-def _without(backend: Backend[Any], segment: Segment[Any], firsts: Any, counts: Any) -> Segment[Any]:
+def _add_tombstones(backend: Backend[Any], segment: Segment[Any], firsts: Any, counts: Any) -> Segment[Any]:
     primitives = backend.primitives
     chosen = primitives.nonzero(primitives.minimum(counts, 1))
     if not chosen.size:

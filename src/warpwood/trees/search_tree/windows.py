@@ -52,11 +52,11 @@ def reduce(
     else:
         words, reduction = backend.primitives.encode(wide), Reduction.LEAST if call == "argmin" else Reduction.GREATEST
     nulls = None if values.nulls is None else backend.put(values.nulls)
-    places = None if segment.pairs is None else segment.pairs.rows
-    nodes = kernels.summarise(Leaves(words, nulls, segment.keys.rows, places, has_nan(wide.dtype)), reduction)
+    key_indices = None if segment.pairs is None else segment.pairs.rows
+    nodes = kernels.summarise(Leaves(words, nulls, segment.keys.rows, key_indices, has_nan(wide.dtype)), reduction)
     answers, overflows = kernels.reduce(nodes, reduction, *spans)
-    if overflows is not None and (place := backend.check_range(overflows, 0).first_outside) is not None:
+    if overflows is not None and (first_overflow := backend.check_range(overflows, 0).first_outside) is not None:
         raise OverflowError(
-            f"the sum of range{position(place, shape)} does not fit in int64; pass the values as floats"
+            f"the sum of range{position(first_overflow, shape)} does not fit in int64; pass the values as floats"
         )
     return answers.reshape(shape)

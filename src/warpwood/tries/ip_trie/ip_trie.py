@@ -154,7 +154,7 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
         try:
             rows = self._find(addresses, errors == "raise")
         except (TypeError, ValueError):
-            if (texts := _as_text(addresses, "ip", mends=errors == "ignore")) is None:
+            if (texts := _as_text(addresses, "ip", replaces_surrogates=errors == "ignore")) is None:
                 raise
             rows = self._find(texts, errors == "raise")
         return with_index(rows, addresses)
@@ -180,9 +180,9 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
                 nulls = batch.nulls
                 if is_strict and not isinstance(values, GpuArray):
                     values = values if nulls is None else np.where(nulls, 0, values)
-                    if (place := open_backend("cpu").check_range(values, 2**32 - 1).first_outside) is not None:
-                        where = position(place, values.shape)
-                        raise ValueError(f"addresses{where} is {values.flat[place]}, not from 0 to 2^32 - 1")
+                    if (index := open_backend("cpu").check_range(values, 2**32 - 1).first_outside) is not None:
+                        where = position(index, values.shape)
+                        raise ValueError(f"addresses{where} is {values.flat[index]}, not from 0 to 2^32 - 1")
                 rows = ip_kernels(backend).find4(self._layout, *backend.convert(values, UINT32))
             return to_caller(backend, without_nulls(backend, rows, nulls), batch)
 
@@ -198,25 +198,25 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
         saved.verify_ranges(self._layout, self._row_count)
 
 
-def _as_text(data: Any, part: str, mends: bool = False) -> Any:
+def _as_text(data: Any, part: str, replaces_surrogates: bool = False) -> Any:
     """With a string for each object of `ipaddress`, or None if it holds none. Of an interface, `part` counts.
 
-    With `mends`, a string that UTF-8 cannot hold gets question marks in place of its surrogates.
+    With `replaces_surrogates`, a string that UTF-8 cannot hold gets question marks in place of its surrogates.
     """
 
-    def needs_spelling(item: Any) -> bool:
-        return isinstance(item, IP_OBJECTS) or (mends and isinstance(item, str) and not item.isascii())
+    def needs_conversion(item: Any) -> bool:
+        return isinstance(item, IP_OBJECTS) or (replaces_surrogates and isinstance(item, str) and not item.isascii())
 
-    def spell(item: Any) -> Any:
-        return str(getattr(item, part, item)).encode(errors="replace").decode() if needs_spelling(item) else item
+    def convert(item: Any) -> Any:
+        return str(getattr(item, part, item)).encode(errors="replace").decode() if needs_conversion(item) else item
 
-    if needs_spelling(data):
-        return spell(data)
+    if needs_conversion(data):
+        return convert(data)
     holds_objects = getattr(data, "dtype", None) == np.dtype(object)
     items = data if isinstance(data, list | tuple) else np.asarray(data).reshape(-1) if holds_objects else ()
-    if not any(map(needs_spelling, items)):
+    if not any(map(needs_conversion, items)):
         return None
-    return np.fromiter(map(spell, items), object, len(items)).reshape(getattr(data, "shape", -1))
+    return np.fromiter(map(convert, items), object, len(items)).reshape(getattr(data, "shape", -1))
 
 
 def _read_strings(data: Any, name: str) -> Sequences:
@@ -230,9 +230,9 @@ def _parse(
     backend: Backend[Any], strings: Keys[Any], read: Sequences, name: str, is_strict: bool = True
 ) -> Addresses[Any]:
     parsed = ip_kernels(backend).parse(strings, networks=name == "networks")
-    place = backend.check_range(parsed.families, 6).first_outside if is_strict else None
-    if place is None:
+    index = backend.check_range(parsed.families, 6).first_outside if is_strict else None
+    if index is None:
         return parsed
-    text = quote_key(backend, strings, place)
+    text = quote_key(backend, strings, index)
     expected = "a network such as 192.0.2.0/24, with no bit set past its length" if name == "networks" else "an address"
-    raise ValueError(f"{name}{position(place, read.shape)} is {text}, which is not {expected}")
+    raise ValueError(f"{name}{position(index, read.shape)} is {text}, which is not {expected}")

@@ -22,4 +22,4 @@ class AddressKernels(Protocol[A]):
     def find(self, ranges: AddressRanges[A], addresses: Addresses[A], shape: Shape) -> A: ...
 
 
-ip_kernels = KernelSet[AddressKernels[Any]](__package__, "cpu.ip", "cuda.ip.CudaAddresses")
+ip_kernels = KernelSet[AddressKernels[Any]](__package__, "cpu.ip", "cuda.ip.CudaAddressKernels")

@@ -17,10 +17,12 @@ def flatten(networks: Addresses[HostArray]) -> tuple[AddressRanges[HostArray], i
     """The layout, and the number of distinct networks."""
     starts4, rows4, count4 = _ranges(networks, 4, 32)
     starts6, rows6, count6 = _ranges(networks, 6, 128)
-    return indexed(starts4[:, 1].astype(UINT32), rows4, starts6, rows6), count4 + count6
+    return build_layout(starts4[:, 1].astype(UINT32), rows4, starts6, rows6), count4 + count6
 
 
-def indexed(starts4: HostArray, rows4: HostArray, starts6: HostArray, rows6: HostArray) -> AddressRanges[HostArray]:
+def build_layout(
+    starts4: HostArray, rows4: HostArray, starts6: HostArray, rows6: HostArray
+) -> AddressRanges[HostArray]:
     bits = min(starts4.size.bit_length(), MOST_INDEX_BITS)
     return AddressRanges(plain(index_of(starts4, bits)), bits, starts4, rows4, starts6, rows6)
 

@@ -9,7 +9,7 @@ from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.devices.protocols import NO_ROW
 from warpwood.files.content import Content
 from warpwood.tries.ip_trie.layout import AddressRanges
-from warpwood.tries.ip_trie.ranges import index_of, indexed
+from warpwood.tries.ip_trie.ranges import build_layout, index_of
 
 
 def ranges_content(ranges: AddressRanges[HostArray]) -> Content:
@@ -20,7 +20,7 @@ def ranges_content(ranges: AddressRanges[HostArray]) -> Content:
 def restore_ranges(content: Content) -> AddressRanges[HostArray]:
     starts4, starts6 = content.tensor("ipv4.starts", UINT32), content.tensor("ipv6.starts", UINT64, shape=(None, 2))
     rows4 = content.tensor("ipv4.rows", UINT32, shape=starts4.shape)
-    return indexed(starts4, rows4, starts6, content.tensor("ipv6.rows", UINT32, shape=starts6.shape[:1]))
+    return build_layout(starts4, rows4, starts6, content.tensor("ipv6.rows", UINT32, shape=starts6.shape[:1]))
 
 
 def verify_ranges(ranges: AddressRanges[HostArray], row_count: int) -> None:

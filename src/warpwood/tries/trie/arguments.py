@@ -36,26 +36,26 @@ def read_new_keys(keys: Any, used_rows: int, folds: bool) -> Sequences:
     return read
 
 
-def read_queries(stored: TrieLayout[Any], queries: Any, name: str) -> Sequences:
+def read_queries(layout: TrieLayout[Any], queries: Any, name: str) -> Sequences:
     read = read_keys(queries, name)
-    check_kind(stored, read, name)
+    check_kind(layout, read, name)
     return read
 
 
-def read_flat_queries(stored: TrieLayout[Any], queries: Any, name: str) -> Sequences:
+def read_flat_queries(layout: TrieLayout[Any], queries: Any, name: str) -> Sequences:
     """For a call that gives each query a list of rows."""
-    read = read_queries(stored, queries, name)
+    read = read_queries(layout, queries, name)
     if len(read.shape) > 1:
         one = "prefix" if name == "prefixes" else "query"
         raise ValueError(f"{name} must be one {one} or a flat batch of them, but its shape is {read.shape}")
-    read.library.check_answer(INT64, stored.index.row_count)
+    read.library.check_answer(INT64, layout.index.row_count)
     return read
 
 
-def check_kind(stored: TrieLayout[Any], read: Sequences, name: str) -> None:
-    if read.kind and stored.kind and read.kind != stored.kind:
-        raise TypeError(f"{name} holds {read.kind}, but the trie's keys are {stored.kind}")
-    _check_foldable(read, name, stored.folding is not None)
+def check_kind(layout: TrieLayout[Any], read: Sequences, name: str) -> None:
+    if read.kind and layout.kind and read.kind != layout.kind:
+        raise TypeError(f"{name} holds {read.kind}, but the trie's keys are {layout.kind}")
+    _check_foldable(read, name, layout.folding is not None)
 
 
 def read_weights(weights: Any, keys: Sequences) -> Batch | None:

@@ -13,7 +13,15 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, widened_rows
 from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.kernels import build_kernels, walk_kernels
-from warpwood.tries.trie.layout import BYTE_LABELS, INTEGER_LABELS, MAX_NODES, Automaton, Bounds, Index, TrieLayout
+from warpwood.tries.trie.layout import (
+    BYTE_LABELS,
+    INTEGER_LABELS,
+    MAX_NODES,
+    Automaton,
+    KeyIndex,
+    TrieBounds,
+    TrieLayout,
+)
 
 compact = LazyModule("warpwood.tries.trie.cpu.compact")
 
@@ -27,39 +35,39 @@ def labels_for(kind: str | None) -> DType:
 
 
 def index_keys(
-    backend: Backend[Any], keys: Keys[Any], labels: DType, keeps_repeats: bool, shares: bool = True
-) -> Index[Any]:
-    index = build_kernels(backend).index(keys, labels, keeps_repeats, shares)
-    return with_allowance(_with_own_ranks(backend, index) if keeps_repeats else index, keys.symbols.size)
+    backend: Backend[Any], keys: Keys[Any], labels: DType, keeps_repeats: bool, minimizes: bool = True
+) -> KeyIndex[Any]:
+    index = build_kernels(backend).index(keys, labels, keeps_repeats, minimizes)
+    return with_rebuild_limits(_with_own_ranks(backend, index) if keeps_repeats else index, keys.symbols.size)
 
 
-def with_allowance(index: Index[Any], symbol_count: int = 0) -> Index[Any]:
+def with_rebuild_limits(index: KeyIndex[Any], symbol_count: int = 0) -> KeyIndex[Any]:
     """Sets how far updates may take a new index, so that they have paid for the rebuild when it comes."""
     size, entry_count = index.automaton.size, index.automaton.entry_count
     spare = SPARE_EDGES + 2 * size + entry_count + symbol_count // SYMBOLS_PER_SPARE_EDGE
     return replace(index, most_edges=size + spare, fewest_entries=entry_count // 2)
 
 
-def rebuilt(backend: Backend[Any], index: Index[Any], keeps_repeats: bool) -> Index[Any]:
+def rebuild(backend: Backend[Any], index: KeyIndex[Any], keeps_repeats: bool) -> KeyIndex[Any]:
     """The same entries at the same ranks, with all that can be shared, and nothing that only older roots reach."""
     if not backend.is_gpu:
-        automaton, bounds = compact.compacted(index.automaton)
-        return with_allowance(replace(index, automaton=automaton, bounds=bounds))
+        automaton, bounds = compact.compact_automaton(index.automaton)
+        return with_rebuild_limits(replace(index, automaton=automaton, bounds=bounds))
     keys = spell_all(backend, index.automaton)  # a GPU is quicker at all the keys than at one search of the edges
     fresh = build_kernels(backend).index(keys, index.automaton.labels.dtype, keeps_repeats, True)
     automaton = fresh.automaton
     if automaton.key_rows is not None:  # the rows of `keys` are ranks
         key_rows = backend.primitives.take_rows(index.rows, widened_rows(backend, automaton.key_rows))
         automaton = replace(automaton, key_rows=narrowed(backend, key_rows))
-    return with_allowance(replace(index, automaton=automaton, bounds=fresh.bounds), keys.symbols.size)
+    return with_rebuild_limits(replace(index, automaton=automaton, bounds=fresh.bounds), keys.symbols.size)
 
 
-def exact_bounds(stored: TrieLayout[Any]) -> Bounds:
+def exact_bounds(layout: TrieLayout[Any]) -> TrieBounds:
     """After a removal this costs a rebuild, once. So it is asked only before a call is refused for the loose ones."""
-    if stored.index.is_updated and "bounds" not in stored.derived:
-        with open_backend(device_of(stored.index.rows)) as backend:  # the caller's may only be recording
-            stored.derived["bounds"] = rebuilt(backend, stored.index, stored.keeps_repeats).bounds
-    bounds: Bounds = stored.derived.get("bounds", stored.index.bounds)
+    if layout.index.is_updated and "bounds" not in layout.derived:
+        with open_backend(device_of(layout.index.rows)) as backend:  # the caller's may only be recording
+            layout.derived["bounds"] = rebuild(backend, layout.index, layout.keeps_repeats).bounds
+    bounds: TrieBounds = layout.derived.get("bounds", layout.index.bounds)
     return bounds
 
 
@@ -78,7 +86,7 @@ def spell_all(backend: Backend[Any], automaton: Automaton[Any], most: int = MAX_
     return spell(backend, automaton, backend.primitives.arange(automaton.entry_count), most)
 
 
-def _with_own_ranks(backend: Backend[Any], index: Index[Any]) -> Index[Any]:
+def _with_own_ranks(backend: Backend[Any], index: KeyIndex[Any]) -> KeyIndex[Any]:
     """Spreads the rows of each key, which all have its first rank, over its ranks."""
     primitives, count = backend.primitives, index.automaton.entry_count
     rows = primitives.argsort(index.ranks)[:count]

@@ -21,7 +21,7 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tries.trie.build import exact_bounds
-from warpwood.tries.trie.kernels import decoding_kernels
+from warpwood.tries.trie.kernels import decode_kernels
 from warpwood.tries.trie.layout import MOST_EOS, Masking, Strided, TrieLayout
 
 V = TypeVar("V")
@@ -68,17 +68,17 @@ def best_steps_form(given: Given) -> Form:
     return Form({"logits": 1, "states": 0}, answer, {}, differentiable)
 
 
-def require_integers(stored: TrieLayout[Any]) -> TrieLayout[Any]:
-    if stored.kind not in (None, "integer sequences"):
-        raise TypeError(f"only integer keys can be followed a symbol at a time, and these are {stored.kind}")
-    return stored
+def require_integers(layout: TrieLayout[Any]) -> TrieLayout[Any]:
+    if layout.kind not in (None, "integer sequences"):
+        raise TypeError(f"only integer keys can be followed a symbol at a time, and these are {layout.kind}")
+    return layout
 
 
-def read_states(stored: TrieLayout[Any], states: Any) -> Batch:
+def read_states(layout: TrieLayout[Any], states: Any) -> Batch:
     """A state from before an update is an error if it is on the host. On a GPU it counts as off the trie."""
     batch = read_integers(states, "states")
-    if stored.first_state and isinstance(batch.values, np.ndarray):
-        is_old = (batch.values >= 0) & (batch.values < stored.first_state)
+    if layout.first_state and isinstance(batch.values, np.ndarray):
+        is_old = (batch.values >= 0) & (batch.values < layout.first_state)
         if is_old.any():
             where = position(int(np.argmax(is_old)), batch.shape)
             raise ValueError(f"states{where} is from before an update or a save of the trie; walk its prefix again")
@@ -88,11 +88,11 @@ def read_states(stored: TrieLayout[Any], states: Any) -> Batch:
 class NextSymbols:
     """The choice of the next symbol for each of some states."""
 
-    def __init__(self, stored: TrieLayout[Any], logits: Any, states: Any, eos: Any, where: Any = None) -> None:
-        self._stored = require_integers(stored)
+    def __init__(self, layout: TrieLayout[Any], logits: Any, states: Any, eos: Any, where: Any = None) -> None:
+        self._layout = require_integers(layout)
         library = library_of(logits)
         apart = library and library.rows_apart(logits)
-        self.logits, self._states = read_numbers(apart[0] if apart else logits, "logits"), read_states(stored, states)
+        self.logits, self._states = read_numbers(apart[0] if apart else logits, "logits"), read_states(layout, states)
         self._shape = shape = tuple(logits.shape) if apart else self.logits.shape
         self._source = logits if apart else self.logits.source
         self.inputs = {"logits": self.logits, "states": self._states}
@@ -114,39 +114,41 @@ class NextSymbols:
         self._check_width(backend)
         target = None if out is None else self._writable(out)
         if autograd := library.autograd(self._source, out):
-            return autograd.mask(self._source, lambda zeros: self._masked(backend, self._packed(zeros), floor), out)
+            return autograd.mask(
+                self._source, lambda zeros: self._mask_to_caller(backend, self._pack(zeros), floor), out
+            )
         source = Strided(logits.values, self._stride)
         if target is None:
-            return self._masked(backend, source, floor)
+            return self._mask_to_caller(backend, source, floor)
         if isinstance(target.items, GpuArray) == backend.is_gpu:
-            self._mask_into(backend, self._clear_of(target, source), target, floor)
+            self._mask_into(backend, self._without_overlap(target, source), target, floor)
         else:
             _fetch_rows(backend, self._mask_into(backend, source, None, floor), target)
         library.note_write(out)
         return out
 
     def best(self, backend: Backend[Any], k: int) -> Steps[Any, Any]:
-        logits, stored = self.logits, self._stored
+        logits, layout = self.logits, self._layout
         self._check_width(backend)
         placed = Strided(backend.put(logits.values), self._stride), as_positions(backend, self._states.values)
         nbytes = self._states.values.size * k * (logits.values.dtype.itemsize + INT64.itemsize)
         with require_memory(
-            f"k={k:,} steps for each state", "ask for a smaller k", device_of(stored.index.rows), nbytes
+            f"k={k:,} steps for each state", "ask for a smaller k", device_of(layout.index.rows), nbytes
         ):
-            best = decoding_kernels(backend).best_steps(stored, *placed, self._shape[-1], self._eos, k)
+            best = decode_kernels(backend).best_steps(layout, *placed, self._shape[-1], self._eos, k)
         values, symbols = (to_caller(backend, part, logits) for part in best)
         autograd = logits.library.autograd(self._source)
         return Steps(values if autograd is None else autograd.pick(self._source, -1, symbols, -np.inf), symbols)
 
     def _check_width(self, backend: Backend[Any]) -> None:
-        stored, width = self._stored, self._shape[-1]
-        if stored.index.bounds.last_symbol >= width and (symbol := exact_bounds(stored).last_symbol) >= width:
+        layout, width = self._layout, self._shape[-1]
+        if layout.index.bounds.last_symbol >= width and (symbol := exact_bounds(layout).last_symbol) >= width:
             raise ValueError(f"a key holds the symbol {symbol}, but logits has only {width} columns")
 
-    def _packed(self, logits: Any) -> Strided[Any]:
+    def _pack(self, logits: Any) -> Strided[Any]:
         return Strided(read_numbers(logits, "logits").values, self._shape[-1])
 
-    def _masked(self, backend: Backend[Any], source: Strided[Any], floor: float) -> Any:
+    def _mask_to_caller(self, backend: Backend[Any], source: Strided[Any], floor: float) -> Any:
         return to_caller(backend, self._mask_into(backend, source, None, floor), self.logits)
 
     def _mask_into(self, backend: Backend[Any], source: Strided[Any], target: Strided[Any] | None, floor: float) -> Any:
@@ -156,7 +158,7 @@ class NextSymbols:
         where = backend.put(self.inputs["where"].values) if "where" in self.inputs else None
         masking = Masking(width, self._eos, where, _bits_of(floor, dtype))
         source = Strided(backend.put(source.items), source.stride)
-        decoding_kernels(backend).mask(self._stored, source, states, masking, target)
+        decode_kernels(backend).mask(self._layout, source, states, masking, target)
         return target.items
 
     def _writable(self, out: Any) -> Strided[Any]:
@@ -172,12 +174,12 @@ class NextSymbols:
             "contiguous and evenly spaced"
         )
 
-    def _clear_of(self, target: Strided[Any], source: Strided[Any]) -> Strided[Any]:
+    def _without_overlap(self, target: Strided[Any], source: Strided[Any]) -> Strided[Any]:
         """The logits, or a copy if the kernel could write over some that it has yet to read."""
         if not _overlap(source, target):
             return source
         if self._stride != self._shape[-1]:
-            return self._packed(self._source)
+            return self._pack(self._source)
         if isinstance(source.items, GpuArray):
             raise ValueError(
                 "out overlaps logits without being the same array, so it would overwrite what is yet to be read"

@@ -21,23 +21,23 @@ from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.system.forks import on_first_use
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.kernels import text_kernels
-from warpwood.tries.trie.layout import FOLD_PAGE, FOLDED_POINTS, Folding, Index, TrieLayout
+from warpwood.tries.trie.layout import FOLD_PAGE, FOLDED_POINTS, Folding, KeyIndex, TrieLayout
 
 FOLDS = (None, "case", "accents")
 NO_MARKS = dict.fromkeys(range(0x300, 0x370))
 PLAIN_LETTERS = str.maketrans("łøđħŧı", "lodhti")
 
 
-def compared(backend: Backend[Any], stored: TrieLayout[Any], keys: Keys[Any], may_wait: bool = False) -> Keys[Any]:
+def fold_keys(backend: Backend[Any], layout: TrieLayout[Any], keys: Keys[Any], may_sync: bool = False) -> Keys[Any]:
     """Keys or queries as the trie compares them."""
-    return keys if stored.folding is None else text_kernels(backend).fold(stored.folding, keys, False, may_wait).keys
+    return keys if layout.folding is None else text_kernels(backend).fold(layout.folding, keys, False, may_sync).keys
 
 
 def folding_on(backend: Backend[Any], name: str) -> Folding[Any]:
     return Folding(name, *map(backend.put, _table(name)))
 
 
-def restore_folding(name: str, spellings: Keys[HostArray], index: Index[HostArray]) -> Folding[HostArray]:
+def restore_folding(name: str, spellings: Keys[HostArray], index: KeyIndex[HostArray]) -> Folding[HostArray]:
     """This Python's table, except that each character of a saved key folds as it did when the key was stored."""
     backend = open_backend("cpu")
     rows = _rows_with_each_character(spellings)
@@ -47,7 +47,7 @@ def restore_folding(name: str, spellings: Keys[HostArray], index: Index[HostArra
     keys = spell(backend, index.automaton, index.ranks[rows].astype(INT64))
     changed: dict[str, str] = {}
     for spelling, key in zip(_as_text(take_keys(backend, spellings, rows)), _as_text(keys), strict=True):
-        changed |= _folded_otherwise(spelling, key, name)
+        changed |= _find_changed_folds(spelling, key, name)
     if not changed:
         return folding_on(backend, name)
     pages, distinct = _table(name)
@@ -70,7 +70,7 @@ def _as_text(strings: Keys[HostArray]) -> list[str]:
     return [utf8[start:stop].decode() for start, stop in pairwise(np.asarray(strings.offsets).tolist())]
 
 
-def _folded_otherwise(spelling: str, key: str, name: str) -> dict[str, str]:
+def _find_changed_folds(spelling: str, key: str, name: str) -> dict[str, str]:
     """What `key` has for each character that this Python folds to something else. It is always one character."""
     changed, position = {}, 0
     for character in spelling:

@@ -26,9 +26,9 @@ from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, concatenate_each, offsets_and_total, ranges, sort_by, without_nulls
 from warpwood.tries.trie.build import index_keys, spell_all
-from warpwood.tries.trie.fold import compared
+from warpwood.tries.trie.fold import fold_keys
 from warpwood.tries.trie.kernels import fuzzy_kernels, ranking_kernels
-from warpwood.tries.trie.layout import Index, Tolerance, TrieLayout
+from warpwood.tries.trie.layout import KeyIndex, Tolerance, TrieLayout
 
 # Queries are searched in parts with about this many hits. More take more memory; fewer leave a GPU idle.
 PART_HITS = {False: 1 << 20, True: 1 << 24}
@@ -63,7 +63,7 @@ class Similar(NamedTuple, Generic[T]):
     distances: T
 
 
-class Near(NamedTuple):
+class NearLists(NamedTuple):
     """Lists of entries, one for each query."""
 
     rows: Any
@@ -80,19 +80,21 @@ class Hits(NamedTuple):
     counts: Any = None  # 1 each
 
 
-def find_near(backend: Backend[Any], stored: TrieLayout[Any], queries: Keys[Any], tolerance: Tolerance, k: int) -> Near:
-    search, device = _Search(backend, stored, tolerance, k), device_of(stored.index.rows)
-    queries = compared(backend, stored, queries)
-    most = ANSWER_BYTES * queries.count * min(k, stored.index.automaton.entry_count)
-    is_in_doubt = queries.count > SAMPLE * LARGEST and most > available_memory(device, most)
-    with require_memory("the near keys", ADVICE, device, ANSWER_BYTES * search.estimate(queries) if is_in_doubt else 0):
+def find_near(
+    backend: Backend[Any], layout: TrieLayout[Any], queries: Keys[Any], tolerance: Tolerance, k: int
+) -> NearLists:
+    search, device = _Search(backend, layout, tolerance, k), device_of(layout.index.rows)
+    queries = fold_keys(backend, layout, queries)
+    most = ANSWER_BYTES * queries.count * min(k, layout.index.automaton.entry_count)
+    may_not_fit = queries.count > SAMPLE * LARGEST and most > available_memory(device, most)
+    with require_memory("the near keys", ADVICE, device, ANSWER_BYTES * search.estimate(queries) if may_not_fit else 0):
         return search.run(queries)
 
 
 @dataclass(frozen=True)
 class _Search:
     backend: Backend[Any]
-    stored: TrieLayout[Any]
+    layout: TrieLayout[Any]
     tolerance: Tolerance
     k: int
 
@@ -104,10 +106,10 @@ class _Search:
         lengths = np.diff(self.run(replace(sample, nulls=nulls)).offsets)
         return int(np.sort(lengths)[:-LARGEST].sum() / SAMPLE * queries.count)
 
-    def run(self, queries: Keys[Any]) -> Near:
+    def run(self, queries: Keys[Any]) -> NearLists:
         backend, sides = self.backend, self._sides(queries.count)
-        budget, device = PART_HITS[backend.is_gpu], device_of(self.stored.index.rows)
-        parts: list[Near] = []
+        budget, device = PART_HITS[backend.is_gpu], device_of(self.layout.index.rows)
+        parts: list[NearLists] = []
         start, kept, hits_per_query = 0, 0, float(FIRST_GUESS)
         while start < queries.count:
             part = range(start, min(start + max(int(budget / hits_per_query), 1), queries.count))
@@ -118,34 +120,34 @@ class _Search:
             if near is not None:
                 parts.append(near._replace(offsets=backend.primitives.add(near.offsets[1:], kept)))
                 start, kept = part.stop, kept + near.rows.size
-        first = Near(backend.primitives.arange(0), backend.primitives.arange(0), backend.primitives.arange(1))
-        return Near(*concatenate_each(backend, [first, *parts]))
+        first = NearLists(backend.primitives.arange(0), backend.primitives.arange(0), backend.primitives.arange(1))
+        return NearLists(*concatenate_each(backend, [first, *parts]))
 
-    def _sides(self, count: int) -> list[tuple[Index[Any], Tolerance]]:
+    def _sides(self, count: int) -> list[tuple[KeyIndex[Any], Tolerance]]:
         """The one search, or the two that stand for it."""
-        stored, tolerance, edits = self.stored, self.tolerance, self.tolerance.edits
-        is_repaid = count * ENTRIES_PER_QUERY[edits] > stored.index.automaton.entry_count
-        if tolerance.of_prefixes or not edits or not (is_repaid or "reversed" in stored.derived):
-            return [(stored.index, tolerance)]
+        layout, tolerance, edits = self.layout, self.tolerance, self.tolerance.edits
+        is_repaid = count * ENTRIES_PER_QUERY[edits] > layout.index.automaton.entry_count
+        if tolerance.of_prefixes or not edits or not (is_repaid or "reversed" in layout.derived):
+            return [(layout.index, tolerance)]
         forward = tolerance._replace(early_edits=edits // 2)
         backward = tolerance._replace(early_edits=(edits - 1) // 2, backward=True)
-        return [(stored.index, forward), (self._reversed_index(), backward)]
+        return [(layout.index, forward), (self._reversed_index(), backward)]
 
-    def _reversed_index(self) -> Index[Any]:
+    def _reversed_index(self) -> KeyIndex[Any]:
         """Its rows are the ranks of the trie itself. It is kept until the next update."""
-        backend, stored = self.backend, self.stored
-        if "reversed" not in stored.derived:
-            keys = spell_all(backend, stored.index.automaton)
+        backend, layout = self.backend, self.layout
+        if "reversed" not in layout.derived:
+            keys = spell_all(backend, layout.index.automaton)
             keys = replace(keys, symbols=backend.put(fuzzy_kernels(backend).reverse(keys, self.tolerance.is_text)))
-            index = index_keys(backend, keys, stored.index.automaton.labels.dtype, stored.keeps_repeats)
+            index = index_keys(backend, keys, layout.index.automaton.labels.dtype, layout.keeps_repeats)
             backend.wait()
-            stored.derived["reversed"] = replace(index, ranks=None)
-        kept: Index[Any] = stored.derived["reversed"]
+            layout.derived["reversed"] = replace(index, ranks=None)
+        kept: KeyIndex[Any] = layout.derived["reversed"]
         return kept
 
     def _try_part(
-        self, sides: list[tuple[Index[Any], Tolerance]], queries: Keys[Any], part: range, room: int
-    ) -> tuple[Near | None, int]:
+        self, sides: list[tuple[KeyIndex[Any], Tolerance]], queries: Keys[Any], part: range, room: int
+    ) -> tuple[NearLists | None, int]:
         """The answer, if there is room for its hits and their entries, and the room that they need."""
         backend, primitives, found = self.backend, self.backend.primitives, []
         for index, tolerance in sides:
@@ -159,7 +161,7 @@ class _Search:
         needed = max(hits.ranks.size for hits in found)
         hits = Hits(*concatenate_each(backend, found))
 
-        if self.tolerance.of_prefixes or self.stored.keeps_repeats:
+        if self.tolerance.of_prefixes or self.layout.keeps_repeats:
             offsets, total = offsets_and_total(backend, primitives.minimum(hits.counts, self.k))
             needed = max(needed, total // len(sides))
             if needed > room:
@@ -167,20 +169,20 @@ class _Search:
             hits = self._best_entries(hits, offsets, total)
         if self.tolerance.of_prefixes or len(sides) > 1:
             hits = _nearest_only(backend, hits)
-        return self._listed(hits, len(part)), needed
+        return self._first_k(hits, len(part)), needed
 
     def _best_entries(self, hits: Hits, offsets: Any, total: int) -> Hits:
         """Those of each range. A nearer range within it may take their places, but then its entries come first."""
-        primitives, index = self.backend.primitives, self.stored.index
+        primitives, index = self.backend.primitives, self.layout.index
         spans = hits.ranks, hits.counts
-        ranks = ranking_kernels(self.backend).best(self.stored.ranking, index.rows, spans, offsets, total, True)
+        ranks = ranking_kernels(self.backend).best(self.layout.ranking, index.rows, spans, offsets, total, True)
         sources = primitives.expand(offsets, total, None)
         return Hits(primitives.take(hits.queries, sources), primitives.take(hits.distances, sources), ranks)
 
-    def _listed(self, hits: Hits, count: int) -> Near:
+    def _first_k(self, hits: Hits, count: int) -> NearLists:
         """The first k entries of each of `count` queries."""
-        backend, primitives, codes = self.backend, self.backend.primitives, self.stored.ranking.codes
-        rows = primitives.take_rows(self.stored.index.rows, hits.ranks)
+        backend, primitives, codes = self.backend, self.backend.primitives, self.layout.ranking.codes
+        rows = primitives.take_rows(self.layout.index.rows, hits.ranks)
         order = primitives.argsort(rows)
         if codes is not None:
             weights = primitives.take(codes, primitives.take(hits.ranks, order))
@@ -191,7 +193,7 @@ class _Search:
         starts, lengths = _runs(backend, primitives.take(hits.queries, order), count)
         chosen, offsets = ranges(backend, starts, primitives.minimum(lengths, self.k))
         chosen = order if chosen.size == order.size else primitives.take(order, chosen)
-        return Near(primitives.take(rows, chosen), primitives.take(hits.distances, chosen), offsets)
+        return NearLists(primitives.take(rows, chosen), primitives.take(hits.distances, chosen), offsets)
 
 
 def _nearest_only(backend: Backend[Any], hits: Hits) -> Hits:

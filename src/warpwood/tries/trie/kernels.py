@@ -11,7 +11,7 @@ from warpwood.tries.trie.layout import (
     Automaton,
     Folded,
     Folding,
-    Index,
+    KeyIndex,
     Masking,
     Merge,
     Ranking,
@@ -23,21 +23,21 @@ from warpwood.tries.trie.layout import (
 )
 
 
-class Building(Protocol[A]):
-    def index(self, keys: Keys[A], labels: DType, keeps_repeats: bool, shares: bool) -> Index[A]:
+class BuildKernels(Protocol[A]):
+    def index(self, keys: Keys[A], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[A]:
         """Every row of a key gets the key's first rank, and only that rank is sure to get a row: the lowest."""
 
 
-build_kernels = KernelSet[Building[Any]](__package__, "cpu.build", "cuda.build.CudaBuilding")
+build_kernels = KernelSet[BuildKernels[Any]](__package__, "cpu.build", "cuda.build.CudaBuildKernels")
 
 
-class Walking(Protocol[A]):
-    def walk(self, index: Index[A], queries: Keys[A], reach: WalkMode, shape: Shape, first_state: int = 0) -> A: ...
+class WalkKernels(Protocol[A]):
+    def walk(self, index: KeyIndex[A], queries: Keys[A], mode: WalkMode, shape: Shape, first_state: int = 0) -> A: ...
 
-    def spans(self, index: Index[A], prefixes: Keys[A]) -> tuple[A, A]:
+    def spans(self, index: KeyIndex[A], prefixes: Keys[A]) -> tuple[A, A]:
         """The first rank under each prefix and the number of entries, in one walk."""
 
-    def step(self, stored: TrieLayout[A], states: A, symbols: A | None) -> A:
+    def step(self, layout: TrieLayout[A], states: A, symbols: A | None) -> A:
         """The next int64 states, or without symbols the rows. Anything that is not a state or a symbol gives -1."""
 
     def measure(self, automaton: Automaton[A], ranks: A, most: int) -> tuple[A, A]:
@@ -47,10 +47,10 @@ class Walking(Protocol[A]):
         """Writes as much of each key as `offsets` has room for."""
 
 
-walk_kernels = KernelSet[Walking[Any]](__package__, "cpu.walk", "cuda.walk.CudaWalking")
+walk_kernels = KernelSet[WalkKernels[Any]](__package__, "cpu.walk", "cuda.walk.CudaWalkKernels")
 
 
-class Completing(Protocol[A]):
+class RankingKernels(Protocol[A]):
     def tournament(self, rows: A, codes: A | None) -> tuple[A, A | None]:
         """The winners of a `Ranking`, and their codes."""
 
@@ -58,11 +58,11 @@ class Completing(Protocol[A]):
         """The rows or ranks of the best entries of each span, best first, as many as `offsets` has room for."""
 
 
-ranking_kernels = KernelSet[Completing[Any]](__package__, "cpu.complete", "cuda.complete.CudaRanking")
+ranking_kernels = KernelSet[RankingKernels[Any]](__package__, "cpu.complete", "cuda.complete.CudaRankingKernels")
 
 
-class Merging(Protocol[A]):
-    def pair(self, old: Automaton[A], batch: Index[A], first_row: int, sign: int) -> tuple[A, A, A]:
+class MergeKernels(Protocol[A]):
+    def pair(self, old: Automaton[A], batch: KeyIndex[A], first_row: int, sign: int) -> tuple[A, A, A]:
         """The PAIR of each edge of the batch; whether its node is new, or goes; and for each rank of the batch, the old
         rank that it goes before, or that it removes. The batch's rows count from `first_row`."""
 
@@ -72,20 +72,20 @@ class Merging(Protocol[A]):
     def write(self, merge: Merge[A], starts: A, target: Automaton[A]) -> None:
         """Writes the new root at `target.root`, and each node of the batch from `starts` edges after that, on zeros."""
 
-    def insert_at(self, values: A, places: A, new: A) -> A:
+    def insert_at(self, values: A, positions: A, new: A) -> A:
         """A copy with each of `new` before the value at its int64 place. The places are in order."""
 
-    def delete_at(self, values: A, places: A) -> A:
+    def delete_at(self, values: A, positions: A) -> A:
         """A copy without the values at these places, which are distinct and in order."""
 
-    def move_ranks(self, ranks: A, places: A, sign: int, moved: A) -> None:
+    def move_ranks(self, ranks: A, positions: A, sign: int, moved: A) -> None:
         """Writes where uint32 ranks went in `insert_at` or `delete_at`, NO_ROW if nowhere, to the front of `moved`."""
 
 
-merge_kernels = KernelSet[Merging[Any]](__package__, "cpu.merge", "cuda.merge.CudaMerging")
+merge_kernels = KernelSet[MergeKernels[Any]](__package__, "cpu.merge", "cuda.merge.CudaMergeKernels")
 
 
-class Searching(Protocol[A]):
+class FuzzyKernels(Protocol[A]):
     def search(
         self, automaton: Automaton[A], queries: Keys[A], part: range, tolerance: Tolerance, room: int
     ) -> tuple[A, int]:
@@ -99,45 +99,45 @@ class Searching(Protocol[A]):
         """The symbols with each key turned round, a character at a time."""
 
 
-fuzzy_kernels = KernelSet[Searching[Any]](__package__, "cpu.fuzzy", "cuda.fuzzy.CudaFuzzy")
+fuzzy_kernels = KernelSet[FuzzyKernels[Any]](__package__, "cpu.fuzzy", "cuda.fuzzy.CudaFuzzyKernels")
 
 
-class Characters(Protocol[A]):
+class TextKernels(Protocol[A]):
     """Work on UTF-8. A *place* is a position among the bytes of all the strings, and its *owner* the string there."""
 
-    def fold(self, folding: Folding[A], text: Keys[A], marks_inner: bool, may_wait: bool) -> Folded[A]:
+    def fold(self, folding: Folding[A], text: Keys[A], marks_inner: bool, may_sync: bool) -> Folded[A]:
         """If it may not wait to learn the size, the answer's symbols can go on past its last offset."""
 
-    def unfold(self, folding: Folding[A], text: Keys[A], folded: Folded[A], owners: A | None, places: A) -> None:
+    def unfold(self, folding: Folding[A], text: Keys[A], folded: Folded[A], owners: A | None, positions: A) -> None:
         """Changes places in the folded text to the last places in the given text that fold to no more than that.
 
         Without owners, there is one place for each string.
         """
 
-    def localise(self, text: Keys[A], owners: A | None, places: list[A], in_characters: bool) -> None:
+    def to_string_offsets(self, text: Keys[A], owners: A | None, positions: list[A], in_characters: bool) -> None:
         """Changes places to the number of bytes, or of whole characters, before them in their own strings."""
 
 
-text_kernels = KernelSet[Characters[Any]](__package__, "cpu.text", "cuda.text.CudaText")
+text_kernels = KernelSet[TextKernels[Any]](__package__, "cpu.text", "cuda.text.CudaTextKernels")
 
 
-class Scanning(Protocol[A]):
-    def scan(self, index: Index[A], texts: Keys[A], options: ScanOptions[A]) -> tuple[A, A, A, A]:
+class ScanKernels(Protocol[A]):
+    def scan(self, index: KeyIndex[A], texts: Keys[A], options: ScanOptions[A]) -> tuple[A, A, A, A]:
         """For each match its text, its first and last place among all the bytes, and its key's first rank."""
 
 
-scan_kernels = KernelSet[Scanning[Any]](__package__, "cpu.scan", "cuda.scan.CudaScanning")
+scan_kernels = KernelSet[ScanKernels[Any]](__package__, "cpu.scan", "cuda.scan.CudaScanKernels")
 
 
-class Decoding(Protocol[A]):
+class DecodeKernels(Protocol[A]):
     """`logits` has a row for each int64 state. `eos` is sorted, and has no repeats."""
 
-    def mask(self, stored: TrieLayout[A], logits: Strided[A], states: A, masking: Masking[A], out: Strided[A]) -> None:
+    def mask(self, layout: TrieLayout[A], logits: Strided[A], states: A, masking: Masking[A], out: Strided[A]) -> None:
         """`out` is `logits`, or shares no memory with it."""
 
     def best_steps(
-        self, stored: TrieLayout[A], logits: Strided[A], states: A, width: int, eos: list[int], k: int
+        self, layout: TrieLayout[A], logits: Strided[A], states: A, width: int, eos: list[int], k: int
     ) -> tuple[A, A]: ...
 
 
-decoding_kernels = KernelSet[Decoding[Any]](__package__, "cpu.decode", "cuda.decode.CudaDecoding")
+decode_kernels = KernelSet[DecodeKernels[Any]](__package__, "cpu.decode", "cuda.decode.CudaDecodeKernels")

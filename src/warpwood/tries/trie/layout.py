@@ -53,7 +53,7 @@ class Automaton(Generic[A]):
 
 
 @dataclass(frozen=True)
-class Bounds:
+class TrieBounds:
     """None of them is too low. A removal can leave them too high."""
 
     depth: int  # of the longest key
@@ -62,14 +62,14 @@ class Bounds:
 
 
 @dataclass(frozen=True)
-class Index(Generic[A]):
+class KeyIndex(Generic[A]):
     """The keys of a trie, and their rows."""
 
     automaton: Automaton[A]
     rows: A  # uint32, by rank
     ranks: A  # uint32, by row: of its entry, or of the one that it was merged into; NO_ROW for a null or a removed key
     node_count: int  # distinct prefixes
-    bounds: Bounds
+    bounds: TrieBounds
     has_empty_key: bool
     most_edges: int = 0  # an update that leaves more edges than this, or fewer entries than the next, rebuilds
     fewest_entries: int = 0
@@ -118,7 +118,7 @@ class Spellings(Generic[A]):
 class TrieLayout(Generic[A]):
     """All of a Trie that an update changes, so that a reader gets it in one piece."""
 
-    index: Index[A]
+    index: KeyIndex[A]
     ranking: Ranking[A]
     kind: str | None  # None until there has been a key
     keeps_repeats: bool
@@ -151,7 +151,7 @@ PAIR = np.dtype(
         ("parent", UINT32),  # in the batch, as is the next
         ("count", UINT32),  # of entries under the node
         ("old_edge", UINT32),  # into the old node; NO_ROW if there is none
-        ("old_place", UINT32),  # the old parent's edges with a lower symbol
+        ("old_index", UINT32),  # the old parent's edges with a lower symbol
         ("old_skip", UINT32),
         ("old_count", UINT32),
         ("old_own", UINT32),  # entries that end at the old node

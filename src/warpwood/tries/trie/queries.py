@@ -15,60 +15,60 @@ from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import offsets_and_total, ranges, without_nulls
 from warpwood.tries.trie.build import spell
-from warpwood.tries.trie.fold import compared
+from warpwood.tries.trie.fold import fold_keys
 from warpwood.tries.trie.kernels import ranking_kernels, text_kernels, walk_kernels
 from warpwood.tries.trie.layout import TrieLayout, WalkMode
 from warpwood.tries.trie.spellings import spellings_at
 
 
-def first_under(backend: Backend[Any], stored: TrieLayout[Any], prefixes: Keys[Any], limit: int) -> tuple[Any, Any]:
+def first_under(backend: Backend[Any], layout: TrieLayout[Any], prefixes: Keys[Any], limit: int) -> tuple[Any, Any]:
     """The rows of the first entries under each prefix, and the offsets of their lists."""
-    starts, counts = walk_kernels(backend).spans(stored.index, compared(backend, stored, prefixes))
+    starts, counts = walk_kernels(backend).spans(layout.index, fold_keys(backend, layout, prefixes))
     ranks, offsets = ranges(backend, starts, backend.primitives.minimum(counts, limit))
-    return backend.primitives.take_rows(stored.index.rows, ranks), offsets
+    return backend.primitives.take_rows(layout.index.rows, ranks), offsets
 
 
-def best_under(backend: Backend[Any], stored: TrieLayout[Any], prefixes: Keys[Any], k: int) -> tuple[Any, Any]:
+def best_under(backend: Backend[Any], layout: TrieLayout[Any], prefixes: Keys[Any], k: int) -> tuple[Any, Any]:
     """The rows of the heaviest entries under each prefix, and the offsets of their lists."""
-    index = stored.index
-    starts, counts = walk_kernels(backend).spans(index, compared(backend, stored, prefixes))
+    index = layout.index
+    starts, counts = walk_kernels(backend).spans(index, fold_keys(backend, layout, prefixes))
     offsets, total = offsets_and_total(backend, backend.primitives.minimum(counts, k))
     with require_memory(
         f"the {total:,} completions", "ask for a smaller k", device_of(offsets), INT64.itemsize * total
     ):
         return ranking_kernels(backend).best(
-            stored.ranking, index.rows, (starts, counts), offsets, total, False
+            layout.ranking, index.rows, (starts, counts), offsets, total, False
         ), offsets
 
 
 def match_lengths(
-    backend: Backend[Any], stored: TrieLayout[Any], queries: Keys[Any], is_text: bool, shape: Shape
+    backend: Backend[Any], layout: TrieLayout[Any], queries: Keys[Any], is_text: bool, shape: Shape
 ) -> Any:
     characters = text_kernels(backend)
-    if stored.folding is None:
-        ends = walk_kernels(backend).walk(stored.index, queries, WalkMode.END, shape)
+    if layout.folding is None:
+        ends = walk_kernels(backend).walk(layout.index, queries, WalkMode.END, shape)
     else:
-        folded = characters.fold(stored.folding, queries, False, False)
-        ends = walk_kernels(backend).walk(stored.index, folded.keys, WalkMode.END, shape)
-        characters.unfold(stored.folding, queries, folded, None, ends)
-    characters.localise(queries, None, [ends], is_text)
+        folded = characters.fold(layout.folding, queries, False, False)
+        ends = walk_kernels(backend).walk(layout.index, folded.keys, WalkMode.END, shape)
+        characters.unfold(layout.folding, queries, folded, None, ends)
+    characters.to_string_offsets(queries, None, [ends], is_text)
     return ends if queries.nulls is None else without_nulls(backend, ends, queries.nulls.reshape(shape), 0)
 
 
-def keys_of(backend: Backend[Any], stored: TrieLayout[Any], rows: Any) -> Keys[Any]:
+def keys_of(backend: Backend[Any], layout: TrieLayout[Any], rows: Any) -> Keys[Any]:
     """As they were spelled, with a null for a row that has no key."""
-    ranks = backend.primitives.take_rows(stored.index.ranks, rows)
+    ranks = backend.primitives.take_rows(layout.index.ranks, rows)
     nulls = backend.put(backend.primitives.is_below(ranks, 0))
-    if stored.spellings is None:
-        return replace(spell(backend, stored.index.automaton, ranks), nulls=nulls)
-    return replace(spellings_at(backend, stored.spellings, without_nulls(backend, rows, nulls)), nulls=nulls)
+    if layout.spellings is None:
+        return replace(spell(backend, layout.index.automaton, ranks), nulls=nulls)
+    return replace(spellings_at(backend, layout.spellings, without_nulls(backend, rows, nulls)), nulls=nulls)
 
 
-def first_keys(backend: Backend[Any], stored: TrieLayout[Any], count: int) -> tuple[list[Any], list[int]]:
+def first_keys(backend: Backend[Any], layout: TrieLayout[Any], count: int) -> tuple[list[Any], list[int]]:
     """The first distinct keys as the trie compares them, and their lowest rows, as Python's own objects."""
-    index, ranks = stored.index, backend.primitives.arange(min(count, stored.index.rows.size))
+    index, ranks = layout.index, backend.primitives.arange(min(count, layout.index.rows.size))
     keys = keys_to_caller(
-        backend, spell(backend, index.automaton, ranks), stored.kind, Batch(np.empty(ranks.size)), None
+        backend, spell(backend, index.automaton, ranks), layout.kind, Batch(np.empty(ranks.size)), None
     )
     rows: dict[Any, tuple[Any, int]] = {}
     for key, row in zip(keys.tolist(), backend.fetch(index.rows[:count]).tolist(), strict=True):

@@ -15,9 +15,9 @@ from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.steps import widened_rows
 from warpwood.files.content import Content, lists_as_tensors
 from warpwood.system.forks import LazyModule
-from warpwood.tries.trie.build import labels_for, spell, with_allowance
-from warpwood.tries.trie.fold import FOLDS, compared, restore_folding
-from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, Index, Ranking, TrieLayout
+from warpwood.tries.trie.build import labels_for, spell, with_rebuild_limits
+from warpwood.tries.trie.fold import FOLDS, fold_keys, restore_folding
+from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, KeyIndex, Ranking, TrieLayout
 from warpwood.tries.trie.spellings import build_spellings, spellings_by_row
 from warpwood.tries.trie.weights import ranking_of
 
@@ -26,11 +26,11 @@ node_lists = LazyModule("warpwood.tries.trie.cpu.nodes")
 KINDS = (None, "text", "bytes", "integer sequences")
 
 
-def trie_content(stored: TrieLayout[HostArray]) -> Content:
-    index, ranking, spellings = stored.index, stored.ranking, stored.spellings
+def trie_content(layout: TrieLayout[HostArray]) -> Content:
+    index, ranking, spellings = layout.index, layout.ranking, layout.spellings
     nodes, _ = node_lists.list_nodes(index.automaton, index.bounds.depth)
     tensors = {f"nodes.{name}": part for name, part in nodes._asdict().items()} | {"ranks": index.ranks}
-    if stored.kind != "integer sequences":
+    if layout.kind != "integer sequences":
         tensors["nodes.symbols"] = nodes.symbols.astype(UINT8)
     if ranking.codes is not None:
         tensors["weights"] = open_backend("cpu").primitives.decode(ranking.codes, ranking.dtype)
@@ -38,11 +38,11 @@ def trie_content(stored: TrieLayout[HostArray]) -> Content:
         by_row = spellings_by_row(open_backend("cpu"), spellings, index.row_count)
         tensors |= lists_as_tensors("spellings", by_row.symbols, by_row.offsets)
     settings = {
-        "kind": stored.kind,
-        "fold": stored.folding and stored.folding.name,
-        "repeats": "keep" if stored.keeps_repeats else "merge",
+        "kind": layout.kind,
+        "fold": layout.folding and layout.folding.name,
+        "repeats": "keep" if layout.keeps_repeats else "merge",
         "minimal": not index.is_updated,
-        "states_used": stored.state_bound,
+        "states_used": layout.state_bound,
     }
     return Content(settings, tensors)
 
@@ -63,7 +63,7 @@ def restore_trie(content: Content) -> TrieLayout[HostArray]:
     return TrieLayout(index, ranking, kind, keeps_repeats, folding, spellings, first_state)
 
 
-def without_old_edges(index: Index[HostArray]) -> Index[HostArray]:
+def without_old_edges(index: KeyIndex[HostArray]) -> KeyIndex[HostArray]:
     """With zeros for the edges that only older roots reach. The others stay in place, and so do the states."""
     automaton, reached = index.automaton, _reached_edges(index)
 
@@ -75,21 +75,21 @@ def without_old_edges(index: Index[HostArray]) -> Index[HostArray]:
     return replace(index, automaton=map_arrays(automaton, keep_reached))
 
 
-def verify_trie(stored: TrieLayout[HostArray]) -> None:
-    index, backend = stored.index, open_backend("cpu")
-    _verify_edges(index.automaton, stored.kind)
-    again = restore_trie(trie_content(stored) | Content({"minimal": True}))
+def verify_trie(layout: TrieLayout[HostArray]) -> None:
+    index, backend = layout.index, open_backend("cpu")
+    _verify_edges(index.automaton, layout.kind)
+    again = restore_trie(trie_content(layout) | Content({"minimal": True}))
     expect(np.array_equal(_skips_and_flags(index), _skips_and_flags(again.index)), "skips add up")
     expect(np.array_equal(index.rows, again.index.rows), "each rank has the lowest of its rows")
     expect(index.node_count == again.index.node_count, "the nodes are counted")
     expect(index.has_empty_key == again.index.has_empty_key, "the empty key is noted")
     expect(np.greater_equal(astuple(index.bounds), astuple(again.index.bounds)), "the bounds hold")
-    expect(np.array_equal(stored.ranking.winners, again.ranking.winners), "the tournament follows the weights")
+    expect(np.array_equal(layout.ranking.winners, again.ranking.winners), "the tournament follows the weights")
 
     keys = spell(backend, index.automaton, widened_rows(backend, index.ranks))
-    if stored.spellings is not None:
-        by_row = spellings_by_row(backend, stored.spellings, index.row_count)
-        given, is_gone = compared(backend, stored, by_row), index.ranks == NO_ROW
+    if layout.spellings is not None:
+        by_row = spellings_by_row(backend, layout.spellings, index.row_count)
+        given, is_gone = fold_keys(backend, layout, by_row), index.ranks == NO_ROW
         strings = (to_arrow_strings("bytes", side.symbols, np.asarray(side.offsets), is_gone) for side in (keys, given))
         expect(next(strings).equals(next(strings)), "each spelling folds to its key")
 
@@ -103,18 +103,18 @@ def _verify_edges(automaton: Automaton[HostArray], kind: str | None) -> None:
     expect((firsts == 0) | (firsts + degrees <= size), "edges lead to edges")
 
 
-def _reached_edges(index: Index[HostArray]) -> HostArray:
+def _reached_edges(index: KeyIndex[HostArray]) -> HostArray:
     """In an order that does not depend on where they lie."""
     return np.append(node_lists.list_nodes(index.automaton, index.bounds.depth)[1], index.automaton.root)
 
 
-def _skips_and_flags(index: Index[HostArray]) -> HostArray:
+def _skips_and_flags(index: KeyIndex[HostArray]) -> HostArray:
     automaton, edges = index.automaton, _reached_edges(index)
     links = automaton.links[edges].astype(UINT32)
     return links if automaton.key_rows is None else np.append(links, automaton.key_rows[edges[links >= KEY_FLAG]])
 
 
-def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> Index[HostArray]:
+def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> KeyIndex[HostArray]:
     has_integers = kind == "integer sequences"
     symbols = content.tensor("nodes.symbols", UINT32 if has_integers else UINT8)
     offsets = content.offsets("nodes.offsets", UINT32, symbols.size)
@@ -123,9 +123,9 @@ def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> I
     expect(key_counts.size and symbols.size < MAX_NODES, "there is a root, and the trie is within its limits")
     expect(symbols.max(initial=0) <= MAX_SYMBOL, "symbols are below 2^31")
     expect(keeps_repeats or key_counts.max() <= 1, "repeated keys are merged")
-    listed = node_lists.Nodes(offsets, symbols.astype(UINT32, copy=False), children, key_counts)
-    laid = node_lists.from_nodes(listed, labels_for(kind), kind == "text")
-    automaton = laid.automaton
+    listed = node_lists.NodeList(offsets, symbols.astype(UINT32, copy=False), children, key_counts)
+    loaded = node_lists.from_nodes(listed, labels_for(kind), kind == "text")
+    automaton = loaded.automaton
     expect(kind or not automaton.entry_count, "keys have a kind")
 
     ranks = content.tensor("ranks", UINT32)
@@ -137,12 +137,12 @@ def _restore_index(content: Content, kind: str | None, keeps_repeats: bool) -> I
     if has_integers:
         parents = np.bincount(children, minlength=key_counts.size)[:-1]
         expect((parents == 1) | (offsets[:-2] == offsets[1:-1]), "a trie of integers shares no edges")
-    automaton = map_arrays(node_lists.finished(automaton, rows, content.flag("minimal")), plain)
-    index = Index(automaton, plain(rows), ranks, laid.node_count, laid.bounds, bool(key_counts[-1]))
-    return with_allowance(index)
+    automaton = map_arrays(node_lists.finish_loading(automaton, rows, content.flag("minimal")), plain)
+    index = KeyIndex(automaton, plain(rows), ranks, loaded.node_count, loaded.bounds, bool(key_counts[-1]))
+    return with_rebuild_limits(index)
 
 
-def _restore_ranking(content: Content, index: Index[HostArray]) -> Ranking[HostArray]:
+def _restore_ranking(content: Content, index: KeyIndex[HostArray]) -> Ranking[HostArray]:
     backend = open_backend("cpu")
     if "weights" not in content.tensors:
         return ranking_of(backend, index.rows, None, INT64)

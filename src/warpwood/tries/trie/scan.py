@@ -20,7 +20,7 @@ from warpwood.devices.steps import ranges
 from warpwood.system.forks import blocks_forks, on_first_use
 from warpwood.tries.trie.build import exact_bounds, spell_all
 from warpwood.tries.trie.kernels import scan_kernels, text_kernels, walk_kernels
-from warpwood.tries.trie.layout import GRAM, MAX_NODES, Index, ScanOptions, TrieLayout
+from warpwood.tries.trie.layout import GRAM, MAX_NODES, KeyIndex, ScanOptions, TrieLayout
 
 LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of text
 MATCH_BYTES = 64  # four int64, in parts and then joined
@@ -57,13 +57,13 @@ class Matches(NamedTuple, Generic[ArrayT]):
 
 
 def find_matches(
-    backend: Backend[Any], stored: TrieLayout[Any], read: Sequences, overlapping: bool, whole_words: bool
+    backend: Backend[Any], layout: TrieLayout[Any], read: Sequences, overlapping: bool, whole_words: bool
 ) -> Matches[Any]:
-    index, characters, device = stored.index, text_kernels(backend), device_of(stored.index.rows)
-    if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(stored).depth) > LONGEST_KEY:
+    index, characters, device = layout.index, text_kernels(backend), device_of(layout.index.rows)
+    if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(layout).depth) > LONGEST_KEY:
         raise ValueError(f"the trie holds a key of {depth:,} bytes; scan takes keys of up to {LONGEST_KEY:,}")
     given = put_keys(backend, read)
-    folded = None if stored.folding is None else characters.fold(stored.folding, given, True, True)
+    folded = None if layout.folding is None else characters.fold(layout.folding, given, True, True)
     texts = given if folded is None else folded.keys
     is_long = texts.symbols.size >= FILTER_BYTES + FILTER_BYTES_PER_KEY * index.automaton.entry_count
     options = ScanOptions(
@@ -77,27 +77,27 @@ def find_matches(
     expected = 0 if most <= available_memory(device, most) else _estimate_matches(backend, index, texts, options)
     with require_memory("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
         text, start, end, rank = scan_kernels(backend).scan(index, texts, options)
-        if stored.folding is not None and folded is not None:
-            characters.unfold(stored.folding, given, folded, text, start)
-            characters.unfold(stored.folding, given, folded, text, end)
-        characters.localise(given, text, [start, end], read.kind == "text")
-        if stored.keeps_repeats:
+        if layout.folding is not None and folded is not None:
+            characters.unfold(layout.folding, given, folded, text, start)
+            characters.unfold(layout.folding, given, folded, text, end)
+        characters.to_string_offsets(given, text, [start, end], read.kind == "text")
+        if layout.keeps_repeats:
             text, start, end, rank = _for_each_entry(backend, index, [text, start, end], rank)
         row = backend.primitives.take_rows(index.rows, rank)
         return Matches(*(to_caller(backend, column, read) for column in (text, start, end, row)))
 
 
-def check_scan(stored: TrieLayout[Any], read: Sequences) -> None:
-    if "integer sequences" in (stored.kind, read.kind):
+def check_scan(layout: TrieLayout[Any], read: Sequences) -> None:
+    if "integer sequences" in (layout.kind, read.kind):
         raise TypeError("scan takes text or bytes, not integer sequences")
     if len(read.shape) > 1:
         raise ValueError(f"texts must be one text or a flat batch of them, but its shape is {read.shape}")
-    if stored.index.has_empty_key:
+    if layout.index.has_empty_key:
         raise ValueError("the trie holds the empty key, which would match everywhere; remove it before scanning")
     read.library.check_answer(INT64)
 
 
-def _for_each_entry(backend: Backend[Any], index: Index[Any], columns: list[Any], first_ranks: Any) -> list[Any]:
+def _for_each_entry(backend: Backend[Any], index: KeyIndex[Any], columns: list[Any], first_ranks: Any) -> list[Any]:
     """Repeats each match for every entry of its key. Gives the columns, and then the ranks."""
     _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
     ranks, offsets = ranges(backend, first_ranks, repeats)
@@ -107,15 +107,15 @@ def _for_each_entry(backend: Backend[Any], index: Index[Any], columns: list[Any]
 
 
 @blocks_forks
-def _estimate_matches(backend: Backend[Any], index: Index[Any], texts: Keys[Any], options: ScanOptions[Any]) -> int:
+def _estimate_matches(backend: Backend[Any], index: KeyIndex[Any], texts: Keys[Any], options: ScanOptions[Any]) -> int:
     """From random pieces of texts that are on the host."""
     assert texts.offsets is not None
     starts = np.random.default_rng(0).integers(texts.symbols.size, size=PIECES)
     owners = np.searchsorted(texts.offsets, starts.astype(texts.offsets.dtype), side="right") - 1
     lengths = np.minimum(texts.offsets[owners + 1] - starts, PIECE_BYTES)
-    places, offsets = ranges(backend, starts, lengths)
+    positions, offsets = ranges(backend, starts, lengths)
     nulls = None if texts.nulls is None else plain(texts.nulls[owners])
-    pieces = Keys(plain(texts.symbols[places]), plain(offsets), 0, PIECES, nulls)
+    pieces = Keys(plain(texts.symbols[positions]), plain(offsets), 0, PIECES, nulls)
     piece, start, _, _ = scan_kernels(backend).scan(index, pieces, replace(options, inner=None, starts=None))
     is_sure = start > offsets[piece]  # a piece may start within a word
     densities = np.bincount(piece[is_sure], minlength=PIECES) / lengths

@@ -11,10 +11,10 @@ from warpwood.core.strings.keys import join_keys, take_keys
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, narrowed, offsets_and_total, widened_rows, without_nulls
-from warpwood.tries.trie.layout import Index, Spellings
+from warpwood.tries.trie.layout import KeyIndex, Spellings
 
 
-def build_spellings(backend: Backend[A], keys: Keys[A], index: Index[A]) -> Spellings[A]:
+def build_spellings(backend: Backend[A], keys: Keys[A], index: KeyIndex[A]) -> Spellings[A]:
     """Keeps `keys`, which has one for each row. It looks for repeats only if most rows have no entry of their own."""
     if not 0 < 2 * index.automaton.entry_count < keys.count:
         return Spellings(keys, narrowed(backend, backend.primitives.arange(keys.count)))
@@ -23,14 +23,14 @@ def build_spellings(backend: Backend[A], keys: Keys[A], index: Index[A]) -> Spel
 
 
 def append_spellings(
-    backend: Backend[A], old: Spellings[A], keys: Keys[A], index: Index[A], ranks: Any
+    backend: Backend[A], old: Spellings[A], keys: Keys[A], index: KeyIndex[A], ranks: Any
 ) -> Spellings[A]:
     """Add a row for each key. `ranks` are the entries that these fold to, the only ones that can be spelled alike."""
     primitives = backend.primitives
     known: Any = primitives.arange(0)
     if ranks.size:
-        is_asked = _flags(backend, ranks, index.automaton.entry_count)
-        rows = primitives.nonzero(primitives.take(is_asked, widened_rows(backend, index.ranks), False))
+        is_wanted = _flags(backend, ranks, index.automaton.entry_count)
+        rows = primitives.nonzero(primitives.take(is_wanted, widened_rows(backend, index.ranks), False))
         known = primitives.nonzero(_flags(backend, primitives.take_rows(old.numbers, rows), old.texts.count))
     labels = Labels.of(backend, "text", take_keys(backend, old.texts, known))
     labels, found = labels.extended(backend, _as_column(keys))
@@ -42,7 +42,7 @@ def append_spellings(
     return Spellings(texts, backend.put(concatenate(backend, [old.numbers, narrowed(backend, numbers)])))
 
 
-def live_spellings(backend: Backend[A], spellings: Spellings[A] | None, index: Index[A]) -> Spellings[A] | None:
+def live_spellings(backend: Backend[A], spellings: Spellings[A] | None, index: KeyIndex[A]) -> Spellings[A] | None:
     """Without the text of removed keys, or of whatever lay under a null."""
     if spellings is None:
         return None

@@ -44,14 +44,14 @@ from warpwood.tracing.guards import traceable, untraced
 from warpwood.tries.trie import arguments, saved, updates
 from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
-from warpwood.tries.trie.fold import FOLDS, compared, folding_on
+from warpwood.tries.trie.fold import FOLDS, fold_keys, folding_on
 from warpwood.tries.trie.fuzzy import Similar, find_near
 from warpwood.tries.trie.kernels import text_kernels, walk_kernels
 from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
 from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths
 from warpwood.tries.trie.scan import Matches, check_scan, find_matches
 from warpwood.tries.trie.spellings import build_spellings, live_spellings
-from warpwood.tries.trie.weights import rank_built, weights_of
+from warpwood.tries.trie.weights import build_ranking, weights_of
 
 
 class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
@@ -137,7 +137,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
                 placed = text_kernels(backend).fold(folding, placed, False, True).keys
             index = index_keys(backend, placed, labels_for(read.kind), keeps_repeats)
             spellings = None if folding is None else build_spellings(backend, copy_keys(backend, as_given), index)
-            ranking = rank_built(backend, index, placed, given)
+            ranking = build_ranking(backend, index, placed, given)
             backend.wait()
         self._layout = TrieLayout(index, ranking, read.kind, keeps_repeats, folding, spellings)
 
@@ -147,19 +147,19 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
     def __contains__(self, key: object) -> bool:
         """Whether one key is in the trie. For many, `find` is far quicker."""
-        stored = self._layout
-        if isinstance(key, list | tuple) and not key and stored.kind in (None, "integer sequences"):
-            return stored.index.has_empty_key
-        row = self._walk(stored, key, "key", WalkMode.ROW)
+        layout = self._layout
+        if isinstance(key, list | tuple) and not key and layout.kind in (None, "integer sequences"):
+            return layout.index.has_empty_key
+        row = self._walk(layout, key, "key", WalkMode.ROW)
         if row.ndim:
             raise TypeError("`in` takes one key; give a batch to find")
         return bool(row >= 0)
 
     def __repr__(self) -> str:
-        stored = self._layout
-        kind = f" of {stored.kind}" if stored.kind else ""
-        options = f", fold={stored.folding.name!r}" if stored.folding else ""
-        options += ", repeats='keep'" if stored.keeps_repeats else ""
+        layout = self._layout
+        kind = f" of {layout.kind}" if layout.kind else ""
+        options = f", fold={layout.folding.name!r}" if layout.folding else ""
+        options += ", repeats='keep'" if layout.keeps_repeats else ""
         return f"Trie({len(self):,} keys{kind}, {self.node_count:,} nodes{options}, device={self._device!r})"
 
     @property
@@ -274,12 +274,12 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie([[5, 6, 7, 8]]).match_length([[5, 6, 9], [1], [5, 6, 7, 8, 9]])
         array([2, 0, 4])
         """
-        stored = self._layout
-        read = arguments.read_queries(stored, queries, "queries")
+        layout = self._layout
+        read = arguments.read_queries(layout, queries, "queries")
         read.library.check_answer(INT64, read.symbols.size + 1)
-        with self._backend_for(stored, {"queries": read}) as backend:
+        with self._backend_for(layout, {"queries": read}) as backend:
             placed = arguments.put_queries(backend, read, "queries")
-            lengths = match_lengths(backend, stored, placed, read.kind == "text", read.shape)
+            lengths = match_lengths(backend, layout, placed, read.kind == "text", read.shape)
             return with_index(to_caller(backend, lengths, read), queries)
 
     @overload
@@ -354,10 +354,10 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["to", "ten", "tea"]).starting_with(["te", "x"]).tolist()
         [[2, 1], []]
         """
-        stored, most = self._layout, arguments.read_most(limit, "limit")
-        read = arguments.read_flat_queries(stored, prefixes, "prefixes")
-        with self._backend_for(stored, {"prefixes": read}) as backend:
-            rows, offsets = first_under(backend, stored, arguments.put_queries(backend, read, "prefixes"), most)
+        layout, most = self._layout, arguments.read_most(limit, "limit")
+        read = arguments.read_flat_queries(layout, prefixes, "prefixes")
+        with self._backend_for(layout, {"prefixes": read}) as backend:
+            rows, offsets = first_under(backend, layout, arguments.put_queries(backend, read, "prefixes"), most)
             return lists_to_caller(backend, rows, offsets, read, single=not read.shape)
 
     @overload
@@ -409,15 +409,15 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> words.complete("taem", 2, max_distance=1)
         array([2])
         """
-        stored, most = self._layout, arguments.read_most(read_count(k, "k"), "k")
-        read, edits = arguments.read_flat_queries(stored, prefixes, "prefixes"), arguments.read_edits(max_distance)
-        with self._backend_for(stored, {"prefixes": read}) as backend:
+        layout, most = self._layout, arguments.read_most(read_count(k, "k"), "k")
+        read, edits = arguments.read_flat_queries(layout, prefixes, "prefixes"), arguments.read_edits(max_distance)
+        with self._backend_for(layout, {"prefixes": read}) as backend:
             placed = arguments.put_queries(backend, read, "prefixes")
             if edits:
-                tolerance = Tolerance(edits, True, True, stored.kind == "text")
-                rows, _, offsets = find_near(backend, stored, placed, tolerance, most)
+                tolerance = Tolerance(edits, True, True, layout.kind == "text")
+                rows, _, offsets = find_near(backend, layout, placed, tolerance, most)
             else:
-                rows, offsets = best_under(backend, stored, placed, most)
+                rows, offsets = best_under(backend, layout, placed, most)
             return lists_to_caller(backend, rows, offsets, read, single=not read.shape)
 
     @overload
@@ -493,11 +493,11 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> words.fuzzy("fomr", max_distance=2)
         Similar(rows=array([0, 1, 2]), distances=array([1, 2, 2]))
         """
-        stored, most = self._layout, arguments.read_most(k, "k")
-        read = arguments.read_flat_queries(stored, queries, "queries")
-        tolerance = Tolerance(arguments.read_edits(max_distance), bool(transpositions), False, stored.kind == "text")
-        with self._backend_for(stored, {"queries": read}) as backend:
-            near = find_near(backend, stored, arguments.put_queries(backend, read, "queries"), tolerance, most)
+        layout, most = self._layout, arguments.read_most(k, "k")
+        read = arguments.read_flat_queries(layout, queries, "queries")
+        tolerance = Tolerance(arguments.read_edits(max_distance), bool(transpositions), False, layout.kind == "text")
+        with self._backend_for(layout, {"queries": read}) as backend:
+            near = find_near(backend, layout, arguments.put_queries(backend, read, "queries"), tolerance, most)
             lists = (near.rows, near.distances)
             return Similar(*(lists_to_caller(backend, part, near.offsets, read, not read.shape) for part in lists))
 
@@ -538,12 +538,12 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> words.keys_at(words.starting_with(["te", "to"])).to_pylist()
         [['tea', 'ten'], ['to']]
         """
-        stored, (batch, lists) = self._layout, read_rows(rows)
+        layout, (batch, lists) = self._layout, read_rows(rows)
         if batch.values.ndim > 1:
             raise ValueError(f"rows must be one row or a flat batch of them, but its shape is {batch.shape}")
-        with self._backend_for(stored, {"rows": batch}) as backend:
-            keys = keys_of(backend, stored, put_rows(backend, batch, stored.index.row_count).reshape(-1))
-            return keys_to_caller(backend, keys, stored.kind, batch, rows if lists is None else lists)
+        with self._backend_for(layout, {"rows": batch}) as backend:
+            keys = keys_of(backend, layout, put_rows(backend, batch, layout.index.row_count).reshape(-1))
+            return keys_to_caller(backend, keys, layout.kind, batch, rows if lists is None else lists)
 
     @overload
     def weights_at(self, rows: Integer) -> np.int64 | np.float64: ...
@@ -585,11 +585,11 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> counts.weights_at(counts.find(["be", "not", "question"]))
         array([2, 1, 0])
         """
-        stored, (batch, lists) = self._layout, read_rows(rows)
-        batch.library.check_answer(stored.ranking.dtype, 2**63 if stored.ranking.codes is not None else 2)
-        with self._backend_for(stored, {"rows": batch}) as backend:
-            places = put_rows(backend, batch, stored.index.row_count).reshape(-1)
-            weights = weights_of(backend, stored.ranking, backend.primitives.take_rows(stored.index.ranks, places))
+        layout, (batch, lists) = self._layout, read_rows(rows)
+        batch.library.check_answer(layout.ranking.dtype, 2**63 if layout.ranking.codes is not None else 2)
+        with self._backend_for(layout, {"rows": batch}) as backend:
+            flat_rows = put_rows(backend, batch, layout.index.row_count).reshape(-1)
+            weights = weights_of(backend, layout.ranking, backend.primitives.take_rows(layout.index.ranks, flat_rows))
             if lists is not None:
                 return lists_to_caller(backend, weights, lists._host_offsets().astype(INT64), batch)
             return with_index(to_caller(backend, weights.reshape(batch.shape), batch), rows)
@@ -639,11 +639,11 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["art", "cart"]).scan(["é cart", "arts"], overlapping=False)
         Matches(text=array([0, 1]), start=array([2, 0]), end=array([6, 3]), row=array([1, 0]))
         """
-        stored = self._layout
-        read = arguments.read_queries(stored, texts, "texts")
-        check_scan(stored, read)
-        with self._backend_for(stored, {"texts": read}) as backend:
-            return find_matches(backend, stored, read, bool(overlapping), whole_words)
+        layout = self._layout
+        read = arguments.read_queries(layout, texts, "texts")
+        check_scan(layout, read)
+        with self._backend_for(layout, {"texts": read}) as backend:
+            return find_matches(backend, layout, read, bool(overlapping), whole_words)
 
     @overload
     def walk(self, prefixes: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
@@ -724,15 +724,15 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> trie.rows_at(trie.step(trie.walk([[4], [4, 5], [9]]), [5, 6, 4]))
         array([ 0,  1, -1])
         """
-        stored = require_integers(self._layout)
-        given, more = read_states(stored, states), read_integers(symbols, "symbols")
+        layout = require_integers(self._layout)
+        given, more = read_states(layout, states), read_integers(symbols, "symbols")
         if given.shape != more.shape:
             raise ValueError(f"symbols has shape {more.shape}, but states has {given.shape}")
         caller = more if more.on_gpu else given
-        caller.library.check_answer(INT64, stored.state_bound)
-        with self._backend_for(stored, {"symbols": more, "states": given}) as backend:
+        caller.library.check_answer(INT64, layout.state_bound)
+        with self._backend_for(layout, {"symbols": more, "states": given}) as backend:
             placed = as_positions(backend, given.values), as_positions(backend, more.values)
-            return with_index(to_caller(backend, walk_kernels(backend).step(stored, *placed), caller), states, symbols)
+            return with_index(to_caller(backend, walk_kernels(backend).step(layout, *placed), caller), states, symbols)
 
     @overload
     def rows_at(self, states: Integer) -> np.int64: ...
@@ -772,10 +772,10 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> trie.rows_at(trie.walk([[4, 5, 6], [4]]))
         array([ 1, -1])
         """
-        stored = require_integers(self._layout)
-        given = read_states(stored, states)
-        with self._backend_for(stored, {"states": given}) as backend:
-            rows = walk_kernels(backend).step(stored, as_positions(backend, given.values), None)
+        layout = require_integers(self._layout)
+        given = read_states(layout, states)
+        with self._backend_for(layout, {"states": given}) as backend:
+            rows = walk_kernels(backend).step(layout, as_positions(backend, given.values), None)
             return with_index(to_caller(backend, rows, given), states)
 
     @overload
@@ -849,9 +849,9 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         array([[-inf, -inf,  0.5],
                [ 0.5, -inf, -inf]])
         """
-        stored = self._layout
-        choice = NextSymbols(stored, logits, states, eos, where)
-        with self._backend_for(stored, choice.inputs) as backend:
+        layout = self._layout
+        choice = NextSymbols(layout, logits, states, eos, where)
+        with self._backend_for(layout, choice.inputs) as backend:
             return choice.mask(backend, out)
 
     @overload
@@ -904,9 +904,9 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> trie.best_steps([[0.1, 0.9, 0.5]], trie.walk([[]]), k=3).symbols
         array([[ 2,  0, -1]])
         """
-        stored = self._layout
-        choice = NextSymbols(stored, logits, states, eos)
-        with self._backend_for(stored, choice.inputs) as backend:
+        layout = self._layout
+        choice = NextSymbols(layout, logits, states, eos)
+        with self._backend_for(layout, choice.inputs) as backend:
             return choice.best(backend, read_count(k, "k"))
 
     @overload
@@ -950,18 +950,18 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> words.insert(["to", "tea"])
         array([2, 0])
         """
-        stored = self._layout
-        read = arguments.read_new_keys(keys, stored.index.row_count, stored.folding is not None)
-        arguments.check_kind(stored, read, "keys")
-        read.library.check_answer(INT64, stored.index.row_count + read.count)
+        layout = self._layout
+        read = arguments.read_new_keys(keys, layout.index.row_count, layout.folding is not None)
+        arguments.check_kind(layout, read, "keys")
+        read.library.check_answer(INT64, layout.index.row_count + read.count)
         given = arguments.read_weights(weights, read)
         with (
-            self._backend_for(stored, {"keys": read})
+            self._backend_for(layout, {"keys": read})
             if given is None
             else open_for(self._device, read, given) as backend
         ):
             placed = arguments.put_checked(backend, read, "keys")
-            self._layout, rows = updates.insert(backend, stored, placed, read.kind, given)
+            self._layout, rows = updates.insert(backend, layout, placed, read.kind, given)
             answer = to_caller(backend, rows.reshape(read.shape), read)
             backend.wait()
         return with_index(answer, keys)
@@ -991,12 +991,12 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> words.remove(["tea", "to"]), words.find(["tea", "ten"])
         (1, array([-1,  1]))
         """
-        stored = self._layout
-        read = arguments.read_queries(stored, arguments.in_order(keys), "keys")
-        with self._backend_for(stored, {"keys": read}) as backend:
-            self._layout = updates.remove(backend, stored, arguments.put_queries(backend, read, "keys"))
+        layout = self._layout
+        read = arguments.read_queries(layout, arguments.in_order(keys), "keys")
+        with self._backend_for(layout, {"keys": read}) as backend:
+            self._layout = updates.remove(backend, layout, arguments.put_queries(backend, read, "keys"))
             backend.wait()
-        return stored.index.automaton.entry_count - len(self)
+        return layout.index.automaton.entry_count - len(self)
 
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the first keys as Graphviz source, text a character at a time.
@@ -1026,40 +1026,40 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["tea", "to"]).to_dot().startswith("digraph")
         True
         """
-        stored, most, drawing = self._layout, read_count(most_nodes, "most_nodes"), Drawing()
+        layout, most, drawing = self._layout, read_count(most_nodes, "most_nodes"), Drawing()
         with self._own_backend() as backend:
-            keys, rows = first_keys(backend, stored, most + 1)
-        join: Any = {"text": "".join, "bytes": b"".join}.get(stored.kind or "", list)
+            keys, rows = first_keys(backend, layout, most + 1)
+        join: Any = {"text": "".join, "bytes": b"".join}.get(layout.kind or "", list)
         drawing.add_trie(
             [[bytes([byte]) for byte in key[:most]] if isinstance(key, bytes) else key[:most] for key in keys],
             rows,
             most,
-            lambda prefixes: self._walk(stored, list(map(join, prefixes)), "prefixes", WalkMode.COUNT),
+            lambda prefixes: self._walk(layout, list(map(join, prefixes)), "prefixes", WalkMode.COUNT),
         )
         return drawing.source()
 
     @untraced
     def _mask_with_floor(self, logits: Any, states: Any, eos: Any, floor: float) -> Any:
         """`mask`, which in the same pass raises the legal logits to a negative `floor`. None may have a gradient."""
-        stored = self._layout
-        choice = NextSymbols(stored, logits, states, eos)
-        with self._backend_for(stored, choice.inputs) as backend:
+        layout = self._layout
+        choice = NextSymbols(layout, logits, states, eos)
+        with self._backend_for(layout, choice.inputs) as backend:
             return choice.mask(backend, None, floor)
 
-    def _walk(self, stored: TrieLayout[Any], data: Any, name: str, reach: WalkMode) -> Any:
+    def _walk(self, layout: TrieLayout[Any], data: Any, name: str, mode: WalkMode) -> Any:
         read = read_keys(data, name)
-        if read.kind != stored.kind:
-            arguments.check_kind(stored, read, name)
-        read.library.check_answer(INT64, stored.state_bound if reach is WalkMode.STATE else stored.index.ranks.size + 1)
-        with self._backend_for(stored, {name: read}) as backend:
-            queries = compared(backend, stored, arguments.put_queries(backend, read, name))
-            answers = walk_kernels(backend).walk(stored.index, queries, reach, read.shape, stored.first_state)
+        if read.kind != layout.kind:
+            arguments.check_kind(layout, read, name)
+        read.library.check_answer(INT64, layout.state_bound if mode is WalkMode.STATE else layout.index.ranks.size + 1)
+        with self._backend_for(layout, {name: read}) as backend:
+            queries = fold_keys(backend, layout, arguments.put_queries(backend, read, name))
+            answers = walk_kernels(backend).walk(layout.index, queries, mode, read.shape, layout.first_state)
             answers = to_caller(backend, answers, read)
         return answers if read.source is not None else with_index(answers, data)
 
     def _compact(self, backend: Backend[Any]) -> None:
-        stored = self._layout
-        self._layout = replace(stored, spellings=live_spellings(backend, stored.spellings, stored.index), derived={})
+        layout = self._layout
+        self._layout = replace(layout, spellings=live_spellings(backend, layout.spellings, layout.index), derived={})
 
     def _on_host(self, compact: bool) -> Self:
         snapshot = super()._on_host(compact)

@@ -19,12 +19,12 @@ from warpwood.arrays.memory import UINT32
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_rows, without_nulls
-from warpwood.tries.trie.build import index_keys, labels_for, rebuilt, spell
-from warpwood.tries.trie.fold import compared
+from warpwood.tries.trie.build import index_keys, labels_for, rebuild, spell
+from warpwood.tries.trie.fold import fold_keys
 from warpwood.tries.trie.kernels import merge_kernels, walk_kernels
-from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, Bounds, Index, Merge, TrieLayout, WalkMode
+from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, KeyIndex, Merge, TrieBounds, TrieLayout, WalkMode
 from warpwood.tries.trie.spellings import append_spellings, live_spellings
-from warpwood.tries.trie.weights import distinct_ranks, rank_inserted, ranking_of
+from warpwood.tries.trie.weights import distinct_ranks, ranking_of, update_ranking
 
 # Arrays that are full move to ones with room for an eighth more. In a run of updates they get room for so many like the
 # last, if that is more, short of a rebuild and of half their size.
@@ -35,85 +35,87 @@ OWNS_ROOM = "owns_room"
 
 
 def insert(
-    backend: Backend[Any], stored: TrieLayout[Any], given: Keys[Any], kind: str | None, weights: Batch | None
+    backend: Backend[Any], layout: TrieLayout[Any], given: Keys[Any], kind: str | None, weights: Batch | None
 ) -> tuple[TrieLayout[Any], Any]:
     """The trie with these keys at its next rows, and the flat rows of their entries."""
-    primitives, stored = backend.primitives, _of_kind(backend, stored, kind)
-    old, keys = stored.index, compared(backend, stored, given, may_wait=True)
-    known_rows = None if stored.keeps_repeats else walk_kernels(backend).walk(old, keys, WalkMode.ROW, (keys.count,))
-    new_keys = keys if known_rows is None else _unknown(backend, keys, known_rows)
-    batch = index_keys(backend, new_keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
+    primitives, layout = backend.primitives, _of_kind(backend, layout, kind)
+    old, keys = layout.index, fold_keys(backend, layout, given, may_sync=True)
+    known_rows = None if layout.keeps_repeats else walk_kernels(backend).walk(old, keys, WalkMode.ROW, (keys.count,))
+    new_keys = keys if known_rows is None else _only_new_keys(backend, keys, known_rows)
+    batch = index_keys(backend, new_keys, old.automaton.labels.dtype, layout.keeps_repeats, minimizes=False)
 
     ranks = backend.empty(old.row_count + keys.count, UINT32)
     if batch.automaton.entry_count:
-        index, places = _merged(backend, stored, batch, 1)
+        index, positions = _merge_batch(backend, layout, batch, 1)
         new_rows = narrowed(backend, primitives.add(widened_rows(backend, batch.rows), old.row_count))
-        index = replace(index, rows=backend.put(merge_kernels(backend).insert_at(old.rows, places, new_rows)))
-        merge_kernels(backend).move_ranks(old.ranks, places, 1, ranks)
+        index = replace(index, rows=backend.put(merge_kernels(backend).insert_at(old.rows, positions, new_rows)))
+        merge_kernels(backend).move_ranks(old.ranks, positions, 1, ranks)
     else:
-        index, places = old, primitives.arange(0)
+        index, positions = old, primitives.arange(0)
         backend.copy(old.ranks, ranks)
-    new_ranks = primitives.add(places, primitives.arange(places.size))
+    new_ranks = primitives.add(positions, primitives.arange(positions.size))
     batch_ranks = primitives.take(new_ranks, widened_rows(backend, batch.ranks), -1)
     if known_rows is not None:  # a key has at most one of the two ranks, and -1 for the other
         batch_ranks = primitives.add(primitives.add(batch_ranks, primitives.take_rows(ranks, known_rows)), 1)
     backend.copy(narrowed(backend, batch_ranks), ranks[old.row_count :])
     index = replace(index, ranks=backend.put(ranks))
 
-    spellings = stored.spellings
+    spellings = layout.spellings
     if spellings is not None:
-        spellings = append_spellings(backend, spellings, given, old, _entry_ranks(backend, stored, keys))
-    ranking = rank_inserted(backend, stored.ranking, index, keys, weights, places)
-    after = _succeeding(backend, stored, replace(stored, index=index, ranking=ranking, spellings=spellings))
+        spellings = append_spellings(backend, spellings, given, old, _entry_ranks(backend, layout, keys))
+    ranking = update_ranking(backend, layout.ranking, index, keys, weights, positions)
+    after = _finish_update(backend, layout, replace(layout, index=index, ranking=ranking, spellings=spellings))
     return after, primitives.take_rows(index.rows, batch_ranks)
 
 
-def remove(backend: Backend[Any], stored: TrieLayout[Any], given: Keys[Any]) -> TrieLayout[Any]:
-    old, kernels = stored.index, merge_kernels(backend)
-    going = _entry_ranks(backend, stored, compared(backend, stored, given, may_wait=True))
+def remove(backend: Backend[Any], layout: TrieLayout[Any], given: Keys[Any]) -> TrieLayout[Any]:
+    old, kernels = layout.index, merge_kernels(backend)
+    going = _entry_ranks(backend, layout, fold_keys(backend, layout, given, may_sync=True))
     if not going.size:
-        return stored
+        return layout
     keys = spell(backend, old.automaton, going)
-    batch = index_keys(backend, keys, old.automaton.labels.dtype, stored.keeps_repeats, shares=False)
+    batch = index_keys(backend, keys, old.automaton.labels.dtype, layout.keeps_repeats, minimizes=False)
 
-    index, _ = _merged(backend, stored, batch, -1)
-    ranks, codes = backend.empty(old.row_count, UINT32), stored.ranking.codes
+    index, _ = _merge_batch(backend, layout, batch, -1)
+    ranks, codes = backend.empty(old.row_count, UINT32), layout.ranking.codes
     kernels.move_ranks(old.ranks, going, -1, ranks)
     index = replace(index, rows=backend.put(kernels.delete_at(old.rows, going)), ranks=backend.put(ranks))
     codes = None if codes is None else kernels.delete_at(codes, going)
-    ranking = ranking_of(backend, index.rows, codes, stored.ranking.dtype)
-    return _succeeding(backend, stored, replace(stored, index=index, ranking=ranking))
+    ranking = ranking_of(backend, index.rows, codes, layout.ranking.dtype)
+    return _finish_update(backend, layout, replace(layout, index=index, ranking=ranking))
 
 
-def _entry_ranks(backend: Backend[Any], stored: TrieLayout[Any], keys: Keys[Any]) -> Any:
+def _entry_ranks(backend: Backend[Any], layout: TrieLayout[Any], keys: Keys[Any]) -> Any:
     """The ranks of all the entries that have one of these folded keys, in order."""
     kernels = walk_kernels(backend)
-    firsts = distinct_ranks(backend, kernels.walk(stored.index, keys, WalkMode.KEY_RANK, (keys.count,)))
-    if not (stored.keeps_repeats and firsts.size):
+    firsts = distinct_ranks(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
+    if not (layout.keeps_repeats and firsts.size):
         return firsts
-    return ranges(backend, firsts, kernels.measure(stored.index.automaton, firsts, MAX_NODES)[1])[0]
+    return ranges(backend, firsts, kernels.measure(layout.index.automaton, firsts, MAX_NODES)[1])[0]
 
 
-def _of_kind(backend: Backend[Any], stored: TrieLayout[Any], kind: str | None) -> TrieLayout[Any]:
+def _of_kind(backend: Backend[Any], layout: TrieLayout[Any], kind: str | None) -> TrieLayout[Any]:
     """A trie that has had no key yet takes the kind of its first."""
-    if stored.kind is not None or kind is None:
-        return stored
-    no_keys = spell(backend, stored.index.automaton, backend.primitives.arange(0))
+    if layout.kind is not None or kind is None:
+        return layout
+    no_keys = spell(backend, layout.index.automaton, backend.primitives.arange(0))
     automaton = index_keys(backend, no_keys, labels_for(kind), False).automaton
-    return replace(stored, index=replace(stored.index, automaton=automaton), kind=kind, derived={})
+    return replace(layout, index=replace(layout.index, automaton=automaton), kind=kind, derived={})
 
 
-def _unknown(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
+def _only_new_keys(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
     """The keys, with a null for each that has a row."""
     primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
     is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
     return replace(keys, nulls=backend.put(is_known))
 
 
-def _merged(backend: Backend[Any], stored: TrieLayout[Any], batch: Index[Any], sign: int) -> tuple[Index[Any], Any]:
+def _merge_batch(
+    backend: Backend[Any], layout: TrieLayout[Any], batch: KeyIndex[Any], sign: int
+) -> tuple[KeyIndex[Any], Any]:
     """The index with a new automaton, but its old rows and ranks; and the old rank of each entry of the batch."""
-    old, kernels = stored.index, merge_kernels(backend)
-    pairs, changed, places = kernels.pair(old.automaton, batch, old.row_count, sign)
+    old, kernels = layout.index, merge_kernels(backend)
+    pairs, changed, positions = kernels.pair(old.automaton, batch, old.row_count, sign)
     changes, change_count = offsets_and_total(backend, changed)
     merge = Merge(old.automaton, batch.automaton, sign, pairs, changes)
     rooms = kernels.rooms(merge)
@@ -122,19 +124,21 @@ def _merged(backend: Backend[Any], stored: TrieLayout[Any], batch: Index[Any], s
     if node_count > MAX_NODES or old.automaton.size + added + PADDING >= NO_ROW:
         raise ValueError(f"that would make {node_count:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
-    automaton = _extended(backend, old, 1 + added, stored.derived.pop(OWNS_ROOM, False))
+    automaton = _add_edges(backend, old, 1 + added, layout.derived.pop(OWNS_ROOM, False))
     automaton = replace(automaton, entry_count=old.automaton.entry_count + sign * batch.automaton.entry_count)
     kernels.write(merge, starts, automaton)
     if sign < 0:
         bounds, has_empty_key = old.bounds, old.has_empty_key and not batch.has_empty_key
     else:
         widest = int(backend.check_range(rooms, added).largest)
-        bounds = Bounds(*map(max, astuple(old.bounds), astuple(replace(batch.bounds, fanout=widest))))
+        bounds = TrieBounds(*map(max, astuple(old.bounds), astuple(replace(batch.bounds, fanout=widest))))
         has_empty_key = old.has_empty_key or batch.has_empty_key
-    return replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key), places
+    return replace(
+        old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key
+    ), positions
 
 
-def _extended(backend: Backend[Any], index: Index[Any], added: int, owns_room: bool) -> Automaton[Any]:
+def _add_edges(backend: Backend[Any], index: KeyIndex[Any], added: int, owns_room: bool) -> Automaton[Any]:
     """With this many more edges, all zeros, the first of which is the root."""
     old = index.automaton
     size = old.size + added
@@ -151,11 +155,11 @@ def _extended(backend: Backend[Any], index: Index[Any], added: int, owns_room: b
     return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, old.entry_count)
 
 
-def _succeeding(backend: Backend[Any], before: TrieLayout[Any], after: TrieLayout[Any]) -> TrieLayout[Any]:
+def _finish_update(backend: Backend[Any], before: TrieLayout[Any], after: TrieLayout[Any]) -> TrieLayout[Any]:
     """Makes `after` the version that follows `before`, and rebuilds it if that is due."""
     index, has_grown = after.index, after.index.automaton is not before.index.automaton
     if index.automaton.size > index.most_edges or index.automaton.entry_count < index.fewest_entries:
-        index, spellings = rebuilt(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
+        index, spellings = rebuild(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
         return replace(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
     owns_room = has_grown or before.derived.pop(OWNS_ROOM, False)
     return replace(after, first_state=before.state_bound, derived={OWNS_ROOM: owns_room})

@@ -12,7 +12,7 @@ from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, exactly, item_at, offsets_and_total, widened_rows
 from warpwood.tries.trie.kernels import merge_kernels, ranking_kernels
-from warpwood.tries.trie.layout import Index, Ranking
+from warpwood.tries.trie.layout import KeyIndex, Ranking
 
 
 def ranking_of(backend: Backend[Any], rows: Any, codes: Any, dtype: DType) -> Ranking[Any]:
@@ -20,13 +20,13 @@ def ranking_of(backend: Backend[Any], rows: Any, codes: Any, dtype: DType) -> Ra
     return Ranking(codes, dtype, *ranking_kernels(backend).tournament(rows, codes))
 
 
-def rank_built(backend: Backend[Any], index: Index[Any], keys: Keys[Any], given: Batch | None) -> Ranking[Any]:
+def build_ranking(backend: Backend[Any], index: KeyIndex[Any], keys: Keys[Any], given: Batch | None) -> Ranking[Any]:
     """The ranking of an index that was just built from `keys`."""
     primitives, count, dtype = backend.primitives, index.automaton.entry_count, _dtype_for(given, INT64)
     has_merged = count < _count_keys(backend, keys)
     if given is None and not has_merged:
         return ranking_of(backend, index.rows, None, dtype)
-    weights = _widened(backend, given, keys.count, dtype)
+    weights = _put_weights(backend, given, keys.count, dtype)
     if has_merged:
         weights = _add_up(backend, weights, widened_rows(backend, index.ranks), index.rows, count)
     else:
@@ -34,17 +34,17 @@ def rank_built(backend: Backend[Any], index: Index[Any], keys: Keys[Any], given:
     return ranking_of(backend, index.rows, primitives.encode(weights), dtype)
 
 
-def rank_inserted(
-    backend: Backend[Any], old: Ranking[Any], index: Index[Any], keys: Keys[Any], given: Batch | None, places: Any
+def update_ranking(
+    backend: Backend[Any], old: Ranking[Any], index: KeyIndex[Any], keys: Keys[Any], given: Batch | None, positions: Any
 ) -> Ranking[Any]:
-    """`keys` are the last rows of the index. Those of them that were new went before the old ranks `places`."""
+    """`keys` are the last rows of the index. Those of them that were new went before the old ranks `positions`."""
     primitives, dtype = backend.primitives, _dtype_for(given, old.dtype)
-    if old.codes is None and given is None and places.size == _count_keys(backend, keys):
+    if old.codes is None and given is None and positions.size == _count_keys(backend, keys):
         return ranking_of(backend, index.rows, None, dtype)
-    codes = _codes_as(backend, old, index.automaton.entry_count - places.size, dtype)
-    if places.size:
+    codes = _codes_as(backend, old, index.automaton.entry_count - positions.size, dtype)
+    if positions.size:
         codes = merge_kernels(backend).insert_at(
-            codes, places, primitives.encode(primitives.full(places.size, 0, dtype))
+            codes, positions, primitives.encode(primitives.full(positions.size, 0, dtype))
         )
     else:
         codes = copy_of(backend, codes)
@@ -52,7 +52,7 @@ def rank_inserted(
     ranks = widened_rows(backend, index.ranks[index.row_count - keys.count :])
     touched, groups = _distinct_and_groups(backend, ranks)
     before = primitives.decode(primitives.take(codes, touched), dtype)
-    weights = concatenate(backend, [before, _widened(backend, given, keys.count, dtype)])
+    weights = concatenate(backend, [before, _put_weights(backend, given, keys.count, dtype)])
     groups = concatenate(backend, [primitives.arange(touched.size), groups])
     sums = _add_up(backend, weights, groups, primitives.take(index.rows, touched), touched.size)
     primitives.scatter(primitives.encode(sums), touched, codes)
@@ -92,12 +92,12 @@ def _dtype_for(given: Batch | None, old: DType) -> DType:
     return FLOAT64 if given is not None and is_float(given.values.dtype) else old
 
 
-def _widened(backend: Backend[Any], given: Batch | None, count: int, dtype: DType) -> Any:
+def _put_weights(backend: Backend[Any], given: Batch | None, count: int, dtype: DType) -> Any:
     if given is None:
         return backend.primitives.full(count, 1, dtype)
     weights = _exactly(backend, given.values, dtype, "weights[{}]").reshape(-1)
-    if (place := _first_nan(backend, weights)) is not None:
-        raise ValueError(f"weights[{place}] is NaN, which has no rank; drop or fill it first")
+    if (bad := _first_nan(backend, weights)) is not None:
+        raise ValueError(f"weights[{bad}] is NaN, which has no rank; drop or fill it first")
     return weights
 
 
@@ -112,10 +112,10 @@ def _codes_as(backend: Backend[Any], ranking: Ranking[Any], count: int, dtype: D
 
 
 def _exactly(backend: Backend[Any], weights: Any, dtype: DType, culprit: str) -> Any:
-    wide, place = exactly(backend, weights, dtype)
-    if place is not None:
+    wide, bad = exactly(backend, weights, dtype)
+    if bad is not None:
         raise OverflowError(
-            f"{culprit.format(place)} has no exact value in {dtype}, in which the trie adds up its weights"
+            f"{culprit.format(bad)} has no exact value in {dtype}, in which the trie adds up its weights"
         )
     return wide
 

@@ -28,20 +28,20 @@ SLOW_GRAIN = GRAIN // 8  # the same, of pivots to choose or queries to answer
 INTERLEAVED = 32  # queries that descend together, so that their cache misses overlap
 
 
-class Keys(NamedTuple):
-    """This and `Groups` are the parts of a `Pending`."""
+class PendingKeys(NamedTuple):
+    """This and `PendingGroups` are the parts of a `Pending`."""
 
     codes: HostArray
     rows: HostArray
     owners: HostArray
 
 
-class Groups(NamedTuple):
+class PendingGroups(NamedTuple):
     starts: HostArray
     bases: HostArray
 
 
-class Nodes(NamedTuple):
+class NodesView(NamedTuple):
     """The whole tree, or the level that is being made, whose node g is the pivot of group g."""
 
     codes: HostArray
@@ -59,17 +59,17 @@ class Splits(NamedTuple):
 
 
 def split(tree: BinaryLayout[HostArray], pending: Pending[HostArray], seed: int) -> Pending[HostArray]:
-    keys = Keys(plain(pending.codes), plain(pending.rows), plain(pending.owners))
-    groups = Groups(plain(pending.starts), plain(pending.bases))
+    keys = PendingKeys(plain(pending.codes), plain(pending.rows), plain(pending.owners))
+    groups = PendingGroups(plain(pending.starts), plain(pending.bases))
     count, group_count = keys.codes.size, groups.bases.size
     level = slice(tree.codes.size - count, tree.codes.size - count + group_count)
-    pivots = Nodes(tree.codes[level], tree.rows[level], tree.left[level], tree.right[level])
+    pivots = NodesView(tree.codes[level], tree.rows[level], tree.left[level], tree.right[level])
     run_ranges(_choose_pivots, group_count, SLOW_GRAIN, keys, groups.starts, seed, pivots)
     splits = _plan_splits(keys, groups, pivots)
 
     left, children = count - group_count, splits.slots[-1]
-    moved = Keys(np.empty(left, tree.codes.dtype), np.empty(left, UINT32), np.empty(left, UINT32))
-    next_groups = Groups(np.full(children + 1, left), np.empty(children, INT64))
+    moved = PendingKeys(np.empty(left, tree.codes.dtype), np.empty(left, UINT32), np.empty(left, UINT32))
+    next_groups = PendingGroups(np.full(children + 1, left), np.empty(children, INT64))
     run_ranges(_link, group_count, GRAIN, splits, groups.bases, level.stop, pivots, tree.inorder, next_groups)
     run_ranges(_partition, count, GRAIN, keys, splits, pivots.rows, moved)
     return Pending(*moved, *next_groups)
@@ -77,12 +77,12 @@ def split(tree: BinaryLayout[HostArray], pending: Pending[HostArray], seed: int)
 
 def find(tree: BinaryLayout[HostArray], queries: HostArray, fits: HostArray | None) -> HostArray:
     rows = np.full(queries.shape, -1, INT64)
-    nodes = Nodes(plain(tree.codes), plain(tree.rows), plain(tree.left), plain(tree.right))
+    nodes = NodesView(plain(tree.codes), plain(tree.rows), plain(tree.left), plain(tree.right))
     run_ranges(_find, rows.size if tree.levels else 0, SLOW_GRAIN, nodes, primitives.encode(queries), rows.reshape(-1))
     return rows if fits is None else np.where(fits == EXACT, rows, -1)
 
 
-def _plan_splits(keys: Keys, groups: Groups, pivots: Nodes) -> Splits:
+def _plan_splits(keys: PendingKeys, groups: PendingGroups, pivots: NodesView) -> Splits:
     below = np.empty(keys.codes.size, UINT8)
     run_ranges(_compare, below.size, GRAIN, keys, pivots, below)
     below_before = primitives.offsets(below)
@@ -97,7 +97,7 @@ def _is_below(code: Any, row: Any, other_code: Any, other_row: Any) -> Any:
 
 
 @kernel
-def _choose_pivots(start: int, stop: int, keys: Keys, starts: HostArray, seed: int, pivots: Nodes) -> None:
+def _choose_pivots(start: int, stop: int, keys: PendingKeys, starts: HostArray, seed: int, pivots: NodesView) -> None:
     """The median of one sample from each of PIVOT_SAMPLES equal parts of the group, or of all of a small one."""
     (codes, rows, _), (pivot_codes, pivot_rows, _, _) = keys, pivots
     samples = np.empty(PIVOT_SAMPLES, np.int64)  # their places, kept in order by insertion
@@ -107,18 +107,18 @@ def _choose_pivots(start: int, stop: int, keys: Keys, starts: HostArray, seed: i
         stride = size // count if seed else 1
         for sample in range(count):
             random = mix(unsigned(seed) << HALF | unsigned(first + sample)) >> HALF
-            place = first + sample * stride + signed(random * unsigned(stride) >> HALF)
+            target = first + sample * stride + signed(random * unsigned(stride) >> HALF)
             hole = sample
-            while hole and _is_below(codes[place], rows[place], codes[samples[hole - 1]], rows[samples[hole - 1]]):
+            while hole and _is_below(codes[target], rows[target], codes[samples[hole - 1]], rows[samples[hole - 1]]):
                 samples[hole] = samples[hole - 1]
                 hole -= 1
-            samples[hole] = place
+            samples[hole] = target
         median = samples[count // 2]
         pivot_codes[group], pivot_rows[group] = codes[median], rows[median]
 
 
 @kernel
-def _compare(start: int, stop: int, keys: Keys, pivots: Nodes, below: HostArray) -> None:
+def _compare(start: int, stop: int, keys: PendingKeys, pivots: NodesView, below: HostArray) -> None:
     (codes, rows, owners), (pivot_codes, pivot_rows, _, _) = keys, pivots
     for key in range(unsigned(start), unsigned(stop)):
         below[key] = _is_below(codes[key], rows[key], pivot_codes[owners[key]], pivot_rows[owners[key]])
@@ -145,9 +145,9 @@ def _link(
     splits: Splits,
     bases: HostArray,
     next_node: int,
-    pivots: Nodes,
+    pivots: NodesView,
     inorder: HostArray,
-    next_groups: Groups,
+    next_groups: PendingGroups,
 ) -> None:
     """Points each pivot at its children, whose level starts at `next_node`, and sets out their groups."""
     starts, below_before, slots = splits
@@ -166,7 +166,9 @@ def _link(
 
 
 @kernel
-def _partition(start: int, stop: int, keys: Keys, splits: Splits, pivot_rows: HostArray, moved: Keys) -> None:
+def _partition(
+    start: int, stop: int, keys: PendingKeys, splits: Splits, pivot_rows: HostArray, moved: PendingKeys
+) -> None:
     """Moves each key but the pivots to its child's group. The side cannot be predicted, so arithmetic picks it."""
     (codes, rows, owners), (moved_codes, moved_rows, moved_owners) = keys, moved
     starts, below_before, slots = splits
@@ -178,13 +180,13 @@ def _partition(start: int, stop: int, keys: Keys, splits: Splits, pivot_rows: Ho
         goes_left = below_before[key + ONE] - below_before[key]
         if_left = first + below_before[key] - below_before[unsigned(first)]
         if_right = signed(key) + below_before[unsigned(end)] - below_before[key] - (rows[key] > pivot_rows[group])
-        place = unsigned(if_right + (if_left - if_right) * goes_left - signed(group))
-        moved_codes[place], moved_rows[place] = codes[key], rows[key]
-        moved_owners[place] = slots[group] * goes_left + (slots[group + ONE] - 1) * (1 - goes_left)
+        target = unsigned(if_right + (if_left - if_right) * goes_left - signed(group))
+        moved_codes[target], moved_rows[target] = codes[key], rows[key]
+        moved_owners[target] = slots[group] * goes_left + (slots[group + ONE] - 1) * (1 - goes_left)
 
 
 @kernel
-def _find(start: int, stop: int, tree: Nodes, queries: HostArray, found: HostArray) -> None:
+def _find(start: int, stop: int, tree: NodesView, queries: HostArray, found: HostArray) -> None:
     """A search goes on to the left of an equal key, so the last one that it meets has the first row."""
     codes, rows, left, right = tree
     nodes = np.empty(INTERLEAVED, np.uint32)

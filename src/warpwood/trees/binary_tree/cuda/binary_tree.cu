@@ -9,19 +9,19 @@
 #include "devices/cuda/common/warp.cuh"
 
 // These two are the parts of `Pending` in layout.py.
-struct Keys {
+struct PendingKeys {
     Bits* codes;
     u32* rows;
     u32* owners;
 };
 
-struct Groups {
+struct PendingGroups {
     i64* starts;
     i64* bases;
 };
 
 // The whole tree, or the level that is being made, whose node g is the pivot of group g.
-struct Nodes {
+struct NodesView {
     Bits* codes;
     u32* rows;
     u32* left;
@@ -33,7 +33,7 @@ DEVICE bool is_below(Code code, u32 row, Code other_code, u32 other_row) {
 }
 
 // One sample from each of PIVOT_SAMPLES equal parts of the group, or all of a small one; the pivot is their median.
-KERNEL choose_pivots(Keys keys, const i64* starts, i64 group_count, u32 seed, Nodes pivots) {
+KERNEL choose_pivots(PendingKeys keys, const i64* starts, i64 group_count, u32 seed, NodesView pivots) {
     for (i64 group = grid_thread(); group < group_count; group += grid_threads()) {
         const u32 first = starts[group];
         const u32 size = seed ? starts[group + 1] - first : 1;
@@ -44,9 +44,9 @@ KERNEL choose_pivots(Keys keys, const i64* starts, i64 group_count, u32 seed, No
 #pragma unroll
         for (u32 sample = 0; sample < PIVOT_SAMPLES; ++sample) {
             const u64 random = mix(u64(seed) << 32 | (first + sample)) >> 32;
-            const u32 place = first + sample * stride + (random * stride >> 32);
-            codes[sample] = sample < count ? keys.codes[place] : GREATEST_CODE;
-            rows[sample] = sample < count ? keys.rows[place] : NO_ROW;
+            const u32 target = first + sample * stride + (random * stride >> 32);
+            codes[sample] = sample < count ? keys.codes[target] : GREATEST_CODE;
+            rows[sample] = sample < count ? keys.rows[target] : NO_ROW;
         }
 #pragma unroll
         for (u32 sample = 0; sample < PIVOT_SAMPLES; ++sample) {
@@ -67,7 +67,7 @@ KERNEL choose_pivots(Keys keys, const i64* starts, i64 group_count, u32 seed, No
 DEVICE i64 first_key() { return (grid_thread() - lane_id()) * KEYS + lane_id(); }
 
 // A bit for each key that is below its pivot, and the number of those in each word.
-KERNEL compare(Keys keys, i64 count, Nodes pivots, u32* below_bits, u8* below_counts) {
+KERNEL compare(PendingKeys keys, i64 count, NodesView pivots, u32* below_bits, u8* below_counts) {
     const i64 first = first_key();
     u32 groups[KEYS];
     Code codes[KEYS], pivot_codes[KEYS];
@@ -95,7 +95,7 @@ KERNEL compare(Keys keys, i64 count, Nodes pivots, u32* below_bits, u8* below_co
 }
 
 // The bits of `compare`, with the prefix sums of its counts: a bit vector that answers rank queries.
-struct Below {
+struct BelowBits {
     const u32* bits;
     const i64* sums;
 
@@ -110,13 +110,14 @@ struct alignas(16) Split {
     u32 left_offset, right_offset, pivot_row, lefts;
 
     // `below_before` keys, of any group, are below their pivots and come before this one.
-    DEVICE u32 place_of(u32 key, u32 row, bool goes_left, u32 below_before) const {
+    DEVICE u32 target_of(u32 key, u32 row, bool goes_left, u32 below_before) const {
         return goes_left ? left_offset + below_before : right_offset + key - below_before - (row > pivot_row);
     }
 };
 static_assert(sizeof(Split) == SPLIT_BYTES, "");
 
-KERNEL count_children(const i64* starts, i64 group_count, Below below, Nodes pivots, Split* splits, u8* children) {
+KERNEL count_children(const i64* starts, i64 group_count, BelowBits below, NodesView pivots, Split* splits,
+                      u8* children) {
     for (i64 group = grid_thread(); group < group_count; group += grid_threads()) {
         const u32 start = starts[group], end = starts[group + 1];
         const u32 before = below.count_before(start), through = below.count_before(end);
@@ -133,9 +134,9 @@ struct Children {
 };
 
 // Moves each key but the pivots to its child's group. All loads come before any store, so that they overlap.
-KERNEL partition(Keys keys, i64 count, Below below, Children children, Keys moved) {
+KERNEL partition(PendingKeys keys, i64 count, BelowBits below, Children children, PendingKeys moved) {
     const i64 first = first_key();
-    u32 groups[KEYS], rows[KEYS], places[KEYS], new_groups[KEYS];
+    u32 groups[KEYS], rows[KEYS], targets[KEYS], new_groups[KEYS];
     Bits codes[KEYS];
 #pragma unroll
     for (u32 run = 0; run < KEYS; ++run) {
@@ -150,21 +151,22 @@ KERNEL partition(Keys keys, i64 count, Below below, Children children, Keys move
         const u32 below_before = below.count_before(key);
         const bool goes_left = below.holds(key);
         const Split split = children.splits[groups[run]];
-        places[run] = split.place_of(key, rows[run], goes_left, below_before);
+        targets[run] = split.target_of(key, rows[run], goes_left, below_before);
         new_groups[run] = children.slots[groups[run]] + (!goes_left && split.lefts);
-        if (rows[run] == split.pivot_row || first + run * WARP >= count) places[run] = NO_ROW;
+        if (rows[run] == split.pivot_row || first + run * WARP >= count) targets[run] = NO_ROW;
     }
 #pragma unroll
     for (u32 run = 0; run < KEYS; ++run) {
-        if (places[run] == NO_ROW) continue;
-        moved.codes[places[run]] = codes[run];
-        moved.rows[places[run]] = rows[run];
-        moved.owners[places[run]] = new_groups[run];
+        if (targets[run] == NO_ROW) continue;
+        moved.codes[targets[run]] = codes[run];
+        moved.rows[targets[run]] = rows[run];
+        moved.owners[targets[run]] = new_groups[run];
     }
 }
 
 // Points each pivot at its children, whose level starts at `next_node`, and sets out their groups.
-KERNEL link(Groups groups, i64 group_count, Children children, i64 next_node, Nodes pivots, u32* inorder, Groups next) {
+KERNEL link(PendingGroups groups, i64 group_count, Children children, i64 next_node, NodesView pivots, u32* inorder,
+            PendingGroups next) {
     if (grid_thread() == 0) next.starts[children.slots[group_count]] = groups.starts[group_count] - group_count;
     for (i64 group = grid_thread(); group < group_count; group += grid_threads()) {
         const i64 lefts = children.splits[group].lefts;
@@ -186,7 +188,7 @@ KERNEL link(Groups groups, i64 group_count, Children children, i64 next_node, No
 }
 
 // A search goes on to the left of an equal key, so the last one that it meets has the first row.
-KERNEL find(Nodes tree, u32 root, const Key* queries, const u8* fits, i64 count, i64* found) {
+KERNEL find(NodesView tree, u32 root, const Key* queries, const u8* fits, i64 count, i64* found) {
     const u32 *left = tree.left, *right = tree.right;
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         const Code code = encode(reinterpret<Bits>(queries[query]));

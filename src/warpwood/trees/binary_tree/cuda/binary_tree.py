@@ -26,20 +26,20 @@ def program(dtype: DType) -> Program:
 # These are the kernels' structs of the same names. A `Pending` also serves as their Keys and as their Groups.
 
 
-class Keys(NamedTuple):
+class PendingKeys(NamedTuple):
     codes: GpuArray
     rows: GpuArray
     owners: GpuArray
 
 
-class Nodes(NamedTuple):
+class NodesView(NamedTuple):
     codes: GpuArray
     rows: GpuArray
     left: GpuArray
     right: GpuArray
 
 
-class Below(NamedTuple):
+class BelowBits(NamedTuple):
     bits: GpuArray
     sums: GpuArray
 
@@ -54,7 +54,7 @@ def _blocks_for(keys: int) -> int:
     return keys // (THREADS * KEYS) + 1
 
 
-class CudaBinaryTrees:
+class CudaBinaryTreeKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
@@ -62,7 +62,7 @@ class CudaBinaryTrees:
         stream, kernels = self._stream, program(tree.dtype)
         count, groups = pending.codes.size, pending.bases.size
         first = tree.codes.size - count
-        pivots = Nodes(tree.codes[first:], tree.rows[first:], tree.left[first:], tree.right[first:])
+        pivots = NodesView(tree.codes[first:], tree.rows[first:], tree.left[first:], tree.right[first:])
         stream.launch_over(kernels["choose_pivots"], groups, pending, pending.starts, groups, seed, pivots)
         below = self._compare(kernels, pending, pivots)
         children = self._count_children(kernels, pending, pivots, below)
@@ -79,21 +79,27 @@ class CudaBinaryTrees:
         self._stream.launch_over(program(tree.dtype)["find"], found.size, tree, root, queries, fits, found.size, found)
         return found
 
-    def _compare(self, kernels: Program, pending: Pending[GpuArray], pivots: Nodes) -> Below:
+    def _compare(self, kernels: Program, pending: Pending[GpuArray], pivots: NodesView) -> BelowBits:
         stream, count = self._stream, pending.codes.size
         bits, counts = stream.empty(count // WARP + 1, UINT32), stream.empty(count // WARP + 1, UINT8)
         stream.launch(kernels["compare"], _blocks_for(count), pending, count, pivots, bits, counts)
-        return Below(bits, CudaPrimitives(stream).offsets(counts))
+        return BelowBits(bits, CudaPrimitives(stream).offsets(counts))
 
-    def _count_children(self, kernels: Program, pending: Pending[GpuArray], pivots: Nodes, below: Below) -> Children:
+    def _count_children(
+        self, kernels: Program, pending: Pending[GpuArray], pivots: NodesView, below: BelowBits
+    ) -> Children:
         stream, groups = self._stream, pending.bases.size
         splits, counts = stream.empty(SPLIT_BYTES * groups, UINT8), stream.empty(groups, UINT8)
         stream.launch_over(kernels["count_children"], groups, pending.starts, groups, below, pivots, splits, counts)
         return Children(splits, CudaPrimitives(stream).offsets(counts))
 
-    def _partition(self, kernels: Program, pending: Pending[GpuArray], below: Below, children: Children) -> Keys:
+    def _partition(
+        self, kernels: Program, pending: Pending[GpuArray], below: BelowBits, children: Children
+    ) -> PendingKeys:
         stream, count = self._stream, pending.codes.size
         left = count - pending.bases.size
-        moved = Keys(stream.empty(left, pending.codes.dtype), stream.empty(left, UINT32), stream.empty(left, UINT32))
+        moved = PendingKeys(
+            stream.empty(left, pending.codes.dtype), stream.empty(left, UINT32), stream.empty(left, UINT32)
+        )
         stream.launch(kernels["partition"], _blocks_for(count), pending, count, below, children, moved)
         return moved

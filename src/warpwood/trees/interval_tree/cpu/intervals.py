@@ -25,7 +25,7 @@ def lie_after(starts: HostArray, fits: HostArray | None, ends: HostArray, or_at:
     return is_after.astype(BOOL, copy=False)
 
 
-def maxima(leaves: HostArray) -> HostArray:
+def build_max_tree(leaves: HostArray) -> HostArray:
     width = 1 << max(leaves.size - 1, 0).bit_length()
     nodes = np.zeros(2 * width, UINT32)
     nodes[width : width + leaves.size] = leaves
@@ -35,11 +35,11 @@ def maxima(leaves: HostArray) -> HostArray:
 
 
 def list_overlaps(
-    index: IntervalIndex[HostArray], stops: HostArray, leasts: HostArray, offsets: HostArray, total: int
+    index: IntervalIndex[HostArray], stops: HostArray, min_ends: HostArray, offsets: HostArray, total: int
 ) -> HostArray:
     """Threads share the queries by the size of their answers."""
     found, offsets = np.empty(total, INT64), plain(offsets)
-    given = index.latest, index.rows, plain(stops), plain(leasts), offsets, found
+    given = index.max_ends, index.rows, plain(stops), plain(min_ends), offsets, found
 
     def list_part(start: int, stop: int) -> None:
         first, last = np.searchsorted(offsets, [start, stop])
@@ -50,15 +50,15 @@ def list_overlaps(
 
 
 @inline
-def _last_reaching(latest: HostArray, node: Any, least: Any) -> Any:
-    """The last leaf up to `node` that is not below `least`. There must be one."""
-    while latest[node] < least:
+def _last_at_least(max_ends: HostArray, node: Any, min_end: Any) -> Any:
+    """The last leaf up to `node` that is not below `min_end`. There must be one."""
+    while max_ends[node] < min_end:
         while not node & ONE:
             node >>= ONE
         node -= ONE
-    while node + node < unsigned(latest.size):
+    while node + node < unsigned(max_ends.size):
         node += node + ONE
-        node -= unsigned(latest[node] < least)
+        node -= unsigned(max_ends[node] < min_end)
     return node
 
 
@@ -66,16 +66,16 @@ def _last_reaching(latest: HostArray, node: Any, least: Any) -> Any:
 def _list(
     first: int,
     last: int,
-    latest: HostArray,
+    max_ends: HostArray,
     rows: HostArray,
     stops: HostArray,
-    leasts: HostArray,
+    min_ends: HostArray,
     offsets: HostArray,
     found: HostArray,
 ) -> None:
-    width = unsigned(latest.size // 2)
+    width = unsigned(max_ends.size // 2)
     for query in range(unsigned(first), unsigned(last)):
         node = width + unsigned(stops[query])
-        for place in range(offsets[query + ONE] - 1, offsets[query] - 1, -1):
-            node = _last_reaching(latest, node - ONE, leasts[query])
-            found[unsigned(place)] = rows[node - width]
+        for slot in range(offsets[query + ONE] - 1, offsets[query] - 1, -1):
+            node = _last_at_least(max_ends, node - ONE, min_ends[query])
+            found[unsigned(slot)] = rows[node - width]

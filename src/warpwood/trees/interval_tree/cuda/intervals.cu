@@ -20,26 +20,26 @@ KERNEL fill_maxima(u32* nodes, i64 first, i64 last) {
     }
 }
 
-// The last leaf up to `node` that is not below `least`. There must be one.
-DEVICE u64 last_reaching(const u32* latest, u64 width, u64 node, u32 least) {
-    for (; latest[node] < least; --node) {
+// The last leaf up to `node` that is not below `min_end`. There must be one.
+DEVICE u64 last_at_least(const u32* max_ends, u64 width, u64 node, u32 min_end) {
+    for (; max_ends[node] < min_end; --node) {
         while (node % 2 == 0) node /= 2;
     }
     while (node < width) {
         node = 2 * node + 1;
-        node -= latest[node] < least;
+        node -= max_ends[node] < min_end;
     }
     return node;
 }
 
-KERNEL list_overlaps(const u32* latest, u64 width, const u32* rows, const i64* stops, const i64* leasts,
+KERNEL list_overlaps(const u32* max_ends, u64 width, const u32* rows, const i64* stops, const i64* min_ends,
                      const i64* offsets, i64 count, i64* found) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         u64 node = width + stops[query];
-        const u32 least = leasts[query];
-        for (i64 place = offsets[query + 1], first = offsets[query]; place > first;) {
-            node = last_reaching(latest, width, node - 1, least);
-            found[--place] = rows[node - width];
+        const u32 min_end = min_ends[query];
+        for (i64 slot = offsets[query + 1], first = offsets[query]; slot > first;) {
+            node = last_at_least(max_ends, width, node - 1, min_end);
+            found[--slot] = rows[node - width];
         }
     }
 }

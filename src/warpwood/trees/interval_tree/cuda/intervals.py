@@ -19,7 +19,7 @@ def program(dtype: DType = INT64) -> Program:
     )
 
 
-class CudaIntervals:
+class CudaIntervalKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
@@ -29,7 +29,7 @@ class CudaIntervals:
         self._stream.launch_over(program(ends.dtype)["lie_after"], flags.size, *given, flags.size, flags)
         return flags
 
-    def maxima(self, leaves: GpuArray) -> GpuArray:
+    def build_max_tree(self, leaves: GpuArray) -> GpuArray:
         stream, width = self._stream, 1 << max(leaves.size - 1, 0).bit_length()
         nodes = stream.filled(2 * width, UINT32)
         stream.copy(leaves, nodes[width:])
@@ -38,9 +38,9 @@ class CudaIntervals:
         return nodes
 
     def list_overlaps(
-        self, index: IntervalIndex[GpuArray], stops: GpuArray, leasts: GpuArray, offsets: GpuArray, total: int
+        self, index: IntervalIndex[GpuArray], stops: GpuArray, min_ends: GpuArray, offsets: GpuArray, total: int
     ) -> GpuArray:
         found = self._stream.empty(total, INT64)
-        given = index.latest, index.latest.size // 2, index.rows, stops, leasts, offsets, stops.size
+        given = index.max_ends, index.max_ends.size // 2, index.rows, stops, min_ends, offsets, stops.size
         self._stream.launch_over(program()["list_overlaps"], stops.size, *given, found)
         return found

@@ -17,50 +17,50 @@ from warpwood.devices.cpu.intrinsics import as_double, local_record, multiply_ad
 from warpwood.devices.cpu.jit import inline, kernel, signed, unsigned
 from warpwood.devices.cpu.order import bits_of
 from warpwood.devices.threads import run_ranges
-from warpwood.trees.search_tree.layout import Measures, Neighbours
+from warpwood.trees.search_tree.layout import Candidates, DistanceRule
 
 GRAIN = 1 << 14  # queries that are worth waking a thread for
 UNSIGNED, SIGNED, REAL, TIME = map(int, Wide)
 LOW_HALF, NAT = unsigned(2**32 - 1), unsigned(2**63)
-DOUBT = 2.0**-48  # of the size of its terms: more than rounding can move a plain sum
+ROUNDING_BOUND = 2.0**-48  # of the size of its terms: more than rounding can move a plain sum
 EXPANSION = np.dtype([("parts", "f8", 12)])  # doubles that do not overlap, from the least up
 
 
-class FlatNeighbours(NamedTuple):
-    """`Neighbours`, as kernels take them. It is empty if the join does not look there."""
+class CandidatesView(NamedTuple):
+    """`Candidates`, as kernels take them. It is empty if the join does not look there."""
 
     keys: HostArray
     rows: HostArray
 
 
-class Forms(NamedTuple):
+class NumberForms(NamedTuple):
     """The `Wide` of each."""
 
     queries: int
     keys: int
 
 
-class Number(NamedTuple):
+class TwoDoubles(NamedTuple):
     high: float
     low: float
 
 
-NO_NEIGHBOURS = FlatNeighbours(plain(np.empty(0, UINT64)), plain(np.empty(0, INT64)))
+NO_CANDIDATES = CandidatesView(plain(np.empty(0, UINT64)), plain(np.empty(0, INT64)))
 
 
 def choose(
-    queries: HostArray, before: Neighbours[HostArray] | None, after: Neighbours[HostArray] | None, measures: Measures
+    queries: HostArray, before: Candidates[HostArray] | None, after: Candidates[HostArray] | None, rule: DistanceRule
 ) -> HostArray:
     rows, either = np.empty(queries.shape, INT64), before or after
     assert either is not None
-    forms = Forms(int(Wide.of(queries.dtype)), int(Wide.of(either.keys.dtype)))
-    given = bits_of(queries), _flat(before), _flat(after), forms, Measures(*map(float, measures))
+    forms = NumberForms(int(Wide.of(queries.dtype)), int(Wide.of(either.keys.dtype)))
+    given = bits_of(queries), _flat(before), _flat(after), forms, DistanceRule(*map(float, rule))
     run_ranges(_choose, rows.size, GRAIN, *given, rows.reshape(-1))
     return rows
 
 
-def _flat(neighbours: Neighbours[HostArray] | None) -> FlatNeighbours:
-    return FlatNeighbours(bits_of(neighbours.keys), plain(neighbours.rows.reshape(-1))) if neighbours else NO_NEIGHBOURS
+def _flat(neighbours: Candidates[HostArray] | None) -> CandidatesView:
+    return CandidatesView(bits_of(neighbours.keys), plain(neighbours.rows.reshape(-1))) if neighbours else NO_CANDIDATES
 
 
 @kernel
@@ -68,10 +68,10 @@ def _choose(
     start: int,
     stop: int,
     queries: HostArray,
-    before: FlatNeighbours,
-    after: FlatNeighbours,
-    forms: Forms,
-    measures: Measures,
+    before: CandidatesView,
+    after: CandidatesView,
+    forms: NumberForms,
+    rule: DistanceRule,
     rows: HostArray,
 ) -> None:
     (before_keys, before_rows), (after_keys, after_rows) = before, after
@@ -84,48 +84,48 @@ def _choose(
         if after_rows.size:
             later, later_row = _split(after_keys[index], forms.keys), after_rows[index]
         has_later = later_row >= 0 and not np.isnan(later.high)
-        forward = has_later and (earlier_row < 0 or _is_nearer(later, earlier, query, measures))
+        forward = has_later and (earlier_row < 0 or _is_nearer(later, earlier, query, rule))
         key, row = (later, later_row) if forward else (earlier, earlier_row)
-        misses = row < 0 or np.isnan(query.high) or _is_too_far(key, query, forward, measures)
+        misses = row < 0 or np.isnan(query.high) or _is_too_far(key, query, forward, rule)
         rows[index] = -1 if misses else row
 
 
 @inline
-def _split(bits: Any, form: int) -> Number:
+def _split(bits: Any, form: int) -> TwoDoubles:
     if form == REAL:
-        return Number(as_double(bits), 0.0)
+        return TwoDoubles(as_double(bits), 0.0)
     high = float(bits & ~LOW_HALF) if form == UNSIGNED else float(signed(bits & ~LOW_HALF))
-    return Number(np.nan if form == TIME and bits == NAT else high, float(signed(bits & LOW_HALF)))
+    return TwoDoubles(np.nan if form == TIME and bits == NAT else high, float(signed(bits & LOW_HALF)))
 
 
 @inline
-def _are_far_apart(one: Number, other: Number) -> Any:
+def _are_far_apart(one: TwoDoubles, other: TwoDoubles) -> Any:
     """An infinity is no distance from itself, and infinitely far from all else."""
     return (one.high != other.high) & (np.isinf(one.high) | np.isinf(other.high))
 
 
 @inline
-def _is_nearer(later: Number, earlier: Number, query: Number, measures: Measures) -> Any:
+def _is_nearer(later: TwoDoubles, earlier: TwoDoubles, query: TwoDoubles, rule: DistanceRule) -> Any:
     if _are_far_apart(later, query):
         return False
-    scales = measures.key_scale, measures.key_scale, -2 * measures.query_scale
+    scales = rule.key_scale, rule.key_scale, -2 * rule.query_scale
     return _are_far_apart(earlier, query) or _is_negative((earlier, later, query), scales)
 
 
 @inline
-def _is_too_far(key: Number, query: Number, forward: bool, measures: Measures) -> Any:
-    tolerance = Number(measures.tolerance_high, measures.tolerance_low)
+def _is_too_far(key: TwoDoubles, query: TwoDoubles, forward: bool, rule: DistanceRule) -> Any:
+    tolerance = TwoDoubles(rule.tolerance_high, rule.tolerance_low)
     if tolerance.high == np.inf:
         return False
     if _are_far_apart(key, query):
         return True
     sign = 1.0 if forward else -1.0
-    scales = measures.tolerance_scale, -sign * measures.key_scale, sign * measures.query_scale
+    scales = rule.tolerance_scale, -sign * rule.key_scale, sign * rule.query_scale
     return not np.isinf(query.high) and _is_negative((tolerance, key, query), scales)
 
 
 @kernel
-def _is_negative(numbers: tuple[Number, ...], scales: tuple[float, ...]) -> Any:
+def _is_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...]) -> Any:
     """Whether the three finite numbers, each times its scale, add up to less than zero."""
     total, size, largest = 0.0, 0.0, 0.0
     for term in range(3):
@@ -134,13 +134,13 @@ def _is_negative(numbers: tuple[Number, ...], scales: tuple[float, ...]) -> Any:
         total += rough
         size += abs(rough)
         largest = max(largest, abs(high))
-    if abs(total) > size * DOUBT:
+    if abs(total) > size * ROUNDING_BOUND:
         return total < 0
     return _is_exactly_negative(numbers, scales, largest > 2.0**1000)
 
 
 @inline
-def _is_exactly_negative(numbers: tuple[Number, ...], scales: tuple[float, ...], may_overflow: bool) -> Any:
+def _is_exactly_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...], may_overflow: bool) -> Any:
     """The sign of an expansion is that of its greatest part that is not zero."""
     expansion, count = local_record(EXPANSION), 0
     for term in range(3):

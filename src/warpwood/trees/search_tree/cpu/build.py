@@ -45,13 +45,13 @@ def build(keys: HostArray, rows: HostArray | None) -> TreeLayout[HostArray]:
     levels = aligned_empty(starts[-1], bits.dtype)
     numbered = np.empty(count if rows is None else 0, UINT32)
     first_pass = FirstPass(levels, levels[starts[1] :], numbered, np.zeros(1, BOOL))
-    run_ranges(_lay_leaves, -(-count // BLOCK), GRAIN // BLOCK, bits, order_of(keys.dtype), first_pass)
+    run_ranges(_write_leaves, -(-count // BLOCK), GRAIN // BLOCK, bits, order_of(keys.dtype), first_pass)
     if not first_pass.unsorted[0]:  # keys that proved to be in order need no second pass, and their rows no copy
         done = count * keys.itemsize // NODE_BYTES
-        return _with_levels(keys.dtype, levels, numbered if rows is None else rows, done)
+        return _add_levels(keys.dtype, levels, numbered if rows is None else rows, done)
     own_rows = numbered if rows is None else rows.copy()
     sort_pairs(levels[:count], own_rows)
-    return _with_levels(keys.dtype, levels, own_rows)
+    return _add_levels(keys.dtype, levels, own_rows)
 
 
 def build_pairs(groups: HostArray) -> TreeLayout[HostArray]:
@@ -65,8 +65,8 @@ def build_pairs(groups: HostArray) -> TreeLayout[HostArray]:
     run_tasks(lambda part: _count_groups(bounds[part], bounds[part + 1], groups, counts[part]), parts)
     cursors = np.ascontiguousarray(np.cumsum(counts.T).reshape(group_count, parts).T - counts)
     levels, rows = aligned_empty(level_starts(count, INT64)[-1], UINT64), np.empty(count, UINT32)
-    run_tasks(lambda part: _deal_pairs(bounds[part], bounds[part + 1], groups, cursors[part], levels, rows), parts)
-    return _with_levels(INT64, levels, rows)
+    run_tasks(lambda part: _scatter_pairs(bounds[part], bounds[part + 1], groups, cursors[part], levels, rows), parts)
+    return _add_levels(INT64, levels, rows)
 
 
 def merge(codes: HostArray, rows: HostArray, newer: TreeLayout[HostArray]) -> TreeLayout[HostArray]:
@@ -74,10 +74,10 @@ def merge(codes: HostArray, rows: HostArray, newer: TreeLayout[HostArray]) -> Tr
     levels, merged_rows = aligned_empty(level_starts(count, codes.dtype)[-1], codes.dtype), np.empty(count, UINT32)
     runs = Run(plain(codes), plain(rows)), Run(plain(newer.levels[: newer.count]), plain(newer.rows))
     run_ranges(_merge, count, GRAIN, *runs, levels, merged_rows)
-    return _with_levels(newer.dtype, levels, merged_rows)
+    return _add_levels(newer.dtype, levels, merged_rows)
 
 
-def _with_levels(dtype: DType, levels: HostArray, rows: HostArray, done: int = 0) -> TreeLayout[HostArray]:
+def _add_levels(dtype: DType, levels: HostArray, rows: HostArray, done: int = 0) -> TreeLayout[HostArray]:
     """The first `done` entries above the leaves are already there."""
     starts, fanout = level_starts(rows.size, dtype), NODE_BYTES // dtype.itemsize
     padding = np.iinfo(levels.dtype).max
@@ -91,7 +91,7 @@ def _with_levels(dtype: DType, levels: HostArray, rows: HostArray, done: int = 0
 
 
 @kernel
-def _lay_leaves(start: int, stop: int, bits: HostArray, order: Order, first_pass: FirstPass) -> None:
+def _write_leaves(start: int, stop: int, bits: HostArray, order: Order, first_pass: FirstPass) -> None:
     """Encodes blocks of keys, numbers any rows, checks the order, and copies the last code of each full leaf up."""
     codes, parents, rows, unsorted = first_pass
     fanout, falls = unsigned(NODE_BYTES // codes.itemsize), ZERO
@@ -112,21 +112,21 @@ def _lay_leaves(start: int, stop: int, bits: HostArray, order: Order, first_pass
 
 @kernel
 def _count_groups(start: int, stop: int, groups: HostArray, counts: HostArray) -> None:
-    for place in range(unsigned(start), unsigned(stop)):
-        counts[unsigned(groups[place])] += 1
+    for index in range(unsigned(start), unsigned(stop)):
+        counts[unsigned(groups[index])] += 1
 
 
 @kernel
-def _deal_pairs(
+def _scatter_pairs(
     start: int, stop: int, groups: HostArray, cursors: HostArray, codes: HostArray, rows: HostArray
 ) -> None:
-    for place in range(unsigned(start), unsigned(stop)):
-        group = unsigned(groups[place])
+    for index in range(unsigned(start), unsigned(stop)):
+        group = unsigned(groups[index])
         position = unsigned(cursors[group])
         cursors[group] += 1
         prefetch(codes, position + AHEAD)
         prefetch(rows, position + AHEAD + AHEAD)
-        codes[position], rows[position] = SIGN_BIT | group << HALF | place, place
+        codes[position], rows[position] = SIGN_BIT | group << HALF | index, index
 
 
 @kernel
@@ -134,13 +134,13 @@ def _merge(start: int, stop: int, older: Run, newer: Run, codes: HostArray, rows
     """The older win ties. A binary search along the merge path finds how many of them come before `start`."""
     (old_codes, old_rows), (new_codes, new_rows) = older, newer
     old = _merge_path((old_codes, new_codes), max(start - new_codes.size, 0), min(start, old_codes.size), start)
-    for place in range(start, stop):
-        new = place - old
+    for index in range(start, stop):
+        new = index - old
         if new == new_codes.size or (old < old_codes.size and old_codes[old] <= new_codes[new]):
-            codes[place], rows[place] = old_codes[old], old_rows[old]
+            codes[index], rows[index] = old_codes[old], old_rows[old]
             old += 1
         else:
-            codes[place], rows[place] = new_codes[new], new_rows[new]
+            codes[index], rows[index] = new_codes[new], new_rows[new]
 
 
 @binary_search

@@ -47,7 +47,7 @@ BATCH = np.dtype(
 )
 
 
-class Tree(NamedTuple):
+class TreeView(NamedTuple):
     """A `TreeLayout`, as kernels take it, and where they enter it."""
 
     levels: HostArray
@@ -59,22 +59,22 @@ class Tree(NamedTuple):
 
 
 def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> HostArray:
-    answers = np.empty(queries.shape, INT64)
+    found = np.empty(queries.shape, INT64)
     entered = _through_table(tree, queries.size) if queries.size > GRAIN and tree.count else from_root(tree)
-    asked = bits_of(queries), flat_fits(fits), order_of(tree.dtype), int(mode)
-    run_ranges(_search, queries.size, GRAIN, entered, *asked, answers.reshape(-1))
-    return answers
+    query_arrays = bits_of(queries), flat_fits(fits), order_of(tree.dtype), int(mode)
+    run_ranges(_search, queries.size, GRAIN, entered, *query_arrays, found.reshape(-1))
+    return found
 
 
-def from_root(tree: TreeLayout[HostArray]) -> Tree:
-    return Tree(tree.levels, tree.rows, _starts_from_top(tree.count, tree.dtype), NO_TABLE, ZERO, ZERO)
+def from_root(tree: TreeLayout[HostArray]) -> TreeView:
+    return TreeView(tree.levels, tree.rows, _starts_from_top(tree.count, tree.dtype), NO_TABLE, ZERO, ZERO)
 
 
-def _through_table(tree: TreeLayout[HostArray], queries: int) -> Tree:
+def _through_table(tree: TreeLayout[HostArray], queries: int) -> TreeView:
     starts = _starts_from_top(tree.count, tree.dtype)
     most = min(queries // (QUERIES_PER_ENTRY * thread_count()), MOST_ENTRIES)
     level, table, least, shift = _make_table(tree.levels, starts, tree.count, most)
-    return Tree(tree.levels, tree.rows, starts[level:], table, unsigned(least), unsigned(shift))
+    return TreeView(tree.levels, tree.rows, starts[level:], table, unsigned(least), unsigned(shift))
 
 
 @lru_cache
@@ -109,11 +109,18 @@ def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> 
 
 @borrowing_kernel
 def _search(
-    start: int, stop: int, tree: Tree, queries: HostArray, fits: HostArray, order: Order, mode: int, answers: HostArray
+    start: int,
+    stop: int,
+    tree: TreeView,
+    queries: HostArray,
+    fits: HostArray,
+    order: Order,
+    mode: int,
+    found: HostArray,
 ) -> None:
     count = unsigned(tree.rows.size)
     if not count:
-        answers[start:stop] = -1 if mode >= ROW else 0
+        found[start:stop] = -1 if mode >= ROW else 0
         return
     batch = local_record(BATCH)
     batch.fits[:] = EXACT
@@ -121,11 +128,11 @@ def _search(
     for first in range(unsigned(start), unsigned(stop), unsigned(INTERLEAVED)):
         size = min(unsigned(INTERLEAVED), unsigned(stop) - first)
         if first > start and size == INTERLEAVED and not fits.size:
-            last_answer = answers[first - ONE]
+            last_answer = found[first - ONE]
             low, high = _same_answer(tree, mode, code_at(queries, first - ONE, order), last_answer)
             if flags_within(queries, first, low, high - low, order) == ~ZERO:
                 for member in range(unsigned(INTERLEAVED)):
-                    answers[first + member] = last_answer
+                    found[first + member] = last_answer
                 continue
         for member in range(size):
             batch.codes[member] = code_at(queries, first + member, order)
@@ -135,11 +142,11 @@ def _search(
         if not _rank_in_one_leaf(tree, batch, size, last_rank, low, high):
             descend(tree, batch.codes[:size], batch.ranks[:size])
         last_rank = batch.ranks[size - ONE]
-        _write_answers(tree, batch, mode, answers[first : first + size])
+        _write_answers(tree, batch, mode, found[first : first + size])
 
 
 @inline
-def _same_answer(tree: Tree, mode: int, code: Any, answer: int) -> tuple[Any, Any]:
+def _same_answer(tree: TreeView, mode: int, code: Any, answer: int) -> tuple[Any, Any]:
     """The ends of a range of codes that all have the same answer as this one."""
     if mode >= ROW:
         return unsigned(code), unsigned(code)
@@ -166,7 +173,7 @@ def _as_lower_bounds(batch: Any, size: Any, last: Any, mode: int) -> tuple[Any, 
 
 
 @inline
-def _rank_in_one_leaf(tree: Tree, batch: Any, size: Any, near: Any, low: Any, high: Any) -> bool:
+def _rank_in_one_leaf(tree: TreeView, batch: Any, size: Any, near: Any, low: Any, high: Any) -> bool:
     """Gives each code its rank, if all from `low` to `high` fall within a leaf's width after the rank `near`."""
     levels, fanout = tree.levels, unsigned(NODE_BYTES // tree.levels.itemsize)
     last_leaf = (unsigned(tree.rows.size) - ONE) // fanout * fanout
@@ -179,7 +186,7 @@ def _rank_in_one_leaf(tree: Tree, batch: Any, size: Any, near: Any, low: Any, hi
 
 
 @borrowing_kernel
-def descend(tree: Tree, codes: HostArray, ranks: HostArray) -> None:
+def descend(tree: TreeView, codes: HostArray, ranks: HostArray) -> None:
     """Gives each code its rank. On the way down, that is its place in the level."""
     levels, _, starts, table, least, shift = tree
     size, fanout = unsigned(codes.size), unsigned(NODE_BYTES // levels.itemsize)
@@ -188,23 +195,23 @@ def descend(tree: Tree, codes: HostArray, ranks: HostArray) -> None:
     for level in range(starts.size - 1):
         here, below = starts[level], starts[level + 1]
         for member in range(size):
-            place = (ranks[member] + count_below(levels, here + ranks[member], codes[member])) * fanout
-            ranks[member] = place
-            prefetch(levels, below + place)
+            index = (ranks[member] + count_below(levels, here + ranks[member], codes[member])) * fanout
+            ranks[member] = index
+            prefetch(levels, below + index)
     for member in range(size):
         ranks[member] += count_below(levels, ranks[member], codes[member])
 
 
 @inline
-def _write_answers(tree: Tree, batch: Any, mode: int, answers: HostArray) -> None:
-    levels, rows, size = tree.levels, tree.rows, unsigned(answers.size)
+def _write_answers(tree: TreeView, batch: Any, mode: int, found: HostArray) -> None:
+    levels, rows, size = tree.levels, tree.rows, unsigned(found.size)
     if mode < ROW:
         for member in range(size):
-            answers[member] = max(signed(batch.ranks[member]), rows.size & batch.misses[member])
+            found[member] = max(signed(batch.ranks[member]), rows.size & batch.misses[member])
         return
     for member in range(size):
         batch.misses[member] |= -signed(levels[batch.ranks[member]] != batch.codes[member])
         prefetch(rows, ZERO if batch.misses[member] or mode == MATCH else batch.ranks[member])
     for member in range(size):
         rank = ZERO if batch.misses[member] else batch.ranks[member]
-        answers[member] = signed(rank if mode == MATCH else rows[rank]) | batch.misses[member]
+        found[member] = signed(rank if mode == MATCH else rows[rank]) | batch.misses[member]

@@ -15,7 +15,7 @@ from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.search_tree.cpu import merge_ranks, sweep
 from warpwood.trees.search_tree.cpu.asof import choose
-from warpwood.trees.search_tree.layout import Measures, Neighbours, SearchMode, SearchModes
+from warpwood.trees.search_tree.layout import Candidates, DistanceRule, SearchMode, SearchModes
 
 GRAIN = 1 << 16  # rows that are worth waking a thread for
 AHEAD = unsigned(32)  # rows of the answer that are being prefetched
@@ -23,7 +23,7 @@ ALL_ROWS = plain(np.empty(0, UINT32))
 
 
 @dataclass(frozen=True)
-class Run:
+class SortedSide:
     """The entries of a side that can match, in the order of their keys."""
 
     dtype: DType  # of the keys, 64 bits wide
@@ -37,69 +37,69 @@ class Run:
         return self.keys if self.rows is None else primitives.decode(self.keys, self.dtype)
 
 
-def in_order(keys: HostArray, nulls: HostArray | None, groups: HostArray | None, group_count: int) -> Run:
+def sort_side(keys: HostArray, nulls: HostArray | None, groups: HostArray | None, group_count: int) -> SortedSide:
     """Without null, NaN and NaT keys. Equal keys stay in the order of their rows."""
     if nulls is None and not (has_nan(keys.dtype) and np.isnan(keys[-1:]).any()) and merge_ranks.is_sorted(keys):
-        return Run(keys.dtype, keys.size, keys, groups, group_count, None)
+        return SortedSide(keys.dtype, keys.size, keys, groups, group_count, None)
     codes, rows = primitives.encode(keys), primitives.row_numbers(keys.size)
     if nulls is not None:
         codes, rows = codes[~nulls], rows[~nulls]
     sort_pairs(codes, rows)
     count = np.searchsorted(codes, ~np.uint64(0)) if has_nan(keys.dtype) else codes.size  # NaN sorts last
     groups = None if groups is None else primitives.take(groups, rows[:count])
-    return Run(keys.dtype, keys.size, codes[:count], groups, group_count, plain(rows[:count]))
+    return SortedSide(keys.dtype, keys.size, codes[:count], groups, group_count, plain(rows[:count]))
 
 
-def joined_rows(queries: Run, entries: Run, modes: SearchModes, measures: Measures | None) -> HostArray:
-    """The row of the entry that each row of the queries' side joins to, or -1. Without `measures` it looks one way."""
+def join_sorted(queries: SortedSide, entries: SortedSide, modes: SearchModes, rule: DistanceRule | None) -> HostArray:
+    """The row of the entry that each row of the queries' side joins to, or -1. Without `rule` it looks one way."""
     if not (queries.keys.size and entries.keys.size):
         return np.full(queries.row_count, -1, INT64)
-    places = _matches(queries, entries, modes, measures)
+    indices = _matches(queries, entries, modes, rule)
     if queries.rows is None and entries.rows is None:
-        return places
-    is_whole = places.size == queries.row_count
-    rows = np.empty(places.size, INT64) if is_whole else np.full(queries.row_count, -1, INT64)
+        return indices
+    is_whole = indices.size == queries.row_count
+    rows = np.empty(indices.size, INT64) if is_whole else np.full(queries.row_count, -1, INT64)
     query_rows, entry_rows = (ALL_ROWS if run.rows is None else run.rows for run in (queries, entries))
-    run_ranges(_as_rows, places.size, GRAIN, places, query_rows, entry_rows, rows)
+    run_ranges(_as_rows, indices.size, GRAIN, indices, query_rows, entry_rows, rows)
     return rows
 
 
-def _matches(queries: Run, entries: Run, modes: SearchModes, measures: Measures | None) -> HostArray:
+def _matches(queries: SortedSide, entries: SortedSide, modes: SearchModes, rule: DistanceRule | None) -> HostArray:
     """The place among the entries of each query's match, or -1."""
     before = None if modes.before is None else _beside(queries, entries, modes.before, is_forward=False)
     after = None if modes.after is None else _beside(queries, entries, modes.after, is_forward=True)
-    if measures is None:
-        return next(places for places in (before, after) if places is not None)
+    if rule is None:
+        return next(indices for indices in (before, after) if indices is not None)
     keys = entries.decoded()
 
-    def with_keys(places: HostArray | None) -> Neighbours[HostArray] | None:
-        return None if places is None else Neighbours(primitives.take(keys, places), places)
+    def with_keys(indices: HostArray | None) -> Candidates[HostArray] | None:
+        return None if indices is None else Candidates(primitives.take(keys, indices), indices)
 
-    return choose(queries.decoded(), with_keys(before), with_keys(after), measures)
+    return choose(queries.decoded(), with_keys(before), with_keys(after), rule)
 
 
-def _beside(queries: Run, entries: Run, mode: SearchMode, is_forward: bool) -> HostArray:
+def _beside(queries: SortedSide, entries: SortedSide, mode: SearchMode, is_forward: bool) -> HostArray:
     """The place of the last entry of each query's group before it, or of the first after it; or -1."""
     if entries.groups is None or queries.groups is None:
-        places = merge_ranks.ranks(
+        indices = merge_ranks.ranks(
             entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT, shift=0 if is_forward else -1
         )
-        places[np.searchsorted(places, entries.keys.size) :] = -1
-        return places
-    places = merge_ranks.ranks(entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT)
-    walk = sweep.Walk(plain(entries.groups), plain(queries.groups), is_forward)
-    sweep.follow_groups(walk, entries.group_count, places)
-    return places
+        indices[np.searchsorted(indices, entries.keys.size) :] = -1
+        return indices
+    indices = merge_ranks.ranks(entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT)
+    walk = sweep.Sweep(plain(entries.groups), plain(queries.groups), is_forward)
+    sweep.follow_groups(walk, entries.group_count, indices)
+    return indices
 
 
 @borrowing_kernel
 def _as_rows(
-    start: int, stop: int, places: HostArray, query_rows: HostArray, entry_rows: HostArray, rows: HostArray
+    start: int, stop: int, indices: HostArray, query_rows: HostArray, entry_rows: HostArray, rows: HostArray
 ) -> None:
     """Either side's rows are empty if its places are its rows."""
     for query in range(unsigned(start), unsigned(stop)):
-        place = places[query]
+        index = indices[query]
         if query_rows.size:
             prefetch(rows, query_rows[min(query + AHEAD, unsigned(stop - 1))])
-        row = signed(entry_rows[unsigned(max(place, 0))]) | place >> 63 if entry_rows.size else place
+        row = signed(entry_rows[unsigned(max(index, 0))]) | index >> 63 if entry_rows.size else index
         rows[unsigned(query_rows[query]) if query_rows.size else query] = row

@@ -27,7 +27,7 @@ SPARSE = 256  # keys for each query, from which binary searches beat a merge
 CHECKED = unsigned(4096)  # keys that the check for order reads before it may stop
 
 
-class Sorted(NamedTuple):
+class SortedKeys(NamedTuple):
     """Keys of 64 bits, as kernels take them."""
 
     bits: HostArray
@@ -36,32 +36,34 @@ class Sorted(NamedTuple):
 
 def is_sorted(keys: HostArray) -> bool:
     """Of keys of 64 bits. NaN and NaT come last."""
-    has_fall = np.zeros(1, BOOL)
-    run_ranges(_look_for_a_fall, keys.size, 4 * GRAIN, bits_of(keys), order_of(keys.dtype), has_fall)
-    return not has_fall[0]
+    is_unsorted = np.zeros(1, BOOL)
+    run_ranges(_find_unsorted, keys.size, 4 * GRAIN, bits_of(keys), order_of(keys.dtype), is_unsorted)
+    return not is_unsorted[0]
 
 
 def ranks(keys: HostArray, queries: HostArray, counts_equal: bool, shift: int = 0) -> HostArray:
     """How many keys lie below each flat query, plus `shift`. Either side may hold codes in place of keys."""
     found = np.empty(queries.size, INT64)
-    sides = (Sorted(bits_of(side), order_of(side.dtype)) for side in (keys, queries))
+    sides = (SortedKeys(bits_of(side), order_of(side.dtype)) for side in (keys, queries))
     run_ranges(_rank, queries.size, GRAIN, *sides, unsigned(counts_equal), shift, found)
     return found
 
 
 @borrowing_kernel
-def _look_for_a_fall(start: int, stop: int, bits: HostArray, order: Order, has_fall: HostArray) -> None:
+def _find_unsorted(start: int, stop: int, bits: HostArray, order: Order, is_unsorted: HostArray) -> None:
     for first in range(unsigned(max(start, 1)), unsigned(stop), CHECKED):
         falls = ZERO
-        for place in range(first, min(first + CHECKED, unsigned(stop))):
-            falls += unsigned(code_at(bits, place, order) < code_at(bits, place - ONE, order))
-        if falls or has_fall[0]:
-            has_fall[0] = True
+        for index in range(first, min(first + CHECKED, unsigned(stop))):
+            falls += unsigned(code_at(bits, index, order) < code_at(bits, index - ONE, order))
+        if falls or is_unsorted[0]:
+            is_unsorted[0] = True
             return
 
 
 @borrowing_kernel
-def _rank(start: int, stop: int, keys: Sorted, queries: Sorted, step: Any, shift: int, found: HostArray) -> None:
+def _rank(
+    start: int, stop: int, keys: SortedKeys, queries: SortedKeys, step: Any, shift: int, found: HostArray
+) -> None:
     """`step` is 1 if equal keys count, and else 0. Queries that fill no block, or meet none, take a binary search."""
     query, end, size = unsigned(start), unsigned(stop), unsigned(keys.bits.size)
     key = _rank_from(ZERO, keys, code_at(queries.bits, query, queries.order), step) if query < end else ZERO
@@ -80,12 +82,12 @@ def _rank(start: int, stop: int, keys: Sorted, queries: Sorted, step: Any, shift
 
 
 @binary_search
-def _rank_of(keys: Sorted, index: Any, target: tuple[Any, Any]) -> Any:
+def _rank_of(keys: SortedKeys, index: Any, target: tuple[Any, Any]) -> Any:
     """`target` is a code, and whether equal keys count."""
     own = code_at(keys.bits, index, keys.order)
     return own < target[0] or (own == target[0] and target[1] != 0)
 
 
 @borrowing_kernel
-def _rank_from(low: Any, keys: Sorted, code: Any, step: Any) -> Any:
+def _rank_from(low: Any, keys: SortedKeys, code: Any, step: Any) -> Any:
     return unsigned(_rank_of(keys, low, keys.bits.size, (code, step)))

@@ -1,4 +1,4 @@
-"""The CPU's `Trees`. Many queries in order are merged with the keys, and all others descend the levels."""
+"""The CPU's `TreeKernels`. Many queries in order are merged with the keys, and all others descend the levels."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from warpwood.trees.search_tree.cpu.asof import choose as choose
 from warpwood.trees.search_tree.cpu.build import build as build
 from warpwood.trees.search_tree.cpu.build import build_pairs as build_pairs
 from warpwood.trees.search_tree.cpu.build import merge as merge
-from warpwood.trees.search_tree.cpu.descent import GRAIN, INTERLEAVED, Tree, descend, from_root
-from warpwood.trees.search_tree.cpu.segments import Removed, flat_fits, flat_removed, is_removed
-from warpwood.trees.search_tree.cpu.segments import count_living as count_living
+from warpwood.trees.search_tree.cpu.descent import GRAIN, INTERLEAVED, TreeView, descend, from_root
+from warpwood.trees.search_tree.cpu.segments import TombstoneView, flat_fits, is_removed, tombstone_view
+from warpwood.trees.search_tree.cpu.segments import count_live as count_live
 from warpwood.trees.search_tree.cpu.segments import find_in_group as find_in_group
 from warpwood.trees.search_tree.cpu.segments import locate as locate
 from warpwood.trees.search_tree.cpu.segments import neighbours as neighbours
@@ -34,17 +34,17 @@ def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | No
     return descent.search(tree, queries, fits, mode)
 
 
-def search_in_groups(segment: Segment[HostArray], groups: HostArray, places: HostArray) -> HostArray:
+def search_in_groups(segment: Segment[HostArray], groups: HostArray, key_indices: HostArray) -> HostArray:
     """Many places in order, as a time series gives, are counted off in one pass over the keys."""
     pairs, key_groups = segment.pairs, segment.groups
     assert pairs is not None
     assert key_groups is not None
-    if places.size >= max(pairs.count // KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT) and pairs.count:
-        group_count, flat = int(key_groups[pairs.rows[-1]]) + 1, plain(places.reshape(-1))
+    if key_indices.size >= max(pairs.count // KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT) and pairs.count:
+        group_count, flat = int(key_groups[pairs.rows[-1]]) + 1, plain(key_indices.reshape(-1))
         if group_count <= MOST_SWEPT_GROUPS and merge_ranks.is_sorted(flat):
             starts = search(pairs, np.arange(group_count + 1) << 32, None, SearchMode.RANK_LEFT)
             return sweep.positions(key_groups, starts, groups.reshape(-1), flat).reshape(groups.shape)
-    return search(pairs, pair(groups, places), None, SearchMode.RANK_LEFT)
+    return search(pairs, pair(groups, key_indices), None, SearchMode.RANK_LEFT)
 
 
 def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> HostArray:
@@ -53,12 +53,12 @@ def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> 
     mode = SearchMode.ROW if large.removed is None else SearchMode.MATCH
     rows = search(large.keys, queries.values, queries.fits, mode)
     if large.removed is not None:
-        given = large.keys.rows, flat_removed(large.removed), rows.reshape(-1)
-        run_ranges(_rows_of_living, rows.size, 4 * GRAIN, *given)
+        given = large.keys.rows, tombstone_view(large.removed), rows.reshape(-1)
+        run_ranges(_rows_of_live, rows.size, 4 * GRAIN, *given)
     if recent is not large:
-        stored = from_root(recent.keys), flat_removed(recent.removed)
-        asked = bits_of(queries.values), flat_fits(queries.fits), order_of(recent.keys.dtype)
-        run_ranges(_find_the_rest, rows.size, GRAIN, *stored, *asked, rows.reshape(-1))
+        recent_views = from_root(recent.keys), tombstone_view(recent.removed)
+        query_arrays = bits_of(queries.values), flat_fits(queries.fits), order_of(recent.keys.dtype)
+        run_ranges(_find_the_rest, rows.size, GRAIN, *recent_views, *query_arrays, rows.reshape(-1))
     return rows
 
 
@@ -71,7 +71,7 @@ def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostAr
 
 
 @borrowing_kernel
-def _rows_of_living(start: int, stop: int, rows: HostArray, removed: Removed, answers: HostArray) -> None:
+def _rows_of_live(start: int, stop: int, rows: HostArray, removed: TombstoneView, answers: HostArray) -> None:
     """Turns positions, or -1, into rows."""
     tombstones, blocks, shift = removed
     for query in range(unsigned(start), unsigned(stop)):
@@ -85,8 +85,8 @@ def _rows_of_living(start: int, stop: int, rows: HostArray, removed: Removed, an
 def _find_the_rest(
     start: int,
     stop: int,
-    tree: Tree,
-    removed: Removed,
+    tree: TreeView,
+    removed: TombstoneView,
     queries: HostArray,
     fits: HostArray,
     order: Order,

@@ -13,16 +13,16 @@ from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
 from warpwood.devices.threads import run_ranges
-from warpwood.trees.search_tree.layout import Neighbours, Queries, Segment, Tombstones
+from warpwood.trees.search_tree.layout import Candidates, Queries, Segment, Tombstones
 
 GRAIN = 1 << 14
 INTERLEAVED = unsigned(128)  # queries whose cache misses overlap
-PLACES = np.dtype([("of", "i8", int(INTERLEAVED))])
+INDICES = np.dtype([("of", "i8", int(INTERLEAVED))])
 SIGN_BIT = unsigned(2**63)  # which turns a pair into its code
 NO_NUMBERS, NO_PAIRS, ALL_EXACT = (plain(np.empty(0, dtype)) for dtype in (INT64, UINT64, UINT8))
 
 
-class Removed(NamedTuple):
+class TombstoneView(NamedTuple):
     """`Tombstones`, as kernels take them."""
 
     positions: HostArray
@@ -30,35 +30,35 @@ class Removed(NamedTuple):
     shift: Any
 
 
-class FlatSegment(NamedTuple):
+class SegmentView(NamedTuple):
     """A `Segment`, likewise."""
 
     codes: HostArray
     rows: HostArray
     pairs: HostArray
-    removed: Removed
+    removed: TombstoneView
 
 
-NONE_REMOVED = Removed(plain(np.empty(0, UINT32)), plain(np.zeros(2, UINT32)), HALF)
+NONE_REMOVED = TombstoneView(plain(np.empty(0, UINT32)), plain(np.zeros(2, UINT32)), HALF)
 
 
-def flat_removed(removed: Tombstones[HostArray] | None) -> Removed:
+def tombstone_view(removed: Tombstones[HostArray] | None) -> TombstoneView:
     if removed is None:
         return NONE_REMOVED
-    return Removed(plain(removed.positions), plain(removed.index), unsigned(removed.shift))
+    return TombstoneView(plain(removed.positions), plain(removed.index), unsigned(removed.shift))
 
 
 def flat_fits(fits: HostArray | None) -> HostArray:
     return ALL_EXACT if fits is None else _flat(fits)
 
 
-def count_living(
+def count_live(
     removed: Tombstones[HostArray] | None, starts: HostArray | None, stops: HostArray, earlier: HostArray | None
 ) -> HostArray:
     starts = np.zeros((), INT64) if starts is None else starts
     counts = np.empty(stops.shape or starts.shape, INT64)
-    given = flat_removed(removed), _flat(starts), _flat(stops), _flat(earlier)
-    run_ranges(_count_living, counts.size, 4 * GRAIN, *given, counts.reshape(-1))
+    given = tombstone_view(removed), _flat(starts), _flat(stops), _flat(earlier)
+    run_ranges(_count_live, counts.size, 4 * GRAIN, *given, counts.reshape(-1))
     return counts
 
 
@@ -72,8 +72,8 @@ def find_in_group(
     segment: Segment[HostArray], positions: HostArray, queries: Queries[HostArray], earlier: HostArray | None
 ) -> HostArray:
     rows = np.full(positions.shape, -1, INT64) if earlier is None else earlier
-    asked = bits_of(queries.values), flat_fits(queries.fits)
-    given = _flat_segment(segment), _flat(positions), _flat(queries.groups), *asked, order_of(segment.keys.dtype)
+    query_arrays = bits_of(queries.values), flat_fits(queries.fits)
+    given = _segment_view(segment), _flat(positions), _flat(queries.groups), *query_arrays, order_of(segment.keys.dtype)
     run_ranges(_find_in_group, positions.size, GRAIN, *given, rows.reshape(-1))
     return rows
 
@@ -84,20 +84,20 @@ def neighbours(
     groups: HostArray | None,
     before: bool,
     with_keys: bool,
-    best: Neighbours[HostArray] | None,
-) -> Neighbours[HostArray]:
+    best: Candidates[HostArray] | None,
+) -> Candidates[HostArray]:
     tree, is_first = segment.keys, best is None
     if best is None:
-        best = Neighbours(np.empty(positions.shape if with_keys else 0, tree.dtype), np.empty(positions.shape, INT64))
-    given = _flat_segment(segment), _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
+        best = Candidates(np.empty(positions.shape if with_keys else 0, tree.dtype), np.empty(positions.shape, INT64))
+    given = _segment_view(segment), _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
     found = best.keys.reshape(-1).view(tree.levels.dtype), best.rows.reshape(-1)
     run_ranges(_neighbours, positions.size, GRAIN, *given, *found)
     return best
 
 
-def _flat_segment(segment: Segment[HostArray]) -> FlatSegment:
+def _segment_view(segment: Segment[HostArray]) -> SegmentView:
     pairs = NO_PAIRS if segment.pairs is None else segment.pairs.levels
-    return FlatSegment(segment.keys.levels, plain(segment.keys.rows), pairs, flat_removed(segment.removed))
+    return SegmentView(segment.keys.levels, plain(segment.keys.rows), pairs, tombstone_view(segment.removed))
 
 
 def _flat(array: HostArray | None) -> HostArray:
@@ -127,8 +127,14 @@ def _position_of(tombstones: HostArray, rank: int) -> int:
 
 
 @borrowing_kernel
-def _count_living(
-    start: int, stop: int, removed: Removed, starts: HostArray, stops: HostArray, earlier: HostArray, counts: HostArray
+def _count_live(
+    start: int,
+    stop: int,
+    removed: TombstoneView,
+    starts: HostArray,
+    stops: HostArray,
+    earlier: HostArray,
+    counts: HostArray,
 ) -> None:
     positions, blocks, shift = removed
     if starts.size == stops.size == counts.size and not (positions.size or earlier.size):  # this loop runs in vectors
@@ -158,8 +164,8 @@ def _locate(start: int, stop: int, tombstones: HostArray, ranks: HostArray, posi
 
 
 @borrowing_kernel
-def _places_beside(
-    segment: FlatSegment, positions: HostArray, groups: HostArray, before: bool, places: HostArray
+def _entries_beside(
+    segment: SegmentView, positions: HostArray, groups: HostArray, before: bool, indices: HostArray
 ) -> None:
     """Where the living entry beside each position is among the codes, or -1 if its group has none."""
     _, rows, pairs, (tombstones, blocks, shift) = segment
@@ -168,20 +174,20 @@ def _places_beside(
         if tombstones.size and position >= 0 and is_removed(tombstones, blocks, shift, unsigned(position)):
             rank = position - signed(removed_before(tombstones, blocks, shift, unsigned(position))) - before
             position = _position_of(tombstones, rank) if rank >= 0 else -1
-        places[query] = position if position < rows.size else -1
+        indices[query] = position if position < rows.size else -1
         prefetch(pairs, position if groups.size else 0)
     for query in range(unsigned(positions.size)):
-        if groups.size and places[query] >= 0:
-            pair = pairs[unsigned(places[query])] ^ SIGN_BIT
-            places[query] = signed(pair & LOW_HALF) if signed(pair >> HALF) == groups[query] else -1
-        prefetch(rows, places[query])
+        if groups.size and indices[query] >= 0:
+            pair = pairs[unsigned(indices[query])] ^ SIGN_BIT
+            indices[query] = signed(pair & LOW_HALF) if signed(pair >> HALF) == groups[query] else -1
+        prefetch(rows, indices[query])
 
 
 @borrowing_kernel
 def _find_in_group(
     start: int,
     stop: int,
-    segment: FlatSegment,
+    segment: SegmentView,
     positions: HostArray,
     groups: HostArray,
     queries: HostArray,
@@ -189,22 +195,22 @@ def _find_in_group(
     order: Order,
     found: HostArray,
 ) -> None:
-    places, codes, rows = local_record(PLACES).of[:], segment.codes, segment.rows
+    indices, codes, rows = local_record(INDICES).of[:], segment.codes, segment.rows
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         last = min(first + INTERLEAVED, unsigned(stop))
-        _places_beside(segment, positions[first:last], groups[first:last], False, places)
+        _entries_beside(segment, positions[first:last], groups[first:last], False, indices)
         for query in range(first, last):
-            place = places[query - first]
-            may_match = place >= 0 and found[query] < 0 and not (fits.size and fits[query])
-            if may_match and codes[unsigned(place)] == code_at(queries, query, order):
-                found[query] = rows[unsigned(place)]
+            index = indices[query - first]
+            may_match = index >= 0 and found[query] < 0 and not (fits.size and fits[query])
+            if may_match and codes[unsigned(index)] == code_at(queries, query, order):
+                found[query] = rows[unsigned(index)]
 
 
 @borrowing_kernel
 def _neighbours(
     start: int,
     stop: int,
-    segment: FlatSegment,
+    segment: SegmentView,
     positions: HostArray,
     groups: HostArray,
     order: Order,
@@ -213,18 +219,18 @@ def _neighbours(
     best_keys: HostArray,
     best_rows: HostArray,
 ) -> None:
-    places, codes, rows = local_record(PLACES).of[:], segment.codes, segment.rows
+    indices, codes, rows = local_record(INDICES).of[:], segment.codes, segment.rows
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         last = min(first + INTERLEAVED, unsigned(stop))
-        _places_beside(segment, positions[first:last], groups[first:last], before, places)
+        _entries_beside(segment, positions[first:last], groups[first:last], before, indices)
         for member in range(last - first if best_keys.size else ZERO):
-            prefetch(codes, places[member])
+            prefetch(codes, indices[member])
         for query in range(first, last):
-            place = places[query - first]
-            entry = unsigned(place)
+            index = indices[query - first]
+            entry = unsigned(index)
             if not best_keys.size:
-                best_rows[query] = -1 if place < 0 else signed(rows[entry])
-            elif place < 0:
+                best_rows[query] = -1 if index < 0 else signed(rows[entry])
+            elif index < 0:
                 if is_first:
                     best_keys[query], best_rows[query] = 0, -1
             elif is_first or best_rows[query] < 0 or (codes[entry] >= code_at(best_keys, query, order)) == before:

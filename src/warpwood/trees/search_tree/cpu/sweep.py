@@ -20,7 +20,7 @@ GRAIN = 1 << 16  # queries that are worth waking a thread for
 RECENT = 4
 
 
-class Walk(NamedTuple):
+class Sweep(NamedTuple):
     """The groups of keys and queries, or -1. Going forward, a walk starts at the end of both."""
 
     key_groups: HostArray
@@ -28,16 +28,16 @@ class Walk(NamedTuple):
     is_forward: bool
 
 
-def follow_groups(walk: Walk, group_count: int, ranks: HostArray) -> None:
+def follow_groups(sweep: Sweep, group_count: int, ranks: HostArray) -> None:
     """Turns each rank into the place of the last key of the query's group before it, or the first from it on; or -1."""
     bounds = split(ranks.size, max(GRAIN, group_count), per_thread=1)  # the tables stay smaller than the answer
-    parts, key_count = len(bounds) - 1, walk.key_groups.size
-    passed = [key_count - ranks[-bound] if walk.is_forward else ranks[bound - 1] for bound in bounds[1:-1]]
+    parts, key_count = len(bounds) - 1, sweep.key_groups.size
+    passed = [key_count - ranks[-bound] if sweep.is_forward else ranks[bound - 1] for bound in bounds[1:-1]]
     firsts = [0, *map(int, passed)]
     tables = np.full((parts, group_count + 1), -1, INT64)  # the null group comes first
-    run_tasks(lambda part: _note_keys(walk, firsts[part], firsts[part + 1], tables[part + 1]), parts - 1)
+    run_tasks(lambda part: _note_keys(sweep, firsts[part], firsts[part + 1], tables[part + 1]), parts - 1)
     np.maximum.accumulate(tables, axis=0, out=tables)
-    run_tasks(lambda part: _answer(bounds[part], bounds[part + 1], walk, firsts[part], tables[part], ranks), parts)
+    run_tasks(lambda part: _answer(bounds[part], bounds[part + 1], sweep, firsts[part], tables[part], ranks), parts)
 
 
 def positions(key_groups: HostArray, starts: HostArray, query_groups: HostArray, ranks: HostArray) -> HostArray:
@@ -45,15 +45,15 @@ def positions(key_groups: HostArray, starts: HostArray, query_groups: HostArray,
 
     `starts` has those of the groups and their end, which is what a later group gives. The null group gives 0.
     """
-    walk, found = Walk(plain(key_groups), plain(query_groups), False), np.empty(ranks.size, INT64)
+    sweep, found = Sweep(plain(key_groups), plain(query_groups), False), np.empty(ranks.size, INT64)
     bounds = split(ranks.size, max(GRAIN, starts.size), per_thread=1)
     parts, firsts = len(bounds) - 1, [0, *(int(ranks[bound - 1]) for bound in bounds[1:-1])]
     tables = np.zeros((parts, starts.size + 1), INT64)
     tables[0, 1:] = starts
-    run_tasks(lambda part: _count_keys(walk.key_groups, firsts[part], firsts[part + 1], tables[part + 1]), parts - 1)
+    run_tasks(lambda part: _count_keys(sweep.key_groups, firsts[part], firsts[part + 1], tables[part + 1]), parts - 1)
     np.cumsum(tables, axis=0, out=tables)
     run_tasks(
-        lambda part: _count_off(bounds[part], bounds[part + 1], walk, firsts[part], tables[part], ranks, found), parts
+        lambda part: _count_off(bounds[part], bounds[part + 1], sweep, firsts[part], tables[part], ranks, found), parts
     )
     return found
 
@@ -65,22 +65,22 @@ def _mirror(step: int, size: int, flip: int) -> Any:
 
 
 @borrowing_kernel
-def _note_keys(walk: Walk, first: int, last: int, table: HostArray) -> None:
-    groups, flip = walk.key_groups, -signed(walk.is_forward)
+def _note_keys(sweep: Sweep, first: int, last: int, table: HostArray) -> None:
+    groups, flip = sweep.key_groups, -signed(sweep.is_forward)
     for step in range(first, last):
         table[unsigned(groups[_mirror(step, groups.size, flip)] + 1)] = step
 
 
 @borrowing_kernel
-def _answer(start: int, stop: int, walk: Walk, passed: int, table: HostArray, ranks: HostArray) -> None:
+def _answer(start: int, stop: int, sweep: Sweep, passed: int, table: HostArray, ranks: HostArray) -> None:
     """To note the last few keys again, in their order, changes nothing."""
-    key_groups, query_groups, is_forward = walk
+    key_groups, query_groups, is_forward = sweep
     size, flip = key_groups.size, -signed(is_forward)
     for step in range(start, stop):
         query = _mirror(step, ranks.size, flip)
         wanted = size - ranks[query] if is_forward else ranks[query]
         if wanted - passed > RECENT or wanted < RECENT:
-            _note_keys(walk, passed, wanted, table)
+            _note_keys(sweep, passed, wanted, table)
         else:
             for back in range(RECENT, 0, -1):
                 table[unsigned(key_groups[_mirror(wanted - back, size, flip)] + 1)] = wanted - back
@@ -97,15 +97,15 @@ def _count_keys(groups: HostArray, first: int, last: int, table: HostArray) -> N
 
 @borrowing_kernel
 def _count_off(
-    start: int, stop: int, walk: Walk, passed: int, table: HostArray, ranks: HostArray, found: HostArray
+    start: int, stop: int, sweep: Sweep, passed: int, table: HostArray, ranks: HostArray, found: HostArray
 ) -> None:
     for query in range(unsigned(start), unsigned(stop)):
         wanted = ranks[query]
         if wanted - passed > RECENT or wanted < RECENT:
-            _count_keys(walk.key_groups, passed, wanted, table)
+            _count_keys(sweep.key_groups, passed, wanted, table)
         else:
             for back in range(RECENT):
                 key = wanted - 1 - back
-                table[unsigned(walk.key_groups[unsigned(key)] + 1)] += key >= passed
+                table[unsigned(sweep.key_groups[unsigned(key)] + 1)] += key >= passed
         passed = wanted
-        found[query] = table[unsigned(min(walk.query_groups[query] + 1, table.size - 1))]
+        found[query] = table[unsigned(min(sweep.query_groups[query] + 1, table.size - 1))]

@@ -21,16 +21,16 @@ AHEAD = unsigned(16)  # leaves or ranges whose reads are being prefetched
 PREFETCHED_LEVELS = 3  # of a range's climb; those above mostly stay in the cache
 FLOAT_SUM, SIGNED_SUM, UNSIGNED_SUM, LEAST, GREATEST = map(int, Reduction)
 ALL_ONES, QUIET_NAN, SIGN = unsigned(2**64 - 1), unsigned(0x7FF8 << 48), unsigned(63)
-NO_NULLS, NO_PLACES = plain(np.empty(0, BOOL)), plain(np.empty(0, UINT32))
+NO_NULLS, NO_INDICES = plain(np.empty(0, BOOL)), plain(np.empty(0, UINT32))
 
 
-class Source(NamedTuple):
+class LeavesView(NamedTuple):
     """`Leaves`, as kernels take them."""
 
     words: HostArray
     nulls: HostArray
     rows: HostArray
-    places: HostArray
+    key_indices: HostArray
     has_nan: bool
 
 
@@ -39,8 +39,8 @@ def summarise(leaves: Leaves[HostArray], reduction: Reduction) -> HostArray:
     nodes = np.empty(max(2 * count, 1) * reduction.words, UINT64)
     nodes[: reduction.words] = ALL_ONES if reduction >= LEAST else 0
     nulls = NO_NULLS if leaves.nulls is None else plain(leaves.nulls)
-    places = NO_PLACES if leaves.places is None else plain(leaves.places)
-    source = Source(plain(leaves.words), nulls, plain(leaves.rows), places, leaves.has_nan)
+    key_indices = NO_INDICES if leaves.key_indices is None else plain(leaves.key_indices)
+    source = LeavesView(plain(leaves.words), nulls, plain(leaves.rows), key_indices, leaves.has_nan)
     run_ranges(_fill_leaves, count, GRAIN, source, how, nodes)
     for first, last in rounds(count):
         run_ranges(_fill_round, last - first, 8 * GRAIN, first, how, nodes)
@@ -81,14 +81,14 @@ def _combine(one: tuple[Any, Any], other: tuple[Any, Any], how: int) -> tuple[An
 
 
 @borrowing_kernel
-def _fill_leaves(start: int, stop: int, source: Source, how: int, nodes: HostArray) -> None:
-    words, nulls, rows, places, has_nan = source
+def _fill_leaves(start: int, stop: int, source: LeavesView, how: int, nodes: HostArray) -> None:
+    words, nulls, rows, key_indices, has_nan = source
     last = unsigned(stop) - ONE
     for position in range(unsigned(start), unsigned(stop)):
         soon, later = min(position + AHEAD, last), min(position + AHEAD + AHEAD, last)
-        prefetch(rows, places[later] if places.size else later)
-        prefetch(words, rows[places[soon] if places.size else soon])
-        row = unsigned(rows[places[position] if places.size else position])
+        prefetch(rows, key_indices[later] if key_indices.size else later)
+        prefetch(words, rows[key_indices[soon] if key_indices.size else soon])
+        row = unsigned(rows[key_indices[position] if key_indices.size else position])
         word = words[row]
         is_nan = np.isnan(as_double(word)) if how == FLOAT_SUM else has_nan and word == ALL_ONES
         if is_nan or (nulls.size and nulls[row]):

@@ -8,16 +8,18 @@
 
 constexpr u64 TOP_BIT = 1ull << 63, LOW_HALF = 0xffffffff;
 
-struct Number {
+struct TwoDoubles {
     f64 high, low;
 
     DEVICE bool is_nan() const { return high != high; }
     DEVICE bool is_infinite() const { return fabs(high) > 1.7976931348623157e308; }
     // An infinity is no distance from itself, and infinitely far from all else.
-    DEVICE bool is_far_from(Number other) const { return high != other.high && (is_infinite() || other.is_infinite()); }
+    DEVICE bool is_far_from(TwoDoubles other) const {
+        return high != other.high && (is_infinite() || other.is_infinite());
+    }
 };
 
-DEVICE Number split(const void* values, i64 index, u32 form) {
+DEVICE TwoDoubles split(const void* values, i64 index, u32 form) {
     const u64 bits = static_cast<const u64*>(values)[index];
     if (form == REAL) return {reinterpret<f64>(bits), 0};
     if (form == TIME && bits == TOP_BIT) return {reinterpret<f64>(~0ull), 0};
@@ -25,7 +27,7 @@ DEVICE Number split(const void* values, i64 index, u32 form) {
 }
 
 // Whether the three finite numbers, each times its scale, add up to less than zero.
-DEVICE bool is_negative(const Number (&numbers)[3], const f64 (&scales)[3]) {
+DEVICE bool is_negative(const TwoDoubles (&numbers)[3], const f64 (&scales)[3]) {
     f64 total = 0, size = 0, largest = 0;
 #pragma unroll
     for (u32 term = 0; term < 3; ++term) {
@@ -54,22 +56,22 @@ DEVICE bool is_negative(const Number (&numbers)[3], const f64 (&scales)[3]) {
 }
 
 // The entries on one side of the queries; all zeros if the join does not look there.
-struct Neighbours {
+struct Candidates {
     const void* keys;
     const i64* rows;
 };
 
-struct Measures {
+struct DistanceRule {
     f64 key_scale, query_scale, tolerance_scale, tolerance_high, tolerance_low;
 
-    DEVICE bool is_nearer(Number after, Number before, Number query) const {
+    DEVICE bool is_nearer(TwoDoubles after, TwoDoubles before, TwoDoubles query) const {
         if (after.is_far_from(query)) return false;
         return before.is_far_from(query) ||
                is_negative({before, after, query}, {key_scale, key_scale, -2 * query_scale});
     }
 
-    DEVICE bool is_too_far(Number key, Number query, bool forward) const {
-        const Number tolerance = {tolerance_high, tolerance_low};
+    DEVICE bool is_too_far(TwoDoubles key, TwoDoubles query, bool forward) const {
+        const TwoDoubles tolerance = {tolerance_high, tolerance_low};
         if (tolerance.is_infinite()) return false;
         if (key.is_far_from(query)) return true;
         const f64 sign = forward ? 1 : -1;
@@ -78,17 +80,17 @@ struct Measures {
     }
 };
 
-KERNEL choose(const void* queries, u32 query_form, Neighbours before, Neighbours after, u32 key_form, Measures measures,
+KERNEL choose(const void* queries, u32 query_form, Candidates before, Candidates after, u32 key_form, DistanceRule rule,
               i64 count, i64* rows) {
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
-        const Number query = split(queries, index, query_form);
-        const Number earlier = before.rows ? split(before.keys, index, key_form) : query;
-        const Number later = after.rows ? split(after.keys, index, key_form) : query;
+        const TwoDoubles query = split(queries, index, query_form);
+        const TwoDoubles earlier = before.rows ? split(before.keys, index, key_form) : query;
+        const TwoDoubles later = after.rows ? split(after.keys, index, key_form) : query;
         const i64 earlier_row = before.rows ? before.rows[index] : -1;
         const bool has_later = after.rows && after.rows[index] >= 0 && !later.is_nan();
-        const bool forward = has_later && (earlier_row < 0 || measures.is_nearer(later, earlier, query));
+        const bool forward = has_later && (earlier_row < 0 || rule.is_nearer(later, earlier, query));
         const i64 row = forward ? after.rows[index] : earlier_row;
-        const bool misses = row < 0 || query.is_nan() || measures.is_too_far(forward ? later : earlier, query, forward);
+        const bool misses = row < 0 || query.is_nan() || rule.is_too_far(forward ? later : earlier, query, forward);
         rows[index] = misses ? -1 : row;
     }
 }

@@ -60,7 +60,7 @@ DEVICE Slicing stage_top(Top& top, const Bits* levels, u32 count, u32 top_level)
 }
 
 // The lowest `streamed` levels are far larger than the cache, so they are read in a way that leaves it to the others.
-DEVICE u32 descend(const Top& top, const Bits* levels, u32 top_level, u32 streamed, u32 place, Code code) {
+DEVICE u32 descend(const Top& top, const Bits* levels, u32 top_level, u32 streamed, u32 node, Code code) {
     const u32 member = lane_id() % NODE_LANES, leader = lane_id() - member;
     Code codes[NODE_LANES];
 #pragma unroll
@@ -71,7 +71,7 @@ DEVICE u32 descend(const Top& top, const Bits* levels, u32 top_level, u32 stream
         const uint4* addresses[NODE_LANES];
 #pragma unroll
         for (u32 query = 0; query < NODE_LANES; ++query) {
-            addresses[query] = reinterpret_cast<const uint4*>(my_part + from_lane(place, leader + query) * FANOUT);
+            addresses[query] = reinterpret_cast<const uint4*>(my_part + from_lane(node, leader + query) * FANOUT);
         }
         if (level < streamed) {
 #pragma unroll
@@ -92,9 +92,9 @@ DEVICE u32 descend(const Top& top, const Bits* levels, u32 top_level, u32 stream
         }
         below += from_partner(below, 1);
         below += from_partner(below, 2);
-        place = place * FANOUT + (below >> 8 * member & 0xff);
+        node = node * FANOUT + (below >> 8 * member & 0xff);
     }
-    return place;
+    return node;
 }
 
 // How the host has planned a launch.
@@ -109,13 +109,13 @@ struct Landing {
     u32 rank;
     bool is_exact, is_beyond;
 
-    DEVICE bool matches(const Tree& tree) const { return !is_beyond && is_exact && tree.levels[rank] == code; }
+    DEVICE bool matches(const TreeView& tree) const { return !is_beyond && is_exact && tree.levels[rank] == code; }
 };
 
 // Stores answer_for(landing) for each query.
 template <class AnswerFor>
-DEVICE void search_all(const Tree& tree, const Descent& descent, const Key* queries, const u8* fits, bool to_the_right,
-                       i64* answers, AnswerFor answer_for) {
+DEVICE void search_all(const TreeView& tree, const Descent& descent, const Key* queries, const u8* fits,
+                       bool to_the_right, i64* answers, AnswerFor answer_for) {
     LARGE_SHARED(shared);
     Top& top = *reinterpret_cast<Top*>(shared);
     const Slicing slicing = stage_top(top, tree.levels, tree.count, descent.top_level);
@@ -143,7 +143,7 @@ DEVICE void search_all(const Tree& tree, const Descent& descent, const Key* quer
 }
 
 KERNEL_FITTING(BLOCKS)
-search(Tree tree, Descent descent, const Key* queries, const u8* fits, u32 mode, i64* answers) {
+search(TreeView tree, Descent descent, const Key* queries, const u8* fits, u32 mode, i64* answers) {
     search_all(tree, descent, queries, fits, mode == RANK_RIGHT, answers, [&](Landing landing) -> i64 {
         if (mode == ROW) return landing.matches(tree) ? i64(tree.rows[landing.rank]) : -1;
         return landing.is_beyond ? tree.count : landing.rank;
@@ -151,15 +151,15 @@ search(Tree tree, Descent descent, const Key* queries, const u8* fits, u32 mode,
 }
 
 // The recent segment is small and stays in the cache, so a thread bisects its keys alone.
-DEVICE i64 find_recent(const Tree& tree, const Tombstones& removed, Code code) {
+DEVICE i64 find_recent(const TreeView& tree, const Tombstones& removed, Code code) {
     const u32 low = partition_point<u32>(0, tree.count, [&](u32 rank) { return __ldg(tree.levels + rank) < code; });
     return low < tree.count && tree.levels[low] == code && !removed.holds(low) ? i64(tree.rows[low]) : -1;
 }
 
 // A removal takes all equal keys, so if the first of them has a tombstone there is none.
 KERNEL_FITTING(BLOCKS)
-find_updated(Tree tree, Tombstones removed, Tree recent, Tombstones recent_removed, Descent descent, const Key* queries,
-             const u8* fits, i64* rows) {
+find_updated(TreeView tree, Tombstones removed, TreeView recent, Tombstones recent_removed, Descent descent,
+             const Key* queries, const u8* fits, i64* rows) {
     search_all(tree, descent, queries, fits, false, rows, [&](Landing landing) -> i64 {
         if (landing.matches(tree) && !removed.holds(landing.rank)) return tree.rows[landing.rank];
         return landing.is_exact ? find_recent(recent, recent_removed, landing.code) : -1;

@@ -15,8 +15,8 @@ from warpwood.devices.cuda.runtime.program import Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.trees.search_tree.layout import (
     NODE_BYTES,
-    Measures,
-    Neighbours,
+    Candidates,
+    DistanceRule,
     Queries,
     SearchMode,
     Segment,
@@ -96,7 +96,7 @@ def _plan(card: Card, dtype: DType, keys: int, queries: int) -> tuple[Program, i
     return program(dtype, top_bytes), blocks, Descent(queries, top_level, streamed)
 
 
-class CudaTrees:
+class CudaTreeKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
@@ -104,7 +104,7 @@ class CudaTrees:
         stream, count, code = self._stream, keys.size, encoding_of(keys.dtype).code
         end = level_starts(count, keys.dtype)[-1]
         levels, sorted_rows = radix.sort(stream, keys, rows, codes=stream.empty(end, code))
-        return self._with_levels(keys.dtype, levels, sorted_rows)
+        return self._add_levels(keys.dtype, levels, sorted_rows)
 
     def build_pairs(self, groups: GpuArray) -> TreeLayout[GpuArray]:
         primitives = CudaPrimitives(self._stream)
@@ -116,9 +116,9 @@ class CudaTrees:
         blocks = -(-rows.size // MERGE_TILE) + -(-newer.count // MERGE_TILE)
         runs = Run(codes, rows, rows.size), Run(newer.levels, newer.rows, newer.count)
         stream.launch(levels_program(codes.dtype)["merge"], blocks, *runs, *merged)
-        return self._with_levels(newer.dtype, *merged)
+        return self._add_levels(newer.dtype, *merged)
 
-    def _with_levels(self, dtype: DType, levels: GpuArray, rows: GpuArray) -> TreeLayout[GpuArray]:
+    def _add_levels(self, dtype: DType, levels: GpuArray, rows: GpuArray) -> TreeLayout[GpuArray]:
         kernel = levels_program(levels.dtype)["fill_levels"]
         self._stream.launch_over(kernel, levels.size - rows.size, levels, rows.size, levels.size)
         return TreeLayout(dtype, rows.size, levels, rows)
@@ -133,9 +133,11 @@ class CudaTrees:
             stream.launch(kernels["search"], blocks, tree, descent, queries, fits, mode, answers)
         return answers
 
-    def search_in_groups(self, segment: Segment[GpuArray], groups: GpuArray, places: GpuArray) -> GpuArray:
+    def search_in_groups(self, segment: Segment[GpuArray], groups: GpuArray, key_indices: GpuArray) -> GpuArray:
         assert segment.pairs is not None
-        return self.search(segment.pairs, CudaPrimitives(self._stream).pair(groups, places), None, SearchMode.RANK_LEFT)
+        return self.search(
+            segment.pairs, CudaPrimitives(self._stream).pair(groups, key_indices), None, SearchMode.RANK_LEFT
+        )
 
     def find_updated(self, segments: Segments[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
         stream, (large, *small) = self._stream, segments.parts
@@ -143,8 +145,8 @@ class CudaTrees:
         if rows.size:
             kernels, blocks, descent = _plan(stream.card, segments.dtype, large.keys.count, rows.size)
             recent = (small[0].keys, small[0].removed) if small else (None, None)
-            asked = descent, queries.values, queries.fits
-            stream.launch(kernels["find_updated"], blocks, large.keys, large.removed, *recent, *asked, rows)
+            query_arrays = descent, queries.values, queries.fits
+            stream.launch(kernels["find_updated"], blocks, large.keys, large.removed, *recent, *query_arrays, rows)
         return rows
 
     def find_in_group(
@@ -154,12 +156,12 @@ class CudaTrees:
         self._stream.launch_over(kernel, rows.size, segment, positions, queries, earlier, rows.size, rows)
         return rows
 
-    def count_living(
+    def count_live(
         self, removed: Tombstones[GpuArray] | None, starts: GpuArray | None, stops: GpuArray, earlier: GpuArray | None
     ) -> GpuArray:
         counts = self._stream.empty(stops.shape if starts is None else stops.shape or starts.shape, INT64)
         bounds = starts, int(starts is not None and starts.size > 1), stops, int(stops.size > 1)
-        kernel = segments_program()["count_living"]
+        kernel = segments_program()["count_live"]
         self._stream.launch_over(kernel, counts.size, removed, *bounds, earlier, counts.size, counts)
         return counts
 
@@ -175,24 +177,26 @@ class CudaTrees:
         groups: GpuArray | None,
         before: bool,
         with_keys: bool,
-        best: Neighbours[GpuArray] | None,
-    ) -> Neighbours[GpuArray]:
+        best: Candidates[GpuArray] | None,
+    ) -> Candidates[GpuArray]:
         stream, dtype, shape = self._stream, segment.keys.dtype, positions.shape
-        found = best or Neighbours(stream.empty(shape if with_keys else 0, dtype), stream.empty(shape, INT64))
-        asked = positions, groups, positions.size, before, best is None
+        found = best or Candidates(stream.empty(shape if with_keys else 0, dtype), stream.empty(shape, INT64))
+        query_arrays = positions, groups, positions.size, before, best is None
         kernel = segments_program(dtype)["neighbours"]
-        stream.launch_over(kernel, positions.size, segment, *asked, found.keys if with_keys else None, found.rows)
+        stream.launch_over(
+            kernel, positions.size, segment, *query_arrays, found.keys if with_keys else None, found.rows
+        )
         return found
 
     def choose(
         self,
         queries: GpuArray,
-        before: Neighbours[GpuArray] | None,
-        after: Neighbours[GpuArray] | None,
-        measures: Measures,
+        before: Candidates[GpuArray] | None,
+        after: Candidates[GpuArray] | None,
+        rule: DistanceRule,
     ) -> GpuArray:
         rows, either = self._stream.empty(queries.shape, INT64), before or after
         assert either is not None
-        given = queries, Wide.of(queries.dtype), before, after, Wide.of(either.keys.dtype), measures
+        given = queries, Wide.of(queries.dtype), before, after, Wide.of(either.keys.dtype), rule
         self._stream.launch_over(asof_program()["choose"], rows.size, *given, rows.size, rows)
         return rows

@@ -3,7 +3,7 @@
 #include "devices/cuda/common/order.cuh"
 #include "devices/cuda/common/warp.cuh"
 
-struct Tree {
+struct TreeView {
     const Bits* levels;
     const u32* rows;
     u32 count;
@@ -38,7 +38,7 @@ struct Pairs {
 };
 
 struct Segment {
-    Tree keys;
+    TreeView keys;
     Pairs pairs;
     Tombstones removed;
 };

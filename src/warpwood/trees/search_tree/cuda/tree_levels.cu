@@ -31,9 +31,9 @@ KERNEL merge(Run older, Run newer, Bits* levels, u32* rows) {
     for (u32 entry = first + threadIdx.x; entry < end; entry += THREADS) {
         const Bits code = own.codes[entry];
         const u32 row = own.rows[entry];
-        const u32 place = entry + count_before(other.codes, bounds[0], bounds[1], code, is_newer);
-        levels[place] = code;
-        rows[place] = row;
+        const u32 index = entry + count_before(other.codes, bounds[0], bounds[1], code, is_newer);
+        levels[index] = code;
+        rows[index] = row;
     }
 }
 
@@ -42,14 +42,14 @@ DEVICE i64 nodes_for(i64 entries) { return (entries + FANOUT - 1) / FANOUT; }
 // Fills the places from `count` to `end`. An entry of level n is the last of FANOUT^n codes, or padding if the codes
 // end before that. So every level is read straight from the lowest, and none waits for another.
 KERNEL fill_levels(Bits* levels, i64 count, i64 end) {
-    for (i64 place = count + grid_thread(); place < end; place += grid_threads()) {
-        i64 entry = place;  // within its level, once those below are taken off
+    for (i64 index = count + grid_thread(); index < end; index += grid_threads()) {
+        i64 entry = index;  // within its level, once those below are taken off
         i64 covered = 1;    // codes under an entry of that level
         for (i64 nodes = greater(nodes_for(count), 1ll); entry >= nodes * FANOUT; nodes = nodes_for(nodes)) {
             entry -= nodes * FANOUT;
             covered *= FANOUT;
         }
         const i64 last = (entry + 1) * covered - 1;
-        levels[place] = last < count ? levels[last] : ~Bits(0);
+        levels[index] = last < count ? levels[last] : ~Bits(0);
     }
 }

@@ -34,11 +34,11 @@ struct Leaves {
     const u64* words;
     const bool* nulls;
     const u32* rows;
-    const u32* places;
+    const u32* key_indices;
     bool has_nan;
 
     DEVICE Summary at(i64 position, Summary nothing, u32 how) const {
-        const u32 row = rows[places ? places[position] : position];
+        const u32 row = rows[key_indices ? key_indices[position] : position];
         const u64 word = words[row];
         if ((how == FLOAT_SUM ? is_nan(word) : has_nan && word == ALL_ONES) || (nulls && nulls[row])) return nothing;
         if (how >= LEAST) return {how == LEAST ? word : ~word, row};

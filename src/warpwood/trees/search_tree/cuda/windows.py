@@ -17,7 +17,7 @@ def program() -> Program:
     )
 
 
-class CudaWindows:
+class CudaWindowKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 

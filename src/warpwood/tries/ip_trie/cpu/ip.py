@@ -49,66 +49,66 @@ def find(ranges: AddressRanges[HostArray], addresses: Addresses[HostArray], shap
 
 
 @inline
-def _decimal(text: HostArray, place: int, stop: int) -> tuple[int, int]:
+def _decimal(text: HostArray, index: int, stop: int) -> tuple[int, int]:
     """Up to three digits, and the place after them."""
-    value, last = 0, min(stop, place + 3)
-    while place < last and 0 <= signed(text[place]) - DIGIT_0 <= 9:
-        value, place = 10 * value + text[place] - DIGIT_0, place + 1
-    return value, place
+    value, last = 0, min(stop, index + 3)
+    while index < last and 0 <= signed(text[index]) - DIGIT_0 <= 9:
+        value, index = 10 * value + text[index] - DIGIT_0, index + 1
+    return value, index
 
 
 @inline
-def _hexadecimal(text: HostArray, place: int, stop: int) -> tuple[int, int]:
+def _hexadecimal(text: HostArray, index: int, stop: int) -> tuple[int, int]:
     """Up to four digits, and the place after them."""
-    value, last = 0, min(stop, place + 4)
-    while place < last:
-        digit, letter = signed(text[place]) - DIGIT_0, (signed(text[place]) | 32) - ord("a")
+    value, last = 0, min(stop, index + 4)
+    while index < last:
+        digit, letter = signed(text[index]) - DIGIT_0, (signed(text[index]) | 32) - ord("a")
         if not (0 <= digit <= 9 or 0 <= letter <= 5):
             break
-        value, place = 16 * value + (digit if digit <= 9 else letter + 10), place + 1
-    return value, place
+        value, index = 16 * value + (digit if digit <= 9 else letter + 10), index + 1
+    return value, index
 
 
 @inline
-def _shifted_in(high: Any, low: Any, value: int, bits: int) -> tuple[Any, Any]:
+def _shift_in(high: Any, low: Any, value: int, bits: int) -> tuple[Any, Any]:
     return high << unsigned(bits) | low >> unsigned(64 - bits), low << unsigned(bits) | unsigned(value)
 
 
 @kernel
-def _parse4(text: HostArray, place: int, stop: int) -> int:
+def _parse4(text: HostArray, index: int, stop: int) -> int:
     """The address, or -1."""
     address = 0
     for octet in range(4):
-        value, after = _decimal(text, place, stop)
+        value, after = _decimal(text, index, stop)
         ends_well = after == stop if octet == 3 else after < stop and text[after] == DOT
-        if after == place or value > 255 or not ends_well or (text[place] == DIGIT_0 and after > place + 1):
+        if after == index or value > 255 or not ends_well or (text[index] == DIGIT_0 and after > index + 1):
             return -1
-        address, place = address << 8 | value, after + 1
+        address, index = address << 8 | value, after + 1
     return address
 
 
 @kernel
-def _parse6(text: HostArray, place: int, stop: int) -> tuple[bool, Any, Any]:
+def _parse6(text: HostArray, index: int, stop: int) -> tuple[bool, Any, Any]:
     """Groups shift in from the right. At "::" those so far move to the top, and the rest start afresh."""
     top_high, top_low, high, low, groups, gap = ZERO, ZERO, ZERO, ZERO, 0, False
-    while place < stop:
-        if text[place] == COLON:
-            if place + 1 < stop and text[place + 1] == COLON and not gap and groups < 8:
+    while index < stop:
+        if text[index] == COLON:
+            if index + 1 < stop and text[index + 1] == COLON and not gap and groups < 8:
                 for _ in range(8 - groups):
-                    high, low = _shifted_in(high, low, 0, 16)
-                top_high, top_low, high, low, gap, place = high, low, ZERO, ZERO, True, place + 2
-                if place == stop:
+                    high, low = _shift_in(high, low, 0, 16)
+                top_high, top_low, high, low, gap, index = high, low, ZERO, ZERO, True, index + 2
+                if index == stop:
                     break
             elif groups:
-                place += 1
-        (value, after), bits = _hexadecimal(text, place, stop), 16
+                index += 1
+        (value, after), bits = _hexadecimal(text, index, stop), 16
         if after < stop and text[after] == DOT:
-            value, after, bits = _parse4(text, place, stop), stop, 32
+            value, after, bits = _parse4(text, index, stop), stop, 32
         groups += bits // 16
-        if after == place or value < 0 or groups > 8 or (after < stop and text[after] != COLON):
+        if after == index or value < 0 or groups > 8 or (after < stop and text[after] != COLON):
             return False, ZERO, ZERO
-        high, low = _shifted_in(high, low, value, bits)
-        place = after
+        high, low = _shift_in(high, low, value, bits)
+        index = after
     return (groups < 8 if gap else groups == 8), top_high | high, top_low | low
 
 
@@ -128,19 +128,19 @@ def _parse(
         while last < end and text[last] != SLASH:
             colon, last = colon | (text[last] == COLON), last + 1
         if colon:
-            sound, high, low = _parse6(text, first, last)
+            is_valid, high, low = _parse6(text, first, last)
         else:
             address = _parse4(text, first, last)
-            sound, high, low = address >= 0, ZERO, unsigned(address)
+            is_valid, high, low = address >= 0, ZERO, unsigned(address)
         length = width = 128 if colon else 32
         if last < end:
             length, after = _decimal(text, last + 1, end)
-            sound &= networks and last + 1 < after == end and length <= width
+            is_valid &= networks and last + 1 < after == end and length <= width
             free = max(width - length, 0)
-            sound &= free == 0 or low << unsigned(max(64 - free, 0)) == ZERO
-            sound &= free <= 64 or high << unsigned(128 - free) == ZERO
+            is_valid &= free == 0 or low << unsigned(max(64 - free, 0)) == ZERO
+            is_valid &= free <= 64 or high << unsigned(128 - free) == ZERO
         halves[row, 0], halves[row, 1], lengths[row] = high, low, length
-        families[row] = -1 if not sound else 6 if colon else 4
+        families[row] = -1 if not is_valid else 6 if colon else 4
 
 
 @inline

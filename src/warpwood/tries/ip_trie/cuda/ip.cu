@@ -9,50 +9,50 @@ struct alignas(16) Address {
 };
 
 // Up to three digits.
-DEVICE u32 read_decimal(const u8* text, i64& place, i64 stop) {
+DEVICE u32 read_decimal(const u8* text, i64& index, i64 stop) {
     u32 value = 0;
-    for (stop = lesser(stop, place + 3); place < stop && u32(text[place] - '0') <= 9; ++place)
-        value = 10 * value + text[place] - '0';
+    for (stop = lesser(stop, index + 3); index < stop && u32(text[index] - '0') <= 9; ++index)
+        value = 10 * value + text[index] - '0';
     return value;
 }
 
 // The address, or -1.
-DEVICE i64 parse4(const u8* text, i64 place, i64 stop) {
+DEVICE i64 parse4(const u8* text, i64 index, i64 stop) {
     i64 address = 0;
-    for (u32 octet = 0; octet < 4; ++octet, ++place) {
-        const i64 first = place;
-        const u32 value = read_decimal(text, place, stop);
-        const bool ends_well = octet == 3 ? place == stop : place < stop && text[place] == '.';
-        if (place == first || value > 255 || !ends_well || (text[first] == '0' && place > first + 1)) return -1;
+    for (u32 octet = 0; octet < 4; ++octet, ++index) {
+        const i64 first = index;
+        const u32 value = read_decimal(text, index, stop);
+        const bool ends_well = octet == 3 ? index == stop : index < stop && text[index] == '.';
+        if (index == first || value > 255 || !ends_well || (text[first] == '0' && index > first + 1)) return -1;
         address = address << 8 | value;
     }
     return address;
 }
 
 // Groups shift in from the right. At "::" those so far move to the top, and the rest start afresh.
-DEVICE bool parse6(const u8* text, i64 place, i64 stop, Address& address) {
+DEVICE bool parse6(const u8* text, i64 index, i64 stop, Address& address) {
     Address top = {0, 0};
     u32 groups = 0;
     bool gap = false;
-    while (place < stop) {
-        if (text[place] == ':' && place + 1 < stop && text[place + 1] == ':' && !gap && groups < 8) {
+    while (index < stop) {
+        if (text[index] == ':' && index + 1 < stop && text[index + 1] == ':' && !gap && groups < 8) {
             for (u32 group = groups; group < 8; ++group) address.shift_in(16, 0);
-            top = address, address = {0, 0}, gap = true, place += 2;
-            if (place == stop) break;
-        } else if (text[place] == ':' && groups > 0) {
-            ++place;
+            top = address, address = {0, 0}, gap = true, index += 2;
+            if (index == stop) break;
+        } else if (text[index] == ':' && groups > 0) {
+            ++index;
         }
-        i64 value = 0, after = place;
-        for (; after < lesser(stop, place + 4); ++after) {
+        i64 value = 0, after = index;
+        for (; after < lesser(stop, index + 4); ++after) {
             const u32 digit = text[after] - '0', letter = (text[after] | 32) - 'a';
             if (digit > 9 && letter > 5) break;
             value = 16 * value + (digit <= 9 ? digit : letter + 10);
         }
         const bool dotted = after < stop && text[after] == '.';
-        if (dotted) value = parse4(text, place, stop), after = stop;
+        if (dotted) value = parse4(text, index, stop), after = stop;
         groups += 1 + dotted;
-        if (after == place || value < 0 || groups > 8 || (after < stop && text[after] != ':')) return false;
-        address.shift_in(dotted ? 32 : 16, value), place = after;
+        if (after == index || value < 0 || groups > 8 || (after < stop && text[after] != ':')) return false;
+        address.shift_in(dotted ? 32 : 16, value), index = after;
     }
     address = {top.high | address.high, top.low | address.low};
     return gap ? groups < 8 : groups == 8;
@@ -66,26 +66,26 @@ KERNEL parse(const u8* text, const Offset* offsets, const bool* nulls, i64 count
         bool colon = false;
         for (; last < end && text[last] != '/'; ++last) colon |= text[last] == ':';
         Address address = {0, colon ? 0 : u64(parse4(text, first, last))};
-        bool sound = colon ? parse6(text, first, last, address) : i64(address.low) >= 0;
+        bool is_valid = colon ? parse6(text, first, last, address) : i64(address.low) >= 0;
         const i32 width = colon ? 128 : 32;
         i32 length = width;
         if (last < end) {
-            i64 place = last + 1;
-            length = read_decimal(text, place, end);
+            i64 index = last + 1;
+            length = read_decimal(text, index, end);
             const i32 free = width - length;
-            sound = sound && networks && place > last + 1 && place == end && free >= 0;
-            sound = sound && (free == 0 || address.low << greater(64 - free, 0) == 0);
-            sound = sound && (free <= 64 || address.high << (128 - free) == 0);
+            is_valid = is_valid && networks && index > last + 1 && index == end && free >= 0;
+            is_valid = is_valid && (free == 0 || address.low << greater(64 - free, 0) == 0);
+            is_valid = is_valid && (free <= 64 || address.high << (128 - free) == 0);
         }
         reinterpret_cast<Address*>(halves)[row] = address, lengths[row] = length;
-        families[row] = nulls && nulls[row] ? 0 : !sound ? -1 : colon ? 6 : 4;
+        families[row] = nulls && nulls[row] ? 0 : !is_valid ? -1 : colon ? 6 : 4;
     }
 }
 
 DEVICE i64 as_answer(u32 row) { return row == NO_ROW ? -1 : i64(row); }
 
 // As in ip_layout.py.
-struct Ranges {
+struct AddressRanges {
     const u32 *index, *starts4, *rows4;
     const u64* starts6;
     const u32* rows6;
@@ -108,13 +108,13 @@ struct Ranges {
     }
 };
 
-KERNEL find4(Ranges ranges, const u32* addresses, const u8* fits, i64 count, i64* found) {
+KERNEL find4(AddressRanges ranges, const u32* addresses, const u8* fits, i64 count, i64* found) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         __stcs(found + query, fits && fits[query] ? -1 : ranges.row4(__ldcs(addresses + query)));
     }
 }
 
-KERNEL find6(Ranges ranges, const u8* bytes, i64 count, i64* found) {
+KERNEL find6(AddressRanges ranges, const u8* bytes, i64 count, i64* found) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         Address address = {0, 0};
         for (u32 byte = 0; byte < 16; ++byte) address.shift_in(8, bytes[16 * query + byte]);
@@ -122,7 +122,7 @@ KERNEL find6(Ranges ranges, const u8* bytes, i64 count, i64* found) {
     }
 }
 
-KERNEL find(Ranges ranges, const u64* halves, const i8* families, i64 count, i64* found) {
+KERNEL find(AddressRanges ranges, const u64* halves, const i8* families, i64 count, i64* found) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         const Address address = reinterpret_cast<const Address*>(halves)[query];
         found[query] = families[query] == 4   ? ranges.row4(address.low)

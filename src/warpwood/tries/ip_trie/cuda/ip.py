@@ -19,7 +19,7 @@ def program(offset: DType = INT64) -> Program:
     return Program("tries/ip_trie/cuda/ip.cu", THREADS=256, Offset=offset, NO_ROW=NO_ROW)
 
 
-class CudaAddresses:
+class CudaAddressKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 

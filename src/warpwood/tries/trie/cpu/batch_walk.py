@@ -16,11 +16,11 @@ from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, Edges, find_byte_edge, symbol_at, symbol_bits
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, find_byte_edge, symbol_at, symbol_bits
 
 ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
 # A query: its next symbol and its end, the edge that it came by, and the ranks under that.
-FIELDS = ("place", "end", "edge", "low", "high", "last_key")
+FIELDS = ("at", "end", "edge", "low", "high", "last_key")
 WALK = np.dtype([(field, UINT64) for field in FIELDS], align=True)
 # The rows of a block of walks under way. `MEMBER` is the place of the WALK, and `FIRST` the first edge onward.
 MEMBER, START, LENGTH, EDGE, FIRST, LOW = range(6)
@@ -37,21 +37,21 @@ NO_KEY = FALLEN = ~ZERO  # as a WALK's `last_key`, and as its `edge`
 
 
 @inline
-def _line_up(links: HostArray, walks: HostArray, block: HostArray, cursors: HostArray) -> Any:
+def _order_by_length(links: HostArray, walks: HostArray, block: HostArray, cursors: HostArray) -> Any:
     """Puts the walks into the block by a counting sort, the longest first. Says how many have a symbol left."""
     cursors[:] = 0
     for member in range(unsigned(walks.size)):
-        cursors[ORDERED - min(walks[member].end - walks[member].place, ORDERED)] += ONE
+        cursors[ORDERED - min(walks[member].end - walks[member].at, ORDERED)] += ONE
     total = ZERO
     for bucket in range(ORDERED + ONE):
         cursors[bucket], total = total, total + cursors[bucket]
     going = cursors[ORDERED]
     for member in range(unsigned(walks.size)):
         walk = walks[member]
-        bucket = ORDERED - min(walk.end - walk.place, ORDERED)
+        bucket = ORDERED - min(walk.end - walk.at, ORDERED)
         turn = cursors[bucket]
         cursors[bucket] = turn + ONE
-        block[MEMBER, turn], block[START, turn], block[LENGTH, turn] = member, walk.place, walk.end - walk.place
+        block[MEMBER, turn], block[START, turn], block[LENGTH, turn] = member, walk.at, walk.end - walk.at
         block[EDGE, turn], block[FIRST, turn], block[LOW, turn] = walk.edge, links[walk.edge] >> HALF, walk.low
     return going
 
@@ -68,7 +68,9 @@ def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostAr
 
 
 @inline
-def _look_among_integers(edges: Edges, symbols: HostArray, scratch: Any, searches: Any, going: Any, step: Any) -> None:
+def _look_among_integers(
+    edges: AutomatonView, symbols: HostArray, scratch: Any, searches: Any, going: Any, step: Any
+) -> None:
     """The same for all walks in a trie of integers. Those at a node of several edges search it together."""
     labels, links, block, count = edges.labels, edges.links, scratch.block, ZERO
     for turn in range(going):
@@ -91,7 +93,7 @@ def _look_among_integers(edges: Edges, symbols: HostArray, scratch: Any, searche
 @inline
 def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
     """Notes all that a walk which falls off later must know of this step."""
-    walk.place += unsigned(edge != ZERO)
+    walk.at += unsigned(edge != ZERO)
     walk.high = pick((edge != ZERO) & (edge + ONE < end), low + (links[edge + ONE] & SKIP), walk.high)
     walk.last_key = pick((edge != ZERO) & (links[edge] & IS_KEY != ZERO), low + (links[edge] & SKIP), walk.last_key)
 
@@ -128,11 +130,11 @@ def _leave(block: HostArray, turn: Any, walks: HostArray) -> None:
 
 
 @borrowing_kernel
-def go_down(edges: Edges, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
-    """Takes each walk to its end. Its `place`, `high` and `last_key` need `tracks_all`."""
+def go_down(edges: AutomatonView, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
+    """Takes each walk to its end. Its `at`, `high` and `last_key` need `tracks_all`."""
     labels, links, scratch, searches = edges.labels, edges.links, local_record(SCRATCH), local_record(SEARCHES)
     block, step, shortest = scratch.block, ZERO, ZERO
-    going = _line_up(links, walks, block, scratch.cursors)
+    going = _order_by_length(links, walks, block, scratch.cursors)
     while going:
         if symbol_bits(labels) == 8:
             for turn in range(going):

@@ -26,7 +26,7 @@ def start_search(searches: Any, turn: Any, first: Any, degree: Any, target: Any)
 
 
 @inline
-def halve(words: HostArray, mask: Any, searches: Any, count: Any) -> None:
+def search_together(words: HostArray, mask: Any, searches: Any, count: Any) -> None:
     """Takes each search to the last of its edges whose masked word is not above its target, or else to its first."""
     size = ZERO
     for turn in range(count):
@@ -49,7 +49,7 @@ def halve(words: HostArray, mask: Any, searches: Any, count: Any) -> None:
 @inline
 def find_edges(labels: HostArray, searches: Any, count: Any) -> None:
     """Takes each search to the edge whose symbol is its target, or to edge 0, which is nobody's child."""
-    halve(labels, (ONE << symbol_bits(labels)) - ONE, searches, count)
+    search_together(labels, (ONE << symbol_bits(labels)) - ONE, searches, count)
     for turn in range(count):
         edge = searches.edges[turn]
         is_found = (searches.widths[turn] != ZERO) & (symbol_at(labels, edge) == searches.targets[turn])

@@ -75,12 +75,12 @@ def possible_starts(
     if tested:
         lengths, count = filters[LENGTHS, 0], ZERO
         part = trailing_zeros(lengths >> unsigned(SHORTEST) << unsigned(SHORTEST) | ONE << unsigned(LONGEST))
-        for place in range(tested):
-            flags[place] = _is_flagged(filters, part, _hash(word_at(symbols, start + place), part))
-        for place in range(tested if trailing_zeros(lengths) < SHORTEST else ZERO):
-            flags[place] |= _is_flagged(filters, PAIRS, _hash(word_at(symbols, start + place), 2))
-        for place in range(tested):
-            passed[count], count = start + place, count + unsigned(flags[place])
+        for at in range(tested):
+            flags[at] = _is_flagged(filters, part, _hash(word_at(symbols, start + at), part))
+        for at in range(tested if trailing_zeros(lengths) < SHORTEST else ZERO):
+            flags[at] |= _is_flagged(filters, PAIRS, _hash(word_at(symbols, start + at), 2))
+        for at in range(tested):
+            passed[count], count = start + at, count + unsigned(flags[at])
 
         flags[:count] = 0
         while lengths:
@@ -91,6 +91,6 @@ def possible_starts(
                 flags[member] |= word >> _bit_of(hashed, 1) & word >> _bit_of(hashed, 2) & ONE
         for member in range(count):
             passed[kept], kept = passed[member], kept + unsigned(flags[member])
-    for place in range(tested, unsigned(width)):
-        passed[kept], kept = start + place, kept + ONE
+    for at in range(tested, unsigned(width)):
+        passed[kept], kept = start + at, kept + ONE
     return kept

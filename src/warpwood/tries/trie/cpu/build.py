@@ -18,16 +18,16 @@ from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.trie.cpu.edges import IS_KEY, children_of, flat, label_for, last_symbol_of, symbol_at
-from warpwood.tries.trie.cpu.minimize import share
+from warpwood.tries.trie.cpu.minimize import minimize
 from warpwood.tries.trie.cpu.sort import sort_keys
-from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, Bounds, Index
+from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, KeyIndex, TrieBounds
 
 AHEAD = unsigned(16)  # how far a gather prefetches
 EDGE, RANK = range(2)  # at each depth of a path: its edge, and the first rank under that
 
 
-class Tree(NamedTuple):
-    """An `Index` as it is written, with nothing shared."""
+class KeyIndexView(NamedTuple):
+    """An `KeyIndex` as it is written, with nothing shared."""
 
     labels: HostArray
     links: HostArray
@@ -37,7 +37,7 @@ class Tree(NamedTuple):
     ranks: HostArray
 
 
-def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, shares: bool) -> Index[HostArray]:
+def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[HostArray]:
     symbols, offsets = flat(keys)
     # A copy costs little beside a build, and spares compiling for each dtype.
     symbols = plain(symbols if symbols.dtype == UINT8 else symbols.astype(INT32, copy=False))
@@ -51,7 +51,7 @@ def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, shares: boo
         raise ValueError(f"keys has about {size:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
     has_integers = labels == INTEGER_LABELS
-    tree = Tree(
+    tree = KeyIndexView(
         np.zeros(size + PADDING, labels),
         np.zeros(size + 1, UINT64),
         key_counts=np.zeros(size * keeps_repeats, UINT32),
@@ -63,11 +63,11 @@ def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, shares: boo
     _find_levels(lengths, shared, path)
     entry_count, fanout = _write_edges(symbols, offsets, shared, path, tree)
     automaton = Automaton(tree.labels, tree.links, tree.key_rows if has_integers else None, 0, size, entry_count)
-    if shares and not has_integers:
-        automaton = share(automaton, tree.key_counts, is_tree=True)
+    if minimizes and not has_integers:
+        automaton = minimize(automaton, tree.key_counts, is_tree=True)
     rows = rows if entry_count == rows.size else rows[:entry_count].copy()
-    bounds = Bounds(depth, fanout, last_symbol_of(automaton))
-    return Index(automaton, plain(rows), plain(tree.ranks), size, bounds, bool(tree.links[0] & IS_KEY))
+    bounds = TrieBounds(depth, fanout, last_symbol_of(automaton))
+    return KeyIndex(automaton, plain(rows), plain(tree.ranks), size, bounds, bool(tree.links[0] & IS_KEY))
 
 
 @kernel
@@ -94,7 +94,7 @@ def _branch_off(labels: HostArray, links: HostArray, edge: Any, child: Any) -> A
 
 @kernel
 def _write_edges(
-    symbols: HostArray, offsets: HostArray, shared: HostArray, path: HostArray, tree: Tree
+    symbols: HostArray, offsets: HostArray, shared: HostArray, path: HostArray, tree: KeyIndexView
 ) -> tuple[int, int]:
     """Gives the number of entries, and the most edges of any node."""
     labels, links, key_counts, key_rows, rows, ranks = borrowed(tree)

@@ -15,9 +15,9 @@ from warpwood.arrays.memory import UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
-from warpwood.tries.trie.cpu.edges import SKIP, Edges, children_of, edges_of, last_symbol_of
-from warpwood.tries.trie.cpu.minimize import share
-from warpwood.tries.trie.layout import PADDING, Automaton, Bounds
+from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of, last_symbol_of, view_of
+from warpwood.tries.trie.cpu.minimize import minimize
+from warpwood.tries.trie.layout import PADDING, Automaton, TrieBounds
 
 AHEAD = unsigned(16)  # how far a gather prefetches
 NO_KEY_ROWS = np.empty(0, UINT32)
@@ -30,7 +30,7 @@ class Copy(NamedTuple):
     counts: HostArray  # of the entries under each edge
 
 
-def compacted(old: Automaton[HostArray]) -> tuple[Automaton[HostArray], Bounds]:
+def compact_automaton(old: Automaton[HostArray]) -> tuple[Automaton[HostArray], TrieBounds]:
     """What a build of the same entries would give."""
     key_rows = plain(NO_KEY_ROWS if old.key_rows is None else old.key_rows)
     copy = Copy(
@@ -41,20 +41,20 @@ def compacted(old: Automaton[HostArray]) -> tuple[Automaton[HostArray], Bounds]:
     )
     nodes = np.zeros(old.size, UINT32)  # at a node's first edge: the edges into it, and in the end where it went
     for is_counting in (True, False):
-        size, depth = _copy_reached(edges_of(old), key_rows, is_counting, nodes, copy)
+        size, depth = _copy_reached(view_of(old), key_rows, is_counting, nodes, copy)
     fanout, has_repeats = _relink(copy, size, nodes)
     labels, links = copy.labels[: size + PADDING], copy.links[: size + 1]
     if old.key_rows is None:
         counts = copy.counts if has_repeats else copy.counts[:0]
-        new = share(Automaton(labels, links, None, 0, size, old.entry_count), counts, is_tree=False)
+        new = minimize(Automaton(labels, links, None, 0, size, old.entry_count), counts, is_tree=False)
     else:
         new = Automaton(labels.copy(), links.copy(), copy.key_rows[:size].copy(), 0, size, old.entry_count)
-    return new, Bounds(depth, fanout, last_symbol_of(new))
+    return new, TrieBounds(depth, fanout, last_symbol_of(new))
 
 
 @kernel
 def _copy_reached(
-    old: Edges, old_key_rows: HostArray, is_counting: bool, nodes: HostArray, copy: Copy
+    old: AutomatonView, old_key_rows: HostArray, is_counting: bool, nodes: HostArray, copy: Copy
 ) -> tuple[int, int]:
     """The copies still link to the old edges. Gives their number, and that of the levels below the root."""
     (old_labels, old_links, root, entry_count), (labels, links, key_rows, counts) = borrowed((old, copy))

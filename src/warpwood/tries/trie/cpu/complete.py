@@ -119,7 +119,7 @@ def _take_turns(
         most = max(most, offsets[member + 1] - offsets[member])
     for turn in range(most):
         for member in range(offsets.size - 1):
-            place = offsets[member] + turn
-            if place < offsets[member + 1]:
+            at = offsets[member] + turn
+            if at < offsets[member + 1]:
                 winner = _take_best(played, searches[member], heaps[offsets[member] - offsets[0] + member :])
-                found[place] = signed(winner & LOW_HALF if as_ranks else winner >> HALF)
+                found[at] = signed(winner & LOW_HALF if as_ranks else winner >> HALF)

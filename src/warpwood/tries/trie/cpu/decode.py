@@ -11,7 +11,7 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel
 from warpwood.devices.cpu.order import bits_of
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.topk import ANSWER, FIRST, LENGTH, K, select_rows
-from warpwood.tries.trie.cpu.edges import IS_KEY, Edges, children_of, edges_of, first_edge_from, symbol_at
+from warpwood.tries.trie.cpu.edges import IS_KEY, AutomatonView, children_of, first_edge_from, symbol_at, view_of
 from warpwood.tries.trie.layout import Masking, Strided, TrieLayout
 
 GRAIN = 1 << 18  # logits
@@ -20,7 +20,7 @@ GRAIN = 1 << 18  # logits
 class Choices(NamedTuple):
     """What may follow each state. A state is an edge if it is from 0 to below `size`, and else is off the trie."""
 
-    edges: Edges
+    edges: AutomatonView
     size: int
     states: HostArray
     eos: HostArray
@@ -30,13 +30,13 @@ class Choices(NamedTuple):
 
 
 def mask(
-    stored: TrieLayout[HostArray],
+    layout: TrieLayout[HostArray],
     logits: Strided[HostArray],
     states: HostArray,
     masking: Masking[HostArray],
     out: Strided[HostArray],
 ) -> None:
-    choices = _choices(stored, logits, states, masking.width, masking.eos)
+    choices = _choices(layout, logits, states, masking.width, masking.eos)
     is_masked = plain(np.ones(states.size, bool) if masking.where is None else masking.where.reshape(-1))
     limits = unsigned(masking.floor), unsigned(bits_of(np.array(-np.inf, logits.items.dtype))[0])
     target = out.items.reshape(-1).view(choices.bits.dtype)
@@ -46,9 +46,9 @@ def mask(
 
 
 def best_steps(
-    stored: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int], k: int
+    layout: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int], k: int
 ) -> tuple[HostArray, HostArray]:
-    choices, rows, dtype = _choices(stored, logits, states, width, eos), states.size, logits.items.dtype
+    choices, rows, dtype = _choices(layout, logits, states, width, eos), states.size, logits.items.dtype
     jobs = np.empty((4, rows), INT64)
     room = _make_room(choices, jobs)
     symbols, listed = np.empty(room, UINT32), np.empty(room, choices.bits.dtype)
@@ -60,11 +60,11 @@ def best_steps(
 
 
 def _choices(
-    stored: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int]
+    layout: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int]
 ) -> Choices:
-    automaton, edges = stored.index.automaton, states.reshape(-1) - stored.first_state
+    automaton, edges = layout.index.automaton, states.reshape(-1) - layout.first_state
     bits = bits_of(logits.items)
-    return Choices(edges_of(automaton), automaton.size, edges, np.array(eos, INT64), bits, width, logits.stride)
+    return Choices(view_of(automaton), automaton.size, edges, np.array(eos, INT64), bits, width, logits.stride)
 
 
 @inline
@@ -85,7 +85,7 @@ def _list_legal(choices: Choices, row: int, symbols: HostArray, listed: HostArra
     """Lists the row's legal symbols in order, and their logits, from `start` on. Says how many there are."""
     labels, eos, bits = choices.edges.labels, choices.eos, choices.bits
     edge, stop, may_end = _legal_edges(choices, row)
-    place, first = unsigned(start), unsigned(row * choices.stride)
+    at, first = unsigned(start), unsigned(row * choices.stride)
     ends = eos.size if may_end else 0
     for end in range(ends + 1):
         ending = unsigned(eos[end] if end < ends else choices.width)
@@ -93,20 +93,20 @@ def _list_legal(choices: Choices, row: int, symbols: HostArray, listed: HostArra
             symbol = unsigned(symbol_at(labels, edge))
             if symbol > ending:
                 break
-            symbols[place], listed[place] = symbol, bits[first + symbol]
-            place += unsigned(symbol < ending)  # the end symbol itself comes next
+            symbols[at], listed[at] = symbol, bits[first + symbol]
+            at += unsigned(symbol < ending)  # the end symbol itself comes next
             edge += ONE
         if end < ends:
-            symbols[place], listed[place] = ending, bits[first + ending]
-            place += ONE
-    return int(signed(place) - start)
+            symbols[at], listed[at] = ending, bits[first + ending]
+            at += ONE
+    return int(signed(at) - start)
 
 
 @kernel
 def _mask_rows(
-    start: int, stop: int, choices: Choices, is_masked: HostArray, floor: Any, barred: Any, out: HostArray, stride: int
+    start: int, stop: int, choices: Choices, is_masked: HostArray, floor: Any, neg_inf: Any, out: HostArray, stride: int
 ) -> None:
-    """The bits of negative floats grow toward -inf, so those between `floor` and `barred` are the logits to raise."""
+    """The bits of negative floats grow toward -inf, so those between `floor` and `neg_inf` are the logits to raise."""
     width, bits = unsigned(choices.width), choices.bits
     symbols, listed = np.empty(width, UINT32), np.empty(width, bits.dtype)
     for row in range(start, stop):
@@ -114,9 +114,9 @@ def _mask_rows(
         if is_masked[row]:
             count = _list_legal(choices, row, symbols, listed, 0)
             for column in range(width):
-                out[target + column] = barred
-            for place in range(count):
-                out[target + symbols[place]] = floor if floor < listed[place] <= barred else listed[place]
+                out[target + column] = neg_inf
+            for at in range(count):
+                out[target + symbols[at]] = floor if floor < listed[at] <= neg_inf else listed[at]
         elif out.ctypes.data != bits.ctypes.data:
             for column in range(width):
                 out[target + column] = bits[source + column]
@@ -146,5 +146,5 @@ def _list_rows(
 def _name_steps(jobs: HostArray, symbols: HostArray, steps: HostArray) -> None:
     """Turns places in the lists into symbols."""
     for row in range(jobs.shape[1]):
-        for place in range(jobs[ANSWER, row], jobs[ANSWER, row] + jobs[K, row]):
-            steps[place] = symbols[jobs[FIRST, row] + steps[place]]
+        for at in range(jobs[ANSWER, row], jobs[ANSWER, row] + jobs[K, row]):
+            steps[at] = symbols[jobs[FIRST, row] + steps[at]]

@@ -21,7 +21,7 @@ IS_KEY, SKIP = unsigned(KEY_FLAG), unsigned(KEY_FLAG - 1)
 LANES = 32  # labels of bytes that are compared at once, which is enough for nearly all nodes
 
 
-class Edges(NamedTuple):
+class AutomatonView(NamedTuple):
     """An `Automaton`, as kernels take it."""
 
     labels: HostArray
@@ -30,8 +30,8 @@ class Edges(NamedTuple):
     entry_count: Any
 
 
-def edges_of(automaton: Automaton[HostArray]) -> Edges:
-    return Edges(
+def view_of(automaton: Automaton[HostArray]) -> AutomatonView:
+    return AutomatonView(
         plain(automaton.labels), plain(automaton.links), unsigned(automaton.root), unsigned(automaton.entry_count)
     )
 

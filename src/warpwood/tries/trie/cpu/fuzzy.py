@@ -21,13 +21,13 @@ from warpwood.tries.trie.cpu.edges import (
     IS_KEY,
     LANES,
     SKIP,
-    Edges,
+    AutomatonView,
     children_of,
-    edges_of,
     flat,
     lanes_among,
     skip_or,
     symbol_at,
+    view_of,
 )
 from warpwood.tries.trie.cpu.levenshtein import (
     BYTE,
@@ -51,7 +51,7 @@ MOST_FRAMES = 32
 CHUNK = unsigned(LANES)
 # A node whose edges are being tried: a bit in `chosen` for each of those from `base` on, the rest up to `end`, and then
 # the one put off.
-FIELDS = ("chosen", "base", "end", "put_off", "low", "high", *STATES)
+FIELDS = ("chosen", "base", "end", "deferred", "low", "high", *STATES)
 FRAME = np.dtype([*((field, UINT64) for field in FIELDS), ("depth", INT64)], align=True)
 
 
@@ -61,8 +61,8 @@ def search(
     hits, total = np.empty((4, room), INT64), np.zeros(1, INT64)
     (symbols, offsets), nulls = flat(queries), np.empty(0, bool) if queries.nulls is None else queries.nulls
     offsets, nulls = offsets[part.start : part.stop + 1], plain(nulls[part.start :])
-    asked = symbols, offsets, nulls, _alike_together(symbols, offsets, tolerance.backward)
-    run_ranges(_search_all, len(part), GRAIN, edges_of(automaton), *asked, tolerance, hits, total)
+    query_arrays = symbols, offsets, nulls, _order_by_prefix(symbols, offsets, tolerance.backward)
+    run_ranges(_search_all, len(part), GRAIN, view_of(automaton), *query_arrays, tolerance, hits, total)
     return hits, int(total[0])
 
 
@@ -73,12 +73,12 @@ def reverse(keys: Keys[HostArray], is_text: bool) -> HostArray:
     return turned
 
 
-def _alike_together(symbols: HostArray, offsets: HostArray, backward: bool) -> HostArray:
+def _order_by_prefix(symbols: HostArray, offsets: HostArray, backward: bool) -> HostArray:
     """The queries in the order of their first symbols, since those that start alike visit the same nodes."""
     starts = np.zeros(offsets.size - 1, UINT64)
     for step in range(SORTED_BY if symbols.size and starts.size > GRAIN else 0):
-        places = offsets[1:] - 1 - step if backward else offsets[:-1] + step
-        starts = starts << BYTE | symbols.take(places, mode="clip").astype(UINT8)
+        positions = offsets[1:] - 1 - step if backward else offsets[:-1] + step
+        starts = starts << BYTE | symbols.take(positions, mode="clip").astype(UINT8)
     return primitives.argsort(starts)
 
 
@@ -86,30 +86,30 @@ def _alike_together(symbols: HostArray, offsets: HostArray, backward: bool) -> H
 def _reverse(start: int, stop: int, symbols: HostArray, offsets: HostArray, is_text: bool, turned: HostArray) -> None:
     symbols = borrowed(symbols)
     for key in range(start, stop):
-        place, end = offsets[key], offsets[key + 1]
-        while place < end:
-            size = _character_size(symbols, place, end, is_text)
+        at, end = offsets[key], offsets[key + 1]
+        while at < end:
+            size = _character_size(symbols, at, end, is_text)
             for byte in range(size):
-                turned[offsets[key] + end - place - size + byte] = symbols[place + byte]
-            place += size
+                turned[offsets[key] + end - at - size + byte] = symbols[at + byte]
+            at += size
 
 
 @inline
-def _character_size(symbols: HostArray, place: int, end: int, is_text: bool) -> int:
+def _character_size(symbols: HostArray, at: int, end: int, is_text: bool) -> int:
     size = 1
-    while is_text and size < 4 and place + size < end and symbols[place + size] & 0xC0 == 0x80:
+    while is_text and size < 4 and at + size < end and symbols[at + size] & 0xC0 == 0x80:
         size += 1
     return size
 
 
 @inline
-def _characters_of(symbols: HostArray, place: int, end: int, tolerance: Tolerance) -> HostArray:
-    characters, length = np.zeros(end - place, UINT32), 0
-    while place < end:
-        size = _character_size(symbols, place, end, tolerance.is_text)
+def _characters_of(symbols: HostArray, at: int, end: int, tolerance: Tolerance) -> HostArray:
+    characters, length = np.zeros(end - at, UINT32), 0
+    while at < end:
+        size = _character_size(symbols, at, end, tolerance.is_text)
         for byte in range(size):
-            characters[length] |= signed(symbols[place + byte]) << 8 * byte
-        place += size
+            characters[length] |= signed(symbols[at + byte]) << 8 * byte
+        at += size
         length += 1
     return characters[:length][::-1].copy() if tolerance.backward else characters[:length]
 
@@ -118,7 +118,7 @@ def _characters_of(symbols: HostArray, place: int, end: int, tolerance: Toleranc
 def _search_all(
     start: int,
     stop: int,
-    edges: Edges,
+    edges: AutomatonView,
     symbols: HostArray,
     offsets: HostArray,
     nulls: HostArray,
@@ -140,9 +140,9 @@ def _search_all(
 
 @inline
 def _report(hits: HostArray, total: HostArray, query: int, distance: int, start: Any, count: Any) -> None:
-    place = fetch_add(total, 0, 1)
-    if place < hits.shape[1]:
-        hits[0, place], hits[1, place], hits[2, place], hits[3, place] = query, distance, start, count
+    at = fetch_add(total, 0, 1)
+    if at < hits.shape[1]:
+        hits[0, at], hits[1, at], hits[2, at], hits[3, at] = query, distance, start, count
 
 
 @inline
@@ -175,7 +175,7 @@ def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> An
 
 
 @inline
-def _arrive(edges: Edges, edge: Any, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
+def _arrive(edges: AutomatonView, edge: Any, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
     """Reports the node of a frame if it is near, and says whether anything under it can be."""
     first, degree = children_of(edges.labels, edges.links, edge)
     prefetch(edges.labels, first)
@@ -190,7 +190,7 @@ def _arrive(edges: Edges, edge: Any, frame: Any, query: Query, hits: HostArray, 
     elif (distance >= 0) & (edges.links[edge] & IS_KEY != ZERO):
         own = skip_or(edges.links, first, first + degree, frame.high - frame.low)
         _report(hits, total, query.number, distance, frame.low, own)
-    frame.chosen, frame.put_off = ZERO, ZERO
+    frame.chosen, frame.deferred = ZERO, ZERO
     frame.base, frame.end = first - CHUNK, first + degree
     frame.edited = after_edit(frame.rows, query, frame.depth, frame.allowed)
     return (degree != ZERO) & (frame.rows | frame.swaps != ZERO)
@@ -215,18 +215,18 @@ def _next_edge(labels: HostArray, links: HostArray, frame: Any, query: Query) ->
             frame.base += CHUNK
             frame.chosen = _choose(labels, links, frame, query)
         if not frame.chosen:
-            edge, frame.put_off = frame.put_off, ZERO
+            edge, frame.deferred = frame.deferred, ZERO
             return edge
         edge = frame.base + trailing_zeros(frame.chosen)
         frame.chosen &= frame.chosen - ONE
         low, high = _ranks_under(links, frame, edge)
         if not (_has_more(frame) & ((high - low) * unsigned(2) > frame.high - frame.low)):
             return edge
-        frame.put_off = edge
+        frame.deferred = edge
 
 
 @borrowing_kernel
-def _search(edges: Edges, query: Query, stack: HostArray, hits: HostArray, total: HostArray) -> None:
+def _search(edges: AutomatonView, query: Query, stack: HostArray, hits: HostArray, total: HostArray) -> None:
     labels, links, edge, entry_count = edges
     start_states(stack[0], query)
     stack[0].low, stack[0].high = ZERO, entry_count
@@ -240,6 +240,6 @@ def _search(edges: Edges, query: Query, stack: HostArray, hits: HostArray, total
             edge = _next_edge(labels, links, stack[top], query)
             top -= edge == ZERO
         frame = stack[top]
-        top += _has_more(frame) | (frame.put_off != ZERO)  # the last child takes its parent's frame
+        top += _has_more(frame) | (frame.deferred != ZERO)  # the last child takes its parent's frame
         stack[top].low, stack[top].high = _ranks_under(links, frame, edge)
         read_symbol(frame, symbol_at(labels, edge), labels.itemsize == 2, query, stack[top])

@@ -31,8 +31,8 @@ class Query(NamedTuple):
 
 
 @inline
-def _first_byte(characters: HostArray, place: int) -> Any:
-    return unsigned(characters[place]) & LOW_BYTE if place < characters.size else ZERO
+def _first_byte(characters: HostArray, position: int) -> Any:
+    return unsigned(characters[position]) & LOW_BYTE if position < characters.size else ZERO
 
 
 @inline
@@ -53,7 +53,7 @@ def list_limits(length: int, tolerance: Tolerance) -> HostArray:
 
 
 @inline
-def _closed(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
+def _closure(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
     """With the states that skip characters of the query, and without those that are not allowed."""
     in_time = query.limits[unsigned(depth), IN_TIME]
     rows &= in_time
@@ -64,7 +64,7 @@ def _closed(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
 @inline
 def after_edit(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
     """The rows after a character at `depth` that replaces one of the query's, or is added."""
-    return _closed(rows << BYTE | rows << unsigned(7), query, depth + 1, allowed)
+    return _closure(rows << BYTE | rows << unsigned(7), query, depth + 1, allowed)
 
 
 @inline
@@ -108,7 +108,7 @@ def _bytes_equal(window: Any, byte: Any) -> Any:
 
 
 @inline
-def _confirmed(equal: Any, characters: HostArray, depth: int, character: Any) -> Any:
+def _confirm_equal(equal: Any, characters: HostArray, depth: int, character: Any) -> Any:
     """Of the bits for equal first bytes, those for equal characters."""
     left = equal
     while left:
@@ -132,7 +132,7 @@ def distance_of(rows: Any, length: int, depth: int) -> int:
 def start_states(frame: Any, query: Query) -> None:
     frame.depth, frame.partial = 0, ZERO
     frame.allowed = (ONE << BYTE * unsigned(query.tolerance.edits + 1)) - ONE
-    frame.rows, frame.swaps = _closed(ONE << unsigned(MOST_EDITS), query, 0, frame.allowed), ZERO
+    frame.rows, frame.swaps = _closure(ONE << unsigned(MOST_EDITS), query, 0, frame.allowed), ZERO
     frame.window = ZERO
     for position in range(8 - MOST_EDITS):
         frame.window |= _first_byte(query.characters, position) << BYTE * unsigned(MOST_EDITS + position)
@@ -151,8 +151,8 @@ def read_symbol(frame: Any, symbol: Any, is_byte: bool, query: Query, child: Any
     else:
         equal = _bytes_equal(frame.window, lead)
         if (lead >= 0x80 if tolerance.is_text else not is_byte) and equal:
-            equal = _confirmed(equal, query.characters, depth, character)
+            equal = _confirm_equal(equal, query.characters, depth, character)
         matched = rows & (equal & BAND) * EACH_ROW | swaps & (equal << ONE & BAND) * EACH_ROW
-        child.rows = frame.edited | _closed(matched, query, depth + 1, allowed)
+        child.rows = frame.edited | _closure(matched, query, depth + 1, allowed)
         child.swaps = rows << BYTE & (equal >> ONE) * EACH_ROW & allowed if tolerance.transpositions else ZERO
         child.depth, child.window, child.partial = depth + 1, next_window(frame.window, query.characters, depth), ZERO

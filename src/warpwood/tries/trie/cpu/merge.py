@@ -15,17 +15,17 @@ from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.edges import (
     IS_KEY,
     SKIP,
-    Edges,
+    AutomatonView,
     children_of,
-    edges_of,
     first_edge_from,
     label_for,
     link_for,
     skip_or,
     symbol_at,
+    view_of,
 )
 from warpwood.tries.trie.cpu.splice import delete_at, insert_at, move_ranks
-from warpwood.tries.trie.layout import PAIR, Automaton, Index, Merge
+from warpwood.tries.trie.layout import PAIR, Automaton, KeyIndex, Merge
 
 __all__ = ["delete_at", "insert_at", "move_ranks", "pair", "rooms", "write"]
 
@@ -42,7 +42,7 @@ class Target(NamedTuple):
     key_rows: HostArray  # empty but for integers
 
 
-class Span(NamedTuple):
+class EdgeRange(NamedTuple):
     """The edges of a node."""
 
     first: int
@@ -50,23 +50,27 @@ class Span(NamedTuple):
 
 
 def pair(
-    old: Automaton[HostArray], batch: Index[HostArray], first_row: int, sign: int
+    old: Automaton[HostArray], batch: KeyIndex[HostArray], first_row: int, sign: int
 ) -> tuple[HostArray, HostArray, HostArray]:
     size = batch.automaton.size
-    pairs, changes, places = np.zeros(size, PAIR), np.zeros(size, UINT8), np.empty(batch.automaton.entry_count, INT64)
-    _pair(edges_of(old), edges_of(batch.automaton), plain(batch.rows), first_row, sign, pairs, changes, places)
-    return pairs, changes, places
+    pairs, changes, positions = (
+        np.zeros(size, PAIR),
+        np.zeros(size, UINT8),
+        np.empty(batch.automaton.entry_count, INT64),
+    )
+    _pair(view_of(old), view_of(batch.automaton), plain(batch.rows), first_row, sign, pairs, changes, positions)
+    return pairs, changes, positions
 
 
 def rooms(merge: Merge[HostArray]) -> HostArray:
     sizes = np.empty(merge.pairs.size, INT64)
-    _size_rooms(edges_of(merge.old), edges_of(merge.batch), merge.sign, merge.pairs, merge.changes, sizes)
+    _size_rooms(view_of(merge.old), view_of(merge.batch), merge.sign, merge.pairs, merge.changes, sizes)
     return sizes
 
 
 def write(merge: Merge[HostArray], starts: HostArray, target: Automaton[HostArray]) -> None:
     key_rows = NO_KEY_ROWS if target.key_rows is None else target.key_rows
-    given = edges_of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
+    given = view_of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
     run_ranges(_write, merge.pairs.size, GRAIN, *given, Target(target.labels, target.links, key_rows), target.root)
 
 
@@ -92,14 +96,14 @@ def _prefetch_old(labels: HostArray, links: HostArray, pairs: HostArray, node: i
 
 @kernel
 def _pair(
-    old: Edges,
-    batch: Edges,
+    old: AutomatonView,
+    batch: AutomatonView,
     rows: HostArray,
     first_row: int,
     sign: int,
     pairs: HostArray,
     changes: HostArray,
-    places: HostArray,
+    positions: HostArray,
 ) -> None:
     """The batch lists parents before their children."""
     (old_labels, old_links, old_root, old_count), (labels, links, _, entry_count) = borrowed((old, batch))
@@ -114,13 +118,13 @@ def _pair(
         pair.old_own = skip_or(old_links, old_first, old_end, pair.old_count)
         pair.key_row = first_row + rows[ranks[node]]
         for entry in range(skip_or(links, first, first + degree, pair.count)):
-            places[ranks[node] + entry] = old_ranks[node] + (unsigned(pair.old_own) if sign > 0 else entry)
+            positions[ranks[node] + entry] = old_ranks[node] + (unsigned(pair.old_own) if sign > 0 else entry)
         for edge in range(first, first + degree):
             child, symbol = pairs[edge], symbol_at(labels, edge)
             child.parent = node
             child.count = skip_or(links, edge + ONE, first + degree, pair.count) - (links[edge] & SKIP)
             old_edge = first_edge_from(old_labels, old_first, old_degree, symbol)
-            child.old_edge, child.old_place = NO_ROW, old_edge - old_first
+            child.old_edge, child.old_index = NO_ROW, old_edge - old_first
             child.old_skip = skip_or(old_links, old_edge, old_end, pair.old_count)
             if old_edge < old_end and symbol_at(old_labels, old_edge) == symbol:
                 child.old_edge = old_edge
@@ -131,7 +135,9 @@ def _pair(
 
 
 @kernel
-def _size_rooms(old: Edges, batch: Edges, sign: int, pairs: HostArray, changes: HostArray, sizes: HostArray) -> None:
+def _size_rooms(
+    old: AutomatonView, batch: AutomatonView, sign: int, pairs: HostArray, changes: HostArray, sizes: HostArray
+) -> None:
     old, batch = borrowed((old, batch))
     for node in range(pairs.size):
         first, degree = children_of(batch.labels, batch.links, node)
@@ -142,16 +148,16 @@ def _size_rooms(old: Edges, batch: Edges, sign: int, pairs: HostArray, changes: 
 
 @inline
 def _write_own_edge(
-    batch: Edges, sign: int, pairs: HostArray, node: int, new: Span, place: int, target: Target
+    batch: AutomatonView, sign: int, pairs: HostArray, node: int, new: EdgeRange, at: int, target: Target
 ) -> None:
     """The edge into a node of the batch."""
     pair, link = pairs[node], batch.links[node]
     in_batch = link & IS_KEY != ZERO
     is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)
-    target.labels[place] = label_for(target.labels, symbol_at(batch.labels, node), new.degree)
-    target.links[place] = link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
+    target.labels[at] = label_for(target.labels, symbol_at(batch.labels, node), new.degree)
+    target.links[at] = link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
     if target.key_rows.size and is_key:
-        target.key_rows[place] = target.key_rows[pair.old_edge] if pair.old_own else pair.key_row
+        target.key_rows[at] = target.key_rows[pair.old_edge] if pair.old_own else pair.key_row
 
 
 @inline
@@ -168,7 +174,7 @@ def _copy_edges(target: Target, start: int, stop: int, shift: int, more_skipped:
 def _write(
     start: int,
     stop: int,
-    batch: Edges,
+    batch: AutomatonView,
     sign: int,
     pairs: HostArray,
     changes: HostArray,
@@ -184,15 +190,15 @@ def _write(
         pair = pairs[node]
         first, degree = children_of(batch.labels, batch.links, node)
         old_first, old_degree = _old_children(target.labels, target.links, pair)
-        new = Span(root + 1 + starts[node], signed(old_degree) + sign * (changes[first + degree] - changes[first]))
+        new = EdgeRange(root + 1 + starts[node], signed(old_degree) + sign * (changes[first + degree] - changes[first]))
         siblings, _ = children_of(batch.labels, batch.links, pair.parent)
-        place = root + 1 + starts[pair.parent] + pair.old_place + sign * (changes[node] - changes[siblings])
-        _write_own_edge(batch, sign, pairs, node, new, place if node else root, target)
+        at = root + 1 + starts[pair.parent] + pair.old_index + sign * (changes[node] - changes[siblings])
+        _write_own_edge(batch, sign, pairs, node, new, at if node else root, target)
 
         # The runs of old edges before each edge of the batch, and after its last.
         copied, end = signed(old_first), first + degree
         for edge in range(first, end + ONE if old_degree else first):
-            until = signed(old_first) + (signed(pairs[edge].old_place) if edge < end else signed(old_degree))
+            until = signed(old_first) + (signed(pairs[edge].old_index) if edge < end else signed(old_degree))
             shift = new.first - signed(old_first) + sign * (changes[edge] - changes[first])
             _copy_edges(target, copied, until, shift, sign * signed(skip_or(batch.links, edge, end, pair.count)))
             copied = until + (edge < end and pairs[edge].old_edge != NO_ROW)

@@ -24,18 +24,20 @@ FIRST_SLOTS, SLOTS_PER_EDGE = 1 << 20, 1.25
 DEGREE = unsigned(0xFF)  # the bits of a hash that are the node's number of edges, less one
 
 
-class Nodes(NamedTuple):
+class EdgeArrays(NamedTuple):
     labels: HostArray
     links: HostArray
-    counts: HostArray  # by edge: the entries, if it leads to a leaf; empty if no key repeats
+    counts: HostArray  # by edge: the entries, if it leads to a leaf; empty if no key repeats; equal for equal subtrees
     kept_at: HostArray  # by a node's first edge: that of its kept equal, once it is known; empty for a tree
 
 
-def share(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> Automaton[HostArray]:
-    """Each edge's children lie after it, and it is used up. `counts` is as in `Nodes`, and equal for equal subtrees."""
+def minimize(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> Automaton[HostArray]:
+    """Each edge's children lie after it, and it is used up. `counts` is as in `EdgeArrays`."""
     size, most_slots = whole.size, int(SLOTS_PER_EDGE * whole.size) + 1
-    given = Nodes(whole.labels, whole.links, counts, np.zeros(0 if is_tree else size, UINT32))
-    kept = Nodes(np.empty(size, whole.labels.dtype), np.empty(size, UINT64), np.empty_like(counts), given.kept_at[:0])
+    given = EdgeArrays(whole.labels, whole.links, counts, np.zeros(0 if is_tree else size, UINT32))
+    kept = EdgeArrays(
+        np.empty(size, whole.labels.dtype), np.empty(size, UINT64), np.empty_like(counts), given.kept_at[:0]
+    )
     # A slot holds the low half of a hash << 32 | the first kept edge.
     table = np.full(min(most_slots, FIRST_SLOTS) if is_tree else most_slots, 0, UINT64)
     left, start = _keep_distinct(given, size, kept, size, table, size if table.size == most_slots else table.size // 2)
@@ -52,7 +54,7 @@ def share(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> Auto
 
 
 @inline
-def _hash(nodes: Nodes, first: Any, degree: Any) -> Any:
+def _hash(nodes: EdgeArrays, first: Any, degree: Any) -> Any:
     hashed = unsigned(nodes.counts[first + degree - ONE]) if nodes.counts.size else ZERO
     for edge in range(first, first + degree):
         hashed = (hashed ^ hashed >> HALF ^ nodes.links[edge]) * FIRST_MIX + unsigned(nodes.labels[edge])
@@ -60,7 +62,7 @@ def _hash(nodes: Nodes, first: Any, degree: Any) -> Any:
 
 
 @inline
-def _are_equal(nodes: Nodes, first: Any, kept: Nodes, other: Any, degree: Any) -> Any:
+def _are_equal(nodes: EdgeArrays, first: Any, kept: EdgeArrays, other: Any, degree: Any) -> Any:
     is_equal = not nodes.counts.size or nodes.counts[first + degree - ONE] == kept.counts[other + degree - ONE]
     for step in range(degree):
         is_equal &= nodes.labels[first + step] == kept.labels[other + step]
@@ -69,7 +71,7 @@ def _are_equal(nodes: Nodes, first: Any, kept: Nodes, other: Any, degree: Any) -
 
 
 @inline
-def _next_run(nodes: Nodes, left: Any, parents: HostArray) -> tuple[Any, Any]:
+def _next_run(nodes: EdgeArrays, left: Any, parents: HostArray) -> tuple[Any, Any]:
     """Lists the last edges below `left` that lead to new nodes, none of which holds another of those edges.
 
     Gives their number, and the edges that are left. An edge to a node that has been seen is only linked anew.
@@ -87,7 +89,7 @@ def _next_run(nodes: Nodes, left: Any, parents: HostArray) -> tuple[Any, Any]:
 
 @kernel
 def _keep_distinct(
-    nodes: Nodes, stop: int, kept: Nodes, kept_start: int, table: HostArray, room: int
+    nodes: EdgeArrays, stop: int, kept: EdgeArrays, kept_start: int, table: HostArray, room: int
 ) -> tuple[int, int]:
     """Goes back from `stop`, keeping new nodes before `kept_start` and pointing the links at the kept ones.
 
@@ -129,7 +131,7 @@ def _keep_distinct(
 
 
 @kernel
-def _rehash(entries: HostArray, kept: Nodes, table: HostArray) -> None:
+def _rehash(entries: HostArray, kept: EdgeArrays, table: HostArray) -> None:
     kept, slots = borrowed(kept), unsigned(table.size)
     for entry in entries:
         slot = first_slot(_hash(kept, entry & LOW_HALF, (entry >> HALF & DEGREE) + ONE), slots)
@@ -139,7 +141,7 @@ def _rehash(entries: HostArray, kept: Nodes, table: HostArray) -> None:
 
 
 @kernel
-def _move_to_front(kept: Nodes, start: int, labels: HostArray, links: HostArray) -> None:
+def _move_to_front(kept: EdgeArrays, start: int, labels: HostArray, links: HostArray) -> None:
     shift = unsigned(start)
     for edge in range(unsigned(kept.links.size) - shift):
         link = kept.links[shift + edge]

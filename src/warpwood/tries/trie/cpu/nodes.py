@@ -12,9 +12,18 @@ from warpwood.core.invariants import expect
 from warpwood.devices.cpu.intrinsics import borrowed, prefetch
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
-from warpwood.tries.trie.cpu.compact import compacted
-from warpwood.tries.trie.cpu.edges import SKIP, Edges, children_of, edges_of, label_for, link_for, skip_or, symbol_at
-from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, MAX_ROWS, PADDING, Automaton, Bounds
+from warpwood.tries.trie.cpu.compact import compact_automaton
+from warpwood.tries.trie.cpu.edges import (
+    SKIP,
+    AutomatonView,
+    children_of,
+    label_for,
+    link_for,
+    skip_or,
+    symbol_at,
+    view_of,
+)
+from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, MAX_ROWS, PADDING, Automaton, TrieBounds
 
 FAULTS = (
     "",
@@ -23,7 +32,7 @@ FAULTS = (
     "every edge leads to a key",
     "the trie is within its limits",
 )
-SOUND, OUT_OF_ORDER, UNSORTED, BARREN, TOO_LARGE = range(len(FAULTS))
+VALID, OUT_OF_ORDER, UNSORTED, DEAD_END, TOO_LARGE = range(len(FAULTS))
 # The bytes that UTF-8 allows in each state, and the state that they lead to. State 0 lies between characters.
 UTF8 = (
     (0, 0x00, 0x7F, 0), (0, 0xC2, 0xDF, 1), (0, 0xE0, 0xE0, 4), (0, 0xE1, 0xEC, 2), (0, 0xED, 0xED, 5),
@@ -36,7 +45,7 @@ AHEAD = unsigned(32)  # how far a scatter prefetches
 VISIT = np.dtype([(field, UINT64) for field in ("first", "next", "end", "count")], align=True)
 
 
-class Nodes(NamedTuple):
+class NodeList(NamedTuple):
     """Node i has the edges from offsets[i] to offsets[i + 1]. The last node is the root. All are uint32."""
 
     offsets: HostArray
@@ -45,47 +54,49 @@ class Nodes(NamedTuple):
     key_counts: HostArray  # of the entries that end at each node
 
 
-class Laid(NamedTuple):
+class LoadedAutomaton(NamedTuple):
     automaton: Automaton[HostArray]
     node_count: int
-    bounds: Bounds
+    bounds: TrieBounds
 
 
-def list_nodes(automaton: Automaton[HostArray], depth: int) -> tuple[Nodes, HostArray]:
+def list_nodes(automaton: Automaton[HostArray], depth: int) -> tuple[NodeList, HostArray]:
     """The nodes that the root reaches, in an order that depends on their edges alone; and where those edges lie."""
     size = automaton.size
-    nodes = Nodes(
+    nodes = NodeList(
         np.zeros(size + 3, UINT32), np.empty(size, UINT32), np.empty(size, UINT32), np.empty(size + 2, UINT32)
     )
     sources, stack = np.empty(size, UINT32), np.empty(depth + 1, VISIT)
-    count = _list_nodes(edges_of(automaton), nodes, sources, stack)
+    count = _list_nodes(view_of(automaton), nodes, sources, stack)
     expect(count >= 0, "the edges form no circle, and no path longer than the depth")
     edges = nodes.offsets[count]
-    listed = Nodes(nodes.offsets[: count + 1], nodes.symbols[:edges], nodes.children[:edges], nodes.key_counts[:count])
+    listed = NodeList(
+        nodes.offsets[: count + 1], nodes.symbols[:edges], nodes.children[:edges], nodes.key_counts[:count]
+    )
     return listed, sources[:edges]
 
 
-def from_nodes(nodes: Nodes, labels: DType, is_text: bool) -> Laid:
+def from_nodes(nodes: NodeList, labels: DType, is_text: bool) -> LoadedAutomaton:
     """The offsets must rise through the edges. Anything else that is wrong is a ValueError.
 
     The edges lie in the reverse of the nodes' order, so children come after their parents.
     """
     size = nodes.symbols.size + 1
     arrays = np.zeros(size + PADDING, labels), np.zeros(size + 1, UINT64)
-    nodes = Nodes(*map(plain, nodes))
+    nodes = NodeList(*map(plain, nodes))
     fault, entry_count, node_count, depth = _write_edges(nodes, *arrays)
-    expect(fault == SOUND, FAULTS[fault])
+    expect(fault == VALID, FAULTS[fault])
     expect(not is_text or _spells_text(nodes, _states_before()), "text is UTF-8")
-    bounds = Bounds(depth, int(np.diff(nodes.offsets).max()), int(nodes.symbols.max()) if size > 1 else -1)
-    return Laid(Automaton(*arrays, None, 0, size, entry_count), node_count, bounds)
+    bounds = TrieBounds(depth, int(np.diff(nodes.offsets).max()), int(nodes.symbols.max()) if size > 1 else -1)
+    return LoadedAutomaton(Automaton(*arrays, None, 0, size, entry_count), node_count, bounds)
 
 
-def finished(automaton: Automaton[HostArray], rows: HostArray, is_minimal: bool) -> Automaton[HostArray]:
+def finish_loading(automaton: Automaton[HostArray], rows: HostArray, is_minimal: bool) -> Automaton[HostArray]:
     """With the rows of its keys if it holds integers, and otherwise with all that can be shared."""
     if automaton.labels.dtype != INTEGER_LABELS:
-        return automaton if is_minimal else compacted(automaton)[0]
+        return automaton if is_minimal else compact_automaton(automaton)[0]
     first_ranks = np.zeros(automaton.size, UINT32)
-    _hand_down(edges_of(automaton), first_ranks)
+    _find_first_ranks(view_of(automaton), first_ranks)
     return replace(automaton, key_rows=rows[first_ranks] if rows.size else first_ranks)
 
 
@@ -116,7 +127,7 @@ def _start_visit(visit: Any, first: Any, degree: Any, count: Any) -> None:
 
 
 @kernel
-def _list_nodes(edges: Edges, nodes: Nodes, sources: HostArray, stack: HostArray) -> int:
+def _list_nodes(edges: AutomatonView, nodes: NodeList, sources: HostArray, stack: HostArray) -> int:
     """Depth first. Node 0 is the leaf with one entry. Gives the number of nodes, or -1 if they do not fit."""
     numbers = np.full(sources.size, NO_ROW, np.uint32)  # of each node, at its first edge
     child_numbers = np.empty(sources.size, np.uint32)
@@ -161,7 +172,7 @@ def _list_nodes(edges: Edges, nodes: Nodes, sources: HostArray, stack: HostArray
 
 
 @kernel
-def _write_edges(nodes: Nodes, labels: HostArray, links: HostArray) -> tuple[int, int, int, int]:
+def _write_edges(nodes: NodeList, labels: HostArray, links: HostArray) -> tuple[int, int, int, int]:
     """Gives a fault; and the root's number of entries and of prefixes, and its depth."""
     offsets, symbols, children, key_counts = nodes
     size, root = symbols.size + 1, key_counts.size - 1
@@ -175,7 +186,7 @@ def _write_edges(nodes: Nodes, labels: HostArray, links: HostArray) -> tuple[int
             if listed > offsets[node] and symbols[listed] <= symbols[listed - 1]:
                 return UNSORTED, 0, 0, 0
             if not totals[child]:
-                return BARREN, 0, 0, 0
+                return DEAD_END, 0, 0, 0
             degree = signed(offsets[child + 1]) - signed(offsets[child])
             labels[edge] = label_for(labels, symbols[listed], degree)
             links[edge] = link_for(size - signed(offsets[child + 1]), degree, key_counts[child] != 0, total)
@@ -187,11 +198,11 @@ def _write_edges(nodes: Nodes, labels: HostArray, links: HostArray) -> tuple[int
         totals[node], prefixes[node], depths[node] = total, prefix_count, depth
     degree = signed(offsets[root + 1]) - signed(offsets[root])
     labels[0], links[0] = label_for(labels, 0, degree), link_for(1, degree, key_counts[root] != 0, 0)
-    return SOUND, signed(totals[root]), signed(prefixes[root]), signed(depths[root])
+    return VALID, signed(totals[root]), signed(prefixes[root]), signed(depths[root])
 
 
 @kernel
-def _hand_down(edges: Edges, ranks: HostArray) -> None:
+def _find_first_ranks(edges: AutomatonView, ranks: HostArray) -> None:
     labels, links, _, _ = borrowed(edges)
     for edge in range(ranks.size):
         first, degree = children_of(labels, links, edge)
@@ -208,7 +219,7 @@ def _states_before() -> HostArray:
 
 
 @kernel
-def _spells_text(nodes: Nodes, states_before: HostArray) -> bool:
+def _spells_text(nodes: NodeList, states_before: HostArray) -> bool:
     offsets, symbols, children, key_counts = nodes
     states = np.empty(key_counts.size, np.uint8)  # from which all that lies under each node is sound
     for node in range(key_counts.size):

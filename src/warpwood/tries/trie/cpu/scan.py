@@ -17,21 +17,21 @@ from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.threads import run_tasks, split, thread_count
 from warpwood.tries.trie.cpu.bloom import NO_FILTERS, make_filters, possible_starts
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, find_byte_edge, flat
-from warpwood.tries.trie.layout import Index, ScanOptions
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, find_byte_edge, flat, view_of
+from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 
 GRAIN = 1 << 15
 WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
 # A walk from one of a window's starts, its owner. As a hit, a key that a walk has passed, `edge` chains the next.
-WALK = np.dtype([(field, UINT64) for field in ("edge", "rank", "place", "owner")], align=True)
+WALK = np.dtype([(field, UINT64) for field in ("edge", "rank", "at", "owner")], align=True)
 # Of such a start: its text and the end of that, and the first and last of its hits.
 OWNER = np.dtype([(field, UINT64) for field in ("text", "end", "head", "tail")], align=True)
 NO_HIT = ~ZERO
 TEXT, START, END, RANK = range(4)
 
 
-class Texts(NamedTuple):
+class ScanInput(NamedTuple):
     """The bytes, and what rules places in them out. Each of the last four may be empty."""
 
     symbols: HostArray
@@ -43,11 +43,11 @@ class Texts(NamedTuple):
 
 
 def scan(
-    index: Index[HostArray], texts: Keys[HostArray], options: ScanOptions[HostArray]
+    index: KeyIndex[HostArray], texts: Keys[HostArray], options: ScanOptions[HostArray]
 ) -> tuple[HostArray, HostArray, HostArray, HostArray]:
     size, overlapping = texts.symbols.size, options.overlapping
     symbols, offsets = flat(texts)
-    bytes_ = Texts(
+    bytes_ = ScanInput(
         symbols,
         offsets,
         nulls=_or_empty(texts.nulls, BOOL),
@@ -57,7 +57,7 @@ def scan(
     )
     parts, free, wave = [], 0, max(size, 1) if overlapping else WAVE * thread_count()
     for first in range(0, max(size, 1), wave):
-        for part in _find_in_parts(first, min(wave, size - first), edges_of(index.automaton), bytes_, overlapping):
+        for part in _find_in_parts(first, min(wave, size - first), view_of(index.automaton), bytes_, overlapping):
             if not overlapping:
                 kept, free = _keep_leftmost(part, free)
                 part = part[:, :kept].copy()
@@ -70,7 +70,7 @@ def _or_empty(array: HostArray | None, dtype: DType) -> HostArray:
     return plain(np.empty(0, dtype) if array is None else array)
 
 
-def _find_in_parts(first: int, size: int, edges: Edges, texts: Texts, overlapping: bool) -> list[Any]:
+def _find_in_parts(first: int, size: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> list[Any]:
     bounds = [first + bound for bound in split(size, GRAIN)]
     parts: list[Any] = [None] * (len(bounds) - 1)
 
@@ -83,19 +83,19 @@ def _find_in_parts(first: int, size: int, edges: Edges, texts: Texts, overlappin
 
 
 @inline
-def _is_word_at(symbols: HostArray, place: int, end: int, word_bits: HostArray) -> Any:
-    """Whether a character of words starts at `place`. Bytes that are not UTF-8 are none."""
-    if place >= end:
+def _is_word_at(symbols: HostArray, at: int, end: int, word_bits: HostArray) -> Any:
+    """Whether a character of words starts at `at`. Bytes that are not UTF-8 are none."""
+    if at >= end:
         return False
-    point = signed(symbols[place])
+    point = signed(symbols[at])
     size = 1 if point < 0x80 else 0 if point < 0xC2 else 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-    if not size or place + size > end:
+    if not size or at + size > end:
         return False
     point &= 0xFF >> (size + (size > 1))
     for step in range(1, size):
-        if symbols[place + step] & 0xC0 != 0x80:
+        if symbols[at + step] & 0xC0 != 0x80:
             return False
-        point = point << 6 | symbols[place + step] & 0x3F
+        point = point << 6 | symbols[at + step] & 0x3F
     return point < 32 * word_bits.size and word_bits[point >> 5] >> (point & 31) & 1 != 0
 
 
@@ -110,13 +110,13 @@ def _stands_alone(symbols: HostArray, begin: int, start: int, stop: int, end: in
 
 
 @inline
-def _is_inner(inner: HostArray, place: int) -> Any:
-    return inner.size > 0 and inner[place >> 5] >> (place & 31) & 1 != 0
+def _is_inner(inner: HostArray, at: int) -> Any:
+    return inner.size > 0 and inner[at >> 5] >> (at & 31) & 1 != 0
 
 
 @kernel
 def _walk_together(
-    edges: Edges, symbols: HostArray, owners: HostArray, walks: HostArray, hits: HostArray
+    edges: AutomatonView, symbols: HostArray, owners: HostArray, walks: HostArray, hits: HostArray
 ) -> tuple[HostArray, int]:
     """Lists the keys that the walks pass, shorter ones first. `hits` may be replaced by a longer array."""
     labels, links, _, _ = borrowed(edges)
@@ -127,26 +127,26 @@ def _walk_together(
         for member in range(size):
             walk = walks[member]
             first, degree = children_of(labels, links, walk.edge)
-            edge = find_byte_edge(labels, first, degree, unsigned(symbols[walk.place]))
+            edge = find_byte_edge(labels, first, degree, unsigned(symbols[walk.at]))
             walk.edge = pick(edge < first + degree, edge, ZERO)  # edge 0 is nobody's child
             prefetch(links, edge)
         kept = ZERO
         for member in range(size):
             walk, hit, onward = walks[member], hits[hit_count], walks[kept]
-            edge, place, owner = walk.edge, walk.place + ONE, walk.owner
+            edge, at, owner = walk.edge, walk.at + ONE, walk.owner
             link = pick(edge == ZERO, ZERO, links[edge])
             rank = walk.rank + (link & SKIP)
-            hit.rank, hit.place, hit.owner = rank, place, owner
+            hit.rank, hit.at, hit.owner = rank, at, owner
             hit_count += unsigned(link & IS_KEY != ZERO)
-            onward.edge, onward.rank, onward.place, onward.owner = edge, rank, place, owner
-            kept += unsigned((link >> HALF != ZERO) & (place < owners[owner].end))
+            onward.edge, onward.rank, onward.at, onward.owner = edge, rank, at, owner
+            kept += unsigned((link >> HALF != ZERO) & (at < owners[owner].end))
             prefetch(labels, link >> HALF)
         size = kept
     return hits, signed(hit_count)
 
 
 @inline
-def _start_walks(texts: Texts, text: int, starts: HostArray, root: Any, owners: HostArray, walks: HostArray) -> int:
+def _start_walks(texts: ScanInput, text: int, starts: HostArray, root: Any, owners: HostArray, walks: HostArray) -> int:
     """Gives each start, which lies in `text` or a later one, its OWNER; and a walk unless that is ruled out."""
     size = 0
     for owner in range(starts.size):
@@ -154,18 +154,18 @@ def _start_walks(texts: Texts, text: int, starts: HostArray, root: Any, owners: 
             text += 1
         owners[owner].text, owners[owner].end, owners[owner].head = text, texts.offsets[text + 1], NO_HIT
         walk = walks[size]
-        walk.edge, walk.rank, walk.place, walk.owner = root, ZERO, starts[owner], owner
+        walk.edge, walk.rank, walk.at, walk.owner = root, ZERO, starts[owner], owner
         size += not (texts.nulls.size and texts.nulls[text]) and not _is_inner(texts.inner, starts[owner])
     return size
 
 
 @inline
-def _chain_hits(texts: Texts, hits: HostArray, starts: HostArray, owners: HostArray, overlapping: bool) -> None:
+def _chain_hits(texts: ScanInput, hits: HostArray, starts: HostArray, owners: HostArray, overlapping: bool) -> None:
     """Chains to each owner those of its hits that count as matches; without `overlapping`, only the longest."""
     symbols, offsets, _, word_bits, inner, _ = texts
     for index in range(hits.size):
         hit = hits[index]
-        owner, start, stop = owners[hit.owner], starts[hit.owner], signed(hit.place)
+        owner, start, stop = owners[hit.owner], starts[hit.owner], signed(hit.at)
         if _is_inner(inner, stop):
             continue
         if word_bits.size and not _stands_alone(
@@ -185,13 +185,13 @@ def _list_matches(hits: HostArray, starts: HostArray, owners: HostArray, found: 
         index = owners[owner].head
         while index != NO_HIT:
             found[TEXT, count], found[START, count] = owners[owner].text, starts[owner]
-            found[END, count], found[RANK, count] = hits[index].place, hits[index].rank
+            found[END, count], found[RANK, count] = hits[index].at, hits[index].rank
             count, index = count + 1, hits[index].edge
     return count
 
 
 @kernel
-def _find_all(start: int, stop: int, text: int, edges: Edges, texts: Texts, overlapping: bool) -> HostArray:
+def _find_all(start: int, stop: int, text: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> HostArray:
     """The matches that start in a range, which begins in `text`, in order."""
     texts, owners = borrowed(texts), np.empty(WINDOW, OWNER)
     walks, hits = np.empty(WINDOW, WALK), np.empty(4 * WINDOW, WALK)

@@ -10,15 +10,15 @@ from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
-from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, halve, start_search
-from warpwood.tries.trie.cpu.edges import SKIP, Edges, children_of
+from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, search_together, start_search
+from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of
 
 # By descent: its place among the ranks, the entries under its node, and the edge past that node's last. Its search has
 # the edge that it came by, and as the target its rank among those entries.
 DESCENTS = np.dtype([(field, UINT64, (int(INTERLEAVED),)) for field in ("keys", "counts", "ends")])
 
 
-class Spelling(NamedTuple):
+class SelectOutput(NamedTuple):
     """What is written for each rank. Either the first two are empty, or the last."""
 
     offsets: HostArray
@@ -28,7 +28,7 @@ class Spelling(NamedTuple):
 
 
 @borrowing_kernel
-def descend(start: int, stop: int, edges: Edges, ranks: HostArray, spelling: Spelling) -> None:
+def descend(start: int, stop: int, edges: AutomatonView, ranks: HostArray, output: SelectOutput) -> None:
     descents, searches = local_record(DESCENTS), local_record(SEARCHES)
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         going, depth = ZERO, 0
@@ -38,34 +38,36 @@ def descend(start: int, stop: int, edges: Edges, ranks: HostArray, spelling: Spe
                 start_search(searches, going, edges.root, ZERO, ranks[key])
                 going += ONE
             else:
-                _note_end(spelling, key, 0, ZERO)
+                _note_end(output, key, 0, ZERO)
         while going:
-            going = _open_nodes(edges, spelling, descents, searches, going, depth)
-            halve(edges.links, SKIP, searches, going)
+            going = _open_nodes(edges, output, descents, searches, going, depth)
+            search_together(edges.links, SKIP, searches, going)
             _follow_edges(edges, descents, searches, going)
             depth += 1
 
 
 @inline
-def _note_end(spelling: Spelling, key: Any, length: int, own: Any) -> None:
-    spelling.lengths[key] = length
-    if spelling.repeats.size:
-        spelling.repeats[key] = own
+def _note_end(output: SelectOutput, key: Any, length: int, own: Any) -> None:
+    output.lengths[key] = length
+    if output.repeats.size:
+        output.repeats[key] = own
 
 
 @inline
-def _open_nodes(edges: Edges, spelling: Spelling, descents: Any, searches: Any, going: Any, depth: int) -> Any:
+def _open_nodes(
+    edges: AutomatonView, output: SelectOutput, descents: Any, searches: Any, going: Any, depth: int
+) -> Any:
     """Writes the symbol that led to each node. Keeps the descents that go on, with their searches, and counts them."""
     labels, links, kept = edges.labels, edges.links, ZERO
     for turn in range(going):
         key, count = descents.keys[turn], descents.counts[turn]
         edge, rank = searches.edges[turn], searches.targets[turn]
-        if depth and spelling.offsets.size:
-            spelling.symbols[unsigned(spelling.offsets[key] + depth - 1)] = labels[edge]  # cut to its symbol
+        if depth and output.offsets.size:
+            output.symbols[unsigned(output.offsets[key] + depth - 1)] = labels[edge]  # cut to its symbol
         first, degree = children_of(labels, links, edge)
-        own, most = pick(degree == ZERO, count, links[first] & SKIP), spelling.lengths[key]
+        own, most = pick(degree == ZERO, count, links[first] & SKIP), output.lengths[key]
         goes_on = (rank >= own) & (depth < most)
-        _note_end(spelling, key, pick(goes_on, most, signed(depth)), own)
+        _note_end(output, key, pick(goes_on, most, signed(depth)), own)
         descents.keys[kept], descents.counts[kept], descents.ends[kept] = key, count, first + degree
         start_search(searches, kept, first, degree, rank)
         kept += unsigned(goes_on)
@@ -73,7 +75,7 @@ def _open_nodes(edges: Edges, spelling: Spelling, descents: Any, searches: Any, 
 
 
 @inline
-def _follow_edges(edges: Edges, descents: Any, searches: Any, going: Any) -> None:
+def _follow_edges(edges: AutomatonView, descents: Any, searches: Any, going: Any) -> None:
     for turn in range(going):
         edge = searches.edges[turn]
         link, is_last = edges.links[edge], edge + ONE == descents.ends[turn]

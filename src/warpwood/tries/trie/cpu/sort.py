@@ -36,7 +36,7 @@ class Packing(NamedTuple):
     per_code: Any
 
 
-class Order(NamedTuple):
+class KeyOrder(NamedTuple):
     """By place in the order of the keys."""
 
     rows: HostArray  # uint32
@@ -54,18 +54,18 @@ def sort_keys(symbols: HostArray, offsets: HostArray, rows: HostArray) -> HostAr
     """Puts the rows in the order of their keys. Gives the symbols that each then shares with the one before."""
     bits = 8 if symbols.itemsize == 1 else int(symbols[offsets[0] : offsets[-1]].max(initial=1)).bit_length()
     packing = Packing(symbols, offsets, unsigned(bits), unsigned(SYMBOL_BITS // bits))
-    order = Order(rows, np.zeros(rows.size, UINT32), np.empty(rows.size, UINT64))
+    order = KeyOrder(rows, np.zeros(rows.size, UINT32), np.empty(rows.size, UINT64))
     large_groups = [(0, rows.size, 0)] if rows.size > 1 else []
     most = max(LARGE_GROUP, rows.size // (2 * thread_count())) if rows.size > LARGE_GROUP else rows.size
     while large_groups:
         start, stop, depth = large_groups.pop()
-        group = Order(*(column[start:stop] for column in order))
+        group = KeyOrder(*(column[start:stop] for column in order))
         for first, last in _sort_on_all_threads(packing, group, depth, most):
             large_groups.append((start + first, start + last, depth + int(packing.per_code)))
     return order.shared
 
 
-def _sort_on_all_threads(packing: Packing, group: Order, depth: int, most: int) -> list[list[int]]:
+def _sort_on_all_threads(packing: Packing, group: KeyOrder, depth: int, most: int) -> list[list[int]]:
     """Sorts keys that share `depth` symbols, but for the groups within of over `most` keys, whose bounds it gives."""
     size = group.rows.size
     run_ranges(_encode, size, GRAIN, packing, group, depth)
@@ -91,7 +91,7 @@ def _first_byte_highest(word: Any) -> Any:
 
 
 @borrowing_kernel
-def _encode(start: int, stop: int, packing: Packing, order: Order, depth: int) -> None:
+def _encode(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int) -> None:
     """Gives the keys their codes from `depth` on."""
     (symbols, offsets, bits, per_code), (rows, _, codes) = packing, order
     for key in range(unsigned(start), unsigned(stop)):
@@ -99,14 +99,14 @@ def _encode(start: int, stop: int, packing: Packing, order: Order, depth: int) -
             prefetch(offsets, rows[key + AHEAD + AHEAD])
             prefetch(symbols, offsets[rows[key + AHEAD]] + depth)
         row = unsigned(rows[key])
-        place = unsigned(offsets[row] + depth)
-        left = unsigned(offsets[row + ONE]) - place
+        at = unsigned(offsets[row] + depth)
+        left = unsigned(offsets[row + ONE]) - at
         count, code = min(left, per_code), ZERO
-        if symbols.itemsize == 1 and place + unsigned(8) <= unsigned(symbols.size):
-            code = _first_byte_highest(word_at(symbols, place)) & ~(~ZERO >> count * unsigned(8))
+        if symbols.itemsize == 1 and at + unsigned(8) <= unsigned(symbols.size):
+            code = _first_byte_highest(word_at(symbols, at)) & ~(~ZERO >> count * unsigned(8))
         else:
             for step in range(count):
-                code |= unsigned(symbols[place + step]) << unsigned(64) - bits * (step + ONE)
+                code |= unsigned(symbols[at + step]) << unsigned(64) - bits * (step + ONE)
         codes[key] = code | min(left, per_code + ONE)
 
 
@@ -118,7 +118,7 @@ def _in_common(code: Any, other: Any, bits: Any) -> Any:
 
 
 @inline
-def _sort_by_codes(order: Order, start: Any, stop: Any, spare_codes: HostArray, spare_rows: HostArray) -> None:
+def _sort_by_codes(order: KeyOrder, start: Any, stop: Any, spare_codes: HostArray, spare_rows: HostArray) -> None:
     rows, _, codes = order
     size = stop - start
     for key in range(size):
@@ -127,14 +127,14 @@ def _sort_by_codes(order: Order, start: Any, stop: Any, spare_codes: HostArray, 
         sort_into(spare_codes[:size], spare_rows[:size], codes[start:stop], rows[start:stop])
     else:
         for key in range(size):
-            code, place = spare_codes[key], start
+            code, at = spare_codes[key], start
             for other in range(size):
-                place += unsigned(spare_codes[other] < code + unsigned(other < key))
-            codes[place], rows[place] = code, spare_rows[key]
+                at += unsigned(spare_codes[other] < code + unsigned(other < key))
+            codes[at], rows[at] = code, spare_rows[key]
 
 
 @inline
-def _split_off(order: Order, first: Any, stop: Any, depth: Any, bits: Any) -> Any:
+def _split_off(order: KeyOrder, first: Any, stop: Any, depth: Any, bits: Any) -> Any:
     """Gives the end of the run of equal codes that starts at `first`, and notes what the keys after that one share."""
     _, shared, codes = order
     code, last = codes[first], first + ONE
@@ -147,13 +147,13 @@ def _split_off(order: Order, first: Any, stop: Any, depth: Any, bits: Any) -> An
 
 
 @inline
-def _is_settled(packing: Packing, order: Order, first: Any, last: Any) -> Any:
+def _is_settled(packing: Packing, order: KeyOrder, first: Any, last: Any) -> Any:
     """Whether a run of equal codes is one key, or keys that end within the code."""
     return last - first == ONE or order.codes[first] & LENGTH <= packing.per_code
 
 
 @kernel
-def _finish(start: int, stop: int, packing: Packing, order: Order, depth: int, most: int) -> HostArray:
+def _finish(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int, most: int) -> HostArray:
     """Sorts a range that is in order by its codes at `depth`. Gives the bounds of the groups too large to take on."""
     packing, order = borrowed((packing, order))
     room, end = min(stop - start, most), unsigned(stop)
@@ -173,7 +173,7 @@ def _finish(start: int, stop: int, packing: Packing, order: Order, depth: int, m
 
 
 @kernel
-def _sort_group(packing: Packing, order: Order, first: Any, last: Any, depth: Any, scratch: Scratch) -> None:
+def _sort_group(packing: Packing, order: KeyOrder, first: Any, last: Any, depth: Any, scratch: Scratch) -> None:
     """Sorts keys whose codes at `depth` are equal. Each range on the stack is shorter than the one below it."""
     packing, order, (spare_codes, spare_rows, stack) = borrowed((packing, order, scratch))
     top, is_settled = -1, False

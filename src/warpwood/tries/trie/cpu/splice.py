@@ -13,47 +13,47 @@ from warpwood.devices.threads import run_ranges
 COPIED = 1 << 18  # values that repay a thread
 
 
-def insert_at(values: HostArray, places: HostArray, new: HostArray) -> HostArray:
+def insert_at(values: HostArray, positions: HostArray, new: HostArray) -> HostArray:
     spliced = np.empty(values.size + new.size, values.dtype)
-    spliced[places + np.arange(new.size)] = new
-    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(places), 1, spliced)
+    spliced[positions + np.arange(new.size)] = new
+    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(positions), 1, spliced)
     return spliced
 
 
-def delete_at(values: HostArray, places: HostArray) -> HostArray:
-    spliced = np.empty(values.size - places.size, values.dtype)
-    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(places), -1, spliced)
+def delete_at(values: HostArray, positions: HostArray) -> HostArray:
+    spliced = np.empty(values.size - positions.size, values.dtype)
+    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(positions), -1, spliced)
     return spliced
 
 
-def move_ranks(ranks: HostArray, places: HostArray, sign: int, moved: HostArray) -> None:
-    if places.size == 1:
-        run_ranges(_move_past, ranks.size, COPIED, plain(ranks), int(places[0]), sign, moved)
+def move_ranks(ranks: HostArray, positions: HostArray, sign: int, moved: HostArray) -> None:
+    if positions.size == 1:
+        run_ranges(_move_past, ranks.size, COPIED, plain(ranks), int(positions[0]), sign, moved)
         return
     new_ranks = np.empty(ranks.size + 1, UINT32)  # there are no more entries than rows
-    run_ranges(_list_new_ranks, ranks.size, COPIED, plain(places), sign, new_ranks)
+    run_ranges(_list_new_ranks, ranks.size, COPIED, plain(positions), sign, new_ranks)
     new_ranks[-1] = NO_ROW
     run_ranges(_look_up_ranks, ranks.size, COPIED, plain(ranks), new_ranks, moved)
 
 
 @kernel
-def _copy_around(start: int, stop: int, values: HostArray, places: HostArray, sign: int, spliced: HostArray) -> None:
+def _copy_around(start: int, stop: int, values: HostArray, positions: HostArray, sign: int, spliced: HostArray) -> None:
     """Copies the runs of values between the places, each moved by `sign` for every place up to it."""
-    passed = lower_bound(places, 0, places.size, start)
+    passed = lower_bound(positions, 0, positions.size, start)
     while start < stop:
-        end = min(places[passed], stop) if passed < places.size else stop
+        end = min(positions[passed], stop) if passed < positions.size else stop
         shift = unsigned(sign * passed)
-        for place in range(unsigned(start), unsigned(end)):
-            spliced[place + shift] = values[place]
+        for position in range(unsigned(start), unsigned(end)):
+            spliced[position + shift] = values[position]
         start = end + (sign < 0)
         passed += 1
 
 
 @kernel
-def _list_new_ranks(start: int, stop: int, places: HostArray, sign: int, new_ranks: HostArray) -> None:
-    passed = lower_bound(places, 0, places.size, start)
+def _list_new_ranks(start: int, stop: int, positions: HostArray, sign: int, new_ranks: HostArray) -> None:
+    passed = lower_bound(positions, 0, positions.size, start)
     while start < stop:
-        end = min(places[passed], stop) if passed < places.size else stop
+        end = min(positions[passed], stop) if passed < positions.size else stop
         for rank in range(unsigned(start), unsigned(end)):
             new_ranks[rank] = rank + unsigned(sign * passed)
         if sign < 0 and end < stop:
@@ -69,9 +69,9 @@ def _look_up_ranks(start: int, stop: int, ranks: HostArray, new_ranks: HostArray
 
 
 @kernel
-def _move_past(start: int, stop: int, ranks: HostArray, place: int, sign: int, moved: HostArray) -> None:
+def _move_past(start: int, stop: int, ranks: HostArray, position: int, sign: int, moved: HostArray) -> None:
     """For one place. It keeps to 32 bits, of which a vector holds twice as many."""
-    first, step, no_row = np.uint32(place), np.uint32(sign), np.uint32(NO_ROW)
+    first, step, no_row = np.uint32(position), np.uint32(sign), np.uint32(NO_ROW)
     going = first if sign < 0 else no_row
     for row in range(unsigned(start), unsigned(stop)):
         rank = ranks[row]

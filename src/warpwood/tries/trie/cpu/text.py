@@ -24,7 +24,7 @@ BYTE, HIGH_BITS, EACH_BYTE = unsigned(8), unsigned(0x8080808080808080), unsigned
 NO_OWNERS, NO_BITS = plain(np.empty(0, INT64)), np.empty(0, UINT32)
 
 
-class Text(NamedTuple):
+class TextView(NamedTuple):
     """Bytes, with the table that folds them."""
 
     symbols: HostArray
@@ -32,15 +32,15 @@ class Text(NamedTuple):
     entries: HostArray
 
 
-def fold(folding: Folding[HostArray], text: Keys[HostArray], marks_inner: bool, may_wait: bool) -> Folded[HostArray]:
+def fold(folding: Folding[HostArray], text: Keys[HostArray], marks_inner: bool, may_sync: bool) -> Folded[HostArray]:
     symbols, offsets = flat(text)
-    given, lengths = Text(symbols, folding.pages, folding.entries), np.empty(symbols.size // CHUNK + 1, UINT8)
+    given, lengths = TextView(symbols, folding.pages, folding.entries), np.empty(symbols.size // CHUNK + 1, UINT8)
     run_ranges(_measure_chunks, lengths.size, GRAIN, given, lengths)
     chunk_starts = plain(primitives.offsets(lengths))
     folded, new_offsets = np.empty(chunk_starts[-1], UINT8), np.empty(offsets.size, INT64)
     inner = np.zeros(folded.size // 32 + 1, UINT32) if marks_inner else NO_BITS
     run_ranges(_fold_chunks, lengths.size, GRAIN, given, chunk_starts, folded, inner)
-    run_ranges(_fold_places, offsets.size, GRAIN, given, chunk_starts, offsets, new_offsets)
+    run_ranges(_fold_offsets, offsets.size, GRAIN, given, chunk_starts, offsets, new_offsets)
     keys = Keys(plain(folded), plain(new_offsets), 0, text.count, text.nulls)
     return Folded(keys, chunk_starts, plain(inner) if marks_inner else None)
 
@@ -50,28 +50,32 @@ def unfold(
     text: Keys[HostArray],
     folded: Folded[HostArray],
     owners: HostArray | None,
-    places: HostArray,
+    positions: HostArray,
 ) -> None:
     symbols, offsets = flat(text)
-    given = Text(symbols, folding.pages, folding.entries), folded.chunk_starts, offsets
-    run_ranges(_unfold, places.size, GRAIN, *given, NO_OWNERS if owners is None else plain(owners), places.reshape(-1))
+    given = TextView(symbols, folding.pages, folding.entries), folded.chunk_starts, offsets
+    run_ranges(
+        _unfold, positions.size, GRAIN, *given, NO_OWNERS if owners is None else plain(owners), positions.reshape(-1)
+    )
 
 
-def localise(text: Keys[HostArray], owners: HostArray | None, places: list[HostArray], in_characters: bool) -> None:
+def to_string_offsets(
+    text: Keys[HostArray], owners: HostArray | None, positions: list[HostArray], in_characters: bool
+) -> None:
     symbols, offsets = flat(text)
     if not in_characters:
-        for column in places:
+        for column in positions:
             column -= offsets[:-1].reshape(column.shape) if owners is None else offsets[owners]
         return
     counts = np.empty(symbols.size // CHUNK + 1, UINT8)
     run_ranges(_count_characters, counts.size, 8 * GRAIN, symbols, counts)
     given = symbols, plain(primitives.offsets(counts)), offsets, NO_OWNERS if owners is None else plain(owners)
-    for column in places:
-        run_ranges(_localise, column.size, GRAIN, *given, column.reshape(-1))
+    for column in positions:
+        run_ranges(_to_string_offsets, column.size, GRAIN, *given, column.reshape(-1))
 
 
 @inline
-def _is_ascii(symbols: HostArray, chunk: int) -> Any:
+def _is_ascii_chunk(symbols: HostArray, chunk: int) -> Any:
     """Whether the chunk is whole, and all ASCII, which folds byte for byte."""
     bits = HIGH_BITS
     if (chunk + 1) * CHUNK <= symbols.size:
@@ -82,80 +86,80 @@ def _is_ascii(symbols: HostArray, chunk: int) -> Any:
 
 
 @inline
-def _is_plain(symbols: HostArray, place: int) -> Any:
-    return symbols[unsigned(place)] < 0x80
+def _is_ascii_byte(symbols: HostArray, at: int) -> Any:
+    return symbols[unsigned(at)] < 0x80
 
 
 @inline
-def _lowered(byte: Any) -> Any:
+def _to_lower(byte: Any) -> Any:
     return np.uint8(byte + np.uint8(32) * (np.uint8(byte - np.uint8(ord("A"))) < np.uint8(26)))
 
 
 @inline
-def _first_character(symbols: HostArray, place: int) -> int:
-    while place < symbols.size and symbols[place] & 0xC0 == 0x80:
-        place += 1
-    return place
+def _first_character(symbols: HostArray, at: int) -> int:
+    while at < symbols.size and symbols[at] & 0xC0 == 0x80:
+        at += 1
+    return at
 
 
 @inline
-def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, place: int) -> tuple[int, Any, int]:
+def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, at: int) -> tuple[int, Any, int]:
     """Where the next character starts; and what this one folds to, the first byte lowest, and its length."""
-    lead, size = signed(symbols[place]), 1
+    lead, size = signed(symbols[at]), 1
     word, tail = unsigned(lead), 0
-    while size < 4 and place + size < symbols.size and symbols[place + size] & 0xC0 == 0x80:
-        word |= unsigned(symbols[place + size]) << BYTE * unsigned(size)
-        tail = tail << 6 | symbols[place + size] & 0x3F
+    while size < 4 and at + size < symbols.size and symbols[at + size] & 0xC0 == 0x80:
+        word |= unsigned(symbols[at + size]) << BYTE * unsigned(size)
+        tail = tail << 6 | symbols[at + size] & 0x3F
         size += 1
     point, length = lead if size == 1 else (lead & 0x7F >> size) << 6 * (size - 1) | tail, size
-    is_sound = size == 1 + (lead >= 0x80) + (lead >= 0xE0) + (lead >= 0xF0) and (size == 1 or point >= 0x80)
-    if is_sound and point < FOLDED_POINTS:
+    is_valid = size == 1 + (lead >= 0x80) + (lead >= 0xE0) + (lead >= 0xF0) and (size == 1 or point >= 0x80)
+    if is_valid and point < FOLDED_POINTS:
         entry = entries[pages[point // FOLD_PAGE] * FOLD_PAGE + point % FOLD_PAGE]
         if entry:
             word, length = entry, signed(entry >> unsigned(56)) - 1
-    return _first_character(symbols, place + size), word, length
+    return _first_character(symbols, at + size), word, length
 
 
 @inline
-def _folded_length(text: Text, start: int, stop: int) -> int:
+def _folded_length(text: TextView, start: int, stop: int) -> int:
     """Of the characters that start in a range."""
     symbols, pages, entries = text
-    place, total = _first_character(symbols, start), 0
-    while place < stop:
-        if _is_plain(symbols, place):
-            place, total = place + 1, total + 1
+    at, total = _first_character(symbols, start), 0
+    while at < stop:
+        if _is_ascii_byte(symbols, at):
+            at, total = at + 1, total + 1
         else:
-            place, _, length = _fold_character(symbols, pages, entries, place)
+            at, _, length = _fold_character(symbols, pages, entries, at)
             total += length
     return total
 
 
 @kernel
-def _measure_chunks(start: int, stop: int, text: Text, lengths: HostArray) -> None:
+def _measure_chunks(start: int, stop: int, text: TextView, lengths: HostArray) -> None:
     text = borrowed(text)
     for chunk in range(start, stop):
         end = min((chunk + 1) * CHUNK, text.symbols.size)
-        lengths[chunk] = CHUNK if _is_ascii(text.symbols, chunk) else _folded_length(text, chunk * CHUNK, end)
+        lengths[chunk] = CHUNK if _is_ascii_chunk(text.symbols, chunk) else _folded_length(text, chunk * CHUNK, end)
 
 
 @kernel
 def _fold_chunks(
-    start: int, stop: int, text: Text, chunk_starts: HostArray, folded: HostArray, inner: HostArray
+    start: int, stop: int, text: TextView, chunk_starts: HostArray, folded: HostArray, inner: HostArray
 ) -> None:
     symbols, pages, entries = borrowed(text)
     for chunk in range(start, stop):
         target = unsigned(chunk_starts[chunk])
-        if _is_ascii(symbols, chunk):
+        if _is_ascii_chunk(symbols, chunk):
             for step in range(unsigned(CHUNK)):
-                folded[target + step] = _lowered(symbols[unsigned(chunk * CHUNK) + step])
+                folded[target + step] = _to_lower(symbols[unsigned(chunk * CHUNK) + step])
             continue
-        place, end = _first_character(symbols, chunk * CHUNK), min((chunk + 1) * CHUNK, symbols.size)
-        while place < end:
-            if _is_plain(symbols, place):
-                folded[target] = _lowered(symbols[unsigned(place)])
-                place, target = place + 1, target + ONE
+        at, end = _first_character(symbols, chunk * CHUNK), min((chunk + 1) * CHUNK, symbols.size)
+        while at < end:
+            if _is_ascii_byte(symbols, at):
+                folded[target] = _to_lower(symbols[unsigned(at)])
+                at, target = at + 1, target + ONE
                 continue
-            place, word, length = _fold_character(symbols, pages, entries, place)
+            at, word, length = _fold_character(symbols, pages, entries, at)
             for step in range(unsigned(length)):
                 folded[target] = word >> BYTE * step
                 if inner.size and step and folded[target] & 0xC0 != 0x80:  # no key starts or ends within a character
@@ -164,45 +168,51 @@ def _fold_chunks(
 
 
 @kernel
-def _fold_places(
-    start: int, stop: int, text: Text, chunk_starts: HostArray, places: HostArray, folded: HostArray
+def _fold_offsets(
+    start: int, stop: int, text: TextView, chunk_starts: HostArray, positions: HostArray, folded: HostArray
 ) -> None:
     text, chunk, last, within = borrowed(text), -1, 0, 0
     for index in range(start, stop):
-        place = signed(places[index])
-        if place // CHUNK != chunk:
-            chunk, last, within = place // CHUNK, place // CHUNK * CHUNK, 0
-        within += place - last if _is_ascii(text.symbols, chunk) else _folded_length(text, last, place)
-        folded[index], last = chunk_starts[chunk] + within, place
+        at = signed(positions[index])
+        if at // CHUNK != chunk:
+            chunk, last, within = at // CHUNK, at // CHUNK * CHUNK, 0
+        within += at - last if _is_ascii_chunk(text.symbols, chunk) else _folded_length(text, last, at)
+        folded[index], last = chunk_starts[chunk] + within, at
 
 
 @kernel
 def _unfold(
-    start: int, stop: int, text: Text, chunk_starts: HostArray, offsets: HostArray, owners: HostArray, places: HostArray
+    start: int,
+    stop: int,
+    text: TextView,
+    chunk_starts: HostArray,
+    offsets: HostArray,
+    owners: HostArray,
+    positions: HostArray,
 ) -> None:
     (symbols, pages, entries), chunk = borrowed(text), 0
     for index in range(start, stop):
-        goal = places[index]
+        goal = positions[index]
         # The last chunk that starts at or before the goal. Places mostly rise, so the search gallops from the last.
         chunk, step = chunk if chunk_starts[chunk] <= goal else 0, 1
         while step:
             is_before = chunk + step < chunk_starts.size - 1 and chunk_starts[chunk + step] <= goal
             chunk, step = (chunk + step, 2 * step) if is_before else (chunk, step // 2)
-        place, reached = _first_character(symbols, chunk * CHUNK), chunk_starts[chunk]
-        if _is_ascii(symbols, chunk):
-            place, reached = place + goal - reached, goal
-        while reached < goal and _is_plain(symbols, place):
-            place, reached = place + 1, reached + 1
-        while place < symbols.size and not (reached == goal and _is_plain(symbols, place)):
-            following, _, length = _fold_character(symbols, pages, entries, place)
+        at, reached = _first_character(symbols, chunk * CHUNK), chunk_starts[chunk]
+        if _is_ascii_chunk(symbols, chunk):
+            at, reached = at + goal - reached, goal
+        while reached < goal and _is_ascii_byte(symbols, at):
+            at, reached = at + 1, reached + 1
+        while at < symbols.size and not (reached == goal and _is_ascii_byte(symbols, at)):
+            following, _, length = _fold_character(symbols, pages, entries, at)
             if reached + length > goal:
                 break
-            place, reached = following, reached + length
-        places[index] = min(place, offsets[(owners[index] if owners.size else index) + 1])
+            at, reached = following, reached + length
+        positions[index] = min(at, offsets[(owners[index] if owners.size else index) + 1])
 
 
 @inline
-def _continuing(word: Any) -> Any:
+def _continuation_bytes(word: Any) -> Any:
     """1 in each byte that continues a character."""
     return word >> unsigned(7) & ~word >> unsigned(6) & EACH_BYTE
 
@@ -216,10 +226,10 @@ def _sum_of_bytes(word: Any) -> Any:
 def _characters_in(symbols: HostArray, start: int, stop: int) -> int:
     count = 0
     while start + 8 <= stop:
-        count += 8 - _sum_of_bytes(_continuing(word_at(symbols, start)))
+        count += 8 - _sum_of_bytes(_continuation_bytes(word_at(symbols, start)))
         start += 8
-    for place in range(start, stop):
-        count += symbols[place] & 0xC0 != 0x80
+    for at in range(start, stop):
+        count += symbols[at] & 0xC0 != 0x80
     return count
 
 
@@ -232,30 +242,30 @@ def _count_characters(start: int, stop: int, symbols: HostArray, counts: HostArr
             continue
         continuing = ZERO
         for word in range(CHUNK // 8):
-            continuing += _continuing(word_at(symbols, chunk * CHUNK + 8 * word))
+            continuing += _continuation_bytes(word_at(symbols, chunk * CHUNK + 8 * word))
         counts[chunk] = CHUNK - _sum_of_bytes(continuing)
 
 
 @inline
-def _characters_before(symbols: HostArray, chunk_starts: HostArray, place: int) -> Any:
-    chunk = place // CHUNK
+def _characters_before(symbols: HostArray, chunk_starts: HostArray, at: int) -> Any:
+    chunk = at // CHUNK
     is_ascii = chunk_starts[chunk + 1] - chunk_starts[chunk] == CHUNK
-    return chunk_starts[chunk] + (place % CHUNK if is_ascii else _characters_in(symbols, chunk * CHUNK, place))
+    return chunk_starts[chunk] + (at % CHUNK if is_ascii else _characters_in(symbols, chunk * CHUNK, at))
 
 
 @kernel
-def _localise(
+def _to_string_offsets(
     start: int,
     stop: int,
     symbols: HostArray,
     chunk_starts: HostArray,
     offsets: HostArray,
     owners: HostArray,
-    places: HostArray,
+    positions: HostArray,
 ) -> None:
     symbols, chunk_starts = borrowed((symbols, chunk_starts))
     for index in range(start, stop):
-        owner, place = owners[index] if owners.size else index, places[index]
-        is_within_character = offsets[owner] < place < offsets[owner + 1] and symbols[place] & 0xC0 == 0x80
+        owner, at = owners[index] if owners.size else index, positions[index]
+        is_within_character = offsets[owner] < at < offsets[owner + 1] and symbols[at] & 0xC0 == 0x80
         origin = _characters_before(symbols, chunk_starts, signed(offsets[owner]))
-        places[index] = _characters_before(symbols, chunk_starts, place) - origin - is_within_character
+        positions[index] = _characters_before(symbols, chunk_starts, at) - origin - is_within_character

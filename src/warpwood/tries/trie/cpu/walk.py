@@ -12,9 +12,9 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.batch_walk import FALLEN, NO_KEY, WALK, go_down
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, Edges, children_of, edges_of, flat, symbol_at
-from warpwood.tries.trie.cpu.select import Spelling, descend
-from warpwood.tries.trie.layout import Automaton, Index, TrieLayout, WalkMode
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, flat, symbol_at, view_of
+from warpwood.tries.trie.cpu.select import SelectOutput, descend
+from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
 GRAIN = 1 << 11
 STATE, ROW, LONGEST_ROW, COUNT, KEY_RANK, FIRST_RANK, END = map(int, WalkMode)
@@ -24,19 +24,19 @@ NO_COUNTS, NO_NULLS = np.empty(0, INT64), plain(np.empty(0, bool))
 
 
 def walk(
-    index: Index[HostArray], queries: Keys[HostArray], reach: WalkMode, shape: Shape, first_state: int = 0
+    index: KeyIndex[HostArray], queries: Keys[HostArray], mode: WalkMode, shape: Shape, first_state: int = 0
 ) -> HostArray:
-    return _walk_all(index, queries, reach, first_state, NO_COUNTS).reshape(shape)
+    return _walk_all(index, queries, mode, first_state, NO_COUNTS).reshape(shape)
 
 
-def spans(index: Index[HostArray], prefixes: Keys[HostArray]) -> tuple[HostArray, HostArray]:
+def spans(index: KeyIndex[HostArray], prefixes: Keys[HostArray]) -> tuple[HostArray, HostArray]:
     counts = np.empty(prefixes.count, INT64)
     return _walk_all(index, prefixes, WalkMode.FIRST_RANK, 0, counts), counts
 
 
-def step(stored: TrieLayout[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
-    automaton, answers = stored.index.automaton, np.empty(states.shape, INT64)
-    given = edges_of(automaton), automaton.size, stored.first_state, plain(states.reshape(-1))
+def step(layout: TrieLayout[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
+    automaton, answers = layout.index.automaton, np.empty(states.shape, INT64)
+    given = view_of(automaton), automaton.size, layout.first_state, plain(states.reshape(-1))
     if symbols is None:
         key_rows = plain(np.empty(0, UINT32) if automaton.key_rows is None else automaton.key_rows)
         run_ranges(_rows_at, states.size, 8 * GRAIN, *given, key_rows, answers.reshape(-1))
@@ -47,14 +47,14 @@ def step(stored: TrieLayout[HostArray], states: HostArray, symbols: HostArray | 
 
 def measure(automaton: Automaton[HostArray], ranks: HostArray, most: int) -> tuple[HostArray, HostArray]:
     lengths, repeats = np.full(ranks.size, most, INT64), np.empty(ranks.size, INT64)
-    spelling = Spelling(plain(NO_COUNTS), np.empty(0, _symbol_dtype(automaton)), lengths, repeats)
-    run_ranges(descend, ranks.size, GRAIN, edges_of(automaton), plain(ranks), spelling)
+    output = SelectOutput(plain(NO_COUNTS), np.empty(0, _symbol_dtype(automaton)), lengths, repeats)
+    run_ranges(descend, ranks.size, GRAIN, view_of(automaton), plain(ranks), output)
     return lengths, repeats
 
 
 def spell(automaton: Automaton[HostArray], ranks: HostArray, offsets: HostArray, symbols: HostArray) -> None:
-    spelling = Spelling(plain(offsets), symbols, np.diff(offsets), NO_COUNTS)
-    run_ranges(descend, ranks.size, GRAIN, edges_of(automaton), plain(ranks), spelling)
+    output = SelectOutput(plain(offsets), symbols, np.diff(offsets), NO_COUNTS)
+    run_ranges(descend, ranks.size, GRAIN, view_of(automaton), plain(ranks), output)
 
 
 def _symbol_dtype(automaton: Automaton[HostArray]) -> str:
@@ -62,21 +62,21 @@ def _symbol_dtype(automaton: Automaton[HostArray]) -> str:
 
 
 def _walk_all(
-    index: Index[HostArray], queries: Keys[HostArray], reach: WalkMode, first_state: int, counts: HostArray
+    index: KeyIndex[HostArray], queries: Keys[HostArray], mode: WalkMode, first_state: int, counts: HostArray
 ) -> HostArray:
     answers = np.empty(queries.count, INT64)
     nulls = NO_NULLS if queries.nulls is None else plain(queries.nulls.reshape(-1))
-    asked = *flat(queries), nulls, int(reach), first_state
-    edges, jumps = edges_of(index.automaton), NO_JUMPS
-    if queries.count >= JUMPING_QUERIES and reach == ROW and edges.labels.itemsize == 2 * queries.symbols.itemsize == 2:
+    query_arrays = *flat(queries), nulls, int(mode), first_state
+    edges, jumps = view_of(index.automaton), NO_JUMPS
+    if queries.count >= JUMPING_QUERIES and mode == ROW and edges.labels.itemsize == 2 * queries.symbols.itemsize == 2:
         jumps = np.zeros((256, 256), UINT64)
         _list_jumps(edges, jumps)
-    run_ranges(_walk, queries.count, GRAIN, edges, jumps, plain(index.rows), *asked, answers, counts)
+    run_ranges(_walk, queries.count, GRAIN, edges, jumps, plain(index.rows), *query_arrays, answers, counts)
     return answers
 
 
 @kernel
-def _list_jumps(edges: Edges, jumps: HostArray) -> None:
+def _list_jumps(edges: AutomatonView, jumps: HostArray) -> None:
     """For each two first bytes: the edge that they lead to above the entries that they skip, or 0 for none."""
     labels, links, root, _ = edges
     first, degree = children_of(labels, links, root)
@@ -91,13 +91,13 @@ def _list_jumps(edges: Edges, jumps: HostArray) -> None:
 def _walk(
     start: int,
     stop: int,
-    edges: Edges,
+    edges: AutomatonView,
     jumps: HostArray,
     rows: HostArray,
     symbols: HostArray,
     offsets: HostArray,
     nulls: HostArray,
-    reach: int,
+    mode: int,
     first_state: int,
     answers: HostArray,
     counts: HostArray,
@@ -108,20 +108,20 @@ def _walk(
         size = min(INTERLEAVED, unsigned(stop) - first)
         for member in range(size):
             walk = walks[member]
-            walk.place, walk.end = offsets[first + member], offsets[first + member + ONE]
-            prefetch(symbols, walk.place)
+            walk.at, walk.end = offsets[first + member], offsets[first + member + ONE]
+            prefetch(symbols, walk.at)
             walk.edge, walk.low = root, ZERO
             walk.high, walk.last_key = edges.entry_count, empty_key
-            if jumps.size and walk.place + ONE < walk.end:
-                jump = jumps[symbols[walk.place], symbols[walk.place + ONE]]
+            if jumps.size and walk.at + ONE < walk.end:
+                jump = jumps[symbols[walk.at], symbols[walk.at + ONE]]
                 walk.edge, walk.low = pick(jump == ZERO, root, jump >> HALF), jump & SKIP
-                walk.place += pick(jump == ZERO, ZERO, unsigned(2))
-        go_down(edges, symbols, walks[:size], reach not in (ROW, KEY_RANK, STATE))
+                walk.at += pick(jump == ZERO, ZERO, unsigned(2))
+        go_down(edges, symbols, walks[:size], mode not in (ROW, KEY_RANK, STATE))
         for member in range(size if nulls.size else ZERO):
             if nulls[first + member]:
                 walk = walks[member]
-                walk.place, walk.edge, walk.last_key = offsets[first + member], FALLEN, NO_KEY
-        _answer(walks[:size], edges.links, rows, reach, first_state, answers[first:], counts[first:])
+                walk.at, walk.edge, walk.last_key = offsets[first + member], FALLEN, NO_KEY
+        _answer(walks[:size], edges.links, rows, mode, first_state, answers[first:], counts[first:])
 
 
 @kernel
@@ -129,27 +129,27 @@ def _answer(
     walks: HostArray,
     links: HostArray,
     rows: HostArray,
-    reach: int,
+    mode: int,
     first_state: int,
     answers: HostArray,
     counts: HostArray,
 ) -> None:
-    gives_rows = reach in (ROW, LONGEST_ROW)
+    gives_rows = mode in (ROW, LONGEST_ROW)
     for member in range(walks.size):
         walk = walks[member]
         has_arrived = walk.edge != FALLEN
         count = signed(walk.high - walk.low) if has_arrived else 0
-        if reach in (ROW, KEY_RANK):
+        if mode in (ROW, KEY_RANK):
             is_key = links[pick(has_arrived, walk.edge, ZERO)] & IS_KEY != ZERO
             answers[member] = pick(has_arrived & is_key, signed(walk.low), -1)
-        elif reach == LONGEST_ROW:
+        elif mode == LONGEST_ROW:
             answers[member] = signed(walk.last_key)
-        elif reach == STATE:
+        elif mode == STATE:
             answers[member] = first_state + signed(walk.edge) if has_arrived else -1
-        elif reach == FIRST_RANK:
+        elif mode == FIRST_RANK:
             answers[member] = signed(walk.low) if has_arrived else 0
         else:
-            answers[member] = count if reach == COUNT else signed(walk.place)
+            answers[member] = count if mode == COUNT else signed(walk.at)
         if counts.size:
             counts[member] = count
         prefetch(rows, answers[member] if gives_rows else 0)
@@ -161,7 +161,7 @@ def _answer(
 def _step(
     start: int,
     stop: int,
-    edges: Edges,
+    edges: AutomatonView,
     size: int,
     first_state: int,
     states: HostArray,
@@ -186,7 +186,7 @@ def _step(
 def _rows_at(
     start: int,
     stop: int,
-    edges: Edges,
+    edges: AutomatonView,
     size: int,
     first_state: int,
     states: HostArray,

@@ -13,7 +13,7 @@ from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import SKETCH_BITS, THREADS, program, program_for
-from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, Bounds, Index
+from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, KeyIndex, TrieBounds
 
 LISTED = 8  # slots that a thread lists; more share each atomic add
 # Few positions a launch keep warps full as keys finish; many spare launches, each of which the host waits for.
@@ -51,14 +51,14 @@ class Table(NamedTuple):
     keeps_repeats: bool
 
 
-class Sorted(NamedTuple):
+class SortedEdges(NamedTuple):
     edges: GpuArray
     slots: GpuArray
     edge_of: GpuArray
     children: GpuArray
 
 
-class Tree(NamedTuple):
+class PrefixTree(NamedTuple):
     labels: GpuArray
     links: GpuArray
     rungs: GpuArray
@@ -69,11 +69,11 @@ def order_program(label: DType) -> Program:
     return program("order", label, LISTED=LISTED)
 
 
-class CudaBuilding:
+class CudaBuildKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
-    def index(self, keys: Keys[GpuArray], labels: DType, keeps_repeats: bool, shares: bool) -> Index[GpuArray]:
+    def index(self, keys: Keys[GpuArray], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[GpuArray]:
         """A node is named by its slot, so the table cannot grow: it is sized by an estimate, or else doubled."""
         nodes = keys.symbols.size + 1
         if nodes > WORTH_ESTIMATING:
@@ -82,7 +82,7 @@ class CudaBuilding:
             slots = SLOTS_PER_EDGE * nodes
             table = self._insert(keys, slots, keeps_repeats)
             if table is not None and table.node_count <= FULLEST * slots:
-                return self._order(table, labels, shares)
+                return self._order(table, labels, minimizes)
             nodes *= 2
         raise ValueError(f"keys has about {nodes:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
@@ -111,7 +111,7 @@ class CudaBuilding:
             node_count, entry_count = node_count + new_nodes, entry_count + new_entries
         return EdgeTable(edges, table.ends, nodes, node_count, entry_count)
 
-    def _order(self, table: EdgeTable, labels: DType, shares: bool) -> Index[GpuArray]:
+    def _order(self, table: EdgeTable, labels: DType, minimizes: bool) -> KeyIndex[GpuArray]:
         stream, kernels, size = self._stream, order_program(labels), table.node_count
         found = stream.filled(5, UINT32)
         tree, edge_of = self._lay_out(kernels, table, labels, found)
@@ -123,38 +123,40 @@ class CudaBuilding:
         stream.launch_over(kernels["rank_rows"], ranks.size, *given, ranks, rows, key_rows, found)
         _, depth, fanout, symbol_count, empty_keys = stream.fetch(found).tolist()
 
-        if shares and key_rows is None:
-            automaton = self._share(tree, table.entry_count)
+        if minimizes and key_rows is None:
+            automaton = self._minimize(tree, table.entry_count)
         else:
             automaton = Automaton(tree.labels, tree.links, key_rows, 0, size, table.entry_count)
-        return Index(automaton, rows, ranks, size, Bounds(depth, fanout, symbol_count - 1), bool(empty_keys))
+        return KeyIndex(automaton, rows, ranks, size, TrieBounds(depth, fanout, symbol_count - 1), bool(empty_keys))
 
-    def _lay_out(self, kernels: Program, table: EdgeTable, labels: DType, found: GpuArray) -> tuple[Tree, GpuArray]:
+    def _lay_out(
+        self, kernels: Program, table: EdgeTable, labels: DType, found: GpuArray
+    ) -> tuple[PrefixTree, GpuArray]:
         """The tree without its skips, and the edge into the node of each slot."""
         stream, size, slots = self._stream, table.node_count, table.edges.size
         listed = stream.empty(size - 1, UINT64), stream.empty(size - 1, UINT32)
         stream.launch(kernels["list_edges"], -(-slots // (LISTED * THREADS)), table.edges, slots, *listed, found)
         listed = radix.sort(stream, *listed)
-        edges = Sorted(*listed, stream.empty(slots, UINT32), stream.filled(2 * slots, UINT32))
+        edges = SortedEdges(*listed, stream.empty(slots, UINT32), stream.filled(2 * slots, UINT32))
         stream.launch_over(kernels["find_children"], size, edges, table.ends, size)
-        tree = Tree(*self._blank_edges(size, labels), stream.empty(RUNG_BYTES * size, UINT8), size)
+        tree = PrefixTree(*self._blank_edges(size, labels), stream.empty(RUNG_BYTES * size, UINT8), size)
         stream.launch_over(kernels["write_edges"], size, edges, table.ends, tree, found)
         return tree, edges.edge_of
 
-    def _add_skips(self, kernels: Program, tree: Tree) -> None:
+    def _add_skips(self, kernels: Program, tree: PrefixTree) -> None:
         stream, counts = self._stream, self._stream.empty(tree.size, INT64)
         stream.launch_over(kernels["count_entries"], tree.size, tree)
         stream.launch_over(kernels["list_counts"], tree.size, tree, counts)
         stream.launch_over(kernels["write_skips"], tree.size, tree, CudaPrimitives(stream).offsets(counts))
 
-    def _share(self, tree: Tree, entry_count: int) -> Automaton[GpuArray]:
+    def _minimize(self, tree: PrefixTree, entry_count: int) -> Automaton[GpuArray]:
         stream, kernels = self._stream, program("minimize")
         table, is_kept = stream.filled(int(SLOTS_PER_NODE * tree.size) + 1, UINT64), stream.filled(tree.size, BOOL)
         stream.launch_over(kernels["find_equals"], tree.size, tree, table, table.size, is_kept)
-        places = CudaPrimitives(stream).offsets(is_kept)
-        size = int(stream.fetch(places[tree.size :])[0])
+        positions = CudaPrimitives(stream).offsets(is_kept)
+        size = int(stream.fetch(positions[tree.size :])[0])
         labels, links = self._blank_edges(size, tree.labels.dtype)
-        stream.launch_over(kernels["gather_kept"], tree.size, tree, is_kept, places, labels, links)
+        stream.launch_over(kernels["gather_kept"], tree.size, tree, is_kept, positions, labels, links)
         return Automaton(labels, links, None, 0, size, entry_count)
 
     def _blank_edges(self, size: int, labels: DType) -> tuple[GpuArray, GpuArray]:

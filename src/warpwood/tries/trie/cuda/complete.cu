@@ -18,15 +18,15 @@ constexpr u32 NOWHERE = ~0u;
 // The best of `best` and of the entries at some places, each of which may be NOWHERE. Scattered reads are what a search
 // costs, so all codes come first, and then only the winners that they leave in the running.
 template <u32 COUNT, class WinnerAt>
-DEVICE Entry best_of(Entry best, const u32 (&places)[COUNT], const u64* codes, WinnerAt winner_at) {
+DEVICE Entry best_of(Entry best, const u32 (&positions)[COUNT], const u64* codes, WinnerAt winner_at) {
     u64 read[COUNT], top = best.code;
 #pragma unroll
-    for (u32 own = 0; own < COUNT; ++own) read[own] = codes && places[own] != NOWHERE ? codes[places[own]] : 0;
+    for (u32 own = 0; own < COUNT; ++own) read[own] = codes && positions[own] != NOWHERE ? codes[positions[own]] : 0;
 #pragma unroll
     for (u32 own = 0; own < COUNT; ++own) top = greater(top, read[own]);
 #pragma unroll
     for (u32 own = 0; own < COUNT; ++own)
-        read[own] = read[own] == top && places[own] != NOWHERE ? winner_at(places[own]) : nobody().winner;
+        read[own] = read[own] == top && positions[own] != NOWHERE ? winner_at(positions[own]) : nobody().winner;
     u64 winner = top == best.code ? best.winner : nobody().winner;
 #pragma unroll
     for (u32 own = 0; own < COUNT; ++own) winner = lesser(winner, read[own]);
@@ -135,8 +135,8 @@ struct Few {
     DEVICE Range pop() {
         Entry best = nobody();
         u32 chosen = 0;
-        for (u32 place = 0; place < size; ++place) {
-            if (ranges[place].best.beats(best)) best = ranges[place].best, chosen = place;
+        for (u32 at = 0; at < size; ++at) {
+            if (ranges[at].best.beats(best)) best = ranges[at].best, chosen = at;
         }
         const Range top = {best, ranges[chosen].start, ranges[chosen].stop};
         ranges[chosen] = ranges[--size];
@@ -149,12 +149,12 @@ struct Few {
 template <class Waiting>
 DEVICE void take_best(const Tournament& tournament, u32 start, u32 stop, Waiting& waiting, bool as_ranks, i64* found,
                       u32 wanted) {
-    for (u32 place = 0, rank = stop; place < wanted; ++place) {
+    for (u32 at = 0, rank = stop; at < wanted; ++at) {
         if (start < rank) waiting.push({tournament.best_in_range(start, rank), start, rank});
         if (rank + 1 < stop) waiting.push({tournament.best_in_range(rank + 1, stop), rank + 1, stop});
         const Range taken = waiting.pop();
         start = taken.start, stop = taken.stop, rank = taken.best.winner;
-        found[place] = as_ranks ? rank : taken.best.winner >> 32;
+        found[at] = as_ranks ? rank : taken.best.winner >> 32;
     }
 }
 

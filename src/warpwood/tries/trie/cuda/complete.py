@@ -28,7 +28,7 @@ class Tournament(NamedTuple):
     blocks: int
 
 
-class CudaRanking:
+class CudaRankingKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 

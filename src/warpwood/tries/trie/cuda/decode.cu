@@ -9,7 +9,7 @@ struct Ends {
     u32 symbols[MOST_EOS];
 };
 
-constexpr Bits BARRED = Bits(CODE_OFFSET | INFINITY_BITS);  // -inf
+constexpr Bits NEG_INF = Bits(CODE_OFFSET | INFINITY_BITS);  // -inf
 
 struct Strided {
     Key* items;
@@ -63,10 +63,10 @@ KERNEL mask(States given, Strided logits, const bool* where, u64 floor, u32 tile
     }
     __syncthreads();
     for (u32 column = threadIdx.x; column < TILE && first + column < given.width; column += THREADS) {
-        Bits bits = BARRED;
+        Bits bits = NEG_INF;
         if (allowed[column]) {
             bits = reinterpret<Bits>(logits.row(row)[first + column]);
-            if (!is_free && bits > floor && bits <= BARRED) bits = floor;
+            if (!is_free && bits > floor && bits <= NEG_INF) bits = floor;
         }
         out.row(row)[first + column] = reinterpret<Key>(bits);
     }
@@ -81,20 +81,20 @@ struct Lists {
 };
 
 // The answer: k for each row.
-struct Steps {
+struct StepsView {
     Key* values;
     i64* symbols;
     i64 k;
 };
 
 // A block makes a row's list, and fills up the row's answer past the end of that.
-KERNEL list_steps(States given, Strided logits, Lists lists, Steps steps, Ends ends) {
+KERNEL list_steps(States given, Strided logits, Lists lists, StepsView steps, Ends ends) {
     constexpr u32 AT_ONCE = 8;  // reads that a thread keeps in flight
     __shared__ u32 extras[MOST_EOS], extra_count;
     const i64 row = blockIdx.x;
     const Legal legal(given, row);
-    const auto list = [&](u32 place, u32 symbol, Key logit) {
-        lists.logits[row * lists.room + place] = logit, lists.symbols[row * lists.room + place] = symbol;
+    const auto list = [&](u32 at, u32 symbol, Key logit) {
+        lists.logits[row * lists.room + at] = logit, lists.symbols[row * lists.room + at] = symbol;
     };
     if (threadIdx.x == 0) {
         u32 count = 0;
@@ -118,15 +118,15 @@ KERNEL list_steps(States given, Strided logits, Lists lists, Steps steps, Ends e
             values[own] = symbols[own] < given.width ? logits.row(row)[symbols[own]] : Key{};
 #pragma unroll
         for (u32 own = 0; own < AT_ONCE; ++own) {
-            u32 place = first + own * THREADS;
-            if (place >= legal.count) break;
-            for (u32 extra = 0; extra < extra_count; ++extra) place += extras[extra] < symbols[own];
-            list(place, symbols[own], values[own]);
+            u32 at = first + own * THREADS;
+            if (at >= legal.count) break;
+            for (u32 extra = 0; extra < extra_count; ++extra) at += extras[extra] < symbols[own];
+            list(at, symbols[own], values[own]);
         }
     }
     const i64 count = legal.count_within(given.width) + extra_count;
-    for (i64 place = count + threadIdx.x; place < steps.k; place += THREADS)
-        steps.values[row * steps.k + place] = reinterpret<Key>(BARRED), steps.symbols[row * steps.k + place] = -1;
+    for (i64 at = count + threadIdx.x; at < steps.k; at += THREADS)
+        steps.values[row * steps.k + at] = reinterpret<Key>(NEG_INF), steps.symbols[row * steps.k + at] = -1;
     if (threadIdx.x == 0) {
         i64* job = lists.jobs + 4 * row;
         job[0] = row * lists.room, job[1] = row * steps.k, job[2] = count, job[3] = lesser(count, steps.k);
@@ -134,9 +134,9 @@ KERNEL list_steps(States given, Strided logits, Lists lists, Steps steps, Ends e
 }
 
 // Turns places in the lists into symbols.
-KERNEL name_steps(Lists lists, Steps steps, i64 count) {
+KERNEL name_steps(Lists lists, StepsView steps, i64 count) {
     for (i64 step = grid_thread(); step < count; step += grid_threads()) {
-        const i64 place = steps.symbols[step];
-        if (place >= 0) steps.symbols[step] = lists.symbols[step / steps.k * lists.room + place];
+        const i64 at = steps.symbols[step];
+        if (at >= 0) steps.symbols[step] = lists.symbols[step / steps.k * lists.room + at];
     }
 }

@@ -33,7 +33,7 @@ class Lists(NamedTuple):
     room: int
 
 
-class Steps(NamedTuple):
+class StepsView(NamedTuple):
     values: GpuArray
     symbols: GpuArray
     k: int
@@ -49,39 +49,39 @@ def _ends(eos: list[int]) -> bytes:
     return struct.pack(f"<{len(eos) + 1}I", len(eos), *eos)
 
 
-class CudaDecoding:
+class CudaDecodeKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
     def mask(
         self,
-        stored: TrieLayout[GpuArray],
+        layout: TrieLayout[GpuArray],
         logits: Strided[GpuArray],
         states: GpuArray,
         masking: Masking[GpuArray],
         out: Strided[GpuArray],
     ) -> None:
-        automaton, width = stored.index.automaton, masking.width
+        automaton, width = layout.index.automaton, masking.width
         kernel, tiles = decoding_program(logits.items.dtype, automaton.labels.dtype)["mask"], -(-width // TILE)
-        given, ends = States(automaton, states, stored.first_state, width), _ends(masking.eos)
+        given, ends = States(automaton, states, layout.first_state, width), _ends(masking.eos)
         self._stream.launch(kernel, states.size * tiles, given, logits, masking.where, masking.floor, tiles, out, ends)
 
     def best_steps(
         self,
-        stored: TrieLayout[GpuArray],
+        layout: TrieLayout[GpuArray],
         logits: Strided[GpuArray],
         states: GpuArray,
         width: int,
         eos: list[int],
         k: int,
     ) -> tuple[GpuArray, GpuArray]:
-        stream, automaton, rows, dtype = self._stream, stored.index.automaton, states.size, logits.items.dtype
-        kernels, room = decoding_program(dtype, automaton.labels.dtype), stored.index.bounds.fanout + len(eos) + 1
+        stream, automaton, rows, dtype = self._stream, layout.index.automaton, states.size, logits.items.dtype
+        kernels, room = decoding_program(dtype, automaton.labels.dtype), layout.index.bounds.fanout + len(eos) + 1
         answer = stream.empty((*states.shape, k), dtype), stream.empty((*states.shape, k), INT64)
         if rows and k:
             logit_lists, symbol_lists = stream.empty(rows * room, dtype), stream.empty(rows * room, UINT32)
-            lists, steps = Lists(logit_lists, symbol_lists, stream.empty((rows, 4), INT64), room), Steps(*answer, k)
-            given = States(automaton, states, stored.first_state, width)
+            lists, steps = Lists(logit_lists, symbol_lists, stream.empty((rows, 4), INT64), room), StepsView(*answer, k)
+            given = States(automaton, states, layout.first_state, width)
             stream.launch(kernels["list_steps"], rows, given, logits, lists, steps, _ends(eos))
             CudaSelection(stream).select(lists.logits, lists.jobs, rows, room, min(k, room), True, answer)
             stream.launch_over(kernels["name_steps"], rows * k, lists, steps, rows * k)

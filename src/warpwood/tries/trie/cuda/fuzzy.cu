@@ -23,17 +23,17 @@ struct Hits {
 
     DEVICE void report(i64 query, u32 distance, u32 rank, u32 count) const {
         if (!total) return;
-        const i64 place = atomicAdd(total, u64(1));
-        if (place >= room) return;
-        columns[place] = query, columns[room + place] = distance;
-        columns[2 * room + place] = rank, columns[3 * room + place] = count;
+        const i64 at = atomicAdd(total, u64(1));
+        if (at >= room) return;
+        columns[at] = query, columns[room + at] = distance;
+        columns[2 * room + at] = rank, columns[3 * room + at] = count;
     }
 };
 
 // A node whose edges are being tried: from `next` to `end`, and then the one put off.
 struct Frame {
     u64 window;  // the first byte of each of the query's characters along the band
-    u32 next, end, put_off;
+    u32 next, end, deferred;
     u32 low, high;    // its ranks
     u32 rows, swaps;  // the states, and those halfway through a transposition
     u32 allowed;      // the rows that still matter
@@ -43,8 +43,7 @@ struct Frame {
 
 DEVICE u32 character_size(const Symbol* symbols, Span rest, bool is_text) {
     u32 size = 1;
-    while (is_text && size < 4 && rest.place + size < rest.end && continues_character(symbols[rest.place + size]))
-        ++size;
+    while (is_text && size < 4 && rest.at + size < rest.end && continues_character(symbols[rest.at + size])) ++size;
     return size;
 }
 
@@ -70,7 +69,7 @@ struct Query {
     DEVICE u64 first_byte(i64 position) const { return position < length ? at(position) & 0xff : 0; }
 
     // With the states that skip characters of the query, and without those that are not allowed.
-    DEVICE u32 closed(u32 rows, i32 depth, u32 allowed) const {
+    DEVICE u32 closure(u32 rows, i32 depth, u32 allowed) const {
         const i64 half = tolerance.backward ? (length - 1) >> 1 : length / 2;
         const u32 too_early = u64(diagonals_up_to(half, depth)) << 8 * (tolerance.early_edits + 1);
         rows &= ~too_early;
@@ -79,7 +78,7 @@ struct Query {
     }
 
     // A bit for each place of the band where the query has this character.
-    DEVICE u32 places_of(u32 character, const Frame& frame) const {
+    DEVICE u32 diagonals_of(u32 character, const Frame& frame) const {
         u32 equal = bytes_equal(frame.window, character & 0xff);
         if (sizeof(Label) == 2 && character < (tolerance.is_text ? 0x80 : 0x100)) return equal;
         for (u32 left = equal; left; left &= left - 1) {
@@ -102,17 +101,17 @@ struct Query {
                   lead = character & 0xff;
         frame.partial = tolerance.is_text && lead >= 0xc0 && have < 1 + (lead >= 0xe0) + (lead >= 0xf0) ? character : 0;
         if (frame.partial) return;
-        const u32 equal = places_of(character, frame);
+        const u32 equal = diagonals_of(character, frame);
         const u32 matched = (frame.rows & (equal & BAND) * EACH_ROW) | (frame.swaps & (equal << 1 & BAND) * EACH_ROW);
         frame.swaps = tolerance.transpositions ? frame.rows << 8 & (equal >> 1) * EACH_ROW & frame.allowed : 0;
-        frame.rows = edited | closed(matched, frame.depth + 1, frame.allowed);
+        frame.rows = edited | closure(matched, frame.depth + 1, frame.allowed);
         frame.window = frame.window >> 8 | first_byte(i64(frame.depth) + 8 - MOST_EDITS) << 56;
         ++frame.depth;
     }
 
     // Reports the node of a frame if it is near, and says whether anything under it can be.
     DEVICE bool arrive(const Automaton& automaton, Node node, Frame& frame, const Hits& hits) const {
-        frame.next = node.first, frame.end = node.end, frame.put_off = 0;
+        frame.next = node.first, frame.end = node.end, frame.deferred = 0;
         const i32 edits = distance(frame);
         const u32 count = frame.high - frame.low;
         if (edits >= 0 && tolerance.of_prefixes) {
@@ -130,7 +129,7 @@ struct Query {
         Frame frame = {};
         frame.high = entry_count;
         frame.allowed = (u64(1) << 8 * (tolerance.edits + 1)) - 1;
-        frame.rows = closed(1u << MOST_EDITS, 0, frame.allowed);
+        frame.rows = closure(1u << MOST_EDITS, 0, frame.allowed);
         for (u32 position = 0; position < 8 - MOST_EDITS; ++position)
             frame.window |= first_byte(position) << 8 * (MOST_EDITS + position);
         return frame;
@@ -147,7 +146,7 @@ DEVICE void pass_useless_edges(const Automaton& automaton, Frame& frame) {
     u32 useful = frame.rows | frame.swaps >> 1 | (frame.rows & frame.allowed >> 8) << 1, wanted = 0;
     useful |= useful >> 8 | useful >> 16 | useful >> 24;
 #pragma unroll
-    for (u32 place = 0; place < 8; ++place) wanted |= (useful >> place & 1) << (frame.window >> 8 * place) % 32;
+    for (u32 at = 0; at < 8; ++at) wanted |= (useful >> at & 1) << (frame.window >> 8 * at) % 32;
     for (u32 found = 0; !found && frame.next < frame.end;) {
         const uint4* vectors = reinterpret_cast<const uint4*>(automaton.labels);
         const Labels labels = reinterpret<Labels>(__ldg(vectors + frame.next / AT_ONCE));
@@ -160,7 +159,7 @@ DEVICE void pass_useless_edges(const Automaton& automaton, Frame& frame) {
 }
 
 // Each query's characters, which start where its symbols do.
-struct Spelled {
+struct QueryCharacters {
     u32* characters;
     i64* starts;
     i64* lengths;  // -1 for a null
@@ -184,14 +183,14 @@ struct Search {
 
     // Goes back up if this node is done, and says whether there is an edge left to try.
     DEVICE bool resume() {
-        if (frame.next < frame.end || frame.put_off) return true;
+        if (frame.next < frame.end || frame.deferred) return true;
         if (height == 0) return false;
         frame = stack[--height];
         return true;
     }
 
     // Says whether there was a task left. It may have no edges.
-    DEVICE bool take_task(const Spelled& queries, const Tasks& tasks) {
+    DEVICE bool take_task(const QueryCharacters& queries, const Tasks& tasks) {
         const Node root = automaton.node_at(automaton.root);
         const u64 task = atomicAdd(tasks.next, u64(1)), share = task / queries.count;
         const u32 shares = greater(lesser(root.degree(), tasks.most_shares), 1u);
@@ -212,35 +211,35 @@ struct Search {
 
     // Takes a frame to its next edge that is worth trying, and gives the states that any character would lead to.
     DEVICE u32 look_ahead(Frame& at) const {
-        const u32 edited = query.closed(at.rows << 8 | at.rows << 7, at.depth + 1, at.allowed);
+        const u32 edited = query.closure(at.rows << 8 | at.rows << 7, at.depth + 1, at.allowed);
         if (!edited && !at.partial) pass_useless_edges(automaton, at);
         return edited;
     }
 
     // Most children have no edge worth trying, and are never entered.
     DEVICE void try_next_edge(u32 edited) {
-        const u32 edge = frame.next < frame.end ? frame.next++ : frame.put_off;
+        const u32 edge = frame.next < frame.end ? frame.next++ : frame.deferred;
         if (!edge) return;
-        if (edge == frame.put_off) frame.put_off = 0;
+        if (edge == frame.deferred) frame.deferred = 0;
 
         const Node node = automaton.node_at(edge);
         Frame child = frame;
         child.low = frame.low + node.skip;
         child.high = frame.low + automaton.skip_or(edge + 1, frame.end, frame.high - frame.low);
         if (frame.next < frame.end && child.high - child.low > (frame.high - frame.low) / 2) {
-            frame.put_off = edge;
+            frame.deferred = edge;
             return;
         }
         query.read(automaton.symbol_at(edge), edited, child);
         if (!query.arrive(automaton, node, child, hits)) return;
         look_ahead(child);
         if (child.next == child.end) return;
-        if (frame.next < frame.end || frame.put_off) stack[height++] = frame;
+        if (frame.next < frame.end || frame.deferred) stack[height++] = frame;
         frame = child;
     }
 };
 
-KERNEL search_all(Automaton automaton, Spelled queries, Tasks tasks, Tolerance tolerance, Hits hits) {
+KERNEL search_all(Automaton automaton, QueryCharacters queries, Tasks tasks, Tolerance tolerance, Hits hits) {
     Frame stack[MOST_FRAMES];
     Search search = {automaton, hits, {nullptr, 0, 0, tolerance}, {}, stack, 0};
     for (bool is_busy = true; lanes_where(is_busy);) {
@@ -253,30 +252,30 @@ KERNEL search_all(Automaton automaton, Spelled queries, Tasks tasks, Tolerance t
 }
 
 // For the queries from `first` on. A symbol that no key can have becomes KEY_FLAG.
-KERNEL read_characters(Keys queries, i64 first, bool is_text, Spelled spelled) {
-    for (i64 number = grid_thread(); number < spelled.count; number += grid_threads()) {
+KERNEL read_characters(Keys queries, i64 first, bool is_text, QueryCharacters decoded) {
+    for (i64 number = grid_thread(); number < decoded.count; number += grid_threads()) {
         Span rest = queries.span_of(first + number);
-        const i64 start = rest.place;
+        const i64 start = rest.at;
         i64 length = 0;
-        while (rest.place < rest.end) {
+        while (rest.at < rest.end) {
             const u32 size = character_size(queries.symbols, rest, is_text);
             u32 character = 0;
             for (u32 byte = 0; byte < size; ++byte)
-                character |= u32(lesser<u64>(queries.symbols[rest.place++], KEY_FLAG)) << 8 * byte;
-            spelled.characters[start + length++] = character;
+                character |= u32(lesser<u64>(queries.symbols[rest.at++], KEY_FLAG)) << 8 * byte;
+            decoded.characters[start + length++] = character;
         }
-        spelled.starts[number] = start;
-        spelled.lengths[number] = queries.is_null(first + number) ? -1 : length;
+        decoded.starts[number] = start;
+        decoded.lengths[number] = queries.is_null(first + number) ? -1 : length;
     }
 }
 
 KERNEL reverse(Keys keys, bool is_text, Symbol* turned) {
     for (i64 key = grid_thread(); key < keys.count; key += grid_threads()) {
         Span rest = keys.span_of(key);
-        for (i64 target = rest.end; rest.place < rest.end;) {
+        for (i64 target = rest.end; rest.at < rest.end;) {
             const u32 size = character_size(keys.symbols, rest, is_text);
             target -= size;
-            for (u32 byte = 0; byte < size; ++byte) turned[target + byte] = keys.symbols[rest.place++];
+            for (u32 byte = 0; byte < size; ++byte) turned[target + byte] = keys.symbols[rest.at++];
         }
     }
 }

@@ -17,7 +17,7 @@ MOST_SHARES = 64
 
 
 @dataclass(slots=True)
-class Spelled:
+class QueryCharacters:
     characters: GpuArray
     starts: GpuArray
     lengths: GpuArray
@@ -35,7 +35,7 @@ class Hits(NamedTuple):
     room: int
 
 
-class CudaFuzzy:
+class CudaFuzzyKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
@@ -44,13 +44,13 @@ class CudaFuzzy:
     ) -> tuple[GpuArray, int]:
         stream, kernels, count = self._stream, program_for("fuzzy", queries, automaton.labels.dtype), len(part)
         characters = stream.empty(queries.symbols.size, UINT32)
-        spelled = Spelled(characters, stream.empty(count, INT64), stream.empty(count, INT64), count)
-        stream.launch_over(kernels["read_characters"], count, queries, part.start, tolerance.is_text, spelled)
+        decoded = QueryCharacters(characters, stream.empty(count, INT64), stream.empty(count, INT64), count)
+        stream.launch_over(kernels["read_characters"], count, queries, part.start, tolerance.is_text, decoded)
 
         kernel, shares = kernels["search_all"], MOST_SHARES if min(tolerance.edits, tolerance.early_edits) else 1
         blocks = min(-(-count * shares // THREADS), stream.resident_blocks(kernel))
         hits = Hits(stream.empty((4, room), INT64), stream.filled(1, UINT64), room)
-        stream.launch(kernel, blocks, automaton, spelled, Tasks(stream.filled(1, UINT64), shares), tolerance, hits)
+        stream.launch(kernel, blocks, automaton, decoded, Tasks(stream.filled(1, UINT64), shares), tolerance, hits)
         return hits.columns, int(stream.fetch(hits.total)[0])
 
     def reverse(self, keys: Keys[GpuArray], is_text: bool) -> GpuArray:

@@ -15,8 +15,8 @@ KERNEL sketch(Keys keys, u32* registers) {
     __syncthreads();
     for (i64 row = grid_thread(); row < keys.count; row += grid_threads()) {
         u64 prefix = 0;
-        for (Span key = keys.span_of(row); key.place < key.end; ++key.place) {
-            prefix = mix(prefix + u64(keys.symbols[key.place]) + 1);
+        for (Span key = keys.span_of(row); key.at < key.end; ++key.at) {
+            prefix = mix(prefix + u64(keys.symbols[key.at]) + 1);
             atomicMax(block_registers + (prefix >> (64 - SKETCH_BITS)), 65 - bit_length(prefix << SKETCH_BITS));
         }
     }
@@ -62,9 +62,9 @@ struct Probe {
 // Follows the symbols of `key` from `node`, adding the edges that are missing, and gives the node where they end. Each
 // turn of the loop is one probe, hit or miss, so that a collision in one lane does not hold up its warp.
 DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const Table& table, u32& new_nodes, u32* tally) {
-    if (key.place == key.end) return node;
+    if (key.at == key.end) return node;
     Probe probe;
-    probe.aim(node, symbols[key.place], table.slots);
+    probe.aim(node, symbols[key.at], table.slots);
     for (u32 misses = 0; misses <= MAX_PROBES;) {
         u64 held = table.edges[probe.slot];
         if (held == NO_EDGE) {
@@ -73,8 +73,8 @@ DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const Table& table,
         }
         if (held != probe.edge) {
             probe.pass(table.slots), ++misses;
-        } else if (++key.place < key.end) {
-            probe.aim(probe.slot, symbols[key.place], table.slots), misses = 0;
+        } else if (++key.at < key.end) {
+            probe.aim(probe.slot, symbols[key.at], table.slots), misses = 0;
         } else {
             return probe.slot;
         }
@@ -94,14 +94,14 @@ KERNEL advance(Keys keys, const u64* active, i64 count, i64 depth, i64 positions
             entry = active ? active[index] : u64(index) << 32 | ROOT;
             const u32 row = entry >> 32;
             const Span key = keys.span_of(row);
-            const Span part = {key.place + depth, lesser(key.place + depth + positions, key.end)};
+            const Span part = {key.at + depth, lesser(key.at + depth + positions, key.end)};
             const u32 node = insert(keys.symbols, part, u32(entry), table, new_nodes, tally);
             survives = part.end < key.end;
             entry = u64(row) << 32 | node;
             if (!survives) new_entries += table.end_key(row, node);
         }
-        const u32 place = warp_reserve(tally + SURVIVORS, survives);
-        if (survives) survivors[place] = entry;
+        const u32 at = warp_reserve(tally + SURVIVORS, survives);
+        if (survives) survivors[at] = entry;
     }
     new_nodes = warp_sum(new_nodes);
     new_entries = warp_sum(new_entries);

@@ -3,7 +3,7 @@
 #include "devices/cuda/common/warp.cuh"
 
 struct Span {
-    i64 place, end;
+    i64 at, end;
 };
 
 struct Keys {

@@ -3,7 +3,7 @@
 #include "edges.cuh"
 
 struct Pair {
-    u32 parent, count, old_edge, old_place, old_skip, old_count, old_own, key_row;
+    u32 parent, count, old_edge, old_index, old_skip, old_count, old_own, key_row;
 };
 
 DEVICE Node old_node_of(const Automaton& old, const Pair& pair) {
@@ -12,7 +12,7 @@ DEVICE Node old_node_of(const Automaton& old, const Pair& pair) {
 
 // A thread takes one entry of the batch down both tries, and describes the nodes under which that entry is the first.
 KERNEL pair_nodes(Automaton old, Automaton batch, const u32* rows, u32 first_row, i32 sign, Pair* pairs, u8* changed,
-                  i64* places) {
+                  i64* positions) {
     for (i64 rank = grid_thread(); rank < batch.entry_count; rank += grid_threads()) {
         Descent descent(batch, rank);
         Pair pair = {0, batch.entry_count, old.root, 0, 0, old.entry_count, 0, first_row + rows[rank]};
@@ -25,7 +25,7 @@ KERNEL pair_nodes(Automaton old, Automaton batch, const u32* rows, u32 first_row
                 changed[edge] = edge != 0 && (sign > 0 ? pair.old_edge == NO_ROW : pair.old_count == pair.count);
             }
             if (descent.has_arrived(batch)) {
-                places[rank] = old_rank + (sign > 0 ? pair.old_own : descent.rank);
+                positions[rank] = old_rank + (sign > 0 ? pair.old_own : descent.rank);
                 break;
             }
             descent.go_down(batch);
@@ -35,7 +35,7 @@ KERNEL pair_nodes(Automaton old, Automaton batch, const u32* rows, u32 first_row
             pair.parent = edge;
             pair.count = descent.count;
             pair.old_edge = is_old ? old_edge : NO_ROW;
-            pair.old_place = old_edge - old_node.first;
+            pair.old_index = old_edge - old_node.first;
             pair.old_skip = old.skip_or(old_edge, old_node.end, pair.old_count);
             pair.old_count = is_old ? old.skip_or(old_edge + 1, old_node.end, pair.old_count) - pair.old_skip : 0;
         }
@@ -79,14 +79,13 @@ KERNEL write_batch_edges(Merge merge, const i64* starts, Target target) {
         const Pair pair = merge.pairs[node];
         const Node own = merge.batch.node_at(node);
         const u32 siblings = merge.batch.node_at(pair.parent).first, degree = merge.new_degree(node);
-        const i64 place =
-            target.root + (node ? 1 + starts[pair.parent] + pair.old_place + merge.gain(siblings, node) : 0);
+        const i64 at = target.root + (node ? 1 + starts[pair.parent] + pair.old_index + merge.gain(siblings, node) : 0);
         const bool is_key = merge.sign > 0 ? pair.old_own || own.is_key : pair.old_own && !own.is_key;
-        target.labels[place] = label_for(merge.batch.symbol_at(node), degree);
-        target.links[place] =
+        target.labels[at] = label_for(merge.batch.symbol_at(node), degree);
+        target.links[at] =
             link_for(target.root + 1 + starts[node], degree, is_key, pair.old_skip + merge.sign * own.skip);
         if (target.key_rows && is_key)
-            target.key_rows[place] = pair.old_own ? merge.old.key_rows[pair.old_edge] : pair.key_row;
+            target.key_rows[at] = pair.old_own ? merge.old.key_rows[pair.old_edge] : pair.key_row;
     }
 }
 
@@ -100,10 +99,10 @@ KERNEL copy_old_edges(Merge merge, const i64* starts, i64 count, Target target) 
         const u32 old_edge = old_node.first + (index - starts[node]), symbol = old.symbol_at(old_edge);
         const u32 edge = batch.lower_bound(own.first, own.end, symbol);
         if (edge < own.end && batch.symbol_at(edge) == symbol) continue;
-        const i64 place = target.root + 1 + index + merge.gain(own.first, edge);
-        target.labels[place] = old.labels[old_edge];
-        target.links[place] =
+        const i64 at = target.root + 1 + index + merge.gain(own.first, edge);
+        target.labels[at] = old.labels[old_edge];
+        target.links[at] =
             old.links[old_edge] + merge.sign * i64(batch.skip_or(edge, own.end, merge.pairs[node].count));
-        if (target.key_rows) target.key_rows[place] = old.key_rows[old_edge];
+        if (target.key_rows) target.key_rows[at] = old.key_rows[old_edge];
     }
 }

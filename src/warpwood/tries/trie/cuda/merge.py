@@ -8,12 +8,12 @@ from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import program
-from warpwood.tries.trie.layout import PAIR, Automaton, Index, Merge
+from warpwood.tries.trie.layout import PAIR, Automaton, KeyIndex, Merge
 
 
 @dataclass(frozen=True)
 class Splice:
-    places: GpuArray
+    positions: GpuArray
     count: int
     sign: int
 
@@ -26,12 +26,12 @@ def splice_program(value: DType) -> Program:
     return program("splice", Value=value)
 
 
-class CudaMerging:
+class CudaMergeKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
     def pair(
-        self, old: Automaton[GpuArray], batch: Index[GpuArray], first_row: int, sign: int
+        self, old: Automaton[GpuArray], batch: KeyIndex[GpuArray], first_row: int, sign: int
     ) -> tuple[GpuArray, GpuArray, GpuArray]:
         stream, size, count = self._stream, batch.automaton.size, batch.automaton.entry_count
         found = stream.empty(size, PAIR), stream.empty(size, UINT8), stream.empty(count, INT64)
@@ -49,15 +49,15 @@ class CudaMerging:
         self._stream.launch_over(kernels["write_batch_edges"], merge.batch.size, merge, starts, target)
         self._stream.launch_over(kernels["copy_old_edges"], count, merge, starts, count, target)
 
-    def insert_at(self, values: GpuArray, places: GpuArray, new: GpuArray) -> GpuArray:
-        return self._splice(Splice(places, places.size, 1), values, new)
+    def insert_at(self, values: GpuArray, positions: GpuArray, new: GpuArray) -> GpuArray:
+        return self._splice(Splice(positions, positions.size, 1), values, new)
 
-    def delete_at(self, values: GpuArray, places: GpuArray) -> GpuArray:
-        return self._splice(Splice(places, places.size, -1), values, None)
+    def delete_at(self, values: GpuArray, positions: GpuArray) -> GpuArray:
+        return self._splice(Splice(positions, positions.size, -1), values, None)
 
-    def move_ranks(self, ranks: GpuArray, places: GpuArray, sign: int, moved: GpuArray) -> None:
+    def move_ranks(self, ranks: GpuArray, positions: GpuArray, sign: int, moved: GpuArray) -> None:
         kernel = splice_program(UINT32)["move_ranks"]
-        self._stream.launch_over(kernel, ranks.size, Splice(places, places.size, sign), ranks, ranks.size, moved)
+        self._stream.launch_over(kernel, ranks.size, Splice(positions, positions.size, sign), ranks, ranks.size, moved)
 
     def _splice(self, splice: Splice, values: GpuArray, new: GpuArray | None) -> GpuArray:
         spliced = self._stream.empty(values.size + splice.sign * splice.count, values.dtype)

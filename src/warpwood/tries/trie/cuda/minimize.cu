@@ -8,7 +8,7 @@
 #include "tree.cuh"
 
 // Links are written by other blocks of this launch, so they are read past the nearest cache.
-DEVICE u64 hash_of(const Tree& tree, Node node, u32 count) {
+DEVICE u64 hash_of(const PrefixTree& tree, Node node, u32 count) {
     u64 hash = count;
     for (u32 edge = node.first; edge < node.end; ++edge)
         hash = mix(hash ^ __ldcg(tree.links + edge)) + tree.labels[edge];
@@ -16,7 +16,7 @@ DEVICE u64 hash_of(const Tree& tree, Node node, u32 count) {
 }
 
 // The first edge of the node that `kept` leads to, if that equals `node`; or else 0.
-DEVICE u32 first_if_equal(const Tree& tree, Node node, u32 count, u32 kept) {
+DEVICE u32 first_if_equal(const PrefixTree& tree, Node node, u32 count, u32 kept) {
     const Node other = node_from(kept, tree.labels[kept], __ldcg(tree.links + kept));
     bool is_equal = other.degree() == node.degree() && tree.rungs[kept].count == count;
     for (u32 child = 0; is_equal && child < node.degree(); ++child) {
@@ -27,7 +27,7 @@ DEVICE u32 first_if_equal(const Tree& tree, Node node, u32 count, u32 kept) {
 }
 
 // The first edge of the copy of a node that is kept. A slot holds part of a hash << 32 | the edge into a node, or 0.
-DEVICE u32 intern(const Tree& tree, Node node, u64* table, u32 slots) {
+DEVICE u32 intern(const PrefixTree& tree, Node node, u64* table, u32 slots) {
     const u32 count = tree.rungs[node.edge].count;
     const u64 hash = hash_of(tree, node, count), entry = hash << 32 | node.edge;
     for (u32 slot = first_slot(hash, slots);; slot = next_slot(slot, slots)) {
@@ -41,7 +41,7 @@ DEVICE u32 intern(const Tree& tree, Node node, u64* table, u32 slots) {
 }
 
 // `is_kept` has a flag for each edge, and it and the table start as zeros.
-KERNEL find_equals(Tree tree, u64* table, u32 slots, bool* is_kept) {
+KERNEL find_equals(PrefixTree tree, u64* table, u32 slots, bool* is_kept) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (leaf == 0) is_kept[0] = true;
         if (__ldcg(tree.links + leaf) >> 32) continue;
@@ -58,11 +58,11 @@ KERNEL find_equals(Tree tree, u64* table, u32 slots, bool* is_kept) {
     }
 }
 
-// `places` has the running sums of `is_kept`.
-KERNEL gather_kept(Tree tree, const bool* is_kept, const i64* places, Label* labels, u64* links) {
+// `positions` has the running sums of `is_kept`.
+KERNEL gather_kept(PrefixTree tree, const bool* is_kept, const i64* positions, Label* labels, u64* links) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         if (!is_kept[edge]) continue;
-        labels[places[edge]] = tree.labels[edge];
-        links[places[edge]] = u64(places[tree.links[edge] >> 32]) << 32 | u32(tree.links[edge]);
+        labels[positions[edge]] = tree.labels[edge];
+        links[positions[edge]] = u64(positions[tree.links[edge] >> 32]) << 32 | u32(tree.links[edge]);
     }
 }

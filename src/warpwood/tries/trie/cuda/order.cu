@@ -7,9 +7,9 @@
 
 #include "tree.cuh"
 
-enum Found { LISTED_EDGES, DEPTH, FANOUT, SYMBOLS, EMPTY_KEY };
+enum Statistic { LISTED_EDGES, DEPTH, FANOUT, SYMBOLS, EMPTY_KEY };
 
-DEVICE void raise(u32* found, Found which, u32 value) {
+DEVICE void raise(u32* found, Statistic which, u32 value) {
     value = warp_max(value);
     if (lane_id() == 0 && value > __ldcg(found + which)) atomicMax(found + which, value);
 }
@@ -21,25 +21,25 @@ KERNEL list_edges(const u64* table, i64 slots, u64* edges, u32* edge_slots, u32*
     __syncthreads();
     const i64 first = i64(blockIdx.x) * LISTED * THREADS + threadIdx.x;
     u64 held[LISTED];
-    u32 places[LISTED];
+    u32 positions[LISTED];
 #pragma unroll
     for (u32 own = 0; own < LISTED; ++own)
         held[own] = first + own * THREADS < slots ? table[first + own * THREADS] : NO_EDGE;
 #pragma unroll
-    for (u32 own = 0; own < LISTED; ++own) places[own] = warp_reserve(&count, held[own] < ROOT_EDGE);
+    for (u32 own = 0; own < LISTED; ++own) positions[own] = warp_reserve(&count, held[own] < ROOT_EDGE);
     __syncthreads();
     if (threadIdx.x == 0) start = atomicAdd(found + LISTED_EDGES, count);
     __syncthreads();
 #pragma unroll
     for (u32 own = 0; own < LISTED; ++own) {
         if (held[own] >= ROOT_EDGE) continue;
-        edges[start + places[own]] = held[own];
-        edge_slots[start + places[own]] = first + own * THREADS;
+        edges[start + positions[own]] = held[own];
+        edge_slots[start + positions[own]] = first + own * THREADS;
     }
 }
 
 // The table's edges in order, which are the tree's from 1 on, and what each slot became.
-struct Sorted {
+struct SortedEdges {
     const u64* edges;
     const u32* slots;
     u32* edge_of;   // by slot
@@ -48,7 +48,7 @@ struct Sorted {
     DEVICE u32 parent_slot(i64 edge) const { return edges[edge - 1] >> 32; }
 };
 
-KERNEL find_children(Sorted sorted, const u32* ends, i64 size) {
+KERNEL find_children(SortedEdges sorted, const u32* ends, i64 size) {
     for (i64 edge = grid_thread(); edge < size; edge += grid_threads()) {
         sorted.edge_of[edge ? sorted.slots[edge - 1] : ROOT] = edge;
         if (edge == 0) continue;
@@ -60,7 +60,7 @@ KERNEL find_children(Sorted sorted, const u32* ends, i64 size) {
 }
 
 // All but the skips. A node's count starts as if each child had one entry, which on a long key's tail is right.
-KERNEL write_edges(Sorted sorted, const u32* ends, Tree tree, u32* found) {
+KERNEL write_edges(SortedEdges sorted, const u32* ends, PrefixTree tree, u32* found) {
     u32 fanout = 0, symbol_count = 0;
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         const i64 slot = edge ? sorted.slots[edge - 1] : ROOT;
@@ -82,7 +82,7 @@ KERNEL write_edges(Sorted sorted, const u32* ends, Tree tree, u32* found) {
 // One 64-bit add takes a child off those that its parent waits for, and brings the child's entries past the first. A
 // child that finds itself the last has no rival, and writes only if it has any to bring. It reads `waiting` and
 // `count` as one word, so they are of the same moment.
-KERNEL count_entries(Tree tree) {
+KERNEL count_entries(PrefixTree tree) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (tree.links[leaf] >> 32) continue;
         Rung child = tree.rungs[leaf];
@@ -103,11 +103,11 @@ KERNEL count_entries(Tree tree) {
     }
 }
 
-KERNEL list_counts(Tree tree, i64* counts) {
+KERNEL list_counts(PrefixTree tree, i64* counts) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) counts[edge] = tree.rungs[edge].count;
 }
 
-DEVICE void set_skip(const Tree& tree, u32 edge, u32 skip) {
+DEVICE void set_skip(const PrefixTree& tree, u32 edge, u32 skip) {
     tree.rungs[edge].skip = skip;
     reinterpret_cast<u32*>(tree.links + edge)[0] |= skip;
 }
@@ -115,7 +115,7 @@ DEVICE void set_skip(const Tree& tree, u32 edge, u32 skip) {
 // An edge skips all of its parent's entries but those under itself and its later siblings. Most edges have no sibling
 // and skip nothing, so such an edge never reads its parent, which sets the skip if there is one. This kernel also arms
 // the next climb.
-KERNEL write_skips(Tree tree, const i64* sums) {
+KERNEL write_skips(PrefixTree tree, const i64* sums) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         const Node node = tree.node_at(edge);
         if (node.degree() > 1) tree.rungs[edge].waiting = node.degree();
@@ -133,8 +133,8 @@ KERNEL write_skips(Tree tree, const i64* sums) {
 }
 
 // `rows` and `key_rows` start as NO_ROW.
-KERNEL rank_rows(Tree tree, const u32* nodes, const u32* edge_of, i64 row_count, u32* ranks, u32* rows, u32* key_rows,
-                 u32* found) {
+KERNEL rank_rows(PrefixTree tree, const u32* nodes, const u32* edge_of, i64 row_count, u32* ranks, u32* rows,
+                 u32* key_rows, u32* found) {
     u32 deepest = 0;
     for (i64 row = grid_thread(); row < row_count; row += grid_threads()) {
         if (nodes[row] == NO_ROW) {

@@ -22,7 +22,7 @@ EDGE_TABLE = {
     "SKETCH_BITS": SKETCH_BITS,
 }
 CONSTANTS: dict[str, DType | int] = {name: getattr(layout, name) for name in SHARED} | EDGE_TABLE
-CONSTANTS |= {reach.name: int(reach) for reach in layout.WalkMode} | {"THREADS": THREADS, "NO_ROW": NO_ROW}
+CONSTANTS |= {mode.name: int(mode) for mode in layout.WalkMode} | {"THREADS": THREADS, "NO_ROW": NO_ROW}
 
 
 @cache

@@ -8,16 +8,16 @@
 #include "edges.cuh"
 #include "keys.cuh"
 
-// Whether a character of words starts at `place`. Bytes that are not UTF-8 are none.
-DEVICE bool is_word_at(const u8* bytes, i64 place, i64 end, const u32* word_bits) {
-    if (place >= end) return false;
-    u32 point = bytes[place];
+// Whether a character of words starts at `at`. Bytes that are not UTF-8 are none.
+DEVICE bool is_word_at(const u8* bytes, i64 at, i64 end, const u32* word_bits) {
+    if (at >= end) return false;
+    u32 point = bytes[at];
     const u32 size = point < 0x80 ? 1 : point < 0xc2 ? 0 : point < 0xe0 ? 2 : point < 0xf0 ? 3 : 4;
-    if (size == 0 || place + size > end) return false;
+    if (size == 0 || at + size > end) return false;
     point &= 0xff >> (size + (size > 1));
     for (u32 step = 1; step < size; ++step) {
-        if (!continues_character(bytes[place + step])) return false;
-        point = point << 6 | (bytes[place + step] & 0x3f);
+        if (!continues_character(bytes[at + step])) return false;
+        point = point << 6 | (bytes[at + step] & 0x3f);
     }
     return point < 0x110000 && word_bits[point / 32] >> point % 32 & 1;
 }
@@ -80,8 +80,8 @@ struct Scan {
     const u32* word_bits;
     const u32* inner;
 
-    DEVICE bool is_inner(i64 place) const { return inner && inner[place / 32] >> place % 32 & 1; }
-    DEVICE i64 text_holding(i64 place) const { return list_holding(texts.offsets, 0, texts.count - 1, place); }
+    DEVICE bool is_inner(i64 at) const { return inner && inner[at / 32] >> at % 32 & 1; }
+    DEVICE i64 text_holding(i64 at) const { return list_holding(texts.offsets, 0, texts.count - 1, at); }
 
     DEVICE bool follows_word(i64 begin, i64 start) const {
         i64 before = start - 1;
@@ -94,21 +94,21 @@ struct Scan {
     template <class AtMatch>
     DEVICE void from(i64 text, i64 start, AtMatch at_match) const {
         const Span whole = texts.span_of(text);
-        if (texts.is_null(text) || is_inner(start) || (word_bits && follows_word(whole.place, start))) return;
+        if (texts.is_null(text) || is_inner(start) || (word_bits && follows_word(whole.at, start))) return;
         Shortcut first = {0, automaton.root, 0};
-        i64 place = start;
+        i64 at = start;
         if (grams.filter) {
-            place += grams.filter->width();
-            if (place > whole.end) return;
-            first = grams.look_up(hash_of_gram(texts.symbols + start, place - start));
+            at += grams.filter->width();
+            if (at > whole.end) return;
+            first = grams.look_up(hash_of_gram(texts.symbols + start, at - start));
             if (first.edge == 0) return;
         }
         Node node = automaton.node_at(first.edge);
         for (u32 rank = first.rank;; rank += node.skip) {
-            const bool is_match = node.is_key && !is_inner(place) &&
-                                  !(word_bits && is_word_at(texts.symbols, place, whole.end, word_bits));
-            if (is_match && !at_match(rank, place)) return;
-            if (place == whole.end || !automaton.advance(node, texts.symbols[place++])) return;
+            const bool is_match =
+                node.is_key && !is_inner(at) && !(word_bits && is_word_at(texts.symbols, at, whole.end, word_bits));
+            if (is_match && !at_match(rank, at)) return;
+            if (at == whole.end || !automaton.advance(node, texts.symbols[at++])) return;
         }
     }
 };
@@ -145,24 +145,24 @@ KERNEL mark_starts(Scan scan, i64 size, u32* marks, u8* mark_counts) {
     if (threadIdx.x == 0) queued = 0;
     for (u32 run = threadIdx.x; run < TILE / WARP; run += THREADS) tile_marks[run] = 0;
 #pragma unroll 8
-    for (u32 place = threadIdx.x; place < count + 8; place += THREADS) {
-        reinterpret_cast<u8*>(staged)[place] = first + place < size ? scan.texts.symbols[first + place] : 0;
+    for (u32 at = threadIdx.x; at < count + 8; at += THREADS) {
+        reinterpret_cast<u8*>(staged)[at] = first + at < size ? scan.texts.symbols[first + at] : 0;
     }
     __syncthreads();
 
-    for (u32 place = threadIdx.x; place < count; place += THREADS) {
-        const u32* words = staged + place / 4;
-        const u32 skip = place % 4 * 8;
+    for (u32 at = threadIdx.x; at < count; at += THREADS) {
+        const u32* words = staged + at / 4;
+        const u32 skip = at % 4 * 8;
         const u64 window = (u64(words[1]) << 32 | words[0]) >> skip | u64(words[2]) << 32 << (32 - skip);
-        if (!filter || filter->may_hold(hash_of_gram(window, width))) queue[atomicAdd(&queued, 1)] = place;
+        if (!filter || filter->may_hold(hash_of_gram(window, width))) queue[atomicAdd(&queued, 1)] = at;
     }
     __syncthreads();
 
     for (u32 entry = threadIdx.x; entry < queued; entry += THREADS) {
-        const u32 place = queue[entry];
-        const i64 text = list_holding(scan.texts.offsets, bounds[0], bounds[1], first + place);
-        scan.from(text, first + place, [&](u32, i64) {
-            atomicOr(tile_marks + place / WARP, 1u << place % WARP);
+        const u32 at = queue[entry];
+        const i64 text = list_holding(scan.texts.offsets, bounds[0], bounds[1], first + at);
+        scan.from(text, first + at, [&](u32, i64) {
+            atomicOr(tile_marks + at / WARP, 1u << at % WARP);
             return false;
         });
     }
@@ -175,8 +175,8 @@ KERNEL mark_starts(Scan scan, i64 size, u32* marks, u8* mark_counts) {
 
 KERNEL list_starts(const u32* marks, const i64* mark_offsets, i64 runs, i64* starts) {
     for (i64 run = grid_thread(); run < runs; run += grid_threads()) {
-        i64 place = mark_offsets[run];
-        for (u32 left = marks[run]; left; left &= left - 1) starts[place++] = run * WARP + lowest_lane(left);
+        i64 at = mark_offsets[run];
+        for (u32 left = marks[run]; left; left &= left - 1) starts[at++] = run * WARP + lowest_lane(left);
     }
 }
 
@@ -204,20 +204,20 @@ KERNEL double_jumps(const i64* jumps, i64 count, i64* chosen, i64* doubled) {
     }
 }
 
-struct Found {
+struct MatchesView {
     i64 *text, *start, *end, *rank;
 };
 
-KERNEL write_matches(Scan scan, const i64* starts, i64 count, const i64* match_offsets, Found found) {
+KERNEL write_matches(Scan scan, const i64* starts, i64 count, const i64* match_offsets, MatchesView found) {
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
-        i64 place = match_offsets[index];
+        i64 at = match_offsets[index];
         const i64 last = match_offsets[index + 1] - 1;
-        if (place > last) continue;
+        if (at > last) continue;
         const i64 start = starts[index], text = scan.text_holding(start);
         scan.from(text, start, [&](u32 rank, i64 stop) {
-            found.text[place] = text, found.start[place] = start;
-            found.end[place] = stop, found.rank[place] = rank;
-            place = lesser(place + 1, last);  // a longer match takes the place of a shorter, if only one is wanted
+            found.text[at] = text, found.start[at] = start;
+            found.end[at] = stop, found.rank[at] = rank;
+            at = lesser(at + 1, last);  // a longer match takes the place of a shorter, if only one is wanted
             return true;
         });
     }

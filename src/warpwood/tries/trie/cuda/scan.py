@@ -10,7 +10,7 @@ from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import program
-from warpwood.tries.trie.layout import BYTE_LABELS, Automaton, Index, ScanOptions
+from warpwood.tries.trie.layout import BYTE_LABELS, Automaton, KeyIndex, ScanOptions
 
 TILE = 4096  # bytes for a block, which bisects the texts' offsets once for them all
 FILTER_BITS = 19  # a larger filter lets fewer starts through by chance, but falls out of the nearest cache
@@ -32,7 +32,7 @@ class Scan(NamedTuple):
     inner: GpuArray | None
 
 
-class Found(NamedTuple):
+class MatchesView(NamedTuple):
     text: GpuArray
     start: GpuArray
     end: GpuArray
@@ -43,18 +43,18 @@ def scan_program(offset: DType) -> Program:
     return program("scan", BYTE_LABELS, UINT8, offset, TILE=TILE, FILTER_BITS=FILTER_BITS)
 
 
-class CudaScanning:
+class CudaScanKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
-    def scan(self, index: Index[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray]) -> Found:
+    def scan(self, index: KeyIndex[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray]) -> MatchesView:
         assert texts.offsets is not None
         stream, kernels = self._stream, scan_program(texts.offsets.dtype)
         grams = None if options.starts is None else self._index_grams(kernels, index.automaton, options.starts)
         scan = Scan(index.automaton, texts, grams, options.word_bits, options.inner)
         starts = self._find_starts(kernels, scan)
         offsets, total = self._add_up(self._count_matches(kernels, scan, starts, options.overlapping))
-        found = Found(*(stream.empty(total, INT64) for _ in Found._fields))
+        found = MatchesView(*(stream.empty(total, INT64) for _ in MatchesView._fields))
         stream.launch_over(kernels["write_matches"], starts.size, scan, starts, starts.size, offsets, found)
         return found
 

@@ -3,25 +3,25 @@
 #include "devices/cuda/common/warp.cuh"
 
 struct Splice {
-    const i64* places;  // at least one, in order
+    const i64* positions;  // at least one, in order
     i64 count;
     i32 sign;
 
-    // Where the value at `place` goes, or -1 if it is deleted.
-    DEVICE i64 moved(i64 place) const {
-        const i64 last = list_holding(places, 0, count - 1, place);
-        if (places[last] > place) return place;
-        return sign < 0 && places[last] == place ? -1 : place + sign * (last + 1);
+    // Where the value at `position` goes, or -1 if it is deleted.
+    DEVICE i64 moved(i64 position) const {
+        const i64 last = list_holding(positions, 0, count - 1, position);
+        if (positions[last] > position) return position;
+        return sign < 0 && positions[last] == position ? -1 : position + sign * (last + 1);
     }
 };
 
 KERNEL splice_values(Splice splice, const Value* values, i64 count, const Value* inserted, Value* spliced) {
-    for (i64 place = grid_thread(); place < count; place += grid_threads()) {
-        const i64 target = splice.moved(place);
-        if (target >= 0) spliced[target] = values[place];
+    for (i64 position = grid_thread(); position < count; position += grid_threads()) {
+        const i64 target = splice.moved(position);
+        if (target >= 0) spliced[target] = values[position];
     }
     for (i64 index = grid_thread(); inserted && index < splice.count; index += grid_threads()) {
-        spliced[splice.places[index] + index] = inserted[index];
+        spliced[splice.positions[index] + index] = inserted[index];
     }
 }
 

@@ -13,7 +13,7 @@ from warpwood.tries.trie.layout import CHUNK, FOLD_GROWTH, Folded, Folding
 
 
 @dataclass(frozen=True)
-class Text:
+class TextView:
     bytes: GpuArray
     size: int
     pages: GpuArray | None = None
@@ -21,27 +21,27 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Places:
-    places: GpuArray
+class Positions:
+    positions: GpuArray
     owners: GpuArray | None
     count: int
 
 
-class CudaText:
+class CudaTextKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
     def fold(
-        self, folding: Folding[GpuArray], text: Keys[GpuArray], marks_inner: bool, may_wait: bool
+        self, folding: Folding[GpuArray], text: Keys[GpuArray], marks_inner: bool, may_sync: bool
     ) -> Folded[GpuArray]:
         stream, kernels, size = self._stream, program_for("text", text), text.symbols.size
         given, lengths = (
-            Text(text.symbols, size, folding.pages, folding.entries),
+            TextView(text.symbols, size, folding.pages, folding.entries),
             stream.empty(size // CHUNK + 1, UINT8),
         )
         stream.launch_over(kernels["measure_chunks"], lengths.size, given, lengths)
         chunk_starts = CudaPrimitives(stream).offsets(lengths)
-        room = int(stream.fetch(chunk_starts[lengths.size :])[0]) if may_wait else FOLD_GROWTH * size
+        room = int(stream.fetch(chunk_starts[lengths.size :])[0]) if may_sync else FOLD_GROWTH * size
         folded, offsets = stream.empty(room, UINT8), stream.empty(text.count + 1, INT64)
         inner = stream.filled(room // 32 + 1, UINT32) if marks_inner else None
         stream.launch_over(kernels["fold_chunks"], lengths.size, given, chunk_starts, folded, inner)
@@ -54,22 +54,30 @@ class CudaText:
         text: Keys[GpuArray],
         folded: Folded[GpuArray],
         owners: GpuArray | None,
-        places: GpuArray,
+        positions: GpuArray,
     ) -> None:
-        given = Text(text.symbols, text.symbols.size, folding.pages, folding.entries), folded.chunk_starts, text
+        given = TextView(text.symbols, text.symbols.size, folding.pages, folding.entries), folded.chunk_starts, text
         self._stream.launch_over(
-            program_for("text", text)["unfold"], places.size, *given, Places(places, owners, places.size)
+            program_for("text", text)["unfold"], positions.size, *given, Positions(positions, owners, positions.size)
         )
 
-    def localise(
-        self, text: Keys[GpuArray], owners: GpuArray | None, places: list[GpuArray], in_characters: bool
+    def to_string_offsets(
+        self, text: Keys[GpuArray], owners: GpuArray | None, positions: list[GpuArray], in_characters: bool
     ) -> None:
         stream, kernels, given, chunk_starts = self._stream, program_for("text", text), None, None
-        if in_characters and places[0].size:
-            given, counts = Text(text.symbols, text.symbols.size), stream.empty(text.symbols.size // CHUNK + 1, UINT8)
+        if in_characters and positions[0].size:
+            given, counts = (
+                TextView(text.symbols, text.symbols.size),
+                stream.empty(text.symbols.size // CHUNK + 1, UINT8),
+            )
             stream.launch_over(kernels["count_characters"], counts.size, given, counts)
             chunk_starts = CudaPrimitives(stream).offsets(counts)
-        for column in places:
+        for column in positions:
             stream.launch_over(
-                kernels["localise"], column.size, given, chunk_starts, text, Places(column, owners, column.size)
+                kernels["to_string_offsets"],
+                column.size,
+                given,
+                chunk_starts,
+                text,
+                Positions(column, owners, column.size),
             )

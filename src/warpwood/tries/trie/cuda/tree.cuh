@@ -9,7 +9,7 @@ struct alignas(16) Rung {
     u32 parent, skip;
 };
 
-struct Tree {
+struct PrefixTree {
     Label* labels;
     u64* links;
     Rung* rungs;

@@ -9,17 +9,17 @@ struct Walk {
     Span rest;
     u32 low, high, last_key;
 
-    DEVICE bool has_arrived() const { return rest.place == rest.end; }
+    DEVICE bool has_arrived() const { return rest.at == rest.end; }
 };
 
 template <bool COUNTS>
 DEVICE Walk follow(const Automaton& automaton, const Keys& queries, i64 query) {
     Walk walk = {automaton.node_at(automaton.root), queries.span_of(query), 0, automaton.entry_count, NO_ROW};
-    if (queries.is_null(query)) return walk.rest.end = walk.rest.place + 1, walk;  // it never arrives
+    if (queries.is_null(query)) return walk.rest.end = walk.rest.at + 1, walk;  // it never arrives
     if (walk.node.is_key) walk.last_key = 0;
-    for (; walk.rest.place < walk.rest.end; ++walk.rest.place) {
+    for (; walk.rest.at < walk.rest.end; ++walk.rest.at) {
         const u32 end = walk.node.end;
-        if (!automaton.advance(walk.node, queries.symbols[walk.rest.place])) break;
+        if (!automaton.advance(walk.node, queries.symbols[walk.rest.at])) break;
         if (COUNTS) walk.high = walk.low + automaton.skip_or(walk.node.edge + 1, end, walk.high - walk.low);
         walk.low += walk.node.skip;
         if (walk.node.is_key) walk.last_key = walk.low;
@@ -28,15 +28,15 @@ DEVICE Walk follow(const Automaton& automaton, const Keys& queries, i64 query) {
 }
 
 // For every `WalkMode` but COUNT and FIRST_RANK.
-KERNEL walk(Automaton automaton, const u32* rows, Keys queries, u32 reach, i64 first_state, i64* answers) {
+KERNEL walk(Automaton automaton, const u32* rows, Keys queries, u32 mode, i64 first_state, i64* answers) {
     for (i64 query = grid_thread(); query < queries.count; query += grid_threads()) {
         const Walk walk = follow<false>(automaton, queries, query);
-        if (reach == END || reach == STATE) {
-            answers[query] = reach == END ? walk.rest.place : walk.has_arrived() ? first_state + walk.node.edge : -1;
+        if (mode == END || mode == STATE) {
+            answers[query] = mode == END ? walk.rest.at : walk.has_arrived() ? first_state + walk.node.edge : -1;
             continue;
         }
-        const u32 rank = reach == LONGEST_ROW || (walk.has_arrived() && walk.node.is_key) ? walk.last_key : NO_ROW;
-        answers[query] = rank == NO_ROW ? -1 : i64(reach == KEY_RANK ? rank : rows[rank]);
+        const u32 rank = mode == LONGEST_ROW || (walk.has_arrived() && walk.node.is_key) ? walk.last_key : NO_ROW;
+        answers[query] = rank == NO_ROW ? -1 : i64(mode == KEY_RANK ? rank : rows[rank]);
     }
 }
 
@@ -75,9 +75,9 @@ KERNEL measure(Automaton automaton, const i64* ranks, i64 count, i64 most, i64* 
 KERNEL spell(Automaton automaton, const i64* ranks, i64 count, const i64* offsets, Symbol* symbols) {
     for (i64 key = grid_thread(); key < count; key += grid_threads()) {
         Descent descent(automaton, ranks[key]);
-        for (i64 place = offsets[key]; place < offsets[key + 1]; ++place) {
+        for (i64 at = offsets[key]; at < offsets[key + 1]; ++at) {
             descent.go_down(automaton);
-            symbols[place] = automaton.symbol_at(descent.node.edge);
+            symbols[at] = automaton.symbol_at(descent.node.edge);
         }
     }
 }

@@ -6,38 +6,38 @@ from warpwood.arrays.memory import INT64, GpuArray, Shape
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import program, program_for
-from warpwood.tries.trie.layout import Automaton, Index, TrieLayout, WalkMode
+from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
 
-class CudaWalking:
+class CudaWalkKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
     def walk(
-        self, index: Index[GpuArray], queries: Keys[GpuArray], reach: WalkMode, shape: Shape, first_state: int = 0
+        self, index: KeyIndex[GpuArray], queries: Keys[GpuArray], mode: WalkMode, shape: Shape, first_state: int = 0
     ) -> GpuArray:
         stream, automaton = self._stream, index.automaton
         answers, kernels = stream.empty(shape, INT64), program_for("walk", queries, automaton.labels.dtype)
-        if reach == WalkMode.COUNT:
+        if mode == WalkMode.COUNT:
             stream.launch_over(kernels["find_spans"], queries.count, automaton, queries, None, answers)
         else:
             stream.launch_over(
-                kernels["walk"], queries.count, automaton, index.rows, queries, reach, first_state, answers
+                kernels["walk"], queries.count, automaton, index.rows, queries, mode, first_state, answers
             )
         return answers
 
-    def spans(self, index: Index[GpuArray], prefixes: Keys[GpuArray]) -> tuple[GpuArray, GpuArray]:
+    def spans(self, index: KeyIndex[GpuArray], prefixes: Keys[GpuArray]) -> tuple[GpuArray, GpuArray]:
         stream, automaton, count = self._stream, index.automaton, prefixes.count
         starts, counts = stream.empty(count, INT64), stream.empty(count, INT64)
         kernel = program_for("walk", prefixes, automaton.labels.dtype)["find_spans"]
         stream.launch_over(kernel, count, automaton, prefixes, starts, counts)
         return starts, counts
 
-    def step(self, stored: TrieLayout[GpuArray], states: GpuArray, symbols: GpuArray | None) -> GpuArray:
-        automaton, answers = stored.index.automaton, self._stream.empty(states.shape, INT64)
+    def step(self, layout: TrieLayout[GpuArray], states: GpuArray, symbols: GpuArray | None) -> GpuArray:
+        automaton, answers = layout.index.automaton, self._stream.empty(states.shape, INT64)
         kernel = program("walk", automaton.labels.dtype)["step"]
         self._stream.launch_over(
-            kernel, states.size, automaton, stored.first_state, states, symbols, states.size, answers
+            kernel, states.size, automaton, layout.first_state, states, symbols, states.size, answers
         )
         return answers
 
