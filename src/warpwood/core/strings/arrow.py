@@ -41,7 +41,7 @@ def read_strings(column: pa.Array | pa.ChunkedArray, kind: Kind) -> Sequences:
     """Return the strings as bytes and offsets. One array that is laid out like that is not copied."""
     if not len(column):  # an empty column need not have buffers
         return Sequences(kind, (0,), plain(np.empty(0, UINT8)), plain(np.zeros(1, INT64)))
-    large = pa.large_string() if kind == "text" else pa.large_binary()
+    large = ARROW_TYPES[kind]
     array = one_array(column if column.type in (pa.string(), pa.binary(), large) else column.cast(large))
     symbols, offsets = string_buffers(array)
     assert offsets is not None
@@ -88,9 +88,7 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Sequences:
     # Arrow would quietly turn text into bytes, or bytes into integers, to make a mixed list fit.
     types = set(map(type, items)) - {type(None)}
     kinds = set(map(_kind_of_type, types))
-    arrays = {
-        kind for kind in types if kind is np.ma.MaskedArray or (kind is not np.ndarray and hasattr(kind, "__dlpack__"))
-    }
+    arrays = {kind for kind in types - {np.ndarray} if kind is np.ma.MaskedArray or hasattr(kind, "__dlpack__")}
     if arrays:
         return _read_items([item.tolist() if type(item) in arrays else item for item in items], shape, name)
     if None in kinds and any(is_null(item) and item is not None for item in items):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import BOOL, INT64
+from warpwood.arrays.memory import BOOL, INT64, A
 from warpwood.arrays.objects import pandas_index
 from warpwood.core.answers import Origin, lists_to_caller
 from warpwood.core.ragged import Ragged
@@ -19,14 +19,14 @@ frames = LazyModule("warpwood.arrays.frames")
 SHOWN_BYTES = 60  # of a string in a message
 
 
-def put_keys(backend: Backend[Any], read: Sequences) -> Keys[Any]:
+def put_keys(backend: Backend[A], read: Sequences) -> Keys[A]:
     symbols, nulls = backend.put(read.symbols), None if read.nulls is None else backend.put(read.nulls)
     if read.offsets is None:
         return Keys(symbols, None, symbols.shape[-1], read.count, nulls)
     return Keys(symbols, backend.put(read.offsets), 0, read.count, nulls)
 
 
-def used_symbols(backend: Backend[Any], keys: Keys[Any]) -> tuple[Any, int]:
+def used_symbols(backend: Backend[A], keys: Keys[A]) -> tuple[A, int]:
     """The symbols that belong to some key, and where they start."""
     if keys.offsets is None:
         return keys.symbols.reshape(-1), 0
@@ -34,14 +34,14 @@ def used_symbols(backend: Backend[Any], keys: Keys[Any]) -> tuple[Any, int]:
     return keys.symbols[start:stop], start
 
 
-def offsets_of(backend: Backend[Any], keys: Keys[Any]) -> Any:
+def offsets_of(backend: Backend[A], keys: Keys[A]) -> A:
     """As int64, also for keys of one width."""
     if keys.offsets is None:
         return backend.primitives.arange(keys.count + 1, step=keys.width)
     return backend.convert(keys.offsets, INT64)[0]
 
 
-def take_keys(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
+def take_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
     """A copy of the keys in these rows, none of which is null. A row of -1 gives the empty key."""
     primitives, bounds = backend.primitives, offsets_of(backend, keys)
     starts = primitives.take(bounds, rows)
@@ -50,30 +50,26 @@ def take_keys(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
     return Keys(backend.put(symbols), backend.put(offsets), 0, rows.size, None)
 
 
-def copy_keys(backend: Backend[Any], keys: Keys[Any]) -> Keys[Any]:
+def copy_keys(backend: Backend[A], keys: Keys[A]) -> Keys[A]:
     """With int64 offsets and no symbol outside them, and without their nulls."""
     symbols, start = used_symbols(backend, keys)
     offsets = backend.primitives.add(offsets_of(backend, keys), -start)
     return Keys(backend.put(copy_of(backend, symbols)), backend.put(offsets), 0, keys.count, None)
 
 
-def join_keys(backend: Backend[Any], first: Keys[Any], second: Keys[Any]) -> Keys[Any]:
+def join_keys(backend: Backend[A], first: Keys[A], second: Keys[A]) -> Keys[A]:
     """`first` has int64 offsets, and no symbol outside them."""
     symbols, start = used_symbols(backend, second)
     offsets = backend.primitives.add(offsets_of(backend, second), first.symbols.size - start)
     nulls = None
     if first.nulls is not None or second.nulls is not None:
         nulls = backend.put(concatenate(backend, [_nulls_of(backend, first), _nulls_of(backend, second)]))
-    return Keys(
-        backend.put(concatenate(backend, [first.symbols, backend.convert(symbols, first.symbols.dtype)[0]])),
-        backend.put(concatenate(backend, [first.offsets, offsets[1:]])),
-        0,
-        first.count + second.count,
-        nulls,
-    )
+    symbols = concatenate(backend, [first.symbols, backend.convert(symbols, first.symbols.dtype)[0]])
+    offsets = concatenate(backend, [offsets_of(backend, first), offsets[1:]])
+    return Keys(backend.put(symbols), backend.put(offsets), 0, first.count + second.count, nulls)
 
 
-def keys_to_caller(backend: Backend[Any], keys: Keys[Any], kind: str | None, caller: Batch, rows: Any) -> Any:
+def keys_to_caller(backend: Backend[A], keys: Keys[A], kind: str | None, caller: Batch, rows: Any) -> Any:
     """The keys of the `rows` that `caller` was read from: strings in Arrow, and integer sequences in a `Ragged`.
 
     Rows in a `Ragged` give an Arrow list array, and rows in a pandas Series a Series.
@@ -84,7 +80,8 @@ def keys_to_caller(backend: Backend[Any], keys: Keys[Any], kind: str | None, cal
             return lists_to_caller(backend, keys.symbols, keys.offsets, caller, single=not caller.shape)
         column = lists_to_caller(backend, keys.symbols, keys.offsets, Origin()).to_arrow()
     else:
-        column = to_arrow_strings(kind, *map(backend.fetch, (keys.symbols, keys.offsets, _nulls_of(backend, keys))))
+        arrays = keys.symbols, offsets_of(backend, keys), _nulls_of(backend, keys)
+        column = to_arrow_strings(kind, *map(backend.fetch, arrays))
     if in_lists:
         return frames.as_arrow_lists(column, rows._host_offsets().astype(INT64))
     if index is not None:
@@ -92,13 +89,13 @@ def keys_to_caller(backend: Backend[Any], keys: Keys[Any], kind: str | None, cal
     return column if caller.shape else column[0].as_py()
 
 
-def quote_key(backend: Backend[Any], strings: Keys[Any], index: int) -> str:
+def quote_key(backend: Backend[A], strings: Keys[A], index: int) -> str:
     """The start of a string, for a message."""
+    assert strings.offsets is not None
     start, stop = (item_at(backend, strings.offsets, end) for end in (index, index + 1))
-    return repr(
-        backend.fetch(strings.symbols[start : min(stop, start + SHOWN_BYTES)]).tobytes().decode(errors="ignore")
-    )
+    shown = backend.fetch(strings.symbols[start : min(stop, start + SHOWN_BYTES)])
+    return repr(shown.tobytes().decode(errors="ignore"))
 
 
-def _nulls_of(backend: Backend[Any], keys: Keys[Any]) -> Any:
+def _nulls_of(backend: Backend[A], keys: Keys[A]) -> A:
     return backend.primitives.full(keys.count, False, BOOL) if keys.nulls is None else keys.nulls

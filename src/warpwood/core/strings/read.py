@@ -33,9 +33,8 @@ def holds_strings(data: Any) -> bool:
     if not (isinstance(data, list | tuple | np.ndarray) or is_column(data)):
         return False
     items = data.flat if isinstance(data, np.ndarray) else data
-    return isinstance(
-        next((item for item in items if not is_null(item) and not isinstance(item, float)), None), str | bytes
-    )
+    first = next((item for item in items if not is_null(item) and not isinstance(item, float)), None)
+    return isinstance(first, str | bytes)
 
 
 def read_sequences(data: Any, name: str) -> Sequences:

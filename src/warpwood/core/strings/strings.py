@@ -71,9 +71,8 @@ class Strings(Ragged[ArrayT]):
         self._library = self._offsets_library = home_library(self._device)
         symbols, offsets = move(read.symbols, self._device), move(read.offsets, self._device)
         nulls = None if read.nulls is None else move(read.nulls, self._device)
-        self._sequences = Sequences(
-            read.kind, read.shape, symbols, offsets, nulls, self._library, None, self._device != "cpu"
-        )
+        on_gpu = self._device != "cpu"
+        self._sequences = Sequences(read.kind, read.shape, symbols, offsets, nulls, self._library, None, on_gpu)
         self._values, self._offsets = self._native(symbols), self._native(offsets)
         self._shape = symbols.shape
 

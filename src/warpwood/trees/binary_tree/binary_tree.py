@@ -13,7 +13,7 @@ import numpy as np
 
 from warpwood.arrays.hints import Answer, AnyBatch, ArrayT, Data, Device, HostBatch, Ints, Scalar, Series, T, Tensor
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, A, DeviceArray
 from warpwood.arrays.numbers import read_count, read_numbers, require_flat
 from warpwood.arrays.order import widened
 from warpwood.core.answers import to_caller, with_index
@@ -28,6 +28,7 @@ from warpwood.tracing.guards import traceable
 from warpwood.trees.binary_tree import saved
 from warpwood.trees.binary_tree.kernels import binary_tree_kernels
 from warpwood.trees.binary_tree.layout import BinaryLayout, Pending
+from warpwood.trees.search_tree.segments import decode_keys
 
 MAX_LEVELS_OF_FIRST = 256
 TRIAL_KEYS = 1 << 12  # if this many of the first keys already go too deep, the rest are spared 256 passes
@@ -132,7 +133,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         """
         self._origin.library.check_answer(self._dtype, 2**63)
         with self._own_backend() as backend:
-            return self._to_origin(backend, self._keys_of(backend, self._layout.codes))
+            return self._to_origin(backend, decode_keys(backend, self._layout.codes, self._dtype))
 
     @property
     def rows(self) -> ArrayT:
@@ -284,7 +285,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         """
         layout, drawing, top = self._layout, Drawing(), slice(read_count(most_nodes, "most_nodes"))
         with self._own_backend() as backend:
-            keys = backend.fetch(self._keys_of(backend, layout.codes[top]))
+            keys = backend.fetch(decode_keys(backend, layout.codes[top], self._dtype))
             sides = [backend.fetch(widened_rows(backend, side[top])) for side in (layout.left, layout.right)]
             drawing.add_binary_tree("n", keys, np.stack(sides, axis=1).tolist())
         return drawing.source()
@@ -302,21 +303,16 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
     def _verify(self) -> None:
         saved.verify_binary_tree(self._layout, self._row_count)
 
-    def _as_rows(self, array: Any) -> Any:
+    def _as_rows(self, array: DeviceArray) -> Any:
         with self._own_backend() as backend:
             return self._to_origin(backend, widened_rows(backend, array))
 
-    def _keys_of(self, backend: Backend[Any], codes: Any) -> Any:
-        return backend.convert(backend.primitives.decode(codes, self._layout.dtype), self._dtype)[0]
 
-
-def _build(backend: Backend[Any], keys: Any, rows: Any, pivot: str) -> BinaryLayout[Any]:
+def _build(backend: Backend[A], keys: A, rows: A, pivot: str) -> BinaryLayout[A]:
     if pivot == "balanced":
         # The samples of a seed are fixed, so some input defeats each seed. The next one then takes over.
         most = int(4 * math.log2(max(keys.size, 1))) + 4
-        return next(
-            found for seed in itertools.count(1) if (found := _grow(backend, keys, rows, seed, most)) is not None
-        )
+        return next(filter(None, (_grow(backend, keys, rows, seed, most) for seed in itertools.count(1))))
     for count in (TRIAL_KEYS, keys.size) if keys.size > 16 * TRIAL_KEYS else (keys.size,):
         tree = _grow(backend, keys[:count], rows[:count], 0, MAX_LEVELS_OF_FIRST)
         if tree is None:
@@ -325,11 +321,10 @@ def _build(backend: Backend[Any], keys: Any, rows: Any, pivot: str) -> BinaryLay
     return tree
 
 
-def _grow(backend: Backend[Any], keys: Any, rows: Any, seed: int, max_levels: int) -> BinaryLayout[Any] | None:
+def _grow(backend: Backend[A], keys: A, rows: A, seed: int, max_levels: int) -> BinaryLayout[A] | None:
     count, codes = keys.size, backend.primitives.encode(keys)
-    tree = BinaryLayout(
-        keys.dtype, backend.empty(count, codes.dtype), *(backend.empty(count, UINT32) for _ in range(4))
-    )
+    node_rows, left, right, inorder = (backend.empty(count, UINT32) for _ in range(4))
+    tree = BinaryLayout(keys.dtype, backend.empty(count, codes.dtype), node_rows, left, right, inorder)
     root = backend.put(np.array([0, count], INT64)), backend.put(np.zeros(1, INT64))
     pending, levels = Pending(codes, rows, backend.primitives.full(count, 0, UINT32), *root), 0
     while pending.codes.size:

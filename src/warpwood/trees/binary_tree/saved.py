@@ -11,12 +11,12 @@ from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW
 from warpwood.files.content import Content
 from warpwood.trees.binary_tree.layout import BinaryLayout
-from warpwood.trees.search_tree.saved import keys_of
+from warpwood.trees.search_tree.segments import decode_keys
 
 
 def binary_tree_content(tree: BinaryLayout[HostArray], dtype: DType) -> Content:
     links = {"rows": tree.rows, "left": tree.left, "right": tree.right, "inorder": tree.inorder}
-    return Content({"levels": tree.levels}, {"keys": keys_of(tree.codes, dtype), **links})
+    return Content({"levels": tree.levels}, {"keys": decode_keys(open_backend("cpu"), tree.codes, dtype), **links})
 
 
 def restore_binary_tree(content: Content, dtype: DType) -> BinaryLayout[HostArray]:

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.hints import Answer, AnyBatch, Device, GroupLabel, HostBatch, Ints, Scalar, Series, T, Tensor
+from warpwood.arrays.hints import Answer, AnyBatch, Device, GroupLabel, Ints, Scalar, Series, T, Tensor
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS
 from warpwood.arrays.numbers import read_numbers, require_flat
@@ -23,7 +23,7 @@ from warpwood.tracing.forms import one_each
 from warpwood.tracing.guards import traceable
 from warpwood.trees.interval_tree import intervals, saved
 from warpwood.trees.interval_tree.layout import IntervalLayout
-from warpwood.trees.search_tree.arguments import Closed, RangeArguments, read_closed
+from warpwood.trees.search_tree.arguments import Bound, Closed, HostBound, HostColumn, RangeArguments, read_closed
 
 
 class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
@@ -96,16 +96,12 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     @overload
     def overlapping(self, starts: Scalar, ends: Scalar, *, by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
     @overload
-    def overlapping(self, starts: Tensor[T], ends: Scalar | AnyBatch, *, by: By = None) -> Ragged[T]: ...
+    def overlapping(self, starts: Tensor[T], ends: Bound, *, by: By = None) -> Ragged[T]: ...
     @overload
-    def overlapping(
-        self, starts: Scalar | HostBatch | Series[object], ends: Tensor[T], *, by: By = None
-    ) -> Ragged[T]: ...
+    def overlapping(self, starts: Scalar | HostColumn, ends: Tensor[T], *, by: By = None) -> Ragged[T]: ...
     @overload
-    def overlapping(
-        self, starts: Scalar | HostBatch | Series[object], ends: Scalar | HostBatch | Series[object], *, by: By = None
-    ) -> Ragged[Ints]: ...
-    def overlapping(self, starts: Scalar | AnyBatch, ends: Scalar | AnyBatch, *, by: By = None) -> Answer:
+    def overlapping(self, starts: Scalar | HostColumn, ends: Scalar | HostColumn, *, by: By = None) -> Ragged[Ints]: ...
+    def overlapping(self, starts: Bound, ends: Bound, *, by: By = None) -> Answer:
         """List the intervals that overlap each query.
 
         Parameters
@@ -146,7 +142,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     @overload
     def containing(self, points: Tensor[T], *, by: By = None) -> Ragged[T]: ...
     @overload
-    def containing(self, points: Scalar | HostBatch | Series[object], *, by: By = None) -> Ragged[Ints]: ...
+    def containing(self, points: Scalar | HostColumn, *, by: By = None) -> Ragged[Ints]: ...
     def containing(self, points: Scalar | AnyBatch, *, by: By = None) -> Answer:
         """List the intervals that hold each point.
 
@@ -184,15 +180,15 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     @overload
     def count(self, starts: Scalar, ends: Scalar, *, by: GroupLabel | None = None) -> np.int64: ...  # type: ignore[overload-overlap]
     @overload
-    def count(self, starts: Tensor[T] | Series[T], ends: Scalar | AnyBatch, *, by: By = None) -> T: ...
+    def count(self, starts: Tensor[T] | Series[T], ends: Bound, *, by: By = None) -> T: ...
     @overload
-    def count(self, starts: Scalar | HostBatch, ends: Tensor[T] | Series[T], *, by: By = None) -> T: ...
+    def count(self, starts: HostBound, ends: Tensor[T] | Series[T], *, by: By = None) -> T: ...
     @overload
-    def count(self, starts: Scalar | HostBatch, ends: Scalar | HostBatch, *, by: PandasBy[T]) -> T: ...
+    def count(self, starts: HostBound, ends: HostBound, *, by: PandasBy[T]) -> T: ...
     @overload
-    def count(self, starts: Scalar | HostBatch, ends: Scalar | HostBatch, *, by: PlainBy = None) -> Ints: ...
+    def count(self, starts: HostBound, ends: HostBound, *, by: PlainBy = None) -> Ints: ...
     @traceable(one_each("starts", "ends", "by"))
-    def count(self, starts: Scalar | AnyBatch, ends: Scalar | AnyBatch, *, by: By = None) -> Answer:
+    def count(self, starts: Bound, ends: Bound, *, by: By = None) -> Answer:
         """Count the intervals that overlap each query.
 
         Parameters
@@ -252,12 +248,8 @@ def _read_intervals(starts: Any, ends: Any) -> tuple[Batch, Batch]:
     require_flat(lows, "starts")
     if highs.shape != lows.shape:
         raise ValueError(f"ends has shape {highs.shape}, but starts has {lows.shape}; their lengths must agree")
-    if (
-        highs.kind != lows.kind
-        and not highs.on_gpu
-        and has_nan(highs.values.dtype)
-        and np.isnan(np.asarray(highs.values)).all()
-    ):
+    may_be_open = highs.kind != lows.kind and not highs.on_gpu and has_nan(highs.values.dtype)
+    if may_be_open and np.isnan(np.asarray(highs.values)).all():
         highs = Batch(highs.values, nulls=np.ones(highs.shape, bool), typed=False)  # all are open, whatever their dtype
     highs.conform(lows.kind, lows.values.dtype, "ends", "tree")
     return lows, highs

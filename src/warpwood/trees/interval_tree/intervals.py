@@ -14,41 +14,41 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Generic
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT64, UINT32, device_of
+from warpwood.arrays.memory import INT64, UINT32, A, DeviceArray, device_of
 from warpwood.arrays.order import has_nan, widened, widest
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread, without_nulls
-from warpwood.trees.interval_tree.kernels import interval_kernels
+from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread
+from warpwood.trees.interval_tree.kernels import IntervalKernels, interval_kernels
 from warpwood.trees.interval_tree.layout import IntervalIndex, IntervalLayout
 from warpwood.trees.search_tree.arguments import RangeArguments, read_closed
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment
-from warpwood.trees.search_tree.segments import greatest_key, group_starts, positions_of, to_key_indices
+from warpwood.trees.search_tree.segments import greatest_key, group_starts, positions_of, to_key_indices, zero_where
 from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 
 @dataclass(frozen=True)
-class NewIntervals:
+class NewIntervals(Generic[A]):
     """The flat bounds of new intervals, as the caller has them, and their int64 groups or -1."""
 
     starts: Batch
     ends: Batch
-    groups: Any
-    rows: Any = None  # uint32; or None, if they are the positions
+    groups: A | None
+    rows: A | None = None  # uint32; or None, if they are the positions
 
 
-def build(backend: Backend[Any], new: NewIntervals, closed: str) -> tuple[IntervalIndex[Any], int]:
+def build(backend: Backend[A], new: NewIntervals[A], closed: str) -> tuple[IntervalIndex[A], int]:
     """Also gives the number of intervals that have a start and a group."""
     primitives, count = backend.primitives, new.starts.values.size
     everything = primitives.full(count, 1, INT64)
-    has_start = _zero_where(backend, everything, _missing_flags(backend, new.starts))
+    has_start = zero_where(backend, everything, _missing_flags(backend, new.starts))
     if new.groups is not None:
         has_start = primitives.blank(has_start, primitives.is_below(new.groups, 0), 0)
-    has_end = _zero_where(backend, has_start, _missing_flags(backend, new.ends))
+    has_end = zero_where(backend, has_start, _missing_flags(backend, new.ends))
     _check_not_inverted(backend, new, has_end)
 
     is_empty = _lie_after(backend, new.starts, new.ends, or_at=closed != "both")
@@ -58,24 +58,19 @@ def build(backend: Backend[Any], new: NewIntervals, closed: str) -> tuple[Interv
     return index, primitives.nonzero(has_start).size
 
 
-def _missing_flags(backend: Backend[Any], bounds: Batch) -> list[Any]:
+def _missing_flags(backend: Backend[A], bounds: Batch) -> list[DeviceArray | None]:
     """Flags for the null bounds, and for those that are NaN or NaT."""
     nans = backend.primitives.is_nan(backend.put(bounds.values)) if has_nan(bounds.values.dtype) else None
     return [bounds.nulls, nans]
 
 
-def _zero_where(backend: Backend[Any], numbers: Any, all_flags: list[Any]) -> Any:
-    for flags in all_flags:
-        numbers = without_nulls(backend, numbers, flags, fill=0)
-    return numbers
-
-
-def _lie_after(backend: Backend[Any], starts: Batch, ends: Batch, or_at: bool) -> Any:
+def _lie_after(backend: Backend[A], starts: Batch, ends: Batch, or_at: bool) -> A:
     converted, fits = backend.convert(starts.values, widest(ends.values.dtype))
-    return interval_kernels(backend).lie_after(converted, fits, as_widest(backend, ends.values), or_at)
+    kernels: IntervalKernels[A] = interval_kernels(backend)
+    return kernels.lie_after(converted, fits, as_widest(backend, ends.values), or_at)
 
 
-def _check_not_inverted(backend: Backend[Any], new: NewIntervals, has_end: Any) -> None:
+def _check_not_inverted(backend: Backend[A], new: NewIntervals[A], has_end: A) -> None:
     is_valid = backend.primitives.blank(has_end, _lie_after(backend, new.starts, new.ends, or_at=False), 0)
     row = backend.check_range(backend.primitives.subtract(has_end, is_valid), 0).first_outside
     if row is not None:
@@ -83,17 +78,17 @@ def _check_not_inverted(backend: Backend[Any], new: NewIntervals, has_end: Any) 
         raise ValueError(f"starts[{row}] is {start}, which lies above ends[{row}], {end}")
 
 
-def _build_index(backend: Backend[Any], new: NewIntervals, bounded: Any, unbounded: Any) -> IntervalIndex[Any]:
+def _build_index(backend: Backend[A], new: NewIntervals[A], bounded: A, unbounded: A) -> IntervalIndex[A]:
     """From the positions of the intervals that have an end, and of those that have none."""
     primitives, kernels = backend.primitives, tree_kernels(backend)
 
-    def keys_of(bounds: Batch, chosen: Any) -> Any:
+    def keys_of(bounds: Batch, chosen: A) -> A:
         return primitives.take(backend.convert(bounds.values, widened(bounds.values.dtype))[0], chosen)
 
-    def wide(numbers: Any) -> Any:
+    def wide(numbers: A) -> A:
         return backend.convert(numbers, INT64)[0]
 
-    def narrow(numbers: Any) -> Any:
+    def narrow(numbers: A) -> A:
         return backend.put(backend.convert(numbers, UINT32)[0])
 
     kept = concatenate(backend, [bounded, unbounded])
@@ -107,7 +102,7 @@ def _build_index(backend: Backend[Any], new: NewIntervals, bounded: Any, unbound
     end_index_of = primitives.full(new.starts.values.size, 0, INT64)
     primitives.scatter(primitives.arange(kept.size), by_end, end_index_of)
     end_indices = end_positions = primitives.take(end_index_of, by_start)
-    if groups is not None:
+    if new.groups is not None:
         end_groups = primitives.take(new.groups, by_end)
         pairs = kernels.build_pairs(end_groups)
         ends = Segment(ends.keys, pairs, end_groups)
@@ -121,10 +116,10 @@ def _build_index(backend: Backend[Any], new: NewIntervals, bounded: Any, unbound
     return IntervalIndex(starts, ends, narrow(end_indices), rows, max_ends)
 
 
-class Overlaps:
+class Overlaps(Generic[A]):
     """The intervals that each query meets. A query has `starts` and `ends`, or is one of the `points`."""
 
-    def __init__(self, backend: Backend[Any], layout: IntervalLayout[Any], query: RangeArguments) -> None:
+    def __init__(self, backend: Backend[A], layout: IntervalLayout[A], query: RangeArguments) -> None:
         self._backend, self._index, self._groups = backend, layout.index, query.groups(backend)
         points = query.bounds.get("points")
         low, high = query.bounds.get("starts", points), query.bounds.get("ends", points)
@@ -137,19 +132,18 @@ class Overlaps:
         if low and high and not points:
             finds_nothing.append(_lie_after(backend, low, high, or_at=layout.closed != "both"))
         counts = tree_kernels(backend).count_live(None, self._min_ends, self._stops, None)
-        self.counts = _zero_where(backend, counts, finds_nothing)
+        self.counts = zero_where(backend, counts, finds_nothing)
 
-    def rows(self) -> tuple[Any, Any]:
+    def rows(self) -> tuple[A, A]:
         """The rows for each query, by start and row, end to end; and their offsets."""
         backend = self._backend
         offsets, total = offsets_and_total(backend, self.counts)
         what, nbytes = f"the {total:,} rows of the answer", total * INT64.itemsize
         with require_memory(what, "ask for fewer in one call, or only count them", device_of(offsets), nbytes):
-            return interval_kernels(backend).list_overlaps(
-                self._index, self._stops, self._min_ends, offsets, total
-            ), offsets
+            rows = interval_kernels(backend).list_overlaps(self._index, self._stops, self._min_ends, offsets, total)
+        return rows, offsets
 
-    def _among_ends(self, low: Batch | None, holds_end: bool) -> Any:
+    def _among_ends(self, low: Batch | None, holds_end: bool) -> A:
         backend, ends = self._backend, self._index.ends
         if low is not None:
             return self._positions(ends, low.values, SearchMode.RANK_LEFT if holds_end else SearchMode.RANK_RIGHT)
@@ -157,12 +151,12 @@ class Overlaps:
             return backend.primitives.full((), 0, INT64)
         return group_starts(backend, ends, self._groups)
 
-    def _among_starts(self, high: Batch | None, holds_start: bool) -> Any:
+    def _among_starts(self, high: Batch | None, holds_start: bool) -> A:
         starts = self._index.starts
         if high is None:
             return self._positions(starts, greatest_key(self._backend, starts.keys.dtype), SearchMode.RANK_RIGHT)
         return self._positions(starts, high.values, SearchMode.RANK_RIGHT if holds_start else SearchMode.RANK_LEFT)
 
-    def _positions(self, segment: Segment[Any], values: Any, mode: SearchMode) -> Any:
+    def _positions(self, segment: Segment[A], values: DeviceArray, mode: SearchMode) -> A:
         queries = Queries(*self._backend.convert(values, segment.keys.dtype), self._groups)
         return positions_of(self._backend, segment, queries, mode)

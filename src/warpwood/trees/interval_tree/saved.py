@@ -20,9 +20,8 @@ from warpwood.trees.search_tree.saved import verify_levels, verify_segment
 
 def content_of(layout: IntervalLayout[HostArray]) -> Content:
     index, primitives = layout.index, open_backend("cpu").primitives
-    starts, ends = (
-        primitives.decode(tree.levels[: tree.count], tree.dtype) for tree in (index.starts.keys, index.ends.keys)
-    )
+    trees = index.starts.keys, index.ends.keys
+    starts, ends = (primitives.decode(tree.levels[: tree.count], tree.dtype) for tree in trees)
     is_open = index.end_indices >= ends.size
     ends = primitives.take(ends, np.where(is_open, -1, index.end_indices.astype(INT64)))
     settings = {"closed": layout.closed, "count": layout.count, "row_count": layout.row_count, "by": None}
@@ -39,10 +38,8 @@ def restore(content: Content) -> IntervalLayout[HostArray]:
     (start_dtype, kind), (end_dtype, end_kind) = content.dtype_and_kind("starts."), content.dtype_and_kind("ends.")
     closed, row_count = content.choice("closed", *CLOSED), content.count("row_count", MAX_ITEMS)
     starts = content.tensor("starts", start_dtype)
-    ends, is_open, rows = (
-        content.tensor(name, dtype, shape=starts.shape)
-        for name, dtype in (("ends", end_dtype), ("is_open", BOOL), ("rows", UINT32))
-    )
+    dtypes = {"ends": end_dtype, "is_open": BOOL, "rows": UINT32}
+    ends, is_open, rows = (content.tensor(name, dtype, shape=starts.shape) for name, dtype in dtypes.items())
     count = content.count("count", row_count)
     expect_rows(rows, row_count)
     expect(kind == end_kind and kind_of(start_dtype) == kind_of(end_dtype), "starts and ends are of one kind")
@@ -67,7 +64,5 @@ def verify(layout: IntervalLayout[HostArray]) -> None:
         verify_levels(index.ends.pairs, size)
         end_positions = np.argsort(index.ends.pairs.rows)[end_positions].astype(UINT32)
     expect(index.rows == index.starts.keys.rows[key_indices], "the rows follow the starts")
-    expect(
-        index.max_ends == interval_kernels(open_backend("cpu")).build_max_tree(end_positions[key_indices]),
-        "nodes hold maxima",
-    )
+    max_ends = interval_kernels(open_backend("cpu")).build_max_tree(end_positions[key_indices])
+    expect(index.max_ends == max_ends, "nodes hold maxima")

@@ -5,19 +5,24 @@ from __future__ import annotations
 from typing import Any, Literal, TypeAlias
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.hints import AnyBatch, HostBatch, Scalar, Series
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, Shape
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, A, DeviceArray, Shape
 from warpwood.arrays.numbers import read_numbers
+from warpwood.arrays.order import widened
 from warpwood.core.answers import Caller, Origin
 from warpwood.core.labels.columns import Read, may_have_nulls
 from warpwood.core.labels.groups import Groups, read_by
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import without_nulls
-from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segments
+from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segment, Segments
 from warpwood.trees.search_tree.segments import KeyRanges, greatest_key
-from warpwood.trees.search_tree.updates import EntryColumns
+from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 Closed: TypeAlias = Literal["left", "right", "both", "neither"]
+Bound: TypeAlias = Scalar | AnyBatch  # one end of each range
+HostBound: TypeAlias = Scalar | HostBatch  # the same, but neither a tensor nor a pandas Series
+HostColumn: TypeAlias = HostBatch | Series[object]
 
 CLOSED = ("left", "right", "both", "neither")
 
@@ -32,10 +37,10 @@ def read_closed(closed: str) -> tuple[bool, bool]:
 class KeyArguments:
     """One batch of queries, with the group of each."""
 
-    __slots__ = ("batch", "inputs", "labels", "layout")
+    __slots__ = ("_layout", "batch", "inputs", "labels")
 
-    def __init__(self, layout: SearchLayout[Any], queries: Any, name: str, by: Any) -> None:
-        self.layout = layout
+    def __init__(self, layout: SearchLayout[A], queries: Any, name: str, by: Any) -> None:
+        self._layout = layout
         self.batch = batch = read_queries(layout, queries, name)
         self.labels = read_labels_for(layout.groups, by, batch.values.shape, name)
         self.inputs: dict[str, Read] = {name: batch, **self.labels}
@@ -46,12 +51,12 @@ class KeyArguments:
             if read.nulls is not None:
                 raise ValueError(f"{name} holds a null, and this call cannot take nulls; drop or fill them first")
 
-    def groups(self, backend: Backend[Any]) -> Any:
-        groups = self.layout.groups
+    def groups(self, backend: Backend[A]) -> A | None:
+        groups = self._layout.groups
         return None if groups is None else groups.find(backend, self.labels, self.batch.shape)
 
-    def queries(self, backend: Backend[Any]) -> Queries[Any]:
-        values, fits = backend.convert(self.batch.values, self.layout.segments.dtype)
+    def queries(self, backend: Backend[A]) -> Queries[A]:
+        values, fits = backend.convert(self.batch.values, self._layout.segments.dtype)
         return Queries(values, fits, self.groups(backend))
 
 
@@ -74,7 +79,7 @@ class RangeArguments:
         callers: list[Caller] = [*(self.bounds or self._labels).values(), *others]
         return min(callers, key=lambda read: (not read.on_gpu, read.source is None), default=Origin())
 
-    def groups(self, backend: Backend[Any]) -> Any:
+    def groups(self, backend: Backend[A]) -> A | None:
         return None if self._groups is None else self._groups.find(backend, self._labels, self.shape)
 
     def require_flat(self) -> None:
@@ -85,26 +90,23 @@ class RangeArguments:
 class KeyRangeArguments(RangeArguments):
     """Ranges of a search tree's keys."""
 
-    def __init__(self, layout: SearchLayout[Any], low: Any, high: Any, by: Any, closed: str) -> None:
+    def __init__(self, layout: SearchLayout[A], low: Any, high: Any, by: Any, closed: str) -> None:
         given = {"low": low, "high": high}
         self._holds_low, self._holds_high = read_closed(closed)
         bounds = {name: read_queries(layout, bound, name) for name, bound in given.items() if bound is not None}
         super().__init__(bounds, layout.groups, by)
 
-    def ranges(self, backend: Backend[Any], segments: Segments[Any]) -> KeyRanges:
-        numbers = self.groups(backend)
-        bounds = {
-            name: Queries(*backend.convert(bound.values, segments.dtype), numbers)
-            for name, bound in self.bounds.items()
-        }
-        high = bounds.get("high") or Queries(greatest_key(backend, segments.dtype), None, numbers)
+    def ranges(self, backend: Backend[A], segments: Segments[A]) -> KeyRanges[A]:
+        numbers, dtype = self.groups(backend), segments.dtype
+        bounds = {name: Queries(*backend.convert(bound.values, dtype), numbers) for name, bound in self.bounds.items()}
+        high = bounds.get("high") or Queries(greatest_key(backend, dtype), None, numbers)
         high_mode = SearchMode.RANK_RIGHT if self._holds_high or "high" not in bounds else SearchMode.RANK_LEFT
         low_mode = SearchMode.RANK_LEFT if self._holds_low else SearchMode.RANK_RIGHT
         nulls = tuple(bound.nulls for bound in self.bounds.values())
         return KeyRanges(backend, segments, bounds.get("low"), high, high_mode, nulls, low_mode)
 
 
-def read_queries(layout: SearchLayout[Any], data: Any, name: str) -> Batch:
+def read_queries(layout: SearchLayout[A], data: Any, name: str) -> Batch:
     batch = read_numbers(data, name)
     batch.conform(layout.kind, layout.segments.dtype, name, "tree")
     batch.library.check_answer(INT64, layout.row_count + 1)
@@ -127,8 +129,8 @@ def check_rows(keys: Any, used: int) -> None:
 
 
 def drop_null_entries(
-    backend: Backend[Any], entries: EntryColumns, nulls: Any, labels: dict[str, Read]
-) -> EntryColumns:
+    backend: Backend[A], entries: EntryColumns[A], nulls: DeviceArray | None, labels: dict[str, Read]
+) -> EntryColumns[A]:
     """Those whose key and labels are not null. Their rows come as int64, and leave as uint32."""
     primitives, keys, rows, groups = backend.primitives, entries.keys, entries.rows, entries.groups
     if nulls is not None or any(map(may_have_nulls, labels.values())):
@@ -137,3 +139,9 @@ def drop_null_entries(
         keys, rows = primitives.take(keys, kept), kept if rows is None else primitives.take(rows, kept)
         groups = None if groups is None else primitives.take(groups, kept)
     return EntryColumns(keys, None if rows is None else backend.convert(rows, UINT32)[0], groups)
+
+
+def index_batch(backend: Backend[A], keys: Batch, groups: A | None, labels: dict[str, Read]) -> Segment[A]:
+    """Builds the segment of a flat batch of keys, leaving out those that are null or have a null label."""
+    entries = EntryColumns(backend.convert(keys.values, widened(keys.values.dtype))[0], None, groups)
+    return build_segment(backend, drop_null_entries(backend, entries, keys.nulls, labels))

@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from warpwood.arrays.batch import Batch
 from warpwood.arrays.convert import MONTHS, SECONDS, convert
 from warpwood.arrays.durations import read_duration
-from warpwood.arrays.memory import UINT64, Array, DType, HostArray
+from warpwood.arrays.memory import UINT64, A, DeviceArray, DType, HostArray
 from warpwood.arrays.numbers import read_scalar
 from warpwood.arrays.order import is_float
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_widest
+from warpwood.devices.steps import as_widest, without_nulls
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import Candidates, DistanceRule, Queries, SearchMode, SearchModes, Segments
 from warpwood.trees.search_tree.segments import positions_of
@@ -61,35 +62,34 @@ def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
     given = read_duration(tolerance, "tolerance") if isinstance(tolerance, str) else tolerance
     value = np.asarray(read_scalar(given, "tolerance").values)
     if value.dtype.kind == "M" or (kind and (kind == "numbers") != (value.dtype.kind != "m")):
-        raise TypeError(
-            f"tolerance must be {'a number' if kind == 'numbers' else 'a timedelta'}, not {tolerance!r:.60}"
-        )
+        expected = "a number" if kind == "numbers" else "a timedelta"
+        raise TypeError(f"tolerance must be {expected}, not {tolerance!r:.60}")
     if not value >= np.zeros((), value.dtype):
         raise ValueError(f"tolerance is {tolerance}, but cannot be negative or NaN")
     return value
 
 
-def asof(backend: Backend[Any], segments: Segments[Any], values: Array, groups: Any, options: AsofOptions) -> Any:
-    """The row that each of the values joins to, or -1."""
-    changes_unit = values.dtype.kind in "mM" and values.dtype != segments.dtype  # which happens on the host
-    values = values if changes_unit else backend.put(values)
+def asof(backend: Backend[A], segments: Segments[A], batch: Batch, groups: A | None, options: AsofOptions) -> A:
+    """Returns the row that each value of the batch joins to, or -1."""
+    changes_unit = batch.values.dtype.kind in "mM" and batch.values.dtype != segments.dtype  # which happens on the host
+    values: DeviceArray = batch.values if changes_unit else backend.put(batch.values)
     queries = Queries(*backend.convert(values, segments.dtype), groups)
     may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
-    before, after = _neighbours(
-        backend, segments, queries, options.modes, with_keys=options.needs_distances or may_be_nan
-    )
-    if not (options.needs_distances or may_be_nan):
-        return (before or after).rows
-    if options.needs_distances and _is_calendar(values.dtype) and not _is_calendar(segments.dtype):
+    needs_keys = options.needs_distances or may_be_nan
+    before, after = _neighbours(backend, segments, queries, options.modes, needs_keys)
+    if not needs_keys and (only := before or after):
+        return without_nulls(backend, only.rows, batch.nulls)
+    if options.needs_distances and is_calendar(values.dtype) and not is_calendar(segments.dtype):
         values = convert(np.asarray(values), np.dtype("M8[D]"))[0]
     rule = options.rule(segments.dtype, values.dtype) or ANY_DISTANCE
     before, after = (side and Candidates(as_widest(backend, side.keys), side.rows) for side in (before, after))
-    return tree_kernels(backend).choose(as_widest(backend, values), before, after, rule)
+    rows: A = tree_kernels(backend).choose(as_widest(backend, values), before, after, rule)
+    return without_nulls(backend, rows, batch.nulls)
 
 
 def _neighbours(
-    backend: Backend[Any], segments: Segments[Any], queries: Queries[Any], modes: SearchModes, with_keys: bool
-) -> tuple[Any, Any]:
+    backend: Backend[A], segments: Segments[A], queries: Queries[A], modes: SearchModes, with_keys: bool
+) -> tuple[Candidates[A] | None, Candidates[A] | None]:
     """The closest entry before each query, and the closest after it; None for a side that the join does not look at."""
     kernels, with_keys = tree_kernels(backend), with_keys or len(segments.parts) > 1
     before = after = None
@@ -104,14 +104,14 @@ def _neighbours(
     return before, after
 
 
-def _is_calendar(dtype: DType) -> bool:
+def is_calendar(dtype: DType) -> bool:
     return dtype.kind in "mM" and np.datetime_data(dtype)[0] in MONTHS
 
 
 def _distance_rule(keys: DType, queries: DType, tolerance: HostArray | None) -> DistanceRule:
     dtypes, scales = [keys, queries, keys if tolerance is None else tolerance.dtype], [1, 1, 1]
     if all(dtype.kind in "mM" for dtype in dtypes):
-        if len(set(map(_is_calendar, dtypes))) > 1:
+        if len(set(map(is_calendar, dtypes))) > 1:
             raise TypeError("months and years have no fixed length to measure by; cast the times to days")
         lengths = [Fraction((MONTHS | SECONDS)[unit] * multiple) for unit, multiple in map(np.datetime_data, dtypes)]
         tick = Fraction(math.gcd(*(one.numerator for one in lengths)), math.lcm(*(one.denominator for one in lengths)))

@@ -6,13 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, UINT64, DType, HostArray
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, UINT64, HostArray
 from warpwood.arrays.order import encoding_of, widened
 from warpwood.core.invariants import expect, expect_array, expect_rows
 from warpwood.core.labels.groups import Groups
 from warpwood.devices import open_backend
 from warpwood.files.content import Content
 from warpwood.trees.search_tree.layout import NODE_BYTES, SearchLayout, Segment, Segments, TreeLayout, level_starts
+from warpwood.trees.search_tree.segments import decode_keys
 from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 
@@ -20,7 +21,8 @@ def search_tree_content(layout: SearchLayout[HostArray]) -> Content:
     (segment,) = layout.segments.parts
     tree = segment.keys
     settings = {"dtype": str(layout.dtype), "kind": layout.kind, "row_count": layout.row_count, "by": None}
-    content = Content(settings, {"keys": keys_of(tree.levels[: tree.count], layout.dtype), "rows": tree.rows})
+    keys = decode_keys(open_backend("cpu"), tree.levels[: tree.count], layout.dtype)
+    content = Content(settings, {"keys": keys, "rows": tree.rows})
     if layout.groups is None or segment.groups is None:
         return content
     return content | layout.groups.content(segment.groups)
@@ -50,12 +52,6 @@ def verify_segment(segment: Segment[HostArray], row_count: int, has_groups: bool
     verify_levels(segment.keys, row_count)
     _verify_pairs(segment, has_groups)
     _verify_tombstones(segment)
-
-
-def keys_of(codes: HostArray, dtype: DType) -> HostArray:
-    backend = open_backend("cpu")
-    keys: HostArray = backend.convert(backend.primitives.decode(codes, widened(dtype)), dtype)[0]
-    return keys
 
 
 def verify_levels(tree: TreeLayout[HostArray], row_count: int) -> None:

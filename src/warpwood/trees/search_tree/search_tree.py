@@ -27,7 +27,7 @@ from warpwood.arrays.hints import (
     T,
     Tensor,
 )
-from warpwood.arrays.memory import INT64, DType, position
+from warpwood.arrays.memory import INT64, A, DType, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import widened
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
@@ -42,19 +42,13 @@ from warpwood.devices.steps import exactly, without_nulls
 from warpwood.files.content import Content
 from warpwood.tracing.forms import one_each
 from warpwood.tracing.guards import traceable
-from warpwood.trees.search_tree import saved, updates, windows
-from warpwood.trees.search_tree.arguments import (
-    Closed,
-    KeyArguments,
-    KeyRangeArguments,
-    check_rows,
-    drop_null_entries,
-    read_labels_for,
-)
+from warpwood.trees.search_tree import arguments, saved, updates, windows
+from warpwood.trees.search_tree.arguments import Bound, Closed, HostBound, HostColumn, KeyArguments, KeyRangeArguments
 from warpwood.trees.search_tree.asof import AsofOptions, Direction, asof
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segments, TreeLayout
-from warpwood.trees.search_tree.segments import KeyRanges, find_rows
+from warpwood.trees.search_tree.segments import KeyRanges, decode_keys, find_rows
+from warpwood.trees.search_tree.updates import EntryColumns
 
 Side: TypeAlias = Literal["left", "right"]
 
@@ -110,19 +104,16 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     """
 
     def __init__(self, keys: Data[ArrayT], by: By = None, device: Device | None = None) -> None:
-        check_rows(keys, 0)
+        arguments.check_rows(keys, 0)
         batch = read_numbers(keys, "keys")
         require_flat(batch, "keys")
         labels = read_by(by, batch.values.shape, "keys")
         self._choose_home(device, batch)
         with open_for(self._device, batch, *labels.values()) as backend:
-            dtype, groups, numbers = batch.values.dtype, None, None
-            if labels:
-                groups, numbers = Groups.empty(labels).extended(backend, labels, batch.shape)
-            entries = updates.EntryColumns(backend.convert(batch.values, widened(dtype))[0], None, numbers)
-            segment = updates.build_segment(backend, drop_null_entries(backend, entries, batch.nulls, labels))
+            groups, numbers = Groups.empty(labels).extended(backend, labels, batch.shape) if labels else (None, None)
+            segment = arguments.index_batch(backend, batch, numbers, labels)
             backend.wait()
-        self._layout = SearchLayout(Segments((segment,)), groups, dtype, batch.kind, batch.values.size)
+        self._layout = SearchLayout(Segments((segment,)), groups, batch.values.dtype, batch.kind, batch.values.size)
 
     def __len__(self) -> int:
         """The number of keys, nulls aside."""
@@ -157,8 +148,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         self._origin.library.check_answer(layout.dtype, 2**63)
         with self._own_backend() as backend:
             tree = updates.merge_segments(backend, layout.segments).keys
-            keys = backend.primitives.decode(tree.levels[: tree.count], tree.dtype)
-            return self._to_origin(backend, backend.convert(keys, layout.dtype)[0])
+            return self._to_origin(backend, decode_keys(backend, tree.levels[: tree.count], layout.dtype))
 
     @property
     def rows(self) -> ArrayT:
@@ -366,37 +356,27 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         >>> quotes.asof([19, 19, 9], by=["a", "b", "a"])
         array([ 0,  2, -1])
         """
-        query = KeyArguments(self._layout, queries, "queries", by)
-        layout, batch = query.layout, query.batch
+        layout = self._layout
+        query = KeyArguments(layout, queries, "queries", by)
         options = AsofOptions.read(direction, tolerance, allow_exact_matches, layout.kind)
         with self._backend_for(layout, query.inputs) as backend:
-            rows = asof(backend, layout.segments, batch.values, query.groups(backend), options)
-            return with_index(to_caller(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
+            rows = asof(backend, layout.segments, query.batch, query.groups(backend), options)
+            return with_index(to_caller(backend, rows, query.batch), queries)
 
     @overload
     def count(  # type: ignore[overload-overlap]
         self, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None
     ) -> np.int64: ...
     @overload
-    def count(
-        self, low: Tensor[T] | Series[T], high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
-    ) -> T: ...
+    def count(self, low: Tensor[T] | Series[T], high: Bound, *, closed: Closed = "left", by: By = None) -> T: ...
     @overload
-    def count(
-        self, low: Scalar | HostBatch, high: Tensor[T] | Series[T], *, closed: Closed = "left", by: By = None
-    ) -> T: ...
+    def count(self, low: HostBound, high: Tensor[T] | Series[T], *, closed: Closed = "left", by: By = None) -> T: ...
     @overload
-    def count(
-        self, low: Scalar | HostBatch, high: Scalar | HostBatch, *, closed: Closed = "left", by: PandasBy[T]
-    ) -> T: ...
+    def count(self, low: HostBound, high: HostBound, *, closed: Closed = "left", by: PandasBy[T]) -> T: ...
     @overload
-    def count(
-        self, low: Scalar | HostBatch, high: Scalar | HostBatch, *, closed: Closed = "left", by: PlainBy = None
-    ) -> Ints: ...
+    def count(self, low: HostBound, high: HostBound, *, closed: Closed = "left", by: PlainBy = None) -> Ints: ...
     @traceable(one_each("low", "high", "by"))
-    def count(
-        self, low: Scalar | AnyBatch, high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
-    ) -> Answer:
+    def count(self, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Count the keys from `low` up to `high`.
 
         Parameters
@@ -442,25 +422,16 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     @overload
     def in_range(self, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None) -> Ints: ...  # type: ignore[overload-overlap]
     @overload
+    def in_range(self, low: Tensor[T], high: Bound, *, closed: Closed = "left", by: By = None) -> Ragged[T]: ...
+    @overload
     def in_range(
-        self, low: Tensor[T], high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
+        self, low: Scalar | HostColumn, high: Tensor[T], *, closed: Closed = "left", by: By = None
     ) -> Ragged[T]: ...
     @overload
     def in_range(
-        self, low: Scalar | HostBatch | Series[object], high: Tensor[T], *, closed: Closed = "left", by: By = None
-    ) -> Ragged[T]: ...
-    @overload
-    def in_range(
-        self,
-        low: Scalar | HostBatch | Series[object],
-        high: Scalar | HostBatch | Series[object],
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, low: Scalar | HostColumn, high: Scalar | HostColumn, *, closed: Closed = "left", by: By = None
     ) -> Ragged[Ints]: ...
-    def in_range(
-        self, low: Scalar | AnyBatch, high: Scalar | AnyBatch, *, closed: Closed = "left", by: By = None
-    ) -> Answer:
+    def in_range(self, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """List the keys from `low` up to `high`.
 
         Parameters
@@ -509,63 +480,25 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
     @overload
     def sum(  # type: ignore[overload-overlap]
-        self,
-        values: HostBatch | Series[object],
-        low: Scalar,
-        high: Scalar,
-        *,
-        closed: Closed = "left",
-        by: GroupLabel | None = None,
+        self, values: HostColumn, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None
     ) -> np.int64 | np.float64: ...
     @overload
     def sum(
-        self,
-        values: AnyBatch,
-        low: Tensor[T] | Series[T],
-        high: Scalar | AnyBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: AnyBatch, low: Tensor[T] | Series[T], high: Bound, *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def sum(
-        self,
-        values: AnyBatch,
-        low: Scalar | HostBatch,
-        high: Tensor[T] | Series[T],
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: AnyBatch, low: HostBound, high: Tensor[T] | Series[T], *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def sum(
-        self,
-        values: Tensor[T],
-        low: Scalar | HostBatch,
-        high: Scalar | HostBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: Tensor[T], low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def sum(
-        self,
-        values: HostBatch | Series[object],
-        low: Scalar | HostBatch,
-        high: Scalar | HostBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: HostColumn, low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> Ints | Floats: ...
-    def sum(
-        self,
-        values: AnyBatch,
-        low: Scalar | AnyBatch,
-        high: Scalar | AnyBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
-    ) -> Answer:
+    def sum(self, values: AnyBatch, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Add up the values of the keys in each range, such as the volume traded in each trade's last hour.
 
         Parameters
@@ -611,63 +544,25 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
     @overload
     def argmin(  # type: ignore[overload-overlap]
-        self,
-        values: HostBatch | Series[object],
-        low: Scalar,
-        high: Scalar,
-        *,
-        closed: Closed = "left",
-        by: GroupLabel | None = None,
+        self, values: HostColumn, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None
     ) -> np.int64: ...
     @overload
     def argmin(
-        self,
-        values: AnyBatch,
-        low: Tensor[T] | Series[T],
-        high: Scalar | AnyBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: AnyBatch, low: Tensor[T] | Series[T], high: Bound, *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def argmin(
-        self,
-        values: AnyBatch,
-        low: Scalar | HostBatch,
-        high: Tensor[T] | Series[T],
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: AnyBatch, low: HostBound, high: Tensor[T] | Series[T], *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def argmin(
-        self,
-        values: Tensor[T],
-        low: Scalar | HostBatch,
-        high: Scalar | HostBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: Tensor[T], low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def argmin(
-        self,
-        values: HostBatch | Series[object],
-        low: Scalar | HostBatch,
-        high: Scalar | HostBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: HostColumn, low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> Ints: ...
-    def argmin(
-        self,
-        values: AnyBatch,
-        low: Scalar | AnyBatch,
-        high: Scalar | AnyBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
-    ) -> Answer:
+    def argmin(self, values: AnyBatch, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Find the row with the least value among the keys in each range.
 
         Parameters
@@ -710,63 +605,25 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
     @overload
     def argmax(  # type: ignore[overload-overlap]
-        self,
-        values: HostBatch | Series[object],
-        low: Scalar,
-        high: Scalar,
-        *,
-        closed: Closed = "left",
-        by: GroupLabel | None = None,
+        self, values: HostColumn, low: Scalar, high: Scalar, *, closed: Closed = "left", by: GroupLabel | None = None
     ) -> np.int64: ...
     @overload
     def argmax(
-        self,
-        values: AnyBatch,
-        low: Tensor[T] | Series[T],
-        high: Scalar | AnyBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: AnyBatch, low: Tensor[T] | Series[T], high: Bound, *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def argmax(
-        self,
-        values: AnyBatch,
-        low: Scalar | HostBatch,
-        high: Tensor[T] | Series[T],
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: AnyBatch, low: HostBound, high: Tensor[T] | Series[T], *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def argmax(
-        self,
-        values: Tensor[T],
-        low: Scalar | HostBatch,
-        high: Scalar | HostBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: Tensor[T], low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> T: ...
     @overload
     def argmax(
-        self,
-        values: HostBatch | Series[object],
-        low: Scalar | HostBatch,
-        high: Scalar | HostBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
+        self, values: HostColumn, low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> Ints: ...
-    def argmax(
-        self,
-        values: AnyBatch,
-        low: Scalar | AnyBatch,
-        high: Scalar | AnyBatch,
-        *,
-        closed: Closed = "left",
-        by: By = None,
-    ) -> Answer:
+    def argmax(self, values: AnyBatch, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Find the row with the greatest value among the keys in each range.
 
         Parameters
@@ -849,20 +706,20 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         np.int64(3)
         """
         before = self._layout
-        check_rows(keys, before.row_count)
+        arguments.check_rows(keys, before.row_count)
         batch = read_numbers(keys, "keys")
         sets_dtype = before.kind is None and batch.typed
         if not sets_dtype:
             batch.conform(before.kind, before.dtype, "keys", "tree")
-        labels = read_labels_for(before.groups, by, batch.shape, "keys")
-        check_rows(batch.values, before.row_count)
+        labels = arguments.read_labels_for(before.groups, by, batch.shape, "keys")
+        arguments.check_rows(batch.values, before.row_count)
         dtype, count = batch.values.dtype if sets_dtype else before.dtype, batch.values.size
         batch.library.check_answer(INT64, before.row_count + count)
 
         with self._backend_for(before, {"keys": batch, **labels}) as backend:
             values, rows = _as_keys(backend, batch, dtype), backend.primitives.arange(count, before.row_count)
             groups, numbers = before.groups.extended(backend, labels, (count,)) if before.groups else (None, None)
-            entries = drop_null_entries(backend, updates.EntryColumns(values, rows, numbers), batch.nulls, labels)
+            entries = arguments.drop_null_entries(backend, EntryColumns(values, rows, numbers), batch.nulls, labels)
             segments = before.segments
             if sets_dtype:
                 segments = Segments((updates.build_segment(backend, entries),))
@@ -951,12 +808,12 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         saved.verify_search_tree(self._layout)
 
 
-def _as_keys(backend: Backend[Any], batch: Batch, dtype: DType) -> Any:
+def _as_keys(backend: Backend[A], batch: Batch, dtype: DType) -> A:
     """New keys, flat and widened. One that the tree's dtype cannot hold is an error."""
     values = batch.values
     if batch.nulls is not None:
         values = np.where(batch.nulls, np.zeros((), values.dtype), np.asarray(values))
-    values, changed = exactly(backend, values, dtype)
+    keys, changed = exactly(backend, values, dtype)
     if changed is not None:
         raise ValueError(f"keys{position(changed, batch.shape)} has no exact value in {dtype}, the tree's dtype")
-    return backend.convert(values, widened(dtype))[0].reshape(-1)
+    return backend.convert(keys, widened(dtype))[0].reshape(-1)

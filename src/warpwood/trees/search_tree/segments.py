@@ -2,47 +2,64 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Generic
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, DType
-from warpwood.arrays.order import is_float
+from warpwood.arrays.memory import INT64, A, DeviceArray, DType
+from warpwood.arrays.order import is_float, widened
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, ranges, sort_by, spread, without_nulls
-from warpwood.trees.search_tree.kernels import tree_kernels
+from warpwood.trees.search_tree.kernels import TreeKernels, tree_kernels
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments
 
 
-def positions_of(backend: Backend[Any], segment: Segment[Any], queries: Queries[Any], mode: SearchMode) -> Any:
-    """How many entries come before each query, the removed and those of lower groups included."""
-    key_indices = tree_kernels(backend).search(segment.keys, queries.values, queries.fits, mode)
-    return _in_groups(backend, segment, queries.groups, key_indices)
+def positions_of(backend: Backend[A], segment: Segment[A], queries: Queries[A], mode: SearchMode) -> A:
+    """Returns how many entries come before each query, counting removed entries and those of lower groups."""
+    kernels: TreeKernels[A] = tree_kernels(backend)
+    key_indices = kernels.search(segment.keys, queries.values, queries.fits, mode)
+    return key_indices if queries.groups is None else kernels.search_in_groups(segment, queries.groups, key_indices)
 
 
-def group_starts(backend: Backend[Any], segment: Segment[Any], groups: Any) -> Any:
-    """The first position of each group; or without groups None, which stands for 0."""
-    return None if groups is None else _in_groups(backend, segment, groups, backend.primitives.full(1, 0, INT64))
+def group_starts(backend: Backend[A], segment: Segment[A], groups: A) -> A:
+    """Returns the first position of each group."""
+    kernels: TreeKernels[A] = tree_kernels(backend)
+    return kernels.search_in_groups(segment, groups, backend.primitives.full(1, 0, INT64))
 
 
-def greatest_key(backend: Backend[Any], dtype: DType) -> Any:
+def decode_keys(backend: Backend[A], codes: A, dtype: DType) -> A:
+    """Returns the keys that have these codes, in the `dtype` that the user gave them in."""
+    return backend.convert(backend.primitives.decode(codes, widened(dtype)), dtype)[0]
+
+
+def zero_where(backend: Backend[A], numbers: A, masks: Sequence[DeviceArray | None]) -> A:
+    """Returns the int64 numbers, with 0 wherever any of the masks is set."""
+    for mask in masks:
+        numbers = without_nulls(backend, numbers, mask, fill=0)
+    return numbers
+
+
+def greatest_key(backend: Backend[A], dtype: DType) -> A:
     """As an array of no dimensions. NaN and NaT, which rank above it, do not count."""
     greatest = np.inf if is_float(dtype) else np.iinfo(INT64 if dtype.kind in "mM" else dtype).max
     return backend.primitives.full((), greatest, dtype)
 
 
-def find_rows(backend: Backend[Any], segments: Segments[Any], queries: Queries[Any]) -> Any:
-    kernels, rows = tree_kernels(backend), None
-    if queries.groups is not None:
-        for segment in segments.parts:
-            rows = kernels.find_in_group(
-                segment, positions_of(backend, segment, queries, SearchMode.RANK_LEFT), queries, rows
-            )
-        return rows
-    return kernels.find_updated(segments, queries)
+def find_rows(backend: Backend[A], segments: Segments[A], queries: Queries[A]) -> A:
+    """Returns the lowest row whose key equals each query, or -1."""
+    kernels: TreeKernels[A] = tree_kernels(backend)
+    if queries.groups is None:
+        return kernels.find_updated(segments, queries)
+    rows = None
+    for segment in segments.parts:
+        positions = positions_of(backend, segment, queries, SearchMode.RANK_LEFT)
+        rows = kernels.find_in_group(segment, positions, queries, rows)
+    assert rows is not None
+    return rows
 
 
-class KeyRanges:
+class KeyRanges(Generic[A]):
     """The entries from a low bound to a high one, for each query. A range with a null bound is empty.
 
     With no low bound, a range starts at the first entry of its group.
@@ -50,42 +67,44 @@ class KeyRanges:
 
     def __init__(
         self,
-        backend: Backend[Any],
-        segments: Segments[Any],
-        low: Queries[Any] | None,
-        high: Queries[Any],
+        backend: Backend[A],
+        segments: Segments[A],
+        low: Queries[A] | None,
+        high: Queries[A],
         high_mode: SearchMode,
-        nulls: tuple[Any, ...] = (),
+        nulls: Sequence[DeviceArray | None] = (),
         low_mode: SearchMode = SearchMode.RANK_LEFT,
     ) -> None:
         self._backend, self._kernels, self._segments = backend, tree_kernels(backend), segments
         self._nulls = nulls
-        self._bounds: list[tuple[Any, Any]] = []  # positions, in each segment
+        self._bounds: list[tuple[A | None, A]] = []  # start and stop positions in each segment; None stands for 0
         for segment in segments.parts:
             if low is None:
-                starts = group_starts(backend, segment, high.groups)
+                starts = None if high.groups is None else group_starts(backend, segment, high.groups)
             else:
                 starts = positions_of(backend, segment, low, low_mode)
             self._bounds.append((starts, positions_of(backend, segment, high, high_mode)))
 
-    def counts(self) -> Any:
+    def counts(self) -> A:
         if self._segments.is_compact and self._bounds[0][0] is None:
-            return self._without_nulls(self._bounds[0][1])
+            return zero_where(self._backend, self._bounds[0][1], self._nulls)
         counts = None
         for segment, (starts, stops) in zip(self._segments.parts, self._bounds, strict=True):
             counts = self._kernels.count_live(segment.removed, starts, stops, counts)
-        return self._without_nulls(counts)
+        assert counts is not None
+        return zero_where(self._backend, counts, self._nulls)
 
-    def ranks_in(self, part: int) -> tuple[Any, Any]:
+    def ranks_in(self, part: int) -> tuple[A, A]:
         """In one segment, flat: the rank of the first entry of each range, and the number of entries."""
         removed, (starts, stops) = self._segments.parts[part].removed, self._bounds[part]
-        counts = self._without_nulls(self._kernels.count_live(removed, starts, stops, None)).reshape(-1)
+        counts = self._kernels.count_live(removed, starts, stops, None)
+        counts = zero_where(self._backend, counts, self._nulls).reshape(-1)
         if starts is None:
             return self._backend.primitives.full(counts.size, 0, INT64), counts
         firsts = starts if removed is None else self._kernels.count_live(removed, None, starts, None)
         return spread(self._backend, firsts, counts.shape), counts
 
-    def rows(self) -> tuple[Any, Any]:
+    def rows(self) -> tuple[A, A]:
         """The rows of each range, by key and row, end to end; and the offsets of the ranges."""
         backend, primitives, parts = self._backend, self._backend.primitives, self._segments.parts
         rows, codes, owners = [], [], []
@@ -100,24 +119,12 @@ class KeyRanges:
         order = sort_by(backend, concatenate(backend, owners), concatenate(backend, codes))
         return primitives.take(concatenate(backend, rows), order), primitives.offsets(self.counts())
 
-    def _without_nulls(self, counts: Any) -> Any:
-        for nulls in self._nulls:
-            counts = without_nulls(self._backend, counts, nulls, fill=0)
-        return counts
 
-
-def locate(backend: Backend[Any], segment: Segment[Any], ranks: Any) -> Any:
+def locate(backend: Backend[A], segment: Segment[A], ranks: A) -> A:
     """The positions of the living entries of these ranks."""
     return ranks if segment.removed is None else tree_kernels(backend).locate(segment.removed, ranks)
 
 
-def to_key_indices(backend: Backend[Any], segment: Segment[Any], positions: Any) -> Any:
+def to_key_indices(backend: Backend[A], segment: Segment[A], positions: A) -> A:
     """Where the entries at these positions are in the segment's tree of keys."""
     return positions if segment.pairs is None else backend.primitives.take_rows(segment.pairs.rows, positions)
-
-
-def _in_groups(backend: Backend[Any], segment: Segment[Any], groups: Any, key_indices: Any) -> Any:
-    """From places in the tree of keys to positions."""
-    if segment.pairs is None:
-        return key_indices
-    return tree_kernels(backend).search_in_groups(segment, groups, key_indices)

@@ -7,12 +7,11 @@ built into one segment again.
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Generic
 
-from warpwood.arrays.memory import BOOL, INT64, UINT32, DType
+from warpwood.arrays.memory import BOOL, INT64, UINT32, A, DType
 from warpwood.core.labels.labels import FEW
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, copy_of, ranges
@@ -25,13 +24,13 @@ FEWEST_BLOCKS = 1 << 10  # in the index of tombstones, so that with few of them 
 
 
 @dataclass(frozen=True)
-class EntryColumns:
-    keys: Any  # or their codes
-    rows: Any  # uint32; or None, if they are the positions
-    groups: Any  # int64, or None
+class EntryColumns(Generic[A]):
+    keys: A  # or their codes
+    rows: A | None  # uint32; None if they are 0, 1, 2 and so on
+    groups: A | None  # int64
 
 
-def build_segment(backend: Backend[Any], entries: EntryColumns) -> Segment[Any]:
+def build_segment(backend: Backend[A], entries: EntryColumns[A]) -> Segment[A]:
     kernels, primitives = tree_kernels(backend), backend.primitives
     if entries.groups is None:
         return Segment(kernels.build(entries.keys, entries.rows))
@@ -40,28 +39,28 @@ def build_segment(backend: Backend[Any], entries: EntryColumns) -> Segment[Any]:
     groups = primitives.take(entries.groups, order)
     pairs = kernels.build_pairs(groups)
     if entries.rows is not None:
-        tree = dataclasses.replace(tree, rows=backend.put(primitives.take(entries.rows, order)))
+        tree = replace(tree, rows=backend.put(primitives.take(entries.rows, order)))
     return Segment(tree, pairs, groups)
 
 
-def merge_segments(backend: Backend[Any], segments: Segments[Any], *more: EntryColumns) -> Segment[Any]:
+def merge_segments(backend: Backend[A], segments: Segments[A], *more: EntryColumns[A]) -> Segment[A]:
     """One segment of all the living entries, and of `more`, which hold codes."""
     if segments.is_compact and not more:
         return segments.parts[0]
     return _segment_of(backend, [*(_live_entries(backend, part) for part in segments.parts), *more], segments.dtype)
 
 
-def insert_entries(backend: Backend[Any], segments: Segments[Any], new: EntryColumns) -> Segments[Any]:
-    new = dataclasses.replace(new, keys=backend.primitives.encode(new.keys))
+def insert_entries(backend: Backend[A], segments: Segments[A], new: EntryColumns[A]) -> Segments[A]:
+    new = replace(new, keys=backend.primitives.encode(new.keys))
     large, *small = segments.parts
-    upkeep = segments.upkeep + sum(part.live_count for part in small) + new.rows.size
+    upkeep = segments.upkeep + sum(part.live_count for part in small) + new.keys.size
     if upkeep > large.live_count:
         return Segments((merge_segments(backend, segments, new),))
     recent = _segment_of(backend, [*(_live_entries(backend, part) for part in small), new], segments.dtype)
     return Segments((large, recent), upkeep)
 
 
-def remove_ranges(backend: Backend[Any], segments: Segments[Any], removed: KeyRanges) -> Segments[Any]:
+def remove_ranges(backend: Backend[A], segments: Segments[A], removed: KeyRanges[A]) -> Segments[A]:
     """Any two of the ranges are the same or apart."""
     parts = [_add_tombstones(backend, part, *removed.ranks_in(number)) for number, part in enumerate(segments.parts)]
     rewritten = sum(new.removed_count for new, old in zip(parts, segments.parts, strict=True) if new is not old)
@@ -70,9 +69,7 @@ def remove_ranges(backend: Backend[Any], segments: Segments[Any], removed: KeyRa
     return Segments((merge_segments(backend, left),)) if is_crowded or left.upkeep > parts[0].live_count else left
 
 
-def prune_labels_if_due(
-    backend: Backend[Any], before: SearchLayout[Any], after: SearchLayout[Any]
-) -> SearchLayout[Any]:
+def prune_labels_if_due(backend: Backend[A], before: SearchLayout[A], after: SearchLayout[A]) -> SearchLayout[A]:
     """Without unused labels, if those are half of all.
 
     It looks only after a full rebuild, or once labels far outnumber keys, so that the cost has been paid for.
@@ -84,27 +81,25 @@ def prune_labels_if_due(
     return _prune_labels(backend, after, merge_segments(backend, after.segments), labels // 2)
 
 
-def compact(backend: Backend[Any], layout: SearchLayout[Any]) -> SearchLayout[Any]:
+def compact(backend: Backend[A], layout: SearchLayout[A]) -> SearchLayout[A]:
     """With no trace of what has been removed."""
     segment = merge_segments(backend, layout.segments)
     if layout.groups is None or layout.row_count == segment.keys.count:  # then no label can be unused
-        return dataclasses.replace(layout, segments=Segments((segment,)))
+        return replace(layout, segments=Segments((segment,)))
     return _prune_labels(backend, layout, segment, math.inf)
 
 
-def _prune_labels(
-    backend: Backend[Any], layout: SearchLayout[Any], whole: Segment[Any], most_used: float
-) -> SearchLayout[Any]:
+def _prune_labels(backend: Backend[A], layout: SearchLayout[A], whole: Segment[A], most_used: float) -> SearchLayout[A]:
     assert layout.groups is not None
     entries = _live_entries(backend, whole)
     if (pruned := layout.groups.pruned(backend, entries.groups, most_used)) is None:
         return layout
     groups, numbers = pruned
-    segment = _segment_of(backend, [dataclasses.replace(entries, groups=numbers)], layout.segments.dtype)
-    return dataclasses.replace(layout, segments=Segments((segment,)), groups=groups)
+    segment = _segment_of(backend, [replace(entries, groups=numbers)], layout.segments.dtype)
+    return replace(layout, segments=Segments((segment,)), groups=groups)
 
 
-def _segment_of(backend: Backend[Any], parts: list[EntryColumns], dtype: DType) -> Segment[Any]:
+def _segment_of(backend: Backend[A], parts: list[EntryColumns[A]], dtype: DType) -> Segment[A]:
     """The parts hold codes. Among equal keys they come in the order of their rows, and all but the last are sorted."""
     if parts[0].groups is None:
         tree = tree_kernels(backend).build(parts[-1].keys, parts[-1].rows)  # a code is its own code
@@ -114,10 +109,10 @@ def _segment_of(backend: Backend[Any], parts: list[EntryColumns], dtype: DType) 
     else:
         columns = zip(*((part.keys, part.rows, part.groups) for part in parts), strict=True)
         segment = build_segment(backend, EntryColumns(*(concatenate(backend, list(column)) for column in columns)))
-    return dataclasses.replace(segment, keys=dataclasses.replace(segment.keys, dtype=dtype))
+    return replace(segment, keys=replace(segment.keys, dtype=dtype))
 
 
-def _live_entries(backend: Backend[Any], segment: Segment[Any]) -> EntryColumns:
+def _live_entries(backend: Backend[A], segment: Segment[A]) -> EntryColumns[A]:
     """By key and row, with codes."""
     tree, primitives = segment.keys, backend.primitives
     if segment.removed is None:
@@ -130,7 +125,7 @@ def _live_entries(backend: Backend[Any], segment: Segment[Any]) -> EntryColumns:
     return EntryColumns(primitives.take(tree.levels, key_indices), primitives.take(tree.rows, key_indices), groups)
 
 
-def _add_tombstones(backend: Backend[Any], segment: Segment[Any], firsts: Any, counts: Any) -> Segment[Any]:
+def _add_tombstones(backend: Backend[A], segment: Segment[A], firsts: A, counts: A) -> Segment[A]:
     primitives = backend.primitives
     chosen = primitives.nonzero(primitives.minimum(counts, 1))
     if not chosen.size:
@@ -141,15 +136,14 @@ def _add_tombstones(backend: Backend[Any], segment: Segment[Any], firsts: Any, c
     positions = backend.convert(locate(backend, segment, ranks), UINT32)[0]
     if segment.removed is not None:
         positions = concatenate(backend, [segment.removed.positions, positions])
-    return dataclasses.replace(segment, removed=_tombstones(backend, positions, segment.keys.count))
+    return replace(segment, removed=_tombstones(backend, positions, segment.keys.count))
 
 
-def _tombstones(backend: Backend[Any], positions: Any, size: int) -> Tombstones[Any]:
+def _tombstones(backend: Backend[A], positions: A, size: int) -> Tombstones[A]:
     """From uint32 positions in any order, in a segment of `size` entries."""
     kernels, shift = tree_kernels(backend), max((size // max(positions.size, FEWEST_BLOCKS)).bit_length() - 1, 0)
     tree = kernels.build(positions, None)
     block_starts = backend.primitives.arange((size >> shift) + 2, step=1 << shift)
-    index = backend.convert(kernels.search(tree, *backend.convert(block_starts, UINT32), SearchMode.RANK_LEFT), UINT32)[
-        0
-    ]
+    ranks = kernels.search(tree, *backend.convert(block_starts, UINT32), SearchMode.RANK_LEFT)
+    index = backend.convert(ranks, UINT32)[0]
     return Tombstones(backend.put(copy_of(backend, tree.levels[: tree.count])), backend.put(index), shift, tree.count)

@@ -12,16 +12,16 @@ from typing import Any
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import FLOAT64, INT64, UINT64, Shape, position
+from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, Shape, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest
-from warpwood.trees.search_tree.kernels import window_kernels
+from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
 
 
-def read_values(values: Any, layout: SearchLayout[Any], call: str) -> Batch:
+def read_values(values: Any, layout: SearchLayout[A], call: str) -> Batch:
     check_length(values, "values", layout.row_count, f"the tree has {layout.row_count:,} rows")
     batch = read_numbers(values, "values")
     require_flat(batch, "values")
@@ -41,11 +41,10 @@ def check_answer(library: Library, values: Batch, call: str) -> None:
         library.check_answer(INT64, values.values.size + 1)
 
 
-def reduce(
-    backend: Backend[Any], segment: Segment[Any], values: Batch, spans: tuple[Any, Any], shape: Shape, call: str
-) -> Any:
+def reduce(backend: Backend[A], segment: Segment[A], values: Batch, spans: tuple[A, A], shape: Shape, call: str) -> A:
     """`spans` has the first position and the length of each range, in a segment from which nothing is removed."""
-    kernels, wide = window_kernels(backend), as_widest(backend, values.values)
+    kernels: WindowKernels[A] = window_kernels(backend)
+    wide = as_widest(backend, values.values)
     if call == "sum":
         words = wide.view(UINT64)
         reduction = {"f": Reduction.FLOAT_SUM, "i": Reduction.SIGNED_SUM, "u": Reduction.UNSIGNED_SUM}[wide.dtype.kind]
@@ -56,7 +55,6 @@ def reduce(
     nodes = kernels.summarise(Leaves(words, nulls, segment.keys.rows, key_indices, has_nan(wide.dtype)), reduction)
     answers, overflows = kernels.reduce(nodes, reduction, *spans)
     if overflows is not None and (first_overflow := backend.check_range(overflows, 0).first_outside) is not None:
-        raise OverflowError(
-            f"the sum of range{position(first_overflow, shape)} does not fit in int64; pass the values as floats"
-        )
+        where = position(first_overflow, shape)
+        raise OverflowError(f"the sum of range{where} does not fit in int64; pass the values as floats")
     return answers.reshape(shape)

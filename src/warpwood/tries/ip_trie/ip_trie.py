@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.hints import Answer, Device, Integer, Ints, Series, T
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import UINT8, UINT32, GpuArray, device_of, position
+from warpwood.arrays.memory import UINT8, UINT32, A, GpuArray, device_of, position
 from warpwood.arrays.numbers import read_numbers
 from warpwood.core.answers import to_caller, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
@@ -226,9 +226,7 @@ def _read_strings(data: Any, name: str) -> Sequences:
     return read
 
 
-def _parse(
-    backend: Backend[Any], strings: Keys[Any], read: Sequences, name: str, is_strict: bool = True
-) -> Addresses[Any]:
+def _parse(backend: Backend[A], strings: Keys[A], read: Sequences, name: str, is_strict: bool = True) -> Addresses[A]:
     parsed = ip_kernels(backend).parse(strings, networks=name == "networks")
     index = backend.check_range(parsed.families, 6).first_outside if is_strict else None
     if index is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import INT64, position
+from warpwood.arrays.memory import INT64, A, position
 from warpwood.arrays.numbers import read_count, read_numbers
 from warpwood.core.strings.keys import put_keys, used_symbols
 from warpwood.core.strings.sequences import MAX_SYMBOL, Keys, Sequences
@@ -36,13 +36,13 @@ def read_new_keys(keys: Any, used_rows: int, folds: bool) -> Sequences:
     return read
 
 
-def read_queries(layout: TrieLayout[Any], queries: Any, name: str) -> Sequences:
+def read_queries(layout: TrieLayout[A], queries: Any, name: str) -> Sequences:
     read = read_keys(queries, name)
     check_kind(layout, read, name)
     return read
 
 
-def read_flat_queries(layout: TrieLayout[Any], queries: Any, name: str) -> Sequences:
+def read_flat_queries(layout: TrieLayout[A], queries: Any, name: str) -> Sequences:
     """For a call that gives each query a list of rows."""
     read = read_queries(layout, queries, name)
     if len(read.shape) > 1:
@@ -52,7 +52,7 @@ def read_flat_queries(layout: TrieLayout[Any], queries: Any, name: str) -> Seque
     return read
 
 
-def check_kind(layout: TrieLayout[Any], read: Sequences, name: str) -> None:
+def check_kind(layout: TrieLayout[A], read: Sequences, name: str) -> None:
     if read.kind and layout.kind and read.kind != layout.kind:
         raise TypeError(f"{name} holds {read.kind}, but the trie's keys are {layout.kind}")
     _check_foldable(read, name, layout.folding is not None)
@@ -82,12 +82,12 @@ def read_most(most: Any, name: str) -> int:
     return MAX_ROWS if most is None else min(read_count(most, name), MAX_ROWS)
 
 
-def put_queries(backend: Backend[Any], read: Sequences, name: str) -> Keys[Any]:
+def put_queries(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:
     """Queries that are on a GPU are not checked, since that would wait. A bad symbol there matches nothing."""
     return put_keys(backend, read) if read.on_gpu else put_checked(backend, read, name)
 
 
-def put_checked(backend: Backend[Any], read: Sequences, name: str) -> Keys[Any]:
+def put_checked(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:
     keys = put_keys(backend, read)
     if read.kind != "integer sequences":
         return keys

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT32, UINT8, DType, device_of
+from warpwood.arrays.memory import A, DType, device_of
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
@@ -35,20 +34,20 @@ def labels_for(kind: str | None) -> DType:
 
 
 def index_keys(
-    backend: Backend[Any], keys: Keys[Any], labels: DType, keeps_repeats: bool, minimizes: bool = True
-) -> KeyIndex[Any]:
-    index = build_kernels(backend).index(keys, labels, keeps_repeats, minimizes)
+    backend: Backend[A], keys: Keys[A], labels: DType, keeps_repeats: bool, minimizes: bool = True
+) -> KeyIndex[A]:
+    index: KeyIndex[A] = build_kernels(backend).index(keys, labels, keeps_repeats, minimizes)
     return with_rebuild_limits(_with_own_ranks(backend, index) if keeps_repeats else index, keys.symbols.size)
 
 
-def with_rebuild_limits(index: KeyIndex[Any], symbol_count: int = 0) -> KeyIndex[Any]:
+def with_rebuild_limits(index: KeyIndex[A], symbol_count: int = 0) -> KeyIndex[A]:
     """Sets how far updates may take a new index, so that they have paid for the rebuild when it comes."""
     size, entry_count = index.automaton.size, index.automaton.entry_count
     spare = SPARE_EDGES + 2 * size + entry_count + symbol_count // SYMBOLS_PER_SPARE_EDGE
     return replace(index, most_edges=size + spare, fewest_entries=entry_count // 2)
 
 
-def rebuild(backend: Backend[Any], index: KeyIndex[Any], keeps_repeats: bool) -> KeyIndex[Any]:
+def rebuild(backend: Backend[A], index: KeyIndex[A], keeps_repeats: bool) -> KeyIndex[A]:
     """The same entries at the same ranks, with all that can be shared, and nothing that only older roots reach."""
     if not backend.is_gpu:
         automaton, bounds = compact.compact_automaton(index.automaton)
@@ -62,7 +61,7 @@ def rebuild(backend: Backend[Any], index: KeyIndex[Any], keeps_repeats: bool) ->
     return with_rebuild_limits(replace(index, automaton=automaton, bounds=fresh.bounds), keys.symbols.size)
 
 
-def exact_bounds(layout: TrieLayout[Any]) -> TrieBounds:
+def exact_bounds(layout: TrieLayout[A]) -> TrieBounds:
     """After a removal this costs a rebuild, once. So it is asked only before a call is refused for the loose ones."""
     if layout.index.is_updated and "bounds" not in layout.derived:
         with open_backend(device_of(layout.index.rows)) as backend:  # the caller's may only be recording
@@ -71,22 +70,22 @@ def exact_bounds(layout: TrieLayout[Any]) -> TrieBounds:
     return bounds
 
 
-def spell(backend: Backend[Any], automaton: Automaton[Any], ranks: Any, most: int = MAX_NODES) -> Keys[Any]:
+def spell(backend: Backend[A], automaton: Automaton[A], ranks: A, most: int = MAX_NODES) -> Keys[A]:
     """The first `most` symbols of the key at each int64 rank. A rank of -1 gives the empty key."""
     lengths, _ = walk_kernels(backend).measure(automaton, ranks, most)
     offsets, total = offsets_and_total(backend, lengths)
-    dtype = INT32 if automaton.labels.dtype == INTEGER_LABELS else UINT8
+    dtype = automaton.symbol_dtype
     with require_memory("the keys", "ask for fewer at a time", device_of(automaton.links), total * dtype.itemsize):
         symbols = backend.empty(total, dtype)
     walk_kernels(backend).spell(automaton, ranks, offsets, symbols)
     return Keys(backend.put(symbols), backend.put(offsets), 0, ranks.size, None)
 
 
-def spell_all(backend: Backend[Any], automaton: Automaton[Any], most: int = MAX_NODES) -> Keys[Any]:
+def spell_all(backend: Backend[A], automaton: Automaton[A], most: int = MAX_NODES) -> Keys[A]:
     return spell(backend, automaton, backend.primitives.arange(automaton.entry_count), most)
 
 
-def _with_own_ranks(backend: Backend[Any], index: KeyIndex[Any]) -> KeyIndex[Any]:
+def _with_own_ranks(backend: Backend[A], index: KeyIndex[A]) -> KeyIndex[A]:
     """Spreads the rows of each key, which all have its first rank, over its ranks."""
     primitives, count = backend.primitives, index.automaton.entry_count
     rows = primitives.argsort(index.ranks)[:count]

@@ -12,7 +12,7 @@ from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import Autograd
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import BOOL, INT64, DType, GpuArray, Shape, device_of, position
+from warpwood.arrays.memory import BOOL, INT64, A, DType, GpuArray, HostArray, Shape, device_of, position
 from warpwood.arrays.numbers import read_integers, read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.core.answers import to_caller
@@ -22,7 +22,7 @@ from warpwood.devices.steps import as_positions
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tries.trie.build import exact_bounds
 from warpwood.tries.trie.kernels import decode_kernels
-from warpwood.tries.trie.layout import MOST_EOS, Masking, Strided, TrieLayout
+from warpwood.tries.trie.layout import MOST_EOS, Decoding, Strided, TrieLayout
 
 V = TypeVar("V")
 S = TypeVar("S")
@@ -68,13 +68,13 @@ def best_steps_form(given: Given) -> Form:
     return Form({"logits": 1, "states": 0}, answer, {}, differentiable)
 
 
-def require_integers(layout: TrieLayout[Any]) -> TrieLayout[Any]:
+def require_integers(layout: TrieLayout[A]) -> TrieLayout[A]:
     if layout.kind not in (None, "integer sequences"):
         raise TypeError(f"only integer keys can be followed a symbol at a time, and these are {layout.kind}")
     return layout
 
 
-def read_states(layout: TrieLayout[Any], states: Any) -> Batch:
+def read_states(layout: TrieLayout[A], states: Any) -> Batch:
     """A state from before an update is an error if it is on the host. On a GPU it counts as off the trie."""
     batch = read_integers(states, "states")
     if layout.first_state and isinstance(batch.values, np.ndarray):
@@ -108,18 +108,20 @@ class NextSymbols:
         if len(self._eos) > MOST_EOS or any(not 0 <= end < shape[-1] for end in self._eos):
             raise ValueError(f"eos must be at most {MOST_EOS} symbols from 0 to {shape[-1] - 1}, not {self._eos!s:.60}")
 
-    def mask(self, backend: Backend[Any], out: Any, floor: float = -np.inf) -> Any:
+    def mask(self, backend: Backend[A], out: Any, floor: float = -np.inf) -> Any:
         """A legal logit below `floor`, which is negative, is raised to it, unless it carries a gradient."""
         logits, library = self.logits, self.logits.library
         self._check_width(backend)
         target = None if out is None else self._writable(out)
+
+        def masked_copy(source: Strided[Any]) -> Any:
+            return to_caller(backend, self._mask_into(backend, source, None, floor), logits)
+
         if autograd := library.autograd(self._source, out):
-            return autograd.mask(
-                self._source, lambda zeros: self._mask_to_caller(backend, self._pack(zeros), floor), out
-            )
+            return autograd.mask(self._source, lambda zeros: masked_copy(self._pack(zeros)), out)
         source = Strided(logits.values, self._stride)
         if target is None:
-            return self._mask_to_caller(backend, source, floor)
+            return masked_copy(source)
         if isinstance(target.items, GpuArray) == backend.is_gpu:
             self._mask_into(backend, self._without_overlap(target, source), target, floor)
         else:
@@ -127,20 +129,22 @@ class NextSymbols:
         library.note_write(out)
         return out
 
-    def best(self, backend: Backend[Any], k: int) -> Steps[Any, Any]:
-        logits, layout = self.logits, self._layout
+    def best(self, backend: Backend[A], k: int) -> Steps[Any, Any]:
+        logits, index = self.logits, self._layout.index
         self._check_width(backend)
-        placed = Strided(backend.put(logits.values), self._stride), as_positions(backend, self._states.values)
-        nbytes = self._states.values.size * k * (logits.values.dtype.itemsize + INT64.itemsize)
-        with require_memory(
-            f"k={k:,} steps for each state", "ask for a smaller k", device_of(layout.index.rows), nbytes
-        ):
-            best = decode_kernels(backend).best_steps(layout, *placed, self._shape[-1], self._eos, k)
+        source, given = Strided(backend.put(logits.values), self._stride), self._decoding(backend)
+        nbytes = given.states.size * k * (logits.values.dtype.itemsize + INT64.itemsize)
+        with require_memory(f"k={k:,} steps for each state", "ask for a smaller k", device_of(index.rows), nbytes):
+            best = decode_kernels(backend).best_steps(given, source, index.bounds.fanout, k)
         values, symbols = (to_caller(backend, part, logits) for part in best)
         autograd = logits.library.autograd(self._source)
         return Steps(values if autograd is None else autograd.pick(self._source, -1, symbols, -np.inf), symbols)
 
-    def _check_width(self, backend: Backend[Any]) -> None:
+    def _decoding(self, backend: Backend[A]) -> Decoding[A]:
+        layout, states = self._layout, as_positions(backend, self._states.values)
+        return Decoding(layout.index.automaton, states, layout.first_state, self._shape[-1], self._eos)
+
+    def _check_width(self, backend: Backend[A]) -> None:
         layout, width = self._layout, self._shape[-1]
         if layout.index.bounds.last_symbol >= width and (symbol := exact_bounds(layout).last_symbol) >= width:
             raise ValueError(f"a key holds the symbol {symbol}, but logits has only {width} columns")
@@ -148,17 +152,12 @@ class NextSymbols:
     def _pack(self, logits: Any) -> Strided[Any]:
         return Strided(read_numbers(logits, "logits").values, self._shape[-1])
 
-    def _mask_to_caller(self, backend: Backend[Any], source: Strided[Any], floor: float) -> Any:
-        return to_caller(backend, self._mask_into(backend, source, None, floor), self.logits)
-
     def _mask_into(self, backend: Backend[Any], source: Strided[Any], target: Strided[Any] | None, floor: float) -> Any:
-        width, dtype = self._shape[-1], source.items.dtype
-        target = target or Strided(backend.empty(self._shape, dtype), width)
-        states = as_positions(backend, self._states.values)
+        dtype, given = source.items.dtype, self._decoding(backend)
+        target = target or Strided(backend.empty(self._shape, dtype), given.width)
         where = backend.put(self.inputs["where"].values) if "where" in self.inputs else None
-        masking = Masking(width, self._eos, where, _bits_of(floor, dtype))
         source = Strided(backend.put(source.items), source.stride)
-        decode_kernels(backend).mask(self._layout, source, states, masking, target)
+        decode_kernels(backend).mask(given, source, where, _bits_of(floor, dtype), target)
         return target.items
 
     def _writable(self, out: Any) -> Strided[Any]:
@@ -181,9 +180,7 @@ class NextSymbols:
         if self._stride != self._shape[-1]:
             return self._pack(self._source)
         if isinstance(source.items, GpuArray):
-            raise ValueError(
-                "out overlaps logits without being the same array, so it would overwrite what is yet to be read"
-            )
+            raise ValueError("out overlaps logits without being the same array, so it would overwrite unread logits")
         return Strided(source.items.copy(), source.stride)
 
 
@@ -194,7 +191,7 @@ def _overlap(first: Strided[Any], second: Strided[Any]) -> bool:
     return bool(-other.nbytes < gap < one.nbytes and (gap or first.stride != second.stride))
 
 
-def _fetch_rows(backend: Backend[Any], masked: Any, target: Strided[Any]) -> None:
+def _fetch_rows(backend: Backend[A], masked: A, target: Strided[HostArray]) -> None:
     """From a GPU into the host's memory."""
     if target.items.size == masked.size:
         backend.fetch_into(masked, target.items)

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import unicodedata
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT8, UINT64, A, HostArray, plain
 from warpwood.core.invariants import expect
 from warpwood.core.strings.keys import take_keys
 from warpwood.core.strings.sequences import Keys
@@ -28,12 +27,12 @@ NO_MARKS = dict.fromkeys(range(0x300, 0x370))
 PLAIN_LETTERS = str.maketrans("łøđħŧı", "lodhti")
 
 
-def fold_keys(backend: Backend[Any], layout: TrieLayout[Any], keys: Keys[Any], may_sync: bool = False) -> Keys[Any]:
-    """Keys or queries as the trie compares them."""
+def fold_keys(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A], may_sync: bool = False) -> Keys[A]:
+    """Returns keys or queries in the form in which the trie compares them: folded, if the trie folds."""
     return keys if layout.folding is None else text_kernels(backend).fold(layout.folding, keys, False, may_sync).keys
 
 
-def folding_on(backend: Backend[Any], name: str) -> Folding[Any]:
+def folding_on(backend: Backend[A], name: str) -> Folding[A]:
     return Folding(name, *map(backend.put, _table(name)))
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from warpwood.arrays.hints import T
 from warpwood.arrays.limits import available_memory, require_memory
-from warpwood.arrays.memory import INT64, device_of
+from warpwood.arrays.memory import INT64, A, device_of
 from warpwood.core.strings.keys import take_keys
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
@@ -63,26 +63,26 @@ class Similar(NamedTuple, Generic[T]):
     distances: T
 
 
-class NearLists(NamedTuple):
+class NearLists(NamedTuple, Generic[A]):
     """Lists of entries, one for each query."""
 
-    rows: Any
-    distances: Any
-    offsets: Any
+    rows: A
+    distances: A
+    offsets: A
 
 
-class Hits(NamedTuple):
+class Hits(NamedTuple, Generic[A]):
     """Ranges of ranks, each at one distance from one query."""
 
-    queries: Any
-    distances: Any
-    ranks: Any
+    queries: A
+    distances: A
+    ranks: A
     counts: Any = None  # 1 each
 
 
 def find_near(
-    backend: Backend[Any], layout: TrieLayout[Any], queries: Keys[Any], tolerance: Tolerance, k: int
-) -> NearLists:
+    backend: Backend[A], layout: TrieLayout[A], queries: Keys[A], tolerance: Tolerance, k: int
+) -> NearLists[A]:
     search, device = _Search(backend, layout, tolerance, k), device_of(layout.index.rows)
     queries = fold_keys(backend, layout, queries)
     most = ANSWER_BYTES * queries.count * min(k, layout.index.automaton.entry_count)
@@ -92,13 +92,13 @@ def find_near(
 
 
 @dataclass(frozen=True)
-class _Search:
-    backend: Backend[Any]
-    layout: TrieLayout[Any]
+class _Search(Generic[A]):
+    backend: Backend[A]
+    layout: TrieLayout[A]
     tolerance: Tolerance
     k: int
 
-    def estimate(self, queries: Keys[Any]) -> int:
+    def estimate(self: _Search[Any], queries: Keys[Any]) -> int:
         """The entries of the answer, for queries on the host."""
         chosen = np.random.default_rng(0).integers(queries.count, size=SAMPLE)
         nulls = None if queries.nulls is None else queries.nulls[chosen]
@@ -106,10 +106,10 @@ class _Search:
         lengths = np.diff(self.run(replace(sample, nulls=nulls)).offsets)
         return int(np.sort(lengths)[:-LARGEST].sum() / SAMPLE * queries.count)
 
-    def run(self, queries: Keys[Any]) -> NearLists:
+    def run(self, queries: Keys[A]) -> NearLists[A]:
         backend, sides = self.backend, self._sides(queries.count)
         budget, device = PART_HITS[backend.is_gpu], device_of(self.layout.index.rows)
-        parts: list[NearLists] = []
+        parts: list[NearLists[A]] = []
         start, kept, hits_per_query = 0, 0, float(FIRST_GUESS)
         while start < queries.count:
             part = range(start, min(start + max(int(budget / hits_per_query), 1), queries.count))
@@ -123,7 +123,7 @@ class _Search:
         first = NearLists(backend.primitives.arange(0), backend.primitives.arange(0), backend.primitives.arange(1))
         return NearLists(*concatenate_each(backend, [first, *parts]))
 
-    def _sides(self, count: int) -> list[tuple[KeyIndex[Any], Tolerance]]:
+    def _sides(self, count: int) -> list[tuple[KeyIndex[A], Tolerance]]:
         """The one search, or the two that stand for it."""
         layout, tolerance, edits = self.layout, self.tolerance, self.tolerance.edits
         is_repaid = count * ENTRIES_PER_QUERY[edits] > layout.index.automaton.entry_count
@@ -133,7 +133,7 @@ class _Search:
         backward = tolerance._replace(early_edits=(edits - 1) // 2, backward=True)
         return [(layout.index, forward), (self._reversed_index(), backward)]
 
-    def _reversed_index(self) -> KeyIndex[Any]:
+    def _reversed_index(self) -> KeyIndex[A]:
         """Its rows are the ranks of the trie itself. It is kept until the next update."""
         backend, layout = self.backend, self.layout
         if "reversed" not in layout.derived:
@@ -141,13 +141,13 @@ class _Search:
             keys = replace(keys, symbols=backend.put(fuzzy_kernels(backend).reverse(keys, self.tolerance.is_text)))
             index = index_keys(backend, keys, layout.index.automaton.labels.dtype, layout.keeps_repeats)
             backend.wait()
-            layout.derived["reversed"] = replace(index, ranks=None)
-        kept: KeyIndex[Any] = layout.derived["reversed"]
+            layout.derived["reversed"] = replace(index, ranks=None)  # type: ignore[arg-type]  # no search reads them
+        kept: KeyIndex[A] = layout.derived["reversed"]
         return kept
 
     def _try_part(
-        self, sides: list[tuple[KeyIndex[Any], Tolerance]], queries: Keys[Any], part: range, room: int
-    ) -> tuple[NearLists | None, int]:
+        self, sides: list[tuple[KeyIndex[A], Tolerance]], queries: Keys[A], part: range, room: int
+    ) -> tuple[NearLists[A] | None, int]:
         """The answer, if there is room for its hits and their entries, and the room that they need."""
         backend, primitives, found = self.backend, self.backend.primitives, []
         for index, tolerance in sides:
@@ -155,9 +155,9 @@ class _Search:
             if total > room:
                 return None, total
             hits = Hits(*(columns.reshape(-1)[column * room : column * room + total] for column in range(4)))
-            found.append(
-                hits._replace(ranks=primitives.take_rows(index.rows, hits.ranks)) if tolerance.backward else hits
-            )
+            if tolerance.backward:
+                hits = hits._replace(ranks=primitives.take_rows(index.rows, hits.ranks))
+            found.append(hits)
         needed = max(hits.ranks.size for hits in found)
         hits = Hits(*concatenate_each(backend, found))
 
@@ -171,15 +171,14 @@ class _Search:
             hits = _nearest_only(backend, hits)
         return self._first_k(hits, len(part)), needed
 
-    def _best_entries(self, hits: Hits, offsets: Any, total: int) -> Hits:
+    def _best_entries(self, hits: Hits[A], offsets: A, total: int) -> Hits[A]:
         """Those of each range. A nearer range within it may take their places, but then its entries come first."""
-        primitives, index = self.backend.primitives, self.layout.index
-        spans = hits.ranks, hits.counts
-        ranks = ranking_kernels(self.backend).best(self.layout.ranking, index.rows, spans, offsets, total, True)
+        primitives = self.backend.primitives
+        ranks = ranking_kernels(self.backend).best(self.layout, (hits.ranks, hits.counts), offsets, total, True)
         sources = primitives.expand(offsets, total, None)
         return Hits(primitives.take(hits.queries, sources), primitives.take(hits.distances, sources), ranks)
 
-    def _first_k(self, hits: Hits, count: int) -> NearLists:
+    def _first_k(self, hits: Hits[A], count: int) -> NearLists[A]:
         """The first k entries of each of `count` queries."""
         backend, primitives, codes = self.backend, self.backend.primitives, self.layout.ranking.codes
         rows = primitives.take_rows(self.layout.index.rows, hits.ranks)
@@ -196,7 +195,7 @@ class _Search:
         return NearLists(primitives.take(rows, chosen), primitives.take(hits.distances, chosen), offsets)
 
 
-def _nearest_only(backend: Backend[Any], hits: Hits) -> Hits:
+def _nearest_only(backend: Backend[A], hits: Hits[A]) -> Hits[A]:
     """One hit for each query and entry."""
     primitives = backend.primitives
     pairs = primitives.pair(hits.queries, hits.ranks)
@@ -205,7 +204,7 @@ def _nearest_only(backend: Backend[Any], hits: Hits) -> Hits:
     return Hits(*(primitives.take(column, kept) for column in (hits.queries, hits.distances, hits.ranks)))
 
 
-def _runs(backend: Backend[Any], numbers: Any, count: int) -> tuple[Any, Any]:
+def _runs(backend: Backend[A], numbers: A, count: int) -> tuple[A, A]:
     """Where each number below `count` starts among these, which are in order, and how often it is there."""
     primitives = backend.primitives
     firsts = primitives.nonzero(primitives.run_starts(numbers))

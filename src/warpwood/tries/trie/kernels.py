@@ -9,12 +9,11 @@ from warpwood.core.strings.sequences import Keys
 from warpwood.devices import KernelSet
 from warpwood.tries.trie.layout import (
     Automaton,
+    Decoding,
     Folded,
     Folding,
     KeyIndex,
-    Masking,
     Merge,
-    Ranking,
     ScanOptions,
     Strided,
     Tolerance,
@@ -54,7 +53,7 @@ class RankingKernels(Protocol[A]):
     def tournament(self, rows: A, codes: A | None) -> tuple[A, A | None]:
         """The winners of a `Ranking`, and their codes."""
 
-    def best(self, ranking: Ranking[A], rows: A, spans: tuple[A, A], offsets: A, total: int, as_ranks: bool) -> A:
+    def best(self, layout: TrieLayout[A], spans: tuple[A, A], offsets: A, total: int, as_ranks: bool) -> A:
         """The rows or ranks of the best entries of each span, best first, as many as `offsets` has room for."""
 
 
@@ -72,14 +71,14 @@ class MergeKernels(Protocol[A]):
     def write(self, merge: Merge[A], starts: A, target: Automaton[A]) -> None:
         """Writes the new root at `target.root`, and each node of the batch from `starts` edges after that, on zeros."""
 
-    def insert_at(self, values: A, positions: A, new: A) -> A:
-        """A copy with each of `new` before the value at its int64 place. The places are in order."""
+    def splice(self, values: A, positions: A, new: A | None) -> A:
+        """Returns a copy with each of `new` inserted before the value at its position. The int64 positions are sorted.
 
-    def delete_at(self, values: A, positions: A) -> A:
-        """A copy without the values at these places, which are distinct and in order."""
+        Without `new`, it deletes the values at those positions instead, which must then be distinct.
+        """
 
     def move_ranks(self, ranks: A, positions: A, sign: int, moved: A) -> None:
-        """Writes where uint32 ranks went in `insert_at` or `delete_at`, NO_ROW if nowhere, to the front of `moved`."""
+        """Writes where uint32 ranks went in `splice`, NO_ROW if nowhere, to the front of `moved`."""
 
 
 merge_kernels = KernelSet[MergeKernels[Any]](__package__, "cpu.merge", "cuda.merge.CudaMergeKernels")
@@ -108,7 +107,7 @@ class TextKernels(Protocol[A]):
     def fold(self, folding: Folding[A], text: Keys[A], marks_inner: bool, may_sync: bool) -> Folded[A]:
         """If it may not wait to learn the size, the answer's symbols can go on past its last offset."""
 
-    def unfold(self, folding: Folding[A], text: Keys[A], folded: Folded[A], owners: A | None, positions: A) -> None:
+    def unfold(self, folded: Folded[A], owners: A | None, positions: A) -> None:
         """Changes places in the folded text to the last places in the given text that fold to no more than that.
 
         Without owners, there is one place for each string.
@@ -130,14 +129,14 @@ scan_kernels = KernelSet[ScanKernels[Any]](__package__, "cpu.scan", "cuda.scan.C
 
 
 class DecodeKernels(Protocol[A]):
-    """`logits` has a row for each int64 state. `eos` is sorted, and has no repeats."""
+    def mask(self, given: Decoding[A], logits: Strided[A], where: A | None, floor: int, out: Strided[A]) -> None:
+        """Writes the masked logits to `out`, which is either `logits` or shares no memory with it.
 
-    def mask(self, layout: TrieLayout[A], logits: Strided[A], states: A, masking: Masking[A], out: Strided[A]) -> None:
-        """`out` is `logits`, or shares no memory with it."""
+        Rows for which `where` is false are copied. Lower legal logits are raised to `floor`, a negative float's bits.
+        """
 
-    def best_steps(
-        self, layout: TrieLayout[A], logits: Strided[A], states: A, width: int, eos: list[int], k: int
-    ) -> tuple[A, A]: ...
+    def best_steps(self, given: Decoding[A], logits: Strided[A], fanout: int, k: int) -> tuple[A, A]:
+        """Returns the `k` best legal logits of each row, and their symbols. No node has more edges than `fanout`."""
 
 
 decode_kernels = KernelSet[DecodeKernels[Any]](__package__, "cpu.decode", "cuda.decode.CudaDecodeKernels")

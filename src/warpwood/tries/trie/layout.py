@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import UINT32, UINT64, A, DType
+from warpwood.arrays.memory import INT32, UINT8, UINT32, UINT64, A, DType
 from warpwood.core.strings.sequences import Keys
 
 MAX_ROWS = 2**31 - 1
@@ -31,6 +31,8 @@ CHUNK = 32  # bytes of text that are folded, or whose characters are counted, to
 # The table of folded characters.
 FOLDED_POINTS, FOLD_PAGE = 0x20000, 128  # no later code point folds
 FOLD_GROWTH = 3  # the most bytes that one byte can fold to
+
+Spans: TypeAlias = tuple[A, A]  # ranges of ranks: the first rank of each, and its number of entries
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Automaton(Generic[A]):
     root: int  # the edge into the root, which has no symbol
     size: int  # the edges in use, those that only older roots reach included
     entry_count: int
+
+    @property
+    def symbol_dtype(self) -> DType:
+        return INT32 if self.labels.dtype == INTEGER_LABELS else UINT8
 
 
 @dataclass(frozen=True)
@@ -176,7 +182,9 @@ class Merge(Generic[A]):
 class Folded(Generic[A]):
     """Text after folding, and the way back."""
 
-    keys: Keys[A]
+    folding: Folding[A]
+    original: Keys[A]
+    keys: Keys[A]  # folded
     chunk_starts: A  # int64: where the characters that start in each CHUNK of the given text went
     inner: A | None  # uint32: a bit for each byte that is not the first that a character folded to
 
@@ -211,8 +219,11 @@ class Strided(Generic[A]):
 
 
 @dataclass(slots=True)
-class Masking(Generic[A]):
-    width: int  # of a row
-    eos: list[int]
-    where: A | None  # a row for which it is false is copied
-    floor: int  # the bits of a negative float, to which lower logits that are legal are raised
+class Decoding(Generic[A]):
+    """What both decoding kernels read: a state for each row of logits, and the trie that the states belong to."""
+
+    automaton: Automaton[A]
+    states: A  # int64
+    first_state: int  # as in `TrieLayout`
+    width: int  # of a row of logits
+    eos: list[int]  # sorted, with no repeats

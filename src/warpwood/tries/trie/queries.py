@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT64, Shape, device_of
+from warpwood.arrays.memory import INT64, A, Shape, device_of
 from warpwood.core.strings.keys import keys_to_caller
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
@@ -21,41 +21,33 @@ from warpwood.tries.trie.layout import TrieLayout, WalkMode
 from warpwood.tries.trie.spellings import spellings_at
 
 
-def first_under(backend: Backend[Any], layout: TrieLayout[Any], prefixes: Keys[Any], limit: int) -> tuple[Any, Any]:
+def first_under(backend: Backend[A], layout: TrieLayout[A], prefixes: Keys[A], limit: int) -> tuple[A, A]:
     """The rows of the first entries under each prefix, and the offsets of their lists."""
     starts, counts = walk_kernels(backend).spans(layout.index, fold_keys(backend, layout, prefixes))
     ranks, offsets = ranges(backend, starts, backend.primitives.minimum(counts, limit))
     return backend.primitives.take_rows(layout.index.rows, ranks), offsets
 
 
-def best_under(backend: Backend[Any], layout: TrieLayout[Any], prefixes: Keys[Any], k: int) -> tuple[Any, Any]:
-    """The rows of the heaviest entries under each prefix, and the offsets of their lists."""
-    index = layout.index
-    starts, counts = walk_kernels(backend).spans(index, fold_keys(backend, layout, prefixes))
+def best_under(backend: Backend[A], layout: TrieLayout[A], prefixes: Keys[A], k: int) -> tuple[A, A]:
+    """Returns the rows of the `k` heaviest entries under each prefix, and the offsets of those lists."""
+    starts, counts = walk_kernels(backend).spans(layout.index, fold_keys(backend, layout, prefixes))
     offsets, total = offsets_and_total(backend, backend.primitives.minimum(counts, k))
-    with require_memory(
-        f"the {total:,} completions", "ask for a smaller k", device_of(offsets), INT64.itemsize * total
-    ):
-        return ranking_kernels(backend).best(
-            layout.ranking, index.rows, (starts, counts), offsets, total, False
-        ), offsets
+    nbytes = INT64.itemsize * total
+    with require_memory(f"the {total:,} completions", "ask for a smaller k", device_of(offsets), nbytes):
+        return ranking_kernels(backend).best(layout, (starts, counts), offsets, total, False), offsets
 
 
-def match_lengths(
-    backend: Backend[Any], layout: TrieLayout[Any], queries: Keys[Any], is_text: bool, shape: Shape
-) -> Any:
-    characters = text_kernels(backend)
-    if layout.folding is None:
-        ends = walk_kernels(backend).walk(layout.index, queries, WalkMode.END, shape)
-    else:
-        folded = characters.fold(layout.folding, queries, False, False)
-        ends = walk_kernels(backend).walk(layout.index, folded.keys, WalkMode.END, shape)
-        characters.unfold(layout.folding, queries, folded, None, ends)
-    characters.to_string_offsets(queries, None, [ends], is_text)
+def match_lengths(backend: Backend[A], layout: TrieLayout[A], queries: Keys[A], is_text: bool, shape: Shape) -> A:
+    kernels = text_kernels(backend)
+    folded = layout.folding and kernels.fold(layout.folding, queries, False, False)
+    ends: A = walk_kernels(backend).walk(layout.index, folded.keys if folded else queries, WalkMode.END, shape)
+    if folded:
+        kernels.unfold(folded, None, ends)
+    kernels.to_string_offsets(queries, None, [ends], is_text)
     return ends if queries.nulls is None else without_nulls(backend, ends, queries.nulls.reshape(shape), 0)
 
 
-def keys_of(backend: Backend[Any], layout: TrieLayout[Any], rows: Any) -> Keys[Any]:
+def keys_of(backend: Backend[A], layout: TrieLayout[A], rows: A) -> Keys[A]:
     """As they were spelled, with a null for a row that has no key."""
     ranks = backend.primitives.take_rows(layout.index.ranks, rows)
     nulls = backend.put(backend.primitives.is_below(ranks, 0))
@@ -64,12 +56,11 @@ def keys_of(backend: Backend[Any], layout: TrieLayout[Any], rows: Any) -> Keys[A
     return replace(spellings_at(backend, layout.spellings, without_nulls(backend, rows, nulls)), nulls=nulls)
 
 
-def first_keys(backend: Backend[Any], layout: TrieLayout[Any], count: int) -> tuple[list[Any], list[int]]:
+def first_keys(backend: Backend[A], layout: TrieLayout[A], count: int) -> tuple[list[Any], list[int]]:
     """The first distinct keys as the trie compares them, and their lowest rows, as Python's own objects."""
     index, ranks = layout.index, backend.primitives.arange(min(count, layout.index.rows.size))
-    keys = keys_to_caller(
-        backend, spell(backend, index.automaton, ranks), layout.kind, Batch(np.empty(ranks.size)), None
-    )
+    on_host = Batch(np.empty(ranks.size))
+    keys = keys_to_caller(backend, spell(backend, index.automaton, ranks), layout.kind, on_host, None)
     rows: dict[Any, tuple[Any, int]] = {}
     for key, row in zip(keys.tolist(), backend.fetch(index.rows[:count]).tolist(), strict=True):
         rows.setdefault(tuple(key), (key, row))

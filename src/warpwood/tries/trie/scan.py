@@ -10,7 +10,7 @@ import numpy as np
 
 from warpwood.arrays.hints import ArrayT
 from warpwood.arrays.limits import available_memory, require_memory
-from warpwood.arrays.memory import INT64, UINT32, HostArray, device_of, plain
+from warpwood.arrays.memory import INT64, UINT32, A, HostArray, device_of, plain
 from warpwood.core.answers import to_caller
 from warpwood.core.strings.keys import put_keys
 from warpwood.core.strings.sequences import Keys, Sequences
@@ -57,7 +57,7 @@ class Matches(NamedTuple, Generic[ArrayT]):
 
 
 def find_matches(
-    backend: Backend[Any], layout: TrieLayout[Any], read: Sequences, overlapping: bool, whole_words: bool
+    backend: Backend[A], layout: TrieLayout[A], read: Sequences, overlapping: bool, whole_words: bool
 ) -> Matches[Any]:
     index, characters, device = layout.index, text_kernels(backend), device_of(layout.index.rows)
     if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(layout).depth) > LONGEST_KEY:
@@ -77,17 +77,17 @@ def find_matches(
     expected = 0 if most <= available_memory(device, most) else _estimate_matches(backend, index, texts, options)
     with require_memory("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
         text, start, end, rank = scan_kernels(backend).scan(index, texts, options)
-        if layout.folding is not None and folded is not None:
-            characters.unfold(layout.folding, given, folded, text, start)
-            characters.unfold(layout.folding, given, folded, text, end)
+        if folded is not None:
+            characters.unfold(folded, text, start)
+            characters.unfold(folded, text, end)
         characters.to_string_offsets(given, text, [start, end], read.kind == "text")
         if layout.keeps_repeats:
             text, start, end, rank = _for_each_entry(backend, index, [text, start, end], rank)
-        row = backend.primitives.take_rows(index.rows, rank)
-        return Matches(*(to_caller(backend, column, read) for column in (text, start, end, row)))
+        columns: list[Any] = [text, start, end, backend.primitives.take_rows(index.rows, rank)]
+        return Matches(*(to_caller(backend, column, read) for column in columns))
 
 
-def check_scan(layout: TrieLayout[Any], read: Sequences) -> None:
+def check_scan(layout: TrieLayout[A], read: Sequences) -> None:
     if "integer sequences" in (layout.kind, read.kind):
         raise TypeError("scan takes text or bytes, not integer sequences")
     if len(read.shape) > 1:
@@ -97,7 +97,7 @@ def check_scan(layout: TrieLayout[Any], read: Sequences) -> None:
     read.library.check_answer(INT64)
 
 
-def _for_each_entry(backend: Backend[Any], index: KeyIndex[Any], columns: list[Any], first_ranks: Any) -> list[Any]:
+def _for_each_entry(backend: Backend[A], index: KeyIndex[A], columns: list[A], first_ranks: A) -> list[A]:
     """Repeats each match for every entry of its key. Gives the columns, and then the ranks."""
     _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
     ranks, offsets = ranges(backend, first_ranks, repeats)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from warpwood.arrays.memory import BOOL, UINT8, A
 from warpwood.core.labels.columns import Column
 from warpwood.core.labels.labels import Labels
@@ -23,11 +21,11 @@ def build_spellings(backend: Backend[A], keys: Keys[A], index: KeyIndex[A]) -> S
 
 
 def append_spellings(
-    backend: Backend[A], old: Spellings[A], keys: Keys[A], index: KeyIndex[A], ranks: Any
+    backend: Backend[A], old: Spellings[A], keys: Keys[A], index: KeyIndex[A], ranks: A
 ) -> Spellings[A]:
     """Add a row for each key. `ranks` are the entries that these fold to, the only ones that can be spelled alike."""
     primitives = backend.primitives
-    known: Any = primitives.arange(0)
+    known = primitives.arange(0)
     if ranks.size:
         is_wanted = _flags(backend, ranks, index.automaton.entry_count)
         rows = primitives.nonzero(primitives.take(is_wanted, widened_rows(backend, index.ranks), False))
@@ -72,7 +70,7 @@ def _as_column(keys: Keys[A]) -> Column:
     return Column("keys", "text", (keys.count,), keys, keys.nulls)
 
 
-def _flags(backend: Backend[Any], positions: Any, count: int) -> Any:
+def _flags(backend: Backend[A], positions: A, count: int) -> A:
     """`count` bools, which are set at the positions other than -1."""
     flags = backend.primitives.full(count, False, BOOL)
     backend.primitives.scatter(backend.primitives.full(positions.size, True, BOOL), positions, flags)

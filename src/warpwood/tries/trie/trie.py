@@ -955,11 +955,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         arguments.check_kind(layout, read, "keys")
         read.library.check_answer(INT64, layout.index.row_count + read.count)
         given = arguments.read_weights(weights, read)
-        with (
-            self._backend_for(layout, {"keys": read})
-            if given is None
-            else open_for(self._device, read, given) as backend
-        ):
+        backend = self._backend_for(layout, {"keys": read}) if given is None else open_for(self._device, read, given)
+        with backend:
             placed = arguments.put_checked(backend, read, "keys")
             self._layout, rows = updates.insert(backend, layout, placed, read.kind, given)
             answer = to_caller(backend, rows.reshape(read.shape), read)

@@ -12,10 +12,9 @@ of the entries are gone, the automaton is built again.
 from __future__ import annotations
 
 from dataclasses import astuple, replace
-from typing import Any
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import UINT32
+from warpwood.arrays.memory import UINT32, A
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_rows, without_nulls
@@ -35,8 +34,8 @@ OWNS_ROOM = "owns_room"
 
 
 def insert(
-    backend: Backend[Any], layout: TrieLayout[Any], given: Keys[Any], kind: str | None, weights: Batch | None
-) -> tuple[TrieLayout[Any], Any]:
+    backend: Backend[A], layout: TrieLayout[A], given: Keys[A], kind: str | None, weights: Batch | None
+) -> tuple[TrieLayout[A], A]:
     """The trie with these keys at its next rows, and the flat rows of their entries."""
     primitives, layout = backend.primitives, _of_kind(backend, layout, kind)
     old, keys = layout.index, fold_keys(backend, layout, given, may_sync=True)
@@ -48,7 +47,7 @@ def insert(
     if batch.automaton.entry_count:
         index, positions = _merge_batch(backend, layout, batch, 1)
         new_rows = narrowed(backend, primitives.add(widened_rows(backend, batch.rows), old.row_count))
-        index = replace(index, rows=backend.put(merge_kernels(backend).insert_at(old.rows, positions, new_rows)))
+        index = replace(index, rows=backend.put(merge_kernels(backend).splice(old.rows, positions, new_rows)))
         merge_kernels(backend).move_ranks(old.ranks, positions, 1, ranks)
     else:
         index, positions = old, primitives.arange(0)
@@ -68,7 +67,7 @@ def insert(
     return after, primitives.take_rows(index.rows, batch_ranks)
 
 
-def remove(backend: Backend[Any], layout: TrieLayout[Any], given: Keys[Any]) -> TrieLayout[Any]:
+def remove(backend: Backend[A], layout: TrieLayout[A], given: Keys[A]) -> TrieLayout[A]:
     old, kernels = layout.index, merge_kernels(backend)
     going = _entry_ranks(backend, layout, fold_keys(backend, layout, given, may_sync=True))
     if not going.size:
@@ -79,22 +78,22 @@ def remove(backend: Backend[Any], layout: TrieLayout[Any], given: Keys[Any]) -> 
     index, _ = _merge_batch(backend, layout, batch, -1)
     ranks, codes = backend.empty(old.row_count, UINT32), layout.ranking.codes
     kernels.move_ranks(old.ranks, going, -1, ranks)
-    index = replace(index, rows=backend.put(kernels.delete_at(old.rows, going)), ranks=backend.put(ranks))
-    codes = None if codes is None else kernels.delete_at(codes, going)
+    index = replace(index, rows=backend.put(kernels.splice(old.rows, going, None)), ranks=backend.put(ranks))
+    codes = None if codes is None else kernels.splice(codes, going, None)
     ranking = ranking_of(backend, index.rows, codes, layout.ranking.dtype)
     return _finish_update(backend, layout, replace(layout, index=index, ranking=ranking))
 
 
-def _entry_ranks(backend: Backend[Any], layout: TrieLayout[Any], keys: Keys[Any]) -> Any:
+def _entry_ranks(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> A:
     """The ranks of all the entries that have one of these folded keys, in order."""
     kernels = walk_kernels(backend)
-    firsts = distinct_ranks(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
+    firsts, _ = distinct_ranks(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
     if not (layout.keeps_repeats and firsts.size):
         return firsts
     return ranges(backend, firsts, kernels.measure(layout.index.automaton, firsts, MAX_NODES)[1])[0]
 
 
-def _of_kind(backend: Backend[Any], layout: TrieLayout[Any], kind: str | None) -> TrieLayout[Any]:
+def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> TrieLayout[A]:
     """A trie that has had no key yet takes the kind of its first."""
     if layout.kind is not None or kind is None:
         return layout
@@ -103,16 +102,14 @@ def _of_kind(backend: Backend[Any], layout: TrieLayout[Any], kind: str | None) -
     return replace(layout, index=replace(layout.index, automaton=automaton), kind=kind, derived={})
 
 
-def _only_new_keys(backend: Backend[Any], keys: Keys[Any], rows: Any) -> Keys[Any]:
+def _only_new_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
     """The keys, with a null for each that has a row."""
     primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
     is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
     return replace(keys, nulls=backend.put(is_known))
 
 
-def _merge_batch(
-    backend: Backend[Any], layout: TrieLayout[Any], batch: KeyIndex[Any], sign: int
-) -> tuple[KeyIndex[Any], Any]:
+def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], sign: int) -> tuple[KeyIndex[A], A]:
     """The index with a new automaton, but its old rows and ranks; and the old rank of each entry of the batch."""
     old, kernels = layout.index, merge_kernels(backend)
     pairs, changed, positions = kernels.pair(old.automaton, batch, old.row_count, sign)
@@ -133,18 +130,17 @@ def _merge_batch(
         widest = int(backend.check_range(rooms, added).largest)
         bounds = TrieBounds(*map(max, astuple(old.bounds), astuple(replace(batch.bounds, fanout=widest))))
         has_empty_key = old.has_empty_key or batch.has_empty_key
-    return replace(
-        old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key
-    ), positions
+    index = replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key)
+    return index, positions
 
 
-def _add_edges(backend: Backend[Any], index: KeyIndex[Any], added: int, owns_room: bool) -> Automaton[Any]:
+def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, owns_room: bool) -> Automaton[A]:
     """With this many more edges, all zeros, the first of which is the root."""
     old = index.automaton
     size = old.size + added
     spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size, size // 2) * owns_room)
 
-    def extend(array: Any) -> Any:
+    def extend(array: A) -> A:
         if not owns_room or array.size < size + PADDING:
             full, array = array[: old.size], backend.empty(size + spare + PADDING, array.dtype)
             backend.copy(full, array)
@@ -155,7 +151,7 @@ def _add_edges(backend: Backend[Any], index: KeyIndex[Any], added: int, owns_roo
     return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, old.entry_count)
 
 
-def _finish_update(backend: Backend[Any], before: TrieLayout[Any], after: TrieLayout[Any]) -> TrieLayout[Any]:
+def _finish_update(backend: Backend[A], before: TrieLayout[A], after: TrieLayout[A]) -> TrieLayout[A]:
     """Makes `after` the version that follows `before`, and rebuilds it if that is due."""
     index, has_grown = after.index, after.index.automaton is not before.index.automaton
     if index.automaton.size > index.most_edges or index.automaton.entry_count < index.fewest_entries:

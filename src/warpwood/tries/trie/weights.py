@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import FLOAT64, INT64, UINT8, DType
+from warpwood.arrays.memory import FLOAT64, INT64, UINT8, A, DeviceArray, DType
 from warpwood.arrays.order import is_float
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
@@ -15,12 +14,12 @@ from warpwood.tries.trie.kernels import merge_kernels, ranking_kernels
 from warpwood.tries.trie.layout import KeyIndex, Ranking
 
 
-def ranking_of(backend: Backend[Any], rows: Any, codes: Any, dtype: DType) -> Ranking[Any]:
+def ranking_of(backend: Backend[A], rows: A, codes: A | None, dtype: DType) -> Ranking[A]:
     codes = None if codes is None else backend.put(codes)
     return Ranking(codes, dtype, *ranking_kernels(backend).tournament(rows, codes))
 
 
-def build_ranking(backend: Backend[Any], index: KeyIndex[Any], keys: Keys[Any], given: Batch | None) -> Ranking[Any]:
+def build_ranking(backend: Backend[A], index: KeyIndex[A], keys: Keys[A], given: Batch | None) -> Ranking[A]:
     """The ranking of an index that was just built from `keys`."""
     primitives, count, dtype = backend.primitives, index.automaton.entry_count, _dtype_for(given, INT64)
     has_merged = count < _count_keys(backend, keys)
@@ -35,22 +34,21 @@ def build_ranking(backend: Backend[Any], index: KeyIndex[Any], keys: Keys[Any], 
 
 
 def update_ranking(
-    backend: Backend[Any], old: Ranking[Any], index: KeyIndex[Any], keys: Keys[Any], given: Batch | None, positions: Any
-) -> Ranking[Any]:
+    backend: Backend[A], old: Ranking[A], index: KeyIndex[A], keys: Keys[A], given: Batch | None, positions: A
+) -> Ranking[A]:
     """`keys` are the last rows of the index. Those of them that were new went before the old ranks `positions`."""
     primitives, dtype = backend.primitives, _dtype_for(given, old.dtype)
     if old.codes is None and given is None and positions.size == _count_keys(backend, keys):
         return ranking_of(backend, index.rows, None, dtype)
     codes = _codes_as(backend, old, index.automaton.entry_count - positions.size, dtype)
     if positions.size:
-        codes = merge_kernels(backend).insert_at(
-            codes, positions, primitives.encode(primitives.full(positions.size, 0, dtype))
-        )
+        zeros = primitives.encode(primitives.full(positions.size, 0, dtype))
+        codes = merge_kernels(backend).splice(codes, positions, zeros)
     else:
         codes = copy_of(backend, codes)
 
     ranks = widened_rows(backend, index.ranks[index.row_count - keys.count :])
-    touched, groups = _distinct_and_groups(backend, ranks)
+    touched, groups = distinct_ranks(backend, ranks)
     before = primitives.decode(primitives.take(codes, touched), dtype)
     weights = concatenate(backend, [before, _put_weights(backend, given, keys.count, dtype)])
     groups = concatenate(backend, [primitives.arange(touched.size), groups])
@@ -59,7 +57,7 @@ def update_ranking(
     return ranking_of(backend, index.rows, codes, dtype)
 
 
-def weights_of(backend: Backend[Any], ranking: Ranking[Any], ranks: Any) -> Any:
+def weights_of(backend: Backend[A], ranking: Ranking[A], ranks: A) -> A:
     """Of flat int64 ranks. A rank of -1 gives 0."""
     primitives = backend.primitives
     if ranking.codes is None:
@@ -68,12 +66,7 @@ def weights_of(backend: Backend[Any], ranking: Ranking[Any], ranks: Any) -> Any:
     return primitives.decode(primitives.take(ranking.codes, ranks, zero), ranking.dtype)
 
 
-def distinct_ranks(backend: Backend[Any], ranks: Any) -> Any:
-    """In order, and without -1."""
-    return _distinct_and_groups(backend, ranks)[0]
-
-
-def _distinct_and_groups(backend: Backend[Any], ranks: Any) -> tuple[Any, Any]:
+def distinct_ranks(backend: Backend[A], ranks: A) -> tuple[A, A]:
     """The distinct ranks but -1, in order, and the place of each rank among them, or -1."""
     primitives = backend.primitives
     order = primitives.argsort(ranks)
@@ -84,7 +77,7 @@ def _distinct_and_groups(backend: Backend[Any], ranks: Any) -> tuple[Any, Any]:
     return primitives.take(rising[1:], primitives.nonzero(is_new)), groups
 
 
-def _count_keys(backend: Backend[Any], keys: Keys[Any]) -> int:
+def _count_keys(backend: Backend[A], keys: Keys[A]) -> int:
     return keys.count - (0 if keys.nulls is None else offsets_and_total(backend, keys.nulls.view(UINT8))[1])
 
 
@@ -92,7 +85,7 @@ def _dtype_for(given: Batch | None, old: DType) -> DType:
     return FLOAT64 if given is not None and is_float(given.values.dtype) else old
 
 
-def _put_weights(backend: Backend[Any], given: Batch | None, count: int, dtype: DType) -> Any:
+def _put_weights(backend: Backend[A], given: Batch | None, count: int, dtype: DType) -> A:
     if given is None:
         return backend.primitives.full(count, 1, dtype)
     weights = _exactly(backend, given.values, dtype, "weights[{}]").reshape(-1)
@@ -101,7 +94,7 @@ def _put_weights(backend: Backend[Any], given: Batch | None, count: int, dtype: 
     return weights
 
 
-def _codes_as(backend: Backend[Any], ranking: Ranking[Any], count: int, dtype: DType) -> Any:
+def _codes_as(backend: Backend[A], ranking: Ranking[A], count: int, dtype: DType) -> A:
     primitives = backend.primitives
     if ranking.codes is None:
         return primitives.encode(primitives.full(count, 1, dtype))
@@ -111,27 +104,25 @@ def _codes_as(backend: Backend[Any], ranking: Ranking[Any], count: int, dtype: D
     return primitives.encode(_exactly(backend, weights, dtype, "one of the trie's weights"))
 
 
-def _exactly(backend: Backend[Any], weights: Any, dtype: DType, culprit: str) -> Any:
+def _exactly(backend: Backend[A], weights: DeviceArray, dtype: DType, culprit: str) -> A:
     wide, bad = exactly(backend, weights, dtype)
     if bad is not None:
-        raise OverflowError(
-            f"{culprit.format(bad)} has no exact value in {dtype}, in which the trie adds up its weights"
-        )
+        name = culprit.format(bad)
+        raise OverflowError(f"{name} has no exact value in {dtype}, in which the trie adds up its weights")
     return wide
 
 
-def _add_up(backend: Backend[Any], weights: Any, groups: Any, rows: Any, count: int) -> Any:
+def _add_up(backend: Backend[A], weights: A, groups: A, rows: A, count: int) -> A:
     """The sums of `count` groups, whose keys are in `rows`."""
     sums = backend.primitives.sum_groups(weights, groups)
     if isinstance(sums, int):
         row = item_at(backend, rows, sums)
         raise OverflowError(f"the weights of the key in row {row} add up to more than int64 holds")
     if (group := _first_nan(backend, sums[:count])) is not None:
-        raise ValueError(
-            f"the weights of the key in row {item_at(backend, rows, group)} add up to NaN, which has no rank"
-        )
+        row = item_at(backend, rows, group)
+        raise ValueError(f"the weights of the key in row {row} add up to NaN, which has no rank")
     return sums[:count]
 
 
-def _first_nan(backend: Backend[Any], weights: Any) -> int | None:
+def _first_nan(backend: Backend[A], weights: A) -> int | None:
     return backend.check_range(weights, math.inf, -math.inf).first_outside if is_float(weights.dtype) else None

@@ -9,7 +9,7 @@ in a stable partition, and that of the groups' children gives every child its sl
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def _plan_splits(keys: PendingKeys, groups: PendingGroups, pivots: NodesView) ->
 
 
 @inline
-def _is_below(code: Any, row: Any, other_code: Any, other_row: Any) -> Any:
+def _is_below(code: int, row: int, other_code: int, other_row: int) -> bool:
     return (code < other_code) | ((code == other_code) & (row < other_row))
 
 

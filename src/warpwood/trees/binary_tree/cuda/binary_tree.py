@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -23,20 +24,7 @@ def program(dtype: DType) -> Program:
     return Program("trees/binary_tree/cuda/binary_tree.cu", **key_settings(dtype), **sizes, NO_ROW=NO_ROW)
 
 
-# These are the kernels' structs of the same names. A `Pending` also serves as their Keys and as their Groups.
-
-
-class PendingKeys(NamedTuple):
-    codes: GpuArray
-    rows: GpuArray
-    owners: GpuArray
-
-
-class NodesView(NamedTuple):
-    codes: GpuArray
-    rows: GpuArray
-    left: GpuArray
-    right: GpuArray
+# The kernels' structs. A `Pending` stands in for their PendingKeys and PendingGroups, and a layout for a NodesView.
 
 
 class BelowBits(NamedTuple):
@@ -49,57 +37,35 @@ class Children(NamedTuple):
     slots: GpuArray
 
 
-def _blocks_for(keys: int) -> int:
-    """With a thread for the end too, whose word of bits is read."""
-    return keys // (THREADS * KEYS) + 1
-
-
 class CudaBinaryTreeKernels:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
     def split(self, tree: BinaryLayout[GpuArray], pending: Pending[GpuArray], seed: int) -> Pending[GpuArray]:
-        stream, kernels = self._stream, program(tree.dtype)
+        stream, kernels, offsets = self._stream, program(tree.dtype), CudaPrimitives(self._stream).offsets
         count, groups = pending.codes.size, pending.bases.size
+        blocks = count // (THREADS * KEYS) + 1  # with a thread for the end too, since its word of bits is read
         first = tree.codes.size - count
-        pivots = NodesView(tree.codes[first:], tree.rows[first:], tree.left[first:], tree.right[first:])
+        pivots = replace(tree, **{name: getattr(tree, name)[first:] for name in ("codes", "rows", "left", "right")})
         stream.launch_over(kernels["choose_pivots"], groups, pending, pending.starts, groups, seed, pivots)
-        below = self._compare(kernels, pending, pivots)
-        children = self._count_children(kernels, pending, pivots, below)
+
+        bits, counts = stream.empty(count // WARP + 1, UINT32), stream.empty(count // WARP + 1, UINT8)
+        stream.launch(kernels["compare"], blocks, pending, count, pivots, bits, counts)
+        below = BelowBits(bits, offsets(counts))
+
+        splits, counts = stream.empty(SPLIT_BYTES * groups, UINT8), stream.empty(groups, UINT8)
+        stream.launch_over(kernels["count_children"], groups, pending.starts, groups, below, pivots, splits, counts)
+        children = Children(splits, offsets(counts))
         new_groups = int(stream.fetch(children.slots[groups:])[0])  # the host gets ahead again during the partition
-        keys = self._partition(kernels, pending, below, children)
-        after = Pending(*keys, stream.empty(new_groups + 1, INT64), stream.empty(new_groups, INT64))
-        stream.launch_over(
-            kernels["link"], groups, pending, groups, children, first + groups, pivots, tree.inorder, after
-        )
+
+        codes, rows, owners = (stream.empty(count - groups, dtype) for dtype in (pending.codes.dtype, UINT32, UINT32))
+        after = Pending(codes, rows, owners, stream.empty(new_groups + 1, INT64), stream.empty(new_groups, INT64))
+        stream.launch(kernels["partition"], blocks, pending, count, below, children, after)
+        next_node = first + groups
+        stream.launch_over(kernels["link"], groups, pending, groups, children, next_node, pivots, tree.inorder, after)
         return after
 
     def find(self, tree: BinaryLayout[GpuArray], queries: GpuArray, fits: GpuArray | None) -> GpuArray:
         found, root = self._stream.empty(queries.shape, INT64), 0 if tree.levels else NO_ROW
         self._stream.launch_over(program(tree.dtype)["find"], found.size, tree, root, queries, fits, found.size, found)
         return found
-
-    def _compare(self, kernels: Program, pending: Pending[GpuArray], pivots: NodesView) -> BelowBits:
-        stream, count = self._stream, pending.codes.size
-        bits, counts = stream.empty(count // WARP + 1, UINT32), stream.empty(count // WARP + 1, UINT8)
-        stream.launch(kernels["compare"], _blocks_for(count), pending, count, pivots, bits, counts)
-        return BelowBits(bits, CudaPrimitives(stream).offsets(counts))
-
-    def _count_children(
-        self, kernels: Program, pending: Pending[GpuArray], pivots: NodesView, below: BelowBits
-    ) -> Children:
-        stream, groups = self._stream, pending.bases.size
-        splits, counts = stream.empty(SPLIT_BYTES * groups, UINT8), stream.empty(groups, UINT8)
-        stream.launch_over(kernels["count_children"], groups, pending.starts, groups, below, pivots, splits, counts)
-        return Children(splits, CudaPrimitives(stream).offsets(counts))
-
-    def _partition(
-        self, kernels: Program, pending: Pending[GpuArray], below: BelowBits, children: Children
-    ) -> PendingKeys:
-        stream, count = self._stream, pending.codes.size
-        left = count - pending.bases.size
-        moved = PendingKeys(
-            stream.empty(left, pending.codes.dtype), stream.empty(left, UINT32), stream.empty(left, UINT32)
-        )
-        stream.launch(kernels["partition"], _blocks_for(count), pending, count, below, children, moved)
-        return moved

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from warpwood.arrays.convert import BEYOND, EXACT
@@ -50,7 +48,7 @@ def list_overlaps(
 
 
 @inline
-def _last_at_least(max_ends: HostArray, node: Any, min_end: Any) -> Any:
+def _last_at_least(max_ends: HostArray, node: int, min_end: int) -> int:
     """The last leaf up to `node` that is not below `min_end`. There must be one."""
     while max_ends[node] < min_end:
         while not node & ONE:

@@ -14,9 +14,8 @@ from warpwood.trees.search_tree.layout import rounds
 
 @cache
 def program(dtype: DType = INT64) -> Program:
-    return Program(
-        "trees/interval_tree/cuda/intervals.cu", THREADS=256, **key_settings(dtype), EXACT=EXACT, BEYOND=BEYOND
-    )
+    settings = key_settings(dtype)
+    return Program("trees/interval_tree/cuda/intervals.cu", THREADS=256, **settings, EXACT=EXACT, BEYOND=BEYOND)
 
 
 class CudaIntervalKernels:

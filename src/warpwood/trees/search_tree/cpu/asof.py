@@ -91,7 +91,7 @@ def _choose(
 
 
 @inline
-def _split(bits: Any, form: int) -> TwoDoubles:
+def _split(bits: int, form: int) -> TwoDoubles:
     if form == REAL:
         return TwoDoubles(as_double(bits), 0.0)
     high = float(bits & ~LOW_HALF) if form == UNSIGNED else float(signed(bits & ~LOW_HALF))
@@ -105,7 +105,7 @@ def _are_far_apart(one: TwoDoubles, other: TwoDoubles) -> Any:
 
 
 @inline
-def _is_nearer(later: TwoDoubles, earlier: TwoDoubles, query: TwoDoubles, rule: DistanceRule) -> Any:
+def _is_nearer(later: TwoDoubles, earlier: TwoDoubles, query: TwoDoubles, rule: DistanceRule) -> bool:
     if _are_far_apart(later, query):
         return False
     scales = rule.key_scale, rule.key_scale, -2 * rule.query_scale
@@ -113,7 +113,7 @@ def _is_nearer(later: TwoDoubles, earlier: TwoDoubles, query: TwoDoubles, rule: 
 
 
 @inline
-def _is_too_far(key: TwoDoubles, query: TwoDoubles, forward: bool, rule: DistanceRule) -> Any:
+def _is_too_far(key: TwoDoubles, query: TwoDoubles, forward: bool, rule: DistanceRule) -> bool:
     tolerance = TwoDoubles(rule.tolerance_high, rule.tolerance_low)
     if tolerance.high == np.inf:
         return False
@@ -125,7 +125,7 @@ def _is_too_far(key: TwoDoubles, query: TwoDoubles, forward: bool, rule: Distanc
 
 
 @kernel
-def _is_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...]) -> Any:
+def _is_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...]) -> bool:
     """Whether the three finite numbers, each times its scale, add up to less than zero."""
     total, size, largest = 0.0, 0.0, 0.0
     for term in range(3):
@@ -140,7 +140,7 @@ def _is_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...]) -> 
 
 
 @inline
-def _is_exactly_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...], may_overflow: bool) -> Any:
+def _is_exactly_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...], may_overflow: bool) -> bool:
     """The sign of an expansion is that of its greatest part that is not zero."""
     expansion, count = local_record(EXPANSION), 0
     for term in range(3):

@@ -144,6 +144,6 @@ def _merge(start: int, stop: int, older: Run, newer: Run, codes: HostArray, rows
 
 
 @binary_search
-def _merge_path(runs: tuple[HostArray, HostArray], index: Any, count: int) -> Any:
+def _merge_path(runs: tuple[HostArray, HostArray], index: int, count: int) -> Any:
     """Finds how many of the `count` smallest codes are in the first run."""
     return runs[0][index] <= runs[1][count - 1 - signed(index)]

@@ -54,8 +54,8 @@ class TreeView(NamedTuple):
     rows: HostArray
     starts: HostArray  # of the levels, from the one that they enter down
     table: HostArray  # where in that level to count from, by (code - least) >> shift; empty for the root
-    least: Any
-    shift: Any
+    least: int
+    shift: int
 
 
 def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> HostArray:
@@ -83,7 +83,7 @@ def _starts_from_top(count: int, dtype: DType) -> HostArray:
 
 
 @kernel
-def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> tuple[int, HostArray, Any, Any]:
+def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> tuple[int, HostArray, int, int]:
     """A level of at most `most` codes, and where in it to count from, by (code - least) >> shift."""
     fanout, last = unsigned(NODE_BYTES // levels.itemsize), unsigned(levels[count - 1])
     for level in range(starts.size - 1, 0, -1):
@@ -146,7 +146,7 @@ def _search(
 
 
 @inline
-def _same_answer(tree: TreeView, mode: int, code: Any, answer: int) -> tuple[Any, Any]:
+def _same_answer(tree: TreeView, mode: int, code: int, answer: int) -> tuple[int, int]:
     """The ends of a range of codes that all have the same answer as this one."""
     if mode >= ROW:
         return unsigned(code), unsigned(code)
@@ -156,7 +156,7 @@ def _same_answer(tree: TreeView, mode: int, code: Any, answer: int) -> tuple[Any
 
 
 @inline
-def _as_lower_bounds(batch: Any, size: Any, last: Any, mode: int) -> tuple[Any, Any]:
+def _as_lower_bounds(batch: Any, size: int, last: int, mode: int) -> tuple[int, int]:
     """Turns every mode into "the first code not below this one", and gives the least and the greatest code.
 
     A query that misses descends as code 0.
@@ -173,7 +173,7 @@ def _as_lower_bounds(batch: Any, size: Any, last: Any, mode: int) -> tuple[Any, 
 
 
 @inline
-def _rank_in_one_leaf(tree: TreeView, batch: Any, size: Any, near: Any, low: Any, high: Any) -> bool:
+def _rank_in_one_leaf(tree: TreeView, batch: Any, size: int, near: int, low: int, high: int) -> bool:
     """Gives each code its rank, if all from `low` to `high` fall within a leaf's width after the rank `near`."""
     levels, fanout = tree.levels, unsigned(NODE_BYTES // tree.levels.itemsize)
     last_leaf = (unsigned(tree.rows.size) - ONE) // fanout * fanout

@@ -79,16 +79,15 @@ def _matches(queries: SortedSide, entries: SortedSide, modes: SearchModes, rule:
 
 
 def _beside(queries: SortedSide, entries: SortedSide, mode: SearchMode, is_forward: bool) -> HostArray:
-    """The place of the last entry of each query's group before it, or of the first after it; or -1."""
+    """Returns the index of the last entry of each query's group before it, or of the first after it; or -1."""
+    counts_equal = mode == SearchMode.RANK_RIGHT
     if entries.groups is None or queries.groups is None:
-        indices = merge_ranks.ranks(
-            entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT, shift=0 if is_forward else -1
-        )
+        indices = merge_ranks.ranks(entries.keys, queries.keys, counts_equal, shift=0 if is_forward else -1)
         indices[np.searchsorted(indices, entries.keys.size) :] = -1
         return indices
-    indices = merge_ranks.ranks(entries.keys, queries.keys, mode == SearchMode.RANK_RIGHT)
-    walk = sweep.Sweep(plain(entries.groups), plain(queries.groups), is_forward)
-    sweep.follow_groups(walk, entries.group_count, indices)
+    indices = merge_ranks.ranks(entries.keys, queries.keys, counts_equal)
+    groups = sweep.Sweep(plain(entries.groups), plain(queries.groups), is_forward)
+    sweep.follow_groups(groups, entries.group_count, indices)
     return indices
 
 

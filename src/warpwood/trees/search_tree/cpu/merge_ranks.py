@@ -62,7 +62,7 @@ def _find_unsorted(start: int, stop: int, bits: HostArray, order: Order, is_unso
 
 @borrowing_kernel
 def _rank(
-    start: int, stop: int, keys: SortedKeys, queries: SortedKeys, step: Any, shift: int, found: HostArray
+    start: int, stop: int, keys: SortedKeys, queries: SortedKeys, step: int, shift: int, found: HostArray
 ) -> None:
     """`step` is 1 if equal keys count, and else 0. Queries that fill no block, or meet none, take a binary search."""
     query, end, size = unsigned(start), unsigned(stop), unsigned(keys.bits.size)
@@ -82,12 +82,12 @@ def _rank(
 
 
 @binary_search
-def _rank_of(keys: SortedKeys, index: Any, target: tuple[Any, Any]) -> Any:
+def _rank_of(keys: SortedKeys, index: int, target: tuple[int, int]) -> bool:
     """`target` is a code, and whether equal keys count."""
     own = code_at(keys.bits, index, keys.order)
     return own < target[0] or (own == target[0] and target[1] != 0)
 
 
 @borrowing_kernel
-def _rank_from(low: Any, keys: SortedKeys, code: Any, step: Any) -> Any:
+def _rank_from(low: int, keys: SortedKeys, code: int, step: int) -> Any:
     return unsigned(_rank_of(keys, low, keys.bits.size, (code, step)))

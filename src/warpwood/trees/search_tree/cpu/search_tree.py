@@ -11,17 +11,23 @@ from warpwood.devices.cpu.order import Order, bits_of, order_of
 from warpwood.devices.cpu.primitives import pair
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.search_tree.cpu import descent, merge_ranks, sweep
-from warpwood.trees.search_tree.cpu.asof import choose as choose
-from warpwood.trees.search_tree.cpu.build import build as build
-from warpwood.trees.search_tree.cpu.build import build_pairs as build_pairs
-from warpwood.trees.search_tree.cpu.build import merge as merge
+from warpwood.trees.search_tree.cpu.asof import choose
+from warpwood.trees.search_tree.cpu.build import build, build_pairs, merge
 from warpwood.trees.search_tree.cpu.descent import GRAIN, INTERLEAVED, TreeView, descend, from_root
-from warpwood.trees.search_tree.cpu.segments import TombstoneView, flat_fits, is_removed, tombstone_view
-from warpwood.trees.search_tree.cpu.segments import count_live as count_live
-from warpwood.trees.search_tree.cpu.segments import find_in_group as find_in_group
-from warpwood.trees.search_tree.cpu.segments import locate as locate
-from warpwood.trees.search_tree.cpu.segments import neighbours as neighbours
+from warpwood.trees.search_tree.cpu.segments import (
+    TombstoneView,
+    count_live,
+    find_in_group,
+    flat_fits,
+    is_removed,
+    locate,
+    neighbours,
+    tombstone_view,
+)
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments, TreeLayout
+
+# The kernels that other files define. With the functions below, they make this module a `TreeKernels`.
+__all__ = ["build", "build_pairs", "choose", "count_live", "find_in_group", "locate", "merge", "neighbours"]
 
 # A merge or a sweep reads every key. A sweep also keeps a counter for each group, which should stay in the cache.
 KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT, MOST_SWEPT_GROUPS = 8, 1 << 16, 1 << 16

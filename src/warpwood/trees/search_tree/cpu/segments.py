@@ -27,7 +27,7 @@ class TombstoneView(NamedTuple):
 
     positions: HostArray
     blocks: HostArray
-    shift: Any
+    shift: int
 
 
 class SegmentView(NamedTuple):
@@ -105,14 +105,14 @@ def _flat(array: HostArray | None) -> HostArray:
 
 
 @inline
-def removed_before(positions: HostArray, blocks: HostArray, shift: Any, position: Any) -> Any:
+def removed_before(positions: HostArray, blocks: HostArray, shift: int, position: int) -> Any:
     """How many tombstones lie below the unsigned position."""
     block = position >> shift
     return unsigned(lower_bound(positions, blocks[block], blocks[block + ONE], position))
 
 
 @inline
-def is_removed(positions: HostArray, blocks: HostArray, shift: Any, position: Any) -> Any:
+def is_removed(positions: HostArray, blocks: HostArray, shift: int, position: int) -> Any:
     before = removed_before(positions, blocks, shift, position)
     return before < unsigned(positions.size) and positions[before] == position
 

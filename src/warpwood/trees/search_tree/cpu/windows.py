@@ -6,7 +6,7 @@ branch: where it takes no node on a side, it takes node 0, which changes nothing
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,12 +57,12 @@ def reduce(
 
 
 @inline
-def _load(nodes: HostArray, node: Any, how: int) -> tuple[Any, Any]:
+def _load(nodes: HostArray, node: int, how: int) -> tuple[int, int]:
     return (nodes[node], ZERO) if how == FLOAT_SUM else (nodes[node + node], nodes[node + node + ONE])
 
 
 @inline
-def _store(nodes: HostArray, node: Any, summary: tuple[Any, Any], how: int) -> None:
+def _store(nodes: HostArray, node: int, summary: tuple[int, int], how: int) -> None:
     if how == FLOAT_SUM:
         nodes[node] = summary[0]
     else:
@@ -70,7 +70,7 @@ def _store(nodes: HostArray, node: Any, summary: tuple[Any, Any], how: int) -> N
 
 
 @inline
-def _combine(one: tuple[Any, Any], other: tuple[Any, Any], how: int) -> tuple[Any, Any]:
+def _combine(one: tuple[int, int], other: tuple[int, int], how: int) -> tuple[int, int]:
     if how == FLOAT_SUM:
         return as_bits(as_double(one[0]) + as_double(other[0])), ZERO
     if how < LEAST:
@@ -108,7 +108,7 @@ def _fill_round(start: int, stop: int, first: int, how: int, nodes: HostArray) -
 
 
 @inline
-def _climb(nodes: HostArray, low: Any, high: Any, how: int) -> tuple[Any, Any]:
+def _climb(nodes: HostArray, low: int, high: int, how: int) -> tuple[int, int]:
     total = _load(nodes, ZERO, how)
     while low < high:
         left, right = _load(nodes, low * (low & ONE), how), _load(nodes, (high - ONE) * (high & ONE), how)

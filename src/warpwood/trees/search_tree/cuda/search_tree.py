@@ -41,21 +41,14 @@ def program(dtype: DType, top_bytes: int) -> Program:
     slices = max(top_bytes // 1024 * SLICES_PER_KB, 2048)
     sizes = {"TOP_ENTRIES": top_bytes // dtype.itemsize, "SHARED_BYTES": top_bytes * 33 // 32 + 4 * slices + 128}
     sizes |= {"THREADS": THREADS, "BLOCKS": BLOCKS, "SLICES": slices, "NODE_BYTES": NODE_BYTES}
-    modes = {mode.name: int(mode) for mode in SearchMode}
-    return Program(
-        "trees/search_tree/cuda/search_tree.cu", **key_settings(dtype), **sizes, **modes, EXACT=EXACT, BEYOND=BEYOND
-    )
+    enums = {mode.name: int(mode) for mode in SearchMode} | {"EXACT": EXACT, "BEYOND": BEYOND}
+    return Program("trees/search_tree/cuda/search_tree.cu", **key_settings(dtype), **sizes, **enums)
 
 
 @cache
 def levels_program(code: DType) -> Program:
-    return Program(
-        "trees/search_tree/cuda/tree_levels.cu",
-        THREADS=256,
-        Bits=code,
-        TILE=MERGE_TILE,
-        FANOUT=NODE_BYTES // code.itemsize,
-    )
+    fanout = NODE_BYTES // code.itemsize
+    return Program("trees/search_tree/cuda/tree_levels.cu", THREADS=256, Bits=code, TILE=MERGE_TILE, FANOUT=fanout)
 
 
 @cache
@@ -135,9 +128,8 @@ class CudaTreeKernels:
 
     def search_in_groups(self, segment: Segment[GpuArray], groups: GpuArray, key_indices: GpuArray) -> GpuArray:
         assert segment.pairs is not None
-        return self.search(
-            segment.pairs, CudaPrimitives(self._stream).pair(groups, key_indices), None, SearchMode.RANK_LEFT
-        )
+        pairs = CudaPrimitives(self._stream).pair(groups, key_indices)
+        return self.search(segment.pairs, pairs, None, SearchMode.RANK_LEFT)
 
     def find_updated(self, segments: Segments[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
         stream, (large, *small) = self._stream, segments.parts
@@ -145,8 +137,8 @@ class CudaTreeKernels:
         if rows.size:
             kernels, blocks, descent = _plan(stream.card, segments.dtype, large.keys.count, rows.size)
             recent = (small[0].keys, small[0].removed) if small else (None, None)
-            query_arrays = descent, queries.values, queries.fits
-            stream.launch(kernels["find_updated"], blocks, large.keys, large.removed, *recent, *query_arrays, rows)
+            given = descent, queries.values, queries.fits
+            stream.launch(kernels["find_updated"], blocks, large.keys, large.removed, *recent, *given, rows)
         return rows
 
     def find_in_group(
@@ -181,11 +173,9 @@ class CudaTreeKernels:
     ) -> Candidates[GpuArray]:
         stream, dtype, shape = self._stream, segment.keys.dtype, positions.shape
         found = best or Candidates(stream.empty(shape if with_keys else 0, dtype), stream.empty(shape, INT64))
-        query_arrays = positions, groups, positions.size, before, best is None
+        given = segment, positions, groups, positions.size, before, best is None
         kernel = segments_program(dtype)["neighbours"]
-        stream.launch_over(
-            kernel, positions.size, segment, *query_arrays, found.keys if with_keys else None, found.rows
-        )
+        stream.launch_over(kernel, positions.size, *given, found.keys if with_keys else None, found.rows)
         return found
 
     def choose(

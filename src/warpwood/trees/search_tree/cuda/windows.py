@@ -12,9 +12,7 @@ from warpwood.trees.search_tree.layout import Leaves, Reduction, rounds
 
 @cache
 def program() -> Program:
-    return Program(
-        "trees/search_tree/cuda/windows.cu", THREADS=256, **{reduction.name: int(reduction) for reduction in Reduction}
-    )
+    return Program("trees/search_tree/cuda/windows.cu", THREADS=256, **{how.name: int(how) for how in Reduction})
 
 
 class CudaWindowKernels:

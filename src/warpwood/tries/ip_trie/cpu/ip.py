@@ -70,7 +70,7 @@ def _hexadecimal(text: HostArray, index: int, stop: int) -> tuple[int, int]:
 
 
 @inline
-def _shift_in(high: Any, low: Any, value: int, bits: int) -> tuple[Any, Any]:
+def _shift_in(high: int, low: int, value: int, bits: int) -> tuple[int, int]:
     return high << unsigned(bits) | low >> unsigned(64 - bits), low << unsigned(bits) | unsigned(value)
 
 
@@ -88,7 +88,7 @@ def _parse4(text: HostArray, index: int, stop: int) -> int:
 
 
 @kernel
-def _parse6(text: HostArray, index: int, stop: int) -> tuple[bool, Any, Any]:
+def _parse6(text: HostArray, index: int, stop: int) -> tuple[bool, int, int]:
     """Groups shift in from the right. At "::" those so far move to the top, and the rest start afresh."""
     top_high, top_low, high, low, groups, gap = ZERO, ZERO, ZERO, ZERO, 0, False
     while index < stop:
@@ -144,14 +144,14 @@ def _parse(
 
 
 @inline
-def _row4(index: HostArray, bits: int, starts: HostArray, rows: HostArray, address: Any) -> int:
+def _row4(index: HostArray, bits: int, starts: HostArray, rows: HostArray, address: int) -> int:
     top = unsigned(address) >> unsigned(32 - bits)
     row = rows[unsigned(upper_bound(starts, unsigned(index[top]) + ONE, unsigned(index[top + ONE]) + ONE, address) - 1)]
     return -1 if row == NO_ROW else int(signed(row))
 
 
 @binary_search
-def _ranges_up_to(starts: HostArray, index: Any, address: tuple[Any, Any]) -> Any:
+def _ranges_up_to(starts: HostArray, index: int, address: tuple[int, int]) -> Any:
     return starts[index, 0] < address[0] or (starts[index, 0] == address[0] and starts[index, 1] <= address[1])
 
 

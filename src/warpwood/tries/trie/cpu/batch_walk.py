@@ -57,7 +57,7 @@ def _order_by_length(links: HostArray, walks: HostArray, block: HostArray, curso
 
 
 @inline
-def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostArray, turn: Any, step: Any) -> None:
+def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostArray, turn: int, step: int) -> None:
     """The first half of a step: finds the next edge, or 0, and starts reading it. FIRST moves past the node's last."""
     first = block[FIRST, turn]
     degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
@@ -69,7 +69,7 @@ def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostAr
 
 @inline
 def _look_among_integers(
-    edges: AutomatonView, symbols: HostArray, scratch: Any, searches: Any, going: Any, step: Any
+    edges: AutomatonView, symbols: HostArray, scratch: Any, searches: Any, going: int, step: int
 ) -> None:
     """The same for all walks in a trie of integers. Those at a node of several edges search it together."""
     labels, links, block, count = edges.labels, edges.links, scratch.block, ZERO
@@ -91,7 +91,7 @@ def _look_among_integers(
 
 
 @inline
-def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
+def _track(links: HostArray, walk: Any, edge: int, end: int, low: int) -> None:
     """Notes all that a walk which falls off later must know of this step."""
     walk.at += unsigned(edge != ZERO)
     walk.high = pick((edge != ZERO) & (edge + ONE < end), low + (links[edge + ONE] & SKIP), walk.high)
@@ -99,7 +99,7 @@ def _track(links: HostArray, walk: Any, edge: Any, end: Any, low: Any) -> None:
 
 
 @inline
-def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: Any) -> Any:
+def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: int) -> Any:
     """The second half: takes the walk along that edge, and starts reading the node. Gives 1 if it has fallen off."""
     edge = block[EDGE, turn]
     link = pick(edge == ZERO, ZERO, links[edge])
@@ -110,7 +110,7 @@ def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: Any) -
 
 
 @inline
-def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> tuple[Any, Any]:
+def _drop_ended(block: HostArray, going: int, steps: int, walks: HostArray) -> tuple[int, int]:
     """Keeps the order of the others. Gives their number, and the length of the shortest."""
     kept, shortest = ZERO, ~ZERO
     for turn in range(going):
@@ -124,7 +124,7 @@ def _drop_ended(block: HostArray, going: Any, steps: Any, walks: HostArray) -> t
 
 
 @inline
-def _leave(block: HostArray, turn: Any, walks: HostArray) -> None:
+def _leave(block: HostArray, turn: int, walks: HostArray) -> None:
     walk = walks[block[MEMBER, turn]]
     walk.edge, walk.low = pick(block[EDGE, turn] == ZERO, FALLEN, block[EDGE, turn]), block[LOW, turn]
 

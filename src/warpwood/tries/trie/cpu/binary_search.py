@@ -21,12 +21,12 @@ SEARCHES = np.dtype([(field, UINT64, (int(INTERLEAVED),)) for field in ("edges",
 
 
 @inline
-def start_search(searches: Any, turn: Any, first: Any, degree: Any, target: Any) -> None:
+def start_search(searches: Any, turn: int, first: int, degree: int, target: int) -> None:
     searches.edges[turn], searches.widths[turn], searches.targets[turn] = first, degree, target
 
 
 @inline
-def search_together(words: HostArray, mask: Any, searches: Any, count: Any) -> None:
+def search_together(words: HostArray, mask: int, searches: Any, count: int) -> None:
     """Takes each search to the last of its edges whose masked word is not above its target, or else to its first."""
     size = ZERO
     for turn in range(count):
@@ -47,7 +47,7 @@ def search_together(words: HostArray, mask: Any, searches: Any, count: Any) -> N
 
 
 @inline
-def find_edges(labels: HostArray, searches: Any, count: Any) -> None:
+def find_edges(labels: HostArray, searches: Any, count: int) -> None:
     """Takes each search to the edge whose symbol is its target, or to edge 0, which is nobody's child."""
     search_together(labels, (ONE << symbol_bits(labels)) - ONE, searches, count)
     for turn in range(count):

@@ -24,18 +24,18 @@ NO_FILTERS = np.empty((0, 0), np.uint64)
 
 
 @inline
-def _hash(word: Any, length: Any) -> Any:
+def _hash(word: int, length: int) -> Any:
     """Of the word's first `length` bytes. Shifting the factor drops the others from the product."""
     return word * (FIRST_MIX << unsigned(64 - 8 * signed(length)))
 
 
 @inline
-def _word_of(hashed: Any) -> Any:
+def _word_of(hashed: int) -> Any:
     return hashed >> unsigned(64 - WORD_BITS)
 
 
 @inline
-def _bit_of(hashed: Any, which: int) -> Any:
+def _bit_of(hashed: int, which: int) -> Any:
     """A hash has one bit in its word of a coarse part, and two in the fine one."""
     return hashed >> unsigned(64 - WORD_BITS - 6 * which) & unsigned(63)
 
@@ -61,7 +61,7 @@ def make_filters(symbols: HostArray, offsets: HostArray) -> HostArray:
 
 
 @inline
-def _is_flagged(filters: HostArray, part: Any, hashed: Any) -> Any:
+def _is_flagged(filters: HostArray, part: int, hashed: int) -> Any:
     return filters[part, _word_of(hashed)] >> _bit_of(hashed, 1) & ONE
 
 

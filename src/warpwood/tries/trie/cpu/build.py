@@ -84,7 +84,7 @@ def _find_levels(lengths: HostArray, shared: HostArray, path: HostArray) -> None
 
 
 @inline
-def _branch_off(labels: HostArray, links: HostArray, edge: Any, child: Any) -> Any:
+def _branch_off(labels: HostArray, links: HostArray, edge: int, child: Any) -> Any:
     """Gives a node one more edge, at `child`, and says how many it has."""
     first, degree = children_of(labels, links, edge)
     labels[edge] = label_for(labels, symbol_at(labels, edge), degree + ONE)

@@ -15,7 +15,7 @@ from warpwood.arrays.memory import UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, kernel, signed, unsigned
-from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of, last_symbol_of, view_of
+from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of, last_symbol_of
 from warpwood.tries.trie.cpu.minimize import minimize
 from warpwood.tries.trie.layout import PADDING, Automaton, TrieBounds
 
@@ -33,15 +33,11 @@ class Copy(NamedTuple):
 def compact_automaton(old: Automaton[HostArray]) -> tuple[Automaton[HostArray], TrieBounds]:
     """What a build of the same entries would give."""
     key_rows = plain(NO_KEY_ROWS if old.key_rows is None else old.key_rows)
-    copy = Copy(
-        np.zeros(old.size + PADDING, old.labels.dtype),
-        np.zeros(old.size + 1, UINT64),
-        np.empty_like(key_rows),
-        np.empty(old.size, UINT32),
-    )
+    labels, links = np.zeros(old.size + PADDING, old.labels.dtype), np.zeros(old.size + 1, UINT64)
+    copy = Copy(labels, links, np.empty_like(key_rows), np.empty(old.size, UINT32))
     nodes = np.zeros(old.size, UINT32)  # at a node's first edge: the edges into it, and in the end where it went
     for is_counting in (True, False):
-        size, depth = _copy_reached(view_of(old), key_rows, is_counting, nodes, copy)
+        size, depth = _copy_reached(AutomatonView.of(old), key_rows, is_counting, nodes, copy)
     fanout, has_repeats = _relink(copy, size, nodes)
     labels, links = copy.labels[: size + PADDING], copy.links[: size + 1]
     if old.key_rows is None:

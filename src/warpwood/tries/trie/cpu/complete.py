@@ -15,7 +15,7 @@ from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, signed
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.tournament import NO_CODES, Tournament, beats, best_in_range, prefetch_around
 from warpwood.tries.trie.cpu.tournament import tournament as tournament
-from warpwood.tries.trie.layout import Ranking
+from warpwood.tries.trie.layout import Spans, TrieLayout
 
 GRAIN = 1 << 11
 RANGE = np.dtype([("code", UINT64), ("winner", UINT64), ("start", INT64), ("stop", INT64)], align=True)
@@ -25,14 +25,9 @@ TAKING_TURNS = 16  # queries whose cache misses overlap
 
 
 def best(
-    ranking: Ranking[HostArray],
-    rows: HostArray,
-    spans: tuple[HostArray, HostArray],
-    offsets: HostArray,
-    total: int,
-    as_ranks: bool,
+    layout: TrieLayout[HostArray], spans: Spans[HostArray], offsets: HostArray, total: int, as_ranks: bool
 ) -> HostArray:
-    arrays = rows, ranking.codes, ranking.winners, ranking.winner_codes
+    arrays = layout.index.rows, layout.ranking.codes, layout.ranking.winners, layout.ranking.winner_codes
     played = Tournament(*(plain(NO_CODES if array is None else array) for array in arrays))
     found, count = np.empty(total, INT64), spans[0].size
     run_ranges(_best, count, GRAIN * count // (total + 1) + 1, played, *map(plain, (*spans, offsets)), as_ranks, found)
@@ -40,7 +35,7 @@ def best(
 
 
 @inline
-def _push(heap: HostArray, size: int, best: tuple[Any, Any], start: int, stop: int) -> None:
+def _push(heap: HostArray, size: int, best: tuple[int, int], start: int, stop: int) -> None:
     hole = size
     while hole and beats(best[0], best[1], heap[(hole - 1) >> 1].code, heap[(hole - 1) >> 1].winner):
         heap[hole] = heap[(hole - 1) >> 1]

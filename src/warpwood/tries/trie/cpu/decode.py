@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel
 from warpwood.devices.cpu.order import bits_of
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.topk import ANSWER, FIRST, LENGTH, K, select_rows
-from warpwood.tries.trie.cpu.edges import IS_KEY, AutomatonView, children_of, first_edge_from, symbol_at, view_of
-from warpwood.tries.trie.layout import Masking, Strided, TrieLayout
+from warpwood.tries.trie.cpu.edges import IS_KEY, AutomatonView, children_of, first_edge_from, symbol_at
+from warpwood.tries.trie.layout import Decoding, Strided
 
 GRAIN = 1 << 18  # logits
 
@@ -30,25 +30,19 @@ class Choices(NamedTuple):
 
 
 def mask(
-    layout: TrieLayout[HostArray],
-    logits: Strided[HostArray],
-    states: HostArray,
-    masking: Masking[HostArray],
-    out: Strided[HostArray],
+    given: Decoding[HostArray], logits: Strided[HostArray], where: HostArray | None, floor: int, out: Strided[HostArray]
 ) -> None:
-    choices = _choices(layout, logits, states, masking.width, masking.eos)
-    is_masked = plain(np.ones(states.size, bool) if masking.where is None else masking.where.reshape(-1))
-    limits = unsigned(masking.floor), unsigned(bits_of(np.array(-np.inf, logits.items.dtype))[0])
+    choices, rows = _choices(given, logits), given.states.size
+    is_masked = plain(np.ones(rows, bool) if where is None else where.reshape(-1))
+    limits = unsigned(floor), unsigned(bits_of(np.array(-np.inf, logits.items.dtype))[0])
     target = out.items.reshape(-1).view(choices.bits.dtype)
-    run_ranges(
-        _mask_rows, states.size, GRAIN // (masking.width + 1) + 1, choices, is_masked, *limits, target, out.stride
-    )
+    run_ranges(_mask_rows, rows, GRAIN // (given.width + 1) + 1, choices, is_masked, *limits, target, out.stride)
 
 
 def best_steps(
-    layout: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int], k: int
+    given: Decoding[HostArray], logits: Strided[HostArray], fanout: int, k: int
 ) -> tuple[HostArray, HostArray]:
-    choices, rows, dtype = _choices(layout, logits, states, width, eos), states.size, logits.items.dtype
+    choices, rows, dtype = _choices(given, logits), given.states.size, logits.items.dtype
     jobs = np.empty((4, rows), INT64)
     room = _make_room(choices, jobs)
     symbols, listed = np.empty(room, UINT32), np.empty(room, choices.bits.dtype)
@@ -56,19 +50,17 @@ def best_steps(
     values, steps = np.full(rows * k, -np.inf, dtype), np.full(rows * k, -1, INT64)
     select_rows(listed.view(dtype), jobs, int(jobs[LENGTH].sum()), True, True, (values, steps))
     _name_steps(jobs, symbols, steps)
-    return values.reshape(*states.shape, k), steps.reshape(*states.shape, k)
+    return values.reshape(*given.states.shape, k), steps.reshape(*given.states.shape, k)
 
 
-def _choices(
-    layout: TrieLayout[HostArray], logits: Strided[HostArray], states: HostArray, width: int, eos: list[int]
-) -> Choices:
-    automaton, edges = layout.index.automaton, states.reshape(-1) - layout.first_state
-    bits = bits_of(logits.items)
-    return Choices(view_of(automaton), automaton.size, edges, np.array(eos, INT64), bits, width, logits.stride)
+def _choices(given: Decoding[HostArray], logits: Strided[HostArray]) -> Choices:
+    edges, states = AutomatonView.of(given.automaton), given.states.reshape(-1) - given.first_state
+    eos, bits = np.array(given.eos, INT64), bits_of(logits.items)
+    return Choices(edges, given.automaton.size, states, eos, bits, given.width, logits.stride)
 
 
 @inline
-def _legal_edges(choices: Choices, row: int) -> tuple[Any, Any, bool]:
+def _legal_edges(choices: Choices, row: int) -> tuple[int, int, bool]:
     """The first edge out of the row's state and the one past the last, and whether a sequence may end there."""
     labels, links, state = choices.edges.labels, choices.edges.links, choices.states[row]
     if not 0 <= state < choices.size:
@@ -104,7 +96,7 @@ def _list_legal(choices: Choices, row: int, symbols: HostArray, listed: HostArra
 
 @kernel
 def _mask_rows(
-    start: int, stop: int, choices: Choices, is_masked: HostArray, floor: Any, neg_inf: Any, out: HostArray, stride: int
+    start: int, stop: int, choices: Choices, is_masked: HostArray, floor: int, neg_inf: int, out: HostArray, stride: int
 ) -> None:
     """The bits of negative floats grow toward -inf, so those between `floor` and `neg_inf` are the logits to raise."""
     width, bits = unsigned(choices.width), choices.bits

@@ -26,14 +26,13 @@ class AutomatonView(NamedTuple):
 
     labels: HostArray
     links: HostArray
-    root: Any
-    entry_count: Any
+    root: int
+    entry_count: int
 
-
-def view_of(automaton: Automaton[HostArray]) -> AutomatonView:
-    return AutomatonView(
-        plain(automaton.labels), plain(automaton.links), unsigned(automaton.root), unsigned(automaton.entry_count)
-    )
+    @classmethod
+    def of(cls, automaton: Automaton[HostArray]) -> AutomatonView:
+        labels, links = plain(automaton.labels), plain(automaton.links)
+        return cls(labels, links, unsigned(automaton.root), unsigned(automaton.entry_count))
 
 
 def flat(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:
@@ -71,29 +70,29 @@ def lanes_among(emit: Emitter, labels: Value, first: Value, word: Value) -> Valu
 
 
 @inline
-def symbol_at(labels: HostArray, edge: Any) -> Any:
+def symbol_at(labels: HostArray, edge: int) -> Any:
     return unsigned(labels[edge]) & (ONE << symbol_bits(labels)) - ONE
 
 
 @inline
-def children_of(labels: HostArray, links: HostArray, edge: Any) -> tuple[Any, Any]:
+def children_of(labels: HostArray, links: HostArray, edge: int) -> tuple[int, int]:
     """The first edge out of an edge's child, and how many there are."""
     first = links[edge] >> HALF
     return first, ((unsigned(labels[edge]) >> symbol_bits(labels)) + ONE) * unsigned(first != ZERO)
 
 
 @inline
-def label_for(labels: HostArray, symbol: Any, degree: Any) -> Any:
+def label_for(labels: HostArray, symbol: int, degree: int) -> Any:
     return unsigned(symbol) | max(unsigned(degree), ONE) - ONE << symbol_bits(labels)
 
 
 @inline
-def link_for(first: Any, degree: Any, is_key: Any, skip: Any) -> Any:
+def link_for(first: int, degree: int, is_key: bool, skip: int) -> Any:
     return unsigned(first) * unsigned(degree != 0) << HALF | IS_KEY * unsigned(is_key) | unsigned(skip)
 
 
 @inline
-def skip_or(links: HostArray, edge: Any, end: Any, count: Any) -> Any:
+def skip_or(links: HostArray, edge: int, end: int, count: int) -> Any:
     """The entries of a node before one of its edges: all `count` of them, if that is `end`, the edge past its last."""
     return links[edge] & SKIP if edge < end else unsigned(count)
 
@@ -102,13 +101,13 @@ _search_symbols = binary_search(lambda labels, edge, symbol: symbol_at(labels, e
 
 
 @inline
-def first_edge_from(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
+def first_edge_from(labels: HostArray, first: int, degree: int, symbol: int) -> Any:
     """The first of a node's edges whose symbol is not below this one, or the edge past its last."""
     return unsigned(_search_symbols(labels, first, first + degree, symbol))
 
 
 @inline
-def find_byte_edge(labels: HostArray, first: Any, degree: Any, symbol: Any) -> Any:
+def find_byte_edge(labels: HostArray, first: int, degree: int, symbol: int) -> Any:
     """The node's edge with this uint64 byte; or if it has none, some edge at or past `first + degree`."""
     edge, passed = first + _lane_with_byte(labels, first, symbol), first + unsigned(LANES)
     while (edge == passed) & (passed < first + degree):

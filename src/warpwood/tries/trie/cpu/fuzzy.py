@@ -17,6 +17,7 @@ from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.threads import run_ranges
+from warpwood.tries.trie.cpu import levenshtein
 from warpwood.tries.trie.cpu.edges import (
     IS_KEY,
     LANES,
@@ -27,22 +28,8 @@ from warpwood.tries.trie.cpu.edges import (
     lanes_among,
     skip_or,
     symbol_at,
-    view_of,
 )
-from warpwood.tries.trie.cpu.levenshtein import (
-    BYTE,
-    LOW_BYTE,
-    STATES,
-    Query,
-    after_edit,
-    continuations,
-    distance_of,
-    list_limits,
-    next_window,
-    read_symbol,
-    start_states,
-    useful_bytes,
-)
+from warpwood.tries.trie.cpu.levenshtein import BYTE, LOW_BYTE, STATES, Query, after_edit, distance_of, useful_bytes
 from warpwood.tries.trie.layout import Automaton, Tolerance
 
 GRAIN = 16
@@ -62,7 +49,7 @@ def search(
     (symbols, offsets), nulls = flat(queries), np.empty(0, bool) if queries.nulls is None else queries.nulls
     offsets, nulls = offsets[part.start : part.stop + 1], plain(nulls[part.start :])
     query_arrays = symbols, offsets, nulls, _order_by_prefix(symbols, offsets, tolerance.backward)
-    run_ranges(_search_all, len(part), GRAIN, view_of(automaton), *query_arrays, tolerance, hits, total)
+    run_ranges(_search_all, len(part), GRAIN, AutomatonView.of(automaton), *query_arrays, tolerance, hits, total)
     return hits, int(total[0])
 
 
@@ -133,20 +120,19 @@ def _search_all(
         if nulls.size and nulls[number]:
             continue
         characters = _characters_of(symbols, signed(offsets[number]), signed(offsets[number + 1]), tolerance)
-        _search(
-            edges, Query(number, characters, list_limits(characters.size, tolerance), tolerance), stack, hits, total
-        )
+        query = Query(number, characters, levenshtein.list_limits(characters.size, tolerance), tolerance)
+        _search(edges, query, stack, hits, total)
 
 
 @inline
-def _report(hits: HostArray, total: HostArray, query: int, distance: int, start: Any, count: Any) -> None:
+def _report(hits: HostArray, total: HostArray, query: int, distance: int, start: int, count: int) -> None:
     at = fetch_add(total, 0, 1)
     if at < hits.shape[1]:
         hits[0, at], hits[1, at], hits[2, at], hits[3, at] = query, distance, start, count
 
 
 @inline
-def _first_lanes(count: Any) -> Any:
+def _first_lanes(count: int) -> Any:
     return (ONE << min(count, CHUNK)) - ONE
 
 
@@ -157,14 +143,14 @@ def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> An
     count = min(frame.end - base, CHUNK)
     chosen = _first_lanes(count)
     if frame.partial:
-        return chosen if edited else chosen & lanes_among(labels, base, continuations(frame, query))
+        return chosen if edited else chosen & lanes_among(labels, base, levenshtein.continuations(frame, query))
     own = lanes_among(labels, base, useful_bytes(frame.window, frame.rows, frame.swaps, allowed))
     if not edited:
         return chosen & own
     is_near = distance_of(edited, query.characters.size, depth + 1) >= 0
     if count == ONE or after_edit(edited, query, depth + 1, allowed) or (is_near and query.tolerance.of_prefixes):
         return chosen
-    useful = useful_bytes(next_window(frame.window, query.characters, depth), edited, ZERO, allowed)
+    useful = useful_bytes(levenshtein.next_window(frame.window, query.characters, depth), edited, ZERO, allowed)
     near_key, first_lead = IS_KEY * unsigned(is_near), 0xC0 if query.tolerance.is_text else 0x100
     for lane in range(count):
         first, degree = children_of(labels, links, base + lane)
@@ -175,7 +161,7 @@ def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> An
 
 
 @inline
-def _arrive(edges: AutomatonView, edge: Any, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
+def _arrive(edges: AutomatonView, edge: int, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
     """Reports the node of a frame if it is near, and says whether anything under it can be."""
     first, degree = children_of(edges.labels, edges.links, edge)
     prefetch(edges.labels, first)
@@ -202,7 +188,7 @@ def _has_more(frame: Any) -> Any:
 
 
 @inline
-def _ranks_under(links: HostArray, frame: Any, edge: Any) -> tuple[Any, Any]:
+def _ranks_under(links: HostArray, frame: Any, edge: int) -> tuple[int, int]:
     high = pick(edge + ONE < frame.end, frame.low + (links[edge + ONE] & SKIP), frame.high)
     return frame.low + (links[edge] & SKIP), high
 
@@ -228,7 +214,7 @@ def _next_edge(labels: HostArray, links: HostArray, frame: Any, query: Query) ->
 @borrowing_kernel
 def _search(edges: AutomatonView, query: Query, stack: HostArray, hits: HostArray, total: HostArray) -> None:
     labels, links, edge, entry_count = edges
-    start_states(stack[0], query)
+    levenshtein.start_states(stack[0], query)
     stack[0].low, stack[0].high = ZERO, entry_count
     top = 0
     while True:
@@ -242,4 +228,4 @@ def _search(edges: AutomatonView, query: Query, stack: HostArray, hits: HostArra
         frame = stack[top]
         top += _has_more(frame) | (frame.deferred != ZERO)  # the last child takes its parent's frame
         stack[top].low, stack[top].high = _ranks_under(links, frame, edge)
-        read_symbol(frame, symbol_at(labels, edge), labels.itemsize == 2, query, stack[top])
+        levenshtein.read_symbol(frame, symbol_at(labels, edge), labels.itemsize == 2, query, stack[top])

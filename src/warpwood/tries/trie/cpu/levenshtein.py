@@ -53,7 +53,7 @@ def list_limits(length: int, tolerance: Tolerance) -> HostArray:
 
 
 @inline
-def _closure(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
+def _closure(rows: int, query: Query, depth: int, allowed: int) -> Any:
     """With the states that skip characters of the query, and without those that are not allowed."""
     in_time = query.limits[unsigned(depth), IN_TIME]
     rows &= in_time
@@ -62,18 +62,18 @@ def _closure(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
 
 
 @inline
-def after_edit(rows: Any, query: Query, depth: int, allowed: Any) -> Any:
+def after_edit(rows: int, query: Query, depth: int, allowed: int) -> Any:
     """The rows after a character at `depth` that replaces one of the query's, or is added."""
     return _closure(rows << BYTE | rows << unsigned(7), query, depth + 1, allowed)
 
 
 @inline
-def next_window(window: Any, characters: HostArray, depth: int) -> Any:
+def next_window(window: int, characters: HostArray, depth: int) -> Any:
     return window >> BYTE | _first_byte(characters, depth + 8 - MOST_EDITS) << unsigned(56)
 
 
 @inline
-def useful_bytes(window: Any, rows: Any, swaps: Any, allowed: Any) -> Any:
+def useful_bytes(window: int, rows: int, swaps: int, allowed: int) -> Any:
     """The window, with a copy of a byte that would carry some state on in place of each that would not."""
     useful = rows | swaps >> ONE | (rows & allowed >> BYTE) << ONE
     useful = (useful | useful >> BYTE | useful >> unsigned(16) | useful >> unsigned(24)) & LOW_BYTE
@@ -84,7 +84,7 @@ def useful_bytes(window: Any, rows: Any, swaps: Any, allowed: Any) -> Any:
 
 
 @inline
-def _bytes_in(partial: Any) -> Any:
+def _bytes_in(partial: int) -> Any:
     return (unsigned(71) - leading_zeros(partial)) // BYTE
 
 
@@ -100,7 +100,7 @@ def continuations(frame: Any, query: Query) -> Any:
 
 
 @inline
-def _bytes_equal(window: Any, byte: Any) -> Any:
+def _bytes_equal(window: int, byte: int) -> Any:
     """A bit for each byte of the window that is this one."""
     differences, low_bits = window ^ byte * EACH_BYTE, EACH_BYTE * BAND
     zeros = ~((differences & low_bits) + low_bits | differences | low_bits)
@@ -108,7 +108,7 @@ def _bytes_equal(window: Any, byte: Any) -> Any:
 
 
 @inline
-def _confirm_equal(equal: Any, characters: HostArray, depth: int, character: Any) -> Any:
+def _confirm_equal(equal: int, characters: HostArray, depth: int, character: int) -> int:
     """Of the bits for equal first bytes, those for equal characters."""
     left = equal
     while left:
@@ -121,7 +121,7 @@ def _confirm_equal(equal: Any, characters: HostArray, depth: int, character: Any
 
 
 @inline
-def distance_of(rows: Any, length: int, depth: int) -> int:
+def distance_of(rows: int, length: int, depth: int) -> int:
     """Of the whole query, or -1."""
     bit = length - depth + MOST_EDITS
     accepting = rows >> unsigned(bit) & EACH_ROW if 0 <= bit <= 2 * MOST_EDITS else ZERO
@@ -139,7 +139,7 @@ def start_states(frame: Any, query: Query) -> None:
 
 
 @inline
-def read_symbol(frame: Any, symbol: Any, is_byte: bool, query: Query, child: Any) -> None:
+def read_symbol(frame: Any, symbol: int, is_byte: bool, query: Query, child: Any) -> None:
     """Gives the child, which may be the frame itself, the states that follow the frame's on this symbol."""
     tolerance, rows, swaps, depth, allowed = query.tolerance, frame.rows, frame.swaps, frame.depth, frame.allowed
     have = _bytes_in(frame.partial)

@@ -12,22 +12,12 @@ from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
-from warpwood.tries.trie.cpu.edges import (
-    IS_KEY,
-    SKIP,
-    AutomatonView,
-    children_of,
-    first_edge_from,
-    label_for,
-    link_for,
-    skip_or,
-    symbol_at,
-    view_of,
-)
-from warpwood.tries.trie.cpu.splice import delete_at, insert_at, move_ranks
+from warpwood.tries.trie.cpu import edges
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, skip_or, symbol_at
+from warpwood.tries.trie.cpu.splice import move_ranks, splice
 from warpwood.tries.trie.layout import PAIR, Automaton, KeyIndex, Merge
 
-__all__ = ["delete_at", "insert_at", "move_ranks", "pair", "rooms", "write"]
+__all__ = ["move_ranks", "pair", "rooms", "splice", "write"]
 
 GRAIN = 1 << 12
 AHEAD = 8  # nodes by which the old edges are prefetched
@@ -52,30 +42,27 @@ class EdgeRange(NamedTuple):
 def pair(
     old: Automaton[HostArray], batch: KeyIndex[HostArray], first_row: int, sign: int
 ) -> tuple[HostArray, HostArray, HostArray]:
-    size = batch.automaton.size
-    pairs, changes, positions = (
-        np.zeros(size, PAIR),
-        np.zeros(size, UINT8),
-        np.empty(batch.automaton.entry_count, INT64),
-    )
-    _pair(view_of(old), view_of(batch.automaton), plain(batch.rows), first_row, sign, pairs, changes, positions)
-    return pairs, changes, positions
+    size, count = batch.automaton.size, batch.automaton.entry_count
+    found = np.zeros(size, PAIR), np.zeros(size, UINT8), np.empty(count, INT64)
+    _pair(AutomatonView.of(old), AutomatonView.of(batch.automaton), plain(batch.rows), first_row, sign, *found)
+    return found
 
 
 def rooms(merge: Merge[HostArray]) -> HostArray:
     sizes = np.empty(merge.pairs.size, INT64)
-    _size_rooms(view_of(merge.old), view_of(merge.batch), merge.sign, merge.pairs, merge.changes, sizes)
+    old, batch = AutomatonView.of(merge.old), AutomatonView.of(merge.batch)
+    _size_rooms(old, batch, merge.sign, merge.pairs, merge.changes, sizes)
     return sizes
 
 
 def write(merge: Merge[HostArray], starts: HostArray, target: Automaton[HostArray]) -> None:
     key_rows = NO_KEY_ROWS if target.key_rows is None else target.key_rows
-    given = view_of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
+    given = AutomatonView.of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
     run_ranges(_write, merge.pairs.size, GRAIN, *given, Target(target.labels, target.links, key_rows), target.root)
 
 
 @inline
-def _old_children(labels: HostArray, links: HostArray, pair: Any) -> tuple[Any, Any]:
+def _old_children(labels: HostArray, links: HostArray, pair: Any) -> tuple[int, int]:
     first, degree = ZERO, ZERO
     if pair.old_edge != NO_ROW:
         first, degree = children_of(labels, links, pair.old_edge)
@@ -123,7 +110,7 @@ def _pair(
             child, symbol = pairs[edge], symbol_at(labels, edge)
             child.parent = node
             child.count = skip_or(links, edge + ONE, first + degree, pair.count) - (links[edge] & SKIP)
-            old_edge = first_edge_from(old_labels, old_first, old_degree, symbol)
+            old_edge = edges.first_edge_from(old_labels, old_first, old_degree, symbol)
             child.old_edge, child.old_index = NO_ROW, old_edge - old_first
             child.old_skip = skip_or(old_links, old_edge, old_end, pair.old_count)
             if old_edge < old_end and symbol_at(old_labels, old_edge) == symbol:
@@ -154,8 +141,8 @@ def _write_own_edge(
     pair, link = pairs[node], batch.links[node]
     in_batch = link & IS_KEY != ZERO
     is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)
-    target.labels[at] = label_for(target.labels, symbol_at(batch.labels, node), new.degree)
-    target.links[at] = link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
+    target.labels[at] = edges.label_for(target.labels, symbol_at(batch.labels, node), new.degree)
+    target.links[at] = edges.link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
     if target.key_rows.size and is_key:
         target.key_rows[at] = target.key_rows[pair.old_edge] if pair.old_own else pair.key_row
 

@@ -35,9 +35,8 @@ def minimize(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> A
     """Each edge's children lie after it, and it is used up. `counts` is as in `EdgeArrays`."""
     size, most_slots = whole.size, int(SLOTS_PER_EDGE * whole.size) + 1
     given = EdgeArrays(whole.labels, whole.links, counts, np.zeros(0 if is_tree else size, UINT32))
-    kept = EdgeArrays(
-        np.empty(size, whole.labels.dtype), np.empty(size, UINT64), np.empty_like(counts), given.kept_at[:0]
-    )
+    labels, links = np.empty(size, whole.labels.dtype), np.empty(size, UINT64)
+    kept = EdgeArrays(labels, links, np.empty_like(counts), given.kept_at[:0])
     # A slot holds the low half of a hash << 32 | the first kept edge.
     table = np.full(min(most_slots, FIRST_SLOTS) if is_tree else most_slots, 0, UINT64)
     left, start = _keep_distinct(given, size, kept, size, table, size if table.size == most_slots else table.size // 2)
@@ -54,7 +53,7 @@ def minimize(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> A
 
 
 @inline
-def _hash(nodes: EdgeArrays, first: Any, degree: Any) -> Any:
+def _hash(nodes: EdgeArrays, first: int, degree: int) -> Any:
     hashed = unsigned(nodes.counts[first + degree - ONE]) if nodes.counts.size else ZERO
     for edge in range(first, first + degree):
         hashed = (hashed ^ hashed >> HALF ^ nodes.links[edge]) * FIRST_MIX + unsigned(nodes.labels[edge])
@@ -62,7 +61,7 @@ def _hash(nodes: EdgeArrays, first: Any, degree: Any) -> Any:
 
 
 @inline
-def _are_equal(nodes: EdgeArrays, first: Any, kept: EdgeArrays, other: Any, degree: Any) -> Any:
+def _are_equal(nodes: EdgeArrays, first: int, kept: EdgeArrays, other: int, degree: int) -> bool:
     is_equal = not nodes.counts.size or nodes.counts[first + degree - ONE] == kept.counts[other + degree - ONE]
     for step in range(degree):
         is_equal &= nodes.labels[first + step] == kept.labels[other + step]
@@ -71,7 +70,7 @@ def _are_equal(nodes: EdgeArrays, first: Any, kept: EdgeArrays, other: Any, degr
 
 
 @inline
-def _next_run(nodes: EdgeArrays, left: Any, parents: HostArray) -> tuple[Any, Any]:
+def _next_run(nodes: EdgeArrays, left: int, parents: HostArray) -> tuple[int, int]:
     """Lists the last edges below `left` that lead to new nodes, none of which holds another of those edges.
 
     Gives their number, and the edges that are left. An edge to a node that has been seen is only linked anew.

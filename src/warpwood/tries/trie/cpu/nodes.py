@@ -13,16 +13,7 @@ from warpwood.devices.cpu.intrinsics import borrowed, prefetch
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.trie.cpu.compact import compact_automaton
-from warpwood.tries.trie.cpu.edges import (
-    SKIP,
-    AutomatonView,
-    children_of,
-    label_for,
-    link_for,
-    skip_or,
-    symbol_at,
-    view_of,
-)
+from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of, label_for, link_for, skip_or, symbol_at
 from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, MAX_ROWS, PADDING, Automaton, TrieBounds
 
 FAULTS = (
@@ -63,17 +54,13 @@ class LoadedAutomaton(NamedTuple):
 def list_nodes(automaton: Automaton[HostArray], depth: int) -> tuple[NodeList, HostArray]:
     """The nodes that the root reaches, in an order that depends on their edges alone; and where those edges lie."""
     size = automaton.size
-    nodes = NodeList(
-        np.zeros(size + 3, UINT32), np.empty(size, UINT32), np.empty(size, UINT32), np.empty(size + 2, UINT32)
-    )
+    offsets, key_counts = np.zeros(size + 3, UINT32), np.empty(size + 2, UINT32)
+    symbols, children = np.empty(size, UINT32), np.empty(size, UINT32)
     sources, stack = np.empty(size, UINT32), np.empty(depth + 1, VISIT)
-    count = _list_nodes(view_of(automaton), nodes, sources, stack)
+    count = _list_nodes(AutomatonView.of(automaton), NodeList(offsets, symbols, children, key_counts), sources, stack)
     expect(count >= 0, "the edges form no circle, and no path longer than the depth")
-    edges = nodes.offsets[count]
-    listed = NodeList(
-        nodes.offsets[: count + 1], nodes.symbols[:edges], nodes.children[:edges], nodes.key_counts[:count]
-    )
-    return listed, sources[:edges]
+    edges = offsets[count]
+    return NodeList(offsets[: count + 1], symbols[:edges], children[:edges], key_counts[:count]), sources[:edges]
 
 
 def from_nodes(nodes: NodeList, labels: DType, is_text: bool) -> LoadedAutomaton:
@@ -96,7 +83,7 @@ def finish_loading(automaton: Automaton[HostArray], rows: HostArray, is_minimal:
     if automaton.labels.dtype != INTEGER_LABELS:
         return automaton if is_minimal else compact_automaton(automaton)[0]
     first_ranks = np.zeros(automaton.size, UINT32)
-    _find_first_ranks(view_of(automaton), first_ranks)
+    _find_first_ranks(AutomatonView.of(automaton), first_ranks)
     return replace(automaton, key_rows=rows[first_ranks] if rows.size else first_ranks)
 
 
@@ -121,7 +108,7 @@ def _scatter_backward(ranks: HostArray, rows: HostArray) -> bool:
 
 
 @inline
-def _start_visit(visit: Any, first: Any, degree: Any, count: Any) -> None:
+def _start_visit(visit: Any, first: int, degree: int, count: int) -> None:
     visit.first, visit.next = first, first
     visit.end, visit.count = first + degree, count
 

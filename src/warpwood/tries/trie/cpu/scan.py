@@ -17,7 +17,7 @@ from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.threads import run_tasks, split, thread_count
 from warpwood.tries.trie.cpu.bloom import NO_FILTERS, make_filters, possible_starts
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, find_byte_edge, flat, view_of
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, find_byte_edge, flat
 from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 
 GRAIN = 1 << 15
@@ -57,7 +57,9 @@ def scan(
     )
     parts, free, wave = [], 0, max(size, 1) if overlapping else WAVE * thread_count()
     for first in range(0, max(size, 1), wave):
-        for part in _find_in_parts(first, min(wave, size - first), view_of(index.automaton), bytes_, overlapping):
+        for part in _find_in_parts(
+            first, min(wave, size - first), AutomatonView.of(index.automaton), bytes_, overlapping
+        ):
             if not overlapping:
                 kept, free = _keep_leftmost(part, free)
                 part = part[:, :kept].copy()
@@ -70,7 +72,7 @@ def _or_empty(array: HostArray | None, dtype: DType) -> HostArray:
     return plain(np.empty(0, dtype) if array is None else array)
 
 
-def _find_in_parts(first: int, size: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> list[Any]:
+def _find_in_parts(first: int, size: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> list[HostArray]:
     bounds = [first + bound for bound in split(size, GRAIN)]
     parts: list[Any] = [None] * (len(bounds) - 1)
 
@@ -110,7 +112,7 @@ def _stands_alone(symbols: HostArray, begin: int, start: int, stop: int, end: in
 
 
 @inline
-def _is_inner(inner: HostArray, at: int) -> Any:
+def _is_inner(inner: HostArray, at: int) -> bool:
     return inner.size > 0 and inner[at >> 5] >> (at & 31) & 1 != 0
 
 
@@ -146,7 +148,7 @@ def _walk_together(
 
 
 @inline
-def _start_walks(texts: ScanInput, text: int, starts: HostArray, root: Any, owners: HostArray, walks: HostArray) -> int:
+def _start_walks(texts: ScanInput, text: int, starts: HostArray, root: int, owners: HostArray, walks: HostArray) -> int:
     """Gives each start, which lies in `text` or a later one, its OWNER; and a walk unless that is ruled out."""
     size = 0
     for owner in range(starts.size):

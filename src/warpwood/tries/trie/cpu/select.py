@@ -47,7 +47,7 @@ def descend(start: int, stop: int, edges: AutomatonView, ranks: HostArray, outpu
 
 
 @inline
-def _note_end(output: SelectOutput, key: Any, length: int, own: Any) -> None:
+def _note_end(output: SelectOutput, key: int, length: int, own: int) -> None:
     output.lengths[key] = length
     if output.repeats.size:
         output.repeats[key] = own
@@ -55,7 +55,7 @@ def _note_end(output: SelectOutput, key: Any, length: int, own: Any) -> None:
 
 @inline
 def _open_nodes(
-    edges: AutomatonView, output: SelectOutput, descents: Any, searches: Any, going: Any, depth: int
+    edges: AutomatonView, output: SelectOutput, descents: Any, searches: Any, going: int, depth: int
 ) -> Any:
     """Writes the symbol that led to each node. Keeps the descents that go on, with their searches, and counts them."""
     labels, links, kept = edges.labels, edges.links, ZERO
@@ -75,7 +75,7 @@ def _open_nodes(
 
 
 @inline
-def _follow_edges(edges: AutomatonView, descents: Any, searches: Any, going: Any) -> None:
+def _follow_edges(edges: AutomatonView, descents: Any, searches: Any, going: int) -> None:
     for turn in range(going):
         edge = searches.edges[turn]
         link, is_last = edges.links[edge], edge + ONE == descents.ends[turn]

@@ -32,8 +32,8 @@ class Packing(NamedTuple):
 
     symbols: HostArray
     offsets: HostArray
-    bits: Any  # of a symbol
-    per_code: Any
+    bits: int  # of a symbol
+    per_code: int
 
 
 class KeyOrder(NamedTuple):
@@ -83,7 +83,7 @@ def _sort_on_all_threads(packing: Packing, group: KeyOrder, depth: int, most: in
 
 
 @inline
-def _first_byte_highest(word: Any) -> Any:
+def _first_byte_highest(word: int) -> Any:
     bytes_, pairs = unsigned(0x00FF00FF00FF00FF), unsigned(0x0000FFFF0000FFFF)
     word = (word & bytes_) << unsigned(8) | word >> unsigned(8) & bytes_
     word = (word & pairs) << unsigned(16) | word >> unsigned(16) & pairs
@@ -111,14 +111,14 @@ def _encode(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int
 
 
 @kernel
-def _in_common(code: Any, other: Any, bits: Any) -> Any:
+def _in_common(code: int, other: int, bits: int) -> Any:
     """The symbols at the front of two codes that are the same in both."""
     same_bits = np.uint32(leading_zeros(code ^ other))
     return signed(min(unsigned(same_bits // np.uint32(bits)), code & LENGTH, other & LENGTH))
 
 
 @inline
-def _sort_by_codes(order: KeyOrder, start: Any, stop: Any, spare_codes: HostArray, spare_rows: HostArray) -> None:
+def _sort_by_codes(order: KeyOrder, start: int, stop: int, spare_codes: HostArray, spare_rows: HostArray) -> None:
     rows, _, codes = order
     size = stop - start
     for key in range(size):
@@ -134,7 +134,7 @@ def _sort_by_codes(order: KeyOrder, start: Any, stop: Any, spare_codes: HostArra
 
 
 @inline
-def _split_off(order: KeyOrder, first: Any, stop: Any, depth: Any, bits: Any) -> Any:
+def _split_off(order: KeyOrder, first: int, stop: int, depth: int, bits: int) -> Any:
     """Gives the end of the run of equal codes that starts at `first`, and notes what the keys after that one share."""
     _, shared, codes = order
     code, last = codes[first], first + ONE
@@ -147,7 +147,7 @@ def _split_off(order: KeyOrder, first: Any, stop: Any, depth: Any, bits: Any) ->
 
 
 @inline
-def _is_settled(packing: Packing, order: KeyOrder, first: Any, last: Any) -> Any:
+def _is_settled(packing: Packing, order: KeyOrder, first: int, last: int) -> Any:
     """Whether a run of equal codes is one key, or keys that end within the code."""
     return last - first == ONE or order.codes[first] & LENGTH <= packing.per_code
 
@@ -173,7 +173,7 @@ def _finish(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int
 
 
 @kernel
-def _sort_group(packing: Packing, order: KeyOrder, first: Any, last: Any, depth: Any, scratch: Scratch) -> None:
+def _sort_group(packing: Packing, order: KeyOrder, first: int, last: int, depth: int, scratch: Scratch) -> None:
     """Sorts keys whose codes at `depth` are equal. Each range on the stack is shorter than the one below it."""
     packing, order, (spare_codes, spare_rows, stack) = borrowed((packing, order, scratch))
     top, is_settled = -1, False

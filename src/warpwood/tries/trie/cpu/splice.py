@@ -13,16 +13,12 @@ from warpwood.devices.threads import run_ranges
 COPIED = 1 << 18  # values that repay a thread
 
 
-def insert_at(values: HostArray, positions: HostArray, new: HostArray) -> HostArray:
-    spliced = np.empty(values.size + new.size, values.dtype)
-    spliced[positions + np.arange(new.size)] = new
-    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(positions), 1, spliced)
-    return spliced
-
-
-def delete_at(values: HostArray, positions: HostArray) -> HostArray:
-    spliced = np.empty(values.size - positions.size, values.dtype)
-    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(positions), -1, spliced)
+def splice(values: HostArray, positions: HostArray, new: HostArray | None) -> HostArray:
+    sign = -1 if new is None else 1
+    spliced = np.empty(values.size + sign * positions.size, values.dtype)
+    if new is not None:
+        spliced[positions + np.arange(new.size)] = new
+    run_ranges(_copy_around, values.size, COPIED, plain(values), plain(positions), sign, spliced)
     return spliced
 
 

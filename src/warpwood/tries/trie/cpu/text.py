@@ -42,21 +42,13 @@ def fold(folding: Folding[HostArray], text: Keys[HostArray], marks_inner: bool, 
     run_ranges(_fold_chunks, lengths.size, GRAIN, given, chunk_starts, folded, inner)
     run_ranges(_fold_offsets, offsets.size, GRAIN, given, chunk_starts, offsets, new_offsets)
     keys = Keys(plain(folded), plain(new_offsets), 0, text.count, text.nulls)
-    return Folded(keys, chunk_starts, plain(inner) if marks_inner else None)
+    return Folded(folding, text, keys, chunk_starts, plain(inner) if marks_inner else None)
 
 
-def unfold(
-    folding: Folding[HostArray],
-    text: Keys[HostArray],
-    folded: Folded[HostArray],
-    owners: HostArray | None,
-    positions: HostArray,
-) -> None:
-    symbols, offsets = flat(text)
-    given = TextView(symbols, folding.pages, folding.entries), folded.chunk_starts, offsets
-    run_ranges(
-        _unfold, positions.size, GRAIN, *given, NO_OWNERS if owners is None else plain(owners), positions.reshape(-1)
-    )
+def unfold(folded: Folded[HostArray], owners: HostArray | None, positions: HostArray) -> None:
+    (symbols, offsets), owners = flat(folded.original), NO_OWNERS if owners is None else plain(owners)
+    text = TextView(symbols, folded.folding.pages, folded.folding.entries)
+    run_ranges(_unfold, positions.size, GRAIN, text, folded.chunk_starts, offsets, owners, positions.reshape(-1))
 
 
 def to_string_offsets(
@@ -91,7 +83,7 @@ def _is_ascii_byte(symbols: HostArray, at: int) -> Any:
 
 
 @inline
-def _to_lower(byte: Any) -> Any:
+def _to_lower(byte: int) -> Any:
     return np.uint8(byte + np.uint8(32) * (np.uint8(byte - np.uint8(ord("A"))) < np.uint8(26)))
 
 
@@ -103,7 +95,7 @@ def _first_character(symbols: HostArray, at: int) -> int:
 
 
 @inline
-def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, at: int) -> tuple[int, Any, int]:
+def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, at: int) -> tuple[int, int, int]:
     """Where the next character starts; and what this one folds to, the first byte lowest, and its length."""
     lead, size = signed(symbols[at]), 1
     word, tail = unsigned(lead), 0
@@ -212,13 +204,13 @@ def _unfold(
 
 
 @inline
-def _continuation_bytes(word: Any) -> Any:
+def _continuation_bytes(word: int) -> Any:
     """1 in each byte that continues a character."""
     return word >> unsigned(7) & ~word >> unsigned(6) & EACH_BYTE
 
 
 @inline
-def _sum_of_bytes(word: Any) -> Any:
+def _sum_of_bytes(word: int) -> Any:
     return signed(word * EACH_BYTE >> unsigned(56))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -51,13 +51,13 @@ def beats(emit: Emitter, code: Value, winner: Value, other_code: Value, other: V
 
 
 @inline
-def _better(best: tuple[Any, Any], code: Any, winner: Any) -> tuple[Any, Any]:
+def _better(best: tuple[int, int], code: int, winner: int) -> tuple[int, int]:
     wins = beats(code, winner, best[0], best[1])
     return pick(wins, code, best[0]), pick(wins, winner, best[1])
 
 
 @inline
-def _best_of(rows: HostArray, codes: HostArray, start: int, stop: int, best: tuple[Any, Any]) -> tuple[Any, Any]:
+def _best_of(rows: HostArray, codes: HostArray, start: int, stop: int, best: tuple[int, int]) -> tuple[int, int]:
     for rank in range(unsigned(start), unsigned(stop)):
         best = _better(best, codes[rank] if codes.size else ZERO, unsigned(rows[rank]) << HALF | rank)
     return best
@@ -106,7 +106,7 @@ def _play_upward(winners: HostArray, codes: HostArray) -> None:
 
 
 @kernel
-def best_in_range(played: Tournament, start: int, stop: int) -> tuple[Any, Any]:
+def best_in_range(played: Tournament, start: int, stop: int) -> tuple[int, int]:
     rows, codes, winners, winner_codes = borrowed(played)
     if stop - start < TOURNAMENT_BLOCK:
         return _best_of(rows, codes, start, stop, (ZERO, NOBODY))

@@ -12,7 +12,7 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.batch_walk import FALLEN, NO_KEY, WALK, go_down
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, flat, symbol_at, view_of
+from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, flat, symbol_at
 from warpwood.tries.trie.cpu.select import SelectOutput, descend
 from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
@@ -36,7 +36,7 @@ def spans(index: KeyIndex[HostArray], prefixes: Keys[HostArray]) -> tuple[HostAr
 
 def step(layout: TrieLayout[HostArray], states: HostArray, symbols: HostArray | None) -> HostArray:
     automaton, answers = layout.index.automaton, np.empty(states.shape, INT64)
-    given = view_of(automaton), automaton.size, layout.first_state, plain(states.reshape(-1))
+    given = AutomatonView.of(automaton), automaton.size, layout.first_state, plain(states.reshape(-1))
     if symbols is None:
         key_rows = plain(np.empty(0, UINT32) if automaton.key_rows is None else automaton.key_rows)
         run_ranges(_rows_at, states.size, 8 * GRAIN, *given, key_rows, answers.reshape(-1))
@@ -47,18 +47,14 @@ def step(layout: TrieLayout[HostArray], states: HostArray, symbols: HostArray | 
 
 def measure(automaton: Automaton[HostArray], ranks: HostArray, most: int) -> tuple[HostArray, HostArray]:
     lengths, repeats = np.full(ranks.size, most, INT64), np.empty(ranks.size, INT64)
-    output = SelectOutput(plain(NO_COUNTS), np.empty(0, _symbol_dtype(automaton)), lengths, repeats)
-    run_ranges(descend, ranks.size, GRAIN, view_of(automaton), plain(ranks), output)
+    output = SelectOutput(plain(NO_COUNTS), np.empty(0, automaton.symbol_dtype), lengths, repeats)
+    run_ranges(descend, ranks.size, GRAIN, AutomatonView.of(automaton), plain(ranks), output)
     return lengths, repeats
 
 
 def spell(automaton: Automaton[HostArray], ranks: HostArray, offsets: HostArray, symbols: HostArray) -> None:
     output = SelectOutput(plain(offsets), symbols, np.diff(offsets), NO_COUNTS)
-    run_ranges(descend, ranks.size, GRAIN, view_of(automaton), plain(ranks), output)
-
-
-def _symbol_dtype(automaton: Automaton[HostArray]) -> str:
-    return "u1" if automaton.labels.itemsize == 2 else "i4"
+    run_ranges(descend, ranks.size, GRAIN, AutomatonView.of(automaton), plain(ranks), output)
 
 
 def _walk_all(
@@ -67,7 +63,7 @@ def _walk_all(
     answers = np.empty(queries.count, INT64)
     nulls = NO_NULLS if queries.nulls is None else plain(queries.nulls.reshape(-1))
     query_arrays = *flat(queries), nulls, int(mode), first_state
-    edges, jumps = view_of(index.automaton), NO_JUMPS
+    edges, jumps = AutomatonView.of(index.automaton), NO_JUMPS
     if queries.count >= JUMPING_QUERIES and mode == ROW and edges.labels.itemsize == 2 * queries.symbols.itemsize == 2:
         jumps = np.zeros((256, 256), UINT64)
         _list_jumps(edges, jumps)

@@ -36,19 +36,13 @@ class EdgeTable(NamedTuple):
     edges: GpuArray  # uint64, by slot: parent << 32 | symbol, or NO_EDGE
     ends: GpuArray  # uint32, by slot: the entries that end there
     nodes: GpuArray  # uint32, by row: where its key ends; NO_ROW for a null
-    node_count: int
-    entry_count: int
+    slots: int
+    keeps_repeats: bool
+    node_count: int = 0  # this and the next are known once it is filled
+    entry_count: int = 0
 
 
 # These are the kernels' structs of the same names.
-
-
-class Table(NamedTuple):
-    edges: GpuArray
-    ends: GpuArray
-    nodes: GpuArray
-    slots: int
-    keeps_repeats: bool
 
 
 class SortedEdges(NamedTuple):
@@ -95,21 +89,20 @@ class CudaBuildKernels:
     def _insert(self, keys: Keys[GpuArray], slots: int, keeps_repeats: bool) -> EdgeTable | None:
         stream, kernels = self._stream, program_for("insert", keys)
         edges, nodes = stream.filled(slots, UINT64, 0xFF), stream.filled(keys.count, UINT32, 0xFF)
-        table = Table(edges, stream.filled(slots, UINT32), nodes, slots, keeps_repeats)
+        table = EdgeTable(edges, stream.filled(slots, UINT32), nodes, slots, keeps_repeats)
         stream.launch(kernels["plant_root"], 1, edges)
         active, count, depth, node_count, entry_count = None, keys.count, 0, 1, 0
         while count:
             positions = POSITIONS_PER_LAUNCH if count > FEW_KEYS and depth < DEEP else keys.symbols.size
             survivors, tally = stream.empty(count, UINT64), stream.filled(4, UINT32)
-            stream.launch_over(
-                kernels["advance"], count, keys, active, count, depth, positions, table, survivors, tally
-            )
+            given = keys, active, count, depth, positions, table
+            stream.launch_over(kernels["advance"], count, *given, survivors, tally)
             count, new_nodes, new_entries, too_full = stream.fetch(tally).tolist()
             if too_full:
                 return None
             active, depth = survivors, depth + positions
             node_count, entry_count = node_count + new_nodes, entry_count + new_entries
-        return EdgeTable(edges, table.ends, nodes, node_count, entry_count)
+        return table._replace(node_count=node_count, entry_count=entry_count)
 
     def _order(self, table: EdgeTable, labels: DType, minimizes: bool) -> KeyIndex[GpuArray]:
         stream, kernels, size = self._stream, order_program(labels), table.node_count

@@ -8,7 +8,7 @@ from warpwood.arrays.memory import INT64, UINT8, UINT64, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import THREADS, program
-from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, Ranking
+from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, Spans, TrieLayout
 
 RANGE_BYTES = 24
 LAST_ROUNDS = 16 * THREADS  # nodes from which one block plays on, which is quicker than more launches
@@ -44,18 +44,10 @@ class CudaRankingKernels:
         return played.winners, winner_codes
 
     def best(
-        self,
-        ranking: Ranking[GpuArray],
-        rows: GpuArray,
-        spans: tuple[GpuArray, GpuArray],
-        offsets: GpuArray,
-        total: int,
-        as_ranks: bool,
+        self, layout: TrieLayout[GpuArray], spans: Spans[GpuArray], offsets: GpuArray, total: int, as_ranks: bool
     ) -> GpuArray:
-        stream, count = self._stream, spans[0].size
+        stream, kernel, ranking, rows = self._stream, ranking_program()["find_best"], layout.ranking, layout.index.rows
         played = Tournament(rows, ranking.codes, ranking.winners, ranking.winner_codes, ranking.winners.size // 2)
         heaps, found = stream.empty(RANGE_BYTES * total, UINT8), stream.empty(total, INT64)
-        stream.launch_over(
-            ranking_program()["find_best"], count, played, *spans, offsets, count, as_ranks, heaps, found
-        )
+        stream.launch_over(kernel, spans[0].size, played, *spans, offsets, spans[0].size, as_ranks, heaps, found)
         return found

@@ -18,7 +18,7 @@ struct Strided {
     DEVICE Key* row(i64 index) const { return items + index * stride; }
 };
 
-struct States {
+struct Decoding {
     Automaton automaton;
     const i64* states;
     i64 first_state, width;  // the width of the logits
@@ -30,7 +30,7 @@ struct Legal {
     u32 first = 0, count = 0;
     bool may_end = true;
 
-    DEVICE Legal(const States& given, i64 row) : automaton(given.automaton) {
+    DEVICE Legal(const Decoding& given, i64 row) : automaton(given.automaton) {
         const u64 edge = u64(given.states[row]) - given.first_state;
         if (edge >= automaton.size) return;
         const Node node = automaton.node_at(edge);
@@ -46,7 +46,7 @@ struct Legal {
 
 // A block takes TILE columns of a row, and reads only the legal logits. The bits of negative floats grow toward -inf,
 // and then come NaNs, so those between `floor` and BARRED are the logits to raise.
-KERNEL mask(States given, Strided logits, const bool* where, u64 floor, u32 tiles, Strided out, Ends ends) {
+KERNEL mask(Decoding given, Strided logits, const bool* where, u64 floor, u32 tiles, Strided out, Ends ends) {
     __shared__ bool allowed[TILE];
     const i64 row = blockIdx.x / tiles, first = i64(blockIdx.x % tiles) * TILE;
     const Legal legal(given, row);
@@ -88,7 +88,7 @@ struct StepsView {
 };
 
 // A block makes a row's list, and fills up the row's answer past the end of that.
-KERNEL list_steps(States given, Strided logits, Lists lists, StepsView steps, Ends ends) {
+KERNEL list_steps(Decoding given, Strided logits, Lists lists, StepsView steps, Ends ends) {
     constexpr u32 AT_ONCE = 8;  // reads that a thread keeps in flight
     __shared__ u32 extras[MOST_EOS], extra_count;
     const i64 row = blockIdx.x;

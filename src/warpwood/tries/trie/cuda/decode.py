@@ -13,17 +13,10 @@ from warpwood.devices.cuda.runtime.program import Program, key_settings
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.queues.cuda.topk import CudaSelection
 from warpwood.tries.trie.cuda.programs import CONSTANTS
-from warpwood.tries.trie.layout import MOST_EOS, Automaton, Masking, Strided, TrieLayout
+from warpwood.tries.trie.layout import MOST_EOS, Decoding, Strided
 
 TILE = 4096
 ENDS = np.dtype([("count", UINT32), ("symbols", UINT32, MOST_EOS)])
-
-
-class States(NamedTuple):
-    automaton: Automaton[GpuArray]
-    states: GpuArray
-    first_state: int
-    width: int
 
 
 class Lists(NamedTuple):
@@ -55,34 +48,26 @@ class CudaDecodeKernels:
 
     def mask(
         self,
-        layout: TrieLayout[GpuArray],
+        given: Decoding[GpuArray],
         logits: Strided[GpuArray],
-        states: GpuArray,
-        masking: Masking[GpuArray],
+        where: GpuArray | None,
+        floor: int,
         out: Strided[GpuArray],
     ) -> None:
-        automaton, width = layout.index.automaton, masking.width
-        kernel, tiles = decoding_program(logits.items.dtype, automaton.labels.dtype)["mask"], -(-width // TILE)
-        given, ends = States(automaton, states, layout.first_state, width), _ends(masking.eos)
-        self._stream.launch(kernel, states.size * tiles, given, logits, masking.where, masking.floor, tiles, out, ends)
+        kernels, tiles = decoding_program(logits.items.dtype, given.automaton.labels.dtype), -(-given.width // TILE)
+        blocks = given.states.size * tiles
+        self._stream.launch(kernels["mask"], blocks, given, logits, where, floor, tiles, out, _ends(given.eos))
 
     def best_steps(
-        self,
-        layout: TrieLayout[GpuArray],
-        logits: Strided[GpuArray],
-        states: GpuArray,
-        width: int,
-        eos: list[int],
-        k: int,
+        self, given: Decoding[GpuArray], logits: Strided[GpuArray], fanout: int, k: int
     ) -> tuple[GpuArray, GpuArray]:
-        stream, automaton, rows, dtype = self._stream, layout.index.automaton, states.size, logits.items.dtype
-        kernels, room = decoding_program(dtype, automaton.labels.dtype), layout.index.bounds.fanout + len(eos) + 1
-        answer = stream.empty((*states.shape, k), dtype), stream.empty((*states.shape, k), INT64)
+        stream, rows, shape, dtype = self._stream, given.states.size, (*given.states.shape, k), logits.items.dtype
+        kernels, room = decoding_program(dtype, given.automaton.labels.dtype), fanout + len(given.eos) + 1
+        answer = stream.empty(shape, dtype), stream.empty(shape, INT64)
         if rows and k:
             logit_lists, symbol_lists = stream.empty(rows * room, dtype), stream.empty(rows * room, UINT32)
             lists, steps = Lists(logit_lists, symbol_lists, stream.empty((rows, 4), INT64), room), StepsView(*answer, k)
-            given = States(automaton, states, layout.first_state, width)
-            stream.launch(kernels["list_steps"], rows, given, logits, lists, steps, _ends(eos))
+            stream.launch(kernels["list_steps"], rows, given, logits, lists, steps, _ends(given.eos))
             CudaSelection(stream).select(lists.logits, lists.jobs, rows, room, min(k, room), True, answer)
             stream.launch_over(kernels["name_steps"], rows * k, lists, steps, rows * k)
         return answer

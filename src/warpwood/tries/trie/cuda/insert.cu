@@ -32,8 +32,8 @@ KERNEL plant_root(u64* edges) {
 
 enum Tally { SURVIVORS, NODES, ENTRIES, TOO_FULL };
 
-// An `EdgeTable` as it fills.
-struct Table {
+// build.py describes the fields.
+struct EdgeTable {
     u64* edges;
     u32* ends;
     u32* nodes;
@@ -61,7 +61,7 @@ struct Probe {
 
 // Follows the symbols of `key` from `node`, adding the edges that are missing, and gives the node where they end. Each
 // turn of the loop is one probe, hit or miss, so that a collision in one lane does not hold up its warp.
-DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const Table& table, u32& new_nodes, u32* tally) {
+DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const EdgeTable& table, u32& new_nodes, u32* tally) {
     if (key.at == key.end) return node;
     Probe probe;
     probe.aim(node, symbols[key.at], table.slots);
@@ -84,7 +84,7 @@ DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const Table& table,
 }
 
 // An unfinished key is its row << 32 | its node. Without `active`, every key that is not null starts at the root.
-KERNEL advance(Keys keys, const u64* active, i64 count, i64 depth, i64 positions, Table table, u64* survivors,
+KERNEL advance(Keys keys, const u64* active, i64 count, i64 depth, i64 positions, EdgeTable table, u64* survivors,
                u32* tally) {
     u32 new_nodes = 0, new_entries = 0;
     for (i64 index = grid_thread(); index - lane_id() < count; index += grid_threads()) {

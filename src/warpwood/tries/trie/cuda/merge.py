@@ -49,18 +49,13 @@ class CudaMergeKernels:
         self._stream.launch_over(kernels["write_batch_edges"], merge.batch.size, merge, starts, target)
         self._stream.launch_over(kernels["copy_old_edges"], count, merge, starts, count, target)
 
-    def insert_at(self, values: GpuArray, positions: GpuArray, new: GpuArray) -> GpuArray:
-        return self._splice(Splice(positions, positions.size, 1), values, new)
-
-    def delete_at(self, values: GpuArray, positions: GpuArray) -> GpuArray:
-        return self._splice(Splice(positions, positions.size, -1), values, None)
-
-    def move_ranks(self, ranks: GpuArray, positions: GpuArray, sign: int, moved: GpuArray) -> None:
-        kernel = splice_program(UINT32)["move_ranks"]
-        self._stream.launch_over(kernel, ranks.size, Splice(positions, positions.size, sign), ranks, ranks.size, moved)
-
-    def _splice(self, splice: Splice, values: GpuArray, new: GpuArray | None) -> GpuArray:
+    def splice(self, values: GpuArray, positions: GpuArray, new: GpuArray | None) -> GpuArray:
+        splice = Splice(positions, positions.size, -1 if new is None else 1)
         spliced = self._stream.empty(values.size + splice.sign * splice.count, values.dtype)
         kernel = splice_program(values.dtype)["splice_values"]
         self._stream.launch_over(kernel, max(values.size, splice.count), splice, values, values.size, new, spliced)
         return spliced
+
+    def move_ranks(self, ranks: GpuArray, positions: GpuArray, sign: int, moved: GpuArray) -> None:
+        kernel = splice_program(UINT32)["move_ranks"]
+        self._stream.launch_over(kernel, ranks.size, Splice(positions, positions.size, sign), ranks, ranks.size, moved)

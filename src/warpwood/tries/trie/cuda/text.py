@@ -35,10 +35,8 @@ class CudaTextKernels:
         self, folding: Folding[GpuArray], text: Keys[GpuArray], marks_inner: bool, may_sync: bool
     ) -> Folded[GpuArray]:
         stream, kernels, size = self._stream, program_for("text", text), text.symbols.size
-        given, lengths = (
-            TextView(text.symbols, size, folding.pages, folding.entries),
-            stream.empty(size // CHUNK + 1, UINT8),
-        )
+        given = TextView(text.symbols, size, folding.pages, folding.entries)
+        lengths = stream.empty(size // CHUNK + 1, UINT8)
         stream.launch_over(kernels["measure_chunks"], lengths.size, given, lengths)
         chunk_starts = CudaPrimitives(stream).offsets(lengths)
         room = int(stream.fetch(chunk_starts[lengths.size :])[0]) if may_sync else FOLD_GROWTH * size
@@ -46,38 +44,23 @@ class CudaTextKernels:
         inner = stream.filled(room // 32 + 1, UINT32) if marks_inner else None
         stream.launch_over(kernels["fold_chunks"], lengths.size, given, chunk_starts, folded, inner)
         stream.launch_over(kernels["fold_offsets"], offsets.size, given, chunk_starts, text, offsets)
-        return Folded(Keys(folded, offsets, 0, text.count, text.nulls), chunk_starts, inner)
+        return Folded(folding, text, Keys(folded, offsets, 0, text.count, text.nulls), chunk_starts, inner)
 
-    def unfold(
-        self,
-        folding: Folding[GpuArray],
-        text: Keys[GpuArray],
-        folded: Folded[GpuArray],
-        owners: GpuArray | None,
-        positions: GpuArray,
-    ) -> None:
-        given = TextView(text.symbols, text.symbols.size, folding.pages, folding.entries), folded.chunk_starts, text
-        self._stream.launch_over(
-            program_for("text", text)["unfold"], positions.size, *given, Positions(positions, owners, positions.size)
-        )
+    def unfold(self, folded: Folded[GpuArray], owners: GpuArray | None, positions: GpuArray) -> None:
+        text, folding, targets = folded.original, folded.folding, Positions(positions, owners, positions.size)
+        view = TextView(text.symbols, text.symbols.size, folding.pages, folding.entries)
+        kernel = program_for("text", text)["unfold"]
+        self._stream.launch_over(kernel, positions.size, view, folded.chunk_starts, text, targets)
 
     def to_string_offsets(
         self, text: Keys[GpuArray], owners: GpuArray | None, positions: list[GpuArray], in_characters: bool
     ) -> None:
         stream, kernels, given, chunk_starts = self._stream, program_for("text", text), None, None
         if in_characters and positions[0].size:
-            given, counts = (
-                TextView(text.symbols, text.symbols.size),
-                stream.empty(text.symbols.size // CHUNK + 1, UINT8),
-            )
+            given = TextView(text.symbols, text.symbols.size)
+            counts = stream.empty(given.size // CHUNK + 1, UINT8)
             stream.launch_over(kernels["count_characters"], counts.size, given, counts)
             chunk_starts = CudaPrimitives(stream).offsets(counts)
         for column in positions:
-            stream.launch_over(
-                kernels["to_string_offsets"],
-                column.size,
-                given,
-                chunk_starts,
-                text,
-                Positions(column, owners, column.size),
-            )
+            targets = Positions(column, owners, column.size)
+            stream.launch_over(kernels["to_string_offsets"], column.size, given, chunk_starts, text, targets)

@@ -21,9 +21,8 @@ class CudaWalkKernels:
         if mode == WalkMode.COUNT:
             stream.launch_over(kernels["find_spans"], queries.count, automaton, queries, None, answers)
         else:
-            stream.launch_over(
-                kernels["walk"], queries.count, automaton, index.rows, queries, mode, first_state, answers
-            )
+            given = automaton, index.rows, queries, mode, first_state
+            stream.launch_over(kernels["walk"], queries.count, *given, answers)
         return answers
 
     def spans(self, index: KeyIndex[GpuArray], prefixes: Keys[GpuArray]) -> tuple[GpuArray, GpuArray]:
@@ -34,11 +33,9 @@ class CudaWalkKernels:
         return starts, counts
 
     def step(self, layout: TrieLayout[GpuArray], states: GpuArray, symbols: GpuArray | None) -> GpuArray:
-        automaton, answers = layout.index.automaton, self._stream.empty(states.shape, INT64)
-        kernel = program("walk", automaton.labels.dtype)["step"]
-        self._stream.launch_over(
-            kernel, states.size, automaton, layout.first_state, states, symbols, states.size, answers
-        )
+        stream, automaton = self._stream, layout.index.automaton
+        answers, kernel = stream.empty(states.shape, INT64), program("walk", automaton.labels.dtype)["step"]
+        stream.launch_over(kernel, states.size, automaton, layout.first_state, states, symbols, states.size, answers)
         return answers
 
     def measure(self, automaton: Automaton[GpuArray], ranks: GpuArray, most: int) -> tuple[GpuArray, GpuArray]:
