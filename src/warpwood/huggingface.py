@@ -33,7 +33,8 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
     """Lets a model's ``generate`` write only a key of a trie, and then an end token.
 
     Pass it in ``logits_processor=[...]``, with greedy search, sampling or beams. Give ``max_new_tokens`` room for the
-    longest key and its end token. If other options, such as ``min_new_tokens``, ban every legal token, the trie wins.
+    longest key and its end token. If other options, such as ``min_new_tokens``, ban every legal token, the trie
+    overrides them.
 
     Parameters
     ----------
@@ -133,7 +134,7 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         return trie._mask_with_floor(logits, states, self._eos, LAST_RESORT)
 
     def _check_prompt(self, tokens: Any, states: Any) -> None:
-        """Refuses tokens that neither begin a generation nor go on from this thread's last call, and remembers them."""
+        """Raises ValueError unless the tokens begin a generation or continue this thread's last. Then records them."""
         prompts, written = tokens[..., : self._prompt_length], tokens[..., self._prompt_length :]
         thread = threading.get_ident()
         if tokens.shape[-1] == self._prompt_length:
@@ -149,12 +150,12 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
 
 
 def _runs_on(device: Any) -> bool:
-    """torch also calls AMD's cards "cuda"."""
+    """Returns whether warpwood supports a torch device. torch also calls AMD's cards "cuda"."""
     return bool(device.type == "cpu" or (device.type == "cuda" and not loaded("torch.version", "hip")))
 
 
 def _continues(last: _Generation, prompts: Any, written: Any, states: Any) -> bool:
-    """Whether the tokens past `prompt_length` were written under this processor, and are not part of a prompt."""
+    """Returns whether the tokens past `prompt_length` were generated under this processor, and are not prompt."""
     if prompts.device != last.prompts.device or not prompts.equal(last.prompts):
         return False
     strays = written[states < 0]

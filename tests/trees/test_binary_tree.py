@@ -51,7 +51,7 @@ def test_the_tree_of_first_pivots(place):
 
 
 @everywhere
-def test_first_pivots_refuse_a_deep_tree(place):
+def test_first_pivots_raise_for_a_deep_tree(place):
     assert ww.BinaryTree(place.put(np.arange(256)), "first").levels == 256
     with pytest.raises(ValueError, match='"balanced"'):
         ww.BinaryTree(place.put(np.arange(place.size(10**6, 257))), "first")

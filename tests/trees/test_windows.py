@@ -114,7 +114,7 @@ def test_errors_name_their_cause():
         tree.count(0, 9, closed="open")
 
 
-def test_many_sorted_ranges_in_groups_give_the_answers_of_shuffled_ones(many_threads):
+def test_many_sorted_ranges_in_groups_match_shuffled_ones(many_threads):
     random = np.random.default_rng(0)
     keys, lows = random.integers(0, 10**5, 300_000), np.sort(random.integers(-9, 10**5, 200_000))
     tree = ww.SearchTree(keys, by=random.integers(0, 50, keys.size))

@@ -118,7 +118,7 @@ def decode(trie, logits, start):
     return trie.rows_at(states)
 
 
-def test_decoding_never_waits():
+def test_decoding_never_synchronizes():
     trie, given = (
         ww.Trie([[2, 3, 2], [2, 4, 2]], device=EMULATOR.device),
         map(EMULATOR.put, ([[0.0, 0, 0, 1, 2]], [[2]])),

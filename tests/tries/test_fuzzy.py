@@ -110,10 +110,10 @@ def test_a_bad_symbol_on_the_gpu_is_one_edit(place):
     assert (host(rows.values).tolist(), host(distances.values).tolist()) == ([0, 0], [1, 1])
 
 
-def test_an_answer_that_cannot_fit_is_refused(monkeypatch):
+def test_an_answer_that_cannot_fit_raises(monkeypatch):
     monkeypatch.setattr(limits, "_free_on_host", lambda: 2**30)
     trie = ww.Trie([f"{number:03x}" for number in range(4096)])
-    with pytest.raises(MemoryError, match="give a smaller k or max_distance"):
+    with pytest.raises(MemoryError, match="pass a smaller k or max_distance"):
         trie.fuzzy(["abc"] * 1_000_000, 3)
 
 

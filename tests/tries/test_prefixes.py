@@ -109,7 +109,7 @@ def test_keys_on_the_device(place):
 
 
 @everywhere
-def test_refusals_leave_the_trie_as_it_was(place):
+def test_errors_leave_the_trie_as_it_was(place):
     trie = ww.Trie([[1], [2]], [2**62, 2**53 + 1], place.device)
     for call, error, message in [
         (lambda: trie.insert([[1]], [2**62]), OverflowError, "row 0"),

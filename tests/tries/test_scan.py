@@ -105,7 +105,7 @@ def test_bytes_under_a_null_do_not_match(place):
 
 
 @everywhere
-def test_tries_that_refuse_to_scan(place):
+def test_tries_that_cannot_scan(place):
     for keys, message in ((["", "a"], "empty key"), (["a" * 4097], "4,097 bytes")):
         with pytest.raises(ValueError, match=message):
             ww.Trie(keys, device=place.device).scan(["ża"])

@@ -79,7 +79,7 @@ def test_repeated_keys_that_are_different_things(place):
 @everywhere
 @pytest.mark.usefixtures("many_threads")
 @pytest.mark.parametrize("repeats", ["merge", "keep"])
-def test_large_batches_give_what_a_build_gives(place, repeats):
+def test_large_batches_match_a_fresh_build(place, repeats):
     random, count = np.random.default_rng(0), place.size(600_000, 6_000)
     keys, weights = random.integers(0, 60, (count, 4)), random.integers(-9, 9, count)
     trie = ww.Trie(keys[: -count // 20], weights[: -count // 20], place.device, repeats=repeats)

@@ -1,1 +1,1 @@
-"""Keys in order."""
+"""Trees over ordered keys: `SearchTree`, `IntervalTree` and `BinaryTree`."""

@@ -1,1 +1,1 @@
-"""Sequences: text, bytes and lists of integers."""
+"""Tries: `Trie` for text, bytes and lists of integers, and `IPTrie` for IP networks."""

@@ -23,12 +23,12 @@ VIEWS, VIEW_BYTES = (pa.string_view(), pa.binary_view()), 16
 
 
 def string_kind(kind: pa.DataType) -> Kind | None:
-    """Return "text" or "bytes", or None for a type that holds no strings of varying length."""
+    """Returns "text" or "bytes", or None for a type that holds no strings of varying length."""
     return STRING_KINDS.get(LARGE_STRINGS.get(kind, kind))
 
 
 def string_buffers(strings: pa.Array) -> tuple[HostArray, HostArray | None]:
-    """Return the bytes and offsets of strings without a copy; or for views, the bytes of the views and None."""
+    """Returns the bytes and offsets of strings without a copy; or for views, the bytes of the views and None."""
     _, bounds, *contents = strings.buffers()
     first, last = strings.offset, strings.offset + len(strings)
     if strings.type in VIEWS:
@@ -38,7 +38,7 @@ def string_buffers(strings: pa.Array) -> tuple[HostArray, HostArray | None]:
 
 
 def read_strings(column: pa.Array | pa.ChunkedArray, kind: Kind) -> Sequences:
-    """Return the strings as bytes and offsets. One array that is laid out like that is not copied."""
+    """Returns the strings as bytes and offsets. One array that is laid out like that is not copied."""
     if not len(column):  # an empty column need not have buffers
         return Sequences(kind, (0,), plain(np.empty(0, UINT8)), plain(np.zeros(1, INT64)))
     large = ARROW_TYPES[kind]
@@ -110,7 +110,7 @@ def _read_items(items: list[Any], shape: Shape, name: str) -> Sequences:
 
 
 def _raise_for_bad_item(items: list[Any], shape: Shape, name: str) -> NoReturn:
-    """Raise an error that names the first item of another kind. The caller knows that there is one."""
+    """Raises an error that names the first item of another kind. The caller knows that there is one."""
     first = None
     for index, item in enumerate(items):
         if item is None:

@@ -16,7 +16,7 @@ from warpwood.system.forks import LazyModule
 
 frames = LazyModule("warpwood.arrays.frames")
 
-SHOWN_BYTES = 60  # of a string in a message
+SHOWN_BYTES = 60  # bytes of a string that an error message quotes
 
 
 def put_keys(backend: Backend[A], read: Sequences) -> Keys[A]:
@@ -27,7 +27,7 @@ def put_keys(backend: Backend[A], read: Sequences) -> Keys[A]:
 
 
 def used_symbols(backend: Backend[A], keys: Keys[A]) -> tuple[A, int]:
-    """The symbols that belong to some key, and where they start."""
+    """Returns the symbols that belong to some key, and where they start."""
     if keys.offsets is None:
         return keys.symbols.reshape(-1), 0
     start, stop = (item_at(backend, keys.offsets, end) for end in (0, keys.count))
@@ -35,14 +35,14 @@ def used_symbols(backend: Backend[A], keys: Keys[A]) -> tuple[A, int]:
 
 
 def offsets_of(backend: Backend[A], keys: Keys[A]) -> A:
-    """As int64, also for keys of one width."""
+    """Returns the offsets as int64, and computes them if the keys all have one width."""
     if keys.offsets is None:
         return backend.primitives.arange(keys.count + 1, step=keys.width)
     return backend.convert(keys.offsets, INT64)[0]
 
 
 def take_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
-    """A copy of the keys in these rows, none of which is null. A row of -1 gives the empty key."""
+    """Returns a copy of the keys in these rows, with no nulls. A row of -1 becomes the empty key."""
     primitives, bounds = backend.primitives, offsets_of(backend, keys)
     starts = primitives.take(bounds, rows)
     positions, offsets = ranges(backend, starts, primitives.subtract(primitives.take(bounds[1:], rows), starts))
@@ -51,14 +51,14 @@ def take_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
 
 
 def copy_keys(backend: Backend[A], keys: Keys[A]) -> Keys[A]:
-    """With int64 offsets and no symbol outside them, and without their nulls."""
+    """Returns a copy that has int64 offsets, no symbols outside them, and no null flags."""
     symbols, start = used_symbols(backend, keys)
     offsets = backend.primitives.add(offsets_of(backend, keys), -start)
     return Keys(backend.put(copy_of(backend, symbols)), backend.put(offsets), 0, keys.count, None)
 
 
 def join_keys(backend: Backend[A], first: Keys[A], second: Keys[A]) -> Keys[A]:
-    """`first` has int64 offsets, and no symbol outside them."""
+    """Concatenates two batches of keys. `first` must have int64 offsets, and no symbols outside them."""
     symbols, start = used_symbols(backend, second)
     offsets = backend.primitives.add(offsets_of(backend, second), first.symbols.size - start)
     nulls = None
@@ -70,9 +70,9 @@ def join_keys(backend: Backend[A], first: Keys[A], second: Keys[A]) -> Keys[A]:
 
 
 def keys_to_caller(backend: Backend[A], keys: Keys[A], kind: str | None, caller: Batch, rows: Any) -> Any:
-    """The keys of the `rows` that `caller` was read from: strings in Arrow, and integer sequences in a `Ragged`.
+    """Returns keys in the caller's form: strings in Arrow, and integer sequences in a `Ragged`.
 
-    Rows in a `Ragged` give an Arrow list array, and rows in a pandas Series a Series.
+    `rows` is the argument that `caller` was read from. A `Ragged` gives an Arrow list array, and a Series a Series.
     """
     index, in_lists = pandas_index(rows), isinstance(rows, Ragged)
     if kind == "integer sequences":
@@ -90,7 +90,7 @@ def keys_to_caller(backend: Backend[A], keys: Keys[A], kind: str | None, caller:
 
 
 def quote_key(backend: Backend[A], strings: Keys[A], index: int) -> str:
-    """The start of a string, for a message."""
+    """Returns the start of a string, for a message."""
     assert strings.offsets is not None
     start, stop = (item_at(backend, strings.offsets, end) for end in (index, index + 1))
     shown = backend.fetch(strings.symbols[start : min(stop, start + SHOWN_BYTES)])

@@ -17,13 +17,13 @@ from warpwood.system.forks import LazyModule
 
 arrow = LazyModule("warpwood.core.strings.arrow")
 
-# Up to here, joining a list of text is about as fast as Arrow's first reading of it, which also imports pandas.
-# The characters are judged from a sample, since counting them all would add a quarter to the time.
+# Up to these sizes, joining a list of text is about as fast as a first read by Arrow, which also imports pandas. The
+# characters are estimated from a sample, since counting them all would add a quarter to the time.
 JOINED_STRINGS, JOINED_CHARACTERS, SAMPLED_STRINGS = 1 << 20, 1 << 24, 64
 
 
 def holds_strings(data: Any) -> bool:
-    """Whether `data` is to be read as strings rather than as numbers, going by its type or first item."""
+    """Returns whether `data` is to be read as strings rather than as numbers, going by its type or first item."""
     if isinstance(data, str | bytes):
         return True
     if isinstance(data, np.ndarray) and data.dtype != object:
@@ -55,7 +55,7 @@ def read_sequences(data: Any, name: str) -> Sequences:
 
 
 def _read_rows(symbols: Array, library: Library, source: Any, name: str) -> Sequences:
-    """An array whose last axis runs along each sequence."""
+    """Reads an array whose last axis runs along each sequence."""
     if symbols.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {symbols.dtype}")
     if not symbols.shape:
@@ -74,7 +74,7 @@ def _read_text(data: str | list[Any]) -> Sequences | None:
         return None
     encoded = "\0".join(data).encode()
     symbols = np.frombuffer(encoded.replace(b"\0", b""), UINT8)
-    if len(encoded) - symbols.size >= count:  # a string has a zero of its own
+    if len(encoded) - symbols.size >= count:  # a string contains a zero byte
         return None
     (marks,), offsets = (np.frombuffer(encoded, UINT8) == 0).nonzero(), np.zeros(count + 1, INT64)
     offsets[1:-1], offsets[-1] = marks - np.arange(marks.size), symbols.size

@@ -20,17 +20,17 @@ MAX_SYMBOL = 2**31 - 1
 @dataclass(slots=True)
 class Sequences:
     kind: Kind | None  # None for a list that is empty or all null
-    shape: Shape  # of the batch: one entry a sequence
+    shape: Shape  # of the batch, with one entry for each sequence
     symbols: Array
     offsets: Array | None  # sequence i is symbols[offsets[i]:offsets[i + 1]]; None if each is a row of `symbols`
     nulls: Array | None = None
     library: Library = NUMPY
     source: Any = None
-    on_gpu: bool = False  # where the caller has it, and so where answers go
+    on_gpu: bool = False  # whether the caller has it on a GPU; if so, answers go there
 
     @property
     def array(self) -> Array:
-        """The one whose device is that of the batch."""
+        """The array that decides which device the batch is on."""
         return self.symbols
 
     def move_arrays(self, move: Callable[[Array], Array]) -> None:

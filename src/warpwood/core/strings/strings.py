@@ -77,7 +77,7 @@ class Strings(Ragged[ArrayT]):
         self._shape = symbols.shape
 
     def __getitem__(self, index: SupportsIndex) -> str | bytes | None:  # type: ignore[override]
-        """One string.
+        """Return one string.
 
         Parameters
         ----------
@@ -96,7 +96,7 @@ class Strings(Ragged[ArrayT]):
 
         Notes
         -----
-        It copies that string to the host, and waits for a GPU. To read every string, use `tolist`.
+        It copies that string to the host, and synchronizes with a GPU. To read every string, use `tolist`.
 
         Examples
         --------
@@ -119,7 +119,7 @@ class Strings(Ragged[ArrayT]):
         return Strings, (self.to_arrow(), self._device)
 
     def tolist(self) -> list[Any]:
-        """The strings as a Python list.
+        """Return the strings as a Python list.
 
         Returns
         -------
@@ -139,7 +139,7 @@ class Strings(Ragged[ArrayT]):
         return list(self.to_arrow().to_pylist())
 
     def to_arrow(self) -> ArrowArray:
-        """The strings as an Arrow array, which pandas and Polars take as a column.
+        """Return the strings as an Arrow array, which pandas and Polars take as a column.
 
         Returns
         -------
@@ -165,5 +165,5 @@ class Strings(Ragged[ArrayT]):
 
 
 def read_keys(data: Any, name: str) -> Sequences:
-    """Anything that a trie takes as keys or queries."""
+    """Reads anything that a trie accepts as keys or queries."""
     return copy.copy(data._sequences) if isinstance(data, Strings) else read_sequences(data, name)

@@ -31,24 +31,24 @@ from warpwood.trees.binary_tree.layout import BinaryLayout, Pending
 from warpwood.trees.search_tree.segments import decode_keys
 
 MAX_LEVELS_OF_FIRST = 256
-TRIAL_KEYS = 1 << 12  # if this many of the first keys already go too deep, the rest are spared 256 passes
+TRIAL_KEYS = 1 << 12  # these first keys are tried alone: if they already go too deep, that saves 256 full passes
 
 
 class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_as="BinaryTree"):
     """A binary search tree whose shape you can read. For plain look-ups, `SearchTree` is faster.
 
     Nodes are numbered level by level, left to right, from the root at 0. `keys`, `rows`, `left` and `right` have one
-    entry a node, and come in the array library that the tree was built from. A key's *row* is its position in the
-    input.
+    entry per node, and are returned in the array library that the tree was built from. A key's *row* is its position in
+    the input.
 
     Parameters
     ----------
     keys : array_like
-        Flat bools, integers, floats, datetimes or timedeltas, in any order. Equal keys lie in row order, and a null
+        Flat bools, integers, floats, datetimes or timedeltas, in any order. Equal keys are in row order, and a null
         gets no node.
     pivot : {"balanced", "first"}, default "balanced"
         How the root of each subtree is chosen. "balanced" takes the median of nine keys, and never exceeds
-        ``4 log2(n) + 4`` levels. "first" gives the tree that inserting one key after another would.
+        ``4 log2(n) + 4`` levels. "first" builds the tree that inserting the keys one by one would.
     device : str or torch.device, optional
         "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `keys` lives.
 
@@ -63,7 +63,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
 
     Notes
     -----
-    Building needs no sort. It costs one pass a level, over the keys that have no node yet.
+    Building needs no sort. It costs one pass per level, over the keys that have no node yet.
 
     Examples
     --------
@@ -93,7 +93,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
             backend.wait()
 
     def __len__(self) -> int:
-        """The number of nodes."""
+        """Return the number of nodes."""
         return int(self._layout.rows.size)
 
     def __repr__(self) -> str:
@@ -106,7 +106,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         Returns
         -------
         int
-            The number of nodes on the longest way down from the root, or 0 for an empty tree.
+            The number of nodes on the longest path from the root, or 0 for an empty tree.
 
         Examples
         --------
@@ -192,12 +192,11 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         Returns
         -------
         array of int64
-            The rows, which are positions in the input. With no nulls, they are what a stable ``argsort`` of the keys
-            gives.
+            The rows, which are positions in the input. With no nulls, they equal a stable ``argsort`` of the keys.
 
         Notes
         -----
-        It costs one copy, since the build has worked out each node's place.
+        It costs one copy, since the build has already computed the order.
 
         Examples
         --------
@@ -226,7 +225,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         -------
         int64 or array of int64
             The row of each, which is the key's position in the input, or -1. Of equal keys, the lowest row. The answer
-            has the shape, library and device of `queries`, and a pandas Series gives a Series.
+            has the shape, library and device of `queries`, and a pandas Series returns a Series.
 
         Raises
         ------
@@ -237,7 +236,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
 
         Notes
         -----
-        A query costs one step a level.
+        A query costs one step per level.
 
         Examples
         --------
@@ -310,7 +309,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
 
 def _build(backend: Backend[A], keys: A, rows: A, pivot: str) -> BinaryLayout[A]:
     if pivot == "balanced":
-        # The samples of a seed are fixed, so some input defeats each seed. The next one then takes over.
+        # A seed fixes the samples, so for each seed some input makes too deep a tree. Then the next seed is tried.
         most = int(4 * math.log2(max(keys.size, 1))) + 4
         return next(filter(None, (_grow(backend, keys, rows, seed, most) for seed in itertools.count(1))))
     for count in (TRIAL_KEYS, keys.size) if keys.size > 16 * TRIAL_KEYS else (keys.size,):

@@ -12,7 +12,7 @@ PIVOT_SAMPLES = 9
 
 @dataclass(frozen=True)
 class BinaryLayout(Generic[A]):
-    """By node, apart from `inorder`. All but the codes are uint32, with NO_ROW for no child."""
+    """The arrays are indexed by node, except `inorder`. All but the codes are uint32, with NO_ROW for no child."""
 
     dtype: DType
     codes: A

@@ -1,4 +1,4 @@
-"""A binary tree to and from the content of a file, and its invariants. All of it works on the host."""
+"""Saves, loads and verifies a binary tree. All of it runs on the host."""
 
 from __future__ import annotations
 

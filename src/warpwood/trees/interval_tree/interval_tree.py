@@ -29,7 +29,7 @@ from warpwood.trees.search_tree.arguments import Bound, Closed, HostBound, HostC
 class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     """An index over intervals of numbers or times, which finds those that overlap a query or hold a point.
 
-    Answers name intervals by their *rows*: int64 positions in `starts` and `ends`. `warpwood.take` fetches your own
+    Answers identify intervals by their *rows*: int64 positions in `starts` and `ends`. `warpwood.take` fetches your own
     data by rows. Two intervals overlap if they share a point of the real line, so an empty one overlaps nothing.
 
     Parameters
@@ -41,7 +41,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         A label for each interval, such as a chromosome, or several columns of them. Every call then takes `by` too, and
         answers within the group of intervals that have those labels.
     closed : {"left", "right", "both", "neither"}, default "left"
-        Which of its bounds an interval holds, in the tree and in queries. By default, ``start <= x < end``.
+        Which of its bounds an interval includes, in the tree and in queries. By default, ``start <= x < end``.
     device : str or torch.device, optional
         "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `starts` lives.
 
@@ -50,7 +50,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     TypeError
         If the bounds are not numbers or times of one kind.
     ValueError
-        If a start lies above its end, the lengths differ or pass 4,000,000,000, or `closed` is unknown.
+        If a start lies above its end, the lengths differ or exceed 4,000,000,000, or `closed` is unknown.
     RuntimeError
         If the GPU cannot be used.
 
@@ -85,7 +85,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         self._layout = IntervalLayout(index, groups, lows.kind, closed, count, lows.values.size)
 
     def __len__(self) -> int:
-        """The number of intervals, but for those with a null start or label."""
+        """Return the number of intervals, not counting those with a null start or label."""
         return self._layout.count
 
     def __repr__(self) -> str:
@@ -107,26 +107,26 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         Parameters
         ----------
         starts, ends : scalar, array_like or None
-            The bounds of each query, which is closed as the tree's intervals are. Either may be one value for all, or
-            None, which leaves that end open. A query that is empty, or has a null, NaN or NaT, finds nothing.
+            The bounds of each query, which follows the tree's `closed`. Either may be one value for all, or None, which
+            leaves that end open. A query that is empty, or has a null, NaN or NaT, finds nothing.
         by : label, array_like, data frame or dict, optional
-            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each query, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
         Ragged or array of int64
-            For each query, the rows of its intervals, by start and then by row. One query gives one array.
+            For each query, the rows of its intervals, by start and then by row. A single query returns one array.
 
         Raises
         ------
         ValueError
             If the queries are not flat.
         MemoryError
-            If the answer would not fit, at 8 bytes a row.
+            If the answer would not fit, at 8 bytes per row.
 
         Notes
         -----
-        It costs O(log n) a query and at most as much for each row given, however long or nested the intervals are.
+        It costs O(log n) per query and at most as much for each row returned, however long or nested the intervals are.
 
         Examples
         --------
@@ -151,19 +151,19 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         points : scalar or array_like
             Flat numbers or times, of any dtype. A null, NaN or NaT finds nothing.
         by : label, array_like, data frame or dict, optional
-            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each query, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
         Ragged or array of int64
-            For each point, the rows of its intervals, by start and then by row. One point gives one array.
+            For each point, the rows of its intervals, by start and then by row. A single point returns one array.
 
         Raises
         ------
         ValueError
             If the points are not flat.
         MemoryError
-            If the answer would not fit, at 8 bytes a row.
+            If the answer would not fit, at 8 bytes per row.
 
         Notes
         -----
@@ -194,10 +194,10 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         Parameters
         ----------
         starts, ends : scalar, array_like or None
-            The bounds of each query, which is closed as the tree's intervals are. Either may be one value for all, or
-            None, which leaves that end open. A query that is empty, or has a null, NaN or NaT, finds nothing.
+            The bounds of each query, which follows the tree's `closed`. Either may be one value for all, or None, which
+            leaves that end open. A query that is empty, or has a null, NaN or NaT, finds nothing.
         by : label, array_like, data frame or dict, optional
-            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each query, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -206,7 +206,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
 
         Notes
         -----
-        It costs O(log n) a query, however many intervals that meets. On GPU arrays it never waits.
+        It costs O(log n) per query, however many intervals it overlaps. On GPU arrays it never synchronizes.
 
         Examples
         --------

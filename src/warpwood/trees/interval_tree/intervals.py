@@ -1,12 +1,12 @@
 """Builds and searches the index of an interval tree.
 
-The intervals stand in two orders: by group and start, and by group and end. A query's high bound has a position among
-the starts, its *stop*, and its low bound one among the ends, its *least*. The query overlaps just those intervals that
-lie before the stop in the first order, and not before the least in the second. Whatever ends too early also starts
-early enough, so their number is the stop less the least. That needs both to hold some point, so empty intervals are
-left out, and empty queries count nothing.
+The intervals are sorted twice: by group and start, and by group and end. A query's high bound has a position among the
+starts, its *stop*, and its low bound has one among the ends, its *min_end*. The query overlaps exactly the intervals
+before the stop in the first order, and not before min_end in the second. An interval that ends too early also starts
+early enough, so the count is stop - min_end. That holds only if the interval and the query each contain some point, so
+empty intervals are left out, and empty queries count nothing.
 
-To list them, a search walks back from the stop. A tree of maxima over the positions of the ends lets it pass any run of
+To list them, a search walks back from the stop. A tree of maxima over the positions of the ends lets it skip any run of
 intervals that end too early in O(log n) steps, however they nest.
 """
 
@@ -38,11 +38,11 @@ class NewIntervals(Generic[A]):
     starts: Batch
     ends: Batch
     groups: A | None
-    rows: A | None = None  # uint32; or None, if they are the positions
+    rows: A | None = None  # uint32; None if they are 0, 1, 2 and so on
 
 
 def build(backend: Backend[A], new: NewIntervals[A], closed: str) -> tuple[IntervalIndex[A], int]:
-    """Also gives the number of intervals that have a start and a group."""
+    """Returns the index, and the number of intervals that have a start and a group."""
     primitives, count = backend.primitives, new.starts.values.size
     everything = primitives.full(count, 1, INT64)
     has_start = zero_where(backend, everything, _missing_flags(backend, new.starts))
@@ -59,7 +59,7 @@ def build(backend: Backend[A], new: NewIntervals[A], closed: str) -> tuple[Inter
 
 
 def _missing_flags(backend: Backend[A], bounds: Batch) -> list[DeviceArray | None]:
-    """Flags for the null bounds, and for those that are NaN or NaT."""
+    """Returns a mask of the null bounds, and one of those that are NaN or NaT. Either may be None."""
     nans = backend.primitives.is_nan(backend.put(bounds.values)) if has_nan(bounds.values.dtype) else None
     return [bounds.nulls, nans]
 
@@ -79,7 +79,7 @@ def _check_not_inverted(backend: Backend[A], new: NewIntervals[A], has_end: A) -
 
 
 def _build_index(backend: Backend[A], new: NewIntervals[A], bounded: A, unbounded: A) -> IntervalIndex[A]:
-    """From the positions of the intervals that have an end, and of those that have none."""
+    """Builds the index, given the positions of the intervals that have an end, and of those that have none."""
     primitives, kernels = backend.primitives, tree_kernels(backend)
 
     def keys_of(bounds: Batch, chosen: A) -> A:
@@ -117,7 +117,7 @@ def _build_index(backend: Backend[A], new: NewIntervals[A], bounded: A, unbounde
 
 
 class Overlaps(Generic[A]):
-    """The intervals that each query meets. A query has `starts` and `ends`, or is one of the `points`."""
+    """The intervals that overlap each query. A query has `starts` and `ends`, or is one of the `points`."""
 
     def __init__(self, backend: Backend[A], layout: IntervalLayout[A], query: RangeArguments) -> None:
         self._backend, self._index, self._groups = backend, layout.index, query.groups(backend)
@@ -135,7 +135,7 @@ class Overlaps(Generic[A]):
         self.counts = zero_where(backend, counts, finds_nothing)
 
     def rows(self) -> tuple[A, A]:
-        """The rows for each query, by start and row, end to end; and their offsets."""
+        """Returns the rows of all the queries concatenated, each list by start and row, and the lists' offsets."""
         backend = self._backend
         offsets, total = offsets_and_total(backend, self.counts)
         what, nbytes = f"the {total:,} rows of the answer", total * INT64.itemsize

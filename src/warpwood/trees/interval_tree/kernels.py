@@ -11,16 +11,16 @@ from warpwood.trees.interval_tree.layout import IntervalIndex
 
 class IntervalKernels(Protocol[A]):
     def lie_after(self, starts: A, fits: A | None, ends: A, or_at: bool) -> A:
-        """Flat bools: whether each start lies after its end, or `or_at` it. Either may be one value for all.
+        """Returns flat bools: whether each start is after its end or, with `or_at`, equal to it. Scalars broadcast.
 
-        Both have one dtype of 64 bits, into which `Backend.convert` brought the starts with these fits.
+        Both have the same 64-bit dtype. `fits` is what `Backend.convert` returned when it converted the starts to it.
         """
 
     def build_max_tree(self, leaves: A) -> A:
-        """A tree over uint32 leaves, padded with zeros to a power of two. Node i is the greater of 2i and 2i + 1."""
+        """Builds a tree over uint32 leaves, padded with zeros to a power of two. Node i is the max of 2i, 2i + 1."""
 
     def list_overlaps(self, index: IntervalIndex[A], stops: A, min_ends: A, offsets: A, total: int) -> A:
-        """For each query, the rows of the positions before its stop whose leaves in `max_ends` reach its least."""
+        """Returns each query's rows: those of positions before its stop whose leaf is at least its `min_end`."""
 
 
 interval_kernels = KernelSet[IntervalKernels[Any]](__package__, "cpu.intervals", "cuda.intervals.CudaIntervalKernels")

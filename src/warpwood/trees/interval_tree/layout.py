@@ -12,11 +12,11 @@ from warpwood.trees.search_tree.layout import Segment
 
 @dataclass(frozen=True)
 class IntervalIndex(Generic[A]):
-    """The intervals that can be found, by group and start, and by group and end. intervals.py has the method."""
+    """The intervals that can be found, by group and start, and by group and end. intervals.py explains the method."""
 
     starts: Segment[A]
-    ends: Segment[A]  # its tree of keys leaves out the open ends, whose places come after all others
-    end_indices: A  # uint32: for each place among the starts, the place of that interval's end
+    ends: Segment[A]  # its tree of keys leaves out the open ends, whose key indices come after all others
+    end_indices: A  # uint32: for each key index among the starts, the key index of that interval's end
     rows: A  # uint32, by position among the starts
     max_ends: A  # uint32: a binary tree of maxima, whose leaves are those intervals' positions among the ends
 
@@ -27,5 +27,5 @@ class IntervalLayout(Generic[A]):
     groups: Groups | None
     kind: str | None
     closed: str
-    count: int  # with the empty intervals
+    count: int  # includes the empty intervals
     row_count: int

@@ -1,4 +1,4 @@
-"""The interval tree to and from the content of a file, and its invariants. All of it works on the host."""
+"""Saves, loads and verifies an interval tree. All of it runs on the host."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def content_of(layout: IntervalLayout[HostArray]) -> Content:
 
 
 def restore(content: Content) -> IntervalLayout[HostArray]:
-    """The build sorts and checks the bounds."""
+    """Loads a layout from a file's content. It builds the index again, which sorts and checks the bounds."""
     (start_dtype, kind), (end_dtype, end_kind) = content.dtype_and_kind("starts."), content.dtype_and_kind("ends.")
     closed, row_count = content.choice("closed", *CLOSED), content.count("row_count", MAX_ITEMS)
     starts = content.tensor("starts", start_dtype)

@@ -1,4 +1,4 @@
-"""Reads what a search tree is asked: keys or bounds, and the labels of their groups."""
+"""Reads the arguments of a search tree's calls: keys or bounds, and the labels of their groups."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ CLOSED = ("left", "right", "both", "neither")
 
 
 def read_closed(closed: str) -> tuple[bool, bool]:
-    """Whether a range holds its low bound, and its high one."""
+    """Returns whether a range includes its low bound, and whether it includes its high bound."""
     if closed not in CLOSED:
         raise ValueError(f"closed must be one of {', '.join(CLOSED)}, not {closed!r}")
     return closed in ("left", "both"), closed in ("right", "both")
@@ -69,13 +69,13 @@ class RangeArguments:
         if len(set(shapes.values())) > 1:
             (low, low_shape), (high, high_shape) = shapes.items()
             raise ValueError(f"{high} has shape {high_shape}, but {low} has {low_shape}; their lengths must agree")
-        name, shape = next(iter(shapes.items()), ("by", None))  # one range may be asked of many groups
+        name, shape = next(iter(shapes.items()), ("by", None))  # one range may be paired with many groups
         self._labels = read_labels_for(groups, by, shape, name)
         self.inputs: dict[str, Read] = {**bounds, **self._labels}
         self.shape: Shape = max((read.shape for read in self.inputs.values()), key=len, default=())
 
     def caller(self, *others: Batch) -> Caller:
-        """The bound that is on a GPU, or else one that is some library's array. With no bounds, the labels."""
+        """Returns the input that the answer follows: one on a GPU, else a library's array. Labels only if no bounds."""
         callers: list[Caller] = [*(self.bounds or self._labels).values(), *others]
         return min(callers, key=lambda read: (not read.on_gpu, read.source is None), default=Origin())
 
@@ -131,7 +131,7 @@ def check_rows(keys: Any, used: int) -> None:
 def drop_null_entries(
     backend: Backend[A], entries: EntryColumns[A], nulls: DeviceArray | None, labels: dict[str, Read]
 ) -> EntryColumns[A]:
-    """Those whose key and labels are not null. Their rows come as int64, and leave as uint32."""
+    """Drops the entries with a null key or label, and converts the rows from int64 to uint32."""
     primitives, keys, rows, groups = backend.primitives, entries.keys, entries.rows, entries.groups
     if nulls is not None or any(map(may_have_nulls, labels.values())):
         marks = without_nulls(backend, primitives.full(keys.size, 0, INT64) if groups is None else groups, nulls)

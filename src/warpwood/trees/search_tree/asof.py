@@ -33,7 +33,7 @@ class AsofOptions(NamedTuple):
 
     @classmethod
     def read(cls, direction: str, tolerance: Any, allows_equal: Any, kind: str | None) -> AsofOptions:
-        """For keys of `kind`, which is None if there are none."""
+        """Checks the options against keys of `kind`, which is None if there are no keys."""
         if direction not in DIRECTIONS:
             raise ValueError(f"direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}")
         limit = _read_tolerance(tolerance, kind)
@@ -45,14 +45,14 @@ class AsofOptions(NamedTuple):
 
     @property
     def modes(self) -> SearchModes:
-        """An equal key that may match counts as before the query, unless the join looks only forward."""
+        """The searches to run. An equal key that may match counts as before the query, unless the join is forward."""
         before = SearchMode.RANK_RIGHT if self.allows_equal else SearchMode.RANK_LEFT
         if self.direction == "forward":
             return SearchModes(None, SearchMode.RANK_LEFT if self.allows_equal else SearchMode.RANK_RIGHT)
         return SearchModes(before, SearchMode.RANK_RIGHT if self.direction == "nearest" else None)
 
     def rule(self, keys: DType, queries: DType) -> DistanceRule | None:
-        """None unless the choice of a neighbour depends on how far it is."""
+        """Returns how to measure distances, or None if the choice of a neighbour does not depend on them."""
         return _distance_rule(keys, queries, self.tolerance) if self.needs_distances else None
 
 
@@ -71,7 +71,7 @@ def _read_tolerance(tolerance: Any, kind: str | None) -> HostArray | None:
 
 def asof(backend: Backend[A], segments: Segments[A], batch: Batch, groups: A | None, options: AsofOptions) -> A:
     """Returns the row that each value of the batch joins to, or -1."""
-    changes_unit = batch.values.dtype.kind in "mM" and batch.values.dtype != segments.dtype  # which happens on the host
+    changes_unit = batch.values.dtype.kind in "mM" and batch.values.dtype != segments.dtype  # done on the host
     values: DeviceArray = batch.values if changes_unit else backend.put(batch.values)
     queries = Queries(*backend.convert(values, segments.dtype), groups)
     may_be_nan = segments.dtype.kind not in "iu" or values.dtype.kind not in "biu"
@@ -90,7 +90,7 @@ def asof(backend: Backend[A], segments: Segments[A], batch: Batch, groups: A | N
 def _neighbours(
     backend: Backend[A], segments: Segments[A], queries: Queries[A], modes: SearchModes, with_keys: bool
 ) -> tuple[Candidates[A] | None, Candidates[A] | None]:
-    """The closest entry before each query, and the closest after it; None for a side that the join does not look at."""
+    """Returns the closest entry before each query, and the closest after it; None for a side that is not needed."""
     kernels, with_keys = tree_kernels(backend), with_keys or len(segments.parts) > 1
     before = after = None
     for segment in segments.parts:

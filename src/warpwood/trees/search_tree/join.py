@@ -32,7 +32,7 @@ class JoinSide:
 
 
 def match_rows(backend: Backend[A], left: JoinSide, right: JoinSide, options: AsofOptions) -> HostArray:
-    """Return the row of `right` that each row of `left` joins to, or -1."""
+    """Returns the row of `right` that each row of `left` joins to, or -1."""
     left_groups, right_groups, group_count = number_together(backend, left.labels, right.labels)
     if not backend.is_gpu and (keys := _in_one_dtype(backend, left.keys.values, right.keys.values)):
         left_side = merge_join.sort_side(keys[0], left.keys.nulls, left_groups, group_count)

@@ -16,16 +16,16 @@ NODE_BYTES = 64  # a node of the search tree is one cache line
 
 
 class SearchMode(IntEnum):
-    """What a search of the tree gives back."""
+    """What a search of the tree returns."""
 
     RANK_LEFT = 0
     RANK_RIGHT = 1
-    ROW = 2  # of the first equal key, or -1
+    ROW = 2  # the row of the first equal key, or -1
     MATCH = 3  # its rank, or -1; only the CPU needs this
 
 
 class SearchModes(NamedTuple):
-    """The rank that has a query's neighbour just before it, and the one that has it next. None: no look that way."""
+    """The searches that find the neighbour before a query and the one after it. None if a side is not needed."""
 
     before: SearchMode | None
     after: SearchMode | None
@@ -37,12 +37,12 @@ class TreeLayout(Generic[A]):
 
     dtype: DType  # of the keys, widened to 32 or 64 bits
     count: int
-    levels: A  # end to end, each padded to whole nodes with the greatest code
+    levels: A  # concatenated, each padded to whole nodes with the greatest code
     rows: A  # uint32, in key order
 
 
 def level_starts(count: int, dtype: DType) -> list[int]:
-    """Where each level of a tree starts, and where the last one, a single node, ends."""
+    """Returns where each level of a tree starts, and where the last one, a single node, ends."""
     fanout, starts = NODE_BYTES // dtype.itemsize, [0]
     while True:
         count = max(-(-count // fanout), 1)
@@ -53,7 +53,7 @@ def level_starts(count: int, dtype: DType) -> list[int]:
 
 @dataclass(frozen=True)
 class Tombstones(Generic[A]):
-    """The positions of a segment's removed entries, under a direct index with one or fewer to an average block."""
+    """The positions of a segment's removed entries, with a direct index whose blocks average at most one each."""
 
     positions: A  # uint32, in order
     index: A  # uint32: how many lie before each block of 2^shift positions, and before the block after the last
@@ -63,15 +63,16 @@ class Tombstones(Generic[A]):
 
 @dataclass(frozen=True)
 class Segment(Generic[A]):
-    """Entries by group, key and row. An entry's *position* is its place in that order, and its *rank* among the living.
+    """Entries sorted by group, key and row. Without groups that is one tree.
 
-    Without groups that is one tree. With them, a second tree holds the pairs (group, place in the first), so keys keep
-    all their 64 bits. Removed entries stay in place.
+    An entry's *position* is its index in that order, its *rank* counts only the live entries, and its *key index* is
+    its index in `keys`. With groups, a second tree holds the pairs (group, key index), so keys keep all their 64 bits.
+    Removed entries stay where they are.
     """
 
     keys: TreeLayout[A]
-    pairs: TreeLayout[A] | None = None  # group << 32 | place in `keys`
-    groups: A | None = None  # int64, by place in `keys`
+    pairs: TreeLayout[A] | None = None  # group << 32 | key index
+    groups: A | None = None  # int64, by key index
     removed: Tombstones[A] | None = None
 
     @property
@@ -102,7 +103,7 @@ class Segments(Generic[A]):
 
 @dataclass(frozen=True)
 class SearchLayout(Generic[A]):
-    """All of a SearchTree that an update changes, so that a reader gets it in one piece."""
+    """Everything in a SearchTree that an update changes, so that a reader gets one consistent version."""
 
     segments: Segments[A]
     groups: Groups | None
@@ -120,7 +121,7 @@ class SearchLayout(Generic[A]):
 @dataclass(slots=True)
 class Queries(Generic[A]):
     values: A  # rounded up into the dtype of the keys
-    fits: A | None  # as `Backend.convert` gave them
+    fits: A | None  # as `Backend.convert` returned them
     groups: A | None = None  # int64: each one's group, or -1
 
 
@@ -131,7 +132,7 @@ class Candidates(Generic[A]):
 
 
 class DistanceRule(NamedTuple):
-    """The lengths of the units of keys, queries and the tolerance, and the tolerance as the sum of two doubles."""
+    """How to compare distances: the units of keys, queries and tolerance, and the tolerance as two doubles' sum."""
 
     key_scale: float
     query_scale: float
@@ -160,17 +161,17 @@ class Reduction(IntEnum):
 
 @dataclass(frozen=True)
 class Leaves(Generic[A]):
-    """A caller's values, and the way from a segment's positions to them."""
+    """A caller's values, and the arrays that map a segment's positions to them."""
 
     words: A  # uint64, by row: the bits of each value for a sum, and else its code
     nulls: A | None
-    rows: A  # uint32, by place in the tree of keys
-    key_indices: A | None  # uint32, by position; None if they are the same
+    rows: A  # uint32, by key index
+    key_indices: A | None  # uint32, by position; None if they equal the positions
     has_nan: bool  # whether the greatest code is NaN or NaT
 
 
 def rounds(leaf_count: int) -> Iterator[tuple[int, int]]:
-    """The inner nodes of a binary tree whose leaves start at node `leaf_count`, in runs that need only earlier ones."""
+    """Yields a binary tree's inner nodes as ranges that need only earlier ones. Leaves start at node `leaf_count`."""
     last = leaf_count
     while last > 1:
         yield (last + 1) // 2, last

@@ -1,4 +1,4 @@
-"""The trees to and from the content of a file, and their invariants. All of it works on the host."""
+"""Saves, loads and verifies a search tree. All of it runs on the host."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def search_tree_content(layout: SearchLayout[HostArray]) -> Content:
 
 
 def restore_search_tree(content: Content) -> SearchLayout[HostArray]:
-    """The build sorts keys that are not in order, so they need no check."""
+    """Loads a layout from a file's content. The build sorts the keys if need be, so their order needs no check."""
     backend, (dtype, kind) = open_backend("cpu"), content.dtype_and_kind()
     row_count, keys = content.count("row_count", MAX_ITEMS), content.tensor("keys", dtype)
     rows = content.tensor("rows", UINT32, shape=keys.shape)

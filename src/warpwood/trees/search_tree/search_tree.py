@@ -60,8 +60,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     """An index over numbers or times, for exact look-ups, ranks, ranges and as-of joins.
 
     Most answers are *rows*: int64 positions in `keys` as it was given, with -1 for none. `warpwood.take` fetches your
-    own data by rows. An answer has the shape, array library and device of its query. Lists and columns give NumPy
-    arrays, but a pandas Series gives a Series with its index wherever there is one answer a query.
+    own data by rows. An answer has the shape, array library and device of its query. Lists and columns return NumPy
+    arrays, but a pandas Series returns a Series with its index wherever there is one answer per query.
 
     Parameters
     ----------
@@ -87,7 +87,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     Notes
     -----
     Building costs one sort, or three with groups. Without groups, a 64-bit key takes 13.2 bytes. Many threads may query
-    one tree while others update it: updates take turns, and one that fails or is interrupted changes nothing.
+    one tree while others update it: updates run one at a time, and one that fails or is interrupted changes nothing.
 
     Every method raises `TypeError` if its queries, bounds or keys cannot be compared with the tree's keys, or `by` is
     missing or unexpected. It raises `ValueError` if the shapes of those arguments differ, or one is on a GPU that the
@@ -116,7 +116,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         self._layout = SearchLayout(Segments((segment,)), groups, batch.values.dtype, batch.kind, batch.values.size)
 
     def __len__(self) -> int:
-        """The number of keys, nulls aside."""
+        """Return the number of keys, not counting nulls."""
         return len(self._layout.segments)
 
     def __repr__(self) -> str:
@@ -131,8 +131,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Returns
         -------
         array
-            A copy without nulls, in the array library that the tree was built from. Zoned times come as NumPy times in
-            UTC.
+            A copy without nulls, in the array library that the tree was built from. Zoned times are returned as NumPy
+            times in UTC.
 
         Notes
         -----
@@ -192,7 +192,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         side : {"left", "right"}, default "left"
             With "right", keys equal to the query count too.
         by : label, array_like, data frame or dict, optional
-            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each query, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -206,7 +206,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs O(log n) a query.
+        It costs O(log n) per query.
 
         Examples
         --------
@@ -243,7 +243,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         queries : scalar or array_like
             Numbers or times, of any shape and dtype. They are compared by exact value, and a null finds nothing.
         by : label, array_like, data frame or dict, optional
-            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each query, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -252,7 +252,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs O(log n) a query.
+        It costs O(log n) per query.
 
         Examples
         --------
@@ -309,7 +309,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         *,
         by: By = None,
     ) -> Answer:
-        """Find the last key up to each query, the first from it on, or the nearer of the two.
+        """Find the last key at or before each query, the first at or after it, or the nearer of the two.
 
         This is the match that `pandas.merge_asof` makes, but neither side need be sorted.
 
@@ -324,9 +324,9 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
             The greatest distance between a query and its key, inclusive. For times it is a timedelta, or text such as
             "2d", "1h30m" or "10min".
         allow_exact_matches : bool, default True
-            If False, a key that equals the query is passed over.
+            If False, a key that equals the query is skipped.
         by : label, array_like, data frame or dict, optional
-            The group of each query, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each query, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -342,7 +342,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs O(log n) a query.
+        It costs O(log n) per query.
 
         Examples
         --------
@@ -382,13 +382,13 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Parameters
         ----------
         low, high : scalar, array_like or None
-            The bounds of each range, in one shape. Either may be one value for all. None in place of a whole bound
-            leaves that end open, though NaN keys stay out. A null within a batch makes its range empty.
+            The bounds of each range, in one shape. Either may be one value for all. Passing None for a whole bound
+            leaves that end open, but still excludes NaN keys. A null within a batch makes its range empty.
         closed : {"left", "right", "both", "neither"}, default "left"
-            Which of its bounds a range holds. By default, ``low <= key < high``.
+            Which of its bounds a range includes. By default, ``low <= key < high``.
         by : label, array_like, data frame or dict, optional
-            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
-            only if, the tree was built with `by`.
+            The group of each range, or one label for all; a single range may also be paired with many groups. Pass it
+            if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -402,7 +402,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs O(log n) a range, however many keys that holds.
+        It costs O(log n) per range, however many keys it holds.
 
         Examples
         --------
@@ -437,30 +437,30 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Parameters
         ----------
         low, high : scalar, array_like or None
-            The bounds of each range, flat and of one length. Either may be one value for all. None in place of a whole
-            bound leaves that end open, though NaN keys stay out. A null within a batch makes its range empty.
+            The bounds of each range, flat and of one length. Either may be one value for all. Passing None for a whole
+            bound leaves that end open, but still excludes NaN keys. A null within a batch makes its range empty.
         closed : {"left", "right", "both", "neither"}, default "left"
-            Which of its bounds a range holds. By default, ``low <= key < high``.
+            Which of its bounds a range includes. By default, ``low <= key < high``.
         by : label, array_like, data frame or dict, optional
-            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
-            only if, the tree was built with `by`.
+            The group of each range, or one label for all; a single range may also be paired with many groups. Pass it
+            if, and only if, the tree was built with `by`.
 
         Returns
         -------
         Ragged or array of int64
-            For each range, the rows of its keys, which are their positions in the input, in key order. One range gives
-            one array.
+            For each range, the rows of its keys, which are their positions in the input, in key order. A single range
+            returns one array.
 
         Raises
         ------
         ValueError
             If the bounds are not flat, or `closed` is unknown.
         MemoryError
-            If the answer would not fit, at 16 bytes a row.
+            If the answer would not fit, at 16 bytes per row.
 
         Notes
         -----
-        It costs O(log n) a range, and one step for each row given.
+        It costs O(log n) per range, and one step for each row returned.
 
         Examples
         --------
@@ -508,10 +508,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         low, high : scalar, array_like or None
             The bounds of each range, as in `count`.
         closed : {"left", "right", "both", "neither"}, default "left"
-            Which of its bounds a range holds. By default, ``low <= key < high``.
+            Which of its bounds a range includes. By default, ``low <= key < high``.
         by : label, array_like, data frame or dict, optional
-            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
-            only if, the tree was built with `by`.
+            The group of each range, or one label for all; a single range may also be paired with many groups. Pass it
+            if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -530,8 +530,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) a range, however wide. After an update, it first merges the
-        tree's keys. On a GPU, a sum of integers waits, to check for overflow.
+        It costs one pass over `values`, and then O(log n) per range, however wide. After an update, it first merges the
+        tree's keys. On a GPU, a sum of integers synchronizes, to check for overflow.
 
         Examples
         --------
@@ -572,10 +572,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         low, high : scalar, array_like or None
             The bounds of each range, as in `count`.
         closed : {"left", "right", "both", "neither"}, default "left"
-            Which of its bounds a range holds. By default, ``low <= key < high``.
+            Which of its bounds a range includes. By default, ``low <= key < high``.
         by : label, array_like, data frame or dict, optional
-            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
-            only if, the tree was built with `by`.
+            The group of each range, or one label for all; a single range may also be paired with many groups. Pass it
+            if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -591,7 +591,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) a range, however wide. After an update, it first merges the
+        It costs one pass over `values`, and then O(log n) per range, however wide. After an update, it first merges the
         tree's keys.
 
         Examples
@@ -633,10 +633,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         low, high : scalar, array_like or None
             The bounds of each range, as in `count`.
         closed : {"left", "right", "both", "neither"}, default "left"
-            Which of its bounds a range holds. By default, ``low <= key < high``.
+            Which of its bounds a range includes. By default, ``low <= key < high``.
         by : label, array_like, data frame or dict, optional
-            The group of each range, or one label for all; one range may also be asked of many groups. Give it if, and
-            only if, the tree was built with `by`.
+            The group of each range, or one label for all; a single range may also be paired with many groups. Pass it
+            if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -652,7 +652,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) a range, however wide. After an update, it first merges the
+        It costs one pass over `values`, and then O(log n) per range, however wide. After an update, it first merges the
         tree's keys.
 
         Examples
@@ -679,13 +679,13 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         keys : scalar or array_like
             Numbers or times, which the tree's dtype must hold exactly. They may equal keys that are there already.
         by : label, array_like, data frame or dict, optional
-            The group of each key, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each key, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
         int64 or array of int64
-            The row of each new key, by which other calls will name it. Rows count on from the last, and are never
-            reused.
+            The row of each new key, which other calls will return for it. Rows continue from the last one, and are
+            never reused.
 
         Raises
         ------
@@ -694,7 +694,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        Batches of m keys into a tree of n each cost their own sort, and a merge of about sqrt(m * n) keys.
+        In a tree of n keys, each batch of m costs its own sort, and on average a merge of about sqrt(m * n) keys.
 
         Examples
         --------
@@ -740,7 +740,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         keys : scalar or array_like
             Numbers or times, of any shape and dtype. Those that are not in the tree are ignored.
         by : label, array_like, data frame or dict, optional
-            The group of each key, or one label for all. Give it if, and only if, the tree was built with `by`.
+            The group of each key, or one label for all. Pass it if, and only if, the tree was built with `by`.
 
         Returns
         -------
@@ -771,7 +771,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         return len(before.segments) - len(segments)
 
     def _search(self, layout: SearchLayout[Any], tree: TreeLayout[Any], queries: Any, mode: SearchMode) -> Any:
-        """The short way for a tree with no groups or updates, which takes a fifth off a small call."""
+        """The fast path for a tree with no groups or updates, which takes a fifth off a small call."""
         batch = read_numbers(queries, "queries")
         batch.conform(layout.kind, tree.dtype, "queries", "tree")
         batch.library.check_answer(INT64, layout.row_count + 1)
@@ -809,7 +809,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
 
 def _as_keys(backend: Backend[A], batch: Batch, dtype: DType) -> A:
-    """New keys, flat and widened. One that the tree's dtype cannot hold is an error."""
+    """Returns new keys, flat and widened. Raises ValueError if the tree's dtype cannot hold one exactly."""
     values = batch.values
     if batch.nulls is not None:
         values = np.where(batch.nulls, np.zeros((), values.dtype), np.asarray(values))

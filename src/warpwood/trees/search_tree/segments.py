@@ -41,7 +41,7 @@ def zero_where(backend: Backend[A], numbers: A, masks: Sequence[DeviceArray | No
 
 
 def greatest_key(backend: Backend[A], dtype: DType) -> A:
-    """As an array of no dimensions. NaN and NaT, which rank above it, do not count."""
+    """Returns the greatest key of a dtype as a 0-D array, not counting NaN and NaT, which rank above it."""
     greatest = np.inf if is_float(dtype) else np.iinfo(INT64 if dtype.kind in "mM" else dtype).max
     return backend.primitives.full((), greatest, dtype)
 
@@ -95,7 +95,7 @@ class KeyRanges(Generic[A]):
         return zero_where(self._backend, counts, self._nulls)
 
     def ranks_in(self, part: int) -> tuple[A, A]:
-        """In one segment, flat: the rank of the first entry of each range, and the number of entries."""
+        """Returns two flat arrays for one segment: the rank of each range's first entry, and its number of entries."""
         removed, (starts, stops) = self._segments.parts[part].removed, self._bounds[part]
         counts = self._kernels.count_live(removed, starts, stops, None)
         counts = zero_where(self._backend, counts, self._nulls).reshape(-1)
@@ -105,7 +105,7 @@ class KeyRanges(Generic[A]):
         return spread(self._backend, firsts, counts.shape), counts
 
     def rows(self) -> tuple[A, A]:
-        """The rows of each range, by key and row, end to end; and the offsets of the ranges."""
+        """Returns the rows of all the ranges concatenated, each range by key and row, and the ranges' offsets."""
         backend, primitives, parts = self._backend, self._backend.primitives, self._segments.parts
         rows, codes, owners = [], [], []
         for part, segment in enumerate(parts):
@@ -121,10 +121,10 @@ class KeyRanges(Generic[A]):
 
 
 def locate(backend: Backend[A], segment: Segment[A], ranks: A) -> A:
-    """The positions of the living entries of these ranks."""
+    """Returns the positions of the live entries of these ranks."""
     return ranks if segment.removed is None else tree_kernels(backend).locate(segment.removed, ranks)
 
 
 def to_key_indices(backend: Backend[A], segment: Segment[A], positions: A) -> A:
-    """Where the entries at these positions are in the segment's tree of keys."""
+    """Returns the index in the segment's tree of keys of the entry at each position."""
     return positions if segment.pairs is None else backend.primitives.take_rows(segment.pairs.rows, positions)

@@ -19,7 +19,7 @@ from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segment, Segments, Tombstones
 from warpwood.trees.search_tree.segments import KeyRanges, locate, to_key_indices
 
-MOST_REMOVED = 4  # one entry in this many
+MOST_REMOVED = 4  # a tree is rebuilt once one entry in this many is removed
 FEWEST_BLOCKS = 1 << 10  # in the index of tombstones, so that with few of them most queries meet an empty block
 
 
@@ -44,7 +44,7 @@ def build_segment(backend: Backend[A], entries: EntryColumns[A]) -> Segment[A]:
 
 
 def merge_segments(backend: Backend[A], segments: Segments[A], *more: EntryColumns[A]) -> Segment[A]:
-    """One segment of all the living entries, and of `more`, which hold codes."""
+    """Returns one segment with all the live entries, and those of `more`, whose keys must be codes."""
     if segments.is_compact and not more:
         return segments.parts[0]
     return _segment_of(backend, [*(_live_entries(backend, part) for part in segments.parts), *more], segments.dtype)
@@ -61,7 +61,7 @@ def insert_entries(backend: Backend[A], segments: Segments[A], new: EntryColumns
 
 
 def remove_ranges(backend: Backend[A], segments: Segments[A], removed: KeyRanges[A]) -> Segments[A]:
-    """Any two of the ranges are the same or apart."""
+    """Removes the entries in the ranges. Any two of the ranges must be equal or disjoint."""
     parts = [_add_tombstones(backend, part, *removed.ranks_in(number)) for number, part in enumerate(segments.parts)]
     rewritten = sum(new.removed_count for new, old in zip(parts, segments.parts, strict=True) if new is not old)
     left = Segments(tuple(parts), segments.upkeep + 2 * rewritten)
@@ -70,9 +70,9 @@ def remove_ranges(backend: Backend[A], segments: Segments[A], removed: KeyRanges
 
 
 def prune_labels_if_due(backend: Backend[A], before: SearchLayout[A], after: SearchLayout[A]) -> SearchLayout[A]:
-    """Without unused labels, if those are half of all.
+    """Returns `after`, without its unused labels if those are at least half of all.
 
-    It looks only after a full rebuild, or once labels far outnumber keys, so that the cost has been paid for.
+    It checks only after a full rebuild, or once labels far outnumber keys, so that the cost is amortized.
     """
     labels = 0 if after.groups is None else after.groups.label_count
     was_rebuilt = after.segments.parts[0].keys is not before.segments.parts[0].keys
@@ -82,7 +82,7 @@ def prune_labels_if_due(backend: Backend[A], before: SearchLayout[A], after: Sea
 
 
 def compact(backend: Backend[A], layout: SearchLayout[A]) -> SearchLayout[A]:
-    """With no trace of what has been removed."""
+    """Returns the layout as one segment, with no trace of what has been removed."""
     segment = merge_segments(backend, layout.segments)
     if layout.groups is None or layout.row_count == segment.keys.count:  # then no label can be unused
         return replace(layout, segments=Segments((segment,)))
@@ -100,9 +100,9 @@ def _prune_labels(backend: Backend[A], layout: SearchLayout[A], whole: Segment[A
 
 
 def _segment_of(backend: Backend[A], parts: list[EntryColumns[A]], dtype: DType) -> Segment[A]:
-    """The parts hold codes. Among equal keys they come in the order of their rows, and all but the last are sorted."""
+    """Builds a segment from parts that hold codes. All but the last are sorted, and equal keys are in row order."""
     if parts[0].groups is None:
-        tree = tree_kernels(backend).build(parts[-1].keys, parts[-1].rows)  # a code is its own code
+        tree = tree_kernels(backend).build(parts[-1].keys, parts[-1].rows)  # encoding a code leaves it as it is
         for part in reversed(parts[:-1]):
             tree = tree_kernels(backend).merge(part.keys, part.rows, tree)
         segment = Segment(tree)
@@ -113,7 +113,7 @@ def _segment_of(backend: Backend[A], parts: list[EntryColumns[A]], dtype: DType)
 
 
 def _live_entries(backend: Backend[A], segment: Segment[A]) -> EntryColumns[A]:
-    """By key and row, with codes."""
+    """Returns the entries that are not removed, sorted by key and row, with codes as their keys."""
     tree, primitives = segment.keys, backend.primitives
     if segment.removed is None:
         return EntryColumns(tree.levels[: tree.count], tree.rows, segment.groups)
@@ -140,7 +140,7 @@ def _add_tombstones(backend: Backend[A], segment: Segment[A], firsts: A, counts:
 
 
 def _tombstones(backend: Backend[A], positions: A, size: int) -> Tombstones[A]:
-    """From uint32 positions in any order, in a segment of `size` entries."""
+    """Builds the tombstones of a segment of `size` entries, from uint32 positions in any order."""
     kernels, shift = tree_kernels(backend), max((size // max(positions.size, FEWEST_BLOCKS)).bit_length() - 1, 0)
     tree = kernels.build(positions, None)
     block_starts = backend.primitives.arange((size >> shift) + 2, step=1 << shift)

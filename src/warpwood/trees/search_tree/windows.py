@@ -42,7 +42,7 @@ def check_answer(library: Library, values: Batch, call: str) -> None:
 
 
 def reduce(backend: Backend[A], segment: Segment[A], values: Batch, spans: tuple[A, A], shape: Shape, call: str) -> A:
-    """`spans` has the first position and the length of each range, in a segment from which nothing is removed."""
+    """Reduces the values over ranges. `spans` has each one's first position and length; no entry may be removed."""
     kernels: WindowKernels[A] = window_kernels(backend)
     wide = as_widest(backend, values.values)
     if call == "sum":

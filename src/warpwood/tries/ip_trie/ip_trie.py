@@ -48,8 +48,8 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
     ----------
     networks : array_like or Strings
         A flat batch of `ipaddress` objects or of CIDR strings, such as "192.0.2.0/24" or "2001:db8::/32". A bare
-        address is a network of one, and a null matches nothing. Leading zeros in IPv4, spaces, zones and netmasks are
-        refused.
+        address is a network of one address, and a null matches nothing. Leading zeros in IPv4, spaces, zones and
+        netmasks raise `ValueError`.
     device : str or torch.device, optional
         "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `networks` lives.
 
@@ -95,7 +95,7 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
             backend.wait()
 
     def __len__(self) -> int:
-        """The number of distinct networks."""
+        """Return the number of distinct networks."""
         return self._count
 
     def __repr__(self) -> str:
@@ -120,13 +120,13 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
             Strings or `ipaddress` objects of either family, integers for IPv4, or uint8 with a last axis of 16 for
             IPv6. A null finds nothing.
         errors : {"raise", "ignore"}, default "raise"
-            With "ignore", a string or an integer that is no address, such as the "-" of a log, gives -1.
+            With "ignore", a string or an integer that is not an address, such as the "-" of a log, returns -1.
 
         Returns
         -------
         int64 or array of int64
             The row of each network, which is its first position in `networks`, or -1. The answer is in the library and
-            on the device of `addresses`, and a pandas Series gives a Series.
+            on the device of `addresses`, and a pandas Series returns a Series.
 
         Raises
         ------
@@ -134,7 +134,7 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
             If the addresses are neither text nor integers.
         ValueError
             If a string is not an address, an integer is not from 0 to 2^32 - 1, or uint8 do not come in rows of 16. On
-            a GPU, such an integer gives -1.
+            a GPU, such an integer returns -1.
 
         Notes
         -----
@@ -199,9 +199,9 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
 
 
 def _as_text(data: Any, part: str, replaces_surrogates: bool = False) -> Any:
-    """With a string for each object of `ipaddress`, or None if it holds none. Of an interface, `part` counts.
+    """Returns the data with each `ipaddress` object as a string, or None if there is nothing to convert.
 
-    With `replaces_surrogates`, a string that UTF-8 cannot hold gets question marks in place of its surrogates.
+    An interface becomes its attribute `part`. With `replaces_surrogates`, lone surrogates become question marks.
     """
 
     def needs_conversion(item: Any) -> bool:

@@ -14,10 +14,10 @@ class AddressKernels(Protocol[A]):
     def parse(self, strings: Keys[A], networks: bool) -> Addresses[A]: ...
 
     def find4(self, ranges: AddressRanges[A], addresses: A, fits: A | None) -> A:
-        """For uint32 addresses."""
+        """Returns the row of the longest network that holds each uint32 address, or -1."""
 
     def find6(self, ranges: AddressRanges[A], addresses: A) -> A:
-        """For rows of 16 bytes."""
+        """Does the same for IPv6 addresses, each a row of 16 bytes."""
 
     def find(self, ranges: AddressRanges[A], addresses: Addresses[A], shape: Shape) -> A: ...
 

@@ -10,7 +10,7 @@ from warpwood.arrays.memory import A
 
 @dataclass(frozen=True)
 class AddressRanges(Generic[A]):
-    """Each family's addresses, cut into ranges with one longest match. The first range starts at 0."""
+    """The IPv4 and IPv6 address spaces, each cut into ranges that have one longest match. The first starts at 0."""
 
     index: A  # uint32: the range of the first IPv4 address with each value of the top `bits` bits, and the last range
     bits: int

@@ -9,12 +9,12 @@ from warpwood.devices.protocols import NO_ROW
 from warpwood.system.forks import blocks_forks
 from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
 
-MOST_INDEX_BITS = 20  # a larger index leaves shorter bisections, but falls out of the cache
+MOST_INDEX_BITS = 20  # a larger index leaves shorter binary searches, but falls out of the cache
 
 
 @blocks_forks
 def flatten(networks: Addresses[HostArray]) -> tuple[AddressRanges[HostArray], int]:
-    """The layout, and the number of distinct networks."""
+    """Returns the layout, and the number of distinct networks."""
     starts4, rows4, count4 = _ranges(networks, 4, 32)
     starts6, rows6, count6 = _ranges(networks, 6, 128)
     return build_layout(starts4[:, 1].astype(UINT32), rows4, starts6, rows6), count4 + count6
@@ -28,7 +28,7 @@ def build_layout(
 
 
 def index_of(starts4: HostArray, bits: int) -> HostArray:
-    """The range of the first address with each value of the top `bits` bits, and the last range."""
+    """Returns the range of the first address with each value of the top `bits` bits, and the last range."""
     firsts = np.arange(2**bits + 1, dtype=UINT64) << (32 - bits)
     return np.array(np.searchsorted(starts4.astype(UINT64), firsts, side="right") - 1, UINT32)
 
@@ -51,7 +51,7 @@ def _ranges(networks: Addresses[HostArray], family: int, width: int) -> tuple[Ho
     lows, highs = np.split(numbers[1:], 2)
     highs[at_end] = len(starts)
 
-    # Networks of one length do not overlap, so each length is painted at once, the shortest first.
+    # Networks of one length do not overlap, so all of a length claim their ranges at once, the shortest prefixes first.
     owners, count = np.full(len(starts), NO_ROW, UINT32), 0
     for bits in np.unique(free)[::-1]:
         alike = np.flatnonzero(free == bits)

@@ -1,4 +1,4 @@
-"""An IPTrie to and from the content of a file, and its invariants. All of it works on the host."""
+"""Saves, loads and verifies an IPTrie. All of it runs on the host."""
 
 from __future__ import annotations
 

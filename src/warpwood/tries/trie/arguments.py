@@ -19,7 +19,7 @@ from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, TrieLayout
 
 
 def in_order(keys: Any) -> Any:
-    """A set has no order of its own, and that of its strings changes from run to run."""
+    """Returns a set as a sorted list, since the order of its strings changes from run to run. Others pass through."""
     if not isinstance(keys, Set):
         return keys
     if isinstance(keys, set | frozenset):
@@ -43,7 +43,7 @@ def read_queries(layout: TrieLayout[A], queries: Any, name: str) -> Sequences:
 
 
 def read_flat_queries(layout: TrieLayout[A], queries: Any, name: str) -> Sequences:
-    """For a call that gives each query a list of rows."""
+    """Reads the queries of a call that returns a list of rows for each."""
     read = read_queries(layout, queries, name)
     if len(read.shape) > 1:
         one = "prefix" if name == "prefixes" else "query"
@@ -78,12 +78,12 @@ def read_edits(max_distance: Any) -> int:
 
 
 def read_most(most: Any, name: str) -> int:
-    """A limit on the length of each list, or None for none."""
+    """Reads a limit on the length of each list. None means no limit."""
     return MAX_ROWS if most is None else min(read_count(most, name), MAX_ROWS)
 
 
 def put_queries(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:
-    """Queries that are on a GPU are not checked, since that would wait. A bad symbol there matches nothing."""
+    """Puts queries on the device. GPU queries go unchecked, to avoid synchronizing; a bad symbol matches nothing."""
     return put_keys(backend, read) if read.on_gpu else put_checked(backend, read, name)
 
 

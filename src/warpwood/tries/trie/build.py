@@ -1,4 +1,4 @@
-"""Builds the index of keys that are on a device, and spells its keys back."""
+"""Builds the index of keys that are on a device, and reconstructs ("spells") keys from their ranks."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from warpwood.tries.trie.layout import (
 
 compact = LazyModule("warpwood.tries.trie.cpu.compact")
 
-# Updates may add this many edges to any trie, and more in step with what a rebuild would cost, before one is due.
+# Updates may add this many edges to any trie before it is rebuilt, and more in proportion to the cost of a rebuild.
 SPARE_EDGES = 1024
 SYMBOLS_PER_SPARE_EDGE = 32
 
@@ -41,18 +41,18 @@ def index_keys(
 
 
 def with_rebuild_limits(index: KeyIndex[A], symbol_count: int = 0) -> KeyIndex[A]:
-    """Sets how far updates may take a new index, so that they have paid for the rebuild when it comes."""
+    """Sets how much updates may change a new index before it is rebuilt, so that the rebuild's cost is amortized."""
     size, entry_count = index.automaton.size, index.automaton.entry_count
     spare = SPARE_EDGES + 2 * size + entry_count + symbol_count // SYMBOLS_PER_SPARE_EDGE
     return replace(index, most_edges=size + spare, fewest_entries=entry_count // 2)
 
 
 def rebuild(backend: Backend[A], index: KeyIndex[A], keeps_repeats: bool) -> KeyIndex[A]:
-    """The same entries at the same ranks, with all that can be shared, and nothing that only older roots reach."""
+    """Returns the same entries at the same ranks, minimized, and without the edges that only older roots reach."""
     if not backend.is_gpu:
         automaton, bounds = compact.compact_automaton(index.automaton)
         return with_rebuild_limits(replace(index, automaton=automaton, bounds=bounds))
-    keys = spell_all(backend, index.automaton)  # a GPU is quicker at all the keys than at one search of the edges
+    keys = spell_all(backend, index.automaton)  # on a GPU, a build from all keys beats a traversal of the edges
     fresh = build_kernels(backend).index(keys, index.automaton.labels.dtype, keeps_repeats, True)
     automaton = fresh.automaton
     if automaton.key_rows is not None:  # the rows of `keys` are ranks
@@ -62,7 +62,7 @@ def rebuild(backend: Backend[A], index: KeyIndex[A], keeps_repeats: bool) -> Key
 
 
 def exact_bounds(layout: TrieLayout[A]) -> TrieBounds:
-    """After a removal this costs a rebuild, once. So it is asked only before a call is refused for the loose ones."""
+    """Returns exact bounds. After a removal that costs one rebuild, so ask only if the loose ones fail a check."""
     if layout.index.is_updated and "bounds" not in layout.derived:
         with open_backend(device_of(layout.index.rows)) as backend:  # the caller's may only be recording
             layout.derived["bounds"] = rebuild(backend, layout.index, layout.keeps_repeats).bounds
@@ -71,7 +71,7 @@ def exact_bounds(layout: TrieLayout[A]) -> TrieBounds:
 
 
 def spell(backend: Backend[A], automaton: Automaton[A], ranks: A, most: int = MAX_NODES) -> Keys[A]:
-    """The first `most` symbols of the key at each int64 rank. A rank of -1 gives the empty key."""
+    """Returns the first `most` symbols of the key at each int64 rank. A rank of -1 becomes the empty key."""
     lengths, _ = walk_kernels(backend).measure(automaton, ranks, most)
     offsets, total = offsets_and_total(backend, lengths)
     dtype = automaton.symbol_dtype
@@ -86,7 +86,7 @@ def spell_all(backend: Backend[A], automaton: Automaton[A], most: int = MAX_NODE
 
 
 def _with_own_ranks(backend: Backend[A], index: KeyIndex[A]) -> KeyIndex[A]:
-    """Spreads the rows of each key, which all have its first rank, over its ranks."""
+    """Gives each row of a repeated key a rank of its own. The build gave them all the key's first rank."""
     primitives, count = backend.primitives, index.automaton.entry_count
     rows = primitives.argsort(index.ranks)[:count]
     ranks = primitives.full(index.row_count, -1, rows.dtype)

@@ -1,4 +1,4 @@
-"""Following integer keys a symbol at a time, to constrain a language model. On a GPU, none of these calls waits."""
+"""Follows integer keys a symbol at a time, to constrain a language model. On a GPU, these calls never synchronize."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def require_integers(layout: TrieLayout[A]) -> TrieLayout[A]:
 
 
 def read_states(layout: TrieLayout[A], states: Any) -> Batch:
-    """A state from before an update is an error if it is on the host. On a GPU it counts as off the trie."""
+    """Reads states. One from before an update raises ValueError on the host, and is off the trie on a GPU."""
     batch = read_integers(states, "states")
     if layout.first_state and isinstance(batch.values, np.ndarray):
         is_old = (batch.values >= 0) & (batch.values < layout.first_state)
@@ -86,7 +86,7 @@ def read_states(layout: TrieLayout[A], states: Any) -> Batch:
 
 
 class NextSymbols:
-    """The choice of the next symbol for each of some states."""
+    """The checked arguments of `mask` and `best_steps`, which choose the next symbol for each state."""
 
     def __init__(self, layout: TrieLayout[Any], logits: Any, states: Any, eos: Any, where: Any = None) -> None:
         self._layout = require_integers(layout)
@@ -109,7 +109,7 @@ class NextSymbols:
             raise ValueError(f"eos must be at most {MOST_EOS} symbols from 0 to {shape[-1] - 1}, not {self._eos!s:.60}")
 
     def mask(self, backend: Backend[A], out: Any, floor: float = -np.inf) -> Any:
-        """A legal logit below `floor`, which is negative, is raised to it, unless it carries a gradient."""
+        """Masks the logits. Legal ones below the negative `floor` are clamped to it, unless they need a gradient."""
         logits, library = self.logits, self.logits.library
         self._check_width(backend)
         target = None if out is None else self._writable(out)
@@ -174,7 +174,7 @@ class NextSymbols:
         )
 
     def _without_overlap(self, target: Strided[Any], source: Strided[Any]) -> Strided[Any]:
-        """The logits, or a copy if the kernel could write over some that it has yet to read."""
+        """Returns the logits, or a copy if the kernel could overwrite some that it has yet to read."""
         if not _overlap(source, target):
             return source
         if self._stride != self._shape[-1]:
@@ -185,14 +185,14 @@ class NextSymbols:
 
 
 def _overlap(first: Strided[Any], second: Strided[Any]) -> bool:
-    """Whether their spans share memory, other than by being the same rows."""
+    """Returns whether the two share memory, other than by being exactly the same rows."""
     one, other = first.items, second.items
     gap = other.pointer - one.pointer if isinstance(one, GpuArray) else other.ctypes.data - one.ctypes.data
     return bool(-other.nbytes < gap < one.nbytes and (gap or first.stride != second.stride))
 
 
 def _fetch_rows(backend: Backend[A], masked: A, target: Strided[HostArray]) -> None:
-    """From a GPU into the host's memory."""
+    """Copies masked rows from a GPU into the host's memory."""
     if target.items.size == masked.size:
         backend.fetch_into(masked, target.items)
     else:

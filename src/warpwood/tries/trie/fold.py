@@ -1,4 +1,4 @@
-"""Case and accents. Each character folds on its own, so one table says it all, and text folds in parallel.
+"""Folds case and accents. Each character folds on its own, so one table is enough, and text folds in parallel.
 
 The table comes from Python's Unicode version, and a newer one folds letters that an older one does not know. A trie
 keeps its table for life. A file holds none, but shows how each of its characters was folded: see `restore_folding`.
@@ -37,7 +37,7 @@ def folding_on(backend: Backend[A], name: str) -> Folding[A]:
 
 
 def restore_folding(name: str, spellings: Keys[HostArray], index: KeyIndex[HostArray]) -> Folding[HostArray]:
-    """This Python's table, except that each character of a saved key folds as it did when the key was stored."""
+    """Returns this Python's table, except that each character of a saved key folds as it did when it was saved."""
     backend = open_backend("cpu")
     rows = _rows_with_each_character(spellings)
     rows = rows[index.ranks[rows] != NO_ROW]
@@ -56,7 +56,7 @@ def restore_folding(name: str, spellings: Keys[HostArray], index: KeyIndex[HostA
 
 
 def _rows_with_each_character(spellings: Keys[HostArray]) -> HostArray:
-    """One row for each distinct character that could fold otherwise: those outside ASCII."""
+    """Returns one row for each distinct character that another Python could fold differently: those outside ASCII."""
     symbols = spellings.symbols
     points = np.frombuffer(symbols[symbols >= 0x80].tobytes().decode().encode("utf-32-le"), "<u4")
     positions = np.full(FOLDED_POINTS + 1, -1)
@@ -70,7 +70,7 @@ def _as_text(strings: Keys[HostArray]) -> list[str]:
 
 
 def _find_changed_folds(spelling: str, key: str, name: str) -> dict[str, str]:
-    """What `key` has for each character that this Python folds to something else. It is always one character."""
+    """Maps each character that this Python folds differently to what `key` has for it, always one character."""
     changed, position = {}, 0
     for character in spelling:
         folded = _fold(character, name)

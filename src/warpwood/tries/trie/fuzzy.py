@@ -32,13 +32,13 @@ from warpwood.tries.trie.layout import KeyIndex, Tolerance, TrieLayout
 
 # Queries are searched in parts with about this many hits. More take more memory; fewer leave a GPU idle.
 PART_HITS = {False: 1 << 20, True: 1 << 24}
-FIRST_GUESS = 64  # hits a query, until a part has shown how many there are
-ENTRIES_PER_QUERY = {0: 0, 1: 8, 2: 128, 3: 1024}  # of the reversed trie, whose build one query repays; by edits
+FIRST_GUESS = 64  # hits for each query, until a part has shown how many there are
+ENTRIES_PER_QUERY = {0: 0, 1: 8, 2: 128, 3: 1024}  # by edits: entries of the reversed trie that one query pays for
 ANSWER_BYTES = 32  # a row and a distance, in parts and then joined
 HIT_BYTES = 128  # while they are sorted
 # The size of an answer is estimated from this many queries. The largest few are left out, so as to err low.
 SAMPLE, LARGEST = 64, 4
-ADVICE = "give a smaller k or max_distance, or fewer queries in one call"
+ADVICE = "pass a smaller k or max_distance, or fewer queries in one call"
 
 
 class Similar(NamedTuple, Generic[T]):
@@ -77,7 +77,7 @@ class Hits(NamedTuple, Generic[A]):
     queries: A
     distances: A
     ranks: A
-    counts: Any = None  # 1 each
+    counts: Any = None  # None if each range is one entry
 
 
 def find_near(
@@ -99,7 +99,7 @@ class _Search(Generic[A]):
     k: int
 
     def estimate(self: _Search[Any], queries: Keys[Any]) -> int:
-        """The entries of the answer, for queries on the host."""
+        """Estimates the number of entries in the answer, from a sample of queries that are on the host."""
         chosen = np.random.default_rng(0).integers(queries.count, size=SAMPLE)
         nulls = None if queries.nulls is None else queries.nulls[chosen]
         sample = take_keys(self.backend, queries, without_nulls(self.backend, chosen, nulls))
@@ -124,7 +124,7 @@ class _Search(Generic[A]):
         return NearLists(*concatenate_each(backend, [first, *parts]))
 
     def _sides(self, count: int) -> list[tuple[KeyIndex[A], Tolerance]]:
-        """The one search, or the two that stand for it."""
+        """Returns the searches to run: one, or a forward and a backward one that together find the same."""
         layout, tolerance, edits = self.layout, self.tolerance, self.tolerance.edits
         is_repaid = count * ENTRIES_PER_QUERY[edits] > layout.index.automaton.entry_count
         if tolerance.of_prefixes or not edits or not (is_repaid or "reversed" in layout.derived):
@@ -134,7 +134,7 @@ class _Search(Generic[A]):
         return [(layout.index, forward), (self._reversed_index(), backward)]
 
     def _reversed_index(self) -> KeyIndex[A]:
-        """Its rows are the ranks of the trie itself. It is kept until the next update."""
+        """Returns the trie of reversed keys, whose rows are the trie's own ranks. It is kept until the next update."""
         backend, layout = self.backend, self.layout
         if "reversed" not in layout.derived:
             keys = spell_all(backend, layout.index.automaton)
@@ -148,7 +148,7 @@ class _Search(Generic[A]):
     def _try_part(
         self, sides: list[tuple[KeyIndex[A], Tolerance]], queries: Keys[A], part: range, room: int
     ) -> tuple[NearLists[A] | None, int]:
-        """The answer, if there is room for its hits and their entries, and the room that they need."""
+        """Returns the answer, or None if its hits and their entries do not fit in `room`, and the room they need."""
         backend, primitives, found = self.backend, self.backend.primitives, []
         for index, tolerance in sides:
             columns, total = fuzzy_kernels(backend).search(index.automaton, queries, part, tolerance, room)
@@ -172,14 +172,14 @@ class _Search(Generic[A]):
         return self._first_k(hits, len(part)), needed
 
     def _best_entries(self, hits: Hits[A], offsets: A, total: int) -> Hits[A]:
-        """Those of each range. A nearer range within it may take their places, but then its entries come first."""
+        """Returns each range's best entries. Those of a nearer range within it may displace some, but rank first."""
         primitives = self.backend.primitives
         ranks = ranking_kernels(self.backend).best(self.layout, (hits.ranks, hits.counts), offsets, total, True)
         sources = primitives.expand(offsets, total, None)
         return Hits(primitives.take(hits.queries, sources), primitives.take(hits.distances, sources), ranks)
 
     def _first_k(self, hits: Hits[A], count: int) -> NearLists[A]:
-        """The first k entries of each of `count` queries."""
+        """Returns the first k entries of each of `count` queries."""
         backend, primitives, codes = self.backend, self.backend.primitives, self.layout.ranking.codes
         rows = primitives.take_rows(self.layout.index.rows, hits.ranks)
         order = primitives.argsort(rows)
@@ -196,7 +196,7 @@ class _Search(Generic[A]):
 
 
 def _nearest_only(backend: Backend[A], hits: Hits[A]) -> Hits[A]:
-    """One hit for each query and entry."""
+    """Returns one hit for each query and entry."""
     primitives = backend.primitives
     pairs = primitives.pair(hits.queries, hits.ranks)
     order = sort_by(backend, pairs, hits.distances)
@@ -205,7 +205,7 @@ def _nearest_only(backend: Backend[A], hits: Hits[A]) -> Hits[A]:
 
 
 def _runs(backend: Backend[A], numbers: A, count: int) -> tuple[A, A]:
-    """Where each number below `count` starts among these, which are in order, and how often it is there."""
+    """Returns where each number below `count` starts among the sorted `numbers`, and how often it occurs."""
     primitives = backend.primitives
     firsts = primitives.nonzero(primitives.run_starts(numbers))
     ends = concatenate(backend, [firsts, primitives.full(1, numbers.size, INT64)])[1:]

@@ -1,4 +1,4 @@
-"""What each device does for the tries. Arguments are already checked, and on the device unless said otherwise."""
+"""The kernels that each device provides. Arguments are already checked, and on the device unless stated otherwise."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from warpwood.tries.trie.layout import (
 
 class BuildKernels(Protocol[A]):
     def index(self, keys: Keys[A], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[A]:
-        """Every row of a key gets the key's first rank, and only that rank is sure to get a row: the lowest."""
+        """Builds an index. All rows of a key get its first rank, and only that rank is sure of a row: the lowest."""
 
 
 build_kernels = KernelSet[BuildKernels[Any]](__package__, "cpu.build", "cuda.build.CudaBuildKernels")
@@ -34,13 +34,13 @@ class WalkKernels(Protocol[A]):
     def walk(self, index: KeyIndex[A], queries: Keys[A], mode: WalkMode, shape: Shape, first_state: int = 0) -> A: ...
 
     def spans(self, index: KeyIndex[A], prefixes: Keys[A]) -> tuple[A, A]:
-        """The first rank under each prefix and the number of entries, in one walk."""
+        """Returns the first rank under each prefix and the number of entries, in one walk."""
 
     def step(self, layout: TrieLayout[A], states: A, symbols: A | None) -> A:
-        """The next int64 states, or without symbols the rows. Anything that is not a state or a symbol gives -1."""
+        """Returns the next int64 states, or without symbols the rows; -1 for an invalid state or symbol."""
 
     def measure(self, automaton: Automaton[A], ranks: A, most: int) -> tuple[A, A]:
-        """The length of each rank's key, up to `most`; and if that is all of it, its entries. A rank of -1 gives 0."""
+        """Returns each rank's key length, up to `most`, and if that is the whole key, its entries. Rank -1 gets 0."""
 
     def spell(self, automaton: Automaton[A], ranks: A, offsets: A, symbols: A) -> None:
         """Writes as much of each key as `offsets` has room for."""
@@ -51,10 +51,10 @@ walk_kernels = KernelSet[WalkKernels[Any]](__package__, "cpu.walk", "cuda.walk.C
 
 class RankingKernels(Protocol[A]):
     def tournament(self, rows: A, codes: A | None) -> tuple[A, A | None]:
-        """The winners of a `Ranking`, and their codes."""
+        """Returns the winners of a `Ranking`, and their codes."""
 
     def best(self, layout: TrieLayout[A], spans: tuple[A, A], offsets: A, total: int, as_ranks: bool) -> A:
-        """The rows or ranks of the best entries of each span, best first, as many as `offsets` has room for."""
+        """Returns the rows or ranks of each span's best entries, best first, as many as `offsets` has room for."""
 
 
 ranking_kernels = KernelSet[RankingKernels[Any]](__package__, "cpu.complete", "cuda.complete.CudaRankingKernels")
@@ -62,14 +62,16 @@ ranking_kernels = KernelSet[RankingKernels[Any]](__package__, "cpu.complete", "c
 
 class MergeKernels(Protocol[A]):
     def pair(self, old: Automaton[A], batch: KeyIndex[A], first_row: int, sign: int) -> tuple[A, A, A]:
-        """The PAIR of each edge of the batch; whether its node is new, or goes; and for each rank of the batch, the old
-        rank that it goes before, or that it removes. The batch's rows count from `first_row`."""
+        """Returns three arrays: each batch edge's PAIR, whether its node is added or removed, and the old ranks.
+
+        Each entry of the batch is inserted before its old rank, or removes it. The batch's rows count from `first_row`.
+        """
 
     def rooms(self, merge: Merge[A]) -> A:
-        """The int64 number of edges to set aside for each node of the batch: the old or the new, whichever is more."""
+        """Returns the int64 number of edges to reserve for each node of the batch: the greater of old and new."""
 
     def write(self, merge: Merge[A], starts: A, target: Automaton[A]) -> None:
-        """Writes the new root at `target.root`, and each node of the batch from `starts` edges after that, on zeros."""
+        """Writes the new root at `target.root`, and each batch node `starts` edges after it. The target is zeroed."""
 
     def splice(self, values: A, positions: A, new: A | None) -> A:
         """Returns a copy with each of `new` inserted before the value at its position. The int64 positions are sorted.
@@ -78,7 +80,7 @@ class MergeKernels(Protocol[A]):
         """
 
     def move_ranks(self, ranks: A, positions: A, sign: int, moved: A) -> None:
-        """Writes where uint32 ranks went in `splice`, NO_ROW if nowhere, to the front of `moved`."""
+        """Writes each uint32 rank's new value after `splice`, or NO_ROW if it was deleted, to the front of `moved`."""
 
 
 merge_kernels = KernelSet[MergeKernels[Any]](__package__, "cpu.merge", "cuda.merge.CudaMergeKernels")
@@ -88,33 +90,33 @@ class FuzzyKernels(Protocol[A]):
     def search(
         self, automaton: Automaton[A], queries: Keys[A], part: range, tolerance: Tolerance, room: int
     ) -> tuple[A, int]:
-        """Up to `room` hits for this part of the queries, in any order, and how many there are in all.
+        """Returns up to `room` hits for this part of the queries, in any order, and how many there are in all.
 
         The hits are int64 in four rows: the query, counted from the part's start; the distance; the first rank of the
-        entries that are so far from it; and their number.
+        entries at that distance; and their number.
         """
 
     def reverse(self, keys: Keys[A], is_text: bool) -> A:
-        """The symbols with each key turned round, a character at a time."""
+        """Returns the symbols with each key reversed, a character at a time."""
 
 
 fuzzy_kernels = KernelSet[FuzzyKernels[Any]](__package__, "cpu.fuzzy", "cuda.fuzzy.CudaFuzzyKernels")
 
 
 class TextKernels(Protocol[A]):
-    """Work on UTF-8. A *place* is a position among the bytes of all the strings, and its *owner* the string there."""
+    """Kernels for UTF-8. A *position* is an index into the bytes of all the strings, and its *owner* is its string."""
 
     def fold(self, folding: Folding[A], text: Keys[A], marks_inner: bool, may_sync: bool) -> Folded[A]:
-        """If it may not wait to learn the size, the answer's symbols can go on past its last offset."""
+        """Folds text. Unless it may synchronize to learn the size, the symbols can run on past the last offset."""
 
     def unfold(self, folded: Folded[A], owners: A | None, positions: A) -> None:
-        """Changes places in the folded text to the last places in the given text that fold to no more than that.
+        """Replaces each position in the folded text with the last one in the original that folds to no more than it.
 
-        Without owners, there is one place for each string.
+        Without owners, there is one position for each string.
         """
 
     def to_string_offsets(self, text: Keys[A], owners: A | None, positions: list[A], in_characters: bool) -> None:
-        """Changes places to the number of bytes, or of whole characters, before them in their own strings."""
+        """Replaces each position with the number of bytes, or of whole characters, before it in its own string."""
 
 
 text_kernels = KernelSet[TextKernels[Any]](__package__, "cpu.text", "cuda.text.CudaTextKernels")
@@ -122,7 +124,7 @@ text_kernels = KernelSet[TextKernels[Any]](__package__, "cpu.text", "cuda.text.C
 
 class ScanKernels(Protocol[A]):
     def scan(self, index: KeyIndex[A], texts: Keys[A], options: ScanOptions[A]) -> tuple[A, A, A, A]:
-        """For each match its text, its first and last place among all the bytes, and its key's first rank."""
+        """Returns each match's text, its start and end among all the bytes, and its key's first rank."""
 
 
 scan_kernels = KernelSet[ScanKernels[Any]](__package__, "cpu.scan", "cuda.scan.CudaScanKernels")
@@ -132,7 +134,7 @@ class DecodeKernels(Protocol[A]):
     def mask(self, given: Decoding[A], logits: Strided[A], where: A | None, floor: int, out: Strided[A]) -> None:
         """Writes the masked logits to `out`, which is either `logits` or shares no memory with it.
 
-        Rows for which `where` is false are copied. Lower legal logits are raised to `floor`, a negative float's bits.
+        Rows for which `where` is false are copied. Legal logits are clamped to `floor`, a negative float's bits.
         """
 
     def best_steps(self, given: Decoding[A], logits: Strided[A], fanout: int, k: int) -> tuple[A, A]:

@@ -1,8 +1,8 @@
 """The arrays of a Trie. Both devices build and read the same ones, so a trie moves by copying.
 
 An *entry* is a key with its row: one for each distinct key, or with `repeats="keep"` one for each row. An entry's
-*rank* is its place by key and then row, so the entries under a prefix are a range of ranks. Rows and weights lie by
-rank.
+*rank* is its index in the order by key and then row, so the entries under a prefix are a range of ranks. Rows and
+weights are stored by rank.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ KEY_FLAG = 2**31
 BYTE_LABELS, INTEGER_LABELS = np.dtype("u2"), UINT64
 PADDING = 64  # labels past the last edge, which a vector load may read
 TOURNAMENT_BLOCK = 8  # ranks under a leaf of the tournament; more make it smaller, and a search of it longer
-GRAM = 8  # bytes at the start of a key by which a scan rules places out
+GRAM = 8  # bytes at the start of a key by which a scan rules out positions
 CHUNK = 32  # bytes of text that are folded, or whose characters are counted, together
 
 # The table of folded characters.
@@ -37,7 +37,7 @@ Spans: TypeAlias = tuple[A, A]  # ranges of ranks: the first rank of each, and i
 
 @dataclass(frozen=True)
 class Automaton(Generic[A]):
-    """The edges of each node lie side by side, by symbol. A node is known by an edge that leads to it.
+    """The edges of each node lie side by side, by symbol. A node is identified by an edge that leads to it.
 
     Edges of text and bytes that lead to equal subtrees share one copy. That works because an edge holds no rank, only
     its *skip*: the entries under its parent that come before those under its child. A walk adds the skips up. Tries of
@@ -50,7 +50,7 @@ class Automaton(Generic[A]):
     links: A  # uint64: the child's first edge, or 0 if it has none, << 32 | KEY_FLAG if a key ends there | the skip
     key_rows: A | None  # uint32, only for integers: the lowest row of the key that ends at each edge's child
     root: int  # the edge into the root, which has no symbol
-    size: int  # the edges in use, those that only older roots reach included
+    size: int  # the edges in use, including those that only older roots reach
     entry_count: int
 
     @property
@@ -60,7 +60,7 @@ class Automaton(Generic[A]):
 
 @dataclass(frozen=True)
 class TrieBounds:
-    """None of them is too low. A removal can leave them too high."""
+    """Upper bounds on the shape of a trie. They are never too low, but a removal can leave them too high."""
 
     depth: int  # of the longest key
     fanout: int  # the most edges of any node
@@ -77,7 +77,7 @@ class KeyIndex(Generic[A]):
     node_count: int  # distinct prefixes
     bounds: TrieBounds
     has_empty_key: bool
-    most_edges: int = 0  # an update that leaves more edges than this, or fewer entries than the next, rebuilds
+    most_edges: int = 0  # an update rebuilds if it leaves more edges than this, or fewer entries than the next
     fewest_entries: int = 0
 
     @property
@@ -122,7 +122,7 @@ class Spellings(Generic[A]):
 
 @dataclass(frozen=True)
 class TrieLayout(Generic[A]):
-    """All of a Trie that an update changes, so that a reader gets it in one piece."""
+    """Everything in a Trie that an update changes, so that a reader gets one consistent version."""
 
     index: KeyIndex[A]
     ranking: Ranking[A]
@@ -130,8 +130,8 @@ class TrieLayout(Generic[A]):
     keeps_repeats: bool
     folding: Folding[A] | None
     spellings: Spellings[A] | None  # only with folding
-    first_state: int = 0  # an edge's state is this plus its place, so that no state from before an update names one
-    derived: dict[str, Any] = field(default_factory=dict)  # what a call has worked out from the rest, for later calls
+    first_state: int = 0  # an edge's state is this plus its index, so that no state from before an update is valid
+    derived: dict[str, Any] = field(default_factory=dict)  # a cache of what calls compute from the other fields
 
     @property
     def state_bound(self) -> int:
@@ -139,7 +139,7 @@ class TrieLayout(Generic[A]):
 
 
 class WalkMode(IntEnum):
-    """What a walk down a trie gives back. If it falls off, that is -1, or 0 for a count."""
+    """What a walk down a trie returns. If it falls off the trie, that is -1, or 0 for a count."""
 
     STATE = 0
     ROW = 1
@@ -147,7 +147,7 @@ class WalkMode(IntEnum):
     COUNT = 3
     KEY_RANK = 4  # of the first entry with exactly this key
     FIRST_RANK = 5  # of the first entry under this prefix, or 0; only `spans` asks for it
-    END = 6  # the place among the symbols of the queries where it ended or fell off
+    END = 6  # the index among the queries' symbols where it ended or fell off
 
 
 # What a merge knows of each node of the batch's own trie. The old node is the one with the same prefix; if there is
@@ -169,18 +169,18 @@ PAIR = np.dtype(
 
 @dataclass(frozen=True)
 class Merge(Generic[A]):
-    """A batch on its way into an automaton, or out of it. The arrays go by the edges of the batch."""
+    """A batch that is being added to an automaton or removed from it. The arrays are indexed by the batch's edges."""
 
     old: Automaton[A]
-    batch: Automaton[A]  # shares nothing
+    batch: Automaton[A]  # not minimized
     sign: int  # 1 to add, -1 to remove
     pairs: A
-    changes: A  # int64: running sums of the nodes that are new, or that go
+    changes: A  # int64: running sums of the nodes that are added or removed
 
 
 @dataclass(frozen=True)
 class Folded(Generic[A]):
-    """Text after folding, and the way back."""
+    """Text after folding, with what `unfold` needs to map positions back to the original."""
 
     folding: Folding[A]
     original: Keys[A]
@@ -206,8 +206,8 @@ class Tolerance(NamedTuple):
 class ScanOptions(Generic[A]):
     overlapping: bool
     word_bits: A | None  # a bit for each code point that may not touch a match
-    inner: A | None  # as in `Folded`: places where no match may start or end
-    starts: Keys[A] | None  # the first GRAM bytes of every key, if the text is long enough to repay a filter of them
+    inner: A | None  # as in `Folded`: positions where no match may start or end
+    starts: Keys[A] | None  # the first GRAM bytes of every key, if the text is long enough to pay for a filter
 
 
 @dataclass(slots=True)

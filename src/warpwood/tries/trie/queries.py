@@ -22,7 +22,7 @@ from warpwood.tries.trie.spellings import spellings_at
 
 
 def first_under(backend: Backend[A], layout: TrieLayout[A], prefixes: Keys[A], limit: int) -> tuple[A, A]:
-    """The rows of the first entries under each prefix, and the offsets of their lists."""
+    """Returns the rows of the first `limit` entries under each prefix, and the offsets of those lists."""
     starts, counts = walk_kernels(backend).spans(layout.index, fold_keys(backend, layout, prefixes))
     ranks, offsets = ranges(backend, starts, backend.primitives.minimum(counts, limit))
     return backend.primitives.take_rows(layout.index.rows, ranks), offsets
@@ -48,7 +48,7 @@ def match_lengths(backend: Backend[A], layout: TrieLayout[A], queries: Keys[A], 
 
 
 def keys_of(backend: Backend[A], layout: TrieLayout[A], rows: A) -> Keys[A]:
-    """As they were spelled, with a null for a row that has no key."""
+    """Returns the keys of these rows as they were spelled, with a null for a row that has no key."""
     ranks = backend.primitives.take_rows(layout.index.ranks, rows)
     nulls = backend.put(backend.primitives.is_below(ranks, 0))
     if layout.spellings is None:
@@ -57,7 +57,7 @@ def keys_of(backend: Backend[A], layout: TrieLayout[A], rows: A) -> Keys[A]:
 
 
 def first_keys(backend: Backend[A], layout: TrieLayout[A], count: int) -> tuple[list[Any], list[int]]:
-    """The first distinct keys as the trie compares them, and their lowest rows, as Python's own objects."""
+    """Returns the first distinct keys as the trie compares them, and their lowest rows, as Python objects."""
     index, ranks = layout.index, backend.primitives.arange(min(count, layout.index.rows.size))
     on_host = Batch(np.empty(ranks.size))
     keys = keys_to_caller(backend, spell(backend, index.automaton, ranks), layout.kind, on_host, None)

@@ -1,4 +1,4 @@
-"""A Trie to and from the content of a file, and its invariants. All of it works on the host."""
+"""Saves, loads and verifies a Trie. All of it runs on the host."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def restore_trie(content: Content) -> TrieLayout[HostArray]:
 
 
 def without_old_edges(index: KeyIndex[HostArray]) -> KeyIndex[HostArray]:
-    """With zeros for the edges that only older roots reach. The others stay in place, and so do the states."""
+    """Zeroes the edges that only older roots reach. The others keep their indices, so states stay valid."""
     automaton, reached = index.automaton, _reached_edges(index)
 
     def keep_reached(array: HostArray) -> HostArray:
@@ -95,7 +95,7 @@ def verify_trie(layout: TrieLayout[HostArray]) -> None:
 
 
 def _verify_edges(automaton: Automaton[HostArray], kind: str | None) -> None:
-    """All that a kernel needs in order to stay within the arrays."""
+    """Checks everything that a kernel needs in order to stay within the arrays."""
     labels, links = expect_array(automaton.labels, labels_for(kind)), expect_array(automaton.links, UINT64)
     size = automaton.size
     expect(automaton.root < size <= min(labels.size - PADDING, links.size - 1), "the edges are padded")
@@ -104,7 +104,7 @@ def _verify_edges(automaton: Automaton[HostArray], kind: str | None) -> None:
 
 
 def _reached_edges(index: KeyIndex[HostArray]) -> HostArray:
-    """In an order that does not depend on where they lie."""
+    """Returns the edges that the root reaches, in an order that does not depend on where they are stored."""
     return np.append(node_lists.list_nodes(index.automaton, index.bounds.depth)[1], index.automaton.root)
 
 

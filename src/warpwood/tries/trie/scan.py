@@ -1,4 +1,4 @@
-"""Finding a trie's keys in text."""
+"""Finds a trie's keys in text."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of
 MATCH_BYTES = 64  # four int64, in parts and then joined
 # Matches are estimated from this many pieces of this many bytes. The densest few are left out, so as to err low.
 PIECES, PIECE_BYTES, DENSEST = 64, 256, 4
-# Text repays a filter of the keys' first bytes from this many bytes on, and this many more for each key.
+# A filter of the keys' first bytes pays off for text of at least this many bytes, plus this many for each key.
 FILTER_BYTES, FILTER_BYTES_PER_KEY = 1 << 14, 32
 
 
@@ -98,7 +98,7 @@ def check_scan(layout: TrieLayout[A], read: Sequences) -> None:
 
 
 def _for_each_entry(backend: Backend[A], index: KeyIndex[A], columns: list[A], first_ranks: A) -> list[A]:
-    """Repeats each match for every entry of its key. Gives the columns, and then the ranks."""
+    """Repeats each match for every entry of its key. Returns the columns, and then the ranks."""
     _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
     ranks, offsets = ranges(backend, first_ranks, repeats)
     with require_memory("the matches", "scan less text at a time", device_of(ranks), MATCH_BYTES * ranks.size):
@@ -108,7 +108,7 @@ def _for_each_entry(backend: Backend[A], index: KeyIndex[A], columns: list[A], f
 
 @blocks_forks
 def _estimate_matches(backend: Backend[Any], index: KeyIndex[Any], texts: Keys[Any], options: ScanOptions[Any]) -> int:
-    """From random pieces of texts that are on the host."""
+    """Estimates the number of matches from random pieces of the texts, which must be on the host."""
     assert texts.offsets is not None
     starts = np.random.default_rng(0).integers(texts.symbols.size, size=PIECES)
     owners = np.searchsorted(texts.offsets, starts.astype(texts.offsets.dtype), side="right") - 1

@@ -13,7 +13,7 @@ from warpwood.tries.trie.layout import KeyIndex, Spellings
 
 
 def build_spellings(backend: Backend[A], keys: Keys[A], index: KeyIndex[A]) -> Spellings[A]:
-    """Keeps `keys`, which has one for each row. It looks for repeats only if most rows have no entry of their own."""
+    """Keeps `keys`, one for each row. It removes repeats only if most rows have no entry of their own."""
     if not 0 < 2 * index.automaton.entry_count < keys.count:
         return Spellings(keys, narrowed(backend, backend.primitives.arange(keys.count)))
     labels, numbers = Labels().extended(backend, _as_column(keys))
@@ -23,7 +23,7 @@ def build_spellings(backend: Backend[A], keys: Keys[A], index: KeyIndex[A]) -> S
 def append_spellings(
     backend: Backend[A], old: Spellings[A], keys: Keys[A], index: KeyIndex[A], ranks: A
 ) -> Spellings[A]:
-    """Add a row for each key. `ranks` are the entries that these fold to, the only ones that can be spelled alike."""
+    """Adds a row for each key. `ranks` are the entries that the keys fold to: only those can be spelled the same."""
     primitives = backend.primitives
     known = primitives.arange(0)
     if ranks.size:
@@ -41,7 +41,7 @@ def append_spellings(
 
 
 def live_spellings(backend: Backend[A], spellings: Spellings[A] | None, index: KeyIndex[A]) -> Spellings[A] | None:
-    """Without the text of removed keys, or of whatever lay under a null."""
+    """Returns the spellings without the text of removed keys, or any bytes that a null key had."""
     if spellings is None:
         return None
     primitives = backend.primitives
@@ -56,7 +56,7 @@ def live_spellings(backend: Backend[A], spellings: Spellings[A] | None, index: K
 
 
 def spellings_at(backend: Backend[A], spellings: Spellings[A], rows: A) -> Keys[A]:
-    """A row of -1 gives the empty string."""
+    """Returns the spelling of each row. A row of -1 becomes the empty string."""
     return take_keys(backend, spellings.texts, backend.primitives.take_rows(spellings.numbers, rows))
 
 
@@ -71,7 +71,7 @@ def _as_column(keys: Keys[A]) -> Column:
 
 
 def _flags(backend: Backend[A], positions: A, count: int) -> A:
-    """`count` bools, which are set at the positions other than -1."""
+    """Returns `count` bools, set at these positions. A position of -1 is skipped."""
     flags = backend.primitives.full(count, False, BOOL)
     backend.primitives.scatter(backend.primitives.full(positions.size, True, BOOL), positions, flags)
     return flags

@@ -59,8 +59,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
     Most answers are *rows*: int64 positions in `keys` as it was given, with -1 for none. `warpwood.take` fetches your
     own data by rows. Queries are one key or a batch of the keys' kind. An answer has the shape, array library and
-    device of its queries, and a pandas Series gives a Series wherever there is one answer a query. A null query finds
-    nothing.
+    device of its queries, and a pandas Series returns a Series wherever there is one answer per query. A null query
+    finds nothing.
 
     Parameters
     ----------
@@ -74,7 +74,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `keys` lives.
     fold : {None, "case", "accents"}, default None
         With "case", text is compared after `str.casefold`. "accents" also drops the marks U+0300 to U+036F, composed or
-        not, and the strokes of letters such as ł and ø. `keys_at` still gives each key as it was spelled.
+        not, and the strokes of letters such as ł and ø. `keys_at` still returns each key as it was spelled.
     repeats : {"merge", "keep"}, default "merge"
         With "merge", a repeated key is one entry, with its first row and the sum of its weights. With "keep", every row
         is an entry of its own, which is counted, listed, completed and matched.
@@ -93,8 +93,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
     Notes
     -----
-    Building costs a few steps for each symbol, and one sort. The trie takes 10 bytes a key, 20 with weights, and 10
-    bytes an edge; keys that end alike share their edges. Integers take 20 bytes for each distinct prefix. With `fold`,
+    Building costs a few steps for each symbol, and one sort. The trie takes 10 bytes per key, 20 with weights, and 10
+    bytes per edge; keys that end alike share their edges. Integers take 20 bytes for each distinct prefix. With `fold`,
     the spellings are kept too. Many threads may query one trie while others update it: each sees it before an update or
     after.
 
@@ -142,17 +142,17 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         self._layout = TrieLayout(index, ranking, read.kind, keeps_repeats, folding, spellings)
 
     def __len__(self) -> int:
-        """The number of entries: of distinct keys, or with ``repeats="keep"`` of rows that hold a key."""
+        """Return the number of entries: of distinct keys, or with ``repeats="keep"`` of rows that hold a key."""
         return self._layout.index.automaton.entry_count
 
     def __contains__(self, key: object) -> bool:
-        """Whether one key is in the trie. For many, `find` is far quicker."""
+        """Return whether one key is in the trie. For many keys, `find` is far faster."""
         layout = self._layout
         if isinstance(key, list | tuple) and not key and layout.kind in (None, "integer sequences"):
             return layout.index.has_empty_key
         row = self._walk(layout, key, "key", WalkMode.ROW)
         if row.ndim:
-            raise TypeError("`in` takes one key; give a batch to find")
+            raise TypeError("`in` takes one key; pass a batch to find")
         return bool(row >= 0)
 
     def __repr__(self) -> str:
@@ -169,7 +169,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Returns
         -------
         int
-            Text counts by bytes of UTF-8, after folding. Prefixes count apart even where they share their memory.
+            Text counts by bytes of UTF-8, after folding. Prefixes count separately even where they share memory.
 
         Examples
         --------
@@ -251,7 +251,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def match_length(self, queries: HostSequences) -> Ints: ...
     @traceable(one_each("queries", axes=1))
     def match_length(self, queries: OneSequence | AnySequences) -> Answer:
-        """Measure how much of each query lies along some key.
+        """Measure the longest prefix that each query has in common with any key.
 
         Parameters
         ----------
@@ -261,8 +261,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Returns
         -------
         int64 or array of int64
-            The length of the longest start of each query that is also the start of a key, in the query's own
-            characters, bytes or symbols.
+            The length of that prefix, in the query's own characters, bytes or symbols.
 
         Notes
         -----
@@ -335,7 +334,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Returns
         -------
         Ragged or array of int64
-            A list of rows for each prefix, by key and then row. One prefix gives one array.
+            A list of rows for each prefix, by key and then row. A single prefix returns one array.
 
         Raises
         ------
@@ -346,7 +345,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs `find`, and one step for each row given.
+        It costs as much as `find`, plus one step for each row returned.
 
         Examples
         --------
@@ -373,7 +372,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def complete(
         self, prefixes: OneSequence | AnySequences, k: SupportsIndex, *, max_distance: SupportsIndex = 0
     ) -> Answer:
-        """List the heaviest entries that start with each prefix, or nearly so.
+        """List the heaviest entries that start with each prefix, optionally allowing typos.
 
         Parameters
         ----------
@@ -382,12 +381,12 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         k : int
             The most rows for each prefix.
         max_distance : {0, 1, 2, 3}, default 0
-            The edits to forgive, counted as in `fuzzy`. A key is as near as the nearest of its prefixes.
+            The edits to allow, counted as in `fuzzy`. A key is as near as the nearest of its prefixes.
 
         Returns
         -------
         Ragged or array of int64
-            A list of rows for each prefix: nearest first, then heaviest, then lowest. One prefix gives one array.
+            A list of rows for each prefix: nearest first, then heaviest, then lowest row. One prefix returns one array.
 
         Raises
         ------
@@ -398,7 +397,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs `find`, and O(log n) for each row given, however many keys start so. Edits add a search like `fuzzy`.
+        It costs a `find`, plus O(log n) per row returned, however many keys match. Edits add a search like `fuzzy`.
 
         Examples
         --------
@@ -469,7 +468,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Returns
         -------
         rows : Ragged or array of int64
-            A list for each query: nearest first, then heaviest, then lowest. One query gives one array.
+            A list for each query: nearest first, then heaviest, then lowest row. A single query returns one array.
         distances : Ragged or array of int64
             The number of edits to each.
 
@@ -482,9 +481,9 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It visits the prefixes that are within reach of the query, about ten times as many for each further edit. A
-        large batch first builds a trie of the reversed keys, which is kept until the next update and makes all later
-        calls several times quicker.
+        It visits the prefixes that are within `max_distance` of a prefix of the query, about ten times as many for each
+        further edit. A large batch first builds a trie of the reversed keys, which is kept until the next update and
+        makes all later calls several times faster.
 
         Examples
         --------
@@ -506,19 +505,19 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     @overload
     def keys_at(self, rows: AnyBatch | Ragged[Any]) -> ArrowArray: ...
     def keys_at(self, rows: Integer | AnyBatch | Ragged[Any]) -> Answer:
-        """Give the keys of these rows, as they were spelled.
+        """Return the keys of these rows, as they were spelled.
 
         Parameters
         ----------
         rows : int, array_like or Ragged
-            One row, a flat batch, or lists such as `complete` gives.
+            One row, a flat batch, or lists such as `complete` returns.
 
         Returns
         -------
         key, pyarrow.Array or Ragged
-            Text and bytes come in an Arrow array, and integer sequences in a `Ragged`. Lists of rows give an Arrow list
-            array, and a pandas Series a Series. -1, or the row of a null or removed key, gives a null, which in a
-            `Ragged` is an empty list.
+            Text and bytes come in an Arrow array, and integer sequences in a `Ragged`. Lists of rows return an Arrow
+            list array, and a pandas Series a Series. -1, or the row of a null or removed key, returns a null, which in
+            a `Ragged` is an empty list.
 
         Raises
         ------
@@ -554,18 +553,18 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     @overload
     def weights_at(self, rows: HostBatch) -> NDArray[Any]: ...
     def weights_at(self, rows: Integer | AnyBatch | Ragged[Any]) -> Answer:
-        """Give the weights of these rows' entries.
+        """Return the weights of these rows' entries.
 
         Parameters
         ----------
         rows : int, array_like or Ragged
-            Of any shape, or lists such as `complete` gives.
+            Of any shape, or lists such as `complete` returns.
 
         Returns
         -------
         number, array or Ragged
             int64, or float64 if the trie was given a float. Every row of a merged key has the key's total. -1, or the
-            row of a null or removed key, gives 0.
+            row of a null or removed key, returns 0.
 
         Raises
         ------
@@ -576,7 +575,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs two reads a row.
+        It costs two reads per row.
 
         Examples
         --------
@@ -603,7 +602,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def scan(
         self, texts: str | bytes | AnyBatch | Ragged[Any], overlapping: bool = True, whole_words: bool = False
     ) -> Answer:
-        """Find every place where a key occurs in some texts.
+        """Find every occurrence of a key in some texts.
 
         Parameters
         ----------
@@ -612,7 +611,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         overlapping : bool, default True
             If false, only the leftmost matches count, and of those that start together the longest.
         whole_words : bool, default False
-            Whether no letter, mark, digit or underscore may touch a match.
+            If true, a match must not be next to a letter, mark, digit or underscore.
 
         Returns
         -------
@@ -631,7 +630,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs at most one walk down the trie from each byte. In a long text, a filter spares most of them.
+        It costs at most one walk down the trie from each byte. In a long text, a filter rules out most of them.
 
         Examples
         --------
@@ -653,7 +652,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def walk(self, prefixes: HostSequences) -> Ints: ...
     @traceable(one_each("prefixes", axes=1))
     def walk(self, prefixes: OneSequence | AnySequences) -> Answer:
-        """Give the state at the end of each prefix of integers, for `step`, `mask` and `best_steps`.
+        """Return the state at the end of each prefix of integers, for `step`, `mask` and `best_steps`.
 
         Parameters
         ----------
@@ -663,8 +662,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Returns
         -------
         int64 or array of int64
-            An opaque number for each prefix, or -1 if no key starts so. A state holds in copies and pickles of the
-            trie, but not after an update, nor in a trie that was loaded from a file.
+            An opaque number for each prefix, or -1 if no key starts with it. A state stays valid in copies and pickles
+            of the trie, but not after an update, nor in a trie that was loaded from a file.
 
         Raises
         ------
@@ -692,7 +691,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def step(self, states: HostBatch, symbols: HostBatch) -> Ints: ...
     @traceable(one_each("states", "symbols"))
     def step(self, states: Integer | AnyBatch, symbols: Integer | AnyBatch) -> Answer:
-        """Take each state one symbol further.
+        """Advance each state by one symbol.
 
         Parameters
         ----------
@@ -715,7 +714,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs a binary search of the state's edges, and never waits for a GPU.
+        It costs a binary search of the state's edges, and never synchronizes with a GPU.
 
         Examples
         --------
@@ -742,7 +741,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def rows_at(self, states: HostBatch) -> Ints: ...
     @traceable(one_each("states"))
     def rows_at(self, states: Integer | AnyBatch) -> Answer:
-        """Give the row of the key that ends at each state.
+        """Return the row of the key that ends at each state.
 
         Parameters
         ----------
@@ -763,7 +762,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs two reads a state, and never waits for a GPU.
+        It costs two reads per state, and never synchronizes with a GPU.
 
         Examples
         --------
@@ -819,8 +818,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         eos : int or array_like, optional
             Up to 31 symbols that end a sequence. They are legal where a key ends, and off the trie.
         out : array, optional
-            Where the answer goes: an array like `logits`, which may be `logits` itself. It may be a view whose rows lie
-            apart, such as ``buffer[:, :width]``.
+            Where the answer goes: an array like `logits`, which may be `logits` itself. It may be a view with gaps
+            between its rows, such as ``buffer[:, :width]``.
         where : array_like of bool, optional
             One for each state. A row for which it is false is left as it is.
 
@@ -834,12 +833,12 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         TypeError
             If the keys are not integers, or the logits not floats.
         ValueError
-            If the shapes do not agree, a symbol has no column, `out` does not suit, or a state on the host is from
+            If the shapes do not agree, a symbol has no column, `out` is unsuitable, or a state on the host is from
             before an update.
 
         Notes
         -----
-        It costs one pass over the logits, and never waits for a GPU.
+        It costs one pass over the logits, and never synchronizes with a GPU.
 
         Examples
         --------
@@ -884,7 +883,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         values : array
             `k` logits for each state, best first, and -inf past the last legal symbol.
         symbols : array of int64
-            Their symbols, and -1 past the last. Ties go to the lower.
+            Their symbols, and -1 past the last. Ties go to the lower symbol.
 
         Raises
         ------
@@ -895,7 +894,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It reads only the logits of legal symbols, and never waits for a GPU.
+        It reads only the logits of legal symbols, and never synchronizes with a GPU.
 
         Examples
         --------
@@ -919,19 +918,19 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def insert(
         self, keys: OneSequence | AnySequences | Set[object], weights: Number | AnyBatch | None = None
     ) -> Answer:
-        """Add keys, at the next rows.
+        """Add keys, which take the next unused rows.
 
         Parameters
         ----------
         keys : key, array_like or set
-            One key, or a batch of any shape. Each takes a row, also if it is null or merged into an earlier one.
+            One key, or a batch of any shape. Each takes a row, even if it is null or merged into an earlier one.
         weights : number or array_like, optional
             One for each key, 1 by default. That of a merged key adds to its total. A float makes all weights float64.
 
         Returns
         -------
         int64 or array of int64
-            The row of each key's entry: what `find` now gives, or with ``repeats="keep"`` its new row. A null gives -1.
+            The row of each key's entry: what `find` now returns, or with ``repeats="keep"`` its new row; -1 for a null.
 
         Raises
         ------
@@ -970,7 +969,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Parameters
         ----------
         keys : key, array_like or set
-            One key, or a batch of any shape. Those that are not in the trie are passed over.
+            One key, or a batch of any shape. Those that are not in the trie are ignored.
 
         Returns
         -------
@@ -1037,7 +1036,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
     @untraced
     def _mask_with_floor(self, logits: Any, states: Any, eos: Any, floor: float) -> Any:
-        """`mask`, which in the same pass raises the legal logits to a negative `floor`. None may have a gradient."""
+        """Like `mask`, but also clamps the legal logits to a negative `floor`. None may have a gradient."""
         layout = self._layout
         choice = NextSymbols(layout, logits, states, eos)
         with self._backend_for(layout, choice.inputs) as backend:

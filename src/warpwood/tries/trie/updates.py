@@ -1,12 +1,12 @@
 """Inserts and removes keys by copying only the paths that change.
 
 The batch gets a trie of its own, and each of its nodes is paired with the old node of the same prefix. Every such node
-is then written anew past the end of the automaton, with the old edges that the batch does not follow still leading into
-the old nodes. Queries therefore walk one automaton, and whoever holds the old root sees no change. The arrays by rank
-are spliced, in one pass each.
+is then written again past the end of the automaton, with the old edges that the batch does not follow still leading
+into the old nodes. Queries therefore walk one automaton, and whoever holds the old root sees no change. The arrays by
+rank are spliced, in one pass each.
 
-The replaced nodes stay behind, and the new ones share nothing. When that has added up to the size of the trie, or half
-of the entries are gone, the automaton is built again.
+The replaced nodes stay behind, and the new ones are not minimized. When that has added up to the size of the trie, or
+half of the entries are gone, the automaton is built again.
 """
 
 from __future__ import annotations
@@ -25,18 +25,17 @@ from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, KeyIndex, 
 from warpwood.tries.trie.spellings import append_spellings, live_spellings
 from warpwood.tries.trie.weights import distinct_ranks, ranking_of, update_ranking
 
-# Arrays that are full move to ones with room for an eighth more. In a run of updates they get room for so many like the
-# last, if that is more, short of a rebuild and of half their size.
+# A full array is copied to one with an eighth more room. In a run of updates it instead gets room for this many more
+# like the last, if that is more, but no more than half its size or than it can use before a rebuild.
 GROWTH = 8
-# In `derived`: the room past the automaton's last edge is this version's to fill. The one update that takes it may
-# append.
+# A key of `derived`: this version owns the spare room past the last edge. The one update that pops it may append.
 OWNS_ROOM = "owns_room"
 
 
 def insert(
     backend: Backend[A], layout: TrieLayout[A], given: Keys[A], kind: str | None, weights: Batch | None
 ) -> tuple[TrieLayout[A], A]:
-    """The trie with these keys at its next rows, and the flat rows of their entries."""
+    """Returns the trie with these keys at its next rows, and the flat rows of their entries."""
     primitives, layout = backend.primitives, _of_kind(backend, layout, kind)
     old, keys = layout.index, fold_keys(backend, layout, given, may_sync=True)
     known_rows = None if layout.keeps_repeats else walk_kernels(backend).walk(old, keys, WalkMode.ROW, (keys.count,))
@@ -85,7 +84,7 @@ def remove(backend: Backend[A], layout: TrieLayout[A], given: Keys[A]) -> TrieLa
 
 
 def _entry_ranks(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> A:
-    """The ranks of all the entries that have one of these folded keys, in order."""
+    """Returns the ranks of all the entries that have one of these folded keys, in order."""
     kernels = walk_kernels(backend)
     firsts, _ = distinct_ranks(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
     if not (layout.keeps_repeats and firsts.size):
@@ -94,7 +93,7 @@ def _entry_ranks(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> A
 
 
 def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> TrieLayout[A]:
-    """A trie that has had no key yet takes the kind of its first."""
+    """Returns the layout with `kind` as its kind, if it has had no key yet."""
     if layout.kind is not None or kind is None:
         return layout
     no_keys = spell(backend, layout.index.automaton, backend.primitives.arange(0))
@@ -103,14 +102,14 @@ def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> Tr
 
 
 def _only_new_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
-    """The keys, with a null for each that has a row."""
+    """Returns the keys, with a null for each that already has a row."""
     primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
     is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
     return replace(keys, nulls=backend.put(is_known))
 
 
 def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], sign: int) -> tuple[KeyIndex[A], A]:
-    """The index with a new automaton, but its old rows and ranks; and the old rank of each entry of the batch."""
+    """Returns the index with a new automaton but its old rows and ranks, and the old rank of each batch entry."""
     old, kernels = layout.index, merge_kernels(backend)
     pairs, changed, positions = kernels.pair(old.automaton, batch, old.row_count, sign)
     changes, change_count = offsets_and_total(backend, changed)
@@ -135,7 +134,7 @@ def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A],
 
 
 def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, owns_room: bool) -> Automaton[A]:
-    """With this many more edges, all zeros, the first of which is the root."""
+    """Returns the automaton with `added` more edges, all zeros, the first of which is the new root."""
     old = index.automaton
     size = old.size + added
     spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size, size // 2) * owns_room)

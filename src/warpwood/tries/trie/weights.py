@@ -20,7 +20,7 @@ def ranking_of(backend: Backend[A], rows: A, codes: A | None, dtype: DType) -> R
 
 
 def build_ranking(backend: Backend[A], index: KeyIndex[A], keys: Keys[A], given: Batch | None) -> Ranking[A]:
-    """The ranking of an index that was just built from `keys`."""
+    """Returns the ranking of an index that was just built from `keys`."""
     primitives, count, dtype = backend.primitives, index.automaton.entry_count, _dtype_for(given, INT64)
     has_merged = count < _count_keys(backend, keys)
     if given is None and not has_merged:
@@ -36,7 +36,7 @@ def build_ranking(backend: Backend[A], index: KeyIndex[A], keys: Keys[A], given:
 def update_ranking(
     backend: Backend[A], old: Ranking[A], index: KeyIndex[A], keys: Keys[A], given: Batch | None, positions: A
 ) -> Ranking[A]:
-    """`keys` are the last rows of the index. Those of them that were new went before the old ranks `positions`."""
+    """Ranks an index whose last rows are `keys`. The new ones were inserted before the old ranks `positions`."""
     primitives, dtype = backend.primitives, _dtype_for(given, old.dtype)
     if old.codes is None and given is None and positions.size == _count_keys(backend, keys):
         return ranking_of(backend, index.rows, None, dtype)
@@ -58,7 +58,7 @@ def update_ranking(
 
 
 def weights_of(backend: Backend[A], ranking: Ranking[A], ranks: A) -> A:
-    """Of flat int64 ranks. A rank of -1 gives 0."""
+    """Returns the weight of each flat int64 rank, or 0 for a rank of -1."""
     primitives = backend.primitives
     if ranking.codes is None:
         return primitives.blank(primitives.full(ranks.size, 1, INT64), primitives.is_below(ranks, 0), 0)
@@ -67,7 +67,7 @@ def weights_of(backend: Backend[A], ranking: Ranking[A], ranks: A) -> A:
 
 
 def distinct_ranks(backend: Backend[A], ranks: A) -> tuple[A, A]:
-    """The distinct ranks but -1, in order, and the place of each rank among them, or -1."""
+    """Returns the distinct ranks other than -1, in order, and the index of each rank among them, or -1."""
     primitives = backend.primitives
     order = primitives.argsort(ranks)
     rising = concatenate(backend, [primitives.full(1, -1, INT64), primitives.take(ranks, order)])
@@ -113,7 +113,7 @@ def _exactly(backend: Backend[A], weights: DeviceArray, dtype: DType, culprit: s
 
 
 def _add_up(backend: Backend[A], weights: A, groups: A, rows: A, count: int) -> A:
-    """The sums of `count` groups, whose keys are in `rows`."""
+    """Returns the sum of each of `count` groups. `rows` names their keys in errors."""
     sums = backend.primitives.sum_groups(weights, groups)
     if isinstance(sums, int):
         row = item_at(backend, rows, sums)

@@ -1,10 +1,10 @@
-"""The binary tree on the CPU, built as a quicksort runs, a whole level at a time.
+"""The binary tree on the CPU, built like a quicksort, a whole level at a time.
 
 Each group of keys picks a pivot, which becomes a node, and is partitioned into the groups of that node's children. Each
 step is spread over the threads by keys or by groups.
 
-Keys order by code and then row, so none equals its pivot. The prefix sum of "below the pivot" gives every key its place
-in a stable partition, and that of the groups' children gives every child its slot in the next level.
+Keys are ordered by code and then row, so none equals its pivot. The prefix sum of "below the pivot" gives every key its
+index in a stable partition, and that of the groups' children gives every child its slot in the next level.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from warpwood.devices.threads import run_ranges
 from warpwood.trees.binary_tree.layout import PIVOT_SAMPLES, BinaryLayout, Pending
 
 GRAIN = 1 << 15  # keys that are worth waking a thread for
-SLOW_GRAIN = GRAIN // 8  # the same, of pivots to choose or queries to answer
+SLOW_GRAIN = GRAIN // 8  # the same, for pivots to choose or queries to answer
 INTERLEAVED = 32  # queries that descend together, so that their cache misses overlap
 
 
@@ -98,9 +98,9 @@ def _is_below(code: int, row: int, other_code: int, other_row: int) -> bool:
 
 @kernel
 def _choose_pivots(start: int, stop: int, keys: PendingKeys, starts: HostArray, seed: int, pivots: NodesView) -> None:
-    """The median of one sample from each of PIVOT_SAMPLES equal parts of the group, or of all of a small one."""
+    """Picks the median of one sample from each of PIVOT_SAMPLES equal parts of a group, or of a whole small one."""
     (codes, rows, _), (pivot_codes, pivot_rows, _, _) = keys, pivots
-    samples = np.empty(PIVOT_SAMPLES, np.int64)  # their places, kept in order by insertion
+    samples = np.empty(PIVOT_SAMPLES, np.int64)  # their indices, kept in key order by insertion sort
     for group in range(start, stop):
         first, size = starts[group], starts[group + 1] - starts[group]
         count = min(size, PIVOT_SAMPLES) if seed else 1
@@ -126,7 +126,7 @@ def _compare(start: int, stop: int, keys: PendingKeys, pivots: NodesView, below:
 
 @inline
 def _sides(starts: HostArray, below_before: HostArray, group: int) -> tuple[int, int]:
-    """How many of the group's keys go left, and how many right."""
+    """Returns how many of the group's keys go left, and how many right."""
     lefts = below_before[starts[group + 1]] - below_before[starts[group]]
     return lefts, starts[group + 1] - starts[group] - 1 - lefts
 
@@ -149,7 +149,7 @@ def _link(
     inorder: HostArray,
     next_groups: PendingGroups,
 ) -> None:
-    """Points each pivot at its children, whose level starts at `next_node`, and sets out their groups."""
+    """Points each pivot at its children, whose level starts at `next_node`, and lays out their groups."""
     starts, below_before, slots = splits
     (_, pivot_rows, left, right), (next_starts, next_bases) = pivots, next_groups
     for group in range(start, stop):
@@ -187,7 +187,7 @@ def _partition(
 
 @kernel
 def _find(start: int, stop: int, tree: NodesView, queries: HostArray, found: HostArray) -> None:
-    """A search goes on to the left of an equal key, so the last one that it meets has the first row."""
+    """Finds each query. A search continues left of an equal key, so the last one that it meets has the lowest row."""
     codes, rows, left, right = tree
     nodes = np.empty(INTERLEAVED, np.uint32)
     for first in range(start, stop, INTERLEAVED):

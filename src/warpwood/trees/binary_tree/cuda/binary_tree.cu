@@ -1,9 +1,9 @@
-// The binary tree, built as a quicksort runs, a whole level at a time. Each group of keys picks a pivot, which becomes
-// a node, and is partitioned into the groups of that node's children. Each step is one launch, with a thread for each
+// The binary tree, built like a quicksort, a whole level at a time. Each group of keys picks a pivot, which becomes a
+// node, and is partitioned into the groups of that node's children. Each step is one launch, with a thread for each
 // group or each few keys.
 //
-// Keys order by code and then row, so none equals its pivot. The prefix sum of "below the pivot" gives every key its
-// place in a stable partition, and that of the groups' children gives every child its slot in the next level.
+// Keys are ordered by code and then row, so none equals its pivot. The prefix sum of "below the pivot" gives every key
+// its index in a stable partition, and that of the groups' children gives every child its slot in the next level.
 
 #include "devices/cuda/common/order.cuh"
 #include "devices/cuda/common/warp.cuh"
@@ -32,7 +32,7 @@ DEVICE bool is_below(Code code, u32 row, Code other_code, u32 other_row) {
     return code < other_code || (code == other_code && row < other_row);
 }
 
-// One sample from each of PIVOT_SAMPLES equal parts of the group, or all of a small one; the pivot is their median.
+// Picks the median of one sample from each of PIVOT_SAMPLES equal parts of a group, or of a whole small group.
 KERNEL choose_pivots(PendingKeys keys, const i64* starts, i64 group_count, u32 seed, NodesView pivots) {
     for (i64 group = grid_thread(); group < group_count; group += grid_threads()) {
         const u32 first = starts[group];
@@ -63,10 +63,10 @@ KERNEL choose_pivots(PendingKeys keys, const i64* starts, i64 group_count, u32 s
     }
 }
 
-// A warp takes KEYS runs of 32 keys. This is the lane's key in the first.
+// Returns this lane's key in the first of the KEYS runs of 32 keys that its warp takes.
 DEVICE i64 first_key() { return (grid_thread() - lane_id()) * KEYS + lane_id(); }
 
-// A bit for each key that is below its pivot, and the number of those in each word.
+// Writes a bit for each key that is below its pivot, and the number of set bits in each word.
 KERNEL compare(PendingKeys keys, i64 count, NodesView pivots, u32* below_bits, u8* below_counts) {
     const i64 first = first_key();
     u32 groups[KEYS];
@@ -109,7 +109,7 @@ struct BelowBits {
 struct alignas(16) Split {
     u32 left_offset, right_offset, pivot_row, lefts;
 
-    // `below_before` keys, of any group, are below their pivots and come before this one.
+    // Returns where a key moves. `below_before` counts the earlier keys, of any group, that are below their pivots.
     DEVICE u32 target_of(u32 key, u32 row, bool goes_left, u32 below_before) const {
         return goes_left ? left_offset + below_before : right_offset + key - below_before - (row > pivot_row);
     }
@@ -164,7 +164,7 @@ KERNEL partition(PendingKeys keys, i64 count, BelowBits below, Children children
     }
 }
 
-// Points each pivot at its children, whose level starts at `next_node`, and sets out their groups.
+// Points each pivot at its children, whose level starts at `next_node`, and lays out their groups.
 KERNEL link(PendingGroups groups, i64 group_count, Children children, i64 next_node, NodesView pivots, u32* inorder,
             PendingGroups next) {
     if (grid_thread() == 0) next.starts[children.slots[group_count]] = groups.starts[group_count] - group_count;
@@ -187,7 +187,7 @@ KERNEL link(PendingGroups groups, i64 group_count, Children children, i64 next_n
     }
 }
 
-// A search goes on to the left of an equal key, so the last one that it meets has the first row.
+// Finds each query. A search continues left of an equal key, so the last one that it meets has the lowest row.
 KERNEL find(NodesView tree, u32 root, const Key* queries, const u8* fits, i64 count, i64* found) {
     const u32 *left = tree.left, *right = tree.right;
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {

@@ -14,7 +14,7 @@ from warpwood.devices.protocols import NO_ROW
 from warpwood.trees.binary_tree.layout import PIVOT_SAMPLES, BinaryLayout, Pending
 
 THREADS = 256
-KEYS = 4  # that a thread keeps in flight; more hide more latency, but take registers
+KEYS = 4  # keys that a thread keeps in flight; more hide more latency, but take registers
 SPLIT_BYTES = 16
 
 

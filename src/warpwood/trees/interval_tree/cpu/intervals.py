@@ -1,4 +1,4 @@
-"""The kernels of the interval tree on the CPU. trees/interval_tree/intervals.py has the method."""
+"""The kernels of the interval tree on the CPU. trees/interval_tree/intervals.py explains the method."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ GRAIN = 1 << 14  # rows of an answer that are worth waking a thread for
 
 def lie_after(starts: HostArray, fits: HostArray | None, ends: HostArray, or_at: bool) -> HostArray:
     starts, ends = starts.reshape(-1), ends.reshape(-1)
-    is_after: HostArray = ~(starts < ends if or_at else starts <= ends)  # so that a time too late to hold counts
+    is_after: HostArray = ~(starts < ends if or_at else starts <= ends)  # negated, so that an overflowed start is after
     if fits is not None:
         fits = fits.reshape(-1)
         is_after = np.where(fits == EXACT, is_after, ~(starts <= ends) | (fits == BEYOND))
@@ -35,7 +35,7 @@ def build_max_tree(leaves: HostArray) -> HostArray:
 def list_overlaps(
     index: IntervalIndex[HostArray], stops: HostArray, min_ends: HostArray, offsets: HostArray, total: int
 ) -> HostArray:
-    """Threads share the queries by the size of their answers."""
+    """Divides the queries among the threads by the size of their answers."""
     found, offsets = np.empty(total, INT64), plain(offsets)
     given = index.max_ends, index.rows, plain(stops), plain(min_ends), offsets, found
 
@@ -49,7 +49,7 @@ def list_overlaps(
 
 @inline
 def _last_at_least(max_ends: HostArray, node: int, min_end: int) -> int:
-    """The last leaf up to `node` that is not below `min_end`. There must be one."""
+    """Returns the last leaf at or before `node` that is at least `min_end`. There must be one."""
     while max_ends[node] < min_end:
         while not node & ONE:
             node >>= ONE

@@ -1,9 +1,9 @@
-// The kernels of the interval tree, a thread to each query. trees/interval_tree/intervals.py has the method.
+// The kernels of the interval tree, with one thread per query. trees/interval_tree/intervals.py explains the method.
 
 #include "devices/cuda/common/order.cuh"
 #include "devices/cuda/common/warp.cuh"
 
-// A step of 0 makes one bound stand for all. A start that was rounded up lies just before its new value.
+// A step of 0 broadcasts one bound to all queries. A start that was rounded up lies just before its new value.
 KERNEL lie_after(const Key* starts, const u8* fits, i64 start_step, const Key* ends, i64 end_step, bool or_at,
                  i64 count, bool* flags) {
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
@@ -20,7 +20,7 @@ KERNEL fill_maxima(u32* nodes, i64 first, i64 last) {
     }
 }
 
-// The last leaf up to `node` that is not below `min_end`. There must be one.
+// Returns the last leaf at or before `node` that is at least `min_end`. There must be one.
 DEVICE u64 last_at_least(const u32* max_ends, u64 width, u64 node, u32 min_end) {
     for (; max_ends[node] < min_end; --node) {
         while (node % 2 == 0) node /= 2;

@@ -1,8 +1,8 @@
 """The last step of an as-of join on the CPU: the exact choice between the entries beside each query.
 
 Which neighbour is nearer, and whether it is within the tolerance, is the sign of a sum of three scaled numbers. Each
-number is the sum of two doubles, and each product of two more. Where plain arithmetic leaves the sign in doubt, those
-twelve are added with no rounding at all, as an expansion (Shewchuk, 1997).
+number is the sum of two doubles, and each of their products is the sum of two more. Where plain arithmetic leaves the
+sign in doubt, those twelve doubles are added with no rounding at all, as an expansion (Shewchuk, 1997).
 """
 
 from __future__ import annotations
@@ -22,19 +22,19 @@ from warpwood.trees.search_tree.layout import Candidates, DistanceRule
 GRAIN = 1 << 14  # queries that are worth waking a thread for
 UNSIGNED, SIGNED, REAL, TIME = map(int, Wide)
 LOW_HALF, NAT = unsigned(2**32 - 1), unsigned(2**63)
-ROUNDING_BOUND = 2.0**-48  # of the size of its terms: more than rounding can move a plain sum
+ROUNDING_BOUND = 2.0**-48  # relative to the size of its terms, more than the rounding error of a plain sum
 EXPANSION = np.dtype([("parts", "f8", 12)])  # doubles that do not overlap, from the least up
 
 
 class CandidatesView(NamedTuple):
-    """`Candidates`, as kernels take them. It is empty if the join does not look there."""
+    """The kernels' view of `Candidates`. It is empty if the join does not look in that direction."""
 
     keys: HostArray
     rows: HostArray
 
 
 class NumberForms(NamedTuple):
-    """The `Wide` of each."""
+    """How to read the bits of the queries and of the keys: the value of `Wide` for each."""
 
     queries: int
     keys: int
@@ -100,7 +100,7 @@ def _split(bits: int, form: int) -> TwoDoubles:
 
 @inline
 def _are_far_apart(one: TwoDoubles, other: TwoDoubles) -> Any:
-    """An infinity is no distance from itself, and infinitely far from all else."""
+    """Returns whether the distance is infinite. An infinity is at distance 0 from itself only."""
     return (one.high != other.high) & (np.isinf(one.high) | np.isinf(other.high))
 
 
@@ -126,7 +126,7 @@ def _is_too_far(key: TwoDoubles, query: TwoDoubles, forward: bool, rule: Distanc
 
 @kernel
 def _is_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...]) -> bool:
-    """Whether the three finite numbers, each times its scale, add up to less than zero."""
+    """Returns whether the three finite numbers, each times its scale, add up to less than zero."""
     total, size, largest = 0.0, 0.0, 0.0
     for term in range(3):
         high, low = numbers[term]
@@ -141,7 +141,7 @@ def _is_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...]) -> 
 
 @inline
 def _is_exactly_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, ...], may_overflow: bool) -> bool:
-    """The sign of an expansion is that of its greatest part that is not zero."""
+    """Adds the terms exactly, as an expansion, whose sign is that of its greatest nonzero part."""
     expansion, count = local_record(EXPANSION), 0
     for term in range(3):
         for value in numbers[term]:
@@ -159,7 +159,7 @@ def _is_exactly_negative(numbers: tuple[TwoDoubles, ...], scales: tuple[float, .
 
 @inline
 def _grow(expansion: Any, count: int, addend: float) -> None:
-    """Adds a double to an expansion of `count` parts. Each part gives way to the rounding error of one addition."""
+    """Adds a double to an expansion of `count` parts. Each part is replaced by the rounding error of one addition."""
     carry = addend
     for index in range(count):
         part = expansion.parts[index]

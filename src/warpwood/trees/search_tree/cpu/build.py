@@ -1,4 +1,4 @@
-"""Makes the levels of a search tree on the CPU: the lowest by a sort or a merge, and then those above."""
+"""Builds the levels of a search tree on the CPU: the lowest by a sort or a merge, and then those above."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from warpwood.trees.search_tree.cpu.segments import SIGN_BIT
 from warpwood.trees.search_tree.layout import NODE_BYTES, TreeLayout, level_starts
 
 GRAIN = 1 << 17  # keys that are worth waking a thread for
-COUNTED_GROUPS = 1 << 13  # with more, a counting sort writes to more places at once than the cache holds
+COUNTED_GROUPS = 1 << 13  # with more groups, a counting sort writes to more cache lines at once than the cache holds
 BLOCK = 1 << 10  # keys that a build works on while they are in the first-level cache
 
 
@@ -55,7 +55,7 @@ def build(keys: HostArray, rows: HostArray | None) -> TreeLayout[HostArray]:
 
 
 def build_pairs(groups: HostArray) -> TreeLayout[HostArray]:
-    """The places are in order already, so for a few groups one counting sort is enough."""
+    """Builds the tree of pairs. The key indices are sorted already, so few groups need only one counting sort."""
     count, group_count = groups.size, int(groups.max(initial=0)) + 1
     if group_count > COUNTED_GROUPS:
         return build(pair(groups, np.arange(count)), None)
@@ -78,7 +78,7 @@ def merge(codes: HostArray, rows: HostArray, newer: TreeLayout[HostArray]) -> Tr
 
 
 def _add_levels(dtype: DType, levels: HostArray, rows: HostArray, done: int = 0) -> TreeLayout[HostArray]:
-    """The first `done` entries above the leaves are already there."""
+    """Fills in the levels above the leaves. The first `done` entries of those are already written."""
     starts, fanout = level_starts(rows.size, dtype), NODE_BYTES // dtype.itemsize
     padding = np.iinfo(levels.dtype).max
     levels[rows.size : starts[1]] = padding
@@ -131,7 +131,7 @@ def _scatter_pairs(
 
 @kernel
 def _merge(start: int, stop: int, older: Run, newer: Run, codes: HostArray, rows: HostArray) -> None:
-    """The older win ties. A binary search along the merge path finds how many of them come before `start`."""
+    """Merges two runs; the older wins ties. A binary search along the merge path finds where `start` splits them."""
     (old_codes, old_rows), (new_codes, new_rows) = older, newer
     old = _merge_path((old_codes, new_codes), max(start - new_codes.size, 0), min(start, old_codes.size), start)
     for index in range(start, stop):

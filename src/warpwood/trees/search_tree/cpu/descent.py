@@ -3,8 +3,8 @@
 A query finds its child in a node by counting the codes below it, in one vector comparison. A batch of queries descends
 together, each prefetching its next node, so that their cache misses overlap.
 
-The count is right from any place in a level that is at most a node's width before the answer, which allows two
-shortcuts. A large call first makes a table of such places, by the top bits of a code, for the lowest level whose codes
+The count is right from any index in a level that is at most a node's width before the answer, which allows two
+shortcuts. A large call first makes a table of such indices, by the top bits of a code, for the lowest level whose codes
 are spread evenly enough. And a batch that falls just after the last answer, as sorted queries do, starts at the leaves,
 or just repeats that answer if all of it lies between the same two keys.
 """
@@ -31,8 +31,8 @@ from warpwood.trees.search_tree.layout import NODE_BYTES, SearchMode, TreeLayout
 # Enough queries to cover the latency of memory, few enough that their nodes stay in the first-level cache.
 INTERLEAVED = FLAGS
 GRAIN = 1 << 13  # queries that are worth waking a thread for
-QUERIES_PER_ENTRY = 16  # of each thread, which repay the making of a table
-MOST_ENTRIES = 1 << 17  # a larger table would miss the cache as often as the levels that it spares
+QUERIES_PER_ENTRY = 16  # queries that each thread needs, for each entry of a table, to pay for building it
+MOST_ENTRIES = 1 << 17  # a larger table would miss the cache as often as the levels that it skips
 NO_TABLE = np.empty(0, UINT32)
 RANK_RIGHT, ROW, MATCH = int(SearchMode.RANK_RIGHT), int(SearchMode.ROW), int(SearchMode.MATCH)
 
@@ -48,11 +48,11 @@ BATCH = np.dtype(
 
 
 class TreeView(NamedTuple):
-    """A `TreeLayout`, as kernels take it, and where they enter it."""
+    """The kernels' view of a `TreeLayout`, with the level at which a search enters it."""
 
     levels: HostArray
     rows: HostArray
-    starts: HostArray  # of the levels, from the one that they enter down
+    starts: HostArray  # of the levels, from the entry level down
     table: HostArray  # where in that level to count from, by (code - least) >> shift; empty for the root
     least: int
     shift: int
@@ -84,7 +84,7 @@ def _starts_from_top(count: int, dtype: DType) -> HostArray:
 
 @kernel
 def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> tuple[int, HostArray, int, int]:
-    """A level of at most `most` codes, and where in it to count from, by (code - least) >> shift."""
+    """Picks a level of at most `most` codes, and tabulates where to count from in it, by (code - least) >> shift."""
     fanout, last = unsigned(NODE_BYTES // levels.itemsize), unsigned(levels[count - 1])
     for level in range(starts.size - 1, 0, -1):
         codes = levels[starts[level] : starts[level - 1]]
@@ -147,7 +147,7 @@ def _search(
 
 @inline
 def _same_answer(tree: TreeView, mode: int, code: int, answer: int) -> tuple[int, int]:
-    """The ends of a range of codes that all have the same answer as this one."""
+    """Returns the ends of a range of codes that all have the same answer as this one."""
     if mode >= ROW:
         return unsigned(code), unsigned(code)
     rank, right = unsigned(answer), unsigned(mode == RANK_RIGHT)
@@ -157,7 +157,7 @@ def _same_answer(tree: TreeView, mode: int, code: int, answer: int) -> tuple[int
 
 @inline
 def _as_lower_bounds(batch: Any, size: int, last: int, mode: int) -> tuple[int, int]:
-    """Turns every mode into "the first code not below this one", and gives the least and the greatest code.
+    """Turns every mode into "the first code not below this one", and returns the least and the greatest code.
 
     A query that misses descends as code 0.
     """
@@ -174,7 +174,7 @@ def _as_lower_bounds(batch: Any, size: int, last: int, mode: int) -> tuple[int, 
 
 @inline
 def _rank_in_one_leaf(tree: TreeView, batch: Any, size: int, near: int, low: int, high: int) -> bool:
-    """Gives each code its rank, if all from `low` to `high` fall within a leaf's width after the rank `near`."""
+    """Ranks the codes and returns True, if all from `low` to `high` fall within a leaf's width after rank `near`."""
     levels, fanout = tree.levels, unsigned(NODE_BYTES // tree.levels.itemsize)
     last_leaf = (unsigned(tree.rows.size) - ONE) // fanout * fanout
     start = min(near, last_leaf)
@@ -187,7 +187,7 @@ def _rank_in_one_leaf(tree: TreeView, batch: Any, size: int, near: int, low: int
 
 @borrowing_kernel
 def descend(tree: TreeView, codes: HostArray, ranks: HostArray) -> None:
-    """Gives each code its rank. On the way down, that is its place in the level."""
+    """Writes the rank of each code. On the way down, `ranks` holds its index in the current level."""
     levels, _, starts, table, least, shift = tree
     size, fanout = unsigned(codes.size), unsigned(NODE_BYTES // levels.itemsize)
     for member in range(size):

@@ -1,4 +1,4 @@
-"""An as-of join of two whole columns on the CPU: a sort of each that is not in order, and a merge."""
+"""An as-of join of two whole columns on the CPU: it sorts each column that is not in order, and merges them."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class SortedSide:
     row_count: int  # of the whole side
     keys: HostArray  # or, if there are `rows`, their codes
     groups: HostArray | None
-    group_count: int  # or more
+    group_count: int  # an upper bound
     rows: HostArray | None  # uint32; None if they are all the rows, in order
 
     def decoded(self) -> HostArray:
@@ -38,7 +38,7 @@ class SortedSide:
 
 
 def sort_side(keys: HostArray, nulls: HostArray | None, groups: HostArray | None, group_count: int) -> SortedSide:
-    """Without null, NaN and NaT keys. Equal keys stay in the order of their rows."""
+    """Sorts a side, dropping null, NaN and NaT keys. Equal keys stay in the order of their rows."""
     if nulls is None and not (has_nan(keys.dtype) and np.isnan(keys[-1:]).any()) and merge_ranks.is_sorted(keys):
         return SortedSide(keys.dtype, keys.size, keys, groups, group_count, None)
     codes, rows = primitives.encode(keys), primitives.row_numbers(keys.size)
@@ -51,7 +51,7 @@ def sort_side(keys: HostArray, nulls: HostArray | None, groups: HostArray | None
 
 
 def join_sorted(queries: SortedSide, entries: SortedSide, modes: SearchModes, rule: DistanceRule | None) -> HostArray:
-    """The row of the entry that each row of the queries' side joins to, or -1. Without `rule` it looks one way."""
+    """Returns the entry's row that each row of `queries` joins to, or -1. Without `rule` it looks only one way."""
     if not (queries.keys.size and entries.keys.size):
         return np.full(queries.row_count, -1, INT64)
     indices = _matches(queries, entries, modes, rule)
@@ -65,7 +65,7 @@ def join_sorted(queries: SortedSide, entries: SortedSide, modes: SearchModes, ru
 
 
 def _matches(queries: SortedSide, entries: SortedSide, modes: SearchModes, rule: DistanceRule | None) -> HostArray:
-    """The place among the entries of each query's match, or -1."""
+    """Returns the index among the entries of each query's match, or -1."""
     before = None if modes.before is None else _beside(queries, entries, modes.before, is_forward=False)
     after = None if modes.after is None else _beside(queries, entries, modes.after, is_forward=True)
     if rule is None:
@@ -95,7 +95,7 @@ def _beside(queries: SortedSide, entries: SortedSide, mode: SearchMode, is_forwa
 def _as_rows(
     start: int, stop: int, indices: HostArray, query_rows: HostArray, entry_rows: HostArray, rows: HostArray
 ) -> None:
-    """Either side's rows are empty if its places are its rows."""
+    """Turns indices into rows. A side's array of rows is empty if its indices already are its rows."""
     for query in range(unsigned(start), unsigned(stop)):
         index = indices[query]
         if query_rows.size:

@@ -12,7 +12,7 @@ from warpwood.trees.search_tree.layout import NODE_BYTES
 
 @intrinsic(uint64, index=uint64, code=uint64)
 def count_below(emit: Emitter, codes: Value, index: Value, code: Value) -> Value:
-    """How many of the NODE_BYTES of codes from codes[index] on are below `code`."""
+    """Returns how many codes in the NODE_BYTES from codes[index] on are below `code`."""
     node = emit.load_vector(emit.at(codes.data, index), NODE_BYTES * 8 // emit.types.codes.dtype.bitwidth)
     return emit.ctpop(emit.as_flags(emit.icmp_unsigned("<", node, emit.broadcast(code, node))))
 
@@ -24,7 +24,7 @@ def tally_block(
     """Compares every key of a node with every query of another, from keys[key] and queries[query] on.
 
     Each side is (bits, order), 64 bits wide. A query's entry of `ranks` gains the number of keys whose codes are below
-    its own plus `step`. With a `base` of -1 or more, the entry first starts again from that.
+    its own plus `step`. With a `base` of -1 or more, the entry is first reset to that.
     """
     lanes = NODE_BYTES // 8
 

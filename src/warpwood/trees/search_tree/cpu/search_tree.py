@@ -1,4 +1,4 @@
-"""The CPU's `TreeKernels`. Many queries in order are merged with the keys, and all others descend the levels."""
+"""The CPU's `TreeKernels`. Large sorted batches are merged with the keys, and all others descend the levels."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | No
 
 
 def search_in_groups(segment: Segment[HostArray], groups: HostArray, key_indices: HostArray) -> HostArray:
-    """Many places in order, as a time series gives, are counted off in one pass over the keys."""
+    """Large sorted batches, such as a time series, are counted in one pass over the keys instead of searched."""
     pairs, key_groups = segment.pairs, segment.groups
     assert pairs is not None
     assert key_groups is not None
@@ -69,7 +69,7 @@ def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> 
 
 
 def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> bool:
-    """Many sorted queries, about as many as the keys. Far more of them share leaves, which a descent sees."""
+    """Returns whether the queries are sorted, and about as many as the keys. With far more, a descent is faster."""
     if queries.size < FEWEST_SWEPT or fits is not None or mode >= SearchMode.ROW or tree.dtype.itemsize != 8:
         return False
     is_balanced = tree.count // KEYS_PER_SWEPT_QUERY <= queries.size <= tree.count * KEYS_PER_SWEPT_QUERY
@@ -98,10 +98,10 @@ def _find_the_rest(
     order: Order,
     answers: HostArray,
 ) -> None:
-    """Looks in a tree that is not empty for the queries that have no answer yet, and lie within its range."""
+    """Searches a non-empty tree for the queries that have no answer yet and lie within its range."""
     levels, rows, (tombstones, blocks, shift) = tree.levels, tree.rows, removed
     least, greatest = unsigned(levels[0]), unsigned(levels[rows.size - 1])
-    # Queries gather until they fill a batch.
+    # Queries are collected until they fill a batch.
     gathered, codes = np.empty(2 * INTERLEAVED, UINT64), np.empty(2 * INTERLEAVED, UINT64)
     ranks = np.empty(2 * INTERLEAVED, UINT64)
     size = ZERO

@@ -1,4 +1,4 @@
-"""From positions in a segment to its living entries, on the CPU. layout.py defines positions, ranks and tombstones."""
+"""Maps positions in a segment to its live entries, on the CPU. layout.py defines positions, ranks and tombstones."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from warpwood.trees.search_tree.layout import Candidates, Queries, Segment, Tomb
 GRAIN = 1 << 14
 INTERLEAVED = unsigned(128)  # queries whose cache misses overlap
 INDICES = np.dtype([("of", "i8", int(INTERLEAVED))])
-SIGN_BIT = unsigned(2**63)  # which turns a pair into its code
+SIGN_BIT = unsigned(2**63)  # flipping it turns a pair into its code
 NO_NUMBERS, NO_PAIRS, ALL_EXACT = (plain(np.empty(0, dtype)) for dtype in (INT64, UINT64, UINT8))
 
 
 class TombstoneView(NamedTuple):
-    """`Tombstones`, as kernels take them."""
+    """The kernels' view of `Tombstones`."""
 
     positions: HostArray
     blocks: HostArray
@@ -31,7 +31,7 @@ class TombstoneView(NamedTuple):
 
 
 class SegmentView(NamedTuple):
-    """A `Segment`, likewise."""
+    """The kernels' view of a `Segment`."""
 
     codes: HostArray
     rows: HostArray
@@ -106,7 +106,7 @@ def _flat(array: HostArray | None) -> HostArray:
 
 @inline
 def removed_before(positions: HostArray, blocks: HostArray, shift: int, position: int) -> Any:
-    """How many tombstones lie below the unsigned position."""
+    """Returns how many tombstones lie below the unsigned position."""
     block = position >> shift
     return unsigned(lower_bound(positions, blocks[block], blocks[block + ONE], position))
 
@@ -117,7 +117,7 @@ def is_removed(positions: HostArray, blocks: HostArray, shift: int, position: in
     return before < unsigned(positions.size) and positions[before] == position
 
 
-# Tombstone i has tombstones[i] - i living entries before it.
+# Tombstone i has tombstones[i] - i live entries before it.
 _tombstones_before_rank = binary_search(lambda tombstones, index, rank: tombstones[index] - signed(index) <= rank)
 
 
@@ -137,7 +137,7 @@ def _count_live(
     counts: HostArray,
 ) -> None:
     positions, blocks, shift = removed
-    if starts.size == stops.size == counts.size and not (positions.size or earlier.size):  # this loop runs in vectors
+    if starts.size == stops.size == counts.size and not (positions.size or earlier.size):  # this loop vectorizes
         for query in range(unsigned(start), unsigned(stop)):
             counts[query] = max(stops[query] - starts[query], 0)
         return
@@ -167,7 +167,7 @@ def _locate(start: int, stop: int, tombstones: HostArray, ranks: HostArray, posi
 def _entries_beside(
     segment: SegmentView, positions: HostArray, groups: HostArray, before: bool, indices: HostArray
 ) -> None:
-    """Where the living entry beside each position is among the codes, or -1 if its group has none."""
+    """Writes the key index of the live entry beside each position, or -1 if its group has none."""
     _, rows, pairs, (tombstones, blocks, shift) = segment
     for query in range(unsigned(positions.size)):
         position = positions[query] - before

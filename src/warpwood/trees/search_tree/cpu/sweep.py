@@ -1,4 +1,4 @@
-"""From the ranks of sorted queries among all the keys to answers within their groups, in one pass on the CPU.
+"""Turns the ranks of sorted queries among all the keys into answers within their groups, in one pass on the CPU.
 
 A sweep walks the keys up to each query's rank, and keeps a table with a slot for each group: its latest key for an
 as-of join, or its count of keys for a grouped tree. A thread takes a run of the queries. Its table starts with what the
@@ -16,12 +16,12 @@ from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_tasks, split
 
 GRAIN = 1 << 16  # queries that are worth waking a thread for
-# So many keys before each rank are visited whether they are new or not, since a loop over the new ones is mispredicted.
+# This many keys before each rank are visited even if seen already, since a loop over just the new ones mispredicts.
 RECENT = 4
 
 
 class Sweep(NamedTuple):
-    """The groups of keys and queries, or -1. Going forward, a walk starts at the end of both."""
+    """The groups of keys and queries, or -1. Going forward, a sweep starts at the end of both."""
 
     key_groups: HostArray
     query_groups: HostArray
@@ -29,7 +29,7 @@ class Sweep(NamedTuple):
 
 
 def follow_groups(sweep: Sweep, group_count: int, ranks: HostArray) -> None:
-    """Turns each rank into the place of the last key of the query's group before it, or the first from it on; or -1."""
+    """Replaces each rank with the index of its group's last key before it (forward: first key from it on), or -1."""
     bounds = split(ranks.size, max(GRAIN, group_count), per_thread=1)  # the tables stay smaller than the answer
     parts, key_count = len(bounds) - 1, sweep.key_groups.size
     passed = [key_count - ranks[-bound] if sweep.is_forward else ranks[bound - 1] for bound in bounds[1:-1]]
@@ -41,9 +41,9 @@ def follow_groups(sweep: Sweep, group_count: int, ranks: HostArray) -> None:
 
 
 def positions(key_groups: HostArray, starts: HostArray, query_groups: HostArray, ranks: HostArray) -> HostArray:
-    """The start of each query's group, plus the keys of that group before its rank.
+    """Returns the start of each query's group, plus the number of that group's keys before its rank.
 
-    `starts` has those of the groups and their end, which is what a later group gives. The null group gives 0.
+    `starts` has the start of each group and then the end, which is the answer for any later group. A null group gets 0.
     """
     sweep, found = Sweep(plain(key_groups), plain(query_groups), False), np.empty(ranks.size, INT64)
     bounds = split(ranks.size, max(GRAIN, starts.size), per_thread=1)
@@ -60,7 +60,7 @@ def positions(key_groups: HostArray, starts: HostArray, query_groups: HostArray,
 
 @inline
 def _mirror(step: int, size: int, flip: int) -> Any:
-    """The place of a step, counted from the end if `flip` is -1, and from the start if it is 0."""
+    """Returns the index of a step, counted from the end if `flip` is -1, and from the start if it is 0."""
     return unsigned((step ^ flip) + (size & flip))
 
 
@@ -73,7 +73,7 @@ def _note_keys(sweep: Sweep, first: int, last: int, table: HostArray) -> None:
 
 @borrowing_kernel
 def _answer(start: int, stop: int, sweep: Sweep, passed: int, table: HostArray, ranks: HostArray) -> None:
-    """To note the last few keys again, in their order, changes nothing."""
+    """Answers a run of queries. Recording the last few keys again, in their order, is harmless."""
     key_groups, query_groups, is_forward = sweep
     size, flip = key_groups.size, -signed(is_forward)
     for step in range(start, stop):

@@ -1,4 +1,4 @@
-"""Sums and extremes over ranges on the CPU. trees/search_tree/windows.py has the method.
+"""Sums and extremes over ranges on the CPU. trees/search_tree/windows.py explains the method.
 
 A *summary* is the two words of a node. Each kernel is compiled once for all reductions, and a range climbs with no
 branch: where it takes no node on a side, it takes node 0, which changes nothing.
@@ -18,14 +18,14 @@ from warpwood.trees.search_tree.layout import Leaves, Reduction, rounds
 
 GRAIN = 1 << 14  # leaves or ranges that are worth waking a thread for
 AHEAD = unsigned(16)  # leaves or ranges whose reads are being prefetched
-PREFETCHED_LEVELS = 3  # of a range's climb; those above mostly stay in the cache
+PREFETCHED_LEVELS = 3  # levels of a range's climb that are prefetched; those above mostly stay in the cache
 FLOAT_SUM, SIGNED_SUM, UNSIGNED_SUM, LEAST, GREATEST = map(int, Reduction)
 ALL_ONES, QUIET_NAN, SIGN = unsigned(2**64 - 1), unsigned(0x7FF8 << 48), unsigned(63)
 NO_NULLS, NO_INDICES = plain(np.empty(0, BOOL)), plain(np.empty(0, UINT32))
 
 
 class LeavesView(NamedTuple):
-    """`Leaves`, as kernels take them."""
+    """The kernels' view of `Leaves`."""
 
     words: HostArray
     nulls: HostArray
@@ -137,7 +137,7 @@ def _reduce(
                 prefetch(nodes, (end >> level) * width)
         low = unsigned(leaf_count + firsts[query])
         high = low + unsigned(counts[query])
-        # A constant for `how` leaves each climb with its own arithmetic alone.
+        # Passing a constant for `how` lets the compiler specialize each climb.
         if how == FLOAT_SUM:
             bits, _ = _climb(nodes, low, high, FLOAT_SUM)
             answers[query] = QUIET_NAN if np.isnan(as_double(bits)) else bits

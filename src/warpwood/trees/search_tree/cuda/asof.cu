@@ -1,8 +1,8 @@
 // The last step of an as-of join: the exact choice between the entries beside each query.
 //
 // Which neighbour is nearer, and whether it is within the tolerance, is the sign of a sum of three scaled numbers. Each
-// number is the sum of two doubles, and each product of two more. Where plain arithmetic leaves the sign in doubt,
-// those twelve are added with no rounding at all, as an expansion (Shewchuk, 1997).
+// number is the sum of two doubles, and each of their products is the sum of two more. Where plain arithmetic leaves
+// the sign in doubt, those twelve doubles are added with no rounding at all, as an expansion (Shewchuk, 1997).
 
 #include "devices/cuda/common/warp.cuh"
 
@@ -13,7 +13,7 @@ struct TwoDoubles {
 
     DEVICE bool is_nan() const { return high != high; }
     DEVICE bool is_infinite() const { return fabs(high) > 1.7976931348623157e308; }
-    // An infinity is no distance from itself, and infinitely far from all else.
+    // Returns whether the distance is infinite. An infinity is at distance 0 from itself only.
     DEVICE bool is_far_from(TwoDoubles other) const {
         return high != other.high && (is_infinite() || other.is_infinite());
     }
@@ -26,7 +26,7 @@ DEVICE TwoDoubles split(const void* values, i64 index, u32 form) {
     return {form == UNSIGNED ? f64(bits & ~LOW_HALF) : f64(i64(bits & ~LOW_HALF)), f64(bits & LOW_HALF)};
 }
 
-// Whether the three finite numbers, each times its scale, add up to less than zero.
+// Returns whether the three finite numbers, each times its scale, add up to less than zero.
 DEVICE bool is_negative(const TwoDoubles (&numbers)[3], const f64 (&scales)[3]) {
     f64 total = 0, size = 0, largest = 0;
 #pragma unroll

@@ -1,10 +1,10 @@
 // The search tree. Every mode is turned into "the first code that is not below this one".
 //
-// A block copies one upper level into shared memory, where each thread bisects for its own query: only among the
-// entries that share its leading bits, since the speed is set by the number of memory transactions. From there down,
-// four lanes share each 64-byte node, 16 bytes each, so a node costs one memory transaction, and they keep their four
-// queries in flight together. An entry is the last code under it, so the count of entries below the query is the
-// child to take; queries past the last key are answered apart, so that count never runs off a node.
+// A block copies one upper level into shared memory, where each thread runs a binary search for its own query: only
+// among the entries that share its leading bits, since the speed is set by the number of memory transactions. From
+// there down, four lanes share each 64-byte node, 16 bytes each, so a node costs one memory transaction, and they keep
+// their four queries in flight together. An entry is the last code under it, so the count of entries below the query is
+// the child to take; queries past the last key are answered separately, so that count never runs off a node.
 
 #include "segment.cuh"
 
@@ -19,7 +19,7 @@ struct Top {
     u32 slices[SLICES];  // first entry | entry past the last << 16
     i64 level_starts[MOST_LEVELS];
 
-    // A gap after every 32, or the halves, quarters and so on of a range could all lie in one bank.
+    // Leaves a gap after every 32 entries, or the probes of a binary search could all fall in one bank.
     DEVICE Bits& entry(u32 rank) { return entries[rank + rank / WARP]; }
 
     DEVICE u32 bisect(u32 low, u32 high, Code code) {
@@ -35,7 +35,7 @@ struct Slicing {
     DEVICE u32 slice_of(Code code) const { return lesser(greater(code, least) - least, span) >> shift; }
 };
 
-// The last entry is left out: no query is above it, and it may be padding.
+// Copies the top level into shared memory, without its last entry: no query is above that, and it may be padding.
 DEVICE Slicing stage_top(Top& top, const Bits* levels, u32 count, u32 top_level) {
     i64 start = 0;
     for (u32 level = 0; level < top_level; ++level) {
@@ -59,7 +59,7 @@ DEVICE Slicing stage_top(Top& top, const Bits* levels, u32 count, u32 top_level)
     return slicing;
 }
 
-// The lowest `streamed` levels are far larger than the cache, so they are read in a way that leaves it to the others.
+// Returns the rank. The lowest `streamed` levels far exceed the cache, so their loads leave it to the other levels.
 DEVICE u32 descend(const Top& top, const Bits* levels, u32 top_level, u32 streamed, u32 node, Code code) {
     const u32 member = lane_id() % NODE_LANES, leader = lane_id() - member;
     Code codes[NODE_LANES];
@@ -150,7 +150,7 @@ search(TreeView tree, Descent descent, const Key* queries, const u8* fits, u32 m
     });
 }
 
-// The recent segment is small and stays in the cache, so a thread bisects its keys alone.
+// Returns a code's row in the recent segment, or -1. That stays in the cache, so a plain binary search is enough.
 DEVICE i64 find_recent(const TreeView& tree, const Tombstones& removed, Code code) {
     const u32 low = partition_point<u32>(0, tree.count, [&](u32 rank) { return __ldg(tree.levels + rank) < code; });
     return low < tree.count && tree.levels[low] == code && !removed.holds(low) ? i64(tree.rows[low]) : -1;

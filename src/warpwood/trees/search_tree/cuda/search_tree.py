@@ -27,7 +27,7 @@ from warpwood.trees.search_tree.layout import (
 )
 
 THREADS, BLOCKS = 1024, 1
-# Shared memory for the top of the tree. More spares a level, but leaves less for the cache, which also holds the loads
+# Shared memory for the top of the tree. More saves a level, but leaves less for the cache, which also holds the loads
 # in flight. So only a tree that fits in the outer cache gets the most, and none gets more than it needs.
 TOP_BYTES = (16 << 10, 32 << 10, 64 << 10)
 SLICES_PER_KB = 64
@@ -69,13 +69,13 @@ class Run(NamedTuple):
 
 class Descent(NamedTuple):
     query_count: int
-    top_level: int  # that a block stages in shared memory
+    top_level: int  # the level that a block copies into shared memory
     streamed: int  # levels that are far larger than the cache
 
 
 @lru_cache(maxsize=256)
 def _plan(card: Card, dtype: DType, keys: int, queries: int) -> tuple[Program, int, Descent]:
-    """The program, the number of blocks, and how they descend."""
+    """Returns the program, the number of blocks, and how they descend."""
     fanout, blocks = NODE_BYTES // dtype.itemsize, min(-(-queries // THREADS), BLOCKS * card.multiprocessors)
     per_block = -(-queries // (blocks * THREADS)) * THREADS
     roomy = card.shared_bytes >= 3 * TOP_BYTES[-1] // 2 and keys * dtype.itemsize <= card.cache_bytes // 2

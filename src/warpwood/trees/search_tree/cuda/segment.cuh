@@ -25,7 +25,7 @@ struct Tombstones {
         return before < count && positions[before] == position;
     }
 
-    // Of the living entry with this rank. Tombstone i has positions[i] - i living entries before it.
+    // Returns the position of the live entry of this rank. Tombstone i has positions[i] - i live entries before it.
     DEVICE i64 position_of(i64 rank) const {
         return rank + partition_point<u32>(0, count, [&](u32 stone) { return positions[stone] - stone <= rank; });
     }

@@ -1,10 +1,10 @@
-// From positions in a segment to its living entries, a thread to each query.
+// Maps positions in a segment to its live entries, with one thread per query.
 
 #include "segment.cuh"
 
 constexpr u64 SIGN_BIT = 1ull << 63;
 
-// A step of 0 makes one position stand for all.
+// A step of 0 broadcasts one position to all queries.
 KERNEL count_live(Tombstones removed, const i64* starts, i64 start_step, const i64* stops, i64 stop_step,
                   const i64* earlier, i64 count, i64* counts) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
@@ -20,7 +20,7 @@ KERNEL locate(Tombstones removed, const i64* ranks, i64 count, i64* positions) {
     }
 }
 
-// Where the last living entry before the position, or the first from it on, is among the keys; -1 if the group has
+// Returns the key index of the last live entry before the position, or of the first from it on; -1 if the group has
 // none.
 DEVICE i64 entry_beside(const Segment& segment, i64 position, i64 group, bool before) {
     position -= before;

@@ -1,8 +1,8 @@
-// Makes the levels of a search tree: the lowest by a merge, if not by a sort, and then those above. See layout.py.
+// Builds the levels of a search tree: the lowest by a merge, unless a sort made it, and then the rest. See layout.py.
 
 #include "devices/cuda/common/warp.cuh"
 
-// How many of the sorted `codes`, from `low` to `high` of them, come before `code`.
+// Returns how many of the sorted `codes`, from `low` to `high` of them, come before `code`.
 DEVICE u32 count_before(const Bits* codes, u32 low, u32 high, Bits code, bool ties_too) {
     return partition_point(low, high, [=](u32 at) { return codes[at] < code || (ties_too && codes[at] == code); });
 }
@@ -14,8 +14,8 @@ struct Run {
     u32 size;
 };
 
-// An entry moves up by the number of the other run's that come before it; the older win ties. A block takes TILE
-// entries of one run, whose first and last narrow the search for all.
+// Each entry moves up by the number of entries of the other run that come before it; the older run wins ties. A block
+// takes TILE entries of one run, whose first and last narrow the search for all.
 KERNEL merge(Run older, Run newer, Bits* levels, u32* rows) {
     __shared__ u32 bounds[2];
     const u32 older_tiles = (older.size + TILE - 1) / TILE;
@@ -39,7 +39,7 @@ KERNEL merge(Run older, Run newer, Bits* levels, u32* rows) {
 
 DEVICE i64 nodes_for(i64 entries) { return (entries + FANOUT - 1) / FANOUT; }
 
-// Fills the places from `count` to `end`. An entry of level n is the last of FANOUT^n codes, or padding if the codes
+// Fills the entries from `count` to `end`. An entry of level n is the last of FANOUT^n codes, or padding if the codes
 // end before that. So every level is read straight from the lowest, and none waits for another.
 KERNEL fill_levels(Bits* levels, i64 count, i64 end) {
     for (i64 index = count + grid_thread(); index < end; index += grid_threads()) {

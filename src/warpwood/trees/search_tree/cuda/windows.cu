@@ -1,5 +1,5 @@
-// Sums and extremes over ranges, a thread to each. trees/search_tree/windows.py has the method, and layout.py the words
-// of a node.
+// Sums and extremes over ranges, with one thread per range. trees/search_tree/windows.py explains the method, and
+// layout.py the words of a node.
 
 #include "devices/cuda/common/warp.cuh"
 

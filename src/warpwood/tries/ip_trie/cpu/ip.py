@@ -17,7 +17,7 @@ from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
 from warpwood.tries.trie.cpu.edges import flat
 
 GRAIN = 1 << 13
-MAPPED = unsigned(0xFFFF)  # what stands before an IPv4 address in its IPv6 form, ::ffff:a.b.c.d
+MAPPED = unsigned(0xFFFF)  # what precedes an IPv4 address in its IPv6 form, ::ffff:a.b.c.d
 DOT, COLON, SLASH, DIGIT_0 = map(ord, ".:/0")
 
 
@@ -50,7 +50,7 @@ def find(ranges: AddressRanges[HostArray], addresses: Addresses[HostArray], shap
 
 @inline
 def _decimal(text: HostArray, index: int, stop: int) -> tuple[int, int]:
-    """Up to three digits, and the place after them."""
+    """Parses up to three digits. Returns their value, and the index after them."""
     value, last = 0, min(stop, index + 3)
     while index < last and 0 <= signed(text[index]) - DIGIT_0 <= 9:
         value, index = 10 * value + text[index] - DIGIT_0, index + 1
@@ -59,7 +59,7 @@ def _decimal(text: HostArray, index: int, stop: int) -> tuple[int, int]:
 
 @inline
 def _hexadecimal(text: HostArray, index: int, stop: int) -> tuple[int, int]:
-    """Up to four digits, and the place after them."""
+    """Parses up to four hexadecimal digits. Returns their value, and the index after them."""
     value, last = 0, min(stop, index + 4)
     while index < last:
         digit, letter = signed(text[index]) - DIGIT_0, (signed(text[index]) | 32) - ord("a")
@@ -76,7 +76,7 @@ def _shift_in(high: int, low: int, value: int, bits: int) -> tuple[int, int]:
 
 @kernel
 def _parse4(text: HostArray, index: int, stop: int) -> int:
-    """The address, or -1."""
+    """Returns the address, or -1."""
     address = 0
     for octet in range(4):
         value, after = _decimal(text, index, stop)
@@ -89,7 +89,7 @@ def _parse4(text: HostArray, index: int, stop: int) -> int:
 
 @kernel
 def _parse6(text: HostArray, index: int, stop: int) -> tuple[bool, int, int]:
-    """Groups shift in from the right. At "::" those so far move to the top, and the rest start afresh."""
+    """Parses IPv6. Groups shift in from the right. At "::" those so far move to the top, and the rest start anew."""
     top_high, top_low, high, low, groups, gap = ZERO, ZERO, ZERO, ZERO, 0, False
     while index < stop:
         if text[index] == COLON:

@@ -1,4 +1,4 @@
-// IP addresses: strict parsing, by the rules of Python's ipaddress, and the search of flattened ranges. A thread each.
+// IP addresses, one per thread: strict parsing by the rules of Python's ipaddress, and the search of flattened ranges.
 
 #include "devices/cuda/common/warp.cuh"
 
@@ -8,7 +8,7 @@ struct alignas(16) Address {
     DEVICE void shift_in(u32 bits, u64 value) { high = high << bits | low >> (64 - bits), low = low << bits | value; }
 };
 
-// Up to three digits.
+// Parses up to three digits, and moves `index` past them.
 DEVICE u32 read_decimal(const u8* text, i64& index, i64 stop) {
     u32 value = 0;
     for (stop = lesser(stop, index + 3); index < stop && u32(text[index] - '0') <= 9; ++index)
@@ -16,7 +16,7 @@ DEVICE u32 read_decimal(const u8* text, i64& index, i64 stop) {
     return value;
 }
 
-// The address, or -1.
+// Returns the address, or -1.
 DEVICE i64 parse4(const u8* text, i64 index, i64 stop) {
     i64 address = 0;
     for (u32 octet = 0; octet < 4; ++octet, ++index) {
@@ -29,7 +29,7 @@ DEVICE i64 parse4(const u8* text, i64 index, i64 stop) {
     return address;
 }
 
-// Groups shift in from the right. At "::" those so far move to the top, and the rest start afresh.
+// Parses IPv6. Groups shift in from the right. At "::" those so far move to the top, and the rest start anew.
 DEVICE bool parse6(const u8* text, i64 index, i64 stop, Address& address) {
     Address top = {0, 0};
     u32 groups = 0;
@@ -84,7 +84,7 @@ KERNEL parse(const u8* text, const Offset* offsets, const bool* nulls, i64 count
 
 DEVICE i64 as_answer(u32 row) { return row == NO_ROW ? -1 : i64(row); }
 
-// As in ip_layout.py.
+// layout.py describes the fields.
 struct AddressRanges {
     const u32 *index, *starts4, *rows4;
     const u64* starts6;

@@ -1,8 +1,8 @@
 """Takes a block of walks down an automaton together, on the CPU.
 
-Each walk takes one symbol in a round, with its next node prefetched. The longest come first, so each round takes a
-shorter front of the block, and has no branch to mispredict. A walk that finds no edge idles on edge 0, which is
-nobody's child, until enough have fallen off to repay a pass that drops them.
+Each walk takes one symbol in a round, with its next node prefetched. The longest come first, so each round covers a
+shorter prefix of the block, and has no branch to mispredict. A walk that finds no edge idles on edge 0, which is
+nobody's child, until enough have fallen off to pay for a pass that drops them.
 """
 
 from __future__ import annotations
@@ -18,18 +18,18 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsign
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
 from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, find_byte_edge, symbol_at, symbol_bits
 
-ORDERED = unsigned(40)  # symbols up to which walks are ordered by their length
+ORDERED = unsigned(40)  # walks are sorted by length up to this many symbols
 # A query: its next symbol and its end, the edge that it came by, and the ranks under that.
 FIELDS = ("at", "end", "edge", "low", "high", "last_key")
 WALK = np.dtype([(field, UINT64) for field in FIELDS], align=True)
-# The rows of a block of walks under way. `MEMBER` is the place of the WALK, and `FIRST` the first edge onward.
+# The rows of a block of running walks. `MEMBER` is the index of the WALK, and `FIRST` the node's first edge.
 MEMBER, START, LENGTH, EDGE, FIRST, LOW = range(6)
 BLOCK_SHAPE = LOW + 1, int(INTERLEAVED)
 SCRATCH = np.dtype(
     [
         ("block", UINT64, BLOCK_SHAPE),
         ("cursors", UINT64, (int(ORDERED) + 1,)),  # of the counting sort
-        ("searchers", UINT64, (int(INTERLEAVED),)),  # for each search among integers, its walk's place in the block
+        ("searchers", UINT64, (int(INTERLEAVED),)),  # for each search among integers, its walk's index in the block
     ],
     align=True,
 )
@@ -38,7 +38,7 @@ NO_KEY = FALLEN = ~ZERO  # as a WALK's `last_key`, and as its `edge`
 
 @inline
 def _order_by_length(links: HostArray, walks: HostArray, block: HostArray, cursors: HostArray) -> Any:
-    """Puts the walks into the block by a counting sort, the longest first. Says how many have a symbol left."""
+    """Counting-sorts the walks into the block, the longest first. Returns how many have a symbol left."""
     cursors[:] = 0
     for member in range(unsigned(walks.size)):
         cursors[ORDERED - min(walks[member].end - walks[member].at, ORDERED)] += ONE
@@ -58,7 +58,7 @@ def _order_by_length(links: HostArray, walks: HostArray, block: HostArray, curso
 
 @inline
 def _look(labels: HostArray, links: HostArray, symbols: HostArray, block: HostArray, turn: int, step: int) -> None:
-    """The first half of a step: finds the next edge, or 0, and starts reading it. FIRST moves past the node's last."""
+    """The first half of a step: finds the next edge, or 0, and prefetches it. FIRST moves past the node's last edge."""
     first = block[FIRST, turn]
     degree = (unsigned(labels[block[EDGE, turn]]) >> symbol_bits(labels)) + ONE
     edge = find_byte_edge(labels, first, degree, unsigned(symbols[block[START, turn] + step]))
@@ -92,7 +92,7 @@ def _look_among_integers(
 
 @inline
 def _track(links: HostArray, walk: Any, edge: int, end: int, low: int) -> None:
-    """Notes all that a walk which falls off later must know of this step."""
+    """Records what a walk needs to know of this step if it falls off later."""
     walk.at += unsigned(edge != ZERO)
     walk.high = pick((edge != ZERO) & (edge + ONE < end), low + (links[edge + ONE] & SKIP), walk.high)
     walk.last_key = pick((edge != ZERO) & (links[edge] & IS_KEY != ZERO), low + (links[edge] & SKIP), walk.last_key)
@@ -100,7 +100,7 @@ def _track(links: HostArray, walk: Any, edge: int, end: int, low: int) -> None:
 
 @inline
 def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: int) -> Any:
-    """The second half: takes the walk along that edge, and starts reading the node. Gives 1 if it has fallen off."""
+    """The second half: moves the walk along that edge, and prefetches the node. Returns 1 if it has fallen off."""
     edge = block[EDGE, turn]
     link = pick(edge == ZERO, ZERO, links[edge])
     block[FIRST, turn] = link >> HALF
@@ -111,7 +111,7 @@ def _advance(labels: HostArray, links: HostArray, block: HostArray, turn: int) -
 
 @inline
 def _drop_ended(block: HostArray, going: int, steps: int, walks: HostArray) -> tuple[int, int]:
-    """Keeps the order of the others. Gives their number, and the length of the shortest."""
+    """Drops the walks that have ended, keeping the order of the rest. Returns their number and shortest length."""
     kept, shortest = ZERO, ~ZERO
     for turn in range(going):
         _leave(block, turn, walks)
@@ -131,7 +131,7 @@ def _leave(block: HostArray, turn: int, walks: HostArray) -> None:
 
 @borrowing_kernel
 def go_down(edges: AutomatonView, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
-    """Takes each walk to its end. Its `at`, `high` and `last_key` need `tracks_all`."""
+    """Takes each walk to its end. Its `at`, `high` and `last_key` are kept up to date only with `tracks_all`."""
     labels, links, scratch, searches = edges.labels, edges.links, local_record(SCRATCH), local_record(SEARCHES)
     block, step, shortest = scratch.block, ZERO, ZERO
     going = _order_by_length(links, walks, block, scratch.cursors)

@@ -16,7 +16,7 @@ from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.tries.trie.cpu.edges import symbol_at, symbol_bits
 
 INTERLEAVED = unsigned(256)  # more cover the latency of memory better; fewer keep their nodes in the first-level cache
-# By search: the first of the edges that are left, their number, and what it looks for. `open` lists the unfinished.
+# For each search: its first remaining edge, how many remain, and its target. `open` lists the unfinished ones.
 SEARCHES = np.dtype([(field, UINT64, (int(INTERLEAVED),)) for field in ("edges", "widths", "targets", "open")])
 
 

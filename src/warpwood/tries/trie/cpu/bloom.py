@@ -1,6 +1,6 @@
-"""Bloom filters that rule out most places in a text as the start of a key, by hashes of the bytes there.
+"""Bloom filters that rule out most positions in a text as the start of a key, by hashes of the bytes there.
 
-A key's *gram* is its first eight bytes, or all of a shorter one. A coarse filter tests every place once, by as many
+A key's *gram* is its first eight bytes, or all of a shorter one. A coarse filter tests every position once, by as many
 bytes as the shortest key has, from four to six; keys under four bytes are flagged by their first two. The fine filter
 tests what is left against the whole grams, once for each length that they have. Neither ever rules out a match.
 """
@@ -25,7 +25,7 @@ NO_FILTERS = np.empty((0, 0), np.uint64)
 
 @inline
 def _hash(word: int, length: int) -> Any:
-    """Of the word's first `length` bytes. Shifting the factor drops the others from the product."""
+    """Hashes the word's first `length` bytes. Shifting the multiplier drops the other bytes from the product."""
     return word * (FIRST_MIX << unsigned(64 - 8 * signed(length)))
 
 
@@ -36,13 +36,13 @@ def _word_of(hashed: int) -> Any:
 
 @inline
 def _bit_of(hashed: int, which: int) -> Any:
-    """A hash has one bit in its word of a coarse part, and two in the fine one."""
+    """Returns a bit's index in its word. A hash sets one bit in a coarse filter, and two in the fine one."""
     return hashed >> unsigned(64 - WORD_BITS - 6 * which) & unsigned(63)
 
 
 @kernel
 def make_filters(symbols: HostArray, offsets: HostArray) -> HostArray:
-    """From the grams of the keys. The first word of the part LENGTHS has a bit for each length of gram."""
+    """Builds the filters from the keys' grams. The first word of part LENGTHS has a bit for each length of gram."""
     filters = np.zeros((LONGEST + 1, 1 << WORD_BITS), np.uint64)
     for key in range(offsets.size - 1):
         gram, length = ZERO, offsets[key + 1] - offsets[key]
@@ -69,7 +69,7 @@ def _is_flagged(filters: HostArray, part: int, hashed: int) -> Any:
 def possible_starts(
     symbols: HostArray, first: int, width: int, filters: HostArray, passed: HostArray, flags: HostArray
 ) -> Any:
-    """Lists the places in a window from which a key might start, and says how many. `flags` is as long as `passed`."""
+    """Lists the positions in a window where a key might start, and counts them. `flags` is as long as `passed`."""
     start, kept = unsigned(first), ZERO
     tested = unsigned(max(min(width, symbols.size - first - GRAM + 1), 0) if filters.size else 0)
     if tested:

@@ -1,4 +1,4 @@
-"""Builds a trie on the CPU: it sorts the keys, lays out their tree, and shares its equal subtrees.
+"""Builds a trie on the CPU: it sorts the keys, lays out their prefix tree, and minimizes it.
 
 In sorted order, a key adds one edge for each symbol past those that it shares with the key before. So the edges at each
 depth can be counted beforehand, and one pass writes them all breadth first: the path of the last key is the last edge
@@ -27,19 +27,19 @@ EDGE, RANK = range(2)  # at each depth of a path: its edge, and the first rank u
 
 
 class KeyIndexView(NamedTuple):
-    """An `KeyIndex` as it is written, with nothing shared."""
+    """The kernels' view of a `KeyIndex` while it is written, before it is minimized."""
 
     labels: HostArray
     links: HostArray
     key_counts: HostArray  # of the entries that end at each edge; empty unless keys may repeat
-    key_rows: HostArray  # empty but for integers
-    rows: HostArray  # those of the sorted keys, and in the end at its front those of the entries
+    key_rows: HostArray  # empty unless the keys are integers
+    rows: HostArray  # at first the rows of the sorted keys; in the end it starts with those of the entries
     ranks: HostArray
 
 
 def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[HostArray]:
     symbols, offsets = flat(keys)
-    # A copy costs little beside a build, and spares compiling for each dtype.
+    # A copy costs little next to a build, and saves compiling for each dtype.
     symbols = plain(symbols if symbols.dtype == UINT8 else symbols.astype(INT32, copy=False))
     offsets = plain(offsets.astype(INT64, copy=False))
     rows, lengths = np.arange(keys.count, dtype=UINT32), np.diff(offsets)
@@ -85,7 +85,7 @@ def _find_levels(lengths: HostArray, shared: HostArray, path: HostArray) -> None
 
 @inline
 def _branch_off(labels: HostArray, links: HostArray, edge: int, child: Any) -> Any:
-    """Gives a node one more edge, at `child`, and says how many it has."""
+    """Adds an edge at `child` to a node, and returns how many edges the node now has."""
     first, degree = children_of(labels, links, edge)
     labels[edge] = label_for(labels, symbol_at(labels, edge), degree + ONE)
     links[edge] |= pick(first == ZERO, child << HALF, ZERO)
@@ -96,7 +96,7 @@ def _branch_off(labels: HostArray, links: HostArray, edge: int, child: Any) -> A
 def _write_edges(
     symbols: HostArray, offsets: HostArray, shared: HostArray, path: HostArray, tree: KeyIndexView
 ) -> tuple[int, int]:
-    """Gives the number of entries, and the most edges of any node."""
+    """Writes all the edges. Returns the number of entries, and the most edges of any node."""
     labels, links, key_counts, key_rows, rows, ranks = borrowed(tree)
     count, entry_count, fanout = unsigned(rows.size), ZERO, ZERO
     for key in range(count):

@@ -1,8 +1,8 @@
-"""Rebuilds an automaton on the CPU, at a cost that follows its edges and not the symbols of its keys.
+"""Rebuilds an automaton on the CPU, at a cost that depends on its edges and not on the symbols of its keys.
 
 It copies what the root reaches, breadth first, with the copy as its own queue (Cheney, 1970). The first time, that
 counts the edges into each node. The second time a node waits for the last of those (Kahn, 1962), which puts children
-after their parents, as sharing needs.
+after their parents, as minimizing needs.
 """
 
 from __future__ import annotations
@@ -26,12 +26,12 @@ NO_KEY_ROWS = np.empty(0, UINT32)
 class Copy(NamedTuple):
     labels: HostArray
     links: HostArray
-    key_rows: HostArray  # empty but for integers
+    key_rows: HostArray  # empty unless the keys are integers
     counts: HostArray  # of the entries under each edge
 
 
 def compact_automaton(old: Automaton[HostArray]) -> tuple[Automaton[HostArray], TrieBounds]:
-    """What a build of the same entries would give."""
+    """Returns the automaton and the bounds that a fresh build of the same entries would have."""
     key_rows = plain(NO_KEY_ROWS if old.key_rows is None else old.key_rows)
     labels, links = np.zeros(old.size + PADDING, old.labels.dtype), np.zeros(old.size + 1, UINT64)
     copy = Copy(labels, links, np.empty_like(key_rows), np.empty(old.size, UINT32))
@@ -52,7 +52,7 @@ def compact_automaton(old: Automaton[HostArray]) -> tuple[Automaton[HostArray], 
 def _copy_reached(
     old: AutomatonView, old_key_rows: HostArray, is_counting: bool, nodes: HostArray, copy: Copy
 ) -> tuple[int, int]:
-    """The copies still link to the old edges. Gives their number, and that of the levels below the root."""
+    """Copies the reachable edges, which still link to the old ones. Returns their number, and the depth."""
     (old_labels, old_links, root, entry_count), (labels, links, key_rows, counts) = borrowed((old, copy))
     labels[0], links[0], counts[0] = old_labels[root], old_links[root], entry_count
     if key_rows.size:
@@ -82,7 +82,7 @@ def _copy_reached(
 
 @kernel
 def _relink(copy: Copy, size: int, nodes: HostArray) -> tuple[int, bool]:
-    """Points the links at the copies. Gives the most edges of any node, and whether any leaf has several entries."""
+    """Points the links at the copies. Returns the most edges of any node, and whether any leaf has several entries."""
     labels, links, _, counts = borrowed(copy)
     fanout, has_repeats = ZERO, False
     nodes[0] = 0  # a leaf has no first edge

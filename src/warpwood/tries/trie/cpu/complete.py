@@ -1,6 +1,6 @@
 """The best entries of ranges of ranks, on the CPU.
 
-Taking the best entry of a range leaves two ranges. They wait in a heap, each under its own best entry.
+Taking the best entry of a range leaves two ranges. They wait in a heap, ordered by their own best entries.
 """
 
 from __future__ import annotations
@@ -108,7 +108,7 @@ def _start_searches(played: Tournament, starts: HostArray, counts: HostArray, se
 def _take_turns(
     played: Tournament, offsets: HostArray, as_ranks: bool, searches: HostArray, heaps: HostArray, found: HostArray
 ) -> None:
-    """A search's heap has room for one more range than it gives winners."""
+    """Writes the winners of a block of searches. Each heap has room for one more range than its number of winners."""
     most = 0
     for member in range(offsets.size - 1):
         most = max(most, offsets[member + 1] - offsets[member])

@@ -61,7 +61,7 @@ def _choices(given: Decoding[HostArray], logits: Strided[HostArray]) -> Choices:
 
 @inline
 def _legal_edges(choices: Choices, row: int) -> tuple[int, int, bool]:
-    """The first edge out of the row's state and the one past the last, and whether a sequence may end there."""
+    """Returns the first edge out of the row's state, the one past the last, and whether a sequence may end there."""
     labels, links, state = choices.edges.labels, choices.edges.links, choices.states[row]
     if not 0 <= state < choices.size:
         return ZERO, ZERO, True
@@ -74,7 +74,7 @@ def _legal_edges(choices: Choices, row: int) -> tuple[int, int, bool]:
 
 @borrowing_kernel
 def _list_legal(choices: Choices, row: int, symbols: HostArray, listed: HostArray, start: int) -> int:
-    """Lists the row's legal symbols in order, and their logits, from `start` on. Says how many there are."""
+    """Lists the row's legal symbols in order, and their logits, from `start` on. Returns how many there are."""
     labels, eos, bits = choices.edges.labels, choices.eos, choices.bits
     edge, stop, may_end = _legal_edges(choices, row)
     at, first = unsigned(start), unsigned(row * choices.stride)
@@ -98,7 +98,7 @@ def _list_legal(choices: Choices, row: int, symbols: HostArray, listed: HostArra
 def _mask_rows(
     start: int, stop: int, choices: Choices, is_masked: HostArray, floor: int, neg_inf: int, out: HostArray, stride: int
 ) -> None:
-    """The bits of negative floats grow toward -inf, so those between `floor` and `neg_inf` are the logits to raise."""
+    """Masks rows. Negative floats' bits grow toward -inf, so logits between `floor` and `neg_inf` become `floor`."""
     width, bits = unsigned(choices.width), choices.bits
     symbols, listed = np.empty(width, UINT32), np.empty(width, bits.dtype)
     for row in range(start, stop):
@@ -116,7 +116,7 @@ def _mask_rows(
 
 @borrowing_kernel
 def _make_room(choices: Choices, jobs: HostArray) -> int:
-    """Sets where each row's list starts, and gives the room that all need."""
+    """Sets where each row's list starts, and returns the total size of the lists."""
     room = 0
     for row in range(choices.states.size):
         first, stop, _ = _legal_edges(choices, row)
@@ -136,7 +136,7 @@ def _list_rows(
 
 @kernel
 def _name_steps(jobs: HostArray, symbols: HostArray, steps: HostArray) -> None:
-    """Turns places in the lists into symbols."""
+    """Turns indices in the lists into symbols."""
     for row in range(jobs.shape[1]):
         for at in range(jobs[ANSWER, row], jobs[ANSWER, row] + jobs[K, row]):
             steps[at] = symbols[jobs[FIRST, row] + steps[at]]

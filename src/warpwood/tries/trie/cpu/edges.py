@@ -22,7 +22,7 @@ LANES = 32  # labels of bytes that are compared at once, which is enough for nea
 
 
 class AutomatonView(NamedTuple):
-    """An `Automaton`, as kernels take it."""
+    """The kernels' view of an `Automaton`."""
 
     labels: HostArray
     links: HostArray
@@ -41,20 +41,20 @@ def flat(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:
 
 
 def last_symbol_of(automaton: Automaton[HostArray]) -> int:
-    """Of an automaton that has not been updated; or -1."""
+    """Returns the greatest symbol of an automaton that has not been updated, or -1 if it has none."""
     labels = automaton.labels[1 : automaton.size]
     return int(labels.astype(f"u{labels.itemsize // 2}").max()) if labels.size else -1
 
 
 @intrinsic(uint64)
 def symbol_bits(emit: Emitter, labels: Value) -> Value:
-    """Half the width of a label, as a constant."""
+    """Returns half the width of a label, as a constant."""
     return INDEX(emit.types.labels.dtype.bitwidth // 2)
 
 
 @intrinsic(uint64, first=uint64, byte=uint64)
 def _lane_with_byte(emit: Emitter, labels: Value, first: Value, byte: Value) -> Value:
-    """Which of the labels from labels[first] on is the first with this byte as its symbol; or LANES, for none."""
+    """Returns which of the LANES labels from labels[first] on first has this byte as its symbol; LANES if none."""
     vector = emit.load_vector(emit.at(labels.data, first), LANES, ir.IntType(16))
     equal = emit.icmp_unsigned("==", emit.and_(vector, vector.type([0xFF] * LANES)), emit.broadcast(byte, vector))
     return emit.zext(emit.cttz(emit.bitcast(equal, ir.IntType(LANES)), FLAG(0)), INDEX)
@@ -62,7 +62,7 @@ def _lane_with_byte(emit: Emitter, labels: Value, first: Value, byte: Value) -> 
 
 @intrinsic(uint64, first=uint64, word=uint64)
 def lanes_among(emit: Emitter, labels: Value, first: Value, word: Value) -> Value:
-    """A bit for each of LANES labels from labels[first] on, set if its low byte is one of the word's eight."""
+    """Returns a bit for each of LANES labels from labels[first] on, set if its low byte occurs in `word`."""
     low_bytes = emit.trunc(emit.load_vector(emit.at(labels.data, first), LANES), ir.VectorType(ir.IntType(8), LANES))
     word_bytes = emit.bitcast(word, ir.VectorType(ir.IntType(8), 8))
     wanted = (emit.shuffle(word_bytes, word_bytes, [byte] * LANES) for byte in range(8))
@@ -76,7 +76,7 @@ def symbol_at(labels: HostArray, edge: int) -> Any:
 
 @inline
 def children_of(labels: HostArray, links: HostArray, edge: int) -> tuple[int, int]:
-    """The first edge out of an edge's child, and how many there are."""
+    """Returns the first edge out of an edge's child, and how many there are."""
     first = links[edge] >> HALF
     return first, ((unsigned(labels[edge]) >> symbol_bits(labels)) + ONE) * unsigned(first != ZERO)
 
@@ -93,7 +93,7 @@ def link_for(first: int, degree: int, is_key: bool, skip: int) -> Any:
 
 @inline
 def skip_or(links: HostArray, edge: int, end: int, count: int) -> Any:
-    """The entries of a node before one of its edges: all `count` of them, if that is `end`, the edge past its last."""
+    """Returns a node's entries before one of its edges: all `count` of them if that is `end`, past its last edge."""
     return links[edge] & SKIP if edge < end else unsigned(count)
 
 
@@ -102,13 +102,13 @@ _search_symbols = binary_search(lambda labels, edge, symbol: symbol_at(labels, e
 
 @inline
 def first_edge_from(labels: HostArray, first: int, degree: int, symbol: int) -> Any:
-    """The first of a node's edges whose symbol is not below this one, or the edge past its last."""
+    """Returns the first of a node's edges whose symbol is not below this one, or the edge past its last."""
     return unsigned(_search_symbols(labels, first, first + degree, symbol))
 
 
 @inline
 def find_byte_edge(labels: HostArray, first: int, degree: int, symbol: int) -> Any:
-    """The node's edge with this uint64 byte; or if it has none, some edge at or past `first + degree`."""
+    """Returns the node's edge with this uint64 byte, or if it has none, some edge at or past `first + degree`."""
     edge, passed = first + _lane_with_byte(labels, first, symbol), first + unsigned(LANES)
     while (edge == passed) & (passed < first + degree):
         edge += _lane_with_byte(labels, edge, symbol)

@@ -1,8 +1,8 @@
-"""The keys within a few edits of each query, on the CPU. fuzzy.py, in the folder above, has the method.
+"""The keys within a few edits of each query, on the CPU. fuzzy.py, in the folder above, explains the method.
 
-Most edges lead nowhere, so a node's edges are first sifted in one vector. With no edit to spare, only the query's own
-characters are worth trying. With one to spare, any other character leads to the same states, and is worth trying only
-if the child then ends a match or has one of the query's characters.
+Most edges lead nowhere, so a node's edges are first filtered with one vector comparison. With no edit to spare, only
+the query's own characters are worth trying. With one to spare, any other character leads to the same states, and is
+worth trying only if the child then ends a match or has one of the query's characters.
 """
 
 from __future__ import annotations
@@ -33,11 +33,11 @@ from warpwood.tries.trie.cpu.levenshtein import BYTE, LOW_BYTE, STATES, Query, a
 from warpwood.tries.trie.layout import Automaton, Tolerance
 
 GRAIN = 16
-SORTED_BY = 5  # symbols
+SORTED_BY = 5  # leading symbols by which queries are sorted
 MOST_FRAMES = 32
 CHUNK = unsigned(LANES)
 # A node whose edges are being tried: a bit in `chosen` for each of those from `base` on, the rest up to `end`, and then
-# the one put off.
+# the `deferred` one.
 FIELDS = ("chosen", "base", "end", "deferred", "low", "high", *STATES)
 FRAME = np.dtype([*((field, UINT64) for field in FIELDS), ("depth", INT64)], align=True)
 
@@ -61,7 +61,7 @@ def reverse(keys: Keys[HostArray], is_text: bool) -> HostArray:
 
 
 def _order_by_prefix(symbols: HostArray, offsets: HostArray, backward: bool) -> HostArray:
-    """The queries in the order of their first symbols, since those that start alike visit the same nodes."""
+    """Returns an order of the queries by their first symbols, since those that start alike visit the same nodes."""
     starts = np.zeros(offsets.size - 1, UINT64)
     for step in range(SORTED_BY if symbols.size and starts.size > GRAIN else 0):
         positions = offsets[1:] - 1 - step if backward else offsets[:-1] + step
@@ -138,7 +138,7 @@ def _first_lanes(count: int) -> Any:
 
 @inline
 def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> Any:
-    """A bit for each edge from `frame.base` on that may lead to a match."""
+    """Returns a bit for each edge from `frame.base` on that may lead to a match."""
     base, depth, edited, allowed = frame.base, frame.depth, frame.edited, frame.allowed
     count = min(frame.end - base, CHUNK)
     chosen = _first_lanes(count)
@@ -162,7 +162,7 @@ def _choose(labels: HostArray, links: HostArray, frame: Any, query: Query) -> An
 
 @inline
 def _arrive(edges: AutomatonView, edge: int, frame: Any, query: Query, hits: HostArray, total: HostArray) -> Any:
-    """Reports the node of a frame if it is near, and says whether anything under it can be."""
+    """Reports a frame's node if it is a match, and returns whether anything under it can be one."""
     first, degree = children_of(edges.labels, edges.links, edge)
     prefetch(edges.labels, first)
     prefetch(edges.links, first)
@@ -195,7 +195,7 @@ def _ranks_under(links: HostArray, frame: Any, edge: int) -> tuple[int, int]:
 
 @inline
 def _next_edge(labels: HostArray, links: HostArray, frame: Any, query: Query) -> Any:
-    """The next of a frame's edges to follow, or 0. One that holds over half of the entries is put off to the end."""
+    """Returns the frame's next edge to follow, or 0. One that holds over half of the entries is deferred to the end."""
     while True:
         while not frame.chosen and frame.base + CHUNK < frame.end:
             frame.base += CHUNK

@@ -1,7 +1,7 @@
 """The states of a query's Levenshtein automaton, on the CPU: a byte of `rows` for each number of edits.
 
 A search keeps them in a *frame*. Its `swaps` are the states halfway through a transposition, and `edited` the rows
-after a character that is not the query's. `partial` has the first bytes of a character that is under way, and
+after a character that is not the query's. `partial` has the first bytes of a character that is partly read, and
 `window` the first byte of each of the query's characters along the band.
 """
 
@@ -37,13 +37,13 @@ def _first_byte(characters: HostArray, position: int) -> Any:
 
 @inline
 def _diagonals_up_to(position: int, depth: int) -> Any:
-    """In every row, the bits of the band whose position in the query is at most this."""
+    """Returns, in every row, the bits of the band whose position in the query is at most this."""
     return (BAND >> unsigned(min(max(MOST_EDITS + depth - position, 0), 7))) * EACH_ROW
 
 
 @inline
 def list_limits(length: int, tolerance: Tolerance) -> HostArray:
-    """A state lasts MOST_EDITS past the query's end and a swap one more, and the search looks two ahead of those."""
+    """Returns `Query.limits`. A state lasts MOST_EDITS past the query's end, a swap 1 more; a search looks 2 ahead."""
     limits = np.empty((length + MOST_EDITS + 4, 2), UINT32)
     half = (length - 1) // 2 if tolerance.backward else length - 1 - (length - 1) // 2
     for depth in range(len(limits)):
@@ -54,7 +54,7 @@ def list_limits(length: int, tolerance: Tolerance) -> HostArray:
 
 @inline
 def _closure(rows: int, query: Query, depth: int, allowed: int) -> Any:
-    """With the states that skip characters of the query, and without those that are not allowed."""
+    """Adds the states that skip characters of the query, and removes those that are not allowed."""
     in_time = query.limits[unsigned(depth), IN_TIME]
     rows &= in_time
     rows = (rows | rows << unsigned(9)) & in_time
@@ -63,7 +63,7 @@ def _closure(rows: int, query: Query, depth: int, allowed: int) -> Any:
 
 @inline
 def after_edit(rows: int, query: Query, depth: int, allowed: int) -> Any:
-    """The rows after a character at `depth` that replaces one of the query's, or is added."""
+    """Returns the rows after a character at `depth` that is a substitution or an insertion."""
     return _closure(rows << BYTE | rows << unsigned(7), query, depth + 1, allowed)
 
 
@@ -74,7 +74,7 @@ def next_window(window: int, characters: HostArray, depth: int) -> Any:
 
 @inline
 def useful_bytes(window: int, rows: int, swaps: int, allowed: int) -> Any:
-    """The window, with a copy of a byte that would carry some state on in place of each that would not."""
+    """Returns the window, with each byte that advances no state replaced by a copy of one that does."""
     useful = rows | swaps >> ONE | (rows & allowed >> BYTE) << ONE
     useful = (useful | useful >> BYTE | useful >> unsigned(16) | useful >> unsigned(24)) & LOW_BYTE
     flags = (useful * EACH_BYTE & unsigned(0x8040201008040201)) + EACH_BYTE * BAND
@@ -90,7 +90,7 @@ def _bytes_in(partial: int) -> Any:
 
 @inline
 def continuations(frame: Any, query: Query) -> Any:
-    """The next byte of each character along the band that starts as the one under way does, and otherwise 0."""
+    """Returns the next byte of each character along the band that starts like the partly read one, else 0."""
     bits, word = BYTE * _bytes_in(frame.partial), ZERO
     for position in range(max(frame.depth - MOST_EDITS, 0), min(frame.depth + 8 - MOST_EDITS, query.characters.size)):
         character = unsigned(query.characters[position])
@@ -101,7 +101,7 @@ def continuations(frame: Any, query: Query) -> Any:
 
 @inline
 def _bytes_equal(window: int, byte: int) -> Any:
-    """A bit for each byte of the window that is this one."""
+    """Returns a bit for each byte of the window that is this one."""
     differences, low_bits = window ^ byte * EACH_BYTE, EACH_BYTE * BAND
     zeros = ~((differences & low_bits) + low_bits | differences | low_bits)
     return (zeros >> unsigned(7)) * unsigned(0x0102040810204080) >> unsigned(56)
@@ -109,7 +109,7 @@ def _bytes_equal(window: int, byte: int) -> Any:
 
 @inline
 def _confirm_equal(equal: int, characters: HostArray, depth: int, character: int) -> int:
-    """Of the bits for equal first bytes, those for equal characters."""
+    """Given bits for the characters whose first bytes are equal, keeps those whose whole characters are equal."""
     left = equal
     while left:
         bit = trailing_zeros(left)
@@ -122,7 +122,7 @@ def _confirm_equal(equal: int, characters: HostArray, depth: int, character: int
 
 @inline
 def distance_of(rows: int, length: int, depth: int) -> int:
-    """Of the whole query, or -1."""
+    """Returns the edit distance from the whole query, or -1 if that is too far."""
     bit = length - depth + MOST_EDITS
     accepting = rows >> unsigned(bit) & EACH_ROW if 0 <= bit <= 2 * MOST_EDITS else ZERO
     return signed(trailing_zeros(accepting) // BYTE) if accepting else -1
@@ -140,7 +140,7 @@ def start_states(frame: Any, query: Query) -> None:
 
 @inline
 def read_symbol(frame: Any, symbol: int, is_byte: bool, query: Query, child: Any) -> None:
-    """Gives the child, which may be the frame itself, the states that follow the frame's on this symbol."""
+    """Writes to `child`, which may be the frame itself, the states that follow the frame's on this symbol."""
     tolerance, rows, swaps, depth, allowed = query.tolerance, frame.rows, frame.swaps, frame.depth, frame.allowed
     have = _bytes_in(frame.partial)
     character = frame.partial | symbol << BYTE * have

@@ -1,4 +1,4 @@
-"""Merges a batch's own trie into an automaton on the CPU. updates.py has the method."""
+"""Merges a batch's own trie into an automaton on the CPU. updates.py explains the method."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from warpwood.tries.trie.layout import PAIR, Automaton, KeyIndex, Merge
 __all__ = ["move_ranks", "pair", "rooms", "splice", "write"]
 
 GRAIN = 1 << 12
-AHEAD = 8  # nodes by which the old edges are prefetched
+AHEAD = 8  # how many nodes ahead the old edges are prefetched
 NO_KEY_ROWS = np.empty(0, UINT32)
 
 
@@ -29,7 +29,7 @@ class Target(NamedTuple):
 
     labels: HostArray
     links: HostArray
-    key_rows: HostArray  # empty but for integers
+    key_rows: HostArray  # empty unless the keys are integers
 
 
 class EdgeRange(NamedTuple):
@@ -71,7 +71,7 @@ def _old_children(labels: HostArray, links: HostArray, pair: Any) -> tuple[int, 
 
 @inline
 def _prefetch_old(labels: HostArray, links: HostArray, pairs: HostArray, node: int) -> None:
-    """For the nodes that come later: first the old edge into each, and then the old edges out."""
+    """Prefetches for later nodes: first the old edge into each, and then the old edges out of it."""
     edge = pairs[min(node + 2 * AHEAD, pairs.size - 1)].old_edge
     prefetch(labels, edge)
     prefetch(links, edge)
@@ -92,7 +92,7 @@ def _pair(
     changes: HostArray,
     positions: HostArray,
 ) -> None:
-    """The batch lists parents before their children."""
+    """Pairs each node of the batch with its old node, in one pass, since parents come before their children."""
     (old_labels, old_links, old_root, old_count), (labels, links, _, entry_count) = borrowed((old, batch))
     ranks, old_ranks = np.zeros(pairs.size, np.uint64), np.zeros(pairs.size, np.uint64)  # the first under each node
     pairs[0].count, pairs[0].old_edge, pairs[0].old_count = entry_count, old_root, old_count
@@ -137,7 +137,7 @@ def _size_rooms(
 def _write_own_edge(
     batch: AutomatonView, sign: int, pairs: HostArray, node: int, new: EdgeRange, at: int, target: Target
 ) -> None:
-    """The edge into a node of the batch."""
+    """Writes the edge into a node of the batch."""
     pair, link = pairs[node], batch.links[node]
     in_batch = link & IS_KEY != ZERO
     is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)

@@ -1,8 +1,8 @@
-"""Shares the equal subtrees of a trie of bytes, on the CPU.
+"""Minimizes a trie of bytes on the CPU: equal subtrees are merged into one copy.
 
-Two subtrees are equal if their roots have the same edges, once the children have been shared, and as many entries
-end at their last child. So nodes are taken from the leaves up, and looked up by those edges in a hash table of the
-nodes that have been kept.
+Two subtrees are equal if their roots have the same edges, once the children have been merged, and as many entries end
+at their last child. So nodes are taken from the leaves up, and looked up by those edges in a hash table of the nodes
+that have been kept.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from warpwood.tries.trie.cpu.edges import children_of
 from warpwood.tries.trie.layout import PADDING, Automaton
 
 INTERLEAVED = unsigned(128)  # nodes whose slots are prefetched together
-# A tree of words shares most of its nodes, so its table starts small enough for the cache. Half full, it grows once.
+# Most nodes in a trie of words are duplicates, so the table starts small enough to cache. Half full, it grows once.
 FIRST_SLOTS, SLOTS_PER_EDGE = 1 << 20, 1.25
 DEGREE = unsigned(0xFF)  # the bits of a hash that are the node's number of edges, less one
 
@@ -28,11 +28,11 @@ class EdgeArrays(NamedTuple):
     labels: HostArray
     links: HostArray
     counts: HostArray  # by edge: the entries, if it leads to a leaf; empty if no key repeats; equal for equal subtrees
-    kept_at: HostArray  # by a node's first edge: that of its kept equal, once it is known; empty for a tree
+    kept_at: HostArray  # by a node's first edge: the first edge of its kept copy, once known; empty for a tree
 
 
 def minimize(whole: Automaton[HostArray], counts: HostArray, is_tree: bool) -> Automaton[HostArray]:
-    """Each edge's children lie after it, and it is used up. `counts` is as in `EdgeArrays`."""
+    """Returns the minimal automaton, and overwrites `whole`, in which children must come after their parents."""
     size, most_slots = whole.size, int(SLOTS_PER_EDGE * whole.size) + 1
     given = EdgeArrays(whole.labels, whole.links, counts, np.zeros(0 if is_tree else size, UINT32))
     labels, links = np.empty(size, whole.labels.dtype), np.empty(size, UINT64)
@@ -73,7 +73,7 @@ def _are_equal(nodes: EdgeArrays, first: int, kept: EdgeArrays, other: int, degr
 def _next_run(nodes: EdgeArrays, left: int, parents: HostArray) -> tuple[int, int]:
     """Lists the last edges below `left` that lead to new nodes, none of which holds another of those edges.
 
-    Gives their number, and the edges that are left. An edge to a node that has been seen is only linked anew.
+    Returns their number, and the edges that are left. An edge to a node that has been seen is only relinked.
     """
     size, end = ZERO, left
     while size < INTERLEAVED and left and (nodes.links[left - ONE] >> HALF) - ONE >= end - ONE:  # a leaf's 0 wraps
@@ -92,7 +92,7 @@ def _keep_distinct(
 ) -> tuple[int, int]:
     """Goes back from `stop`, keeping new nodes before `kept_start` and pointing the links at the kept ones.
 
-    It pauses once it has kept `room` nodes. Gives the edges that are left, and where the kept ones start.
+    It pauses once it has kept `room` nodes. Returns the edges that are left, and where the kept ones start.
     """
     nodes, kept = borrowed((nodes, kept))
     parents, hashes = np.empty(INTERLEAVED, UINT64), np.empty(INTERLEAVED, UINT64)

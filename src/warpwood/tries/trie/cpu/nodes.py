@@ -1,4 +1,4 @@
-"""An automaton as a file holds it, a list of nodes with children before their parents, and back."""
+"""Converts an automaton to and from its form in a file: a list of nodes, with children before their parents."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class LoadedAutomaton(NamedTuple):
 
 
 def list_nodes(automaton: Automaton[HostArray], depth: int) -> tuple[NodeList, HostArray]:
-    """The nodes that the root reaches, in an order that depends on their edges alone; and where those edges lie."""
+    """Returns the reachable nodes, in an order that depends only on their edges, and the index of each edge."""
     size = automaton.size
     offsets, key_counts = np.zeros(size + 3, UINT32), np.empty(size + 2, UINT32)
     symbols, children = np.empty(size, UINT32), np.empty(size, UINT32)
@@ -64,9 +64,9 @@ def list_nodes(automaton: Automaton[HostArray], depth: int) -> tuple[NodeList, H
 
 
 def from_nodes(nodes: NodeList, labels: DType, is_text: bool) -> LoadedAutomaton:
-    """The offsets must rise through the edges. Anything else that is wrong is a ValueError.
+    """Builds an automaton from nodes whose offsets are already checked. Any other fault raises ValueError.
 
-    The edges lie in the reverse of the nodes' order, so children come after their parents.
+    The edges are stored in the reverse of the nodes' order, so children come after their parents.
     """
     size = nodes.symbols.size + 1
     arrays = np.zeros(size + PADDING, labels), np.zeros(size + 1, UINT64)
@@ -79,7 +79,7 @@ def from_nodes(nodes: NodeList, labels: DType, is_text: bool) -> LoadedAutomaton
 
 
 def finish_loading(automaton: Automaton[HostArray], rows: HostArray, is_minimal: bool) -> Automaton[HostArray]:
-    """With the rows of its keys if it holds integers, and otherwise with all that can be shared."""
+    """Adds the rows of the keys to an automaton of integers. Minimizes any other, unless it is minimal already."""
     if automaton.labels.dtype != INTEGER_LABELS:
         return automaton if is_minimal else compact_automaton(automaton)[0]
     first_ranks = np.zeros(automaton.size, UINT32)
@@ -88,7 +88,7 @@ def finish_loading(automaton: Automaton[HostArray], rows: HostArray, is_minimal:
 
 
 def lowest_rows(ranks: HostArray, entry_count: int) -> HostArray:
-    """For each rank, the lowest row that has it, or NO_ROW."""
+    """Returns the lowest row that has each rank, or NO_ROW."""
     rows = np.full(entry_count, NO_ROW, UINT32)
     expect(_scatter_backward(plain(ranks), rows), "ranks are below the number of entries")
     return rows
@@ -115,7 +115,7 @@ def _start_visit(visit: Any, first: int, degree: int, count: int) -> None:
 
 @kernel
 def _list_nodes(edges: AutomatonView, nodes: NodeList, sources: HostArray, stack: HostArray) -> int:
-    """Depth first. Node 0 is the leaf with one entry. Gives the number of nodes, or -1 if they do not fit."""
+    """Lists nodes depth first; node 0 is the leaf with one entry. Returns their number, or -1 if they do not fit."""
     numbers = np.full(sources.size, NO_ROW, np.uint32)  # of each node, at its first edge
     child_numbers = np.empty(sources.size, np.uint32)
     (labels, links, root, entry_count), (offsets, symbols, children, key_counts) = borrowed((edges, nodes))
@@ -160,7 +160,7 @@ def _list_nodes(edges: AutomatonView, nodes: NodeList, sources: HostArray, stack
 
 @kernel
 def _write_edges(nodes: NodeList, labels: HostArray, links: HostArray) -> tuple[int, int, int, int]:
-    """Gives a fault; and the root's number of entries and of prefixes, and its depth."""
+    """Writes the edges. Returns a fault or VALID, and the root's number of entries, number of prefixes and depth."""
     offsets, symbols, children, key_counts = nodes
     size, root = symbols.size + 1, key_counts.size - 1
     totals, prefixes, depths = np.empty(root + 1, UINT32), np.empty(root + 1, UINT32), np.empty(root + 1, UINT32)
@@ -198,7 +198,7 @@ def _find_first_ranks(edges: AutomatonView, ranks: HostArray) -> None:
 
 
 def _states_before() -> HostArray:
-    """By byte and set of states of UTF-8, a bit for each: the states from which that byte leads into the set."""
+    """Returns a table: for each byte and bit set of UTF-8 states, the states from which the byte leads into the set."""
     table, sets = np.zeros((256, 256), UINT8), np.arange(256, dtype=UINT8)
     for state, low, high, following in UTF8:
         table[low : high + 1] |= (sets >> following & 1) << state
@@ -208,7 +208,7 @@ def _states_before() -> HostArray:
 @kernel
 def _spells_text(nodes: NodeList, states_before: HostArray) -> bool:
     offsets, symbols, children, key_counts = nodes
-    states = np.empty(key_counts.size, np.uint8)  # from which all that lies under each node is sound
+    states = np.empty(key_counts.size, np.uint8)  # the states from which everything under each node is valid
     for node in range(key_counts.size):
         states[node] = 1 if key_counts[node] else 0xFF
         for edge in range(offsets[node], offsets[node + 1]):

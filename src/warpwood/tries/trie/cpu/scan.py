@@ -23,16 +23,16 @@ from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 GRAIN = 1 << 15
 WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
-# A walk from one of a window's starts, its owner. As a hit, a key that a walk has passed, `edge` chains the next.
+# A walk from one of a window's starts, its *owner*. A *hit*, a key that a walk passed, uses `edge` to link to the next.
 WALK = np.dtype([(field, UINT64) for field in ("edge", "rank", "at", "owner")], align=True)
-# Of such a start: its text and the end of that, and the first and last of its hits.
+# An owner: its text, where that ends, and the first and last of its hits.
 OWNER = np.dtype([(field, UINT64) for field in ("text", "end", "head", "tail")], align=True)
 NO_HIT = ~ZERO
 TEXT, START, END, RANK = range(4)
 
 
 class ScanInput(NamedTuple):
-    """The bytes, and what rules places in them out. Each of the last four may be empty."""
+    """The bytes to scan, and the arrays that rule out positions in them. Each of the last four may be empty."""
 
     symbols: HostArray
     offsets: HostArray
@@ -86,7 +86,7 @@ def _find_in_parts(first: int, size: int, edges: AutomatonView, texts: ScanInput
 
 @inline
 def _is_word_at(symbols: HostArray, at: int, end: int, word_bits: HostArray) -> Any:
-    """Whether a character of words starts at `at`. Bytes that are not UTF-8 are none."""
+    """Returns whether a word character starts at `at`. Bytes that are not UTF-8 are not word characters."""
     if at >= end:
         return False
     point = signed(symbols[at])
@@ -149,7 +149,7 @@ def _walk_together(
 
 @inline
 def _start_walks(texts: ScanInput, text: int, starts: HostArray, root: int, owners: HostArray, walks: HostArray) -> int:
-    """Gives each start, which lies in `text` or a later one, its OWNER; and a walk unless that is ruled out."""
+    """Fills in the OWNER of each start, which is in `text` or a later one, and starts a walk unless it is ruled out."""
     size = 0
     for owner in range(starts.size):
         while texts.offsets[text + 1] <= starts[owner]:
@@ -194,7 +194,7 @@ def _list_matches(hits: HostArray, starts: HostArray, owners: HostArray, found: 
 
 @kernel
 def _find_all(start: int, stop: int, text: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> HostArray:
-    """The matches that start in a range, which begins in `text`, in order."""
+    """Returns the matches that start in a range, which begins in `text`, in order."""
     texts, owners = borrowed(texts), np.empty(WINDOW, OWNER)
     walks, hits = np.empty(WINDOW, WALK), np.empty(4 * WINDOW, WALK)
     starts, flags = np.empty(WINDOW, np.int64), np.empty(WINDOW, np.uint8)
@@ -214,7 +214,7 @@ def _find_all(start: int, stop: int, text: int, edges: AutomatonView, texts: Sca
 
 @kernel
 def _keep_leftmost(found: HostArray, free: int) -> tuple[int, int]:
-    """Moves to the front the matches from `free` on that no earlier one overlaps. Gives their count and end."""
+    """Moves to the front the matches from `free` on that no earlier one overlaps. Returns their count and end."""
     kept = 0
     for match in range(found.shape[1]):
         if found[START, match] >= free:

@@ -1,4 +1,4 @@
-"""Goes down an automaton toward given ranks on the CPU, which spells their keys. A block goes a level at a time."""
+"""Reconstructs the keys of given ranks on the CPU, by descending the automaton. A block moves one level at a time."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, search_together, start_search
 from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of
 
-# By descent: its place among the ranks, the entries under its node, and the edge past that node's last. Its search has
-# the edge that it came by, and as the target its rank among those entries.
+# For each descent: its index among the ranks, the entries under its node, and the edge past that node's last. Its
+# search holds the edge that it came by, and as the target its rank among those entries.
 DESCENTS = np.dtype([(field, UINT64, (int(INTERLEAVED),)) for field in ("keys", "counts", "ends")])
 
 
@@ -23,7 +23,7 @@ class SelectOutput(NamedTuple):
 
     offsets: HostArray
     symbols: HostArray
-    lengths: HostArray  # the most to go down, which is lowered if the key ends first
+    lengths: HostArray  # the most symbols to descend; lowered if the key ends first
     repeats: HostArray  # the entries that end where it stopped
 
 

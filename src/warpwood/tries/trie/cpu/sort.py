@@ -1,6 +1,6 @@
 """The first half of a trie's build on the CPU: the keys in order, and how many symbols each shares with the one before.
 
-A radix sort from the front. A key's next few symbols are packed into one code, and a group of keys is sorted by those
+It is an MSD radix sort. A key's next few symbols are packed into one code, and a group of keys is sorted by those
 codes. Keys whose codes are equal form a smaller group, which goes a code deeper. Every sort is stable, so equal keys
 stay in the order of their rows.
 """
@@ -37,7 +37,7 @@ class Packing(NamedTuple):
 
 
 class KeyOrder(NamedTuple):
-    """By place in the order of the keys."""
+    """The arrays are indexed by position in the sorted order of the keys."""
 
     rows: HostArray  # uint32
     shared: HostArray  # uint32: the symbols in common with the key before
@@ -51,7 +51,7 @@ class Scratch(NamedTuple):
 
 
 def sort_keys(symbols: HostArray, offsets: HostArray, rows: HostArray) -> HostArray:
-    """Puts the rows in the order of their keys. Gives the symbols that each then shares with the one before."""
+    """Sorts the rows by their keys. Returns how many symbols each then shares with the one before."""
     bits = 8 if symbols.itemsize == 1 else int(symbols[offsets[0] : offsets[-1]].max(initial=1)).bit_length()
     packing = Packing(symbols, offsets, unsigned(bits), unsigned(SYMBOL_BITS // bits))
     order = KeyOrder(rows, np.zeros(rows.size, UINT32), np.empty(rows.size, UINT64))
@@ -66,7 +66,7 @@ def sort_keys(symbols: HostArray, offsets: HostArray, rows: HostArray) -> HostAr
 
 
 def _sort_on_all_threads(packing: Packing, group: KeyOrder, depth: int, most: int) -> list[list[int]]:
-    """Sorts keys that share `depth` symbols, but for the groups within of over `most` keys, whose bounds it gives."""
+    """Sorts keys that share `depth` symbols, except inner groups of over `most` keys, whose bounds it returns."""
     size = group.rows.size
     run_ranges(_encode, size, GRAIN, packing, group, depth)
     sort_pairs(group.codes, group.rows)
@@ -92,7 +92,7 @@ def _first_byte_highest(word: int) -> Any:
 
 @borrowing_kernel
 def _encode(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int) -> None:
-    """Gives the keys their codes from `depth` on."""
+    """Writes the code of each key's symbols from `depth` on."""
     (symbols, offsets, bits, per_code), (rows, _, codes) = packing, order
     for key in range(unsigned(start), unsigned(stop)):
         if key + AHEAD + AHEAD < unsigned(rows.size):  # past `stop` too, for the groups to come
@@ -112,7 +112,7 @@ def _encode(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int
 
 @kernel
 def _in_common(code: int, other: int, bits: int) -> Any:
-    """The symbols at the front of two codes that are the same in both."""
+    """Returns how many leading symbols two codes have in common."""
     same_bits = np.uint32(leading_zeros(code ^ other))
     return signed(min(unsigned(same_bits // np.uint32(bits)), code & LENGTH, other & LENGTH))
 
@@ -135,7 +135,7 @@ def _sort_by_codes(order: KeyOrder, start: int, stop: int, spare_codes: HostArra
 
 @inline
 def _split_off(order: KeyOrder, first: int, stop: int, depth: int, bits: int) -> Any:
-    """Gives the end of the run of equal codes that starts at `first`, and notes what the keys after that one share."""
+    """Returns the end of the run of equal codes that starts at `first`, and fills in `shared` up to that end."""
     _, shared, codes = order
     code, last = codes[first], first + ONE
     while last < stop and codes[last] == code:
@@ -148,13 +148,13 @@ def _split_off(order: KeyOrder, first: int, stop: int, depth: int, bits: int) ->
 
 @inline
 def _is_settled(packing: Packing, order: KeyOrder, first: int, last: int) -> Any:
-    """Whether a run of equal codes is one key, or keys that end within the code."""
+    """Returns whether a run of equal codes is one key, or keys that end within the code."""
     return last - first == ONE or order.codes[first] & LENGTH <= packing.per_code
 
 
 @kernel
 def _finish(start: int, stop: int, packing: Packing, order: KeyOrder, depth: int, most: int) -> HostArray:
-    """Sorts a range that is in order by its codes at `depth`. Gives the bounds of the groups too large to take on."""
+    """Sorts a range that is in order by its codes at `depth`. Returns the bounds of groups too large to sort here."""
     packing, order = borrowed((packing, order))
     room, end = min(stop - start, most), unsigned(stop)
     scratch = Scratch(np.empty(room, UINT64), np.empty(room, UINT32), np.empty(room, RANGE))

@@ -10,7 +10,7 @@ from warpwood.devices.cpu.jit import kernel, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 
-COPIED = 1 << 18  # values that repay a thread
+COPIED = 1 << 18  # values that are worth waking a thread for
 
 
 def splice(values: HostArray, positions: HostArray, new: HostArray | None) -> HostArray:
@@ -34,7 +34,7 @@ def move_ranks(ranks: HostArray, positions: HostArray, sign: int, moved: HostArr
 
 @kernel
 def _copy_around(start: int, stop: int, values: HostArray, positions: HostArray, sign: int, spliced: HostArray) -> None:
-    """Copies the runs of values between the places, each moved by `sign` for every place up to it."""
+    """Copies the runs of values between the positions, each shifted by `sign` for every position up to it."""
     passed = lower_bound(positions, 0, positions.size, start)
     while start < stop:
         end = min(positions[passed], stop) if passed < positions.size else stop
@@ -66,7 +66,7 @@ def _look_up_ranks(start: int, stop: int, ranks: HostArray, new_ranks: HostArray
 
 @kernel
 def _move_past(start: int, stop: int, ranks: HostArray, position: int, sign: int, moved: HostArray) -> None:
-    """For one place. It keeps to 32 bits, of which a vector holds twice as many."""
+    """Moves the ranks for a single position. It computes in 32 bits, since a vector holds twice as many of those."""
     first, step, no_row = np.uint32(position), np.uint32(sign), np.uint32(NO_ROW)
     going = first if sign < 0 else no_row
     for row in range(unsigned(start), unsigned(stop)):

@@ -1,7 +1,7 @@
 """Folds UTF-8, and counts its characters, on the CPU.
 
 The bytes of all the strings are cut into chunks, and a character belongs to the chunk of its first byte. Running sums
-over the chunks then lead from any place to its folded place or its number of characters, and back, in a few steps.
+over the chunks then map any position to its folded position or its number of characters, and back, in a few steps.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu.edges import flat
 from warpwood.tries.trie.layout import CHUNK, FOLD_PAGE, FOLDED_POINTS, Folded, Folding
 
-GRAIN = 1 << 12  # chunks, or places
+GRAIN = 1 << 12  # chunks, or positions
 BYTE, HIGH_BITS, EACH_BYTE = unsigned(8), unsigned(0x8080808080808080), unsigned(0x0101010101010101)
 NO_OWNERS, NO_BITS = plain(np.empty(0, INT64)), np.empty(0, UINT32)
 
@@ -68,7 +68,7 @@ def to_string_offsets(
 
 @inline
 def _is_ascii_chunk(symbols: HostArray, chunk: int) -> Any:
-    """Whether the chunk is whole, and all ASCII, which folds byte for byte."""
+    """Returns whether the chunk is whole, and all ASCII, which folds byte for byte."""
     bits = HIGH_BITS
     if (chunk + 1) * CHUNK <= symbols.size:
         bits = ZERO
@@ -96,7 +96,7 @@ def _first_character(symbols: HostArray, at: int) -> int:
 
 @inline
 def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, at: int) -> tuple[int, int, int]:
-    """Where the next character starts; and what this one folds to, the first byte lowest, and its length."""
+    """Returns where the next character starts, this one's folded bytes with the first lowest, and their number."""
     lead, size = signed(symbols[at]), 1
     word, tail = unsigned(lead), 0
     while size < 4 and at + size < symbols.size and symbols[at + size] & 0xC0 == 0x80:
@@ -114,7 +114,7 @@ def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, at
 
 @inline
 def _folded_length(text: TextView, start: int, stop: int) -> int:
-    """Of the characters that start in a range."""
+    """Returns the folded length of the characters that start in a range."""
     symbols, pages, entries = text
     at, total = _first_character(symbols, start), 0
     while at < stop:
@@ -185,7 +185,7 @@ def _unfold(
     (symbols, pages, entries), chunk = borrowed(text), 0
     for index in range(start, stop):
         goal = positions[index]
-        # The last chunk that starts at or before the goal. Places mostly rise, so the search gallops from the last.
+        # Finds the last chunk that starts at or before the goal. Goals mostly rise, so it gallops from the last chunk.
         chunk, step = chunk if chunk_starts[chunk] <= goal else 0, 1
         while step:
             is_before = chunk + step < chunk_starts.size - 1 and chunk_starts[chunk + step] <= goal
@@ -205,7 +205,7 @@ def _unfold(
 
 @inline
 def _continuation_bytes(word: int) -> Any:
-    """1 in each byte that continues a character."""
+    """Returns 1 in each byte that is a UTF-8 continuation byte."""
     return word >> unsigned(7) & ~word >> unsigned(6) & EACH_BYTE
 
 

@@ -43,7 +43,7 @@ def tournament(rows: HostArray, codes: HostArray | None) -> tuple[HostArray, Hos
 
 @intrinsic(types.boolean, code=uint64, winner=uint64, other_code=uint64, other=uint64)
 def beats(emit: Emitter, code: Value, winner: Value, other_code: Value, other: Value) -> Value:
-    """Whether the code is greater, or is equal with a lower winner: one comparison of 128 bits."""
+    """Returns whether the code is greater, or is equal with a lower winner, by one comparison of 128 bits."""
     wide = ir.IntType(128)
     code, winner, other_code, other = (emit.zext(value, wide) for value in (code, winner, other_code, other))
     ours = emit.or_(emit.shl(code, wide(64)), other)
@@ -65,7 +65,7 @@ def _best_of(rows: HostArray, codes: HostArray, start: int, stop: int, best: tup
 
 @intrinsic(uint64, first=uint64)
 def _best_lane(emit: Emitter, rows: Value, codes: Value, first: Value) -> Value:
-    """Which entry of the block from `first` on has the lowest row, among the heaviest unless `codes` is None."""
+    """Returns the lane of the block at `first` with the lowest row, among the heaviest unless `codes` is None."""
 
     def lanes_at(vector: Value, extreme: str) -> Value:
         return emit.icmp_unsigned("==", vector, emit.broadcast(emit.extreme(vector, extreme), vector))
@@ -127,7 +127,7 @@ def best_in_range(played: Tournament, start: int, stop: int) -> tuple[int, int]:
 
 @inline
 def prefetch_around(played: Tournament, rank: int) -> None:
-    """What a range that starts or stops beside this rank reads."""
+    """Prefetches what a range that starts or stops beside this rank will read."""
     prefetch(played.rows, rank)
     prefetch(played.codes, rank)
     for level in range(PREFETCHED_LEVELS):

@@ -18,7 +18,7 @@ from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
 GRAIN = 1 << 11
 STATE, ROW, LONGEST_ROW, COUNT, KEY_RANK, FIRST_RANK, END = map(int, WalkMode)
-# From so many queries, `find` takes their first two bytes, whose nodes are the widest, from a table made for the call.
+# With at least this many queries, `find` builds a table for the first two bytes, whose nodes are the widest.
 JUMPING_QUERIES, NO_JUMPS = 1 << 15, np.zeros((0, 0), UINT64)
 NO_COUNTS, NO_NULLS = np.empty(0, INT64), plain(np.empty(0, bool))
 
@@ -73,7 +73,7 @@ def _walk_all(
 
 @kernel
 def _list_jumps(edges: AutomatonView, jumps: HostArray) -> None:
-    """For each two first bytes: the edge that they lead to above the entries that they skip, or 0 for none."""
+    """Writes, for each two first bytes, the edge that they lead to << 32 | the entries skipped; or 0 for none."""
     labels, links, root, _ = edges
     first, degree = children_of(labels, links, root)
     for upper in range(first, first + degree):

@@ -16,14 +16,14 @@ from warpwood.tries.trie.cuda.programs import SKETCH_BITS, THREADS, program, pro
 from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, KeyIndex, TrieBounds
 
 LISTED = 8  # slots that a thread lists; more share each atomic add
-# Few positions a launch keep warps full as keys finish; many spare launches, each of which the host waits for.
+# Few positions per launch keep warps full as keys finish; many save launches, each of which synchronizes.
 POSITIONS_PER_LAUNCH = 8
 # With fewer keys left than this, or this deep, one last launch takes them to their ends.
 FEW_KEYS = 1 << 16
 DEEP = 128
 RUNG_BYTES = 16
 SLOTS_PER_NODE = 1.25  # of the table that finds equal nodes, which real keys leave far emptier
-# A fuller table of edges is smaller, but every insertion probes further. One that ends up past FULLEST is filled again.
+# A fuller table of edges is smaller, but every insertion probes further. One that ends up past FULLEST is rebuilt.
 SLOTS_PER_EDGE = 2
 FULLEST = 0.75
 # Keys with fewer symbols than this get a table for the worst case, which is cheaper than estimating.
@@ -31,7 +31,7 @@ WORTH_ESTIMATING = 4096
 
 
 class EdgeTable(NamedTuple):
-    """A trie halfway built: a hash table with linear probing, in which the slot of the edge into a node names it."""
+    """A half-built trie: a hash table with linear probing. A node is identified by the slot of the edge into it."""
 
     edges: GpuArray  # uint64, by slot: parent << 32 | symbol, or NO_EDGE
     ends: GpuArray  # uint32, by slot: the entries that end there
@@ -68,7 +68,7 @@ class CudaBuildKernels:
         self._stream = stream
 
     def index(self, keys: Keys[GpuArray], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[GpuArray]:
-        """A node is named by its slot, so the table cannot grow: it is sized by an estimate, or else doubled."""
+        """Slots identify nodes, so the table cannot grow: it is sized by an estimate, and if too full built doubled."""
         nodes = keys.symbols.size + 1
         if nodes > WORTH_ESTIMATING:
             nodes = min(nodes, _estimate_distinct(self._sketch(keys)))
@@ -125,7 +125,7 @@ class CudaBuildKernels:
     def _lay_out(
         self, kernels: Program, table: EdgeTable, labels: DType, found: GpuArray
     ) -> tuple[PrefixTree, GpuArray]:
-        """The tree without its skips, and the edge into the node of each slot."""
+        """Returns the tree without its skips, and the edge into the node of each slot."""
         stream, size, slots = self._stream, table.node_count, table.edges.size
         listed = stream.empty(size - 1, UINT64), stream.empty(size - 1, UINT32)
         stream.launch(kernels["list_edges"], -(-slots // (LISTED * THREADS)), table.edges, slots, *listed, found)
@@ -157,5 +157,5 @@ class CudaBuildKernels:
 
 
 def _estimate_distinct(registers: HostArray) -> int:
-    """HyperLogLog's plain estimate (Flajolet and others, 2007). It errs by about 1.6%, and upward on small counts."""
+    """Returns HyperLogLog's plain estimate (Flajolet et al., 2007). It errs by about 1.6%, upward on small counts."""
     return int(0.7213 * registers.size**2 / np.sum(0.5**registers))

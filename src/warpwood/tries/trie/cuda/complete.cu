@@ -1,4 +1,4 @@
-// The best entries of ranges of ranks, a thread to each range. layout.py describes the tournament.
+// Finds the best entries of ranges of ranks, with one thread per range. layout.py describes the tournament.
 
 #include "devices/cuda/common/warp.cuh"
 
@@ -15,8 +15,8 @@ DEVICE Entry better(Entry a, Entry b) { return a.beats(b) ? a : b; }
 
 constexpr u32 NOWHERE = ~0u;
 
-// The best of `best` and of the entries at some places, each of which may be NOWHERE. Scattered reads are what a search
-// costs, so all codes come first, and then only the winners that they leave in the running.
+// Returns the best of `best` and the entries at some positions, each of which may be NOWHERE. Scattered reads are the
+// main cost, so it reads all codes first, and then only the winners that can still be best.
 template <u32 COUNT, class WinnerAt>
 DEVICE Entry best_of(Entry best, const u32 (&positions)[COUNT], const u64* codes, WinnerAt winner_at) {
     u64 read[COUNT], top = best.code;
@@ -42,7 +42,7 @@ struct Tournament {
 
     DEVICE Entry node(u32 index) const { return {codes ? winner_codes[index] : 0, winners[index]}; }
 
-    // With a range of ranks that is no longer than a block.
+    // Returns the best of `best` and a range of ranks that is no longer than a block.
     DEVICE Entry with_ranks(Entry best, u32 start, u32 stop) const {
         u32 ranks[TOURNAMENT_BLOCK];
 #pragma unroll
@@ -50,7 +50,7 @@ struct Tournament {
         return best_of(best, ranks, codes, [&](u32 rank) { return u64(rows[rank]) << 32 | rank; });
     }
 
-    // Of the nodes from `low` up to `high`, which are of one level.
+    // Returns the best of the nodes from `low` up to `high`, which are of one level.
     DEVICE Entry best_in_nodes(u32 low, u32 high) const {
         Entry best = nobody();
         while (low < high) {
@@ -144,8 +144,8 @@ struct Few {
     }
 };
 
-// Taking the best entry of a range leaves two ranges. They wait under their own best entries; before the n-th entry is
-// taken there are at most n.
+// Taking the best entry of a range leaves two ranges. They are queued by their own best entries; before the n-th entry
+// is taken there are at most n.
 template <class Waiting>
 DEVICE void take_best(const Tournament& tournament, u32 start, u32 stop, Waiting& waiting, bool as_ranks, i64* found,
                       u32 wanted) {

@@ -11,9 +11,9 @@ from warpwood.tries.trie.cuda.programs import THREADS, program
 from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, Spans, TrieLayout
 
 RANGE_BYTES = 24
-LAST_ROUNDS = 16 * THREADS  # nodes from which one block plays on, which is quicker than more launches
-LEVELS_AT_ONCE = 4  # of the tournament, that a search reads together; more hide more latency, and take more registers
-FEW_RANGES = 24  # that a thread scans for the best; a query that wants more keeps them in a heap
+LAST_ROUNDS = 16 * THREADS  # with this many nodes left, one block does all the rounds, faster than more launches
+LEVELS_AT_ONCE = 4  # tournament levels that a search reads together; more hide latency, but take registers
+FEW_RANGES = 24  # ranges that a thread scans for the best; a query that wants more keeps them in a heap
 
 
 def ranking_program() -> Program:

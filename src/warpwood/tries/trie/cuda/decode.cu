@@ -3,7 +3,7 @@
 #include "devices/cuda/common/order.cuh"
 #include "edges.cuh"
 
-// By value, since copying it to the GPU would wait, and a graph could not hold the copy.
+// Passed by value, since a copy to the GPU would synchronize, and a CUDA graph could not capture it.
 struct Ends {
     u32 count;
     u32 symbols[MOST_EOS];
@@ -45,7 +45,7 @@ struct Legal {
 };
 
 // A block takes TILE columns of a row, and reads only the legal logits. The bits of negative floats grow toward -inf,
-// and then come NaNs, so those between `floor` and BARRED are the logits to raise.
+// and then come NaNs, so those between `floor` and NEG_INF are the logits to clamp to `floor`.
 KERNEL mask(Decoding given, Strided logits, const bool* where, u64 floor, u32 tiles, Strided out, Ends ends) {
     __shared__ bool allowed[TILE];
     const i64 row = blockIdx.x / tiles, first = i64(blockIdx.x % tiles) * TILE;
@@ -87,7 +87,7 @@ struct StepsView {
     i64 k;
 };
 
-// A block makes a row's list, and fills up the row's answer past the end of that.
+// A block writes one row's list, and pads the part of the row's answer that the list is too short to fill.
 KERNEL list_steps(Decoding given, Strided logits, Lists lists, StepsView steps, Ends ends) {
     constexpr u32 AT_ONCE = 8;  // reads that a thread keeps in flight
     __shared__ u32 extras[MOST_EOS], extra_count;
@@ -133,7 +133,7 @@ KERNEL list_steps(Decoding given, Strided logits, Lists lists, StepsView steps, 
     }
 }
 
-// Turns places in the lists into symbols.
+// Turns indices in the lists into symbols.
 KERNEL name_steps(Lists lists, StepsView steps, i64 count) {
     for (i64 step = grid_thread(); step < count; step += grid_threads()) {
         const i64 at = steps.symbols[step];

@@ -4,7 +4,7 @@
 
 constexpr u32 SYMBOL_BITS = 4 * sizeof(Label);
 constexpr u32 SKIP = KEY_FLAG - 1;
-// A node with more edges than this is bisected down to so many, which are then compared four at a time.
+// A binary search narrows a node's edges down to this many, which are then compared four at a time.
 constexpr u32 SCANNED_EDGES = 8;
 
 DEVICE u32 symbol_in(Label label) { return label & ((u64(1) << SYMBOL_BITS) - 1); }
@@ -36,15 +36,15 @@ struct Automaton {
     DEVICE u32 skip_at(u32 edge) const { return __ldg(links + edge) & SKIP; }
     DEVICE Node node_at(u32 edge) const { return node_from(edge, __ldg(labels + edge), __ldg(links + edge)); }
 
-    // The entries of a node before one of its edges: all `count` of them, if that is `end`, the edge past its last.
+    // Returns a node's entries before one of its edges: all `count` of them if that is `end`, past its last edge.
     DEVICE u32 skip_or(u32 edge, u32 end, u32 count) const { return edge < end ? skip_at(edge) : count; }
 
-    // The first edge of a range whose symbol is not below this one, or `end`.
+    // Returns the first edge of a range whose symbol is not below this one, or `end`.
     DEVICE u32 lower_bound(u32 first, u32 end, u64 symbol) const {
         return partition_point(first, end, [&](u32 edge) { return symbol_at(edge) < symbol; });
     }
 
-    // The last of a node's edges that skips at most `rank` entries. Its first must.
+    // Returns the last of a node's edges that skips at most `rank` entries. Its first edge must qualify.
     DEVICE u32 edge_holding(Node node, u32 rank) const {
         u32 edge = node.first;
         for (u32 left = node.degree(); left > 1; left -= left / 2)
@@ -71,7 +71,7 @@ struct Automaton {
         return true;
     }
 
-    // Symbols rise by at least one an edge, which bounds a symbol's place from both ends: exactly, if none is missing.
+    // Narrows the range. Symbols rise by at least 1 per edge, which bounds the index: exactly, if none is missing.
     DEVICE bool narrow(u32& first, u32& count, u64 symbol) const {
         const u32 last = first + count - 1, lowest = symbol_at(first), highest = symbol_at(last);
         if (symbol < lowest || symbol > highest) return false;
@@ -97,7 +97,7 @@ struct Automaton {
     }
 };
 
-// A way down by rank: to the entry that has `rank` others before it under `node`, which has `count` in all.
+// A descent by rank: to the entry that has `rank` others before it under `node`, which has `count` in all.
 struct Descent {
     Node node;
     u32 rank, count;
@@ -105,7 +105,7 @@ struct Descent {
     DEVICE Descent(const Automaton& automaton, u32 rank)
         : node(automaton.node_at(automaton.root)), rank(rank), count(automaton.entry_count) {}
 
-    // The entries that end at the node.
+    // Returns the number of entries that end at the node.
     DEVICE u32 own(const Automaton& automaton) const { return automaton.skip_or(node.first, node.end, count); }
     DEVICE bool has_arrived(const Automaton& automaton) const { return node.is_key && rank < own(automaton); }
 

@@ -1,4 +1,4 @@
-// The keys within a few edits of each query. fuzzy.py, in the folder above, has the method.
+// The keys within a few edits of each query. fuzzy.py, in the folder above, explains the method.
 //
 // The states of a query are a byte for each number of edits. Bit b of a byte stands for having read depth + b -
 // MOST_EDITS characters of the query. Each turn of the main loop tries one edge, so the lanes of a warp stay together.
@@ -30,14 +30,14 @@ struct Hits {
     }
 };
 
-// A node whose edges are being tried: from `next` to `end`, and then the one put off.
+// A node whose edges are being tried: from `next` to `end`, and then the `deferred` one.
 struct Frame {
     u64 window;  // the first byte of each of the query's characters along the band
     u32 next, end, deferred;
     u32 low, high;    // its ranks
     u32 rows, swaps;  // the states, and those halfway through a transposition
     u32 allowed;      // the rows that still matter
-    u32 partial;      // the first bytes of a character that is under way
+    u32 partial;      // the first bytes of a character that is partly read
     i32 depth;        // in characters
 };
 
@@ -47,7 +47,7 @@ DEVICE u32 character_size(const Symbol* symbols, Span rest, bool is_text) {
     return size;
 }
 
-// A bit for each byte of the window that is this one.
+// Returns a bit for each byte of the window that is this one.
 DEVICE u32 bytes_equal(u64 window, u32 byte) {
     constexpr u64 EACH_BYTE = 0x0101010101010101, LOW_BITS = EACH_BYTE * 0x7f;
     const u64 differences = window ^ byte * EACH_BYTE,
@@ -55,7 +55,7 @@ DEVICE u32 bytes_equal(u64 window, u32 byte) {
     return (zeros >> 7) * 0x0102040810204080 >> 56;
 }
 
-// In every row, the bits of the band whose position in the query is at most this.
+// Returns, in every row, the bits of the band whose position in the query is at most this.
 DEVICE u32 diagonals_up_to(i64 position, i32 depth) {
     return (BAND >> lesser<i64>(greater<i64>(i64(MOST_EDITS) + depth - position, 0), 7)) * EACH_ROW;
 }
@@ -68,7 +68,7 @@ struct Query {
     DEVICE u32 at(i64 position) const { return characters[tolerance.backward ? length - 1 - position : position]; }
     DEVICE u64 first_byte(i64 position) const { return position < length ? at(position) & 0xff : 0; }
 
-    // With the states that skip characters of the query, and without those that are not allowed.
+    // Adds the states that skip characters of the query, and removes those that are not allowed.
     DEVICE u32 closure(u32 rows, i32 depth, u32 allowed) const {
         const i64 half = tolerance.backward ? (length - 1) >> 1 : length / 2;
         const u32 too_early = u64(diagonals_up_to(half, depth)) << 8 * (tolerance.early_edits + 1);
@@ -77,7 +77,7 @@ struct Query {
         return (rows | rows << 18) & diagonals_up_to(length, depth) & allowed & ~too_early;
     }
 
-    // A bit for each place of the band where the query has this character.
+    // Returns a bit for each diagonal of the band where the query has this character.
     DEVICE u32 diagonals_of(u32 character, const Frame& frame) const {
         u32 equal = bytes_equal(frame.window, character & 0xff);
         if (sizeof(Label) == 2 && character < (tolerance.is_text ? 0x80 : 0x100)) return equal;
@@ -88,7 +88,7 @@ struct Query {
         return equal;
     }
 
-    // Of the whole query, or -1.
+    // Returns the edit distance from the whole query, or -1 if that is too far.
     DEVICE i32 distance(const Frame& frame) const {
         const u64 bit = length - frame.depth + MOST_EDITS;
         const u32 accepting = bit <= 2 * MOST_EDITS && !frame.partial ? frame.rows >> bit & EACH_ROW : 0;
@@ -109,7 +109,7 @@ struct Query {
         ++frame.depth;
     }
 
-    // Reports the node of a frame if it is near, and says whether anything under it can be.
+    // Reports a frame's node if it is a match, and returns whether anything under it can be one.
     DEVICE bool arrive(const Automaton& automaton, Node node, Frame& frame, const Hits& hits) const {
         frame.next = node.first, frame.end = node.end, frame.deferred = 0;
         const i32 edits = distance(frame);
@@ -181,7 +181,7 @@ struct Search {
     Frame* stack;
     u32 height;
 
-    // Goes back up if this node is done, and says whether there is an edge left to try.
+    // Goes back up if this node is done, and returns whether there is an edge left to try.
     DEVICE bool resume() {
         if (frame.next < frame.end || frame.deferred) return true;
         if (height == 0) return false;
@@ -189,7 +189,7 @@ struct Search {
         return true;
     }
 
-    // Says whether there was a task left. It may have no edges.
+    // Takes the next task, and returns whether there was one. It may have no edges.
     DEVICE bool take_task(const QueryCharacters& queries, const Tasks& tasks) {
         const Node root = automaton.node_at(automaton.root);
         const u64 task = atomicAdd(tasks.next, u64(1)), share = task / queries.count;
@@ -209,7 +209,7 @@ struct Search {
         return true;
     }
 
-    // Takes a frame to its next edge that is worth trying, and gives the states that any character would lead to.
+    // Moves a frame to its next edge that is worth trying, and returns the states that any character would lead to.
     DEVICE u32 look_ahead(Frame& at) const {
         const u32 edited = query.closure(at.rows << 8 | at.rows << 7, at.depth + 1, at.allowed);
         if (!edited && !at.partial) pass_useless_edges(automaton, at);
@@ -251,7 +251,7 @@ KERNEL search_all(Automaton automaton, QueryCharacters queries, Tasks tasks, Tol
     }
 }
 
-// For the queries from `first` on. A symbol that no key can have becomes KEY_FLAG.
+// Decodes the queries from `first` on. A symbol that no key can have becomes KEY_FLAG.
 KERNEL read_characters(Keys queries, i64 first, bool is_text, QueryCharacters decoded) {
     for (i64 number = grid_thread(); number < decoded.count; number += grid_threads()) {
         Span rest = queries.span_of(first + number);

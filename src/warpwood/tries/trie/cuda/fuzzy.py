@@ -11,7 +11,7 @@ from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import THREADS, program_for
 from warpwood.tries.trie.layout import Automaton, Tolerance
 
-# A query that may follow any of the root's edges is cut into up to so many tasks. More keep the threads busy to the
+# A query that may follow any of the root's edges is cut into up to this many tasks. More keep the threads busy to the
 # end, but each costs a start at the root.
 MOST_SHARES = 64
 

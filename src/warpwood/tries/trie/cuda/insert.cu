@@ -7,7 +7,7 @@
 
 #include "keys.cuh"
 
-// The HyperLogLog registers of all prefixes, from which the host sizes the table. They start as zeros.
+// Fills the HyperLogLog registers of all prefixes, from which the host sizes the table. They start as zeros.
 KERNEL sketch(Keys keys, u32* registers) {
     constexpr u32 BUCKETS = 1 << SKETCH_BITS;
     __shared__ u32 block_registers[BUCKETS];
@@ -40,7 +40,7 @@ struct EdgeTable {
     u32 slots;
     bool keeps_repeats;
 
-    // Counts a key at the node where it ends, and says whether that makes a new entry.
+    // Counts a key at the node where it ends, and returns whether that makes a new entry.
     DEVICE bool end_key(u32 row, u32 node) const {
         nodes[row] = node;
         if (keeps_repeats) return atomicAdd(ends + node, 1u), true;
@@ -59,8 +59,8 @@ struct Probe {
     DEVICE void pass(u32 slots) { slot = next_slot(slot, slots); }
 };
 
-// Follows the symbols of `key` from `node`, adding the edges that are missing, and gives the node where they end. Each
-// turn of the loop is one probe, hit or miss, so that a collision in one lane does not hold up its warp.
+// Follows the symbols of `key` from `node`, adding the edges that are missing, and returns the node where they end.
+// Each turn of the loop is one probe, hit or miss, so that a collision in one lane does not hold up its warp.
 DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const EdgeTable& table, u32& new_nodes, u32* tally) {
     if (key.at == key.end) return node;
     Probe probe;

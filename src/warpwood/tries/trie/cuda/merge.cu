@@ -1,4 +1,4 @@
-// Merges a batch's own trie into an automaton. updates.py has the method, and layout.py says what a Pair holds.
+// Merges a batch's own trie into an automaton. updates.py explains the method, and layout.py says what a Pair holds.
 
 #include "edges.cuh"
 
@@ -48,7 +48,7 @@ struct Merge {
     const i64* changes;
     i32 sign;
 
-    // The edges that a node gains among those of the batch from `first` to `end`.
+    // Returns how many edges a node gains from the batch's edges from `first` to `end`.
     DEVICE i64 gain(u32 first, u32 end) const { return sign * (changes[end] - changes[first]); }
     DEVICE u32 old_degree(u32 node) const { return old_node_of(old, pairs[node]).degree(); }
     DEVICE u32 new_degree(u32 node) const {
@@ -89,7 +89,7 @@ KERNEL write_batch_edges(Merge merge, const i64* starts, Target target) {
     }
 }
 
-// A thread for each place in the rooms copies the old edge of that number, unless the batch follows it.
+// Each thread takes one slot of a new node, and copies the old edge of that number unless the batch follows it.
 KERNEL copy_old_edges(Merge merge, const i64* starts, i64 count, Target target) {
     const Automaton &old = merge.old, &batch = merge.batch;
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {

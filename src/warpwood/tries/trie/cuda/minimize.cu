@@ -1,9 +1,9 @@
-// Shares the equal subtrees of a trie of bytes, in one launch whatever its depth.
+// Minimizes a trie of bytes by merging its equal subtrees, in one launch whatever its depth.
 //
-// Two subtrees are equal if their roots have the same edges, once the children have been shared, and as many entries.
-// Threads climb from the leaves, and the last child to report to a parent takes it on: it looks the parent up by those
-// edges in a hash table, or enters it by compare-and-swap, and points the edge into it at the copy that is kept. A node
-// enters the table only after its edges are final and visible, so whoever finds it there may compare them.
+// Two subtrees are equal if their roots have the same edges, once the children have been merged, and as many entries.
+// Threads climb from the leaves, and the last child to report to a parent handles it: it looks the parent up by those
+// edges in a hash table, or inserts it by compare-and-swap, and points the edge into it at the copy that is kept. A
+// node enters the table only after its edges are final and visible, so whoever finds it there may compare them.
 
 #include "tree.cuh"
 
@@ -15,7 +15,7 @@ DEVICE u64 hash_of(const PrefixTree& tree, Node node, u32 count) {
     return mix(hash);
 }
 
-// The first edge of the node that `kept` leads to, if that equals `node`; or else 0.
+// Returns the first edge of the node that `kept` leads to, if that equals `node`; or else 0.
 DEVICE u32 first_if_equal(const PrefixTree& tree, Node node, u32 count, u32 kept) {
     const Node other = node_from(kept, tree.labels[kept], __ldcg(tree.links + kept));
     bool is_equal = other.degree() == node.degree() && tree.rungs[kept].count == count;
@@ -26,7 +26,7 @@ DEVICE u32 first_if_equal(const PrefixTree& tree, Node node, u32 count, u32 kept
     return is_equal ? other.first : 0;
 }
 
-// The first edge of the copy of a node that is kept. A slot holds part of a hash << 32 | the edge into a node, or 0.
+// Returns the first edge of a node's kept copy. A slot holds part of a hash << 32 | the edge into a node, or 0.
 DEVICE u32 intern(const PrefixTree& tree, Node node, u64* table, u32 slots) {
     const u32 count = tree.rungs[node.edge].count;
     const u64 hash = hash_of(tree, node, count), entry = hash << 32 | node.edge;

@@ -1,7 +1,7 @@
 // The second half of a trie's build: from the table of edges to an automaton, and the ranks of the rows. It takes a
 // fixed number of launches, whatever the depth.
 //
-// One sort of the edges puts each node's side by side. Counts of entries climb from the leaves: the last child to
+// One sort of the edges puts each node's edges side by side. Counts of entries climb from the leaves: the last child to
 // report to a parent carries its total on. Running sums of the counts then give the skips, and a key's rank is the sum
 // of those along its path.
 
@@ -59,7 +59,7 @@ KERNEL find_children(SortedEdges sorted, const u32* ends, i64 size) {
     }
 }
 
-// All but the skips. A node's count starts as if each child had one entry, which on a long key's tail is right.
+// Writes all but the skips. A node's count starts as if each child had one entry, which is right on a long key's tail.
 KERNEL write_edges(SortedEdges sorted, const u32* ends, PrefixTree tree, u32* found) {
     u32 fanout = 0, symbol_count = 0;
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
@@ -79,9 +79,9 @@ KERNEL write_edges(SortedEdges sorted, const u32* ends, PrefixTree tree, u32* fo
     raise(found, SYMBOLS, symbol_count);
 }
 
-// One 64-bit add takes a child off those that its parent waits for, and brings the child's entries past the first. A
-// child that finds itself the last has no rival, and writes only if it has any to bring. It reads `waiting` and
-// `count` as one word, so they are of the same moment.
+// One 64-bit add subtracts a child from those that its parent waits for, and adds the child's entries beyond the first.
+// A child that finds it is the last races with no other, and writes only if it has entries to add. It reads `waiting`
+// and `count` as one word, so the two are consistent.
 KERNEL count_entries(PrefixTree tree) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (tree.links[leaf] >> 32) continue;
@@ -113,8 +113,8 @@ DEVICE void set_skip(const PrefixTree& tree, u32 edge, u32 skip) {
 }
 
 // An edge skips all of its parent's entries but those under itself and its later siblings. Most edges have no sibling
-// and skip nothing, so such an edge never reads its parent, which sets the skip if there is one. This kernel also arms
-// the next climb.
+// and skip nothing, so such an edge never reads its parent, which sets the skip if there is one. This kernel also
+// resets `waiting` for the next climb.
 KERNEL write_skips(PrefixTree tree, const i64* sums) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         const Node node = tree.node_at(edge);

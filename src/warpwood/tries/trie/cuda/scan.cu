@@ -1,14 +1,14 @@
 // Scanning: a thread walks down the automaton from each byte of the texts at which a key might start.
 //
-// A key's *gram* is its first bytes, as many as the shortest key has, up to GRAM. A Bloom filter of the grams spares
-// most walks, and a hash table from each gram to its node spares the rest their first and slowest steps. Few walks find
+// A key's *gram* is its first bytes, as many as the shortest key has, up to GRAM. A Bloom filter of the grams rules out
+// most walks, and a hash table from each gram to its node saves the rest their first and slowest steps. Few walks find
 // anything, so the one full pass only notes which do, a bit for each byte. Those are listed, and walked again: once to
 // count their matches, or find the longest, and once to write them.
 
 #include "edges.cuh"
 #include "keys.cuh"
 
-// Whether a character of words starts at `at`. Bytes that are not UTF-8 are none.
+// Returns whether a word character starts at `at`. Bytes that are not UTF-8 are not word characters.
 DEVICE bool is_word_at(const u8* bytes, i64 at, i64 end, const u32* word_bits) {
     if (at >= end) return false;
     u32 point = bytes[at];
@@ -51,7 +51,7 @@ struct alignas(16) Shortcut {
     u32 edge, rank;
 };
 
-// For text that is too short to repay them, both are null.
+// Both pointers are null if the text is too short to pay for building them.
 struct Grams {
     Filter* filter;
     Shortcut* shortcuts;
@@ -89,8 +89,8 @@ struct Scan {
         return start > begin && is_word_at(texts.symbols, before, start, word_bits);
     }
 
-    // Tells `at_match` the first rank and the end of each key that starts at `start`, shortest first, for as long as it
-    // asks for more.
+    // Calls `at_match` with the first rank and the end of each key that starts at `start`, shortest first, for as long
+    // as it returns true.
     template <class AtMatch>
     DEVICE void from(i64 text, i64 start, AtMatch at_match) const {
         const Span whole = texts.span_of(text);
@@ -132,8 +132,8 @@ KERNEL add_grams(Automaton automaton, const u8* bytes, const i64* offsets, i64 c
     }
 }
 
-// For each run of 32 bytes: which start a match, and how many do. A block takes TILE bytes, and queues the starts that
-// pass the filter, if there is one, so that its warps walk with all their lanes.
+// Writes, for each run of 32 bytes, which of them start a match, and how many do. A block takes TILE bytes, and queues
+// the starts that pass the filter, if there is one, so that its warps walk with all their lanes.
 KERNEL mark_starts(Scan scan, i64 size, u32* marks, u8* mark_counts) {
     __shared__ i64 bounds[2];
     __shared__ u32 staged[TILE / 4 + 2], tile_marks[TILE / WARP], queued;
@@ -180,7 +180,7 @@ KERNEL list_starts(const u32* marks, const i64* mark_offsets, i64 runs, i64* sta
     }
 }
 
-// With `jumps`, a start gives only its longest match, after which the next start to count is the one it jumps to.
+// With `jumps`, a start counts only its longest match, and jumps to the first start after that match.
 KERNEL measure(Scan scan, const i64* starts, i64 count, i64* counts, i64* jumps) {
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
         const i64 start = starts[index];
@@ -217,7 +217,7 @@ KERNEL write_matches(Scan scan, const i64* starts, i64 count, const i64* match_o
         scan.from(text, start, [&](u32 rank, i64 stop) {
             found.text[at] = text, found.start[at] = start;
             found.end[at] = stop, found.rank[at] = rank;
-            at = lesser(at + 1, last);  // a longer match takes the place of a shorter, if only one is wanted
+            at = lesser(at + 1, last);  // a longer match replaces a shorter, if only one is wanted
             return true;
         });
     }

@@ -12,7 +12,7 @@ from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.tries.trie.cuda.programs import program
 from warpwood.tries.trie.layout import BYTE_LABELS, Automaton, KeyIndex, ScanOptions
 
-TILE = 4096  # bytes for a block, which bisects the texts' offsets once for them all
+TILE = 4096  # bytes for a block, which runs one binary search of the texts' offsets for them all
 FILTER_BITS = 19  # a larger filter lets fewer starts through by chance, but falls out of the nearest cache
 SLOTS_PER_KEY = 1.5  # of the table of grams, which keys that share a gram leave emptier
 SHORTCUT_BYTES = 16
@@ -67,7 +67,7 @@ class CudaScanKernels:
         return grams
 
     def _find_starts(self, kernels: Program, scan: Scan) -> GpuArray:
-        """The places where some match starts, in order."""
+        """Returns the positions where some match starts, in order."""
         stream, size = self._stream, scan.texts.symbols.size
         runs = -(-size // 32)
         marks, mark_counts = stream.empty(runs, UINT32), stream.empty(runs, UINT8)

@@ -1,4 +1,4 @@
-// Inserts into and deletes from the arrays by rank. Each value moves by the number of places up to its own.
+// Inserts into and deletes from the arrays by rank. Each value moves by the number of positions up to its own.
 
 #include "devices/cuda/common/warp.cuh"
 
@@ -7,7 +7,7 @@ struct Splice {
     i64 count;
     i32 sign;
 
-    // Where the value at `position` goes, or -1 if it is deleted.
+    // Returns where the value at `position` goes, or -1 if it is deleted.
     DEVICE i64 moved(i64 position) const {
         const i64 last = list_holding(positions, 0, count - 1, position);
         if (positions[last] > position) return position;

@@ -1,7 +1,7 @@
 // Folds UTF-8, and counts its characters.
 //
-// The bytes of all the strings are cut into chunks, a thread to each, and a character belongs to the chunk of its first
-// byte. Running sums over the chunks then lead from any place to its folded place or its number of characters, and
+// The bytes of all the strings are cut into chunks, one per thread, and a character belongs to the chunk of its first
+// byte. Running sums over the chunks then map any position to its folded position or its number of characters, and
 // back.
 
 #include "keys.cuh"
@@ -40,7 +40,7 @@ struct TextView {
         return entry ? Character{entry, u32(entry >> 56) - 1, next} : Character{word, length, next};
     }
 
-    // Of the characters that start in a range.
+    // Returns the folded length of the characters that start in a range.
     DEVICE u32 folded_length(i64 start, i64 stop) const {
         u32 total = 0;
         for (i64 at = first_character(start); at < stop;) {
@@ -51,7 +51,7 @@ struct TextView {
         return total;
     }
 
-    // The bytes of a range within one chunk that start a character.
+    // Returns how many characters start in a range that lies within one chunk.
     DEVICE u32 count_characters(i64 start, i64 stop) const {
         u32 count = stop - start;
         for (; start + 8 <= stop && u64(bytes + start) % 8 == 0; start += 8) {
@@ -95,7 +95,7 @@ KERNEL fold_offsets(TextView text, const i64* chunk_starts, Keys strings, i64* o
     }
 }
 
-// Places, each with the string that it lies in. Without owners, there is one for each string.
+// Positions, each with the string that it lies in. Without owners, there is one for each string.
 struct Positions {
     i64* positions;
     const i64* owners;
@@ -124,7 +124,7 @@ KERNEL count_characters(TextView text, u8* counts) {
     }
 }
 
-// Without `chunk_starts`, the running sums of the characters, places stay in symbols, and the text is not read.
+// Without `chunk_starts`, the running sums of the characters, offsets count symbols, and the text is not read.
 KERNEL to_string_offsets(TextView text, const i64* chunk_starts, Keys strings, Positions given) {
     const auto characters_before = [&](i64 at) {
         return chunk_starts[at / CHUNK] + text.count_characters(at / CHUNK * CHUNK, at);

@@ -1,8 +1,8 @@
-// A trie that shares nothing yet, while it is built. Its nodes go by the edges into them, and edge 0 is the root's.
+// A trie while it is built, before it is minimized. A node is identified by the edge into it; the root's is edge 0.
 
 #include "edges.cuh"
 
-// All that a climb needs of a node, so that each step is one memory transaction.
+// What a climb toward the root needs of a node, packed so that each step is one memory transaction.
 struct alignas(16) Rung {
     u32 waiting;  // children that have not reported
     u32 count;    // entries under the node

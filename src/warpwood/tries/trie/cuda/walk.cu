@@ -1,4 +1,4 @@
-// Walks down an automaton, a thread each: by the symbols of a query, or by a rank.
+// Walks down an automaton, with one thread per walk: by the symbols of a query, or by a rank.
 
 #include "edges.cuh"
 #include "keys.cuh"
@@ -48,7 +48,7 @@ KERNEL find_spans(Automaton automaton, Keys prefixes, i64* first_ranks, i64* cou
     }
 }
 
-// Without symbols, it gives the states' rows.
+// Writes the next states, or without symbols the states' rows.
 KERNEL step(Automaton automaton, i64 first_state, const i64* states, const i64* symbols, i64 count, i64* answers) {
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         const u64 edge = u64(states[query]) - first_state;
