@@ -26,8 +26,9 @@ from warpwood.trees.search_tree.cpu.segments import (
 )
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments, TreeLayout
 
-# The kernels that other files define. With the functions below, they make this module a `TreeKernels`.
+# What makes this module a `TreeKernels`: the kernels that other files define, and then its own.
 __all__ = ["build", "build_pairs", "choose", "count_live", "find_in_group", "locate", "merge", "neighbours"]
+__all__ += ["find_updated", "search", "search_in_groups"]
 
 # A merge or a sweep reads every key. A sweep also keeps a counter for each group, which should stay in the cache.
 KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT, MOST_SWEPT_GROUPS = 8, 1 << 16, 1 << 16
