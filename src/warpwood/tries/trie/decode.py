@@ -111,7 +111,7 @@ class NextSymbols:
     def mask(self, backend: Backend[A], out: Any, floor: float = -np.inf) -> Any:
         """Masks the logits. Legal ones below the negative `floor` are clamped to it, unless they need a gradient."""
         logits, library = self.logits, self.logits.library
-        self._check_width(backend)
+        self._check_width()
         target = None if out is None else self._writable(out)
 
         def masked_copy(source: Strided[Any]) -> Any:
@@ -131,7 +131,7 @@ class NextSymbols:
 
     def best(self, backend: Backend[A], k: int) -> Steps[Any, Any]:
         logits, index = self.logits, self._layout.index
-        self._check_width(backend)
+        self._check_width()
         source, given = Strided(backend.put(logits.values), self._stride), self._decoding(backend)
         nbytes = given.states.size * k * (logits.values.dtype.itemsize + INT64.itemsize)
         with require_memory(f"k={k:,} steps for each state", "ask for a smaller k", device_of(index.rows), nbytes):
@@ -144,7 +144,7 @@ class NextSymbols:
         layout, states = self._layout, as_positions(backend, self._states.values)
         return Decoding(layout.index.automaton, states, layout.first_state, self._shape[-1], self._eos)
 
-    def _check_width(self, backend: Backend[A]) -> None:
+    def _check_width(self) -> None:
         layout, width = self._layout, self._shape[-1]
         if layout.index.bounds.last_symbol >= width and (symbol := exact_bounds(layout).last_symbol) >= width:
             raise ValueError(f"a key holds the symbol {symbol}, but logits has only {width} columns")
