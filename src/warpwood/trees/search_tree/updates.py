@@ -90,8 +90,9 @@ def compact(backend: Backend[A], layout: SearchLayout[A]) -> SearchLayout[A]:
 
 
 def _prune_labels(backend: Backend[A], layout: SearchLayout[A], whole: Segment[A], most_used: float) -> SearchLayout[A]:
-    assert layout.groups is not None
     entries = _live_entries(backend, whole)
+    assert layout.groups is not None
+    assert entries.groups is not None
     if (pruned := layout.groups.pruned(backend, entries.groups, most_used)) is None:
         return layout
     groups, numbers = pruned
