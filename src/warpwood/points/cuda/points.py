@@ -8,7 +8,7 @@ from typing import NamedTuple
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, GpuArray
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import WARP
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.points.cuda import programs
 from warpwood.points.cuda.build import build
 from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS, Variant
@@ -41,10 +41,7 @@ class MergePass(NamedTuple):
     spherical: bool
 
 
-class CudaPoints:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaPoints(CudaKernels):
     def prepare(self, values: GpuArray, space: Space[GpuArray], largest: float) -> tuple[GpuArray, GpuArray]:
         stream, count = self._stream, values.size // space.columns
         points, faults = stream.empty((count, space.dims), values.dtype), stream.empty(count, UINT8)

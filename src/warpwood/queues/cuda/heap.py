@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, DType, GpuArray, HostArray
 from warpwood.devices.cuda.runtime.program import Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.queues.cuda.records import CudaRecords
 from warpwood.queues.layout import RECORD, Shards, Sifts
 
@@ -36,10 +36,7 @@ class ShardTable(NamedTuple):
     size: int
 
 
-class CudaHeaps:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaHeaps(CudaKernels):
     def build(self, priorities: GpuArray, items: GpuArray | None, shards: Shards) -> GpuArray:
         stream, kernels, table = self._stream, build_program(priorities.dtype), self._table(shards)
         levels = int(shards.sizes.max()).bit_length()

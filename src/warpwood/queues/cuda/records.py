@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.queues.layout import MOST_BUCKETS, RECORD, Census, Window
 
 THREADS = 512
@@ -37,10 +37,7 @@ class PlacedWindow(NamedTuple):
     buckets: int
 
 
-class CudaRecords:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaRecords(CudaKernels):
     def pack(self, priorities: GpuArray, items: GpuArray | None, first_arrival: int) -> GpuArray:
         count, kernel = priorities.size, pack_program(priorities.dtype)["pack"]
         records = self._stream.empty(count, RECORD)

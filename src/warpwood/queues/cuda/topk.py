@@ -12,7 +12,7 @@ from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray,
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.queues.cuda.topk_plan import (
     LARGE,
     SHORT_K,
@@ -112,10 +112,7 @@ def transpose_program(bits: DType) -> Program:
     return Program("queues/cuda/transpose.cu", THREADS=256, Bits=bits)
 
 
-class CudaSelection:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaSelection(CudaKernels):
     def topk(
         self, items: GpuArray, k: int, largest: bool, in_order: bool = True, lengths: GpuArray | None = None
     ) -> Answer:

@@ -12,7 +12,7 @@ from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT64, DType, GpuArray, 
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import numbers, radix
 from warpwood.devices.cuda.runtime.program import WARP, Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.devices.protocols import NO_ROW
 
 THREADS = 256
@@ -36,10 +36,7 @@ def keys_program(dtype: DType) -> Program:
     return Program("devices/cuda/common/primitives_keys.cu", THREADS=THREADS, **key_settings(dtype))
 
 
-class CudaPrimitives:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaPrimitives(CudaKernels):
     def encode(self, keys: GpuArray, reverse: bool = False) -> GpuArray:
         codes = self._stream.empty(keys.size, encoding_of(keys.dtype).code)
         self._stream.launch_over(keys_program(keys.dtype)["encode_keys"], keys.size, keys, keys.size, reverse, codes)

@@ -160,3 +160,10 @@ class Stream:
                 for name, function in self.card.load(kernel.program).items():
                     kernel.program[name].functions[self.card.index] = function
         return kernel.functions[self.card.index]
+
+
+class CudaKernels:
+    """The base of a class that launches some kernels. Each call makes one, on its stream."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import WARP, Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.devices.protocols import NO_ROW
 from warpwood.trees.binary_tree.layout import PIVOT_SAMPLES, BinaryLayout, Pending
 
@@ -37,10 +37,7 @@ class Children(NamedTuple):
     slots: GpuArray
 
 
-class CudaBinaryTreeKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaBinaryTreeKernels(CudaKernels):
     def split(self, tree: BinaryLayout[GpuArray], pending: Pending[GpuArray], seed: int) -> Pending[GpuArray]:
         stream, kernels, offsets = self._stream, program(tree.dtype), CudaPrimitives(self._stream).offsets
         count, groups = pending.codes.size, pending.bases.size

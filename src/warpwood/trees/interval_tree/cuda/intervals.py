@@ -7,7 +7,7 @@ from functools import cache
 from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import BOOL, INT64, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.trees.interval_tree.layout import IntervalIndex
 from warpwood.trees.search_tree.layout import rounds
 
@@ -18,10 +18,7 @@ def program(dtype: DType = INT64) -> Program:
     return Program("trees/interval_tree/cuda/intervals.cu", THREADS=256, **settings, EXACT=EXACT, BEYOND=BEYOND)
 
 
-class CudaIntervalKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaIntervalKernels(CudaKernels):
     def lie_after(self, starts: GpuArray, fits: GpuArray | None, ends: GpuArray, or_at: bool) -> GpuArray:
         flags = self._stream.empty(ends.size if starts.size == 1 else starts.size, BOOL)
         given = starts, fits, int(starts.size > 1), ends, int(ends.size > 1), or_at

@@ -12,7 +12,7 @@ from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.card import Card
 from warpwood.devices.cuda.runtime.program import Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.trees.search_tree.layout import (
     NODE_BYTES,
     Candidates,
@@ -89,10 +89,7 @@ def _plan(card: Card, dtype: DType, keys: int, queries: int) -> tuple[Program, i
     return program(dtype, top_bytes), blocks, Descent(queries, top_level, streamed)
 
 
-class CudaTreeKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaTreeKernels(CudaKernels):
     def build(self, keys: GpuArray, rows: GpuArray | None) -> TreeLayout[GpuArray]:
         stream, count, code = self._stream, keys.size, encoding_of(keys.dtype).code
         end = level_starts(count, keys.dtype)[-1]

@@ -6,7 +6,7 @@ from functools import cache
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT64, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, rounds
 
 
@@ -15,10 +15,7 @@ def program() -> Program:
     return Program("trees/search_tree/cuda/windows.cu", THREADS=256, **{how.name: int(how) for how in Reduction})
 
 
-class CudaWindowKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaWindowKernels(CudaKernels):
     def summarise(self, leaves: Leaves[GpuArray], reduction: Reduction) -> GpuArray:
         stream, count = self._stream, leaves.rows.size
         nodes = stream.empty(max(2 * count, 1) * reduction.words, UINT64)

@@ -9,7 +9,7 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT8, UINT64, DType, GpuArray, Shape
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
 
@@ -19,10 +19,7 @@ def program(offset: DType = INT64) -> Program:
     return Program("tries/ip_trie/cuda/ip.cu", THREADS=256, Offset=offset, NO_ROW=NO_ROW)
 
 
-class CudaAddressKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaAddressKernels(CudaKernels):
     def parse(self, strings: Keys[GpuArray], networks: bool) -> Addresses[GpuArray]:
         assert strings.offsets is not None
         stream, count = self._stream, strings.count

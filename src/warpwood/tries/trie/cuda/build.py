@@ -11,7 +11,7 @@ from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import SKETCH_BITS, THREADS, program, program_for
 from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, KeyIndex, TrieBounds
 
@@ -63,10 +63,7 @@ def order_program(label: DType) -> Program:
     return program("order", label, LISTED=LISTED)
 
 
-class CudaBuildKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaBuildKernels(CudaKernels):
     def index(self, keys: Keys[GpuArray], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[GpuArray]:
         """Slots identify nodes, so the table cannot grow: it is sized by an estimate, and if too full built doubled."""
         nodes = keys.symbols.size + 1

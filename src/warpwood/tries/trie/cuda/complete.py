@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import THREADS, program
 from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, Spans, TrieLayout
 
@@ -28,10 +28,7 @@ class Tournament(NamedTuple):
     blocks: int
 
 
-class CudaRankingKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaRankingKernels(CudaKernels):
     def tournament(self, rows: GpuArray, codes: GpuArray | None) -> tuple[GpuArray, GpuArray | None]:
         stream, kernels, blocks = self._stream, ranking_program(), rows.size // TOURNAMENT_BLOCK
         winner_codes = None if codes is None else stream.empty(2 * blocks, UINT64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program, key_settings
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.queues.cuda.topk import CudaSelection
 from warpwood.tries.trie.cuda.programs import CONSTANTS
 from warpwood.tries.trie.layout import MOST_EOS, Decoding, Strided
@@ -42,10 +42,7 @@ def _ends(eos: list[int]) -> bytes:
     return struct.pack(f"<{len(eos) + 1}I", len(eos), *eos)
 
 
-class CudaDecodeKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaDecodeKernels(CudaKernels):
     def mask(
         self,
         given: Decoding[GpuArray],

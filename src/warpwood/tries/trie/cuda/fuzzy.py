@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT32, UINT64, GpuArray
 from warpwood.core.strings.sequences import Keys
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import THREADS, program_for
 from warpwood.tries.trie.layout import Automaton, Tolerance
 
@@ -35,10 +35,7 @@ class Hits(NamedTuple):
     room: int
 
 
-class CudaFuzzyKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaFuzzyKernels(CudaKernels):
     def search(
         self, automaton: Automaton[GpuArray], queries: Keys[GpuArray], part: range, tolerance: Tolerance, room: int
     ) -> tuple[GpuArray, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import program
 from warpwood.tries.trie.layout import PAIR, Automaton, KeyIndex, Merge
 
@@ -26,10 +26,7 @@ def splice_program(value: DType) -> Program:
     return program("splice", Value=value)
 
 
-class CudaMergeKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaMergeKernels(CudaKernels):
     def pair(
         self, old: Automaton[GpuArray], batch: KeyIndex[GpuArray], first_row: int, sign: int
     ) -> tuple[GpuArray, GpuArray, GpuArray]:

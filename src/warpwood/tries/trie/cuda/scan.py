@@ -8,7 +8,7 @@ from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import program
 from warpwood.tries.trie.layout import BYTE_LABELS, Automaton, KeyIndex, ScanOptions
 
@@ -43,10 +43,7 @@ def scan_program(offset: DType) -> Program:
     return program("scan", BYTE_LABELS, UINT8, offset, TILE=TILE, FILTER_BITS=FILTER_BITS)
 
 
-class CudaScanKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaScanKernels(CudaKernels):
     def scan(self, index: KeyIndex[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray]) -> MatchesView:
         assert texts.offsets is not None
         stream, kernels = self._stream, scan_program(texts.offsets.dtype)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from warpwood.arrays.memory import INT64, UINT8, UINT32, GpuArray
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import program_for
 from warpwood.tries.trie.layout import CHUNK, FOLD_GROWTH, Folded, Folding
 
@@ -27,10 +27,7 @@ class Positions:
     count: int
 
 
-class CudaTextKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaTextKernels(CudaKernels):
     def fold(
         self, folding: Folding[GpuArray], text: Keys[GpuArray], marks_inner: bool, may_sync: bool
     ) -> Folded[GpuArray]:

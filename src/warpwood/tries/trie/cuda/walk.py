@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from warpwood.arrays.memory import INT64, GpuArray, Shape
 from warpwood.core.strings.sequences import Keys
-from warpwood.devices.cuda.runtime.stream import Stream
+from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import program, program_for
 from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
 
-class CudaWalkKernels:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
+class CudaWalkKernels(CudaKernels):
     def walk(
         self, index: KeyIndex[GpuArray], queries: Keys[GpuArray], mode: WalkMode, shape: Shape, first_state: int = 0
     ) -> GpuArray:
