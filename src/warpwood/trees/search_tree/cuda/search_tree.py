@@ -33,14 +33,16 @@ TOP_BYTES = (16 << 10, 32 << 10, 64 << 10)
 SLICES_PER_KB = 64
 # A block stages no more entries than this many times its queries, so that a small batch does not pay for a large top.
 STAGED_PER_QUERY = 2
+# So few queries would fill only a few large blocks. Small ones spread them over the card, and stage less.
+SMALL_THREADS, FEW_QUERIES_PER_MULTIPROCESSOR = 64, 256
 MERGE_TILE = 1024  # a larger tile shares its two long searches among more entries, but leaves each a wider range
 
 
 @cache
-def program(dtype: DType, top_bytes: int) -> Program:
+def program(dtype: DType, top_bytes: int, threads: int = THREADS) -> Program:
     slices = max(top_bytes // 1024 * SLICES_PER_KB, 2048)
     sizes = {"TOP_ENTRIES": top_bytes // dtype.itemsize, "SHARED_BYTES": top_bytes * 33 // 32 + 4 * slices + 128}
-    sizes |= {"THREADS": THREADS, "BLOCKS": BLOCKS, "SLICES": slices, "NODE_BYTES": NODE_BYTES}
+    sizes |= {"THREADS": threads, "BLOCKS": BLOCKS, "SLICES": slices, "NODE_BYTES": NODE_BYTES}
     enums = {mode.name: int(mode) for mode in SearchMode} | {"EXACT": EXACT, "BEYOND": BEYOND}
     return Program("trees/search_tree/cuda/search_tree.cu", **key_settings(dtype), **sizes, **enums)
 
@@ -77,7 +79,10 @@ class Descent(NamedTuple):
 def _plan(card: Card, dtype: DType, keys: int, queries: int) -> tuple[Program, int, Descent]:
     """Returns the program, the number of blocks, and how they descend."""
     fanout, blocks = NODE_BYTES // dtype.itemsize, min(-(-queries // THREADS), BLOCKS * card.multiprocessors)
-    per_block = -(-queries // (blocks * THREADS)) * THREADS
+    threads = THREADS
+    if queries <= FEW_QUERIES_PER_MULTIPROCESSOR * card.multiprocessors:
+        threads, blocks = SMALL_THREADS, -(-queries // SMALL_THREADS)
+    per_block = -(-queries // (blocks * threads)) * threads
     roomy = card.shared_bytes >= 3 * TOP_BYTES[-1] // 2 and keys * dtype.itemsize <= card.cache_bytes // 2
     top_level, entries = 0, keys
     while entries > min(TOP_BYTES[-1 if roomy else -2] // dtype.itemsize, STAGED_PER_QUERY * per_block):
@@ -86,7 +91,7 @@ def _plan(card: Card, dtype: DType, keys: int, queries: int) -> tuple[Program, i
     while keys * dtype.itemsize > 2 * card.cache_bytes * fanout**streamed:
         streamed += 1
     top_bytes = next(size for size in TOP_BYTES if size >= entries * dtype.itemsize)
-    return program(dtype, top_bytes), blocks, Descent(queries, top_level, streamed)
+    return program(dtype, top_bytes, threads), blocks, Descent(queries, top_level, streamed)
 
 
 class CudaTreeKernels(CudaKernels):
