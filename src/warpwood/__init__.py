@@ -34,10 +34,10 @@ if TYPE_CHECKING:
     from warpwood.graphs.router import Router
     from warpwood.joins.asof import join_asof
     from warpwood.points.kd_tree import KDTree, Neighbours, Pairs
-    from warpwood.queues.bucket_queue import BucketQueue
+    from warpwood.queues.bucket_queue.bucket_queue import BucketQueue
     from warpwood.queues.collector import Entries
-    from warpwood.queues.heap import Heap
-    from warpwood.queues.priority_queue import PriorityQueue
+    from warpwood.queues.heap.heap import Heap
+    from warpwood.queues.priority_queue.priority_queue import PriorityQueue
     from warpwood.queues.running_topk import TopK
     from warpwood.queues.topk import Best, topk
     from warpwood.trees.binary_tree.binary_tree import BinaryTree
@@ -53,10 +53,10 @@ else:
     export_later("warpwood.graphs.router", "Router")
     export_later("warpwood.joins.asof", "join_asof")
     export_later("warpwood.points.kd_tree", "KDTree", "Neighbours", "Pairs")
-    export_later("warpwood.queues.bucket_queue", "BucketQueue")
+    export_later("warpwood.queues.bucket_queue.bucket_queue", "BucketQueue")
     export_later("warpwood.queues.collector", "Entries")
-    export_later("warpwood.queues.heap", "Heap")
-    export_later("warpwood.queues.priority_queue", "PriorityQueue")
+    export_later("warpwood.queues.heap.heap", "Heap")
+    export_later("warpwood.queues.priority_queue.priority_queue", "PriorityQueue")
     export_later("warpwood.queues.running_topk", "TopK")
     export_later("warpwood.queues.topk", "Best", "topk")
     export_later("warpwood.trees.binary_tree.binary_tree", "BinaryTree")

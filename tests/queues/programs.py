@@ -4,7 +4,8 @@ import numpy as np
 
 from tests.oracles import BFLOAT16, dtypes
 from warpwood.devices.cuda.common import radix
-from warpwood.queues.cuda import heap, records, topk, topk_plan
+from warpwood.queues.cuda import records, topk, topk_plan
+from warpwood.queues.heap.cuda import heap
 
 TOPK_DTYPES = dtypes("u1", "f2", BFLOAT16, "f4", "i8")
 PROGRAMS = [

@@ -13,7 +13,7 @@ import pytest
 import warpwood as ww
 from tests.places import CPU, EMULATOR, everywhere, on
 from warpwood.devices import threads
-from warpwood.queues.cpu import heap as cpu_heap
+from warpwood.queues.heap.cpu import heap as cpu_heap
 
 PACKAGE = str(Path(ww.__file__).parent)
 X = np.random.default_rng(0).permutation(40)
@@ -109,7 +109,7 @@ def test_a_heap_is_restored_node_for_node(place, size, monkeypatch):
     heap.push(random.integers(20, size=5))  # so that there is spare room, and the next push works in place
     before = seen(heap)
     with monkeypatch.context() as patched:
-        patched.setattr("warpwood.queues.heap.Shards", ring)
+        patched.setattr("warpwood.queues.heap.heap.Shards", ring)
         with pytest.raises(AlarmError):
             heap.push(random.integers(-9, 20, size=(5, size // 2 + 1)), where=[True, False, True, True, True])
     assert seen(heap) == before

@@ -84,4 +84,4 @@ class Heaps(Protocol[A]):
         """The records that `peek` stood for."""
 
 
-heap_kernels = KernelSet[Heaps[Any]](__package__, "cpu.heap", "cuda.heap.CudaHeaps")
+heap_kernels = KernelSet[Heaps[Any]](__package__, "heap.cpu.heap", "heap.cuda.heap.CudaHeaps")

@@ -14,7 +14,7 @@ from warpwood.arrays.order import encoding_of
 from warpwood.core.invariants import expect
 from warpwood.devices import open_backend
 from warpwood.files.content import Content
-from warpwood.queues.bucket_edges import Bucket
+from warpwood.queues.bucket_queue.width import Bucket
 from warpwood.queues.kernels import record_kernels
 from warpwood.queues.layout import RECORD
 from warpwood.queues.runs import Runs

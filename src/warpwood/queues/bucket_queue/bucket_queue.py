@@ -20,7 +20,7 @@ from warpwood.core.transactions import changes
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues import saved
-from warpwood.queues.bucket_edges import NO_WINDOW, Bucket, BucketEdges
+from warpwood.queues.bucket_queue.width import NO_WINDOW, Bucket, BucketEdges
 from warpwood.queues.collector import Entries, Queue, read_flat, read_items
 from warpwood.queues.kernels import record_kernels
 from warpwood.queues.layout import MOST_BUCKETS, RECORD, Census

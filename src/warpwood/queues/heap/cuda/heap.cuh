@@ -1,6 +1,6 @@
 // What the kernels of binary min-heaps share.
 
-#include "record.cuh"
+#include "queues/cuda/record.cuh"
 
 // One heap, and its part in a launch: `count` pushes, pops or peeks, and where its part of the launch's other array
 // starts, be that the trail, the peeked records or the relocated heaps.

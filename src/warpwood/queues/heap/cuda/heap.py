@@ -19,13 +19,13 @@ FEWEST_LEVELS = 8  # a lower heap does not keep a block busy
 
 @cache
 def program() -> Program:
-    return Program("queues/cuda/heap.cu", THREADS=128, Record=RECORD)
+    return Program("queues/heap/cuda/heap.cu", THREADS=128, Record=RECORD)
 
 
 @cache
 def build_program(dtype: DType) -> Program:
     return Program(
-        "queues/cuda/heap_build.cu", THREADS=128, Record=RECORD, **key_settings(dtype), SUBTREE_LEVELS=SUBTREE_LEVELS
+        "queues/heap/cuda/heap_build.cu", THREADS=128, Record=RECORD, **key_settings(dtype), SUBTREE_LEVELS=SUBTREE_LEVELS
     )
 
 

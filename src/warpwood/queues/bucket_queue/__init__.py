@@ -1,0 +1,1 @@
+"""`BucketQueue`: its class, arrays and kernels."""

@@ -1,0 +1,1 @@
+"""`Heap`: its class, arrays and kernels."""

@@ -1,0 +1,1 @@
+"""`PriorityQueue`: its class, arrays and kernels."""
