@@ -2,7 +2,7 @@
 
 - Numbers and times in order: `SearchTree`, `IntervalTree`, `BinaryTree`; and `join_asof`, for data frames.
 - Text, token sequences and addresses: `Trie`, `IPTrie`.
-- The best few, and queues: `topk`, `TopK`, `PriorityQueue`, `BucketQueue`, `Heap`.
+- The best few, and queues: `topk`, `TopK`, `PriorityQueue`, `BucketQueue`, `Heap`; and `SumTree`, for sampling.
 - Shortest paths: `Graph`, `Router`.
 - Nearest neighbours: `KDTree`.
 
@@ -35,10 +35,11 @@ if TYPE_CHECKING:
     from warpwood.joins.asof import join_asof
     from warpwood.points.kd_tree import KDTree, Neighbours, Pairs
     from warpwood.queues.bucket_queue.bucket_queue import BucketQueue
-    from warpwood.queues.collector import Entries
     from warpwood.queues.heap.heap import Heap
     from warpwood.queues.priority_queue.priority_queue import PriorityQueue
+    from warpwood.queues.queue import Entries
     from warpwood.queues.running_topk import TopK
+    from warpwood.queues.sum_tree.sum_tree import SumTree
     from warpwood.queues.topk import Best, topk
     from warpwood.trees.binary_tree.binary_tree import BinaryTree
     from warpwood.trees.interval_tree.interval_tree import IntervalTree
@@ -54,7 +55,8 @@ else:
     export_later("warpwood.joins.asof", "join_asof")
     export_later("warpwood.points.kd_tree", "KDTree", "Neighbours", "Pairs")
     export_later("warpwood.queues.bucket_queue.bucket_queue", "BucketQueue")
-    export_later("warpwood.queues.collector", "Entries")
+    export_later("warpwood.queues.queue", "Entries")
+    export_later("warpwood.queues.sum_tree.sum_tree", "SumTree")
     export_later("warpwood.queues.heap.heap", "Heap")
     export_later("warpwood.queues.priority_queue.priority_queue", "PriorityQueue")
     export_later("warpwood.queues.running_topk", "TopK")
@@ -102,6 +104,7 @@ __all__ = [
     "Steps",
     "Strings",
     "Structure",
+    "SumTree",
     "TopK",
     "Trie",
     "join_asof",

@@ -105,6 +105,9 @@ class EmulatedLibrary(Library, Replayable):
     def current_stream(self, device):
         return self.stream
 
+    def keep_stream(self, device):
+        return None
+
     def allocate(self, shape, dtype, device, stream):
         if self.largest_allocation is not None and np.prod(shape) * dtype.itemsize > self.largest_allocation:
             raise MemoryError("the emulated GPU is full")
@@ -226,6 +229,7 @@ class EmulatedCard(card.Card):
         self.library = EmulatedLibrary()
         self.waits = 0
         self.busy = False
+        self.orders = []  # pairs of streams, of which the second was made to wait for the first
         self.launches = self.replayed_launches = self.fetches = 0
         self._c_functions = driver_functions(self)
         self.driver_functions = [ctypes.cast(function, ctypes.c_void_p).value for function in self._c_functions]
@@ -293,6 +297,9 @@ class EmulatedCard(card.Card):
 
     def wait_for_all(self):
         self.wait(0)
+
+    def order(self, earlier, later):
+        self.orders.append((earlier, later))
 
     def copy(self, target, source, nbytes, stream):
         self._submit(lambda: ctypes.memmove(target, source, nbytes))

@@ -76,6 +76,9 @@ inline void __syncwarp() { exchange(0, 5); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 inline double __dmul_rn(double first, double second) { return first * second; }
+inline unsigned long long __umul64hi(unsigned long long first, unsigned long long second) {
+    return static_cast<unsigned __int128>(first) * second >> 64;
+}
 inline int __popc(unsigned value) { return __builtin_popcount(value); }
 inline int __ffs(unsigned value) { return __builtin_ffs(value); }
 inline int __clz(unsigned value) { return value ? __builtin_clz(value) : 32; }

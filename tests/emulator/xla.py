@@ -11,6 +11,7 @@ from jax.interpreters import mlir
 from tests import emulator
 from warpwood.devices.replay import xla
 from warpwood.tracing import jax as tracing
+from warpwood.tracing import jax_state
 
 STREAM, FRAME_WORDS, API_WORDS = 77, 22, 24
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64)
@@ -57,14 +58,20 @@ def register_handler(_):
     return "emulated_replay"
 
 
+def lower_on_cpu(make_call):
+    for primitive in (tracing._primitive, jax_state._primitive):
+        mlir.register_lowering(primitive, tracing._lower(make_call), "cpu")
+    jax_state._call.clear_cache()
+
+
 @contextmanager
 def replaying():
     """Within this, jitted calls on JAX's CPU run on the emulator."""
     real, tracing.register_handler = tracing.register_handler, register_handler
-    mlir.register_lowering(tracing._primitive, tracing._lower(tracing._as_replay), "cpu")
+    lower_on_cpu(tracing._as_replay)
     try:
         with jax.default_device(jax.devices("cpu")[0]):
             yield
     finally:
         tracing.register_handler = real
-        mlir.register_lowering(tracing._primitive, tracing._lower(tracing._as_callback), "cpu")
+        lower_on_cpu(tracing._as_callback)

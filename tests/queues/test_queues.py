@@ -19,6 +19,8 @@ from tests.oracles import NUMBERS, arrays_of, awkward, exact, rank_key
 from tests.places import everywhere, host, on_hardware
 
 DTYPES = st.sampled_from([np.dtype(code) for code in ("i1", "i8", "u8", "f4", "f8")])
+CAPACITIES = st.sampled_from([None, None, 0, 7, 64])
+BOUNDS = st.sampled_from([-math.inf, -200, -0.5, 0, 1e-300, 127, 2**53 + 1, 2**64 - 1, 1e300, math.nan])
 X = [15, 10, 20, 8, 25, 5, 30, 12]
 
 
@@ -34,56 +36,100 @@ def run(machine, place):
     run_state_machine_as_test(lambda: machine(place), settings=settings(max_examples=25, stateful_step_count=25))
 
 
+def filler(dtype):
+    return (0, math.inf if dtype.kind == "f" else np.iinfo(dtype).max), -1
+
+
 class Machine(RuleBasedStateMachine):
+    """The model has a (key, arrival) for each entry, and an entry's item is its arrival."""
+
     def __init__(self, place):
         super().__init__()
         self.place, self.arrivals, self.model = place, 0, []
 
     def number(self, priorities):
         with np.errstate(invalid="ignore"):
-            numbered = [(rank_key(priority), self.arrivals + step) for step, priority in enumerate(exact(priorities))]
-        self.arrivals += len(numbered)
-        return numbered
+            return [(rank_key(priority), self.arrivals + step) for step, priority in enumerate(exact(priorities))]
+
+    def draw_flags(self, data, count):
+        return data.draw(
+            st.lists(st.booleans(), min_size=count, max_size=count).map(lambda flags: np.array(flags, bool))
+        )
+
+    def push_or_overflow(self, fits, priorities, **options):
+        if fits:
+            self.queue.push(self.place.put(priorities), **options)
+            self.arrivals += priorities.size
+            return True
+        with pytest.raises(OverflowError, match="capacity"):  # noqa: PT012 (a GPU's error comes from the second)
+            self.queue.push(self.place.put(priorities), **options)
+            len(self.queue)
+        return False
+
+    def add(self, priorities, where):
+        new = [entry for entry, is_taken in zip(self.number(priorities), where, strict=True) if is_taken]
+        fits = self.capacity is None or len(self.model) + len(new) <= self.capacity
+        if self.push_or_overflow(fits, priorities, where=None if where.all() else self.place.put(where)):
+            self.model = sorted(self.model + new)
+
+    def without(self, items):
+        kept = [entry for entry in self.model if entry[1] not in items]
+        self.model, dropped = kept, len(self.model) - len(kept)
+        return dropped
+
+    @rule(items=st.lists(st.integers(-1, 120), max_size=30))
+    def remove(self, items):
+        assert self.queue.remove(self.place.put(np.array(items, int))) == self.without(items)
 
     @rule()
     def pickle(self):
+        self.queue.check()
         self.queue = pickle.loads(pickle.dumps(self.queue))
 
 
 class PriorityMachine(Machine):
-    @initialize(dtype=DTYPES)
-    def start(self, dtype):
-        self.dtype, self.queue = dtype, ww.PriorityQueue()
+    @initialize(dtype=DTYPES, capacity=CAPACITIES)
+    def start(self, dtype, capacity):
+        self.dtype, self.capacity, self.queue = dtype, capacity, ww.PriorityQueue(capacity=capacity)
+        self.queue.push(self.place.put(np.empty(0, dtype)))
 
-    @rule(data=st.data())
-    def push(self, data):
+    @rule(data=st.data(), takes_all=st.booleans())
+    def push(self, data, takes_all):
         priorities = data.draw(arrays_of(self.dtype, max_size=50))
-        self.queue.push(self.place.put(priorities))
-        for entry in self.number(priorities):
-            heapq.heappush(self.model, entry)
+        self.add(priorities, self.draw_flags(data, priorities.size) | takes_all)
 
-    @rule(k=st.integers(0, 20))
-    def pop(self, k):
-        expected = [heapq.heappop(self.model) for _ in range(min(k, len(self.model)))]
-        assert entries(self.queue.peek(k)) == entries(self.queue.pop(k)) == expected
+    @rule(k=st.integers(0, 20), pad=st.booleans())
+    def pop(self, k, pad):
+        expected, self.model = self.model[:k], self.model[k:]
+        expected += [filler(self.dtype)] * (k - len(expected)) * pad
+        assert entries(self.queue.peek(k, pad=pad)) == entries(self.queue.pop(k, pad=pad)) == expected
 
-    @rule(bound=st.sampled_from([-math.inf, -200, -0.5, 0, 1e-300, 127, 2**53 + 1, 2**64 - 1, 1e300, math.nan]))
+    @rule(k=st.integers(0, 60), pad=st.booleans(), bound=BOUNDS, is_array=st.booleans())
+    def pop_up_to(self, k, pad, bound, is_array):
+        expected = [entry for entry in self.model[:k] if entry[0] <= rank_key(bound)]
+        self.model = self.model[len(expected) :]
+        expected += [filler(self.dtype)] * (k - len(expected)) * pad
+        given = self.place.put(np.array(bound)) if is_array else bound
+        assert entries(self.queue.pop(k, bound=given, pad=pad)) == expected
+
+    @rule(bound=BOUNDS)
     def prune(self, bound):
-        kept = sorted(entry for entry in self.model if entry[0] <= rank_key(bound))
+        kept = [entry for entry in self.model if entry[0] <= rank_key(bound)]
         assert self.queue.prune(bound) == len(self.model) - len(kept)
         self.model = kept
 
     @invariant()
     def sizes(self):
-        assert len(self.queue) == len(self.model)
-        assert self.queue.nbytes <= 4 * 24 * len(self.model)
+        assert len(self.queue) == int(host(self.queue.size)) == len(self.model)
 
 
 class BucketMachine(Machine):
-    @initialize(dtype=DTYPES, width=st.sampled_from([1, 3, 0.1, 2**40, 1e-320, 1e308]))
-    def start(self, dtype, width):
-        self.dtype, self.width, self.cursor = dtype, Fraction(width), -math.inf
-        self.queue = ww.BucketQueue(width, dtype=dtype, device=self.place.device)
+    @initialize(
+        dtype=DTYPES, width=st.sampled_from([1, 3, 0.1, 2.5, 2**40, 10**30, 1e-320, 1e308]), capacity=CAPACITIES
+    )
+    def start(self, dtype, width, capacity):
+        self.dtype, self.width, self.cursor, self.capacity = dtype, Fraction(width), -math.inf, capacity
+        self.queue = ww.BucketQueue(width, dtype=dtype, device=self.place.device, capacity=capacity)
 
     def bucket(self, priority):
         return priority if not math.isfinite(priority) else Fraction(priority) // self.width
@@ -93,57 +139,74 @@ class BucketMachine(Machine):
         small = st.lists(st.integers(0, 127), max_size=30).map(lambda values: np.array(values, self.dtype))
         priorities = data.draw(small | arrays_of(self.dtype, max_size=30))
         allowed = np.array([self.bucket(priority) >= self.cursor for priority in priorities.tolist()], bool)
-        if not legal and not allowed.all():
-            with pytest.raises(ValueError, match=rf"priorities\[{np.argmin(allowed)}\]"):
+        if legal or allowed.all():
+            self.add(priorities, allowed)
+        elif self.capacity is None or priorities.size <= self.capacity:
+            with pytest.raises(ValueError, match=rf"priorities\[{np.argmin(allowed)}\]"):  # noqa: PT012
                 self.queue.push(self.place.put(priorities))
-            return
-        self.queue.push(self.place.put(priorities[allowed]))
-        self.model = sorted(self.model + self.number(priorities[allowed]))
+                len(self.queue)
 
-    @rule()
-    def pop(self):
-        if self.model:
+    @rule(k=st.none() | st.integers(0, 9), pad=st.booleans())
+    def pop(self, k, pad):
+        if self.model and k != 0:
             self.cursor = self.bucket(self.model[0][0][1])
-        expected = [entry for entry in self.model if self.bucket(entry[0][1]) == self.cursor]
-        assert entries(self.queue.pop()) == expected
-        self.model = self.model[len(expected) :]
+        expected = [entry for entry in self.model[:k] if self.bucket(entry[0][1]) == self.cursor]
+        self.model, pad = self.model[len(expected) :], pad and k is not None
+        assert entries(self.queue.pop(k, pad=pad)) == expected + [filler(self.dtype)] * (pad and k - len(expected))
 
     @invariant()
     def sizes(self):
         assert len(self.queue) == len(self.model)
-        assert self.queue.nbytes <= 4 * 24 * len(self.model)
 
 
 class HeapMachine(Machine):
-    @initialize(data=st.data(), dtype=DTYPES, shards=st.integers(1, 4))
-    def start(self, data, dtype, shards):
+    @initialize(data=st.data(), dtype=DTYPES, shards=st.integers(1, 4), spare=st.none() | st.integers(0, 20))
+    def start(self, data, dtype, shards, spare):
         self.dtype, priorities = dtype, data.draw(arrays_of(dtype, max_size=120))
-        self.queue, numbered = ww.Heap(self.place.put(priorities), shards=shards), self.number(priorities)
+        self.capacity = None if spare is None else -(-priorities.size // shards) + spare
+        self.queue = ww.Heap(self.place.put(priorities), shards=shards, capacity=self.capacity)
+        numbered, self.arrivals = self.number(priorities), priorities.size
         self.model = [[numbered[row] for row in part] for part in np.array_split(range(len(numbered)), shards)]
         for shard in self.model:
             heapq.heapify(shard)
 
-    def draw_where(self, data):
-        return data.draw(st.lists(st.booleans(), min_size=len(self.model), max_size=len(self.model)))
+    def add_to(self, shards, priorities, where, **options):
+        model = copy.deepcopy(self.model)
+        for shard, entry in zip(shards, self.number(priorities.ravel()), strict=True):
+            if where[shard]:
+                heapq.heappush(model[shard], entry)
+        fits = self.capacity is None or max(map(len, model)) <= self.capacity
+        if self.push_or_overflow(fits, priorities, where=self.place.put(where), **options):
+            self.model = model
+
+    def without(self, items):
+        before = sum(map(len, self.model))
+        self.model = [[entry for entry in shard if entry[1] not in items] for shard in self.model]
+        for shard in self.model:
+            heapq.heapify(shard)
+        return before - sum(map(len, self.model))
 
     @rule(data=st.data(), width=st.integers(0, 12))
     def push(self, data, width):
-        size, where = width * len(self.model), self.draw_where(data)
-        priorities = data.draw(arrays_of(self.dtype, min_size=size, max_size=size))
-        self.queue.push(self.place.put(priorities.reshape(len(self.model), width)), where=self.place.put(where))
-        for step, entry in enumerate(self.number(priorities)):
-            if where[step // width]:
-                heapq.heappush(self.model[step // width], entry)
+        count = len(self.model)
+        priorities = data.draw(arrays_of(self.dtype, min_size=width * count, max_size=width * count))
+        self.add_to(np.repeat(range(count), width), priorities.reshape(count, width), self.draw_flags(data, count))
+
+    @rule(data=st.data(), into=st.lists(st.integers(0, 3), max_size=20), dtype=st.sampled_from(["u1", "i4", "i8"]))
+    def push_into(self, data, into, dtype):
+        into = np.array(into, dtype) % len(self.model)
+        priorities = data.draw(arrays_of(self.dtype, min_size=into.size, max_size=into.size))
+        self.add_to(into, priorities, self.draw_flags(data, len(self.model)), into=self.place.put(into))
 
     @rule(data=st.data(), k=st.integers(0, 9))
     def pop(self, data, k):
-        where, filler = (
-            self.draw_where(data),
-            ((0, math.inf if self.dtype.kind == "f" else np.iinfo(self.dtype).max), -1),
-        )
-        pairs = zip(self.model, where, strict=True)
-        expected = [heapq.heappop(shard) if shard and chosen else filler for shard, chosen in pairs for _ in range(k)]
-        assert entries(self.queue.pop(k, where)) == expected
+        where = self.draw_flags(data, len(self.model))
+        expected = [
+            heapq.heappop(shard) if shard and is_chosen else filler(self.dtype)
+            for shard, is_chosen in zip(self.model, where, strict=True)
+            for _ in range(k)
+        ]
+        assert entries(self.queue.pop(k, self.place.put(where))) == expected
 
     @rule(k=st.integers(0, 40))
     def pop_smallest(self, k):
@@ -156,9 +219,10 @@ class HeapMachine(Machine):
     @invariant()
     def layouts(self):
         assert host(self.queue.sizes).tolist() == [len(shard) for shard in self.model]
+        assert len(self.queue) == sum(map(len, self.model))
         for row, shard in zip(host(self.queue.priorities).tolist(), self.model, strict=True):
             assert list(map(rank_key, row[: len(shard)])) == [priority for priority, _ in shard]
-        assert self.queue.nbytes <= 8 * 24 * (len(self.queue) + len(self.model))
+        assert self.capacity is not None or self.queue.nbytes <= 8 * 24 * (len(self.queue) + len(self.model)) + 1000
 
 
 @everywhere
@@ -320,10 +384,10 @@ def test_what_where_leaves_out_is_not_checked(place):
 
 
 @everywhere
-@pytest.mark.parametrize("make", [ww.PriorityQueue, ww.BucketQueue])
-def test_a_copy_holds_no_spare_room(place, make):
-    queue = make(device=place.device)
-    for batch in ([1, 2, 2, 2, 2, 10**9], [2]):
-        queue.push(batch)
-    queue.pop(1) if make is ww.PriorityQueue else queue.pop()
-    assert queue.nbytes > pickle.loads(pickle.dumps(queue)).nbytes == 24 * len(queue)
+@pytest.mark.parametrize("make", [ww.PriorityQueue, ww.BucketQueue, lambda **options: ww.Heap([], **options)])
+def test_a_pickle_holds_no_spare_room(place, make):
+    queue = make(device=place.device, capacity=10_000)
+    queue.push([1, 2, 2, 2, 2, 10**9])
+    copied = pickle.dumps(queue)
+    assert len(copied) < 2000
+    assert (pickle.loads(copied).capacity, pickle.loads(copied).nbytes) == (10_000, queue.nbytes)

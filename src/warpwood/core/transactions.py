@@ -2,7 +2,8 @@
 
 A change works on a shallow copy of the structure, the draft, and ends by giving the structure the draft's attributes in
 one assignment. Readers therefore need no lock, and neither an error, an interrupt nor a fork can catch a change half
-made. It follows that a change must replace an attribute's value, and never alter it in place.
+made. It follows that a change must replace an attribute's value, and never alter it in place. The queues do
+alter their arrays, and note the way back first; see queues/resident.py.
 """
 
 from __future__ import annotations
@@ -54,30 +55,34 @@ def _expire_plans(state: Any) -> None:
         del state["_plans"]
 
 
-def _refusal(structure: object) -> RuntimeError:
+def busy_error(structure: object) -> RuntimeError:
     return RuntimeError(
         f"this {type(structure).__name__} is in the middle of a call; let the signal handler raise an exception, "
         "which undoes that call, and make the call where that is caught"
     )
 
 
-def changes(method: F) -> F:
-    """Marks a method that changes its structure. Its `self` is the draft."""
+def changes(method: F, when_compiled: Callable[..., Any] | None = None) -> F:
+    """Marks a method that changes its structure. Its `self` is the draft.
+
+    torch.compile breaks its graph there, unless it is given a function to read in the method's place.
+    """
 
     @functools.wraps(method)
     def change(structure: Any, *arguments: Any, **options: Any) -> Any:
         if has_compiler() and is_compiling():
-            return outside(structure, *arguments, **options)
+            return compiled(structure, *arguments, **options)
         if library := tracing_library():
             raise TypeError(
                 f"{method.__qualname__} changes its structure, but this function is being traced by {library}, which "
                 "would make the change only once; make the call outside the traced function"
+                + getattr(structure, "_tracing_advice", "")
             )
         turn, before, after = turn_of(structure), None, None
         try:
             with turn.lock:
                 if turn.is_taken:
-                    raise _refusal(structure)
+                    raise busy_error(structure)
                 before, draft = structure.__dict__, draft_of(structure)
                 try:
                     turn.is_taken = True
@@ -99,7 +104,7 @@ def changes(method: F) -> F:
             raise
 
     # It guards itself: in a wrapper, an interrupt could come after the change was made, and would not undo it.
-    outside = untraced(change)
+    compiled = when_compiled or untraced(change)
     change.__code__ = change.__code__.replace(co_name=method.__name__)  # type: ignore[attr-defined]
     change.is_guarded = True  # type: ignore[attr-defined]
     return cast(F, change)
@@ -113,8 +118,8 @@ def under_lock(method: F) -> F:
         turn = turn_of(queue)
         with turn.lock:
             was_taken = turn.is_taken
-            if was_taken and queue._is_half_changed:
-                raise _refusal(queue)
+            if was_taken:
+                queue = queue._for_signal_handler()
             try:
                 turn.is_taken = True
                 return method(queue, *arguments, **options)

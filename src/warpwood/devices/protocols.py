@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol, Self
 
 from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.memory import A, DeviceArray, DType, HostArray, Shape
+from warpwood.arrays.memory import A, DeviceArray, DType, GpuArray, HostArray, Shape
 
 NO_ROW = 2**32 - 1
 MIX = (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93)  # odd multipliers of the hash that gives an edge its first slot
@@ -18,6 +18,11 @@ class RangeCheck(NamedTuple):
     culprit: object = None  # the value there
     largest: float = 0.0
     total: float = 0.0
+
+
+class HeldStream(NamedTuple):
+    handle: int
+    keeper: object  # keeps the stream from being destroyed; for a per-thread stream, the thread's number
 
 
 class Primitives(Protocol[A]):
@@ -112,6 +117,12 @@ class Backend(Memory[A], Protocol[A]):
 
     def follow(self, stream: int | None) -> int | None:
         """Orders this call after the one that returned `stream`, and gives its own. It comes before `with`."""
+
+    def can_read(self, array: GpuArray) -> bool:
+        """Whether a caller's array lies on this device and stream."""
+
+    def zeros(self, nbytes: int) -> A:
+        """Bytes that start on a cache line."""
 
     def is_capturing(self) -> bool:
         """Whether this call is being captured in a CUDA graph."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from warpwood.arrays.memory import A, HostArray, Shape
+from warpwood.arrays.memory import A, DType, HostArray, Shape
 from warpwood.devices import KernelSet
-from warpwood.queues.layout import Census, Shards, Sifts, Window
+from warpwood.queues.layout import Arrivals, Block, Bound
 
 
 class Selection(Protocol[A]):
@@ -29,59 +29,36 @@ topk_kernels = KernelSet[Selection[Any]](__package__, "cpu.topk", "cuda.topk.Cud
 
 
 class Records(Protocol[A]):
-    """Flat arrays of `RECORD`. A run is one that is sorted."""
-
-    def pack(self, priorities: A, items: A | None, first_arrival: int) -> A:
-        """Without int64 `items`, each item is the arrival number."""
+    """Flat arrays of `RECORD`."""
 
     def unpack(self, records: A, priorities: A, items: A) -> None: ...
 
-    def unpack_sorted(self, records: A, priorities: A, items: A) -> None:
-        """`sort` and then `unpack`, which a GPU does in one launch."""
-
     def sort(self, records: A) -> A:
-        """A new run."""
+        """A sorted copy."""
 
-    def merge(self, first: A, second: A) -> A: ...
+    def keeps(self, records: A, last_code: int, arrivals: int, items: A | None) -> A:
+        """Whether each has a code up to `last_code`, came before `arrivals`, and has none of the sorted `items`."""
 
-    def smallest(self, runs: list[A], k: int) -> tuple[A, list[int]]:
-        """The run of the k smallest of at least k records, and how many came from each run."""
-
-    def count_up_to(self, runs: list[A], code: int) -> list[int]: ...
-
-    def census(self, records: A, window: Window, legal: tuple[int, int]) -> Census:
-        """`legal` is a range of codes, with both ends."""
-
-    def distribute(self, records: A, window: Window, tails: list[A | None]) -> None:
-        """Fills the free tail of each bucket, which `census` has sized, in any order."""
+    def sizes(self, block: Block, shards: A | None, sizes: A) -> None:
+        """Writes the size of the queue, or those of a heap's `shards`; or -1 if it has stopped."""
 
 
 record_kernels = KernelSet[Records[Any]](__package__, "cpu.records", "cuda.records.CudaRecords")
 
 
-class Heaps(Protocol[A]):
-    """Binary min-heaps of records, changed in place. `counts` has an int64 for each shard."""
+class Queues(Protocol[A]):
+    """What a priority queue and a bucket queue both do. A push that is refused stops the queue, and changes no more."""
 
-    def build(self, priorities: A, items: A | None, shards: Shards) -> A:
-        """The heaps of the first arrivals, as `Records.pack` makes them. The shards have no spare room."""
+    def push(self, layout: Any, batch: Arrivals, where: A | None) -> None: ...
 
-    def relocate(self, heaps: A, shards: Shards, starts: HostArray, filler: int) -> A:
-        """A copy with other starts. Free room gets the code `filler` and the item -1."""
+    def pop(self, layout: Any, k: int, bound: Bound, priorities: A, items: A, is_peek: bool) -> None:
+        """Finds up to k entries, and notes how many. The answers have room for k and are padded, or else are empty.
 
-    def push(self, heaps: A, sifts: Sifts[A], batch: A, order: A | None) -> None:
-        """`batch` has a row for each shard; or else `order` lists the places of its records, shard after shard."""
+        With no room for answers, a peek of a bucket queue may note the size of the whole bucket.
+        """
 
-    def pop(self, heaps: A, sifts: Sifts[A], filler: int, popped: A) -> None:
-        """`popped` has a row for each shard, which is filled up as in `relocate`, or is empty."""
+    def export(self, layout: Any, size: int, popped: int, dtype: DType) -> A:
+        """The `size` records in any order, counting so many that the last call has just popped."""
 
-    def undo(self, heaps: A, sifts: Sifts[A], are_pushes: bool) -> None:
-        """Takes back those that were done, last first, and clears their trail. So it may itself be cut short."""
-
-    def peek(self, heaps: A, shards: Shards, counts: HostArray) -> A:
-        """The smallest of each shard, end to end, each with its position in `heaps` as its item."""
-
-    def gather(self, heaps: A, peeked: A) -> A:
-        """The records that `peek` stood for."""
-
-
-heap_kernels = KernelSet[Heaps[Any]](__package__, "heap.cpu.heap", "heap.cuda.heap.CudaHeaps")
+    def adopt(self, layout: Any, records: A, dtype: DType) -> None:
+        """Fills an empty queue, whose cursor and ceiling are set already."""

@@ -7,19 +7,22 @@ chunks much shorter than k are merged among themselves before they meet the k be
 from __future__ import annotations
 
 import math
-from typing import Any, Generic, SupportsIndex
+from typing import Any, Generic, Self, SupportsIndex
 
+from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, MAX_ITEMS, A, Shape
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
 from warpwood.core.invariants import expect
-from warpwood.core.transactions import changes, draft_of
+from warpwood.core.transactions import changes, draft_of, under_lock
+from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of
 from warpwood.files.content import Content
-from warpwood.queues.collector import Collector, LastStream
+from warpwood.queues.collector import Collector
 from warpwood.queues.kernels import topk_kernels
+from warpwood.queues.mutable import LastStream
 from warpwood.queues.topk import Best
 
 NUMBERINGS = ("positions", "given")  # the ways in which a chunk gets its indices
@@ -73,6 +76,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
     ) -> None:
         super().__init__((), dtype, device)
         self._k, self._largest = read_count(k, "k"), bool(largest)
+        self._arrivals = 0
         self._numbering: frozenset[str] = frozenset()  # how its chunks got their indices
 
     def __len__(self) -> int:
@@ -207,6 +211,16 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
             kept = self._layout or (backend.empty(0, self.dtype), backend.empty(0, INT64))
             return Best(*(self._to_origin(backend, copy_of(backend, part)) for part in kept))
 
+    def _backend_to_take(self, batch: Batch, name: str, indices: Batch | None) -> Backend[Any]:
+        self._admit(batch, name)
+        return self._in_order(open_for(self._device, *filter(None, (batch, indices))))
+
+    @under_lock
+    def _on_host(self, compact: bool) -> Self:
+        snapshot = super()._on_host(compact=True)
+        snapshot._last_stream = LastStream()
+        return snapshot
+
     def _check_rows(self, shape: Shape, name: str) -> None:
         if self._layout and shape[:-1] != (rows := self._layout[0].shape[:-1]):
             raise ValueError(f"{name} has rows of shape {shape[:-1]}, but the chunks before had {rows}")
@@ -216,10 +230,12 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
 
     def _content(self) -> Content:
         settings = {"k": self._k, "largest": self._largest, **{way: way in self._numbering for way in NUMBERINGS}}
-        return super()._content() | Content(settings, dict(zip(("values", "indices"), self._layout, strict=False)))
+        return self._settings(self._arrivals) | Content(
+            settings, dict(zip(("values", "indices"), self._layout, strict=False))
+        )
 
     def _restore(self, content: Content) -> None:
-        super()._restore(content)
+        self._arrivals = self._restore_settings(content)
         self._k, self._largest = content.count("k", math.inf), content.flag("largest")
         self._numbering, self._layout = frozenset(filter(content.flag, NUMBERINGS)), ()
         if content.tensors:

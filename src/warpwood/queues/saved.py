@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,21 +11,15 @@ from warpwood.arrays.order import encoding_of
 from warpwood.core.invariants import expect
 from warpwood.devices import open_backend
 from warpwood.files.content import Content
-from warpwood.queues.bucket_queue.width import Bucket
 from warpwood.queues.kernels import record_kernels
 from warpwood.queues.layout import RECORD
-from warpwood.queues.runs import Runs
 
 BLOCK = 1 << 14  # records that stay in the cache while one field after another is read
 
 
-def in_order(runs: Runs, unsorted: Sequence[HostArray] = ()) -> HostArray:
-    """One run of all the records."""
-    kernels = record_kernels(open_backend("cpu"))
-    records: HostArray = kernels.sort(np.concatenate(unsorted, dtype=RECORD)) if unsorted else np.empty(0, RECORD)
-    for run in reversed(runs.runs):
-        records = kernels.merge(records, run.records) if records.size else run.records
-    return records
+def in_order(records: HostArray) -> HostArray:
+    done: HostArray = record_kernels(open_backend("cpu")).sort(records)
+    return done
 
 
 def entries_content(records: HostArray, dtype: DType) -> Content:
@@ -40,20 +31,13 @@ def entries_content(records: HostArray, dtype: DType) -> Content:
 def restore_entries(content: Content, dtype: DType) -> HostArray:
     priorities = content.tensor("priorities", dtype)
     items, arrivals = (content.tensor(name, INT64, shape=priorities.shape) for name in ("items", "arrivals"))
-    records: HostArray = record_kernels(open_backend("cpu")).pack(priorities, items, 0)
-    records["arrival"] = arrivals
+    records = np.empty(priorities.size, RECORD)
+    records["code"], records["arrival"], records["item"] = (
+        open_backend("cpu").primitives.encode(priorities),
+        arrivals,
+        items,
+    )
     return records
-
-
-def restore_width(content: Content) -> Fraction:
-    text = content.settings["width"]
-    expect(bool(re.fullmatch(r"[1-9][0-9]*(/[1-9][0-9]*)?", text)), "the width is a positive fraction")
-    return Fraction(text)
-
-
-def restore_cursor(content: Content) -> Bucket | None:
-    text = content.settings["cursor"]
-    return None if text is None else float(text) if text in ("inf", "-inf") else int(text)
 
 
 def verify_heaps(heaps: HostArray, starts: HostArray) -> None:
@@ -65,16 +49,15 @@ def verify_heaps(heaps: HostArray, starts: HostArray) -> None:
         expect((nodes == roots) | _precedes(parents, children), "parents precede their children")
 
 
-def verify_entries(parts: list[HostArray], dtype: DType, arrival_count: int) -> None:
+def verify_entries(records: HostArray, dtype: DType, arrival_count: int) -> None:
     """Merges find each record's place by counting those before it, which needs no two to be equal."""
-    greatest_code = np.iinfo(encoding_of(dtype).code).max
-    arrivals, done = np.empty(sum(part.size for part in parts), INT64), 0
-    for block in (part[first : first + BLOCK] for part in parts for first in range(0, part.size, BLOCK)):
+    greatest_code, arrivals = np.iinfo(encoding_of(dtype).code).max, np.empty(records.size, INT64)
+    for first in range(0, records.size, BLOCK):
+        block = records[first : first + BLOCK]
         expect(block["code"].max() <= greatest_code, "codes suit the dtype")
         expect(block["item"].min() >= 0, "items are not negative")
-        arrivals[done : done + block.size] = block["arrival"]
-        done += block.size
-    expect(not done or arrivals.view(UINT64).max() < arrival_count, "every entry has arrived")
+        arrivals[first : first + BLOCK] = block["arrival"]
+    expect(not records.size or arrivals.view(UINT64).max() < arrival_count, "every entry has arrived")
     expect(_are_distinct(arrivals, arrival_count), "no two entries arrived together")
 
 
@@ -88,13 +71,17 @@ def _are_distinct(numbers: HostArray, bound: int) -> bool:
     return bool(np.count_nonzero(seen) == numbers.size)
 
 
-def sorted_runs(runs: Runs) -> list[HostArray]:
-    parts = [run.records for run in runs.runs]
-    for part in parts:
-        for first in range(0, part.size, BLOCK):
-            block = part[first : first + BLOCK + 1]
-            expect(_precedes(block[:-1], block[1:]), "runs are sorted")
-    return parts
+def verify_order(records: HostArray) -> None:
+    for first in range(0, records.size, BLOCK):
+        block = records[first : first + BLOCK + 1]
+        expect(_precedes(block[:-1], block[1:]), "entries are sorted")
+
+
+def verify_front_and_pool(front: HostArray, pool: HostArray, pivots: HostArray) -> None:
+    verify_order(front)
+    expect(not front.size or np.all(_precedes(front[-1:], pool)), "the front precedes the pool")
+    for level, end in enumerate(pivots["end"]):
+        expect(_precedes(pivots[level : level + 1], pool) == (np.arange(pool.size) < end), "pivots part the pool")
 
 
 def _roots(offsets: HostArray, start: int, stop: int) -> HostArray:

@@ -40,8 +40,9 @@ recorder, xla = LazyModule("warpwood.devices.replay.recorder"), LazyModule("warp
 class Operation:
     """The primitive's one parameter."""
 
-    call: Call
+    call: Any  # a `Call`, or for jax_state.py something like one
     specs: list[Spec]  # of the parts of one query's answer
+    is_in_place: bool = False  # the first part is the first argument, changed
 
     def __repr__(self) -> str:
         return self.call.name
@@ -63,7 +64,7 @@ def record(name: str, given: dict[str, Any]) -> Any:
         Jax().check_answer(spec.dtype)
 
     def opaque(*arrays: Any) -> Any:
-        inputs = _varying_alike([jax.lax.stop_gradient(array) for array in arrays])
+        inputs = varying_alike([jax.lax.stop_gradient(array) for array in arrays])
         return as_answer(form, _primitive.bind(*inputs, operation=operation))
 
     differentiable = form.differentiable
@@ -98,7 +99,7 @@ def _with_fixed_options(call: Call, arrays: list[Any]) -> tuple[Call, list[Any]]
     return call._replace(options=options, slots=slots), kept
 
 
-def _varying_alike(arrays: list[Any]) -> list[Any]:
+def varying_alike(arrays: list[Any]) -> list[Any]:
     """Under `shard_map`, an array's type says along which axes of the mesh it differs between devices. The answer
     differs wherever an argument does, and its gradient would be summed wrongly if its type did not say so."""
     own_axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
@@ -110,7 +111,6 @@ def _varying_alike(arrays: list[Any]) -> list[Any]:
 
 
 _primitive = Primitive("warpwood")
-_primitive.multiple_results = True
 
 
 @_primitive.def_impl
@@ -120,7 +120,6 @@ def _call_now(*arrays: Any, operation: Operation) -> Any:
     return [jnp.asarray(part) for part in operation.call.run([jnp.asarray(array) for array in arrays], {})]
 
 
-@_primitive.def_abstract_eval
 def _answer_types(*arguments: Any, operation: Operation) -> list[Any]:
     batch, first = operation.call.batch_of(arguments), arguments[0]
     unsharded = first.sharding.update(spec=jax.P())
@@ -150,7 +149,7 @@ def _lower(make_call: Callable[..., Any]) -> Callable[..., Any]:
             jax.ShapeDtypeStruct(answer.shape + (2,) * is_halved, answer.dtype)
             for answer, is_halved in zip(context.avals_out, halved, strict=True)
         ]
-        call = make_call(context, operation.call, shapes, _Narrowing() if narrows else NUMPY)
+        call = make_call(context, operation, shapes, _Narrowing() if narrows else NUMPY)
 
         def answer(*arrays: Any) -> list[Any]:
             return [part[..., 0] if is_halved else part for part, is_halved in zip(call(*arrays), halved, strict=True)]
@@ -160,17 +159,19 @@ def _lower(make_call: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
-def _as_callback(context: Any, call: Call, shapes: list[Any], library: Library) -> Any:
-    kind = np.ndarray if library is NUMPY else _NarrowedArgument
+def _as_callback(context: Any, operation: Operation, shapes: list[Any], library: Library) -> Any:
+    kind, in_place = np.ndarray if library is NUMPY else _NarrowedArgument, operation.is_in_place
 
     def run(_: Any, outputs: list[Any], *buffers: Any) -> None:
-        for output, part in zip(outputs, call.run([np.asarray(one).view(kind) for one in buffers], {}), strict=True):
+        arrays = [np.asarray(one).view(kind) for one in (*outputs[:in_place], *buffers[in_place:])]
+        for output, part in list(zip(outputs, operation.call.run(arrays, {}), strict=True))[in_place:]:
             np.asarray(output).reshape(-1).view(part.dtype)[:] = np.reshape(part, -1)
 
-    return buffer_callback(run, shapes)
+    return buffer_callback(run, shapes, input_output_aliases={0: 0} if in_place else None)
 
 
-def _as_replay(context: Any, call: Call, shapes: list[Any], library: Library) -> Any:
+def _as_replay(context: Any, operation: Operation, shapes: list[Any], library: Library) -> Any:
+    call, aliases = operation.call, {0: 0} if operation.is_in_place else None
     inputs = [recorder.ArraySpec(tuple(argument.shape), np.dtype(argument.dtype)) for argument in context.avals_in]
 
     @blocks_forks
@@ -184,7 +185,9 @@ def _as_replay(context: Any, call: Call, shapes: list[Any], library: Library) ->
 
     site = xla.Site(record_plan)
     context.module_context.add_host_callback(site)  # which XLA keeps for as long as the program may be running
-    return partial(jax.ffi.ffi_call(register_handler("CUDA"), shapes), site=np.uint64(site.address))
+    return partial(
+        jax.ffi.ffi_call(register_handler("CUDA"), shapes, input_output_aliases=aliases), site=np.uint64(site.address)
+    )
 
 
 @cache
@@ -194,9 +197,16 @@ def register_handler(platform: str) -> str:
     return "warpwood_replay"
 
 
+def register(primitive: Primitive) -> None:
+    """Says how XLA runs a primitive whose parameter is an `Operation`."""
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(_answer_types)
+    mlir.register_lowering(primitive, _lower(_as_callback), "cpu")
+    mlir.register_lowering(primitive, _lower(_as_replay), "cuda")
+
+
+register(_primitive)
 batching.primitive_batchers[_primitive] = _batched
-mlir.register_lowering(_primitive, _lower(_as_callback), "cpu")
-mlir.register_lowering(_primitive, _lower(_as_replay), "cuda")
 
 
 class _NarrowedArgument(np.ndarray):

@@ -63,7 +63,11 @@ def plans_of(structure: Any) -> tuple[Plans, Any]:
 
 
 def call_or_replay(
-    function: Callable[..., Any], plans: Plans | None, name: str, arguments: Sequence[Any], options: Mapping[str, Any]
+    function: Callable[..., Any],
+    plans: Plans | None,
+    name: Hashable,
+    arguments: Sequence[Any],
+    options: Mapping[str, Any],
 ) -> Any:
     """Returns `function(*arguments, **options)`. With no `plans`, the first argument is a structure, which has them.
 

@@ -53,7 +53,7 @@ def compile_call(
         return outside_the_graph(guard, arguments, options)
     arguments, options = _with_plain_k(name, arguments, options)
     rest = arguments[1:] if is_method else arguments
-    if _count_tensors([rest, options]) < 1:
+    if count_tensors([rest, options]) < 1:
         return outside_the_graph(guard, arguments, options)
     if not is_method:
         return _record_in_graph(name, None, None, arguments, options)
@@ -126,12 +126,12 @@ def _record_in_graph(name: str, traits: Any, refusal: Any, arguments: tuple[Any,
     return _record(name, given)
 
 
-def _count_tensors(value: Any) -> float:
+def count_tensors(value: Any) -> float:
     """Below zero if the value holds anything that a graph cannot."""
     if isinstance(value, torch.Tensor):
         return 1
     if isinstance(value, (list, tuple, dict)):
-        return sum([_count_tensors(item) for item in (value.values() if isinstance(value, dict) else value)])
+        return sum([count_tensors(item) for item in (value.values() if isinstance(value, dict) else value)])
     return 0 if value is None or isinstance(value, (int, float, str)) else float("-inf")
 
 
@@ -140,14 +140,12 @@ def _record(name: str, given: dict[str, Any]) -> Any:
     is_method = structure is not None
     if is_method and is_exporting():
         raise TypeError(f"torch.export cannot record {name}, since a program cannot hold a structure; call it outside")
-    call, form, arrays = take_apart(
-        name, given, structure._traits if is_method else None, _describe, torch.broadcast_to
-    )
+    call, form, arrays = take_apart(name, given, structure._traits if is_method else None, describe, torch.broadcast_to)
     if is_exporting() and isinstance(form.answer, tuple):
         name_for_saving(form.answer.__class__)
     numbers = {key: value for key, value in call.options.items() if isinstance(value, torch.SymInt)}
     fixed = call._replace(options={key: value for key, value in call.options.items() if key not in numbers})
-    text = json.dumps([list(numbers), *fixed], default=_as_json)
+    text = json.dumps([list(numbers), *fixed], default=as_json)
     operator = torch.ops.warpwood.ask.default if is_method else torch.ops.warpwood.call.default
     tickets = [structure._ticket] if is_method else []
 
@@ -171,7 +169,7 @@ def _layout(tensor: Any) -> tuple[Any, ...]:
     return tensor.shape, tensor.dtype, tensor.device
 
 
-def _describe(value: Any, name: str) -> Spec | None:
+def describe(value: Any, name: str) -> Spec | None:
     if not isinstance(value, torch.Tensor):
         return None
     if type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not is_stand_in(value):
@@ -179,7 +177,7 @@ def _describe(value: Any, name: str) -> Spec | None:
     return Spec(dtype_of(value, name), tuple(value.shape))
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     for symbolic, plain in ((torch.SymInt, int), (torch.SymFloat, float), (torch.SymBool, bool)):
         if isinstance(value, symbolic):
             return plain(value)

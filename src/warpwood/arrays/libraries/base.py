@@ -26,6 +26,9 @@ class GpuMemory(Protocol):
 
     def current_stream(self, device: int) -> int: ...
 
+    def keep_stream(self, device: int) -> object:
+        """Returns whatever must be held so that the current stream is not destroyed."""
+
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
         """Uninitialised memory for use on `stream`, the current one; MemoryError if there is none."""
 

@@ -54,6 +54,9 @@ class CuPy(Library, Replayable):
     def current_stream(self, device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
 
+    def keep_stream(self, device: int) -> object:
+        return cupy.cuda.get_current_stream(device)
+
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
         array = cupy.ndarray(shape, dtype)
         return GpuArray(array.data.ptr, shape, dtype, device, UNORDERED if stream == PER_THREAD else stream, array)

@@ -197,6 +197,9 @@ class Torch(Library, Replayable):
     def current_stream(self, device: int) -> int:
         return _current_stream(device)
 
+    def keep_stream(self, device: int) -> None:
+        """torch never destroys its streams."""
+
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
         sizes, strides, theirs = _layout_for(shape, dtype)
         try:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from warpwood.arrays.libraries.base import Library
-from warpwood.arrays.memory import FLOAT64, UINT8, DeviceArray, DType, HostArray, Shape, plain
+from warpwood.arrays.memory import CACHE_LINE, FLOAT64, UINT8, DeviceArray, DType, GpuArray, HostArray, Shape, plain
 from warpwood.arrays.order import is_float
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.convert import convert
@@ -43,6 +43,14 @@ class CpuBackend:
 
     def follow(self, stream: int | None) -> None:
         """Calls are already in order."""
+
+    def can_read(self, array: GpuArray) -> bool:
+        return False
+
+    def zeros(self, nbytes: int) -> HostArray:
+        """The system supplies each page when it is first used."""
+        block = np.zeros(nbytes + CACHE_LINE, UINT8)
+        return block[-block.ctypes.data % CACHE_LINE :][:nbytes]
 
     def is_capturing(self) -> bool:
         return False

@@ -61,6 +61,13 @@ def count_ones(emit: Emitter, value: Value) -> Value:
     return emit.ctpop(value)
 
 
+@intrinsic(uint64, first=uint64, second=uint64)
+def multiply_high(emit: Emitter, first: Value, second: Value) -> Value:
+    """Returns the upper 64 bits of the product."""
+    wide = ir.IntType(128)
+    return emit.trunc(emit.lshr(emit.mul(emit.zext(first, wide), emit.zext(second, wide)), wide(64)), INDEX)
+
+
 @intrinsic(float64, first=float64, second=float64, third=float64)
 def multiply_add(emit: Emitter, first: Value, second: Value, third: Value) -> Value:
     """Returns first * second + third, rounded once."""
@@ -85,7 +92,7 @@ def as_pointer(emit: Emitter, address: Value) -> Value:
 
 @intrinsic(_item_type, index=intp, expected=_item_type, new=_item_type)
 def compare_and_swap(emit: Emitter, array: Value, index: Value, expected: Value, new: Value) -> Value:
-    """Atomically stores `new` if array[index] is `expected`. Like the next two, it returns what was there."""
+    """Atomically stores `new` if array[index] is `expected`. Like the next three, it returns what was there."""
     return emit.extract_value(emit.cmpxchg(emit.at(array.data, index), expected, new, "monotonic"), 0)
 
 
@@ -97,6 +104,11 @@ def fetch_add(emit: Emitter, array: Value, index: Value, value: Value) -> Value:
 @intrinsic(_item_type, index=intp, value=_item_type)
 def fetch_min(emit: Emitter, array: Value, index: Value, value: Value) -> Value:
     return emit.atomic_rmw("umin", emit.at(array.data, index), value, "monotonic")
+
+
+@intrinsic(_item_type, index=intp, value=_item_type)
+def fetch_max(emit: Emitter, array: Value, index: Value, value: Value) -> Value:
+    return emit.atomic_rmw("umax", emit.at(array.data, index), value, "monotonic")
 
 
 @intrinsic(lambda given: given.argument)

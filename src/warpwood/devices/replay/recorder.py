@@ -18,6 +18,7 @@ from warpwood.arrays.memory import Array, DeviceArray, DType, GpuArray, HostArra
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.card import Card
 from warpwood.devices.cuda.runtime.program import Kernel
+from warpwood.devices.protocols import HeldStream
 from warpwood.devices.replay.plan import Action, Plan, Step
 
 # Buffer i has the addresses from FIRST_ADDRESS + (i << OFFSET_BITS) on, which no real memory has.
@@ -111,6 +112,9 @@ class Placeholders(Library, threading.local):
     def current_stream(self, device: int) -> int:
         return NO_STREAM
 
+    def keep_stream(self, device: int) -> None:
+        """There is none."""
+
     def allocate(self, shape: Shape, dtype: DType, device: int, stream: int) -> GpuArray:
         placeholder = self.recorder.add_buffer(ArraySpec(shape, dtype))
         return GpuArray(placeholder.pointer, shape, dtype, device, stream, placeholder)
@@ -203,6 +207,12 @@ class Recorder(CudaBackend):
 
     def uses(self, arrays: Iterable[GpuArray]) -> NoReturn:
         raise NeedsValues
+
+    def follow_on_gpu(self, last: HeldStream | None) -> HeldStream | None:
+        return last
+
+    def can_read(self, array: GpuArray) -> bool:
+        return True
 
     def is_capturing(self) -> bool:
         return False

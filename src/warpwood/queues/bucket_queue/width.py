@@ -1,62 +1,70 @@
-"""Finds which codes fall in which bucket, in exact arithmetic on the host, so that no kernel ever divides."""
+"""Exact division of a priority by the width of a bucket.
+
+The host has fractions. Kernels multiply by a reciprocal with enough bits that the whole part is never wrong (Granlund
+and Montgomery, 1994). Their bucket numbers are uint64, offset as codes are. Floats that lie 2^62 widths or more from
+zero are each a bucket of their own, and all get the number 0 or 2^64 - 1.
+"""
 
 from __future__ import annotations
 
 import math
 import sys
-from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.convert import convert
-from warpwood.arrays.memory import UINT64, DType
+from warpwood.arrays.memory import DType
 from warpwood.arrays.order import decode, encode, encoding_of, is_float
-from warpwood.queues.layout import MOST_BUCKETS, Window
 
 Bucket = int | float  # a whole number, or for an infinite priority that infinity
 
-NO_WINDOW = Window(0, np.empty(0, UINT64))
+WIDEST = 2**1024  # any wider bucket parts the numbers in the same way
+MOST_LIMBS = 18  # of 64 bits, which the reciprocal of any width up to that needs
 
 
-@dataclass(frozen=True)
-class BucketEdges:
-    width: Fraction
-    dtype: DType
+class Divisor(NamedTuple):
+    """As in buckets.cuh. A reciprocal is `limbs` words, least significant first, divided by 2^scale."""
 
-    def bucket_of(self, code: int) -> Bucket:
-        priority = decode(code, self.dtype)
-        return priority if math.isinf(priority) else Fraction(priority) // self.width
-
-    def codes_of(self, bucket: Bucket) -> tuple[int, int]:
-        """Returns the first and the last code of a bucket."""
-        if isinstance(bucket, float):
-            return (encode(np.array(bucket, self.dtype))[0],) * 2
-        first, after = self._first_codes(bucket, 2)
-        return first, after - 1
-
-    def greatest_code(self) -> int:
-        """Returns the greatest code of any priority but NaN."""
-        return self.codes_of(math.inf)[1] if is_float(self.dtype) else 2 ** (8 * self.dtype.itemsize) - 1
-
-    def window_from(self, bucket: int) -> Window:
-        first, *afters = self._first_codes(bucket, MOST_BUCKETS + 1)
-        return Window(first, np.array([after - 1 for after in afters], UINT64))
-
-    def _first_codes(self, start: int, count: int) -> list[int]:
-        """Returns, for each bucket from `start` on, the least code of a priority in or after it, ignoring -inf."""
-        above, below = self.width.as_integer_ratio()
-        edges = range(start * above, (start + count) * above, above)
-        if is_float(self.dtype):
-            return encode(convert(np.array([_float_ceiling(edge, below) for edge in edges]), self.dtype)[0])
-        offset, end = encoding_of(self.dtype).offset, self.greatest_code() + 1
-        return [min(max(offset - -edge // below, 0), end) for edge in edges]
+    limbs: int  # 0 for integers that are each a bucket of their own
+    scale: int  # for floats, it also takes the bias off their exponent
+    reciprocals: bytes  # MOST_LIMBS words rounded up, for positive priorities, and as many rounded down
 
 
-def _float_ceiling(above: int, below: int) -> float:
+@cache
+def divisor_of(width: Fraction, dtype: DType) -> Divisor:
+    if width <= 1 and not is_float(dtype):
+        return Divisor(0, 0, bytes(16 * MOST_LIMBS))
+    above, below = min(width, Fraction(WIDEST)).as_integer_ratio()
+    odd_bits = max((number // (number & -number)).bit_length() for number in (above, below))
+    limbs = -(-(odd_bits + 68) // 64)
+    scale = 64 * limbs - 2 + above.bit_length() - below.bit_length()
+    rounded_up = math.ceil(Fraction(below, above) * Fraction(2) ** scale)
+    if infinity := encoding_of(dtype).infinity:
+        fraction_bits = (infinity & -infinity).bit_length() - 1
+        scale += (infinity >> fraction_bits) // 2 + fraction_bits
+    words = [(number >> 64 * limb) % 2**64 for number in (rounded_up, rounded_up - 1) for limb in range(MOST_LIMBS)]
+    return Divisor(limbs, scale, np.array(words, np.uint64).tobytes())
+
+
+def bucket_of(code: int, width: Fraction, dtype: DType) -> Bucket:
+    priority = decode(code, dtype)
+    return priority if math.isinf(priority) else Fraction(priority) // width
+
+
+def first_code(bucket: Bucket, width: Fraction, dtype: DType) -> int:
+    """Returns the least code of a priority in the bucket or after it; or, if there is none, the greatest code."""
+    if not is_float(dtype):
+        return min(max(encoding_of(dtype).offset + math.ceil(bucket * width), 0), 2 ** (8 * dtype.itemsize) - 1)
+    edge = bucket if isinstance(bucket, float) else _float_ceiling(bucket * width)
+    return encode(convert(np.array([edge]), dtype)[0])[0]
+
+
+def _float_ceiling(number: Fraction) -> float:
     try:
-        nearest = above / below
+        nearest = float(number)
     except OverflowError:
-        return math.inf if above > 0 else -sys.float_info.max
-    numerator, denominator = nearest.as_integer_ratio()
-    return math.nextafter(nearest, math.inf) if numerator * below < above * denominator else nearest
+        return math.inf if number > 0 else -sys.float_info.max
+    return math.nextafter(nearest, math.inf) if nearest < number else nearest

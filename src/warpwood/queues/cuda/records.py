@@ -1,110 +1,104 @@
-"""Launches records.cu and records_pack.cu."""
+"""Launches records.cu and unpack.cu, and has what the launches of all queues share."""
 
 from __future__ import annotations
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, GpuArray
-from warpwood.devices.cuda.runtime.program import Program, key_settings
-from warpwood.devices.cuda.runtime.stream import CudaKernels
-from warpwood.queues.layout import MOST_BUCKETS, RECORD, Census, Window
+from warpwood.arrays.memory import BOOL, DType, GpuArray
+from warpwood.arrays.order import encode
+from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program, key_settings
+from warpwood.devices.cuda.runtime.stream import BLOCKS_PER_MULTIPROCESSOR, CudaKernels, Stream
+from warpwood.queues.layout import HEADER, PLACE_BITS, RECORD, Arrivals, Block, Fault, worst_key
 
 THREADS = 512
-TILE = 1024  # records that a block sorts or merges in shared memory; more spare passes, but leave room for fewer blocks
-PUSHES = 8  # records that a thread puts into buckets; more share each atomic add
+SORT_FAN = 8  # runs that a pass of the sort merges; more spare barriers, but each record searches all the others
+HEADER_SETTINGS: dict[str, Any] = {"Header": HEADER, "PLACE_BITS": PLACE_BITS}
+HEADER_SETTINGS |= {f"{fault.name}_FAULT": int(fault) for fault in Fault}
+
+
+def batch_settings(dtype: DType) -> dict[str, Any]:
+    """Returns what batch.cuh needs."""
+    worst = encode(worst_key(dtype, largest=False))[0]
+    return {**HEADER_SETTINGS, "Record": RECORD, **key_settings(dtype), "WORST_INTEGER": worst}
 
 
 @cache
 def program() -> Program:
-    return Program(
-        "queues/cuda/records.cu", THREADS=THREADS, Record=RECORD, TILE=TILE, PUSHES=PUSHES, MOST_BUCKETS=MOST_BUCKETS
-    )
+    return Program("queues/cuda/records.cu", THREADS=THREADS, **HEADER_SETTINGS, Record=RECORD, SORT_FAN=SORT_FAN)
 
 
 @cache
-def pack_program(dtype: DType) -> Program:
-    return Program("queues/cuda/records_pack.cu", THREADS=THREADS, Record=RECORD, TILE=TILE, **key_settings(dtype))
+def unpack_program(dtype: DType) -> Program:
+    return Program("queues/cuda/unpack.cu", THREADS=THREADS, **batch_settings(dtype))
 
 
-class PlacedWindow(NamedTuple):
-    """The `Window` of records.cu."""
+class Numbers(NamedTuple):
+    """As in header.cuh."""
 
-    first: int
-    lasts: GpuArray
-    buckets: int
+    values: GpuArray
+    bytes: int
+
+
+def numbers_of(array: GpuArray | None) -> Numbers | None:
+    return None if array is None else Numbers(array, array.dtype.itemsize)
+
+
+class Batch(NamedTuple):
+    """As in batch.cuh."""
+
+    priorities: GpuArray | None
+    fits: GpuArray | None
+    items: Numbers | None
+    records: GpuArray | None
+    size: int
+    most_item: int
+
+
+def batch_of(arrivals: Arrivals) -> Batch:
+    priorities, fits, items, most_item = arrivals
+    return Batch(priorities, fits, numbers_of(items), None, priorities.size, most_item)
+
+
+class Answer(NamedTuple):
+    """As in batch.cuh."""
+
+    priorities: GpuArray
+    items: GpuArray
+    size: int
+
+
+def launch_together(stream: Stream, kernel: Kernel, blocks: int, *arguments: Any) -> None:
+    """Launches at most so many blocks, and one at least. They can meet at barriers."""
+    blocks = max(min(blocks, stream.resident_blocks(kernel)), 1)
+    stream.launch(kernel, blocks, *arguments, together=blocks > 1)
+
+
+def spread_blocks(stream: Stream, kernel: Kernel, threads: int) -> int:
+    """Returns the blocks for so many threads of a `Grid`. A few warps each get a multiprocessor to themselves."""
+    units = stream.card.multiprocessors
+    blocks = max(-(-threads // kernel.program.threads), min(-(-threads // WARP), units))
+    return min(blocks, BLOCKS_PER_MULTIPROCESSOR * units)
 
 
 class CudaRecords(CudaKernels):
-    def pack(self, priorities: GpuArray, items: GpuArray | None, first_arrival: int) -> GpuArray:
-        count, kernel = priorities.size, pack_program(priorities.dtype)["pack"]
-        records = self._stream.empty(count, RECORD)
-        self._stream.launch_over(kernel, count, priorities, items, count, first_arrival, records)
-        return records
-
     def unpack(self, records: GpuArray, priorities: GpuArray, items: GpuArray) -> None:
-        kernel = pack_program(priorities.dtype)["unpack"]
-        self._stream.launch_over(kernel, records.size, records, records.size, priorities, items)
-
-    def unpack_sorted(self, records: GpuArray, priorities: GpuArray, items: GpuArray) -> None:
-        stream, kernel, size = self._stream, pack_program(priorities.dtype)["unpack_sorted"], records.size
-        blocks = min(-(-size // TILE), stream.resident_blocks(kernel))
-        scratch = stream.empty(2 * size if size > TILE else size, RECORD)
-        barrier = stream.filled(1, UINT32) if blocks > 1 else None
-        stream.launch(kernel, blocks, records, size, scratch, barrier, priorities, items, together=blocks > 1)
+        kernel = unpack_program(priorities.dtype)["unpack"]
+        self._stream.launch_over(kernel, records.size, records, Answer(priorities, items, records.size))
 
     def sort(self, records: GpuArray) -> GpuArray:
-        stream, kernel, size = self._stream, program()["sort"], records.size
-        done, blocks = stream.empty(size, RECORD), min(-(-size // TILE), stream.resident_blocks(kernel))
-        spare = stream.empty(size, RECORD) if size > TILE else None
-        barrier = stream.filled(1, UINT32) if size > TILE else None
-        stream.launch(kernel, blocks, records, size, done, spare, barrier, together=blocks > 1)
+        stream, size = self._stream, records.size
+        done, spare = stream.empty(size, RECORD), stream.empty(size, RECORD)
+        if size:
+            arguments = stream.filled(1, HEADER), records, size, done, spare
+            launch_together(stream, program()["sort"], -(-size // THREADS), *arguments)
         return done
 
-    def merge(self, first: GpuArray, second: GpuArray) -> GpuArray:
-        merged = self._stream.empty(first.size + second.size, RECORD)
-        tiles = -(-merged.size // TILE)
-        self._stream.launch(program()["merge_two"], tiles, first, first.size, second, second.size, merged)
-        return merged
+    def keeps(self, records: GpuArray, last_code: int, arrivals: int, items: GpuArray | None) -> GpuArray:
+        flags, count = self._stream.empty(records.size, BOOL), 0 if items is None else items.size
+        arguments = records, records.size, last_code, arrivals, items, count, flags
+        self._stream.launch_over(program()["keeps"], records.size, *arguments)
+        return flags
 
-    def smallest(self, runs: list[GpuArray], k: int) -> tuple[GpuArray, list[int]]:
-        heads = [run[:k] for run in runs]
-        candidates = sum(head.size for head in heads)
-        table, found = self._table(heads), self._stream.empty(k, RECORD)
-        self._stream.launch_over(program()["take_smallest"], candidates, table, len(runs), candidates, k, found)
-        return found, self._counts(table)
-
-    def count_up_to(self, runs: list[GpuArray], code: int) -> list[int]:
-        table = self._table(runs)
-        self._stream.launch_over(program()["count_up_to"], len(runs), table, len(runs), code)
-        return self._counts(table)
-
-    def census(self, records: GpuArray, window: Window, legal: tuple[int, int]) -> Census:
-        stream, kernel, size = self._stream, program()["census"], records.size
-        found = stream.filled(2 + window.lasts.size + 1, UINT64)  # a `Census` of records.cu
-        blocks = min(-(-size // THREADS), stream.resident_blocks(kernel))
-        stream.launch(kernel, blocks, records, size, self._place(window), *legal, found)
-        words = stream.fetch(found)
-        least_flipped, illegal_from_end, counts = words[0], int(words[1]), words[2:].view(INT64)
-        return Census(counts, int(~least_flipped), size - illegal_from_end if illegal_from_end else None)
-
-    def distribute(self, records: GpuArray, window: Window, tails: list[GpuArray | None]) -> None:
-        stream, size = self._stream, records.size
-        stream.uses(tail for tail in tails if tail is not None)
-        addresses = stream.put(np.array([0 if tail is None else tail.pointer for tail in tails], UINT64))
-        blocks = -(-size // (PUSHES * THREADS))
-        stream.launch(program()["distribute"], blocks, records, size, self._place(window), addresses)
-
-    def _place(self, window: Window) -> PlacedWindow:
-        return PlacedWindow(window.first, self._stream.put(window.lasts), window.lasts.size)
-
-    def _table(self, runs: list[GpuArray]) -> GpuArray:
-        """A `Run` of records.cu for each."""
-        self._stream.uses(runs)
-        return self._stream.put(np.array([(run.pointer, run.size, 0) for run in runs], UINT64).reshape(-1, 3))
-
-    def _counts(self, table: GpuArray) -> list[int]:
-        _, _, counts = self._stream.fetch(table).T
-        return list(counts.tolist())
+    def sizes(self, block: Block, shards: GpuArray | None, sizes: GpuArray) -> None:
+        self._stream.launch_over(program()["sizes"], sizes.size, block.header, shards, sizes.size, sizes)

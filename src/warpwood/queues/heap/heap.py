@@ -5,44 +5,45 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
-from typing import Any, Generic, SupportsIndex
+from dataclasses import replace
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import BOOL, INT64, A, HostArray, position
-from warpwood.arrays.numbers import read_count, read_integers, read_numbers
-from warpwood.arrays.order import encode, is_float
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT8, A, DType, HostArray, Shape, position
+from warpwood.arrays.numbers import read_count, read_integers
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.invariants import expect
 from warpwood.core.transactions import changes, under_lock
-from warpwood.devices import move
+from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues import saved
-from warpwood.queues.collector import Entries, Queue, read_items, read_priorities
-from warpwood.queues.kernels import heap_kernels, record_kernels
-from warpwood.queues.layout import RECORD, Shards, Sifts
-from warpwood.system.forks import fork_barrier
+from warpwood.queues.arguments import read_batch, read_items, read_where
+from warpwood.queues.heap import rooms
+from warpwood.queues.heap.arguments import check_into, check_rows, pop_answer, push_answer, sizes_answer
+from warpwood.queues.heap.kernels import heap_kernels
+from warpwood.queues.heap.layout import Heaps
+from warpwood.queues.kernels import record_kernels
+from warpwood.queues.layout import RECORD, Fault, Status
+from warpwood.queues.queue import LAST_INTEGER, Entries, Queue, compress, repeated
+from warpwood.queues.resident import Contents, Unfinished, stateful
+from warpwood.system.forks import LazyModule, fork_barrier
 
-SPARSEST = 8  # heaps that fill less of their memory than one part in this many are moved into less
+cpu_heap = LazyModule("warpwood.queues.heap.cpu.heap")
+
+SPARSEST = 5  # heaps that fill less of their memory than one part in this many are moved into less
 MOST_SHARDS_DRAWN = 4
 FIRST_LOOK = 8  # `smallest` first takes this many from each shard, beyond twice its even share
 
 
-@dataclass(frozen=True)
-class Unfinished:
-    """Pushes or pops that a call has begun, and that must be undone if it did not end."""
-
-    heaps: Any
-    sifts: Sifts[Any]
-    are_pushes: bool
+class NoRoomError(Exception):
+    """A push did not fit heaps that may grow."""
 
 
-class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
+class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
     """A binary min-heap, or many separate ones, called shards, that push and pop in parallel.
 
     An entry is a priority, which is a number or a time, and an integer item that identifies it. The smallest priority
@@ -64,6 +65,9 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         exactly.
     device : str or torch.device, optional
         "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where `priorities` lives.
+    capacity : int, optional
+        The most entries that each shard may hold. The memory is then fixed, and on a GPU pushes and pops never wait,
+        so that a CUDA graph or torch.compile can hold them. By default the heaps grow as needed.
 
     Raises
     ------
@@ -72,14 +76,19 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
     ValueError
         If a priority is null or has no exact value in `dtype`, an item is negative, `shards` is below 1, or a shape
         does not fit.
+    OverflowError
+        If a shard does not fit the capacity.
     RuntimeError
         If the GPU cannot be used.
 
     Notes
     -----
-    Building costs O(n), and an entry takes 24 bytes. One thread works on each shard, so one heap belongs on the CPU,
-    and a GPU needs thousands of shards. Calls from several threads run one at a time, and a failed or interrupted call
-    changes nothing. Every method that takes `k` raises `ValueError` if it is negative.
+    Building costs O(n). An entry takes 24 bytes, or 32 with a priority of 64 bits. One thread works on each shard, so
+    one heap belongs on the CPU, and a GPU needs thousands of shards. Calls from several threads run one at a time, and
+    a failed call changes nothing. Every method that takes `k` raises `ValueError` if it is negative.
+
+    On a GPU, a heap with a capacity cannot raise at once what only the GPU can see. It refuses that push whole and
+    *stops*: it takes and gives nothing until a later call has raised the error.
 
     Examples
     --------
@@ -99,37 +108,41 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         *,
         dtype: AnyDType | None = None,
         device: Device | None = None,
+        capacity: SupportsIndex | None = None,
     ) -> None:
-        super().__init__(None, dtype, device)
-        batch = read_priorities(priorities)
+        super().__init__(dtype, device, capacity)
+        batch = read_batch(priorities, "priorities")
         shape, size = batch.values.shape, batch.values.size
         if len(shape) not in (1, 2) or (len(shape) == 2 and (not shape[0] or shards not in (None, shape[0]))):
             raise ValueError(f"priorities has shape {shape}, but must be 1-D, or 2-D with a row for each shard")
-        self._sharded = len(shape) == 2 or shards is not None
         count = shape[0] if len(shape) == 2 else read_count(1 if shards is None else shards, "shards", 1)
-        with require_memory(f"the {count:,} shards", "ask for fewer shards", "cpu", 3 * INT64.itemsize * count):
-            sizes = size // count + (np.arange(count) < size % count)
-            self._shards = Shards(_starts(sizes), sizes)
-        # A draft shares this list, and gets a new one as it ends. So only a change that failed leaves anything in it.
-        self._unfinished: list[Unfinished] = []
-        own = read_items(items, batch)
-        with self._backend_to_take(batch, "priorities", own) as backend:
-            values, numbers, _ = self._arrive(backend, batch.values, None if own is None else own.values)
-            self._layout = heap_kernels(backend).build(values, numbers, self._shards)
-
-    def __len__(self) -> int:
-        """The number of entries in all shards."""
-        return int(self._shards.sizes.sum())
+        self._count, self._shard_axis = count, count if len(shape) == 2 or shards is not None else None
+        longest, own = -(-size // count), read_items(items, shape)
+        if self._capacity is not None and longest > self._capacity:
+            raise OverflowError(f"a shard would have {longest:,} entries, but the capacity is {self._capacity:,}")
+        with require_memory(f"the {count:,} shards", "ask for fewer shards", "cpu", 5 * INT64.itemsize * count):
+            offsets = rooms.offsets_of(size // count + (np.arange(count) < size % count))
+        self._has_origin = self._admit(batch, "priorities")
+        with self._in_order(open_for(self._device, *filter(None, (batch, own)))) as backend:
+            values = self._exact(backend, batch.values, "priorities")
+            numbers = None if own is None else self._integers(backend, own.values, "items")
+            self._origin.library.check_answer(INT64, size if own is None else 0)
+            self._status = Status(size=size, arrivals=size)
+            self._layout = self._with_shards(backend, np.diff(offsets), self._status)
+            if size:
+                heap_kernels(backend).build(self._layout, backend.put(offsets), values, numbers, longest)
+            self._settle(backend)
+        self._set_traits()
 
     @property
-    @under_lock
+    @stateful(sizes_answer, reads=True, raises=False)
     def sizes(self) -> ArrayT:
         """The number of entries in each shard.
 
         Returns
         -------
         array of int64
-            A copy. A single heap counts as one shard.
+            A copy. A single heap counts as one shard. All are -1 while the heap is stopped.
 
         Examples
         --------
@@ -138,7 +151,9 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         array([3, 2])
         """
         with self._own_backend() as backend:
-            return self._to_origin(backend, self._shards.sizes.copy())
+            sizes = backend.empty(self._count, INT64)
+            record_kernels(backend).sizes(self._layout, self._layout.shards, sizes)
+            return self._to_origin(backend, sizes)
 
     @property
     @under_lock
@@ -157,12 +172,9 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         array([ 5,  8, 15, 10, 25, 20, 30, 12])
         """
         with self._own_backend() as backend:
-            sizes = self._shards.sizes
-            width = int(sizes.max())
-            rows = heap_kernels(backend).relocate(
-                self._layout, self._shards, np.arange(sizes.size + 1) * width, self._filler()
-            )
-            return self._records_to_origin(backend, rows, self._shape(width))[0]
+            width = int(self._host_sizes(backend).max())
+            rows = self._export(backend, np.full(self._count, width))
+            return self._records_to_origin(backend, rows.values, self._shape(width))[0]
 
     @under_lock
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
@@ -196,16 +208,22 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         True
         """
         with self._own_backend() as backend:
-            shard_count, drawing = self._shards.sizes.size, Drawing()
-            shown = min(shard_count, MOST_SHARDS_DRAWN)
-            most_each = max(read_count(most_nodes, "most_nodes") // shown, 1)
-            for shard in range(shown):
-                drawing.add_binary_tree(f"s{shard}_", *self._top_of(backend, shard, most_each))
-            if shown < shard_count:
+            sizes, drawing = self._host_sizes(backend), Drawing()
+            shown = min(self._count, MOST_SHARDS_DRAWN)
+            counts = np.minimum(sizes, min(max(read_count(most_nodes, "most_nodes") // shown, 1), MAX_ITEMS))
+            counts[shown:] = 0
+            records = self._export(backend, counts).values
+            priorities, items = backend.empty(records.size, self.dtype), backend.empty(records.size, INT64)
+            record_kernels(backend).unpack(records, priorities, items)
+            for shard, top in enumerate(np.split(backend.fetch(priorities), np.cumsum(counts[: shown - 1]))):
+                children = [(2 * node + 1, 2 * node + 2) for node in range(top.size)]
+                children_or_none = [[child if child < sizes[shard] else -1 for child in pair] for pair in children]
+                drawing.add_binary_tree(f"s{shard}_", top, children_or_none)
+            if shown < self._count:
                 drawing.add_ellipsis(None)
             return drawing.source()
 
-    @changes
+    @stateful(push_answer)
     def push(
         self,
         priorities: Scalar | AnyBatch,
@@ -225,8 +243,8 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
             A number from 0 to 2^63 - 1 that comes back with each entry, in the shape of `priorities`. By default its
             arrival number, which counts all entries from 0.
         where : bool or array_like of bool, optional
-            Which shards take part, with one bool for each. By default all do. Entries that are left out still count as
-            arrivals.
+            Which shards take part, with one bool for each. By default all do. Entries that are left out are not
+            checked, and still count as arrivals.
         into : int or array_like of int, optional
             The shard of each entry, or of all. Each shard takes its entries in the order given.
 
@@ -237,10 +255,12 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         ValueError
             If a priority is null or has no exact value in `dtype`, an item is negative, a shard does not exist, or a
             shape does not fit.
+        OverflowError
+            If some shard's entries do not fit the capacity. No shard then takes any.
 
         Notes
         -----
-        An entry costs O(log n). Each shard takes its entries one after another. `into` is read on the host.
+        An entry costs O(log n). Each shard takes its entries one after another.
 
         Examples
         --------
@@ -254,32 +274,30 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         >>> heaps.sizes
         array([2, 3])
         """
-        batch, selected = read_priorities(priorities), self._selected(where)
-        shards = None if into is None else self._read_into(into, batch)
-        if shards is None:
-            self._check_rows(batch.shape)
-        own = read_items(items, batch)
-        with self._backend_to_take(batch, "priorities", own) as backend:
-            if not selected.all() and (self._sharded or shards is not None):
-                _blank_left_out(backend, selected if shards is None else selected[shards], batch, own)
-            records = self._pack(backend, batch, own)
-            if not self._layout.size:  # a heap made from an empty list takes its device from this batch
-                self._layout = backend.empty(0, RECORD)
-            if shards is None:
-                counts, order = selected * (records.size // selected.size), None
-            else:
-                counts = selected * np.bincount(shards, minlength=selected.size)
-                order = backend.primitives.argsort(backend.put(np.where(selected[shards], shards, selected.size)))
-            sizes = self._shards.sizes + counts
-            if (sizes > np.diff(self._shards.starts)).any():
-                self._make_room(backend, sizes)
-            if counts.any():
+        batch, flags = read_batch(priorities, "priorities"), read_where(where, (self._count,), "shards")
+        shape, size = batch.values.shape, batch.values.size
+        shards = None if into is None else read_integers(into, "into")
+        check_rows(shape, self._shard_axis) if shards is None else check_into(shards.values, shape)
+        own = read_items(items, shape)
+        with self._backend_to_push(batch, own, flags, shards) as backend:
+            if not size:
+                return
+            waits, taken = (
+                self._before_host_input(backend, batch, own, flags, shards),
+                self._flags_of(backend, flags, self._count),
+            )
+            arrivals, targets = self._arrivals_of(backend, batch, own), self._as_integers(backend, shards, "into")
+            targets = None if targets is None else repeated(backend, targets.reshape((targets.size,)), size)
+            while True:
+                trail = self._begin_sifts(backend, size, are_pushes=True)
                 with fork_barrier():
-                    sifts = self._begin(backend, counts, are_pushes=True)
-                    heap_kernels(backend).push(self._layout, sifts, records, order)
-            self._shards = Shards(self._shards.starts, sizes)
+                    heap_kernels(backend).push(self._layout, arrivals, taken, targets, trail)
+                try:
+                    return self._read_status(backend, shape) if waits else None
+                except NoRoomError:
+                    self._make_room(backend, rooms.added(backend, self._count, size, taken, targets))
 
-    @changes
+    @stateful(pop_answer)
     def pop(self, k: SupportsIndex = 1, where: bool | np.bool | AnyBatch | None = None) -> Entries[ArrayT, ArrayT]:
         """Remove the `k` smallest entries of each shard, and return them.
 
@@ -315,16 +333,19 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         >>> ww.Heap([15.0, 10.0]).pop(3)
         Entries(priorities=array([10., 15., inf]), items=array([ 1,  0, -1]))
         """
-        k, selected = read_count(k, "k"), self._selected(where)
+        k, flags = read_count(k, "k"), read_where(where, (self._count,), "shards")
         with self._own_backend() as backend:
-            counts = selected * np.minimum(self._shards.sizes, min(k, len(self)))
-            shape, nbytes = self._shape(k), counts.size * k * (RECORD.itemsize + self.dtype.itemsize + INT64.itemsize)
+            if flags is not None:
+                self._bring(backend, flags)
+            shape, nbytes = self._shape(k), self._count * k * (self.dtype.itemsize + 2 * INT64.itemsize)
             with require_memory(f"k={k:,} entries from each shard", "ask for a smaller k", self._device, nbytes):
-                popped = backend.empty(counts.size * k, RECORD)
-                answer = backend.empty(shape, self.dtype), backend.empty(shape, INT64)
-            self._remove(backend, counts, popped)
-            record_kernels(backend).unpack(popped, *answer)
-            return Entries(self._to_origin(backend, answer[0]), self._to_origin(backend, answer[1]))
+                priorities, items = backend.empty(shape, self.dtype), backend.empty(shape, INT64)
+            taken, trail = self._flags_of(backend, flags, self._count), self._begin_sifts(backend, items.size, False)
+            if k:
+                with fork_barrier():
+                    heap_kernels(backend).pop(self._layout, taken, priorities, items, trail)
+            self._after_pops(backend)
+            return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
 
     @under_lock
     def smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
@@ -391,136 +412,138 @@ class Heap(Queue[Any], Drawable, Generic[ArrayT], saved_as="Heap"):
         with self._own_backend() as backend:
             records, counts = self._smallest(backend, read_count(k, "k"))
             answer = self._records_to_origin(backend, records)
-            self._remove(backend, counts, backend.empty(0, RECORD))
+            trail = self._begin_sifts(backend, records.size, are_pushes=False)
+            with fork_barrier():
+                heap_kernels(backend).discard(self._layout, backend.put(rooms.offsets_of(counts)), self.dtype, trail)
+            self._after_pops(backend)
             return answer
 
-    @property
-    def _is_half_changed(self) -> bool:
-        return bool(self._unfinished)
+    @classmethod
+    def _with_no_memory(cls, dtype: DType, capacity: int, shards: int) -> Self:
+        heap = cls._bare(dtype, capacity, shards)
+        heap._count, heap._layout = shards, rooms.fixed(dtype, shards, capacity)
+        return heap
 
-    def _in_order(self, backend: Backend[A]) -> Backend[A]:
-        """Every call comes through here, and so first undoes a change that was cut short."""
-        super()._in_order(backend)
-        for step in self._unfinished:
-            with backend, fork_barrier():
-                heap_kernels(backend).undo(step.heaps, step.sifts, step.are_pushes)
-        self._unfinished.clear()
-        return backend
+    def _shape(self, width: int) -> Shape:
+        return (width,) if self._shard_axis is None else (self._count, width)
 
-    def _compact(self, backend: Backend[A]) -> None:
-        shards = Shards(_starts(self._shards.sizes), self._shards.sizes)
-        self._layout = heap_kernels(backend).relocate(self._layout, self._shards, shards.starts, 0)
-        self._shards, self._unfinished = shards, []
+    def _host_sizes(self, backend: Backend[Any]) -> HostArray:
+        self._read_status(backend)
+        return backend.fetch(self._layout.shards)["size"][:-1].astype(INT64)
 
-    def _content(self) -> Content:
-        shards = Content({"sharded": self._sharded}, {"offsets": self._shards.starts})
-        return super()._content() | shards | saved.entries_content(self._layout, self.dtype)
-
-    def _restore(self, content: Content) -> None:
-        super()._restore(content)
-        self._layout, self._unfinished = saved.restore_entries(content, self.dtype), []
-        starts = content.offsets("offsets", INT64, self._layout.size)
-        self._sharded, self._shards = content.flag("sharded"), Shards(starts, np.diff(starts))
-        expect(starts.size == 2 or (self._sharded and starts.size > 2), "a heap has its shards")
-        self._verify()
-
-    def _verify(self) -> None:
-        saved.verify_entries([self._layout], self.dtype, self._arrivals)
-        saved.verify_heaps(self._layout, self._shards.starts)
-
-    def _top_of(self, backend: Backend[A], shard: int, most: int) -> tuple[HostArray, list[list[int]]]:
-        """The priorities of a shard's first nodes, and the two children of each, with -1 for none."""
-        start, size = int(self._shards.starts[shard]), int(self._shards.sizes[shard])
-        count = min(size, most)
-        priorities, items = backend.empty(count, self.dtype), backend.empty(count, INT64)
-        record_kernels(backend).unpack(self._layout[start : start + count], priorities, items)
-        children = [[child if child < size else -1 for child in (2 * node + 1, 2 * node + 2)] for node in range(count)]
-        return backend.fetch(priorities), children
+    def _export(self, backend: Backend[Any], counts: HostArray) -> Contents:
+        offsets = rooms.offsets_of(counts)
+        placed = backend.put(offsets)
+        return Contents(heap_kernels(backend).export(self._layout, placed, int(offsets[-1]), self.dtype), placed)
 
     def _smallest(self, backend: Backend[A], k: int) -> tuple[A, HostArray]:
         """Merges a few of each shard's smallest, and looks deeper into the shards that gave all they were asked for."""
-        sizes, k = self._shards.sizes, min(k, len(self))
+        sizes, kernels = self._host_sizes(backend), heap_kernels(backend)
+        k, starts = min(k, self._status.size), self._layout.starts(backend.fetch(self._layout.shards))
         most = np.minimum(sizes, k)
         asked = np.minimum(most, 2 * k // sizes.size + FIRST_LOOK)
         while True:
-            best = record_kernels(backend).sort(heap_kernels(backend).peek(self._layout, self._shards, asked))[:k]
-            shards = np.searchsorted(self._shards.starts, backend.fetch(best)["item"], side="right") - 1
+            offsets = rooms.offsets_of(asked)
+            peeked = kernels.peek(self._layout, backend.put(offsets), int(offsets[-1]), self.dtype)
+            best = record_kernels(backend).sort(peeked)[:k]
+            shards = np.searchsorted(starts, backend.fetch(best)["item"], side="right") - 1
             counts = np.bincount(shards, minlength=sizes.size)
             drained = (counts == asked) & (asked < most)
             if not drained.any():
-                return heap_kernels(backend).gather(self._layout, best), counts
+                kernels.look_up(self._layout, best, self.dtype)
+                return best, counts
             asked = np.where(drained, np.minimum(4 * asked, most), asked)
 
-    def _remove(self, backend: Backend[A], counts: HostArray, popped: A) -> None:
-        left = Shards(self._shards.starts, self._shards.sizes - counts)
-        with fork_barrier():
-            sifts = self._begin(backend, counts, are_pushes=False)
-            heap_kernels(backend).pop(self._layout, sifts, self._filler(), popped)
-        self._shards = left
-        if SPARSEST * (len(self) + counts.size) < self._layout.size:
-            with contextlib.suppress(MemoryError):
-                self._make_room(backend, left.sizes)
+    def _begin_sifts(self, backend: Backend[A], count: int, are_pushes: bool) -> A | None:
+        """Returns the trail for so many, by which they can be undone."""
+        if self._never_waits:
+            return None
+        trail = backend.primitives.full(count, -1, INT64)
+        self._begin((trail, are_pushes))
+        return trail
 
-    def _begin(self, backend: Backend[A], counts: HostArray, are_pushes: bool) -> Sifts[A]:
-        """Heaps change in place, so the way back is noted first."""
-        sifts = Sifts(self._shards, counts, backend.primitives.full(int(counts.sum()), -1, INT64))
-        self._unfinished.append(Unfinished(self._layout, sifts, are_pushes))
-        self._unfinished = []
-        return sifts
+    def _after_pops(self, backend: Backend[Any]) -> None:
+        if not self._never_waits:
+            self._read_status(backend)
+            if self._capacity is None and SPARSEST * (self._status.size + self._count) < self._layout.room:
+                with contextlib.suppress(MemoryError):
+                    self._make_room(backend, 0)
 
-    def _make_room(self, backend: Backend[A], sizes: HostArray) -> None:
-        """Each shard gets room to grow by half, and by half the mean, so that small shards seldom move the large."""
-        starts = _starts(sizes + (sizes + int(sizes.mean())) // 2 + 2)
-        self._layout = heap_kernels(backend).relocate(self._layout, self._shards, starts, 0)
-        self._shards = Shards(starts, self._shards.sizes)
+    def _make_room(self, backend: Backend[Any], added: HostArray | int) -> None:
+        sizes = self._host_sizes(backend)
+        if (sizes + added).max() > MAX_ITEMS:
+            raise OverflowError(f"the push was refused whole: a shard holds at most {MAX_ITEMS:,} entries")
+        contents = self._export(backend, sizes)
+        self._layout = self._with_shards(backend, sizes, self._status, rooms.with_spare(sizes + added))
+        heap_kernels(backend).adopt(self._layout, contents.offsets, contents.values, self.dtype, 0)
 
-    def _check_rows(self, shape: tuple[int, ...]) -> None:
-        count = self._shards.sizes.size
-        if self._sharded and (len(shape) not in (1, 2) or shape[0] != count):
-            raise ValueError(f"priorities has shape {shape}, but needs one row or one entry for each of {count} shards")
-        if not self._sharded and len(shape) > 1:
-            raise ValueError(f"priorities must have one dimension, but its shape is {shape}")
+    def _with_shards(
+        self, backend: Backend[Any], sizes: HostArray, status: Status, room: HostArray | None = None
+    ) -> Heaps:
+        """Returns a layout whose shards have these sizes, and no entries yet."""
+        blank, shards = rooms.plan(
+            self.dtype, sizes, sizes if room is None else room, self._capacity if self._is_fixed else None
+        )
+        layout = self._allocated(
+            backend, blank, Status(size=int(sizes.sum()), arrivals=status.arrivals), is_zeroed=False
+        )
+        backend.copy(backend.put(shards), layout.shards)
+        return layout
 
-    def _read_into(self, into: object, priorities: Batch) -> HostArray:
-        """The shard of each entry, as flat int64."""
-        given, shape, count = read_integers(into, "into"), priorities.shape, self._shards.sizes.size
-        if len(shape) > 1 or given.shape not in ((), shape):
-            raise ValueError(f"into has shape {given.shape} and priorities {shape}, but they must be flat and alike")
-        shards = np.asarray(move(given.values, "cpu", given.library))
-        if (is_outside := (shards < 0) | (shards >= count)).any():
-            place = int(np.argmax(is_outside))
-            raise ValueError(
-                f"into{position(place, given.shape)} is {shards.flat[place]}, not one of the {count} shards"
-            )
-        return np.broadcast_to(shards.astype(INT64), priorities.values.size)
+    def _nothing(self, backend: Backend[Any]) -> Contents:
+        return Contents(backend.empty(0, RECORD), backend.put(np.zeros(self._count + 1, INT64)))
 
-    def _selected(self, where: object) -> HostArray:
-        count = self._shards.sizes.size
-        if where is None:
-            return np.ones(count, BOOL)
-        mask = read_numbers(where, "where")
-        mask.refuse_nulls("where")
-        if mask.values.dtype != BOOL or mask.values.shape not in ((), (count,)):
-            raise ValueError(
-                f"where must be a bool for each of {count} shards, not {mask.values.shape} of {mask.values.dtype}"
-            )
-        return np.broadcast_to(np.asarray(move(mask.values, "cpu", mask.library)), count)
+    def _contents(self, backend: Backend[Any]) -> Contents:
+        return self._export(backend, self._host_sizes(backend))
 
-    def _shape(self, width: int) -> tuple[int, ...]:
-        return (self._shards.sizes.size, width) if self._sharded else (width,)
+    def _filled(self, backend: Backend[Any], contents: Contents, status: Status, are_heaps: bool = True) -> Heaps:
+        sizes = np.diff(backend.fetch(contents.offsets))
+        layout = self._with_shards(backend, sizes, status)
+        if contents.values.size:
+            longest = 0 if are_heaps else int(sizes.max())
+            heap_kernels(backend).adopt(layout, contents.offsets, contents.values, self.dtype, longest)
+        return layout
 
-    def _filler(self) -> int:
-        if is_float(self.dtype) or self.dtype == BOOL:
-            return encode(np.array(np.inf).astype(self.dtype))[0]
-        return int(2 ** (8 * self.dtype.itemsize) - 1)
+    def _kept(self, backend: Backend[Any], contents: Contents, flags: Any, last_code: int) -> Heaps:
+        """Each shard keeps its entries in their order, and is then made a heap again."""
+        offsets = backend.primitives.take(backend.primitives.offsets(flags.view(UINT8)), contents.offsets)
+        return self._filled(backend, Contents(compress(backend, contents.values, flags), offsets), self._status, False)
 
+    def _undone(self, backend: Backend[Any], step: Unfinished, now: Status) -> Heaps:
+        """It is rare, so the CPU does it for every device."""
+        trail, are_pushes = step.note
+        layout = replace(self._layout, memory=backend.fetch(self._layout.memory).copy())
+        cpu_heap.undo(layout, backend.fetch(trail), are_pushes)
+        layout.words[:] = Status(size=step.before.size, arrivals=step.before.arrivals)
+        return replace(layout, memory=backend.put(layout.memory))
 
-def _blank_left_out(backend: Backend[Any], is_taken: HostArray, *batches: Batch | None) -> None:
-    """Entries or rows that are left out are read as zeros, so that nothing in them is refused."""
-    rows = backend.put(np.where(is_taken, np.arange(is_taken.size), -1))
-    for batch in filter(None, batches):
-        batch.values = backend.primitives.take(backend.put(batch.values.reshape(batch.shape or (1,))), rows)
+    def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
+        if fault == Fault.FULL and self._capacity is None:
+            return NoRoomError()
+        if fault != Fault.SHARD:
+            return super()._error(fault, place, status, shape)
+        at = f"[{place}] of an earlier push" if shape is None else position(place, shape)
+        shard = status.culprit - (2**64 if status.culprit > LAST_INTEGER else 0)
+        return ValueError(f"into{at} is {shard}, not one of the {self._count} shards")
 
+    def _fullness(self, place: int, status: Status) -> str:
+        return f"shard {place:,} of the Heap would pass its capacity of {self._capacity:,}"
 
-def _starts(rooms: HostArray) -> HostArray:
-    return np.concatenate([[0], np.cumsum(rooms)])
+    def _content(self) -> Content:
+        shards = Content({"sharded": self._shard_axis is not None}, {"offsets": self._layout.offsets})
+        return self._queue_settings() | shards | saved.entries_content(self._layout.values, self.dtype)
+
+    def _restore(self, content: Content) -> None:
+        self._restore_queue_settings(content)
+        records = saved.restore_entries(content, self.dtype)
+        offsets, is_sharded = content.offsets("offsets", INT64, records.size), content.flag("sharded")
+        expect(offsets.size == 2 or (is_sharded and offsets.size > 2), "a heap has its shards")
+        expect(self._capacity is None or np.diff(offsets).max() <= self._capacity, "the shards fit the capacity")
+        self._count, self._shard_axis = offsets.size - 1, offsets.size - 1 if is_sharded else None
+        self._status = self._status._replace(size=records.size)
+        self._open_restored(Contents(records, offsets))
+
+    def _verify(self) -> None:
+        expect(self._layout.values.size == self._status.size, "the shards hold all the entries")
+        saved.verify_entries(self._layout.values, self.dtype, self._status.arrivals)
+        saved.verify_heaps(self._layout.values, self._layout.offsets)

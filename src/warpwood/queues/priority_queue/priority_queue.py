@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Generic, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
+from warpwood.arrays.batch import Batch
 from warpwood.arrays.convert import BEYOND, ROUNDED_UP, convert
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Integer, Scalar, Tensor
-from warpwood.arrays.memory import A
-from warpwood.arrays.numbers import read_count, read_scalar
+from warpwood.arrays.memory import GpuArray
+from warpwood.arrays.numbers import read_count, read_numbers, read_scalar
 from warpwood.arrays.order import encode
-from warpwood.core.transactions import changes, under_lock
+from warpwood.core.transactions import changes
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
-from warpwood.queues import saved
-from warpwood.queues.collector import Entries, Queue, read_flat, read_items
-from warpwood.queues.runs import Runs
+from warpwood.queues.arguments import read_batch, traced
+from warpwood.queues.layout import Bound
+from warpwood.queues.priority_queue.kernels import queue_kernels
+from warpwood.queues.priority_queue.layout import FrontAndPool
+from warpwood.queues.queue import LAST_CODE, Entries
+from warpwood.queues.resident import stateful
+from warpwood.queues.single import NO_BOUND, SingleQueue, padded_answer, push_answer
+from warpwood.tracing.forms import Given
 
 
-class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
+def _check_bound(bound: Any) -> None:
+    if bound.shape:
+        raise ValueError(f"bound must be one value, but its shape is {bound.shape}")
+
+
+def _pop_answer(given: Given) -> Any:
+    if traced(given.bound):
+        _check_bound(given.bound)
+    return padded_answer(given)
+
+
+class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue"):
     """One large queue, with batches going in and out.
 
     An entry is a priority, which is a number or a time, and an integer item that identifies it. The smallest priority
@@ -35,19 +52,26 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         exactly.
     device : str or torch.device, optional
         "cpu", "cuda" or a numbered GPU such as "cuda:1". By default, where the first batch lives.
+    capacity : int, optional
+        The most entries that it may hold. Its memory is then fixed, and on a GPU its pushes and padded pops never wait,
+        so that a CUDA graph or torch.compile can hold them. By default it grows as needed.
 
     Raises
     ------
     TypeError
         If `dtype` is not one of numbers or times.
+    ValueError
+        If `capacity` is negative, or above 4,000,000,000.
     RuntimeError
         If the GPU cannot be used.
 
     Notes
     -----
-    An entry takes 24 bytes, and the queue grows as needed. A call has a fixed cost far above one ``heappush``, so use
-    batches of hundreds on the CPU, and of thousands on a GPU. Calls from several threads run one at a time, and a
-    failed or interrupted call changes nothing.
+    An entry takes 24 bytes. A call costs a few microseconds, so batches pay from about ten entries on the CPU. Calls from
+    several threads run one at a time, and a failed call changes nothing.
+
+    On a GPU, a queue with a capacity cannot raise at once what only the GPU can see. It refuses that push whole and
+    *stops*: it takes and gives nothing until a later call has raised the error.
 
     Every method raises `ValueError` if `k` is negative, or `bound` is null or more than one value; and `TypeError` if
     `bound` cannot be compared with the priorities.
@@ -61,15 +85,22 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
     Entries(priorities=array([0.25, 0.5 ]), items=array([71, 70]))
     """
 
-    def __init__(self, *, dtype: AnyDType | None = None, device: Device | None = None) -> None:
-        super().__init__(Runs(), dtype, device)
+    _kernels = queue_kernels
 
-    def __len__(self) -> int:
-        """The number of entries."""
-        return len(self._layout)
+    def __init__(
+        self, dtype: AnyDType | None = None, device: Device | None = None, capacity: SupportsIndex | None = None
+    ) -> None:
+        super().__init__(dtype, device, capacity)
+        self._start_empty()
 
-    @changes
-    def push(self, priorities: Scalar | Data[ArrayT], items: Integer | AnyBatch | None = None) -> None:
+    @stateful(push_answer)
+    def push(
+        self,
+        priorities: Scalar | Data[ArrayT],
+        items: Integer | AnyBatch | None = None,
+        *,
+        where: bool | np.bool | AnyBatch | None = None,
+    ) -> None:
         """Add a batch of entries.
 
         Parameters
@@ -79,6 +110,8 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         items : int or array_like of int, optional
             A number from 0 to 2^63 - 1 that comes back with each entry, in the shape of `priorities`. By default its
             arrival number, which counts all entries from 0.
+        where : bool or array_like of bool, optional
+            Which entries to take. Those that are left out are not checked, and still count as arrivals.
 
         Raises
         ------
@@ -86,10 +119,12 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
             If the priorities cannot be compared with those before, or the items are not integers.
         ValueError
             If a priority is null or has no exact value in `dtype`, an item is negative, or a shape does not fit.
+        OverflowError
+            If the entries do not fit the capacity. None of them is then added.
 
         Notes
         -----
-        Amortized, an entry costs its share of one sort of its batch, and O(log n) merges.
+        Only entries that will be popped soon are sorted. The others are appended.
 
         Examples
         --------
@@ -100,19 +135,18 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         >>> queue.pop(3).items
         array([ 1, 99,  2])
         """
-        batch = read_flat(priorities)
-        own = read_items(items, batch)
-        with self._backend_to_take(batch, "priorities", own) as backend:
-            self._layout = self._layout.with_batch(backend, self._pack(backend, batch, own))
+        self._push(read_batch(priorities, "priorities"), items, where)
 
-    @under_lock
-    def peek(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
+    @stateful(padded_answer, reads=True)
+    def peek(self, k: SupportsIndex, *, pad: bool = False) -> Entries[ArrayT, ArrayT]:
         """Return the `k` smallest entries, and leave them in the queue.
 
         Parameters
         ----------
         k : int
             How many. If there are fewer, all are returned.
+        pad : bool, default False
+            Return exactly `k`. Past the last entry come the dtype's greatest value, or inf, and the item -1.
 
         Returns
         -------
@@ -123,7 +157,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
 
         Notes
         -----
-        It costs O(k log n).
+        It costs as much as a pop.
 
         Examples
         --------
@@ -135,11 +169,16 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         >>> len(queue)
         3
         """
+        k = read_count(k, "k")
+        # It may overwrite what the last pop took. With new attributes, an interrupt no longer tries to undo that pop.
+        self.__dict__ = self.__dict__.copy()
         with self._own_backend() as backend:
-            return self._records_to_origin(backend, self._layout.smallest(backend, read_count(k, "k"))[0])
+            return self._take(backend, k if pad else self._at_most(backend, k), NO_BOUND, pad, is_peek=True)
 
-    @changes
-    def pop(self, k: SupportsIndex, *, bound: Scalar | Tensor[object] | None = None) -> Entries[ArrayT, ArrayT]:
+    @stateful(_pop_answer)
+    def pop(
+        self, k: SupportsIndex, *, bound: Scalar | Tensor[object] | None = None, pad: bool = False
+    ) -> Entries[ArrayT, ArrayT]:
         """Remove the `k` smallest entries, and return them.
 
         Parameters
@@ -148,6 +187,8 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
             How many. If there are fewer, all are returned.
         bound : scalar, optional
             Only entries whose priorities are up to this, inclusive, are returned. The others stay.
+        pad : bool, default False
+            Return exactly `k`. Past the last entry come the dtype's greatest value, or inf, and the item -1.
 
         Returns
         -------
@@ -158,7 +199,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
 
         Notes
         -----
-        It costs O(k log n).
+        Amortized, an entry costs O(log n) on the CPU. On a GPU, many pops share one pass over the queue.
 
         Examples
         --------
@@ -174,11 +215,10 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         """
         k = read_count(k, "k")
         with self._own_backend() as backend:
-            if bound is not None:
-                k = min(k, sum(self._counts_up_to(backend, bound)))
-            records, counts = self._layout.smallest(backend, k)
-            self._layout = self._layout.without_first(backend, counts)
-            return self._records_to_origin(backend, records)
+            if bound is None:
+                return self._take(backend, k if pad else self._at_most(backend, k), NO_BOUND, pad, is_peek=False)
+            limit = self._bound_of(backend, read_numbers(bound, "bound"))
+            return self._take(backend, k if pad else self._count_due(backend, k, limit), limit, pad, is_peek=False)
 
     @changes
     def prune(self, bound: Scalar | Tensor[object]) -> int:
@@ -196,7 +236,7 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
 
         Notes
         -----
-        It costs a binary search in each of the queue's O(log n) sorted runs.
+        It rebuilds the queue in O(n) if it drops anything, and costs little if not. It synchronizes with a GPU.
 
         Examples
         --------
@@ -209,30 +249,35 @@ class PriorityQueue(Queue[Runs], Generic[ArrayT], saved_as="PriorityQueue"):
         array([10, 20])
         """
         with self._own_backend() as backend:
-            before = len(self)
-            self._layout = self._layout.only_first(backend, self._counts_up_to(backend, bound))
-            return before - len(self)
+            limit = self._bound_of(backend, read_scalar(bound, "bound"))
+            self._read_status(backend)
+            if limit.is_below_all:
+                size = self._status.size
+                self._replace(
+                    backend, self._contents(backend), self._filled(backend, self._nothing(backend), self._status)
+                )
+                return size
+            return self._drop(backend, limit.code, None) if limit.code < self._status.ceiling else 0
 
-    def _counts_up_to(self, backend: Backend[A], bound: object) -> list[int]:
-        """How many priorities of each run are not above the bound."""
-        batch, runs = read_scalar(bound, "bound"), self._layout.runs
-        batch.conform(self._kind, self.dtype, "bound", "PriorityQueue")
-        value, fit = convert(np.asarray(batch.values), self.dtype)
-        if fit == BEYOND:
-            return [len(run) for run in runs]
-        last = encode(value)[0] - int(fit == ROUNDED_UP)
-        return self._layout.count_up_to(backend, last) if last >= 0 else [0] * len(runs)
+    def _blank(self, room: int) -> FrontAndPool:
+        return FrontAndPool(room=room)
 
-    def _compact(self, backend: Backend[A]) -> None:
-        self._layout = self._layout.trimmed()
+    def _at_most(self, backend: Backend[Any], k: int) -> int:
+        if self._never_waits:
+            self._read_status(backend)
+        return min(k, self._status.size)
 
-    def _content(self) -> Content:
-        return super()._content() | saved.entries_content(saved.in_order(self._layout), self.dtype)
+    def _bound_of(self, backend: Backend[Any], bound: Batch) -> Bound:
+        bound.refuse_nulls("bound")
+        _check_bound(bound)
+        bound.conform(self._kind, self.dtype, "bound", "PriorityQueue")
+        self._bring(backend, bound)
+        if isinstance(bound.values, GpuArray):
+            return Bound(LAST_CODE, False, *backend.convert(bound.values, self.dtype))
+        value, fit = convert(bound.values, self.dtype)
+        code = LAST_CODE if fit == BEYOND else encode(value)[0] - int(fit == ROUNDED_UP)
+        return Bound(max(code, 0), code < 0)
 
     def _restore(self, content: Content) -> None:
-        super()._restore(content)
-        self._layout = Runs.of(saved.restore_entries(content, self.dtype))
-        self._verify()
-
-    def _verify(self) -> None:
-        saved.verify_entries(saved.sorted_runs(self._layout), self.dtype, self._arrivals)
+        self._restore_queue_settings(content)
+        self._restore_entries(content)

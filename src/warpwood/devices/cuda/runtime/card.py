@@ -124,6 +124,10 @@ class Card(ABC):
     def wait_for_all(self) -> None: ...
 
     @abstractmethod
+    def order(self, earlier: int, later: int) -> None:
+        """Makes the stream `later` wait for the work that is now on `earlier`. The host does not wait."""
+
+    @abstractmethod
     def copy(self, target: int, source: int, nbytes: int, stream: int) -> None: ...
 
     @abstractmethod

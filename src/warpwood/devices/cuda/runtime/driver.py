@@ -132,6 +132,11 @@ class DriverCard(Card):
     def wait_for_all(self) -> None:
         _call(cu.cuCtxSynchronize)
 
+    def order(self, earlier: int, later: int) -> None:
+        event = self.mark(earlier)
+        _call(cu.cuStreamWaitEvent, later, event, 0)
+        _call(cu.cuEventDestroy, event)
+
     def copy(self, target: int, source: int, nbytes: int, stream: int) -> None:
         _call(cu.cuMemcpyDtoDAsync, target, source, nbytes, stream)
 

@@ -25,6 +25,7 @@ from warpwood.arrays.memory import (
 from warpwood.devices.cuda.runtime import transfer
 from warpwood.devices.cuda.runtime.card import Card
 from warpwood.devices.cuda.runtime.program import Kernel
+from warpwood.devices.protocols import HeldStream
 from warpwood.system.forks import fork_barrier
 
 # Kernels that loop over their items get at most this many blocks a multiprocessor.
@@ -125,11 +126,31 @@ class Stream:
 
     def follow(self, stream: int | None) -> int:
         if self.is_capturing():
-            raise TypeError("a queue cannot be used while a CUDA graph is being captured: replays would not change it")
+            raise TypeError(
+                "only a queue with a capacity can be used while a CUDA graph is being captured: any other may have to grow"
+            )
         if stream is not None and (stream != self._handle or stream == PER_THREAD):
             with self:
                 self.card.wait_for_all()  # the other stream may be gone by now
         return self._handle
+
+    def follow_on_gpu(self, last: HeldStream | None) -> HeldStream | None:
+        """As `follow`, but the host does not wait. It returns `last` itself if the stream is the same."""
+        thread = threading.get_ident() if self._handle == PER_THREAD else None
+        if last is not None and last.handle == self._handle and thread in (None, last.keeper):
+            return last
+        with self.card.entered():
+            if last is not None and last.handle == PER_THREAD:  # only its own thread can name it
+                self.card.wait_for_all()
+            elif last is not None:
+                self.card.order(last.handle, self._handle)
+        return HeldStream(self._handle, thread or self._memory.keep_stream(self.card.index))
+
+    def can_read(self, array: GpuArray) -> bool:
+        return array.device == self.card.index and array.stream == self._handle
+
+    def zeros(self, nbytes: int) -> GpuArray:
+        return self.filled(nbytes, UINT8)
 
     def is_capturing(self) -> bool:
         return bool(self._handle) and self.card.is_capturing(self._handle)  # the default stream cannot be captured

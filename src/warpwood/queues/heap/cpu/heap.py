@@ -1,4 +1,4 @@
-"""Binary min-heaps of records on the CPU, one for each shard.
+"""Binary min-heaps on the CPU, one for each shard.
 
 A build goes up a level at a time (Floyd, 1964), with the nodes of that level in every shard spread over the threads:
 their subtrees are disjoint. Pushes and pops of one heap depend on each other, so there a thread takes whole shards.
@@ -10,238 +10,405 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, HostArray, plain
-from warpwood.devices.cpu.intrinsics import Record, local_record, prefetch
-from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, unsigned
-from warpwood.devices.threads import run_ranges
-from warpwood.queues.cpu.records import beats, pack
-from warpwood.queues.layout import RECORD, Shards, Sifts
+from warpwood.arrays.memory import INT64, DType, HostArray
+from warpwood.devices.cpu.binary_search import upper_bound
+from warpwood.devices.cpu.intrinsics import fetch_add, local_record, prefetch
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.order import Order, bits_for
+from warpwood.devices.threads import map_ranges, run_ranges
+from warpwood.queues.cpu.batch import (
+    FULL,
+    NO_FLAGS,
+    NO_INTEGERS,
+    SHARD,
+    Batch,
+    entry_at,
+    fault_of,
+    fault_word,
+    fields_of,
+    flat,
+    keys_of,
+    kind_and_place,
+    stop,
+    store,
+)
+from warpwood.queues.heap.cpu.sifts import pop_root, push_entry, sift_down
+from warpwood.queues.heap.layout import PAYLOAD, Heaps
+from warpwood.queues.layout import RECORD, Arrivals
 
 GRAIN = 1 << 13  # sifts that are worth waking a thread for
-COPIES_PER_SIFT = 8  # records that take about as long to copy
+COPY_GRAIN = 1 << 16  # and entries to copy
 SCOUTED = 32  # heaps whose reads are started ahead: enough to cover the latency of memory
-CACHED_RECORDS = 1 << 18  # up to here the heaps stay in the cache, and scouting is only more work
+CACHED_BYTES = 1 << 19  # up to here the nodes stay in the cache, and scouting is only more work
 SCOUTS = np.dtype([("nodes", "i8", SCOUTED)])  # the left one of the two children that each is about to compare
+NO_TRAIL = np.empty(0, INT64)
 
 
-class ShardTable(NamedTuple):
-    """Each heap's start and size, and its part in a call.
+class Table(NamedTuple):
+    """`Heaps`, as kernels take them. A plain tuple of these fields is quicker to pass from Python."""
 
-    That is so many pushes, pops, peeks or copies, and where its part of the call's other array starts, be that the
-    trail, the peeked records or the relocated heaps.
-    """
-
-    starts: HostArray
-    sizes: HostArray
-    counts: HostArray
-    other_starts: HostArray
+    headers: HostArray
+    shards: HostArray
+    nodes: HostArray
+    payloads: HostArray
+    stride: int
+    most: int
 
 
-def build(priorities: HostArray, items: HostArray | None, shards: Shards) -> HostArray:
-    heaps = pack(priorities, items, 0)
-    for level in reversed(range(int(shards.sizes.max()).bit_length() - 1)):
-        run_ranges(_heapify_level, shards.sizes.size << level, GRAIN, heaps, shards.starts, shards.sizes, level)
-    return heaps
+def build(heaps: Heaps, offsets: HostArray, priorities: HostArray, items: HostArray | None, longest: int) -> None:
+    run_ranges(
+        _fill, priorities.size, COPY_GRAIN, _fields(heaps), offsets, fields_of(Arrivals(priorities, None, items, 0))
+    )
+    _heapify(heaps, longest)
 
 
-def relocate(heaps: HostArray, shards: Shards, starts: HostArray, filler: int) -> HostArray:
-    moved = np.empty(starts[-1], RECORD)
-    table = ShardTable(plain(shards.starts), shards.sizes, shards.sizes, starts)
-    _over_shards(_relocate, table, moved.size // COPIES_PER_SIFT, heaps, unsigned(filler), moved)
-    return moved
+def adopt(heaps: Heaps, offsets: HostArray, records: HostArray, dtype: DType, longest: int) -> None:
+    run_ranges(_adopt, records.size, COPY_GRAIN, _fields(heaps), offsets, records)
+    _heapify(heaps, longest)
 
 
-def push(heaps: HostArray, sifts: Sifts[HostArray], batch: HostArray, order: HostArray | None) -> None:
-    places, width = np.empty(0, INT64) if order is None else order, batch.size // sifts.counts.size
-    _over_shards(_push, _table_of(sifts), batch.size, heaps, sifts.trail, batch.reshape(-1), width, plain(places))
+def export(heaps: Heaps, offsets: HostArray, size: int, dtype: DType) -> HostArray:
+    records = np.empty(size, RECORD)
+    run_ranges(_export, size, COPY_GRAIN, _fields(heaps), offsets, keys_of(dtype)[2], records)
+    return records
 
 
-def pop(heaps: HostArray, sifts: Sifts[HostArray], filler: int, popped: HostArray) -> None:
-    rows = popped.reshape(sifts.counts.size, popped.size // sifts.counts.size)
-    _over_shards(_pop, _table_of(sifts), sifts.trail.size, heaps, sifts.trail, unsigned(filler), rows)
+def push(
+    heaps: Heaps, batch: Arrivals, where: HostArray | None, into: HostArray | None, trail: HostArray | None
+) -> None:
+    given = _fields(heaps), fields_of(batch), flat(where, NO_FLAGS), flat(into, NO_INTEGERS)
+    size, own_trail = batch.priorities.size, NO_TRAIL if trail is None else trail
+    if size < 2 * GRAIN:
+        _check_and_push(*given, own_trail)
+    elif _admit(*given):
+        map_ranges(lambda part: _push(part.start, part.stop, *given, own_trail), heaps.count, _grain(heaps, size))
 
 
-def undo(heaps: HostArray, sifts: Sifts[HostArray], are_pushes: bool) -> None:
-    _over_shards(_undo, _table_of(sifts), sifts.trail.size, heaps, sifts.trail, are_pushes)
+def pop(
+    heaps: Heaps, where: HostArray | None, priorities: HostArray, items: HostArray, trail: HostArray | None
+) -> None:
+    bits, order, worst = keys_of(priorities.dtype)
+    given = _fields(heaps), NO_INTEGERS, flat(where, NO_FLAGS), NO_TRAIL if trail is None else trail, order, worst
+    run_ranges(_pop, heaps.count, _grain(heaps, items.size), *given, priorities.ravel().view(bits), items.ravel())
 
 
-def peek(heaps: HostArray, shards: Shards, counts: HostArray) -> HostArray:
-    frontiers, peeked = np.empty((2, counts.sum()), RECORD)
-    table = ShardTable(plain(shards.starts), shards.sizes, counts, np.cumsum(counts) - counts)
-    _over_shards(_peek, table, peeked.size, heaps, frontiers, peeked)
-    return np.asarray(peeked)
+def discard(heaps: Heaps, offsets: HostArray, dtype: DType, trail: HostArray | None) -> None:
+    bits, order, worst = keys_of(dtype)
+    given = _fields(heaps), offsets, NO_FLAGS, NO_TRAIL if trail is None else trail, order, worst
+    run_ranges(_pop, heaps.count, _grain(heaps, int(offsets[-1])), *given, np.empty(0, bits), NO_TRAIL)
 
 
-def gather(heaps: HostArray, peeked: HostArray) -> HostArray:
-    return np.asarray(heaps.take(peeked["item"]))
+def peek(heaps: Heaps, offsets: HostArray, size: int, dtype: DType) -> HostArray:
+    nodes, payloads, peeked = (np.empty(size, kind) for kind in (heaps.node, PAYLOAD, RECORD))
+    run_ranges(_peek, heaps.count, _grain(heaps, size), _fields(heaps), offsets, nodes, payloads, peeked)
+    return peeked
 
 
-def _table_of(sifts: Sifts[HostArray]) -> ShardTable:
-    return ShardTable(plain(sifts.shards.starts), sifts.shards.sizes, sifts.counts, sifts.trail_starts)
+def look_up(heaps: Heaps, peeked: HostArray, dtype: DType) -> None:
+    starts, nodes = heaps.starts(heaps.shards), peeked["item"]
+    own = starts[np.searchsorted(starts, nodes, side="right") - 1]
+    peeked["item"] = heaps.payloads["item"][own + heaps.nodes["slot"][nodes].astype(INT64)]
 
 
-def _over_shards(function: Any, table: ShardTable, sifts: int, *arguments: Any) -> None:
-    count = table.sizes.size
-    run_ranges(function, count, GRAIN * count // (sifts + 1) + 1, table, *arguments)
+def undo(heaps: Heaps, trail: HostArray, are_pushes: bool) -> None:
+    """Takes back the pushes or pops of a trail, and leaves the header to the caller."""
+    nodes = trail[trail >= 0]
+    _undo(_fields(heaps), nodes, np.searchsorted(heaps.starts(heaps.shards), nodes, side="right") - 1, are_pushes)
+
+
+def _fields(heaps: Heaps) -> tuple[Any, ...]:
+    return heaps.header, heaps.shards, heaps.nodes, heaps.payloads, heaps.stride, heaps.most
+
+
+def _grain(heaps: Heaps, sifts: int) -> int:
+    return GRAIN * heaps.count // (sifts + 1) + 1
+
+
+def _heapify(heaps: Heaps, longest: int) -> None:
+    for level in reversed(range(longest.bit_length() - 1)):
+        run_ranges(_heapify_level, heaps.count << level, GRAIN, _fields(heaps), level)
 
 
 @inline
-def _store(record: Record, code: int, arrival: int, item: int) -> None:
-    record.code, record.arrival, record.item = code, arrival, item
+def _start(table: Table, shard: int) -> int:
+    return unsigned(1 + shard * table.stride + table.shards[unsigned(shard)].start)
 
 
 @inline
-def _sift_down(heaps: HostArray, start: int, size: int, hole: int, source: int) -> int:
-    """Puts the record at node `source` into the hole, or below it, and says where."""
-    code, arrival, item = heaps[start + source].code, heaps[start + source].arrival, heaps[start + source].item
-    while 2 * hole + 1 < size:
-        child = 2 * hole + 1
-        right = heaps[start + min(child + 1, size - 1)]
-        child += beats(right.code, right.arrival, heaps[start + child])
-        if beats(code, arrival, heaps[start + child]):
-            break
-        heaps[start + hole] = heaps[start + child]
-        hole = child
-    _store(heaps[start + hole], code, arrival, item)
-    return hole
+def _shard_holding(offsets: HostArray, index: int) -> int:
+    return upper_bound(offsets, 0, offsets.size, index) - 1
 
 
 @inline
-def _sift_up(heaps: HostArray, start: int, hole: int, record: Record, item: int) -> int:
-    """Puts the record, with this item, into the hole or above it, and says where."""
-    while hole and beats(record.code, record.arrival, heaps[start + (hole - 1) // 2]):
-        heaps[start + hole] = heaps[start + (hole - 1) // 2]
-        hole = (hole - 1) // 2
-    _store(heaps[start + hole], record.code, record.arrival, item)
-    return hole
+def _place(table: Table, start: int, node: int, code: int, arrival: int, item: int) -> None:
+    own, payload = table.nodes[start + node], table.payloads[start + node]
+    own.code, own.slot, payload.arrival, payload.item = code, node, arrival, item
 
 
-@kernel
-def _heapify_level(start: int, stop: int, heaps: HostArray, starts: HostArray, sizes: HostArray, level: int) -> None:
-    nodes_above = (1 << level) - 1
+@borrowing_kernel
+def _fill(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, fields: tuple[Any, ...]) -> None:
+    table, batch = Table(*heaps), Batch(*fields)
+    for shard in range(_shard_holding(offsets, start), _shard_holding(offsets, stop - 1) + 1):
+        root, first = _start(table, shard), offsets[shard]
+        for index in range(max(first, start), min(offsets[shard + 1], stop)):
+            code, arrival, item = entry_at(batch, index, 0)
+            _place(table, root, unsigned(index - first), code, arrival, item)
+
+
+@borrowing_kernel
+def _adopt(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, records: HostArray) -> None:
+    table = Table(*heaps)
+    for shard in range(_shard_holding(offsets, start), _shard_holding(offsets, stop - 1) + 1):
+        root, first = _start(table, shard), offsets[shard]
+        for index in range(max(first, start), min(offsets[shard + 1], stop)):
+            record = records[unsigned(index)]
+            _place(table, root, unsigned(index - first), record.code, record.arrival, record.item)
+
+
+@borrowing_kernel
+def _export(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, worst: int, records: HostArray) -> None:
+    table = Table(*heaps)
+    for shard in range(_shard_holding(offsets, start), _shard_holding(offsets, stop - 1) + 1):
+        root, first = _start(table, shard), offsets[shard]
+        for index in range(max(first, start), min(offsets[shard + 1], stop)):
+            if index - first < table.shards[shard].size:
+                node = table.nodes[root + unsigned(index - first)]
+                payload = table.payloads[root + node.slot]
+                store(records[unsigned(index)], node.code, payload.arrival, payload.item)
+            else:
+                store(records[unsigned(index)], worst, -1, -1)
+
+
+@borrowing_kernel
+def _heapify_level(start: int, stop: int, heaps: tuple[Any, ...], level: int) -> None:
+    table, nodes_above = Table(*heaps), (1 << level) - 1
     for index in range(start, stop):
-        shard, node = index >> level, nodes_above + (index & nodes_above)
-        if 2 * node + 1 < sizes[shard]:
-            _sift_down(heaps, starts[shard], sizes[shard], node, node)
+        shard, node = index >> level, unsigned(nodes_above + (index & nodes_above))
+        size = unsigned(table.shards[unsigned(shard)].size)
+        if node < size >> ONE:
+            sift_down(table.nodes, table.payloads, _start(table, shard), size, node, node)
 
 
-@kernel
-def _relocate(start: int, stop: int, table: ShardTable, heaps: HostArray, filler: int, moved: HostArray) -> None:
-    starts, sizes, _, new_starts = table
-    for shard in range(start, stop):
-        for node in range(sizes[shard]):
-            moved[new_starts[shard] + node] = heaps[starts[shard] + node]
-        for slot in range(new_starts[shard] + sizes[shard], new_starts[shard + 1]):
-            _store(moved[slot], filler, -1, -1)
+@inline
+def _room(table: Table, shard: int) -> int:
+    return min(signed(_start(table, shard + 1) - _start(table, shard)), table.most)
+
+
+@inline
+def _fault_of_rows(table: Table, batch: Batch, where: HostArray, first: int) -> tuple[int, int]:
+    """Returns any fault, and the number of entries that are taken."""
+    shards, fault, taken = table.shards, ZERO, 0
+    width = batch.bits.size // (shards.size - 1)
+    for shard in range(shards.size - 1):
+        if not where.size or where[unsigned(shard)]:
+            taken += width
+            if shards[unsigned(shard)].size + width > _room(table, shard):
+                fault = max(fault, fault_word(FULL, shard))
+            for index in range(shard * width, (shard + 1) * width):
+                fault = max(fault, fault_of(batch, index, entry_at(batch, index, first)[2]))
+    return fault, taken
+
+
+@inline
+def _fault_of_scatter(table: Table, batch: Batch, where: HostArray, into: HostArray, first: int) -> tuple[int, int]:
+    """The same with `into`. The sizes count the entries for a while, so the time is that of the batch alone."""
+    shards, fault, taken = table.shards, ZERO, 0
+    for index, shard in enumerate(into):
+        if not 0 <= shard < shards.size - 1:
+            return fault_word(SHARD, index), 0
+    for index, shard in enumerate(into):
+        if not where.size or where[shard]:
+            if shards[shard].size >= _room(table, shard):
+                fault = max(fault, fault_word(FULL, shard))
+            fault, taken = max(fault, fault_of(batch, index, entry_at(batch, index, first)[2])), taken + 1
+            shards[shard].size += 1
+    for shard in into:
+        shards[shard].size -= not where.size or where[shard]
+    return fault, taken
+
+
+@borrowing_kernel
+def _admit(heaps: tuple[Any, ...], fields: tuple[Any, ...], where: HostArray, into: HostArray) -> bool:
+    """Checks a push, and either counts it in the header or stops the heaps."""
+    table, batch = Table(*heaps), Batch(*fields)
+    header = table.headers[0]
+    if header.is_stopped or not batch.bits.size:
+        return False
+    if into.size:
+        fault, taken = _fault_of_scatter(table, batch, where, into, header.arrivals)
+    else:
+        fault, taken = _fault_of_rows(table, batch, where, header.arrivals)
+    if fault:
+        stop(header, fault, batch)
+        kind, place = kind_and_place(fault)
+        header.culprit = unsigned(into[place]) if kind == SHARD else header.culprit
+        return False
+    header.size, header.arrivals = header.size + taken, header.arrivals + batch.bits.size
+    return True
+
+
+@inline
+def _push_one(table: Table, batch: Batch, shard: int, index: int, first: int, trail: HostArray) -> None:
+    own, root = table.shards[unsigned(shard)], _start(table, shard)
+    code, arrival, item = entry_at(batch, index, first)
+    size, used = unsigned(own.size), unsigned(own.used)
+    node = push_entry(table.nodes, table.payloads, root, size, used, code, arrival, item)
+    own.size, own.used = size + ONE, max(used, size + ONE)
+    if trail.size:
+        trail[unsigned(index)] = root + node
+
+
+@inline
+def _prefetch_end(table: Table, shard: int) -> None:
+    root, size = _start(table, shard), unsigned(table.shards[unsigned(shard)].size)
+    prefetch(table.nodes, root + size)
+    prefetch(table.nodes, root + (size >> ONE))
 
 
 @borrowing_kernel
 def _push(
     start: int,
     stop: int,
-    table: ShardTable,
-    heaps: HostArray,
+    heaps: tuple[Any, ...],
+    fields: tuple[Any, ...],
+    where: HostArray,
+    into: HostArray,
     trail: HostArray,
-    batch: HostArray,
-    width: int,
-    order: HostArray,
 ) -> None:
-    starts, sizes, counts, trail_starts = table
-    for shard in range(start, stop):
-        soon = min(shard + SCOUTED, stop - 1)
-        for node in (sizes[soon], (sizes[soon] - 1) >> 1, (sizes[soon] - 3) >> 2):
-            prefetch(heaps, starts[soon] + node)
-        for done in range(counts[shard]):
-            record = batch[order[trail_starts[shard] + done] if order.size else shard * width + done]
-            trail[trail_starts[shard] + done] = _sift_up(heaps, starts[shard], sizes[shard] + done, record, record.item)
+    """Pushes into these shards what has been admitted. With `into`, each thread looks through the whole batch."""
+    table, batch = Table(*heaps), Batch(*fields)
+    first, width = table.headers[0].arrivals - batch.bits.size, batch.bits.size // (table.shards.size - 1)
+    for index, shard in enumerate(into):
+        if start <= shard < stop and (not where.size or where[shard]):
+            _prefetch_end(table, into[min(index + SCOUTED, into.size - 1)])
+            _push_one(table, batch, shard, index, first, trail)
+    for shard in range(start, start if into.size else stop):
+        _prefetch_end(table, min(shard + SCOUTED, stop - 1))
+        if not where.size or where[unsigned(shard)]:
+            for index in range(shard * width, (shard + 1) * width):
+                _push_one(table, batch, shard, index, first, trail)
+
+
+@borrowing_kernel
+def _check_and_push(
+    heaps: tuple[Any, ...], fields: tuple[Any, ...], where: HostArray, into: HostArray, trail: HostArray
+) -> None:
+    if _admit(heaps, fields, where, into):
+        _push(0, Table(*heaps).shards.size - 1, heaps, fields, where, into, trail)
 
 
 @inline
-def _scout(heaps: HostArray, table: ShardTable, first: int, last: int) -> None:
+def _scout(table: Table, where: HostArray, first: int, last: int) -> None:
     """Brings into the cache the path of each of these heaps' next pop, a level at a time, so that misses overlap."""
-    starts, sizes, counts, _ = table
-    scouts, deepest = local_record(SCOUTS), 0
+    nodes, scouts, deepest = table.nodes, local_record(SCOUTS), 0
     for shard in range(first, last):
-        scouts.nodes[shard - first] = 1 if counts[shard] else sizes[shard]
-        deepest = max(deepest, sizes[shard] if counts[shard] else 0)
-        for node in (0, 2, sizes[shard] - 1):
-            prefetch(heaps, starts[shard] + node)
+        root, size = _start(table, shard), signed(table.shards[unsigned(shard)].size)
+        is_taken = not where.size or where[unsigned(shard)]
+        scouts.nodes[shard - first], deepest = 1 if is_taken else size, max(deepest, size if is_taken else 0)
+        prefetch(nodes, root + ONE)
+        prefetch(nodes, root + unsigned(size) - ONE)
+    for shard in range(first, last):
+        root = _start(table, shard)
+        prefetch(table.payloads, root + nodes[root].slot)
     while deepest > 3:
         for shard in range(first, last):
-            root, child = starts[shard], scouts.nodes[shard - first]
-            if child + 1 < sizes[shard]:
-                child = 2 * (child + (heaps[unsigned(root + child + 1)].code < heaps[unsigned(root + child)].code)) + 1
-                prefetch(heaps, root + child)
-                prefetch(heaps, root + child + 2)
-                scouts.nodes[shard - first] = child
+            root, child = _start(table, shard), unsigned(scouts.nodes[shard - first])
+            if child + ONE < table.shards[unsigned(shard)].size:
+                child += unsigned(nodes[root + child + ONE].code < nodes[root + child].code)
+                prefetch(nodes, root + child + child + ONE)
+                scouts.nodes[shard - first] = child + child + ONE
         deepest >>= 1
 
 
 @borrowing_kernel
 def _pop(
-    start: int, stop: int, table: ShardTable, heaps: HostArray, trail: HostArray, filler: int, popped: HostArray
+    start: int,
+    stop: int,
+    heaps: tuple[Any, ...],
+    offsets: HostArray,
+    where: HostArray,
+    trail: HostArray,
+    order: Order,
+    worst: int,
+    bits: HostArray,
+    items: HostArray,
 ) -> None:
-    """The root moves to the slot that its pop frees, as `Sifts` has it."""
-    starts, sizes, counts, trail_starts = table
+    """Each shard has a row of the answer and the trail; or else, with no answer, the part that `offsets` give it."""
+    table, popped = Table(*heaps), 0
+    nodes, payloads, width = table.nodes, table.payloads, items.size // (table.shards.size - 1)
+    is_stopped, is_large = table.headers[0].is_stopped, nodes.nbytes > CACHED_BYTES
     for shard in range(start, stop):
-        if (shard - start) % SCOUTED == 0 and heaps.size > CACHED_RECORDS:
-            _scout(heaps, table, shard, min(shard + SCOUTED, stop))
-        root = starts[shard]
-        for done in range(counts[shard]):
-            left = sizes[shard] - done - 1
-            code, arrival, item = heaps[root].code, heaps[root].arrival, heaps[root].item
-            trail[trail_starts[shard] + done] = _sift_down(heaps, root, left, 0, left)
-            _store(heaps[root + left], code, arrival, item)
-            if done < popped.shape[1]:
-                _store(popped[shard, done], code, arrival, item)
-        for done in range(counts[shard], popped.shape[1]):
-            _store(popped[shard, done], filler, -1, -1)
+        if is_large and (shard - start) % SCOUTED == 0:
+            _scout(table, where, shard, min(shard + SCOUTED, stop))
+        own, root = table.shards[unsigned(shard)], _start(table, shard)
+        first, end = (offsets[shard], offsets[shard + 1]) if offsets.size else (shard * width, (shard + 1) * width)
+        is_taken = not is_stopped and (not where.size or where[unsigned(shard)])
+        count = min(signed(own.size), end - first) if is_taken else 0
+        for index in range(unsigned(first), unsigned(first + count)):
+            if width:
+                bits[index], items[index] = bits_for(nodes[root].code, order), payloads[root + nodes[root].slot].item
+            node = pop_root(nodes, payloads, root, unsigned(own.size))
+            own.size -= 1
+            if trail.size:
+                trail[index] = root + node
+        for index in range(first + count, end if width else 0):
+            bits[index], items[index] = bits_for(worst, order), -1
+        popped += count
+    fetch_add(table.headers.view(np.int64), 0, -popped)
 
 
 @inline
-def _swap(heaps: HostArray, first: int, second: int) -> None:
-    code, arrival, item = heaps[first].code, heaps[first].arrival, heaps[first].item
-    heaps[first] = heaps[second]
-    _store(heaps[second], code, arrival, item)
+def _swap(nodes: HostArray, first: int, second: int) -> None:
+    code, slot = nodes[first].code, nodes[first].slot
+    nodes[first] = nodes[second]
+    nodes[second].code, nodes[second].slot = code, slot
 
 
-@kernel
-def _undo(start: int, stop: int, table: ShardTable, heaps: HostArray, trail: HostArray, are_pushes: bool) -> None:
-    """A sift turned the records of a path round by one place. Swaps turn them back."""
-    starts, sizes, counts, trail_starts = table
-    for shard in range(start, stop):
-        root = starts[shard]
-        for done in range(counts[shard] - 1, -1, -1):
-            node = trail[trail_starts[shard] + done]
-            if node < 0:
-                continue
-            trail[trail_starts[shard] + done] = -1
-            if are_pushes:
-                slot = ancestor = sizes[shard] + done
-                while ancestor != node:
-                    ancestor = (ancestor - 1) // 2
-                    _swap(heaps, root + slot, root + ancestor)
-            else:
-                while node:
-                    _swap(heaps, root + node, root + (node - 1) // 2)
-                    node = (node - 1) // 2
-                _swap(heaps, root, root + sizes[shard] - done - 1)
+@borrowing_kernel
+def _undo(heaps: tuple[Any, ...], trail: HostArray, shards: HostArray, are_pushes: bool) -> None:
+    """A sift turned the nodes of a path round by one place. Swaps turn them back."""
+    table = Table(*heaps)
+    for index in range(trail.size - 1, -1, -1):
+        own, root = table.shards[shards[index]], signed(_start(table, shards[index]))
+        node = trail[index] - root
+        if are_pushes:
+            own.size -= 1
+            ancestor = signed(own.size)
+            while ancestor != node:
+                ancestor = (ancestor - 1) // 2
+                _swap(table.nodes, root + own.size, root + ancestor)
+        else:
+            while node:
+                _swap(table.nodes, root + node, root + (node - 1) // 2)
+                node = (node - 1) // 2
+            _swap(table.nodes, root, root + own.size)
+            own.size += 1
 
 
-@kernel
-def _peek(start: int, stop: int, table: ShardTable, heaps: HostArray, frontiers: HostArray, peeked: HostArray) -> None:
+@borrowing_kernel
+def _peek(
+    start: int,
+    stop: int,
+    heaps: tuple[Any, ...],
+    offsets: HostArray,
+    nodes: HostArray,
+    payloads: HostArray,
+    peeked: HostArray,
+) -> None:
     """Best first: the next smallest is always a child of one already taken. Those, the frontier, wait in a heap."""
-    starts, sizes, counts, peeked_starts = table
+    table = Table(*heaps)
     for shard in range(start, stop):
-        root, own = starts[shard], peeked_starts[shard]
-        frontier_size = 0
+        root, own, size, used = signed(_start(table, shard)), unsigned(offsets[shard]), ZERO, ZERO
         first, last = 0, 0  # the nodes that join it next
-        for done in range(counts[shard]):
-            for node in range(first, min(last + 1, sizes[shard])):
-                _sift_up(frontiers, own, frontier_size, heaps[root + node], root + node)
-                frontier_size += 1
-            peeked[own + done] = frontiers[own]
-            frontier_size -= 1
-            _sift_down(frontiers, own, frontier_size, 0, frontier_size)
-            first = 2 * (peeked[own + done].item - root) + 1
+        for index in range(offsets[shard], offsets[shard + 1]):
+            for place in range(root + first, root + min(last + 1, table.shards[shard].size)):
+                node = table.nodes[place]
+                arrival = table.payloads[unsigned(root) + node.slot].arrival
+                push_entry(nodes, payloads, own, size, used, node.code, arrival, place)
+                size, used = size + ONE, max(used, size + ONE)
+            payload = payloads[own + nodes[own].slot]
+            store(peeked[index], nodes[own].code, payload.arrival, payload.item)
+            pop_root(nodes, payloads, own, size)
+            size -= ONE
+            first = 2 * (peeked[index].item - root) + 1
             last = first + 1

@@ -1,104 +1,124 @@
-// Binary min-heaps of records, one for each shard.
 // Pushes and pops of one heap depend on each other, so a thread takes a whole shard.
 
 #include "heap.cuh"
 
-// Puts the record into the hole, or above it, and says where.
-DEVICE i64 sift_up(Record* heap, i64 hole, Record record) {
-    for (; hole > 0 && record.beats(heap[(hole - 1) / 2]); hole = (hole - 1) / 2) heap[hole] = heap[(hole - 1) / 2];
-    heap[hole] = record;
-    return hole;
+// Every lane of the warp calls it.
+DEVICE void add_to_size(Header* header, i64 count) {
+    count = warp_sum(count);
+    if (lane_id() == 0 && count) atomicAdd(reinterpret_cast<u64*>(&header->size), u64(count));
 }
 
-// Moves the root to the slot that this frees, and says where the record from that slot went.
-DEVICE i64 pop_root(Record* heap, i64 size) {
-    const Record root = heap[0];
-    const i64 node = sift_down(heap, size - 1, 0ll, heap[size - 1]);
-    heap[size - 1] = root;
-    return node;
+// The entries of a batch for one shard. They are neighbours in the batch, or in `order` if there is one.
+struct Part {
+    i64 shard, first, count;
+};
+
+// With `into`, `order` sorts it, and a part starts wherever the shard changes.
+DEVICE Part part_at(i64 task, i64 width, Numbers into, const i64* order, i64 size) {
+    if (!order) return {task, task * width, width};
+    const i64 shard = into.integer(order[task]);
+    if (task > 0 && into.integer(order[task - 1]) == shard) return {shard, task, 0};
+    i64 end = task + 1;
+    while (end < size && into.integer(order[end]) == shard) ++end;
+    return {shard, task, end - task};
 }
 
-DEVICE void swap(Record& first, Record& second) {
-    const Record record = first;
-    first = second;
-    second = record;
-}
-
-// A thread to each slot of the copy, which finds its shard by binary search.
-KERNEL relocate(const Record* heaps, ShardTable shards, u64 filler, i64 slots, Record* moved) {
-    for (i64 slot = grid_thread(); slot < slots; slot += grid_threads()) {
-        const auto is_past = [&](i64 shard) { return shards[shard + 1].other_start <= slot; };
-        const i64 low = partition_point<i64>(0, shards.size - 1, is_past);
-        const Shard shard = shards[low];
-        const i64 node = slot - shard.other_start;
-        moved[slot] = node < shard.size ? heaps[shard.start + node] : Record{filler, -1, -1};
-    }
-}
-
-// In these three, `other_start` is where a shard's part of the trail starts. See Sifts in layout.py.
-KERNEL push(Record* heaps, ShardTable shards, i64* trail, const Record* batch, i64 width, const i64* order) {
-    for (i64 index = grid_thread(); index < shards.size; index += grid_threads()) {
-        const Shard shard = shards[index];
-        for (i64 done = 0; done < shard.count; ++done) {
-            const Record record = batch[order ? order[shard.other_start + done] : index * width + done];
-            trail[shard.other_start + done] = sift_up(heaps + shard.start, shard.size + done, record);
-        }
-    }
-}
-
-KERNEL pop(Record* heaps, ShardTable shards, i64* trail, i64 width, u64 filler, Record* popped) {
-    for (i64 index = grid_thread(); index < shards.size; index += grid_threads()) {
-        const Shard shard = shards[index];
-        Record* heap = heaps + shard.start;
-        for (i64 done = 0; done < greater(shard.count, width); ++done) {
-            if (done < width) popped[index * width + done] = done < shard.count ? heap[0] : Record{filler, -1, -1};
-            if (done < shard.count) trail[shard.other_start + done] = pop_root(heap, shard.size - done);
-        }
-    }
-}
-
-// A sift turned the records of a path round by one place. Swaps turn them back.
-KERNEL undo(Record* heaps, ShardTable shards, i64* trail, bool are_pushes) {
-    for (i64 index = grid_thread(); index < shards.size; index += grid_threads()) {
-        const Shard shard = shards[index];
-        Record* heap = heaps + shard.start;
-        for (i64 done = shard.count - 1; done >= 0; --done) {
-            i64 node = trail[shard.other_start + done];
-            if (node < 0) continue;
-            trail[shard.other_start + done] = -1;
-            if (are_pushes) {
-                const i64 slot = shard.size + done;
-                for (i64 below = slot; below != node; below = (below - 1) / 2) swap(heap[slot], heap[(below - 1) / 2]);
-            } else {
-                for (; node > 0; node = (node - 1) / 2) swap(heap[node], heap[(node - 1) / 2]);
-                swap(heap[0], heap[shard.size - done - 1]);
+// All is checked before anything changes. The shards then go last to first, which finds the end of a pop still cached.
+KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into, const i64* order, i64* trail) {
+    Header* const header = heaps.header;
+    Grid grid(header);
+    const i64 arrivals = header->arrivals, tasks = order ? batch.size : heaps.count;
+    if (header->is_stopped) return;
+    for (i64 task = grid.thread(); task < tasks; task += grid_threads()) {
+        const Part part = part_at(task, width, into, order, batch.size);
+        if (!part.count) continue;
+        if (u64(part.shard) >= u64(heaps.count)) {
+            report(header, SHARD_FAULT, order[part.first]);
+        } else if (!where || where[part.shard]) {
+            if (heaps.shards[part.shard].size + part.count > heaps.room(part.shard)) report(header, FULL_FAULT, part.shard);
+            for (i64 next = part.first; next < part.first + part.count; ++next) {
+                const i64 index = order ? order[next] : next;
+                batch.check(header, index, batch.entry(index, arrivals));
             }
         }
+    }
+    grid.sync();
+    if (const u64 fault = load_fresh(&header->fault)) {
+        const bool is_shard = kind_of(fault) == SHARD_FAULT;
+        if (grid.is_leader()) stop(header, heaps.bell, is_shard ? into.integer(place_of(fault)) : batch.culprit(fault, arrivals));
+        return;
+    }
+    if (grid.is_leader()) header->arrivals = arrivals + batch.size;
+    i64 pushed = 0;
+    for (i64 task = tasks - 1 - grid.thread(); task >= 0; task -= grid_threads()) {
+        const Part part = part_at(task, width, into, order, batch.size);
+        if (!part.count || (where && !where[part.shard])) continue;
+        BinaryHeap heap = heaps.open(part.shard);
+        for (i64 next = part.first; next < part.first + part.count; ++next) {
+            const i64 index = order ? order[next] : next;
+            const u32 node = heap.push(batch.entry(index, arrivals));
+            if (trail) trail[index] = heap.nodes - heaps.nodes + node;
+        }
+        heaps.close(part.shard, heap);
+        pushed += part.count;
+    }
+    add_to_size(header, pushed);
+}
+
+// Each shard has `width` places in the answer and the trail; or else, with no answer, those that `offsets` give it.
+KERNEL pop(Heaps heaps, i64 width, const i64* offsets, const bool* where, Answer answer, i64* trail) {
+    const bool is_stopped = heaps.header->is_stopped;
+    i64 popped = 0;
+    for (i64 shard = Grid::thread(); shard < heaps.count; shard += grid_threads()) {
+        BinaryHeap heap = heaps.open(shard);
+        const i64 first = offsets ? offsets[shard] : shard * width, end = offsets ? offsets[shard + 1] : first + width;
+        const i64 count = is_stopped || (where && !where[shard]) ? 0 : lesser<i64>(heap.size, end - first);
+        for (i64 index = first; index < first + count; ++index) {
+            const Record record = heap.at(0);
+            const u32 node = heap.pop();
+            if (answer.size) answer.set(index, record.code, record.item);
+            if (trail) trail[index] = heap.nodes - heaps.nodes + node;
+        }
+        for (i64 index = first + count; index < end && answer.size; ++index) answer.pad(index);
+        if (count) heaps.close(shard, heap);
+        popped += count;
+    }
+    add_to_size(heaps.header, -popped);
+}
+
+KERNEL export_records(Heaps heaps, const i64* offsets, i64 size, Record* records) {
+    for (i64 index = grid_thread(); index < size; index += grid_threads()) {
+        const i64 shard = list_holding(offsets, 0, heaps.count - 1, index), node = index - offsets[shard];
+        const BinaryHeap heap = heaps.open(shard);
+        records[index] = node < heap.size ? heap.at(node) : Record{WORST_CODE, -1, -1};
     }
 }
 
 // Best first: the next smallest is always a child of one already taken. Those children, the frontier, wait in a small
-// heap of their own, which after n records holds at most n + 1.
-KERNEL peek(const Record* heaps, ShardTable shards, Record* frontiers, Record* peeked) {
-    for (i64 index = grid_thread(); index < shards.size; index += grid_threads()) {
-        const Shard shard = shards[index];
-        Record* frontier = frontiers + shard.other_start;
-        i64 frontier_size = 0;
+// heap of their own, which holds at most n before the n-th is taken.
+KERNEL peek(Heaps heaps, const i64* offsets, Node* nodes, Payload* payloads, Record* peeked) {
+    for (i64 shard = Grid::thread(); shard < heaps.count; shard += grid_threads()) {
+        const BinaryHeap heap = heaps.open(shard);
+        const i64 start = heap.nodes - heaps.nodes;
+        BinaryHeap frontier = {nodes + offsets[shard], payloads + offsets[shard], 0, 0};
         i64 first = 0, last = 0;  // the nodes that join it next
-        for (i64 done = 0; done < shard.count; ++done) {
-            for (i64 node = first; node <= lesser(last, shard.size - 1); ++node) {
-                const Record record = heaps[shard.start + node];
-                sift_up(frontier, frontier_size++, {record.code, record.arrival, shard.start + node});
+        for (i64 index = offsets[shard]; index < offsets[shard + 1]; ++index) {
+            for (i64 node = first; node <= lesser<i64>(last, heap.size - 1); ++node) {
+                const Record record = heap.at(node);
+                frontier.push({record.code, record.arrival, start + node});
             }
-            const Record next = frontier[0];
-            peeked[shard.other_start + done] = next;
-            pop_root(frontier, frontier_size--);
-            first = 2 * (next.item - shard.start) + 1;
+            peeked[index] = frontier.at(0);
+            frontier.pop();
+            first = 2 * (peeked[index].item - start) + 1;
             last = first + 1;
         }
     }
 }
 
-KERNEL gather(const Record* heaps, const Record* peeked, i64 count, Record* records) {
-    for (i64 index = grid_thread(); index < count; index += grid_threads()) records[index] = heaps[peeked[index].item];
+KERNEL look_up(Heaps heaps, Record* peeked, i64 size) {
+    for (i64 index = grid_thread(); index < size; index += grid_threads()) {
+        const i64 node = peeked[index].item;
+        const i64 shard = partition_point<i64>(0, heaps.count - 1, [&](i64 own) { return heaps.start(own + 1) <= node; });
+        peeked[index].item = heaps.open(shard).at(node - heaps.start(shard)).item;
+    }
 }

@@ -1,31 +1,91 @@
-// What the kernels of binary min-heaps share.
+// One binary min-heap, as layout.py describes it, for one thread.
 
-#include "queues/cuda/record.cuh"
+#include "queues/cuda/batch.cuh"
 
-// One heap, and its part in a launch: `count` pushes, pops or peeks, and where its part of the launch's other array
-// starts, be that the trail, the peeked records or the relocated heaps.
-struct Shard {
-    i64 start, size, count, other_start;
+struct alignas(2 * sizeof(Code)) Node {
+    Code code, slot;
 };
 
-struct ShardTable {
-    const i64* numbers;
-    i64 size;
-
-    DEVICE Shard operator[](i64 shard) const { return reinterpret_cast<const Shard*>(numbers)[shard]; }
+struct alignas(16) Payload {
+    i64 arrival, item;
 };
 
-// Puts the record into the hole, or below it, and says where.
-template <class T, class Size>
-DEVICE Size sift_down(T* heap, Size size, Size hole, T record) {
-    for (Size child = 2 * hole + 1; child < size; child = 2 * hole + 1) {
-        const T left = heap[child], right = heap[lesser(child + 1, size - 1)];
-        const bool go_right = right.beats(left);
-        const T better = go_right ? right : left;
-        if (!better.beats(record)) break;
-        heap[hole] = better;
-        hole = child + go_right;
+struct alignas(16) Shard {
+    i64 start;
+    u32 size, used;
+};
+
+// Puts the node into the hole, or below it, and says where.
+template <class Beats>
+DEVICE u32 sift_down(Node* nodes, u32 size, u32 hole, Node node, Beats beats) {
+    while (hole < size / 2) {
+        const u32 child = 2 * hole + 1;
+        const Node left = nodes[child], right = nodes[lesser(child + 1, size - 1)];
+        const bool goes_right = child + 1 < size && beats(right, left);
+        const Node better = goes_right ? right : left;
+        if (!beats(better, node)) break;
+        nodes[hole] = better;
+        hole = child + goes_right;
     }
-    heap[hole] = record;
+    nodes[hole] = node;
     return hole;
 }
+
+struct BinaryHeap {
+    Node* nodes;
+    Payload* payloads;
+    u32 size, used;
+
+    DEVICE bool operator()(Node first, Node second) const {
+        if (first.code != second.code) return first.code < second.code;
+        return payloads[first.slot].arrival < payloads[second.slot].arrival;
+    }
+
+    DEVICE Record at(u32 index) const {
+        const Payload payload = payloads[nodes[index].slot];
+        return {nodes[index].code, payload.arrival, payload.item};
+    }
+
+    // Returns where the entry's node ends up. So does `pop`, of the node that it moves.
+    DEVICE u32 push(const Record& record) {
+        const Node node = {Code(record.code), size == used ? used++ : nodes[size].slot};
+        payloads[node.slot] = {record.arrival, record.item};
+        u32 hole = size++;
+        for (; hole > 0; hole = (hole - 1) / 2) {
+            const Node parent = nodes[(hole - 1) / 2];
+            if (!(*this)(node, parent)) break;
+            nodes[hole] = parent;
+        }
+        nodes[hole] = node;
+        return hole;
+    }
+
+    DEVICE u32 pop() {
+        const Node root = nodes[0], last = nodes[--size];
+        const u32 hole = sift_down(nodes, size, 0, last, *this);
+        nodes[size] = root;
+        return hole;
+    }
+};
+
+struct Heaps {
+    Header* header;
+    Shard* shards;
+    Node* nodes;
+    Payload* payloads;
+    i64 count, stride, most;
+    Bell bell;
+
+    DEVICE i64 start(i64 shard) const { return 1 + shard * stride + shards[shard].start; }
+    DEVICE i64 room(i64 shard) const { return lesser(start(shard + 1) - start(shard), most); }
+
+    DEVICE BinaryHeap open(i64 shard) const {
+        const Shard own = shards[shard];
+        const i64 first = 1 + shard * stride + own.start;
+        return {nodes + first, payloads + first, own.size, own.used};
+    }
+
+    DEVICE void close(i64 shard, const BinaryHeap& heap) const {
+        shards[shard] = {heap.nodes - nodes - 1 - shard * stride, heap.size, heap.used};
+    }
+};

@@ -1,75 +1,66 @@
 // Builds heaps from the bottom (Floyd, 1964): each node sifts down once the subtrees under it are heaps. The subtrees
-// of one level are disjoint, so a thread takes each node of a level, in every shard.
+// of one level are disjoint, so a thread takes each node of a level, in every shard. An entry's slot is its first place.
 
-#include "devices/cuda/common/order.cuh"
 #include "heap.cuh"
-
-// What stands for a record in shared memory: its code, and the node where it began, which orders as its arrival does.
-struct alignas(2 * sizeof(Code)) Proxy {
-    Code code;
-    u32 origin;
-
-    DEVICE bool beats(Proxy other) const { return code < other.code || (code == other.code && origin < other.origin); }
-};
 
 // The nodes under one node of a shard, numbered as a heap of their own.
 struct Subtree {
-    Shard shard;
-    i64 root;
+    i64 root, shard_size;
 
-    // Among all the records.
-    DEVICE i64 place_of(u32 node) const { return shard.start + (root << (bit_length(node + 1) - 1)) + node; }
+    DEVICE i64 place_of(u32 node) const { return (root << (bit_length(node + 1) - 1)) + node; }
 
     DEVICE u32 size() const {
         u32 size = 0;
         for (u32 depth = 0; depth < SUBTREE_LEVELS; ++depth) {
-            const i64 to_end = shard.start + shard.size - place_of((1u << depth) - 1);
-            size += greater(lesser(to_end, 1ll << depth), 0ll);
+            size += greater(lesser(shard_size - place_of((1u << depth) - 1), 1ll << depth), 0ll);
         }
         return size;
     }
 };
 
-DEVICE void heapify_in_block(Proxy* heap, u32 size) {
+// Writes an entry's payload, and returns its node.
+DEVICE Node place_entry(const BinaryHeap& heap, i64 place, const Record& record) {
+    heap.payloads[place] = {record.arrival, record.item};
+    return {Code(record.code), Code(place)};
+}
+
+KERNEL fill(Heaps heaps, const i64* offsets, Batch batch) {
+    for (i64 index = grid_thread(); index < batch.size; index += grid_threads()) {
+        const i64 shard = list_holding(offsets, 0, heaps.count - 1, index), place = index - offsets[shard];
+        const BinaryHeap heap = heaps.open(shard);
+        heap.nodes[place] = place_entry(heap, place, batch.entry(index, 0));
+    }
+}
+
+// The lowest levels hold nearly all the entries. In place of `fill`, a block does the whole subtree under one node of
+// `level`, which has at most SUBTREE_LEVELS levels, in shared memory. It also fills in one node above. These are the
+// first arrivals, so their slots order as their arrivals do.
+KERNEL heapify_subtrees(Heaps heaps, const i64* offsets, Batch batch, u32 level) {
+    __shared__ Node nodes[(1 << SUBTREE_LEVELS) - 1];
+    const BinaryHeap heap = heaps.open(blockIdx.x >> level);
+    const i64 first = offsets[blockIdx.x >> level], nodes_above = (1ll << level) - 1, rank = blockIdx.x & nodes_above;
+    const auto enter = [&](i64 place) { return place_entry(heap, place, batch.entry(first + place, 0)); };
+    if (threadIdx.x == 0 && rank < nodes_above) heap.nodes[rank] = enter(rank);
+
+    const Subtree subtree = {nodes_above + rank, heap.size};
+    const u32 size = subtree.size();
+#pragma unroll 8
+    for (u32 node = threadIdx.x; node < size; node += THREADS) nodes[node] = enter(subtree.place_of(node));
+    const auto beats = [](Node a, Node b) { return a.code < b.code || (a.code == b.code && a.slot < b.slot); };
     for (u32 width = 1u << (SUBTREE_LEVELS - 2); width > 0; width /= 2) {
         __syncthreads();
-        for (u32 node = width - 1 + threadIdx.x; node < 2 * width - 1 && 2 * node + 1 < size; node += THREADS) {
-            sift_down(heap, size, node, heap[node]);
+        for (u32 node = width - 1 + threadIdx.x; node < 2 * width - 1 && node < size / 2; node += THREADS) {
+            sift_down(nodes, size, node, nodes[node], beats);
         }
     }
     __syncthreads();
+    for (u32 node = threadIdx.x; node < size; node += THREADS) heap.nodes[subtree.place_of(node)] = nodes[node];
 }
 
-// The lowest levels hold nearly all the records. A block does the whole subtree under one node of `level`, which has
-// at most SUBTREE_LEVELS levels, in shared memory, so that each record is written once. It also packs one node above.
-KERNEL heapify_subtrees(const Key* priorities, const i64* items, ShardTable shards, u32 level, Record* heaps) {
-    __shared__ Proxy proxies[(1 << SUBTREE_LEVELS) - 1];
-    const Shard shard = shards[blockIdx.x >> level];
-    const i64 nodes_above = (1ll << level) - 1;
-    const i64 rank = blockIdx.x & nodes_above;  // within the level
-    const Subtree subtree = {shard, nodes_above + rank};
-    const auto code_at = [=](i64 place) { return encode(reinterpret<Bits>(priorities[place])); };
-    const auto record_of = [=](Code code, i64 arrival) {
-        return Record{code, arrival, items ? items[arrival] : arrival};
-    };
-    if (threadIdx.x == 0 && rank < nodes_above) {
-        heaps[shard.start + rank] = record_of(code_at(shard.start + rank), shard.start + rank);
-    }
-
-    const u32 size = subtree.size();
-#pragma unroll 8
-    for (u32 node = threadIdx.x; node < size; node += THREADS) proxies[node] = {code_at(subtree.place_of(node)), node};
-    heapify_in_block(proxies, size);
-    for (u32 node = threadIdx.x; node < size; node += THREADS) {
-        heaps[subtree.place_of(node)] = record_of(proxies[node].code, subtree.place_of(proxies[node].origin));
-    }
-}
-
-KERNEL heapify_level(Record* heaps, ShardTable shards, u32 level) {
-    for (i64 index = grid_thread(); index < shards.size << level; index += grid_threads()) {
-        const Shard shard = shards[index >> level];
-        const i64 nodes_above = (1ll << level) - 1;
-        const i64 node = nodes_above + (index & nodes_above);
-        if (2 * node + 1 < shard.size) sift_down(heaps + shard.start, shard.size, node, heaps[shard.start + node]);
+KERNEL heapify_level(Heaps heaps, u32 level) {
+    for (i64 index = grid_thread(); index < heaps.count << level; index += grid_threads()) {
+        const BinaryHeap heap = heaps.open(index >> level);
+        const i64 nodes_above = (1ll << level) - 1, node = nodes_above + (index & nodes_above);
+        if (node < heap.size / 2) sift_down(heap.nodes, heap.size, node, heap.nodes[node], heap);
     }
 }

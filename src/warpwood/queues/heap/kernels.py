@@ -1,0 +1,41 @@
+"""What each device does for heaps. `offsets` are int64, and say where each shard's part of another array starts."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from warpwood.arrays.memory import A, DType
+from warpwood.devices import KernelSet
+from warpwood.queues.heap.layout import Heaps
+from warpwood.queues.layout import Arrivals
+
+
+class HeapKernels(Protocol[A]):
+    """A `trail` has an int64 for each push or pop, which starts as -1. It gets the node where that one's sift ended."""
+
+    def build(self, heaps: Heaps, offsets: A, priorities: A, items: A | None, longest: int) -> None:
+        """Makes heaps of the first arrivals. The shards have their sizes already, the greatest being `longest`."""
+
+    def adopt(self, heaps: Heaps, offsets: A, records: A, dtype: DType, longest: int) -> None:
+        """The same of records. With a `longest` of 0 they are taken to be heaps already."""
+
+    def export(self, heaps: Heaps, offsets: A, size: int, dtype: DType) -> A:
+        """The first records of each shard. Past its end they have the worst priority, and the item -1."""
+
+    def push(self, heaps: Heaps, batch: Arrivals, where: A | None, into: A | None, trail: A | None) -> None:
+        """Without `into`, the batch has a row for each shard. A push that is refused stops the heaps."""
+
+    def pop(self, heaps: Heaps, where: A | None, priorities: A, items: A, trail: A | None) -> None:
+        """The answers have a row for each shard."""
+
+    def discard(self, heaps: Heaps, offsets: A, dtype: DType, trail: A | None) -> None:
+        """Pops so many from each shard, with no answer."""
+
+    def peek(self, heaps: Heaps, offsets: A, size: int, dtype: DType) -> A:
+        """So many of the smallest of each shard, as records with the node's position in `heaps` as their item."""
+
+    def look_up(self, heaps: Heaps, peeked: A, dtype: DType) -> None:
+        """Gives such records their real items."""
+
+
+heap_kernels = KernelSet[HeapKernels[Any]](__package__, "cpu.heap", "cuda.heap.CudaHeaps")

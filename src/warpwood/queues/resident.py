@@ -1,0 +1,341 @@
+"""A structure whose whole state lies on its device, in one block that kernels change in place.
+
+A kernel checks its own arguments. If it refuses them it changes nothing, and stops the structure. On the CPU, and for a
+queue that may grow, the host then reads the header after each change, and raises at once. Any other structure *never
+waits*: the host learns of an error from an alarm, or when a call has to wait anyway.
+
+A call that waits can be undone. It notes the way back before it changes anything, and whichever call comes next finds
+that note if the change never ended.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.convert import convert
+from warpwood.arrays.libraries import library_of
+from warpwood.arrays.libraries.base import REPLAYABLE, Library, Replayable
+from warpwood.arrays.limits import require_memory
+from warpwood.arrays.memory import INT32, INT64, UINT8, UINT64, A, Array, DType, GpuArray, Shape, device_of
+from warpwood.core.answers import Origin
+from warpwood.core.structure import map_arrays
+from warpwood.core.transactions import busy_error, changes, draft_of, under_lock
+from warpwood.devices import move, open_backend
+from warpwood.devices.cuda.runtime.alarm import Alarm
+from warpwood.devices.protocols import Backend, HeldStream
+from warpwood.queues.layout import FAULT_WORDS, Bell, Block, Fault, Status, split_fault
+from warpwood.queues.mutable import LastStream, Mutable
+from warpwood.tracing.dynamo import has_compiler, is_compiling
+from warpwood.tracing.forms import Given
+from warpwood.tracing.plans import Plans, call_or_replay
+from warpwood.tracing.stateful import STATEFUL, Stateful
+
+F = TypeVar("F", bound=Callable[..., Any])
+B = TypeVar("B", bound=Block)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a structure holds, with no spare room. It stands for the layout of a copy that is saved, pickled or moved."""
+
+    values: Any  # records, or weights
+    offsets: Any = None  # of a heap's shards among them
+
+
+class Unfinished(NamedTuple):
+    layout: Block
+    before: Status
+    note: Any  # the `Contents` before, or whatever else `_undone` needs
+
+
+@dataclass
+class Link:
+    """The host's side of a structure that never waits. Drafts share it."""
+
+    alarm: Alarm
+    stream: HeldStream | None  # of the last call
+    plans: Plans = field(default_factory=Plans)  # for that stream
+    probe: Any = None  # an array of the origin's library, by which a replay knows that library's stream and modes
+
+
+def narrows(library: Library) -> bool:
+    """Whether its integers have 32 bits, as JAX's do without x64."""
+    try:
+        library.check_answer(INT64, 2**63)
+    except OverflowError:
+        return True
+    return False
+
+
+def stateful(answer: Callable[[Given], Any], reads: bool = False, raises: bool = True) -> Callable[[F], F]:
+    """Marks a public call that a structure which never waits can replay, and that torch.compile can then record.
+
+    `answer` is as in `Stateful`. A call that `raises` reports any earlier error that the alarm has rung for.
+    """
+
+    def declare(method: F) -> F:
+        name = method.__qualname__
+
+        def in_library(structure: Resident[Any], probe: Any, *arguments: Any, **options: Any) -> Any:
+            library = library_of(probe)
+            assert library is not None
+            is_first_push = method.__name__ == "push" and not structure._has_origin
+            if not (is_first_push or (structure._origin.on_gpu and type(library) is type(structure._origin.library))):
+                structure = draft_of(structure)
+                structure._origin = Origin(library, on_gpu=True)
+            return method(structure, *arguments, **options)
+
+        def run(structure: Resident[Any], probe: Any, *arguments: Any, **options: Any) -> Any:
+            if (link := structure._link) is not None and raises and link.alarm.is_set():
+                structure._raise_if_stopped()
+            if link is None or probe is None:
+                return method(structure, *arguments, **options)
+            if not structure._has_origin:
+                return in_library(structure, probe, *arguments, **options)
+            first = arguments[0] if arguments else next(iter(options.values()), None)
+            key = name, first.shape if type(first) in REPLAYABLE else first if type(first) is int else None
+            return call_or_replay(
+                functools.partial(in_library, structure), link.plans, key, (probe, *arguments), options
+            )
+
+        @functools.wraps(method)
+        def call(structure: Resident[Any], *arguments: Any, **options: Any) -> Any:
+            if structure._link is None:
+                return method(structure, *arguments, **options)
+            return run(structure, structure._probe(), *arguments, **options)
+
+        def compiled(structure: Resident[Any], *arguments: Any, **options: Any) -> Any:
+            from warpwood.tracing.torch_state import compile_stateful
+
+            return compile_stateful(name, guard, structure, arguments, options)
+
+        def read(structure: Resident[Any], *arguments: Any, **options: Any) -> Any:
+            if has_compiler() and is_compiling():
+                return compiled(structure, *arguments, **options)
+            return locked(structure, *arguments, **options)
+
+        locked = under_lock(call)
+        read.__code__ = read.__code__.replace(co_name=method.__name__)  # as in tracing/guards.py
+        guard: Any = functools.wraps(method)(read) if reads else changes(call, compiled)
+        guard.is_guarded = True
+        STATEFUL[name] = Stateful(method, under_lock(run) if reads else changes(run), answer, inspect.signature(method))
+        return cast(F, guard)
+
+    return declare
+
+
+class Resident(Mutable[B]):
+    _tracing_advice = ". torch.compile can trace a queue that has a capacity, and JAX those of warpwood.jax"
+    _has_origin = True  # a queue has none until its first batch
+    _never_waits = False
+    _link: Link | None = None  # the shell round a JAX array never waits, and has none
+    _status = Status()  # as last read; if it never waits, that may be long ago
+    # A draft shares this list, and gets a new one as it begins. So only a change that failed leaves anything in it.
+    _unfinished: list[Unfinished]
+
+    @property
+    @abstractmethod
+    def _is_fixed(self) -> bool:
+        """Whether its memory stays where it is."""
+
+    @abstractmethod
+    def _contents(self, backend: Backend[Any]) -> Contents:
+        """Returns a copy. The status has just been read."""
+
+    @abstractmethod
+    def _filled(self, backend: Backend[Any], contents: Contents, status: Status) -> B:
+        """Returns a new layout, which keeps the counts of `status` that its contents do not tell."""
+
+    @abstractmethod
+    def _undone(self, backend: Backend[Any], step: Unfinished, now: Status) -> B:
+        """Returns a new layout like the structure's own, as that was before the step."""
+
+    @abstractmethod
+    def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
+        """`shape` is that of the batch, unless the error comes from an earlier call."""
+
+    def _verify_layout(self, backend: Backend[Any]) -> None:
+        """Checks whatever the contents would not show."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._last_stream, self._unfinished = LastStream(), []
+        with open_backend(self._device) as backend:
+            self._move_in(backend, cast(Contents, self._layout))
+            backend.wait()
+
+    @under_lock
+    def _on_host(self, compact: bool) -> Self:
+        """Returns a copy whose layout is its `Contents`, since spare room holds entries that have been removed."""
+        snapshot = draft_of(self)
+        with snapshot._own_backend() as backend:
+            snapshot._read_status(backend)
+            if not compact:
+                snapshot._verify_layout(backend)
+            snapshot._layout = map_arrays(snapshot._contents(backend), backend.fetch)
+        for name in ("_link", "_never_waits", "_last_stream", "_unfinished"):
+            vars(snapshot).pop(name, None)
+        snapshot._device = "cpu"
+        return snapshot
+
+    def _move_in(self, backend: Backend[Any], contents: Contents) -> None:
+        """Gives the structure its first layout on its device."""
+        self._link, self._never_waits = None, False
+        self._layout = self._filled(self._in_order(backend), contents, self._status)
+        self._settle(backend)
+
+    def _settle(self, backend: Backend[Any]) -> None:
+        """Comes after the first layout is made."""
+        if self._is_fixed and backend.is_gpu:
+            gpu: Any = backend
+            alarm = Alarm(gpu.card, type(self).__name__)
+            self._link, self._never_waits = Link(alarm, gpu.follow_on_gpu(None)), True
+            self._layout = replace(self._layout, bell=Bell(alarm.address, alarm.number))
+            backend.wait()  # the next call may be captured in a graph, which can follow no other stream
+
+    def _around(self, memory: Array, library: Library) -> Self:
+        """Returns a shell: a structure like this one, which `_with_no_memory` made, with its state in a JAX array."""
+        shell = draft_of(self)
+        shell._layout, shell._never_waits = replace(self._layout, memory=memory), True
+        shell._device, shell._origin = device_of(memory), Origin(library, isinstance(memory, GpuArray))
+        return shell
+
+    def _allocated(self, backend: Backend[Any], blank: B, status: Status, is_zeroed: bool = True) -> B:
+        """Returns the layout with memory, which is all zeros but for its status. A GPU may zero only the header."""
+        with require_memory(f"the {type(self).__name__}", "make it smaller", self._device, nbytes := blank.nbytes):
+            memory = backend.zeros(nbytes) if is_zeroed or not backend.is_gpu else backend.empty(nbytes, UINT8)
+        layout = replace(blank, memory=memory)
+        if not is_zeroed and backend.is_gpu:
+            cast(Any, backend).fill(layout.header, 0)
+        if any(status):
+            backend.copy(backend.put(np.array(status, UINT64)), layout.words)
+        return layout
+
+    def _probe(self) -> Any:
+        link, origin = self._link, self._origin
+        assert link is not None
+        if link.probe is None and origin.on_gpu and isinstance(origin.library, Replayable):
+            with open_backend(self._device, origin.library) as backend:
+                link.probe = backend.empty(1, UINT8).owner
+        return link.probe
+
+    def _in_order(self, backend: Backend[A]) -> Backend[A]:
+        if not self._never_waits:
+            super()._in_order(backend)
+            if self._unfinished:
+                with backend:
+                    self._undo(backend)
+                self._unfinished.clear()
+        elif (link := self._link) is not None:
+            if backend.is_capturing():
+                backend.keep_for_replay(self._layout)
+            elif (stream := cast(Any, backend).follow_on_gpu(link.stream)) is not link.stream:
+                link.plans, link.stream = Plans(), stream
+        return backend
+
+    def _begin(self, note: Any = None) -> None:
+        """Comes just before the kernel that makes a change."""
+        if not self._never_waits:
+            self._unfinished.append(Unfinished(self._layout, self._status, note))
+            self._unfinished = []
+
+    def _replace(self, backend: Backend[Any], before: Contents, layout: B) -> None:
+        """Makes a change by way of a new layout."""
+        if self._is_fixed:
+            self._begin(before)
+            backend.copy(layout.memory, self._layout.memory)
+        else:
+            self._layout = layout
+        self._read_status(backend)
+
+    def _undo(self, backend: Backend[Any]) -> None:
+        """It ends in one copy, so it may itself be cut short."""
+        step, layout = self._unfinished[-1], self._layout
+        if step.layout is layout:  # or else the change was to a layout that only its draft had
+            now = Status(*backend.fetch(layout.words).tolist())
+            if (now.size, now.arrivals) != (step.before.size, step.before.arrivals):
+                is_copy = isinstance(step.note, Contents)
+                restored = (
+                    self._filled(backend, step.note, step.before) if is_copy else self._undone(backend, step, now)
+                )
+                backend.copy(restored.memory, layout.memory)
+            elif now.is_stopped:
+                self._resume(backend)
+
+    def _for_signal_handler(self) -> Self:
+        if self._unfinished or self._never_waits:
+            raise busy_error(self)
+        return self
+
+    def _read_status(self, backend: Backend[Any], shape: Shape | None = None) -> None:
+        """Waits, and raises the error of a structure that has stopped, which then goes on."""
+        if backend.is_gpu and backend.is_capturing():
+            raise TypeError(f"this call of a {type(self).__name__} waits for the GPU, so no CUDA graph can capture it")
+        status = self._status = self._fetch_status(backend)
+        if status.is_stopped:
+            self._resume(backend)
+            raise self._error(*split_fault(status.fault), status, shape)
+
+    def _fetch_status(self, backend: Backend[Any]) -> Status:
+        return Status(*backend.fetch(self._layout.words).tolist())
+
+    def _raise_if_stopped(self) -> None:
+        with self._own_backend() as backend:
+            if not backend.is_capturing():
+                self._read_status(backend)
+
+    def _resume(self, backend: Backend[Any]) -> None:
+        self._status = self._status._replace(fault=0, is_stopped=0, culprit=0)
+        if self._never_waits and self._link is None:  # a JAX array never changes
+            return
+        if self._link is not None:
+            self._link.alarm.clear()
+        words = self._layout.words[FAULT_WORDS]
+        backend.copy(backend.zeros(words.nbytes), words)
+
+    def _before_host_input(self, backend: Backend[Any], *batches: Batch | None) -> bool:
+        """Returns whether a call will read the status when it ends, which one with arrays from the host may as well.
+
+        An error from an earlier call is then raised first.
+        """
+        if not self._never_waits:
+            return True
+        arrays = [batch.values for batch in batches if batch is not None]
+        from_host = [array for array in arrays if not isinstance(array, GpuArray)]
+        if self._link is None or not (any(array.ndim for array in from_host) or len(from_host) == len(arrays)):
+            return False
+        if backend.is_capturing():
+            return False
+        self._read_status(backend)
+        return True
+
+    def _converted(self, backend: Backend[A], values: Array, dtype: DType, name: str) -> tuple[A, A | None]:
+        """As `Backend.convert`. One number from the host goes as the argument of a launch, which a graph can hold."""
+        if backend.is_gpu and isinstance(values, np.ndarray):
+            if not values.ndim:
+                value, fit = convert(values, dtype)
+                full = backend.primitives.full
+                return full((), value, dtype), full((), fit, UINT8) if fit else None
+            if backend.is_capturing():
+                raise TypeError(f"{name} is on the host, from where a CUDA graph cannot copy it; pass a GPU array")
+        return backend.convert(values, dtype)
+
+    def _as_integers(self, backend: Backend[A], batch: Batch | None, name: str) -> A | None:
+        """Returns int64, or on a GPU perhaps int32. Any integer that is too large comes out negative."""
+        if batch is None:
+            return None
+        values = batch.values.view(INT64) if batch.values.dtype == UINT64 else batch.values
+        return self._converted(backend, values, INT32 if backend.is_gpu and values.dtype == INT32 else INT64, name)[0]
+
+    def _bring(self, backend: Backend[Any], batch: Batch) -> None:
+        """For an argument of a call that answers in the origin's library: moves it to the host if it must."""
+        if isinstance(batch.values, GpuArray) and not backend.can_read(batch.values):
+            batch.values = move(batch.values, "cpu", batch.library)

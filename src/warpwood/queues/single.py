@@ -1,0 +1,207 @@
+"""What a priority queue and a bucket queue share: they are one queue, with no shards, that pops a batch in order."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
+
+from warpwood.arrays.batch import Batch
+from warpwood.arrays.hints import ArrayT
+from warpwood.arrays.limits import WORTH_CHECKING, require_memory
+from warpwood.arrays.memory import INT64, MAX_ITEMS, DType
+from warpwood.core.invariants import expect
+from warpwood.core.transactions import draft_of
+from warpwood.devices import KernelSet
+from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import copy_of
+from warpwood.files.content import Content
+from warpwood.queues import saved
+from warpwood.queues.arguments import check_flat, check_items, check_where, read_items, read_where, traced
+from warpwood.queues.kernels import Queues, record_kernels
+from warpwood.queues.layout import RECORD, Bound, Status
+from warpwood.queues.priority_queue.layout import FrontAndPool
+from warpwood.queues.queue import LAST_CODE, Entries, Queue, compress, entries_of_shape
+from warpwood.queues.resident import Contents, Unfinished
+from warpwood.system.forks import fork_barrier
+from warpwood.tracing.forms import Given, size_of
+
+L = TypeVar("L", bound=FrontAndPool)
+NO_BOUND = Bound()
+# A queue that grows gets room for half as many again. It moves into less once it has room for SPARSEST times its
+# entries, unless that is little anyway.
+SPARSEST, LITTLE_ROOM, LEAST_ROOM = 3, 1 << 13, 64
+FIRST_LOOK = 16  # entries, beyond twice those of the last pop, up to which a pop first counts how many are due
+
+
+def push_answer(given: Given) -> None:
+    if traced(given.priorities):
+        check_flat(given.priorities.shape)
+        if traced(given.items):
+            check_items(given.items, given.priorities.shape)
+        if traced(given.where):
+            check_where(given.where, given.priorities.shape, "entries")
+
+
+def padded_answer(given: Given) -> Any:
+    return entries_of_shape(given, (size_of(given.k, "k"),))
+
+
+class SingleQueue(Queue[L, ArrayT]):
+    _kernels: ClassVar[KernelSet[Queues[Any]]]
+
+    @abstractmethod
+    def _blank(self, room: int) -> L:
+        """Returns a layout with no memory."""
+
+    @classmethod
+    def _with_no_memory(cls, dtype: DType, capacity: int) -> Self:
+        queue = cls._bare(dtype, capacity, None)
+        queue._layout = queue._blank(capacity)
+        return queue
+
+    def _push(self, priorities: Batch, items: object, where: object) -> None:
+        shape, count = priorities.values.shape, priorities.values.size
+        check_flat(shape)
+        own, flags = read_items(items, shape), read_where(where, shape, "entries")
+        with self._backend_to_push(priorities, own, flags) as backend:
+            if not count:
+                return
+            waits = self._before_host_input(backend, priorities, own, flags)
+            if self._capacity is None and self._status.size + count > self._layout.room:
+                self._move(backend, self._status.size + count)
+            elif flags is None and count > self._layout.room and self._link is not None:
+                raise OverflowError(f"the push of {count:,} entries was refused: the capacity is {self._capacity:,}")
+            batch, taken = self._arrivals_of(backend, priorities, own), self._flags_of(backend, flags, count)
+            self._begin()
+            with fork_barrier():
+                self._kernels(backend).push(self._layout, batch, taken)
+            if waits:
+                self._read_status(backend, shape)
+                if flags is not None:
+                    self._shrink(backend)
+
+    def _take(self, backend: Backend[Any], k: int, bound: Bound, is_padded: bool, is_peek: bool) -> Entries[Any, Any]:
+        """Unless it is padded, `k` is the number of entries that are due."""
+        if k < WORTH_CHECKING // RECORD.itemsize:
+            priorities, items = backend.empty(k, self.dtype), backend.empty(k, INT64)
+        else:
+            nbytes = k * (self.dtype.itemsize + INT64.itemsize)
+            with require_memory(f"k={k:,} entries", "ask for a smaller k", self._device, nbytes):
+                priorities, items = backend.empty(k, self.dtype), backend.empty(k, INT64)
+        if k:
+            if not is_peek:
+                self._begin()
+            with fork_barrier():
+                self._kernels(backend).pop(self._layout, k, bound, priorities, items, is_peek)
+            if not (is_peek or self._never_waits):
+                if is_padded and backend.is_gpu:
+                    self._read_status(backend)
+                else:
+                    self._count_popped(backend, k)
+                self._shrink(backend)
+        return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
+
+    def _count_popped(self, backend: Backend[Any], count: int) -> None:
+        """A GPU need not be waited for."""
+        if backend.is_gpu:
+            self._status = self._status._replace(size=self._status.size - count, found=count)
+        else:
+            self._read_status(backend)
+
+    def _count_due(self, backend: Backend[Any], k: int, bound: Bound) -> int:
+        """Returns how many entries a pop would give. It looks at few first, since what it looks at is sorted."""
+        asked, nothing = 2 * self._status.found + FIRST_LOOK, (backend.empty(0, self.dtype), backend.empty(0, INT64))
+        while True:
+            with fork_barrier():
+                self._kernels(backend).pop(self._layout, min(asked, k, MAX_ITEMS), bound, *nothing, True)
+            self._read_status(backend)
+            if self._status.found != asked or asked >= k:
+                return min(self._status.found, k)
+            asked *= 8
+
+    def _room_for(self, size: int, backend: Backend[Any]) -> int:
+        if self._capacity is not None:
+            return self._capacity if self._is_fixed else 0
+        room = max(size + size // 2, LEAST_ROOM)
+        return min(room, MAX_ITEMS) if backend.is_gpu else room
+
+    def _move(self, backend: Backend[Any], size: int) -> None:
+        """Moves a queue that grows into room for so many entries."""
+        self._read_status(backend)
+        self._layout = self._housed(
+            backend, self._contents(backend).values, self._status, self._room_for(size, backend)
+        )
+
+    def _shrink(self, backend: Backend[Any]) -> None:
+        if self._capacity is None and self._layout.room > max(SPARSEST * self._status.size, LITTLE_ROOM):
+            with contextlib.suppress(MemoryError):
+                self._move(backend, self._status.size)
+
+    def _housed(self, backend: Backend[Any], records: Any, status: Status, room: int) -> L:
+        kept = Status(arrivals=status.arrivals, cursor=status.cursor, pops=status.pops, ceiling=status.ceiling)
+        layout = self._allocated(backend, self._blank(room), kept)
+        if records.size:
+            self._kernels(backend).adopt(layout, records, self.dtype)
+        return layout
+
+    def _nothing(self, backend: Backend[Any]) -> Contents:
+        return Contents(backend.empty(0, RECORD))
+
+    def _contents(self, backend: Backend[Any]) -> Contents:
+        return Contents(self._kernels(backend).export(self._layout, self._status.size, 0, self.dtype))
+
+    def _filled(self, backend: Backend[Any], contents: Contents, status: Status) -> L:
+        return self._housed(backend, contents.values, status, self._room_for(contents.values.size, backend))
+
+    def _kept(self, backend: Backend[Any], contents: Contents, flags: Any, last_code: int) -> L:
+        status = self._status._replace(ceiling=min(self._status.ceiling, last_code))
+        return self._filled(backend, Contents(compress(backend, contents.values, flags)), status)
+
+    def _undone(self, backend: Backend[Any], step: Unfinished, now: Status) -> L:
+        """What a pop took still lies beside the front, and what a push added is known by its arrival."""
+        popped = max(step.before.size - now.size, 0)
+        records = self._kernels(backend).export(self._layout, now.size + popped, popped, self.dtype)
+        records = compress(
+            backend, records, record_kernels(backend).keeps(records, LAST_CODE, step.before.arrivals, None)
+        )
+        if popped and now.pops:
+            now = now._replace(cursor=now.last_cursor, pops=now.pops - 1)
+        return self._housed(backend, records, now._replace(arrivals=step.before.arrivals), self._layout.room)
+
+    def _for_signal_handler(self) -> Self:
+        """Even a peek moves entries about, so the handler gets a copy, on which the change under way is undone."""
+        if self._never_waits:
+            return super()._for_signal_handler()
+        twin = draft_of(self)
+        twin._unfinished = []
+        with twin._own_backend() as backend:
+            twin._layout = replace(self._layout, memory=copy_of(backend, self._layout.memory))
+        twin._unfinished = [
+            step._replace(layout=twin._layout) for step in self._unfinished if step.layout is self._layout
+        ]
+        return twin
+
+    def _content(self) -> Content:
+        return self._queue_settings() | saved.entries_content(saved.in_order(self._layout.values), self.dtype)
+
+    def _restore_entries(self, content: Content) -> None:
+        records = saved.restore_entries(content, self.dtype)
+        saved.verify_order(records)
+        expect(self._capacity is None or records.size <= self._capacity, "the entries fit the capacity")
+        self._status = self._status._replace(size=records.size, ceiling=int(records["code"][-1]) if records.size else 0)
+        self._open_restored(Contents(records))
+
+    def _verify(self) -> None:
+        saved.verify_entries(self._layout.values, self.dtype, self._status.arrivals)
+        expect(self._layout.values["code"].max(initial=0) <= self._status.ceiling, "no entry is above the ceiling")
+
+    def _verify_layout(self, backend: Backend[Any]) -> None:
+        layout, status = self._layout, self._status
+        expect(status.pool + status.front <= status.size <= layout.room, "the entries fit their room")
+        pool, front = (
+            backend.fetch(layout.records[part])
+            for part in (slice(status.pool), slice(layout.room - status.front, None))
+        )
+        saved.verify_front_and_pool(front, pool, backend.fetch(layout.pivots[: status.levels]))

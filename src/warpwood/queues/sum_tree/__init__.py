@@ -1,0 +1,1 @@
+"""`SumTree`: its class, arrays and kernels."""
