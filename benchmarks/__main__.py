@@ -25,6 +25,7 @@ TOPICS = [
     "tries",
     "words",
     "queues",
+    "queue_loops",
     "models",
     "small_calls",
     "points",
@@ -33,8 +34,8 @@ TOPICS = [
 ]
 # Those whose versions a run records.
 PACKAGES = (
-    r"cupy.*|jax|marisa.trie|numba|numpy|pandas|polars|pyarrow|pykdtree|pyroutingkit|ruranges|scikit.learn|scipy"
-    r"|symscan|torch"
+    r"cpprb|cupy.*|jax|marisa.trie|numba|numpy|pandas|polars|pyarrow|pykdtree|pyroutingkit|ruranges|scikit.learn|scipy"
+    r"|symscan|torch|xtructure"
 )
 
 

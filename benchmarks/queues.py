@@ -103,10 +103,10 @@ def priority_queue_on_gpu() -> Result:
     return Result(batches.shape[1] / seconds / 1e6, seconds)
 
 
-def heap_step() -> Result:
-    """Each of 4,096 simulations takes the earliest of its 1,024 events, and sets it later."""
+def heap_step(size: int, dtype: type) -> Result:
+    """Each of 4,096 simulations takes the earliest of its events, and sets it later."""
     random = np.random.default_rng(0)
-    times, delays, shards = random.random((4096, 1024)), random.random(4096), np.arange(4096)
+    times, delays, shards = random.random((4096, size), dtype), random.random(4096, dtype), np.arange(4096)
     heaps = ww.Heap(times)
 
     def by_heaps() -> np.ndarray:
@@ -125,8 +125,9 @@ def heap_step() -> Result:
         return speedup(by_heaps, {"numpy.argmin": by_argmin})
 
 
-add("heap-step", "cpu", "x faster", 1, 3, heap_step)
+add("heap-step", "cpu", "x faster", 1, 3, heap_step, 1024, np.float64)
+add("heap-step-64", "cpu", "x faster", 0.7, 1.5, heap_step, 64, np.float32)
 add("heap-build", "cuda", "x the time", 1.5, 0.5, heap_build)
 add("priority-queue", "cuda", "M entries/s", 60, 400, priority_queue_on_gpu)
-add("bucket-queue", "cuda", "x the time", 40, 10, bucket_queue)
+add("bucket-queue", "cuda", "x the time", 12, 5, bucket_queue)
 add("priority-queue", "cpu", "x faster", 30, 80, priority_queue_on_cpu)

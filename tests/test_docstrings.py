@@ -10,7 +10,11 @@ import pytest
 
 import warpwood as ww
 
-EXTRAS = {"warpwood.dask": "dask", "warpwood.huggingface": "transformers"}  # and the package that each needs
+EXTRAS = {
+    "warpwood.jax": "jax",
+    "warpwood.dask": "dask",
+    "warpwood.huggingface": "transformers",
+}  # and the package that each needs
 CALLED_BY_SYNTAX = ("__getitem__", "__call__")
 ORDER = ["Parameters", "Attributes", "Returns", "Raises", "See Also", "Notes", "Examples"]
 

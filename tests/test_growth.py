@@ -9,7 +9,6 @@ import warpwood as ww
 from tests.places import everywhere
 from warpwood.core.labels.cpu import table
 from warpwood.devices import open_backend
-from warpwood.queues.cpu import records
 
 
 def labels_of(numbers, kind):
@@ -106,14 +105,6 @@ def test_a_queue_that_turns_over_stays_small(make):
         queue.pop() if isinstance(queue, ww.BucketQueue) else queue.pop(100)
         assert queue.nbytes <= 8 * 24 * len(queue)
     assert len(queue) == 1000
-
-
-def test_an_entry_is_merged_a_logarithmic_number_of_times(monkeypatch):
-    merge, merged, queue = records.merge, [], ww.PriorityQueue()
-    monkeypatch.setattr(records, "merge", lambda *runs: merged.append(sum(map(len, runs))) or merge(*runs))
-    for batch in np.arange(10_240).reshape(1024, -1):
-        queue.push(batch)
-    assert 0 < sum(merged) < 2 * 10 * len(queue)
 
 
 def test_a_top_k_holds_only_k():

@@ -188,6 +188,10 @@ class PriorityQueue(_Queue):
         ValueError
             If a shape does not fit.
 
+        Notes
+        -----
+        It costs what `warpwood.PriorityQueue.push` does, and a copy unless XLA can work in place.
+
         Examples
         --------
         >>> import warpwood.jax as wj
@@ -211,6 +215,10 @@ class PriorityQueue(_Queue):
         queue : PriorityQueue
         entries : Entries
             Exactly `k`, smallest first. Past the last come the dtype's greatest value, or inf, and the item -1.
+
+        Notes
+        -----
+        It costs what `warpwood.PriorityQueue.pop` does, and a copy unless XLA can work in place.
 
         Examples
         --------
@@ -310,6 +318,10 @@ class Heap(_Queue):
         ValueError
             If a shape does not fit.
 
+        Notes
+        -----
+        It costs what `warpwood.Heap.push` does, and a copy unless XLA can work in place.
+
         Examples
         --------
         >>> import warpwood.jax as wj
@@ -334,6 +346,10 @@ class Heap(_Queue):
         heaps : Heap
         entries : Entries
             Of shape ``(shards, k)``. Where there is no entry, the dtype's greatest value, or inf, and the item -1.
+
+        Notes
+        -----
+        It costs what `warpwood.Heap.pop` does, and a copy unless XLA can work in place.
 
         Examples
         --------
@@ -438,6 +454,10 @@ class SumTree(_State):
         ValueError
             If the shapes differ.
 
+        Notes
+        -----
+        It costs what `warpwood.SumTree.set` does, and a copy unless XLA can work in place.
+
         Examples
         --------
         >>> import warpwood.jax as wj
@@ -459,6 +479,10 @@ class SumTree(_State):
         jax.Array
             The rows. -1 stands for any other uniform, and for all if the total is 0 or the tree has stopped.
 
+        Notes
+        -----
+        It costs what `warpwood.SumTree.sample` does.
+
         Examples
         --------
         >>> import warpwood.jax as wj
@@ -479,6 +503,10 @@ class SumTree(_State):
         -------
         jax.Array
             NaN stands for a row that does not exist, and for all if the tree has stopped.
+
+        Notes
+        -----
+        It costs what `warpwood.SumTree.weights_at` does.
 
         Examples
         --------

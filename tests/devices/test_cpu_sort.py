@@ -5,6 +5,7 @@ import pytest
 
 from warpwood.devices.cpu import sort
 from warpwood.queues.cpu import records
+from warpwood.queues.layout import RECORD
 
 pytestmark = pytest.mark.usefixtures("many_threads")
 
@@ -28,13 +29,10 @@ def test_sorting_is_stable_for_any_spread(dtype):
             assert np.array_equal(codes, given[rows])
 
 
-@pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (1, 1), (1, 999), (64, 65), (3, 200_000), (90_000, 70_000)])
-@pytest.mark.parametrize(("distinct", "shift"), [(1, 0), (7, 0), (10**9, 0), (1000, 900), (1000, -1000)])
-def test_merging_runs(sizes, distinct, shift):
-    random = np.random.default_rng(0)
-    priorities = random.integers(0, distinct, sum(sizes))
-    priorities[: sizes[0]] += shift
-    both = records.pack(priorities, None, 0)
-    both["arrival"] = random.permutation(both.size)
-    merged = records.merge(records.sort(both[: sizes[0]]), records.sort(both[sizes[0] :]))
-    assert np.array_equal(merged, both[np.lexsort((both["arrival"], priorities))])
+@pytest.mark.usefixtures("many_threads")
+@pytest.mark.parametrize("size", [0, 1, 16, 17, 999, 200_000])
+@pytest.mark.parametrize("distinct", [1, 7, 300, 10**9])
+def test_records_sort_by_code_and_then_arrival(size, distinct):
+    random, given = np.random.default_rng(0), np.empty(size, RECORD)
+    given["code"], given["arrival"], given["item"] = random.integers(0, distinct, size), random.permutation(size), 5
+    assert np.array_equal(records.sort(given), given[np.lexsort((given["arrival"], given["code"]))])

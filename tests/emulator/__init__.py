@@ -241,7 +241,8 @@ class EmulatedCard(card.Card):
     def catch_up(self):
         with self._catching_up:
             while self._put_off:
-                self._put_off.pop(0)[0]()
+                work, _blocks = self._put_off.pop(0)
+                work()
 
     def _submit(self, work, put_off=False):
         with self._catching_up:

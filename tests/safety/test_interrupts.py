@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import warpwood as ww
-from tests.places import CPU, EMULATOR, everywhere, on
+from tests.places import CPU, EMULATOR, everywhere
 from warpwood.devices import threads
 from warpwood.queues.heap.cpu import heap as cpu_heap
 
@@ -43,10 +43,12 @@ def seen(structure):
         parts = structure.complete("", 99), structure.insert(["?"])
     elif isinstance(structure, ww.TopK):
         parts = structure.result()
+    elif isinstance(structure, ww.SumTree):
+        parts = structure.weights_at(range(40)), structure.total
     elif isinstance(structure, ww.Heap):
         parts = structure.priorities, *structure.pop(99)
     else:
-        structure.push([39])
+        structure.push([39, 19] if isinstance(structure, ww.BucketQueue) and len(structure) > 40 else [39])
         parts = structure.pop(99) if isinstance(structure, ww.PriorityQueue) else (*structure.pop(), *structure.pop())
     return [part.tolist() for part in parts]
 
@@ -63,7 +65,19 @@ CHANGES = {
     "queue prune": (lambda device: filled(ww.PriorityQueue(device=device)), lambda queue: queue.prune(3)),
     "bucket pop": (lambda device: filled(ww.BucketQueue(20, device=device)), lambda queue: queue.pop()),
     "bucket push": (lambda device: filled(ww.BucketQueue(20, device=device)), lambda queue: queue.push([1, 10**9])),
+    "queue push": (lambda device: filled(ww.PriorityQueue(device=device)), lambda queue: queue.push([-1, 5, 99])),
+    "queue growth": (lambda device: filled(ww.PriorityQueue(device=device)), lambda queue: queue.push(X)),
+    "heap remove": (lambda device: ww.Heap(X, shards=3, device=device), lambda heap: heap.remove([1, 2, 30])),
     "top-k push": (lambda device: filled(ww.TopK(5, device=device)), lambda best: best.push([99])),
+}
+
+
+# A GPU does not wait for these, and so cannot undo them.
+CPU_CHANGES = {
+    "fixed pop": (lambda _: filled(ww.PriorityQueue(capacity=50)), lambda queue: queue.pop(30)),
+    "fixed remove": (lambda _: filled(ww.BucketQueue(20, capacity=50)), lambda queue: queue.remove([1, 2, 30])),
+    "fixed heap push": (lambda _: ww.Heap(X, shards=2, capacity=30), lambda heap: heap.push([-1, 5])),
+    "sums set": (lambda _: ww.SumTree(X), lambda sums: sums.set([3, -1, 3, 7], [1, 2, 99, 0])),
 }
 
 
@@ -86,10 +100,13 @@ def interrupted(call, structure, step):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@on(CPU, EMULATOR)
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(
+    ("place", "change"),
+    [*itertools.product([CPU, EMULATOR], CHANGES), *itertools.product([CPU], CPU_CHANGES)],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_an_interrupt_at_any_point_undoes_the_call(place, change):
-    make, call = CHANGES[change]
+    make, call = (CHANGES | CPU_CHANGES)[change]
     structure, twin = make(place.device), make(place.device)
     before = seen(structure)
     call(twin)
@@ -109,7 +126,7 @@ def test_a_heap_is_restored_node_for_node(place, size, monkeypatch):
     heap.push(random.integers(20, size=5))  # so that there is spare room, and the next push works in place
     before = seen(heap)
     with monkeypatch.context() as patched:
-        patched.setattr("warpwood.queues.heap.heap.Shards", ring)
+        patched.setattr(ww.Heap, "_read_status", ring)
         with pytest.raises(AlarmError):
             heap.push(random.integers(-9, 20, size=(5, size // 2 + 1)), where=[True, False, True, True, True])
     assert seen(heap) == before
@@ -142,7 +159,7 @@ def test_a_real_alarm_in_a_long_pop_loses_nothing(shards, monkeypatch):
 
 def test_a_handler_may_read_but_not_change(monkeypatch):
     queue, heap, peeked = filled(ww.PriorityQueue()), ww.Heap(X), []
-    to_caller = ww.PriorityQueue._records_to_origin
+    to_caller = ww.PriorityQueue._to_origin
 
     def as_a_handler(draft, *given):
         monkeypatch.undo()
@@ -151,7 +168,7 @@ def test_a_handler_may_read_but_not_change(monkeypatch):
             queue.push([1])
         return to_caller(draft, *given)
 
-    monkeypatch.setattr(ww.PriorityQueue, "_records_to_origin", as_a_handler)
+    monkeypatch.setattr(ww.PriorityQueue, "_to_origin", as_a_handler)
     assert [queue.pop(1).priorities.tolist()] == peeked == [[0]]
     monkeypatch.setattr(ww.Heap, "_to_origin", lambda *_: heap.check())
     with pytest.raises(RuntimeError, match="in the middle of a call"):

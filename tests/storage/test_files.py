@@ -56,6 +56,7 @@ EMPTY = {
     "Heap": lambda: ww.Heap([]),
     "PriorityQueue": ww.PriorityQueue,
     "BucketQueue": ww.BucketQueue,
+    "SumTree": lambda: ww.SumTree([]),
     "TopK": lambda: ww.TopK(1),
     "Graph": lambda: ww.Graph.from_labels([], []),
 }
@@ -127,7 +128,7 @@ RETUNED = {
     "core/labels/labels.py": ("SLOTS_PER_LABEL = 2", "SLOTS_PER_LABEL = 5"),
     "tries/trie/layout.py": ("TOURNAMENT_BLOCK = 8", "TOURNAMENT_BLOCK = 4"),
     "tries/ip_trie/ranges.py": ("MOST_INDEX_BITS = 20", "MOST_INDEX_BITS = 1"),
-    "queues/layout.py": ("MOST_BUCKETS = 512", "MOST_BUCKETS = 16"),
+    "queues/bucket_queue/layout.py": ("BUCKETS = 512", "BUCKETS = 16"),
 }
 ASK_ALL = """
 import gc, json, sys, warpwood as ww

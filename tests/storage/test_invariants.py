@@ -20,8 +20,8 @@ def test_a_child_that_precedes_its_parent_is_found(shards, spread):
     heap = ww.Heap(np.random.default_rng(0).integers(spread, size=SIZE), shards=shards)
     heap.pop(where=np.arange(shards or 1) % 2 == 0)  # leaves spare room between the shards
     heap.check()
-    records = heap._layout
-    for start, size in zip(heap._shards.starts, heap._shards.sizes, strict=False):
+    records = heap._layout.nodes
+    for start, size in zip(heap._layout.starts(heap._layout.shards), heap.sizes, strict=False):
         for node in range(1, size):
             pair = [start + node, start + (node - 1) // 2]
             records[pair] = records[pair[::-1]]
@@ -41,12 +41,13 @@ def test_a_child_that_precedes_its_parent_is_found(shards, spread):
         ("arrival", None, "together"),
     ],
 )
-def test_a_bad_record_is_found_anywhere_in_a_run(popped, field, value, message):
+def test_a_bad_record_is_found_anywhere_in_the_front(popped, field, value, message):
     queue = ww.PriorityQueue()
     queue.push(np.arange(popped + SIZE))
     queue.pop(popped)
+    queue.peek(SIZE)  # which sorts them all into the front
     queue.check()
-    records = queue._layout.runs[0].records
+    records = queue._layout.records[-SIZE:]
     for place in range(1, SIZE):
         before = records[field][place]
         records[field][place] = records[field][0] if value is None else value

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT64, DType, GpuArray, HostArray
-from warpwood.arrays.order import is_float
+from warpwood.arrays.order import encode, is_float
 
 # An entry of a queue. Records order by code, then arrival, so no two of one queue are equal.
 RECORD = np.dtype([("code", "u8"), ("arrival", "i8"), ("item", "i8")], align=True)
@@ -132,6 +132,12 @@ class Bound(NamedTuple):
     is_below_all: bool = False
     key: Any = None
     fit: Any = None
+
+
+@cache
+def padding_code(dtype: DType) -> int:
+    """Returns the code of the priority that pads an answer: inf, NaT, or the dtype's greatest value."""
+    return 2**64 - 1 if dtype.kind in "mM" else encode(worst_key(dtype, largest=False))[0]
 
 
 @cache

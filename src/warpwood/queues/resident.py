@@ -25,7 +25,7 @@ from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import REPLAYABLE, Library, Replayable
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT32, INT64, UINT8, UINT64, A, Array, DType, GpuArray, Shape, device_of
-from warpwood.core.answers import Origin
+from warpwood.core.answers import Caller, Origin
 from warpwood.core.structure import map_arrays
 from warpwood.core.transactions import busy_error, changes, draft_of, under_lock
 from warpwood.devices import move, open_backend
@@ -301,21 +301,17 @@ class Resident(Mutable[B]):
         words = self._layout.words[FAULT_WORDS]
         backend.copy(backend.zeros(words.nbytes), words)
 
-    def _before_host_input(self, backend: Backend[Any], *batches: Batch | None) -> bool:
-        """Returns whether a call will read the status when it ends, which one with arrays from the host may as well.
-
-        An error from an earlier call is then raised first.
-        """
+    def _will_wait(self, backend: Backend[Any], caller: Caller, *batches: Batch | None) -> bool:
+        """Returns whether a call will read the status when it ends. It may as well if its caller works on the host, or
+        it copies an array from there. An error from an earlier call is then raised first."""
         if not self._never_waits:
             return True
         arrays = [batch.values for batch in batches if batch is not None]
-        from_host = [array for array in arrays if not isinstance(array, GpuArray)]
-        if self._link is None or not (any(array.ndim for array in from_host) or len(from_host) == len(arrays)):
-            return False
-        if backend.is_capturing():
-            return False
-        self._read_status(backend)
-        return True
+        on_host = [array for array in arrays if not isinstance(array, GpuArray)]
+        is_hosts = any(array.ndim for array in on_host) or (len(on_host) == len(arrays) and not caller.on_gpu)
+        if waits := is_hosts and self._link is not None and not backend.is_capturing():
+            self._read_status(backend)
+        return waits
 
     def _converted(self, backend: Backend[A], values: Array, dtype: DType, name: str) -> tuple[A, A | None]:
         """As `Backend.convert`. One number from the host goes as the argument of a launch, which a graph can hold."""

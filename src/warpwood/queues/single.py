@@ -68,7 +68,7 @@ class SingleQueue(Queue[L, ArrayT]):
         with self._backend_to_push(priorities, own, flags) as backend:
             if not count:
                 return
-            waits = self._before_host_input(backend, priorities, own, flags)
+            waits = self._will_wait(backend, self._origin, priorities, own, flags)
             if self._capacity is None and self._status.size + count > self._layout.room:
                 self._move(backend, self._status.size + count)
             elif flags is None and count > self._layout.room and self._link is not None:

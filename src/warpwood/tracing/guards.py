@@ -76,7 +76,7 @@ def untraced_methods(cls: C) -> C:
             continue
         if isinstance(member, FunctionType) and not hasattr(member, "is_guarded"):
             setattr(cls, name, untraced(member))
-        elif isinstance(member, property) and member.fget is not None:
+        elif isinstance(member, property) and member.fget is not None and not hasattr(member.fget, "is_guarded"):
             setattr(cls, name, member.getter(untraced(member.fget)))
         elif isinstance(member, classmethod | staticmethod):
             setattr(cls, name, type(member)(untraced(member.__func__)))

@@ -78,7 +78,9 @@ def call_or_replay(
         own, key = plans or arguments[0]._plans or plans_of(arguments[0])[0], (name, first.shape)
         for replay in (variants := own.replays.get(key, ())):
             if (answer := replay(arguments, options)) is not None:
-                return function(*arguments, **options) if answer is eager.DECLINED else answer
+                if answer is eager.DECLINED:
+                    return function(*arguments, **options)
+                return None if answer is ... else answer
         if _count(own, key) > 1 and len(variants) < MOST_VARIANTS:
             _record_if_repeated(function, plans, key, arguments, options)
     return function(*arguments, **options)

@@ -18,6 +18,7 @@ from warpwood.devices.replay import native
 from warpwood.devices.replay.recorder import Recording
 
 # From the arguments and the options to the answer; or to None if it does not fit them, or cannot run just now.
+# An answer of None comes as an ellipsis.
 Replay: TypeAlias = Callable[[Sequence[Any], Mapping[str, Any]], Any]
 
 # It comes back with CAPTURING while a CUDA graph is captured, which only the ordinary call can tie to the structure.
@@ -110,13 +111,11 @@ def _launch_fields(recording: Recording, library: Any, arrays: list[str], names:
     names |= {"pack": struct.Struct(f"{1 + len(arrays) + len(slots)}Q").pack, "note_write": library.note_write}
     names |= {"answer_type": answer_type, "new_tuple": tuple.__new__}
     parts = "".join(f"{slot}, " for slot in slots[: len(outputs)])
+    forms = {None: parts.removesuffix(", "), list: f"[{parts}]", type(None): "..."}
+    answer = forms.get(answer_type, f"new_tuple(answer_type, ({parts}))")
     return {
         "allocations": "; ".join(f"{name} = allocate_{name}()" for name in made) or "pass",
         "addresses": ", ".join(f"at_{slot}" if slot in arrays else f"address_of({slot})" for slot in arrays + slots),
         "writes": "; ".join(f"note_write({arrays[number]})" for number in written),
-        "answer": slots[0]
-        if answer_type is None
-        else f"[{parts}]"
-        if answer_type is list
-        else f"new_tuple(answer_type, ({parts}))",
+        "answer": answer,
     }

@@ -76,7 +76,7 @@ class Placeholder:
 
 class Recording(NamedTuple):
     plan: Plan
-    answer_type: Any  # a list or a named tuple; or None, for one array
+    answer_type: Any  # a list, a named tuple or that of None; or None, for one array
     outputs: list[ArraySpec | int]  # a number stands for that input, which the call changed and returned
     written: set[int]  # the inputs that the call changed
 
@@ -147,7 +147,7 @@ class Recorder(CudaBackend):
             PLACEHOLDERS.recorder = outer
             if outer is self:
                 del PLACEHOLDERS.recorder
-        parts = [answer] if isinstance(answer, Placeholder) else list(answer)
+        parts = [answer] if isinstance(answer, Placeholder) else list(answer or ())
         numbers = [_buffer_of(part.pointer) for part in parts]
         assert len(set(numbers)) == len(numbers), "each part of an answer has its own memory"
         places = {number: (number, -spec.skew) for number, spec in enumerate(inputs)}

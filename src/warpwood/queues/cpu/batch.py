@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import BOOL, INT64, UINT8, DType, HostArray, plain
-from warpwood.arrays.order import encode, encoding_of
+from warpwood.arrays.order import encoding_of
 from warpwood.devices.cpu.intrinsics import Record, code_at
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, order_of
-from warpwood.queues.layout import PLACE_BITS, Arrivals, Fault, worst_key
+from warpwood.queues.layout import PLACE_BITS, Arrivals, Fault, padding_code
 
 FULL, CURSOR, ITEM, INEXACT, SHARD, WEIGHT, ROW, UNIFORM = map(int, Fault)
 KIND_SHIFT, LAST_PLACE = unsigned(PLACE_BITS), unsigned((1 << PLACE_BITS) - 1)
@@ -42,7 +42,7 @@ def flat(array: HostArray | None, missing: HostArray) -> HostArray:
 @cache
 def keys_of(dtype: DType) -> tuple[DType, Order, Any]:
     """Returns the dtype of a key's bits, their order, and the code that pads an answer."""
-    return encoding_of(dtype).code, order_of(dtype), unsigned(encode(worst_key(dtype, largest=False))[0])
+    return encoding_of(dtype).code, order_of(dtype), unsigned(padding_code(dtype))
 
 
 def fields_of(arrivals: Arrivals) -> tuple[Any, ...]:

@@ -10,11 +10,12 @@ from warpwood.devices.cpu.intrinsics import Record
 from warpwood.devices.cpu.jit import ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
-from warpwood.devices.threads import run_ranges
+from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.queues.cpu.batch import NO_INTEGERS, answer, flat, keys_of
 from warpwood.queues.layout import RECORD, Block
 
 GRAIN = 1 << 16  # records that are worth waking a thread for
+FEWEST_THREADS = 4  # that share a sort, which is twice the work of one thread's
 FEW = 16  # records, up to which an insertion sort beats a radix sort
 
 
@@ -25,7 +26,7 @@ def unpack(records: HostArray, priorities: HostArray, items: HostArray) -> None:
 
 def sort(records: HostArray) -> HostArray:
     """On all threads: by arrival, and then stably by code."""
-    if records.size < GRAIN:
+    if records.size < GRAIN or thread_count() < FEWEST_THREADS:
         return sorted_copy(records)
     done, order = np.empty(records.size, RECORD), np.arange(records.size, dtype=UINT32)
     sort_pairs(records["arrival"].astype(UINT64), order)

@@ -4,8 +4,6 @@
 #include "header.cuh"
 #include "record.cuh"
 
-constexpr u64 WORST_CODE = FLOAT_KEYS ? OFFSET + INFINITY_BITS : WORST_INTEGER;
-
 // The `Arrivals` of layout.py; or else `records`, which have arrived before.
 struct Batch {
     const Key* priorities;
@@ -43,5 +41,5 @@ struct Answer {
         priorities[index] = reinterpret<Key>(decode(code));
         items[index] = item;
     }
-    DEVICE void pad(i64 index) const { set(index, WORST_CODE, -1); }
+    DEVICE void pad(i64 index) const { set(index, PADDING_CODE, -1); }
 };

@@ -16,8 +16,8 @@ struct Header {
     i64 pool, front, levels;
     u64 base;
     i64 longest_front;  // a push that would pass it moves the front to the pool
-    u32 turn;           // which tally is next; it is zero
-    alignas(128) u64 tallies[3];
+    u64 turn;           // which tally is next; that one is zero
+    u64 tallies[3];     // these start a line of the cache
     u32 barrier;
 };
 

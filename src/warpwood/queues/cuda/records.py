@@ -6,10 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from warpwood.arrays.memory import BOOL, DType, GpuArray
-from warpwood.arrays.order import encode
 from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program, key_settings
 from warpwood.devices.cuda.runtime.stream import BLOCKS_PER_MULTIPROCESSOR, CudaKernels, Stream
-from warpwood.queues.layout import HEADER, PLACE_BITS, RECORD, Arrivals, Block, Fault, worst_key
+from warpwood.queues.layout import HEADER, PLACE_BITS, RECORD, Arrivals, Block, Fault, padding_code
 
 THREADS = 512
 SORT_FAN = 8  # runs that a pass of the sort merges; more spare barriers, but each record searches all the others
@@ -19,8 +18,7 @@ HEADER_SETTINGS |= {f"{fault.name}_FAULT": int(fault) for fault in Fault}
 
 def batch_settings(dtype: DType) -> dict[str, Any]:
     """Returns what batch.cuh needs."""
-    worst = encode(worst_key(dtype, largest=False))[0]
-    return {**HEADER_SETTINGS, "Record": RECORD, **key_settings(dtype), "WORST_INTEGER": worst}
+    return {**HEADER_SETTINGS, "Record": RECORD, **key_settings(dtype), "PADDING_CODE": padding_code(dtype)}
 
 
 @cache

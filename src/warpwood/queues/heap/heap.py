@@ -283,7 +283,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
             if not size:
                 return
             waits, taken = (
-                self._before_host_input(backend, batch, own, flags, shards),
+                self._will_wait(backend, self._origin, batch, own, flags, shards),
                 self._flags_of(backend, flags, self._count),
             )
             arrivals, targets = self._arrivals_of(backend, batch, own), self._as_integers(backend, shards, "into")

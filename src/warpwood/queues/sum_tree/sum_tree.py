@@ -10,11 +10,25 @@ from typing import Any, Generic, Self, TypeVar, overload
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.hints import AnyBatch, ArrayT, Data, Device, Floats, HostBatch, Integer, Ints, Number, Tensor
+from warpwood.arrays.hints import (
+    Answer,
+    AnyBatch,
+    ArrayT,
+    Data,
+    Device,
+    Floats,
+    FloatSeries,
+    HostBatch,
+    Integer,
+    Ints,
+    Number,
+    Series,
+    Tensor,
+)
 from warpwood.arrays.libraries.base import Library
 from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, A, Array, DType, Shape, position
 from warpwood.arrays.numbers import read_integers, require_flat
-from warpwood.core.answers import to_caller
+from warpwood.core.answers import to_caller, with_index
 from warpwood.core.invariants import expect
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
@@ -195,7 +209,7 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         with self._in_order(open_for(self._device, *on_gpu)) if on_gpu else self._own_backend() as backend:
             if not count:
                 return
-            waits, kernels = self._before_host_input(backend, own, batch), sum_kernels(backend)
+            waits, kernels = self._will_wait(backend, self._origin, own, batch), sum_kernels(backend)
             places, reals = self._as_integers(backend, own, "rows"), self._as_reals(backend, batch, "weights")
             reals = repeated(backend, reals, count)
             if not self._never_waits:
@@ -210,11 +224,11 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
     @overload
     def sample(self, uniforms: Number) -> np.int64: ...
     @overload
-    def sample(self, uniforms: Tensor[T]) -> T: ...
+    def sample(self, uniforms: Tensor[T] | Series[T]) -> T: ...
     @overload
     def sample(self, uniforms: HostBatch) -> Ints: ...
     @stateful(lambda given: Spec(INT64, spec_of(given.uniforms, "uniforms").shape), reads=True)
-    def sample(self, uniforms: Any) -> Any:
+    def sample(self, uniforms: Number | AnyBatch) -> Answer:
         """Find the row whose share of the total holds each uniform.
 
         Parameters
@@ -246,21 +260,21 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         batch = _read_reals(uniforms, "uniforms")
         batch.library.check_answer(INT64, self._layout.size)
         with self._in_order(self._backend_for(None, {"uniforms": batch})) as backend:
-            waits, rows = self._before_host_input(backend, batch), backend.empty(batch.shape, INT64)
+            waits, rows = self._will_wait(backend, batch, batch), backend.empty(batch.shape, INT64)
             reals = self._as_reals(backend, batch, "uniforms")
             sum_kernels(backend).sample(self._layout, reals, waits or self._link is not None, rows)
             if waits:
                 self._read_status(backend, batch.shape)
-            return to_caller(backend, rows, batch)
+            return with_index(to_caller(backend, rows, batch), uniforms)
 
     @overload
     def weights_at(self, rows: Integer) -> np.float64: ...
     @overload
-    def weights_at(self, rows: Tensor[T]) -> T: ...
+    def weights_at(self, rows: Tensor[T] | FloatSeries[T]) -> T: ...
     @overload
     def weights_at(self, rows: HostBatch) -> Floats: ...
     @stateful(_weights_answer, reads=True)
-    def weights_at(self, rows: Any) -> Any:
+    def weights_at(self, rows: Integer | AnyBatch) -> Answer:
         """Return the weights of some rows.
 
         Parameters
@@ -293,12 +307,12 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         batch = read_integers(rows, "rows")
         batch.library.check_answer(self._real)
         with self._in_order(self._backend_for(None, {"rows": batch})) as backend:
-            waits, weights = self._before_host_input(backend, batch), backend.empty(batch.shape, self._real)
+            waits, weights = self._will_wait(backend, batch, batch), backend.empty(batch.shape, self._real)
             places = self._as_integers(backend, batch, "rows")
             sum_kernels(backend).weights_at(self._layout, places, waits or self._link is not None, weights)
             if waits:
                 self._read_status(backend, batch.shape)
-            return to_caller(backend, weights, batch)
+            return with_index(to_caller(backend, weights, batch), rows)
 
     @classmethod
     def _with_no_memory(cls, size: int) -> Self:

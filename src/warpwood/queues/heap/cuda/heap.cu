@@ -90,7 +90,7 @@ KERNEL export_records(Heaps heaps, const i64* offsets, i64 size, Record* records
     for (i64 index = grid_thread(); index < size; index += grid_threads()) {
         const i64 shard = list_holding(offsets, 0, heaps.count - 1, index), node = index - offsets[shard];
         const BinaryHeap heap = heaps.open(shard);
-        records[index] = node < heap.size ? heap.at(node) : Record{WORST_CODE, -1, -1};
+        records[index] = node < heap.size ? heap.at(node) : Record{PADDING_CODE, -1, -1};
     }
 }
 

@@ -10,13 +10,12 @@ from warpwood.devices.cpu.jit import inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
 from warpwood.devices.threads import thread_count
 from warpwood.queues.cpu.batch import NO_FLAGS, Batch, answer, fields_of, flat, keys_of, pack, stop
-from warpwood.queues.cpu.records import sort
+from warpwood.queues.cpu.records import FEWEST_THREADS, sort
 from warpwood.queues.layout import RECORD, Arrivals, Bound, Status
 from warpwood.queues.priority_queue.cpu.front_and_pool import absorb, refill, select
 from warpwood.queues.priority_queue.layout import FrontAndPool
 
 LONG_REFILL = 1 << 18  # entries
-FEWEST_THREADS = 4  # the sort that they share does twice the work
 
 
 def push(layout: FrontAndPool, batch: Arrivals, where: HostArray | None) -> None:
