@@ -7,6 +7,7 @@ BEYOND. No key lies between a query and that value, so ranks are unchanged, and 
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -23,6 +24,7 @@ SECONDS = {"W": 604_800, "D": 86_400, "h": 3_600, "m": 60, "s": 1} | {
 }
 
 
+@cache
 def holds_all(source: DType, target: DType) -> bool:
     """Whether every value of `source` is a value of `target`. NumPy also calls int64 to float64 safe."""
     if source.kind in "mM" or (source.kind in "iu" and source.itemsize == 8):
@@ -36,6 +38,8 @@ def convert(values: HostArray, target: DType) -> tuple[HostArray, HostArray | No
     """Returns the values as `target`, which must be of their kind, and their fits, or None if all are exact."""
     if values.dtype == target:
         return values, None
+    if values.dtype.kind in "biu" and holds_all(values.dtype, target):  # unlike a NaN, these raise no warning
+        return values.astype(target), None
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         if holds_all(values.dtype, target):
             return values.astype(target), None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from collections.abc import Sized
 from typing import Any
+
+import numpy as np
 
 from warpwood.system import cgroups
 from warpwood.system.forks import LazyModule
@@ -18,6 +19,8 @@ AMPLE = 1 << 60  # bytes, more than any device has
 
 def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = None) -> None:
     """Raises ValueError for over `most` entries, in all or along `axis`. Call it before reading, which may copy."""
+    if type(data) is np.ndarray and 0 < data.size <= most:
+        return
     shape = data.shape if hasattr(data, "shape") else (len(data),) if isinstance(data, Sized) else ()
     if not all(isinstance(size, int) for size in shape):  # a lazy array does not know it yet
         return
@@ -45,13 +48,23 @@ def _free_on_host() -> int:
     return max(int(min(rooms)), 0)
 
 
-@contextmanager
-def require_memory(what: str, advice: str, device: str = "cpu", nbytes: int = 0) -> Iterator[None]:
+class require_memory:
     """Raises MemoryError if `nbytes` are not free. It, and any from the block, states `what` and `advice`."""
-    try:
-        if nbytes > available_memory(device, nbytes):
-            raise MemoryError
-        yield
-    except MemoryError:
-        size = f"{nbytes / 1e9:,.1f} GB, more" if nbytes >= WORTH_CHECKING else "more memory"
-        raise MemoryError(f"{what} would take {size} than is free; {advice}") from None
+
+    __slots__ = ("_advice", "_nbytes", "_what")
+
+    def __init__(self, what: str, advice: str, device: str = "cpu", nbytes: int = 0) -> None:
+        self._what, self._advice, self._nbytes = what, advice, nbytes
+        if nbytes >= WORTH_CHECKING and nbytes > available_memory(device, nbytes):
+            raise self._error()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, MemoryError):
+            raise self._error() from None
+
+    def _error(self) -> MemoryError:
+        size = f"{self._nbytes / 1e9:,.1f} GB, more" if self._nbytes >= WORTH_CHECKING else "more memory"
+        return MemoryError(f"{self._what} would take {size} than is free; {self._advice}")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+from functools import cache
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
+from numpy import ndarray  # Python cannot cache a look-up in NumPy's module
 from numpy.typing import DTypeLike, NDArray
 
 HostArray: TypeAlias = NDArray[Any]
@@ -92,18 +95,34 @@ A = TypeVar("A", bound=DeviceArray)  # the array of one back end
 
 
 def device_of(array: DeviceArray) -> str:
-    return f"cuda:{array.device}" if isinstance(array, GpuArray) else "cpu"
+    return _name_of_gpu(array.device) if type(array) is GpuArray else "cpu"
+
+
+@cache
+def _name_of_gpu(index: int) -> str:
+    return f"cuda:{index}"
 
 
 def plain(array: HostArray) -> HostArray:
     """A read-only view that is contiguous, aligned and in native byte order; a copy only if it has to be."""
     flags = array.flags
-    if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
-        array = np.array(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
-    elif not flags.writeable and type(array) is np.ndarray:
+    if type(array) is ndarray and flags.carray and array.dtype.isnative:  # `carray` includes writable
+        view = array.view()
+    elif not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
+        native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        view = np.array(array, native, order="C").view()
+    elif type(array) is ndarray:
         return array
-    view = array.view(np.ndarray)
-    view.setflags(write=False)
+    else:
+        view = array.view(ndarray)
+    view.setflags(False)  # type: ignore[call-arg]  # `write`, which takes three times as long to pass by name
+    return view
+
+
+def flat(array: HostArray) -> HostArray:
+    """A flat, read-only view of an array that `plain` or a kernel has made. Numba compiles anew for a writable one."""
+    view = array.ravel()
+    view.setflags(False)  # type: ignore[call-arg]
     return view
 
 
@@ -115,9 +134,10 @@ def frozen(array: HostArray) -> HostArray:
 def aligned_empty(size: int, dtype: DTypeLike) -> HostArray:
     """An uninitialised array that starts on a cache line."""
     nbytes = size * np.dtype(dtype).itemsize
-    block = np.empty(nbytes + CACHE_LINE, UINT8)
-    start = -block.ctypes.data % CACHE_LINE
-    return block[start : start + nbytes].view(dtype)
+    block: Any = np.empty(nbytes + CACHE_LINE, UINT8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(block)) % CACHE_LINE  # far quicker than `block.ctypes`
+    aligned: HostArray = block[start : start + nbytes].view(dtype)
+    return aligned
 
 
 def position(flat: int, shape: Shape) -> str:

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries import library_of
@@ -20,6 +21,8 @@ columns = LazyModule("warpwood.arrays.columns")
 
 def read_numbers(data: Any, name: str) -> Batch:
     """Reads `data` with every value exact, or raises an error that starts with `name`."""
+    if type(data) is ndarray and data.dtype in NUMPY_NUMBERS:
+        return Batch(plain(data))
     library = library_of(data)
     if library is NUMPY:
         batch = _read_numpy(data, name)

@@ -14,6 +14,8 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT64, HostArray, Shape, pla
 from warpwood.arrays.order import is_bfloat16, kind_of
 
 EXACT_IN_FLOAT = 2**53
+# The commonest arguments, which need no search among the loaded modules to tell that they are no columns.
+COMMON_TYPES = frozenset((np.ndarray, list, tuple, str, bytes, int, float, np.int64, np.float64, type(None)))
 
 
 def loaded(module: str, name: str) -> Any:
@@ -33,6 +35,8 @@ def is_masked_type(kind: type) -> bool:
 
 def is_column(data: Any) -> bool:
     """Whether `data` comes from pandas, Polars, Arrow or another library with Arrow's C interface."""
+    if type(data) in COMMON_TYPES:
+        return False
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return True
     return is_pandas(data) or isinstance(data, loaded("pyarrow", "Scalar"))
@@ -40,16 +44,18 @@ def is_column(data: Any) -> bool:
 
 def pandas_index(*queries: Any) -> Any:
     """Returns the index of the first of them that is a pandas Series or data frame, or None."""
-    if "pandas" in sys.modules:
-        kinds = loaded("pandas", "Series"), loaded("pandas", "DataFrame")
-        for query in queries:
-            if isinstance(query, kinds):
-                return query.index
+    for query in queries:
+        if type(query) in COMMON_TYPES:
+            continue
+        if isinstance(query, (loaded("pandas", "Series"), loaded("pandas", "DataFrame"))):
+            return query.index
     return None
 
 
 def frame_columns(data: Any) -> dict[Any, Any] | None:
     """Returns the columns of a pandas, Polars or Arrow data frame, or of a dict; None for anything else."""
+    if type(data) in COMMON_TYPES:
+        return None
     if isinstance(data, dict):
         return data
     names = getattr(data, "column_names" if type(data).__module__.startswith("pyarrow") else "columns", None)
@@ -66,6 +72,8 @@ def is_null(item: Any) -> bool:
 
 
 def read_objects(data: Any, name: str) -> Batch:
+    if type(data) in (float, np.float64, np.int64) or (type(data) is int and abs(data) < 2**63):
+        return Batch(plain(np.array(data)))
     if isinstance(data, np.ndarray) and data.size:
         data = data.tolist()
     types = set(map(type, data)) if isinstance(data, list | tuple) else set()

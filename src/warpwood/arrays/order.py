@@ -33,6 +33,7 @@ def is_bfloat16(dtype: DType) -> bool:
     return bool(dtype.type.__name__ == "bfloat16")
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or is_bfloat16(dtype)
 

@@ -15,7 +15,7 @@ from warpwood.arrays.hints import Device
 from warpwood.arrays.memory import Array, GpuArray, device_of, frozen
 from warpwood.core.answers import Origin, to_caller
 from warpwood.core.transactions import draft_of
-from warpwood.devices import choose_device, move, open_backend, open_for
+from warpwood.devices import choose_device, cpu_backend, move, open_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.files.container import write_file
 from warpwood.files.content import Content
@@ -230,19 +230,37 @@ class Structure(Guarded, ABC, Generic[Layout]):
 
     def _backend_for(self, layout: object, inputs: Mapping[str, Input]) -> Backend[Any]:
         """The back end for a call that reads `layout`: on the caller's stream, if one of the inputs is on a GPU."""
-        library = None
         for name, read in inputs.items():
-            if read.on_gpu:
-                if (where := device_of(read.array)) != self._device:
-                    owner, own = type(self).__name__, self._device
-                    raise ValueError(
-                        f"{name} is on {where}, but the {owner} is on {own}; move the {owner} with .to({where!r})"
-                    )
-                library = read.library
-        # Only several inputs can be on different streams.
-        backend = open_for(self._device, *inputs.values()) if len(inputs) > 1 else open_backend(self._device, library)
+            if read.on_gpu and device_of(read.array) != self._device:
+                raise self._wrong_device(read, name)
+        if self._device == "cpu":
+            return cpu_backend()
+        backend = open_for(self._device, *inputs.values())
         backend.keep_for_replay(layout)
         return backend
+
+    def _backend_of(
+        self, layout: object, read: Input, name: str, others: Mapping[str, Input] | None = None
+    ) -> Backend[Any]:
+        """The same for a call that mostly has one input, and then needs no choice among streams."""
+        if others:
+            return self._backend_for(layout, {name: read, **others})
+        if read.on_gpu:
+            if device_of(read.array) != self._device:
+                raise self._wrong_device(read, name)
+            backend = open_backend(self._device, read.library)
+        elif self._device == "cpu":
+            return cpu_backend()
+        else:
+            backend = open_backend(self._device)
+        backend.keep_for_replay(layout)
+        return backend
+
+    def _wrong_device(self, read: Input, name: str) -> ValueError:
+        owner, where = type(self).__name__, device_of(read.array)
+        return ValueError(
+            f"{name} is on {where}, but the {owner} is on {self._device}; move the {owner} with .to({where!r})"
+        )
 
     def _own_backend(self) -> Backend[Any]:
         """The back end for a call that has no query."""

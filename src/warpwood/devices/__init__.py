@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from warpwood.arrays.batch import Input
@@ -28,17 +28,17 @@ class KernelSet(Generic[K]):
     def __init__(self, package: str | None, cpu_module: str, cuda_class: str) -> None:
         cuda_module, _, self.class_name = cuda_class.rpartition(".")
         self.cpu_module, self.cuda_module = f"{package}.{cpu_module}", f"{package}.{cuda_module}"
+        self._cpu_side: K | None = None
+        self._cuda_class: Callable[[Backend[Any]], K] | None = None
 
     def __call__(self, backend: Backend[Any]) -> K:
-        return self._on_cuda(backend) if backend.is_gpu else self._on_cpu
-
-    @cached_property
-    def _on_cpu(self) -> K:
-        return cast(K, _import_module(self.cpu_module))
-
-    @cached_property
-    def _on_cuda(self) -> Callable[[Backend[Any]], K]:
-        return cast(Callable[..., K], getattr(_import_module(self.cuda_module), self.class_name))
+        if backend.is_gpu:
+            if self._cuda_class is None:
+                self._cuda_class = getattr(_import_module(self.cuda_module), self.class_name)
+            return self._cuda_class(backend)
+        if self._cpu_side is None:
+            self._cpu_side = cast(K, _import_module(self.cpu_module))
+        return self._cpu_side
 
 
 def choose_device(device: Any, home: str) -> str:
@@ -57,11 +57,16 @@ def open_backend(device: str, library: Library | None = None) -> Backend[Any]:
 
 
 @on_first_use
+def cpu_backend() -> Backend[Any]:
+    from warpwood.devices.cpu.backend import CpuBackend
+
+    return CpuBackend()
+
+
+@on_first_use
 def _opener(device: str) -> Callable[[Library | None], Backend[Any]]:
     if device == "cpu":
-        from warpwood.devices.cpu.backend import CpuBackend
-
-        backend = CpuBackend()
+        backend = cpu_backend()
         return lambda _: backend
     from warpwood.devices.cuda.backend import CudaBackend
 

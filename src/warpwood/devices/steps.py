@@ -6,12 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, UINT64, A, DeviceArray, DType, Shape, device_of
 from warpwood.arrays.order import widest
 from warpwood.devices.protocols import NO_ROW, Backend, Memory
 
 T = TypeVar("T", bound=tuple[Any, ...])
+
+FEW_SORTED = 256  # rows, up to which one call of NumPy's sorts faster than a radix sort for each column
 
 
 def copy_of(backend: Backend[A], array: A) -> A:
@@ -36,7 +40,9 @@ def concatenate_each(backend: Memory[A], parts: Sequence[T]) -> T:
 
 
 def item_at(backend: Backend[A], array: A, position: int) -> Any:
-    return backend.fetch(array.reshape(-1)[position : position + 1])[0].item()
+    if isinstance(array, np.ndarray):
+        return array.item(position)
+    return backend.fetch(array[position : position + 1]).item()
 
 
 def offsets_and_total(backend: Backend[A], counts: A) -> tuple[A, int]:
@@ -61,6 +67,8 @@ def inverse(backend: Backend[A], order: A) -> A:
 
 def sort_by(backend: Backend[A], *columns: A) -> A:
     """Returns the stable order by the first column, then by the second, and so on."""
+    if not backend.is_gpu and columns[0].size <= FEW_SORTED and all(column.dtype.kind in "iu" for column in columns):
+        return cast(A, np.lexsort(cast(Any, columns[::-1])))
     take, order = backend.primitives.take, backend.primitives.argsort(columns[-1])
     for column in reversed(columns[:-1]):
         order = take(order, backend.primitives.argsort(take(column, order)))

@@ -228,9 +228,14 @@ def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
     return [results[index] for index in range(count)]
 
 
-def map_ranges(function: Callable[[slice], T], size: int, grain: int) -> list[T]:
-    """Cuts `size` items into a range for each thread, and returns the result of `function` for each, in order."""
-    bounds = split(size, grain, per_thread=1)
+def map_ranges(function: Callable[[slice], T], size: int, grain: int, per_thread: int = 1) -> list[T]:
+    """Cuts `size` items into ranges, by default one for each thread, and returns the result for each, in order."""
+    if size < 2 * grain:  # a small call skips the pool
+        try:
+            return [function(slice(0, size))]
+        except SystemError as error:
+            raise unwrap_error(error) from None
+    bounds = split(size, grain, per_thread)
     return map_tasks(lambda part: function(slice(bounds[part], bounds[part + 1])), len(bounds) - 1)
 
 

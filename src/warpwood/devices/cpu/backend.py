@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.convert import convert
 from warpwood.devices.protocols import Primitives, RangeCheck
 
-NO_ERRORS = nullcontext()  # integer sums raise no warnings, and `np.errstate` would slow a small call
+FEW_INTEGERS = 64  # up to this many, Python checks their range faster than three reductions of NumPy's start
 
 
 class CpuBackend:
@@ -25,7 +24,7 @@ class CpuBackend:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         """Nothing is held between calls."""
 
     def put(self, array: DeviceArray) -> HostArray:
@@ -62,20 +61,22 @@ class CpuBackend:
         return np.empty(shape, dtype)
 
     def copy(self, source: HostArray, target: HostArray) -> None:
-        target.reshape(-1).view(UINT8)[: source.nbytes] = source.reshape(-1).view(UINT8)
+        target.reshape(-1).view(UINT8)[: source.nbytes] = source.ravel().view(UINT8)
 
-    def convert(self, values: DeviceArray, dtype: DType) -> tuple[HostArray, HostArray | None]:
-        assert isinstance(values, np.ndarray)
-        return convert(values, dtype)
+    def convert(self, values: Any, dtype: DType) -> tuple[HostArray, HostArray | None]:
+        return (values, None) if values.dtype is dtype else convert(values, dtype)
 
     def check_range(self, values: HostArray, most: float, least: float = 0) -> RangeCheck:
         if not values.size:
             return RangeCheck(None)
-        are_floats = is_float(values.dtype)
-        values = values.reshape(-1).astype(FLOAT64, copy=False) if are_floats else values.reshape(-1)
+        if values.size <= FEW_INTEGERS and values.dtype.kind in "iu":
+            integers = values.ravel().tolist()
+            if min(integers) >= least and (largest := max(integers)) <= most:
+                return RangeCheck(None, None, float(largest), float(sum(integers)))
+        values = values.reshape(-1).astype(FLOAT64, copy=False) if is_float(values.dtype) else values.reshape(-1)
         largest = values.max().item()
         if not (values.min().item() >= least and largest <= most):
             index = int(np.argmin((values >= least) & (values <= most)))
             return RangeCheck(index, values[index].item())
-        with np.errstate(over="ignore", invalid="ignore") if are_floats else NO_ERRORS:
+        with np.errstate(over="ignore", invalid="ignore"):
             return RangeCheck(None, None, float(largest), float(values.sum(dtype=FLOAT64)))

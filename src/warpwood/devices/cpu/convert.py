@@ -1,38 +1,39 @@
-"""Large conversions between common dtypes, in one pass on all threads. Others go to `arrays.convert.convert`."""
+"""Conversions between common dtypes, in one pass on all threads. Others go to `arrays.convert.convert`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from warpwood.arrays import convert as any_dtypes
 from warpwood.arrays.convert import BEYOND, LATEST, NAT, SECONDS
-from warpwood.arrays.memory import FLOAT64, INT32, INT64, UINT8, DType, HostArray, plain
+from warpwood.arrays.memory import FLOAT64, INT32, INT64, UINT8, UINT32, DType, HostArray, plain
 from warpwood.devices.cpu.intrinsics import as_bits, pick
-from warpwood.devices.cpu.jit import kernel, signed, unsigned
+from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
 from warpwood.devices.threads import cast, run_ranges
 
-GRAIN = 1 << 16  # with fewer values, loading a kernel costs more than it saves
+GRAIN = 1 << 16  # values that are worth waking a thread for
 FLOAT32 = np.dtype("f4")
 
 
 def convert(values: HostArray, target: DType) -> tuple[HostArray, HostArray | None]:
-    if values.size < GRAIN or values.dtype == target:
-        return any_dtypes.convert(values, target)
-    if any_dtypes.holds_all(values.dtype, target) and target.kind in "iu":
-        return cast(values, target), None
+    if values.dtype == target:
+        return values, None
     if (method := _method_for(values.dtype, target)) is None:
-        return any_dtypes.convert(values, target)
+        is_cast = values.size >= GRAIN and any_dtypes.holds_all(values.dtype, target) and target.kind in "iu"
+        return (cast(values, target), None) if is_cast else any_dtypes.convert(values, target)
     converted, fits = np.empty(values.shape, target), np.empty(values.shape, UINT8)
-    given, bits = plain(values).reshape(-1), converted.reshape(-1).view(f"i{target.itemsize}")
+    given, bits = plain(values).ravel(), converted.ravel()
+    bits = bits if target.kind in "iu" else bits.view(INT32 if target.itemsize == 4 else INT64)
     given = given.view(INT64) if target.kind in "mM" else given
-    run_ranges(method, values.size, GRAIN, given, bits, fits.reshape(-1))
-    return converted, fits if fits.max() else None
+    run_ranges(method, values.size, GRAIN, given, bits, fits.ravel())
+    return converted, fits if np.count_nonzero(fits) else None
 
 
+@cache
 def _method_for(source: DType, target: DType) -> Callable[..., None] | None:
     if target.kind not in "mM":
         return METHODS.get((source, target))
@@ -45,7 +46,7 @@ def _method_for(source: DType, target: DType) -> Callable[..., None] | None:
     return partial(_rescale_times, times=ratio.numerator, over=ratio.denominator)
 
 
-@kernel
+@borrowing_kernel
 def _rescale_times(
     start: int, stop: int, values: HostArray, converted: HostArray, fits: HostArray, times: int, over: int
 ) -> None:
@@ -60,7 +61,7 @@ def _rescale_times(
             converted[index], fits[index] = -LATEST if NAT < ticks < 0 else NAT, ticks != NAT
 
 
-@kernel
+@borrowing_kernel
 def _narrow_integers(start: int, stop: int, values: HostArray, converted: HostArray, fits: HostArray) -> None:
     least, most = np.iinfo(converted.dtype).min, np.iinfo(converted.dtype).max
     for index in range(unsigned(start), unsigned(stop)):
@@ -69,7 +70,7 @@ def _narrow_integers(start: int, stop: int, values: HostArray, converted: HostAr
         fits[index] = BEYOND if value > most else value < least
 
 
-@kernel
+@borrowing_kernel
 def _round_to_integers(start: int, stop: int, values: HostArray, converted: HostArray, fits: HostArray) -> None:
     least = float(np.iinfo(converted.dtype).min)
     for index in range(unsigned(start), unsigned(stop)):
@@ -79,7 +80,7 @@ def _round_to_integers(start: int, stop: int, values: HostArray, converted: Host
         converted[index], fits[index] = signed(pick(within, whole, 0.0)), pick(within, signed(whole != value), BEYOND)
 
 
-@kernel
+@borrowing_kernel
 def _narrow_floats(start: int, stop: int, values: HostArray, bits: HostArray, fits: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         value, nearest = values[index], np.float32(values[index])
@@ -88,7 +89,7 @@ def _narrow_floats(start: int, stop: int, values: HostArray, bits: HostArray, fi
         fits[index] = (nearest < value) | (nearest > value)
 
 
-@kernel
+@borrowing_kernel
 def _round_to_doubles(start: int, stop: int, values: HostArray, bits: HostArray, fits: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         value, nearest = values[index], float(values[index])
@@ -100,6 +101,7 @@ def _round_to_doubles(start: int, stop: int, values: HostArray, bits: HostArray,
 
 METHODS = {
     (INT64, INT32): _narrow_integers,
+    (INT64, UINT32): _narrow_integers,
     (INT64, FLOAT64): _round_to_doubles,
     (FLOAT64, FLOAT32): _narrow_floats,
     **{(source, target): _round_to_integers for source in (FLOAT32, FLOAT64) for target in (INT32, INT64)},

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import DType, HostArray, plain
+from warpwood.arrays.memory import DType, HostArray, flat
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cpu.jit import inline
 
@@ -16,7 +16,7 @@ Order: TypeAlias = tuple[Any, Any, Any]  # offset, infinity and flip, as uint64
 
 def bits_of(keys: HostArray) -> HostArray:
     """Returns the keys' bits as a flat, read-only view, so that one compiled kernel serves every dtype of a width."""
-    return plain(keys.reshape(-1).view(encoding_of(keys.dtype).code))
+    return flat(keys).view(encoding_of(keys.dtype).code)
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, DType, HostArray, Shape, plain
+from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, DType, HostArray, Shape, flat
 from warpwood.devices.cpu.binary_search import upper_bound
 from warpwood.devices.cpu.intrinsics import code_at, pick, prefetch
 from warpwood.devices.cpu.jit import borrowing_kernel, signed, unsigned
@@ -14,6 +14,8 @@ from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import map_tasks, run_ranges, run_tasks, split
 
 GRAIN = 1 << 16
+FEW_KEYS = 256  # up to this many, NumPy's sort is done before the radix sort has started
+FEW_POSITIONS = 32  # up to this many, Python sees that none is negative faster than a kernel starts
 AHEAD = 16  # how far a gather prefetches
 CACHED_BYTES = 1 << 23  # of values, up to which prefetching only adds work
 
@@ -26,7 +28,7 @@ def encode(keys: HostArray, reverse: bool = False, codes: HostArray | None = Non
 
 def decode(codes: HostArray, dtype: DType) -> HostArray:
     bits = np.empty(codes.size, codes.dtype)
-    run_ranges(_decode, codes.size, 2 * GRAIN, plain(codes), order_of(dtype), bits)
+    run_ranges(_decode, codes.size, 2 * GRAIN, flat(codes), order_of(dtype), bits)
     return bits.view(dtype)
 
 
@@ -36,6 +38,9 @@ def is_nan(keys: HostArray) -> HostArray:
 
 
 def argsort(keys: HostArray, reverse: bool = False) -> HostArray:
+    if keys.size <= FEW_KEYS:
+        codes = keys.ravel() if keys.dtype.kind in "iu" and not reverse else encode(keys, reverse)
+        return codes.argsort(kind="stable")
     codes, order = encode(keys, reverse), row_numbers(keys.size)
     sort_pairs(codes, order)
     return order.astype(INT64)
@@ -50,24 +55,27 @@ def row_numbers(count: int) -> HostArray:
 
 def take(values: HostArray, positions: HostArray, fill: object = 0) -> HostArray:
     """As in `Primitives`, but here and in `scatter` the positions may have any integer dtype."""
+    is_few = positions.size <= FEW_POSITIONS and positions.dtype is INT64 and values.ndim == positions.ndim == 1
+    if is_few and values.size and min(positions.tolist(), default=-1) >= 0:
+        return values.take(positions)
     shape, filler = positions.shape + values.shape[1:], np.array(fill, values.dtype)
     if not (values.size and positions.size):
         return np.full(shape, filler)
     taken, bits = np.empty(shape, values.dtype), bits_of(values)
-    given = bits, _flat(positions), bits_of(filler)[0], taken.reshape(-1).view(bits.dtype)
+    given = bits, flat(positions), filler.view(bits.dtype)[()], taken.ravel().view(bits.dtype)
     run_ranges(_take if values.ndim < 2 else _take_slices, positions.size, GRAIN, *given)
     return taken
 
 
 def take_rows(rows: HostArray, positions: HostArray) -> HostArray:
     taken = np.empty(positions.shape, INT64)
-    run_ranges(_take_rows, positions.size, GRAIN, _flat(rows), _flat(positions), taken.reshape(-1))
+    run_ranges(_take_rows, positions.size, GRAIN, flat(rows), flat(positions), taken.ravel())
     return taken
 
 
 def scatter(values: HostArray, positions: HostArray, target: HostArray) -> None:
     bits = bits_of(values)
-    run_ranges(_scatter, positions.size, GRAIN, bits, _flat(positions), target.view(bits.dtype))
+    run_ranges(_scatter, positions.size, GRAIN, bits, flat(positions), target.view(bits.dtype))
 
 
 def arange(count: int, first: int = 0, step: int = 1) -> HostArray:
@@ -96,7 +104,7 @@ def is_below(numbers: HostArray, bound: int) -> HostArray:
 
 def pair(high: HostArray, low: HostArray) -> HostArray:
     pairs = np.empty(high.shape, INT64)
-    run_ranges(_pair, pairs.size, 2 * GRAIN, _flat(high), _flat(low), pairs.reshape(-1))
+    run_ranges(_pair, pairs.size, 2 * GRAIN, flat(high), flat(low), pairs.ravel())
     return pairs
 
 
@@ -104,22 +112,26 @@ def blank(numbers: HostArray, flags: HostArray, fill: int = -1) -> HostArray:
     if flags.size != numbers.size or numbers.size < GRAIN:
         return np.where(flags.reshape(numbers.shape if flags.size == numbers.size else ()), fill, numbers)
     blanked = np.empty(numbers.shape, INT64)
-    run_ranges(_blank, numbers.size, 2 * GRAIN, _flat(numbers), _flat(flags).view(UINT8), fill, blanked.reshape(-1))
+    run_ranges(_blank, numbers.size, 2 * GRAIN, flat(numbers), flat(flags).view(UINT8), fill, blanked.reshape(-1))
     return blanked
 
 
 def run_starts(numbers: HostArray) -> HostArray:
-    starts = np.ones(numbers.size, BOOL)
+    starts = np.empty(numbers.size, BOOL)
+    starts[:1] = True
     np.not_equal(numbers[1:], numbers[:-1], out=starts[1:])
     return starts
 
 
 def nonzero(flags: HostArray) -> HostArray:
-    return np.flatnonzero(flags)
+    return flags.ravel().nonzero()[0]
 
 
 def offsets(counts: HostArray) -> HostArray:
-    counts, sums = _flat(counts), np.zeros(counts.size + 1, INT64)
+    counts, sums = flat(counts), np.zeros(counts.size + 1, INT64)
+    if counts.size < 8 * GRAIN:
+        _running_sum(0, counts.size, counts, 0, sums)
+        return sums
     bounds = split(counts.size, 4 * GRAIN, per_thread=1)
     totals = map_tasks(lambda part: counts[bounds[part] : bounds[part + 1]].sum(dtype=INT64), len(bounds) - 2)
     before = np.cumsum([0, *totals], dtype=INT64)
@@ -128,31 +140,31 @@ def offsets(counts: HostArray) -> HostArray:
 
 
 def expand(offsets: HostArray, total: int, starts: HostArray | None) -> HostArray:
-    expanded, offsets = np.empty(total, INT64), _flat(offsets)
-    run_ranges(_expand, total, GRAIN, offsets, offsets[:0] if starts is None else _flat(starts), expanded)
+    expanded, offsets = np.empty(total, INT64), flat(offsets)
+    run_ranges(_expand, total, GRAIN, offsets, offsets[:0] if starts is None else flat(starts), expanded)
     return expanded
 
 
 def sum_groups(weights: HostArray, groups: HostArray) -> HostArray | int:
     sums = np.zeros(weights.size, weights.dtype)
-    overflowed = _sum_in_order(_flat(weights), _flat(groups), weights.dtype == INT64, sums)
+    overflowed = _sum_in_order(flat(weights), flat(groups), weights.dtype == INT64, sums)
     return sums if overflowed < 0 else overflowed
 
 
 def _elementwise(operation: np.ufunc, firsts: HostArray, second: HostArray | int, dtype: DType) -> HostArray:
     """Applies a ufunc on all threads. NumPy's own loops release the GIL."""
     result = np.empty(firsts.shape, dtype)
-    flat, firsts, seconds = result.reshape(-1), firsts.reshape(-1), np.asarray(second).reshape(-1)
+    results, firsts = result.ravel(), firsts.ravel()
+    seconds = second.ravel() if isinstance(second, np.ndarray) else np.array(second)
+    if results.size < 8 * GRAIN:
+        operation(firsts, seconds, out=results)
+        return result
 
     def apply(start: int, stop: int) -> None:
-        operation(firsts[start:stop], seconds[start:stop] if seconds.size != 1 else seconds, out=flat[start:stop])
+        operation(firsts[start:stop], seconds[start:stop] if seconds.size != 1 else seconds, out=results[start:stop])
 
-    run_ranges(apply, flat.size, 4 * GRAIN)
+    run_ranges(apply, results.size, 4 * GRAIN)
     return result
-
-
-def _flat(array: HostArray) -> HostArray:
-    return plain(array.reshape(-1))
 
 
 @borrowing_kernel
