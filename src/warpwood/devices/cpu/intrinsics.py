@@ -136,7 +136,20 @@ def local_record(emit: Emitter, dtype: Value) -> Value:
 
     While only `@inline` functions use it, its fields live in registers. Those of a record in an array would not.
     """
+    return _on_stack(emit, is_zeroed=True)
+
+
+@intrinsic(lambda given: given.dtype.dtype)
+def local_scratch(emit: Emitter, dtype: Value) -> Value:
+    """As `local_record`, but not zeroed, so that a small call does not pay for room that only a large one uses."""
+    return _on_stack(emit, is_zeroed=False)
+
+
+def _on_stack(emit: Emitter, is_zeroed: bool) -> Value:
     record = emit.types.dtype.dtype
-    memory = emit.variable(ir.ArrayType(INDEX, record.size // 8)(None))
+    with emit.goto_entry_block():
+        memory = emit.alloca(ir.ArrayType(INDEX, record.size // 8))
     memory.align = CACHE_LINE  # for vectors, if it holds arrays
+    if is_zeroed:
+        emit.store(memory.type.pointee(None), memory)
     return emit.bitcast(memory, emit.context.get_value_type(record))

@@ -21,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 unsigned: Any = np.uint64
 signed: Any = np.int64
 ZERO, ONE = unsigned(0), unsigned(1)
+FALSE: Any = np.False_  # for an argument of another kernel, which Numba would compile anew for the literal
 
 if numba.config.DISABLE_JIT:
     raise RuntimeError("warpwood's CPU kernels cannot run uncompiled; unset the environment variable NUMBA_DISABLE_JIT")
