@@ -247,7 +247,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         batch, layout = read_numbers(queries, "queries"), self._layout
         batch.conform(self._kind, layout.dtype, "queries", "tree")
         batch.library.check_answer(INT64, self._row_count)
-        with self._backend_for(layout, {"queries": batch}) as backend:
+        with self._backend_of(layout, batch, "queries") as backend:
             rows = binary_tree_kernels(backend).find(layout, *backend.convert(batch.values, layout.dtype))
             return with_index(to_caller(backend, without_nulls(backend, rows, batch.nulls), batch), queries)
 

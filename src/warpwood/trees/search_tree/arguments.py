@@ -34,32 +34,6 @@ def read_closed(closed: str) -> tuple[bool, bool]:
     return closed in ("left", "both"), closed in ("right", "both")
 
 
-class KeyArguments:
-    """One batch of queries, with the group of each."""
-
-    __slots__ = ("_layout", "batch", "inputs", "labels")
-
-    def __init__(self, layout: SearchLayout[A], queries: Any, name: str, by: Any) -> None:
-        self._layout = layout
-        self.batch = batch = read_queries(layout, queries, name)
-        self.labels = read_labels_for(layout.groups, by, batch.values.shape, name)
-        self.inputs: dict[str, Read] = {name: batch, **self.labels}
-
-    def refuse_nulls(self) -> None:
-        self.batch.refuse_nulls("queries")
-        for name, read in self.labels.items():
-            if read.nulls is not None:
-                raise ValueError(f"{name} holds a null, and this call cannot take nulls; drop or fill them first")
-
-    def groups(self, backend: Backend[A]) -> A | None:
-        groups = self._layout.groups
-        return None if groups is None else groups.find(backend, self.labels, self.batch.shape)
-
-    def queries(self, backend: Backend[A]) -> Queries[A]:
-        values, fits = backend.convert(self.batch.values, self._layout.segments.dtype)
-        return Queries(values, fits, self.groups(backend))
-
-
 class RangeArguments:
     """The bounds and the group of each query. A bound may be one value for all, or absent, for an open end."""
 
@@ -111,6 +85,13 @@ def read_queries(layout: SearchLayout[A], data: Any, name: str) -> Batch:
     batch.conform(layout.kind, layout.segments.dtype, name, "tree")
     batch.library.check_answer(INT64, layout.row_count + 1)
     return batch
+
+
+def refuse_nulls(queries: Batch, labels: dict[str, Read]) -> None:
+    queries.refuse_nulls("queries")
+    for name, read in labels.items():
+        if read.nulls is not None:
+            raise ValueError(f"{name} holds a null, and this call cannot take nulls; drop or fill them first")
 
 
 def read_labels_for(groups: Groups | None, by: Any, shape: Shape | None, other: str) -> dict[str, Read]:

@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Generic, NamedTuple
 
 from warpwood.arrays.memory import A, DType
+from warpwood.devices.views import KeptView
 
 if TYPE_CHECKING:
     from warpwood.core.labels.groups import Groups
@@ -40,6 +41,8 @@ class TreeLayout(Generic[A]):
     levels: A  # concatenated, each padded to whole nodes with the greatest code
     rows: A  # uint32, in key order
 
+    view = KeptView(__package__, "cpu.descent.pack_tree")
+
 
 def level_starts(count: int, dtype: DType) -> list[int]:
     """Returns where each level of a tree starts, and where the last one, a single node, ends."""
@@ -60,6 +63,8 @@ class Tombstones(Generic[A]):
     shift: int
     count: int
 
+    view = KeptView(__package__, "cpu.segments.pack_tombstones")
+
 
 @dataclass(frozen=True)
 class Segment(Generic[A]):
@@ -74,6 +79,8 @@ class Segment(Generic[A]):
     pairs: TreeLayout[A] | None = None  # group << 32 | key index
     groups: A | None = None  # int64, by key index
     removed: Tombstones[A] | None = None
+
+    view = KeptView(__package__, "cpu.segments.pack_segment")
 
     @property
     def removed_count(self) -> int:
@@ -111,12 +118,6 @@ class SearchLayout(Generic[A]):
     kind: str | None  # None until there has been a key
     row_count: int
 
-    @property
-    def only_tree(self) -> TreeLayout[A] | None:
-        """The tree of the keys, if there are no groups and no updates are pending."""
-        parts = self.segments.parts
-        return parts[0].keys if self.groups is None and len(parts) == 1 and parts[0].removed is None else None
-
 
 @dataclass(slots=True)
 class Queries(Generic[A]):
@@ -125,7 +126,7 @@ class Queries(Generic[A]):
     groups: A | None = None  # int64: each one's group, or -1
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Candidates(Generic[A]):
     keys: A
     rows: A  # int64; -1 where there is none

@@ -29,6 +29,7 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.memory import INT64, A, DType, position
 from warpwood.arrays.numbers import read_numbers, require_flat
+from warpwood.arrays.objects import COMMON_TYPES
 from warpwood.arrays.order import widened
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.hints import By, PandasBy, PlainBy
@@ -36,18 +37,25 @@ from warpwood.core.labels.groups import Groups, read_by
 from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.core.transactions import changes
-from warpwood.devices import open_for
+from warpwood.devices import cpu_backend, open_for
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import exactly, without_nulls
+from warpwood.devices.steps import exactly
 from warpwood.files.content import Content
 from warpwood.tracing.forms import one_each
 from warpwood.tracing.guards import traceable
 from warpwood.trees.search_tree import arguments, saved, updates, windows
-from warpwood.trees.search_tree.arguments import Bound, Closed, HostBound, HostColumn, KeyArguments, KeyRangeArguments
+from warpwood.trees.search_tree.arguments import (
+    Bound,
+    Closed,
+    HostBound,
+    HostColumn,
+    KeyRangeArguments,
+    read_labels_for,
+    read_queries,
+)
 from warpwood.trees.search_tree.asof import AsofOptions, Direction, asof
-from warpwood.trees.search_tree.kernels import tree_kernels
-from warpwood.trees.search_tree.layout import SearchLayout, SearchMode, Segments, TreeLayout
-from warpwood.trees.search_tree.segments import KeyRanges, decode_keys, find_rows
+from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segments
+from warpwood.trees.search_tree.segments import KeyRanges, decode_keys, look_up
 from warpwood.trees.search_tree.updates import EntryColumns
 
 Side: TypeAlias = Literal["left", "right"]
@@ -219,14 +227,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         """
         if side not in SIDES:
             raise ValueError(f'side must be "left" or "right", not {side!r}')
-        layout = self._layout
-        if by is None and (tree := layout.only_tree) is not None:
-            return self._search(layout, tree, queries, SIDES[side])
-        query = KeyArguments(layout, queries, "queries", by)
-        query.refuse_nulls()
-        with self._backend_for(layout, query.inputs) as backend:
-            ranks = KeyRanges(backend, layout.segments, None, query.queries(backend), SIDES[side]).counts()
-            return with_index(to_caller(backend, ranks, query.batch), queries)
+        return self._look_up(queries, by, SIDES[side])
 
     @overload
     def find(self, queries: Scalar, *, by: By = None) -> np.int64: ...
@@ -260,14 +261,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         >>> ww.SearchTree([50, 20, 80, 20]).find([20, 80, 21, None])
         array([ 1,  2, -1, -1])
         """
-        layout = self._layout
-        if by is None and (tree := layout.only_tree) is not None:
-            return self._search(layout, tree, queries, ROW)
-        query = KeyArguments(layout, queries, "queries", by)
-        with self._backend_for(layout, query.inputs) as backend:
-            rows = find_rows(backend, layout.segments, query.queries(backend))
-            rows = without_nulls(backend, rows, query.batch.nulls)
-            return with_index(to_caller(backend, rows, query.batch), queries)
+        return self._look_up(queries, by, ROW)
 
     @overload
     def asof(
@@ -357,11 +351,13 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         array([ 0,  2, -1])
         """
         layout = self._layout
-        query = KeyArguments(layout, queries, "queries", by)
+        batch = read_queries(layout, queries, "queries")
+        labels = read_labels_for(layout.groups, by, batch.shape, "queries")
         options = AsofOptions.read(direction, tolerance, allow_exact_matches, layout.kind)
-        with self._backend_for(layout, query.inputs) as backend:
-            rows = asof(backend, layout.segments, query.batch, query.groups(backend), options)
-            return with_index(to_caller(backend, rows, query.batch), queries)
+        with self._backend_of(layout, batch, "queries", labels) as backend:
+            groups = None if layout.groups is None else layout.groups.find(backend, labels, batch.shape)
+            rows = asof(backend, layout.segments, batch, groups, options)
+            return with_index(to_caller(backend, rows, batch), queries)
 
     @overload
     def count(  # type: ignore[overload-overlap]
@@ -711,12 +707,12 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         sets_dtype = before.kind is None and batch.typed
         if not sets_dtype:
             batch.conform(before.kind, before.dtype, "keys", "tree")
-        labels = arguments.read_labels_for(before.groups, by, batch.shape, "keys")
+        labels = read_labels_for(before.groups, by, batch.shape, "keys")
         arguments.check_rows(batch.values, before.row_count)
         dtype, count = batch.values.dtype if sets_dtype else before.dtype, batch.values.size
         batch.library.check_answer(INT64, before.row_count + count)
 
-        with self._backend_for(before, {"keys": batch, **labels}) as backend:
+        with self._backend_of(before, batch, "keys", labels) as backend:
             values, rows = _as_keys(backend, batch, dtype), backend.primitives.arange(count, before.row_count)
             groups, numbers = before.groups.extended(backend, labels, (count,)) if before.groups else (None, None)
             entries = arguments.drop_null_entries(backend, EntryColumns(values, rows, numbers), batch.nulls, labels)
@@ -761,27 +757,31 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         (array([50, 80]), array([0, 2]))
         """
         before = self._layout
-        query = KeyArguments(before, keys, "keys", by)
-        with self._backend_for(before, query.inputs) as backend:
-            values = query.queries(backend)
-            equal = KeyRanges(backend, before.segments, values, values, SearchMode.RANK_RIGHT, (query.batch.nulls,))
+        batch = read_queries(before, keys, "keys")
+        labels = read_labels_for(before.groups, by, batch.shape, "keys")
+        with self._backend_of(before, batch, "keys", labels) as backend:
+            groups = None if before.groups is None else before.groups.find(backend, labels, batch.shape)
+            values = Queries(*backend.convert(batch.values, before.segments.dtype), groups)
+            equal = KeyRanges(backend, before.segments, values, values, SearchMode.RANK_RIGHT, (batch.nulls,))
             segments = updates.remove_ranges(backend, before.segments, equal)
             self._layout = updates.prune_labels_if_due(backend, before, dataclasses.replace(before, segments=segments))
             backend.wait()
         return len(before.segments) - len(segments)
 
-    def _search(self, layout: SearchLayout[Any], tree: TreeLayout[Any], queries: Any, mode: SearchMode) -> Any:
-        """The fast path for a tree with no groups or updates, which takes a fifth off a small call."""
-        batch = read_numbers(queries, "queries")
-        batch.conform(layout.kind, tree.dtype, "queries", "tree")
+    def _look_up(self, queries: Any, by: Any, mode: SearchMode) -> Any:
+        layout, batch = self._layout, read_numbers(queries, "queries")
+        if batch.values.dtype is not layout.dtype or layout.kind != "numbers":
+            batch.conform(layout.kind, layout.segments.dtype, "queries", "tree")
+        has_labels = by is not None or layout.groups is not None
+        labels = read_labels_for(layout.groups, by, batch.shape, "queries") if has_labels else {}
+        if (has_labels or batch.nulls is not None) and mode is not ROW:
+            arguments.refuse_nulls(batch, labels)
+        if type(queries) in COMMON_TYPES and self._device == "cpu" and not has_labels:  # nothing to move or to wrap
+            answers = look_up(cpu_backend(), layout, batch, labels, mode)
+            return answers if answers.ndim else answers[()]
         batch.library.check_answer(INT64, layout.row_count + 1)
-        if batch.nulls is not None and mode is not ROW:
-            batch.refuse_nulls("queries")
-        with self._backend_for(layout, {"queries": batch}) as backend:
-            answers = tree_kernels(backend).search(tree, *backend.convert(batch.values, tree.dtype), mode)
-            if batch.nulls is not None:
-                answers = without_nulls(backend, answers, batch.nulls)
-            answers = to_caller(backend, answers, batch)
+        with self._backend_of(layout, batch, "queries", labels) as backend:
+            answers = to_caller(backend, look_up(backend, layout, batch, labels, mode), batch)
         return answers if batch.source is not None else with_index(answers, queries)
 
     def _over_ranges(self, call: str, values: Any, low: Any, high: Any, closed: str, by: Any) -> Any:

@@ -7,12 +7,14 @@ from typing import Generic
 
 import numpy as np
 
+from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import INT64, A, DeviceArray, DType
 from warpwood.arrays.order import is_float, widened
+from warpwood.core.labels.columns import Read
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, ranges, sort_by, spread, without_nulls
 from warpwood.trees.search_tree.kernels import TreeKernels, tree_kernels
-from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments
+from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segment, Segments
 
 
 def positions_of(backend: Backend[A], segment: Segment[A], queries: Queries[A], mode: SearchMode) -> A:
@@ -46,9 +48,23 @@ def greatest_key(backend: Backend[A], dtype: DType) -> A:
     return backend.primitives.full((), greatest, dtype)
 
 
-def find_rows(backend: Backend[A], segments: Segments[A], queries: Queries[A]) -> A:
-    """Returns the lowest row whose key equals each query, or -1."""
+def look_up(backend: Backend[A], layout: SearchLayout[A], batch: Batch, labels: dict[str, Read], mode: SearchMode) -> A:
+    """Returns each query's rank among the live entries of its group; or the lowest row whose key equals it, or -1."""
+    parts = layout.segments.parts
+    tree = parts[0].keys
+    values, fits = backend.convert(batch.values, tree.dtype)
+    if layout.groups is None and len(parts) == 1 and parts[0].removed is None:
+        answers: A = tree_kernels(backend).search(tree, values, fits, mode)
+    else:
+        groups = None if layout.groups is None else layout.groups.find(backend, labels, batch.shape)
+        answers = _look_up_in_parts(backend, layout.segments, Queries(values, fits, groups), mode)
+    return answers if batch.nulls is None else without_nulls(backend, answers, batch.nulls)
+
+
+def _look_up_in_parts(backend: Backend[A], segments: Segments[A], queries: Queries[A], mode: SearchMode) -> A:
     kernels: TreeKernels[A] = tree_kernels(backend)
+    if mode is not SearchMode.ROW:
+        return KeyRanges(backend, segments, None, queries, mode).counts()
     if queries.groups is None:
         return kernels.find_updated(segments, queries)
     rows = None
@@ -86,7 +102,7 @@ class KeyRanges(Generic[A]):
             self._bounds.append((starts, positions_of(backend, segment, high, high_mode)))
 
     def counts(self) -> A:
-        if self._segments.is_compact and self._bounds[0][0] is None:
+        if self._bounds[0][0] is None and self._segments.is_compact:
             return zero_where(self._backend, self._bounds[0][1], self._nulls)
         counts = None
         for segment, (starts, stops) in zip(self._segments.parts, self._bounds, strict=True):

@@ -7,11 +7,12 @@ sign in doubt, those twelve doubles are added with no rounding at all, as an exp
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT64, DType, HostArray, flat
 from warpwood.arrays.order import Wide
 from warpwood.devices.cpu.intrinsics import as_double, local_record, multiply_add
 from warpwood.devices.cpu.jit import inline, kernel, signed, unsigned
@@ -26,26 +27,12 @@ ROUNDING_BOUND = 2.0**-48  # relative to the size of its terms, more than the ro
 EXPANSION = np.dtype([("parts", "f8", 12)])  # doubles that do not overlap, from the least up
 
 
-class CandidatesView(NamedTuple):
-    """The kernels' view of `Candidates`. It is empty if the join does not look in that direction."""
-
-    keys: HostArray
-    rows: HostArray
-
-
-class NumberForms(NamedTuple):
-    """How to read the bits of the queries and of the keys: the value of `Wide` for each."""
-
-    queries: int
-    keys: int
-
-
 class TwoDoubles(NamedTuple):
     high: float
     low: float
 
 
-NO_CANDIDATES = CandidatesView(plain(np.empty(0, UINT64)), plain(np.empty(0, INT64)))
+NO_CANDIDATES = flat(np.empty(0, UINT64)), flat(np.empty(0, INT64))
 
 
 def choose(
@@ -53,14 +40,20 @@ def choose(
 ) -> HostArray:
     rows, either = np.empty(queries.shape, INT64), before or after
     assert either is not None
-    forms = NumberForms(int(Wide.of(queries.dtype)), int(Wide.of(either.keys.dtype)))
-    given = bits_of(queries), _flat(before), _flat(after), forms, DistanceRule(*map(float, rule))
-    run_ranges(_choose, rows.size, GRAIN, *given, rows.reshape(-1))
+    forms = _form_of(queries.dtype), _form_of(either.keys.dtype)
+    given = bits_of(queries), _flat(before), _flat(after), forms, tuple(map(float, rule))
+    run_ranges(_choose, rows.size, GRAIN, *given, rows.ravel())
     return rows
 
 
-def _flat(neighbours: Candidates[HostArray] | None) -> CandidatesView:
-    return CandidatesView(bits_of(neighbours.keys), plain(neighbours.rows.reshape(-1))) if neighbours else NO_CANDIDATES
+@cache
+def _form_of(dtype: DType) -> int:
+    return int(Wide.of(dtype))
+
+
+def _flat(neighbours: Candidates[HostArray] | None) -> tuple[HostArray, HostArray]:
+    """Returns the bits of the keys, and the rows. Both are empty if the join does not look in that direction."""
+    return (bits_of(neighbours.keys), flat(neighbours.rows)) if neighbours else NO_CANDIDATES
 
 
 @kernel
@@ -68,21 +61,22 @@ def _choose(
     start: int,
     stop: int,
     queries: HostArray,
-    before: CandidatesView,
-    after: CandidatesView,
-    forms: NumberForms,
-    rule: DistanceRule,
+    before: tuple[HostArray, HostArray],
+    after: tuple[HostArray, HostArray],
+    forms: tuple[int, int],
+    rule_fields: tuple[float, ...],
     rows: HostArray,
 ) -> None:
     (before_keys, before_rows), (after_keys, after_rows) = before, after
+    (query_form, key_form), rule = forms, DistanceRule(*rule_fields)
     for index in range(start, stop):
-        query = _split(queries[index], forms.queries)
+        query = _split(queries[index], query_form)
         earlier, earlier_row = query, -1
         later, later_row = query, -1
         if before_rows.size:
-            earlier, earlier_row = _split(before_keys[index], forms.keys), before_rows[index]
+            earlier, earlier_row = _split(before_keys[index], key_form), before_rows[index]
         if after_rows.size:
-            later, later_row = _split(after_keys[index], forms.keys), after_rows[index]
+            later, later_row = _split(after_keys[index], key_form), after_rows[index]
         has_later = later_row >= 0 and not np.isnan(later.high)
         forward = has_later and (earlier_row < 0 or _is_nearer(later, earlier, query, rule))
         key, row = (later, later_row) if forward else (earlier, earlier_row)

@@ -12,20 +12,20 @@ or just repeats that answer if all of it lies between the same two keys.
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.convert import BEYOND, EXACT
-from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, HostArray
-from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
+from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, HostArray, flat
+from warpwood.devices.cpu.intrinsics import code_at, local_scratch, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
-from warpwood.devices.cpu.order import Order, bits_of, order_of
+from warpwood.devices.cpu.order import bits_of, order_of
+from warpwood.devices.cpu.packing import Packed, as_unsigned, pack, unpack
 from warpwood.devices.cpu.sort import bit_length
 from warpwood.devices.cpu.vectors import FLAGS, flags_within
 from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.trees.search_tree.cpu.nodes import count_below
-from warpwood.trees.search_tree.cpu.segments import flat_fits
 from warpwood.trees.search_tree.layout import NODE_BYTES, SearchMode, TreeLayout, level_starts
 
 # Enough queries to cover the latency of memory, few enough that their nodes stay in the first-level cache.
@@ -33,7 +33,7 @@ INTERLEAVED = FLAGS
 GRAIN = 1 << 13  # queries that are worth waking a thread for
 QUERIES_PER_ENTRY = 16  # queries that each thread needs, for each entry of a table, to pay for building it
 MOST_ENTRIES = 1 << 17  # a larger table would miss the cache as often as the levels that it skips
-NO_TABLE = np.empty(0, UINT32)
+NO_TABLE = flat(np.empty(0, UINT32))
 RANK_RIGHT, ROW, MATCH = int(SearchMode.RANK_RIGHT), int(SearchMode.ROW), int(SearchMode.MATCH)
 
 # The queries that descend together.
@@ -51,35 +51,42 @@ class TreeView(NamedTuple):
     """The kernels' view of a `TreeLayout`, with the level at which a search enters it."""
 
     levels: HostArray
-    rows: HostArray
-    starts: HostArray  # of the levels, from the entry level down
-    table: HostArray  # where in that level to count from, by (code - least) >> shift; empty for the root
-    least: int
-    shift: int
+    rows: Annotated[HostArray, UINT32]
+    offset: Annotated[int, UINT64]  # of the keys' `Order`, as is the next
+    infinity: Annotated[int, UINT64]
+    starts: Annotated[HostArray, UINT64]  # of the levels, from the entry level down
+    table: Annotated[HostArray, UINT32]  # where in that level to count from, by (code - least) >> shift; or empty
+    least: Annotated[int, UINT64]
+    shift: Annotated[int, UINT64]
 
 
-def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> HostArray:
-    found = np.empty(queries.shape, INT64)
-    entered = _through_table(tree, queries.size) if queries.size > GRAIN and tree.count else from_root(tree)
-    query_arrays = bits_of(queries), flat_fits(fits), order_of(tree.dtype), int(mode)
-    run_ranges(_search, queries.size, GRAIN, entered, *query_arrays, found.reshape(-1))
+def search_many(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray, mode: int) -> HostArray:
+    found, entered = np.empty(queries.shape, INT64), _through_table(tree, queries.size)
+    run_ranges(_search, found.size, GRAIN, entered, bits_of(queries), fits, mode, found.ravel())
     return found
 
 
-def from_root(tree: TreeLayout[HostArray]) -> TreeView:
-    return TreeView(tree.levels, tree.rows, _starts_from_top(tree.count, tree.dtype), NO_TABLE, ZERO, ZERO)
+def pack_tree(tree: TreeLayout[HostArray]) -> Packed:
+    return pack(_from_root(tree), tree.levels.dtype)
+
+
+def _from_root(tree: TreeLayout[HostArray]) -> TreeView:
+    starts, (offset, infinity, _) = _starts_from_top(tree.count, tree.dtype), order_of(tree.dtype)
+    return TreeView(flat(tree.levels), flat(tree.rows), offset, infinity, starts, NO_TABLE, ZERO, ZERO)
 
 
 def _through_table(tree: TreeLayout[HostArray], queries: int) -> TreeView:
-    starts = _starts_from_top(tree.count, tree.dtype)
+    view = _from_root(tree)
+    if not tree.count:
+        return view
     most = min(queries // (QUERIES_PER_ENTRY * thread_count()), MOST_ENTRIES)
-    level, table, least, shift = _make_table(tree.levels, starts, tree.count, most)
-    return TreeView(tree.levels, tree.rows, starts[level:], table, unsigned(least), unsigned(shift))
+    level, table, least, shift = _make_table(view.levels, view.starts, tree.count, most)
+    return view._replace(starts=view.starts[level:], table=flat(table), least=unsigned(least), shift=unsigned(shift))
 
 
 @lru_cache
 def _starts_from_top(count: int, dtype: DType) -> HostArray:
-    return np.array(level_starts(count, dtype)[-2::-1], UINT64)
+    return flat(np.array(level_starts(count, dtype)[-2::-1], UINT64))
 
 
 @kernel
@@ -108,21 +115,20 @@ def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> 
 
 
 @borrowing_kernel
+def search_few(tree: Packed, queries: HostArray, fits: HostArray, mode: int, found: HostArray) -> None:
+    """Takes the queries in their own dtype, since a view of their bits would add a tenth to a small call."""
+    _search(signed(0), queries.size, unpack(tree, TreeView), as_unsigned(queries), fits, mode, found)
+
+
+@borrowing_kernel
 def _search(
-    start: int,
-    stop: int,
-    tree: TreeView,
-    queries: HostArray,
-    fits: HostArray,
-    order: Order,
-    mode: int,
-    found: HostArray,
+    start: int, stop: int, tree: TreeView, queries: HostArray, fits: HostArray, mode: int, found: HostArray
 ) -> None:
-    count = unsigned(tree.rows.size)
+    count, order = unsigned(tree.rows.size), (tree.offset, tree.infinity, ZERO)
     if not count:
         found[start:stop] = -1 if mode >= ROW else 0
         return
-    batch = local_record(BATCH)
+    batch = local_scratch(BATCH)
     batch.fits[:] = EXACT
     last_code, last_rank = unsigned(tree.levels[count - ONE]), ZERO
     for first in range(unsigned(start), unsigned(stop), unsigned(INTERLEAVED)):
@@ -188,7 +194,7 @@ def _rank_in_one_leaf(tree: TreeView, batch: Any, size: int, near: int, low: int
 @borrowing_kernel
 def descend(tree: TreeView, codes: HostArray, ranks: HostArray) -> None:
     """Writes the rank of each code. On the way down, `ranks` holds its index in the current level."""
-    levels, _, starts, table, least, shift = tree
+    levels, _, _, _, starts, table, least, shift = tree
     size, fanout = unsigned(codes.size), unsigned(NODE_BYTES // levels.itemsize)
     for member in range(size):
         ranks[member] = table[(max(codes[member], least) - least) >> shift] if table.size else 0

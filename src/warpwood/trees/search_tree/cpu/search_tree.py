@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpwood.arrays.memory import UINT64, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT64, HostArray, flat, plain
 from warpwood.devices.cpu.intrinsics import code_at, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, kernel, signed, unsigned
-from warpwood.devices.cpu.order import Order, bits_of, order_of
+from warpwood.devices.cpu.order import bits_of
+from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.devices.cpu.primitives import pair
 from warpwood.devices.threads import run_ranges
-from warpwood.trees.search_tree.cpu import descent, merge_ranks, sweep
+from warpwood.trees.search_tree.cpu import merge_ranks, sweep
 from warpwood.trees.search_tree.cpu.asof import choose
 from warpwood.trees.search_tree.cpu.build import build, build_pairs, merge
-from warpwood.trees.search_tree.cpu.descent import GRAIN, INTERLEAVED, TreeView, descend, from_root
+from warpwood.trees.search_tree.cpu.descent import GRAIN, INTERLEAVED, TreeView, descend, search_few, search_many
 from warpwood.trees.search_tree.cpu.segments import (
+    ALL_EXACT,
+    NONE_REMOVED,
     TombstoneView,
     count_live,
     find_in_group,
@@ -22,7 +25,6 @@ from warpwood.trees.search_tree.cpu.segments import (
     is_removed,
     locate,
     neighbours,
-    tombstone_view,
 )
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment, Segments, TreeLayout
 
@@ -35,10 +37,15 @@ KEYS_PER_SWEPT_QUERY, FEWEST_SWEPT, MOST_SWEPT_GROUPS = 8, 1 << 16, 1 << 16
 
 
 def search(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray | None, mode: SearchMode) -> HostArray:
+    if queries.size <= GRAIN:
+        found = np.empty(queries.shape, INT64)
+        given = bits_of(queries) if tree.dtype.kind in "mM" else queries.ravel()  # Numba lacks some units of time
+        search_few(tree.view, given, ALL_EXACT if fits is None else flat(fits), int(mode), found.ravel())
+        return found
     if _suits_a_merge(tree, queries, fits, mode):
         codes = tree.levels[: tree.count]
         return merge_ranks.ranks(codes, queries.reshape(-1), mode == SearchMode.RANK_RIGHT).reshape(queries.shape)
-    return descent.search(tree, queries, fits, mode)
+    return search_many(tree, queries, flat_fits(fits), int(mode))
 
 
 def search_in_groups(segment: Segment[HostArray], groups: HostArray, key_indices: HostArray) -> HostArray:
@@ -60,12 +67,12 @@ def find_updated(segments: Segments[HostArray], queries: Queries[HostArray]) -> 
     mode = SearchMode.ROW if large.removed is None else SearchMode.MATCH
     rows = search(large.keys, queries.values, queries.fits, mode)
     if large.removed is not None:
-        given = large.keys.rows, tombstone_view(large.removed), rows.reshape(-1)
+        given = large.keys.rows, large.removed.view, rows.ravel()
         run_ranges(_rows_of_live, rows.size, 4 * GRAIN, *given)
     if recent is not large:
-        recent_views = from_root(recent.keys), tombstone_view(recent.removed)
-        query_arrays = bits_of(queries.values), flat_fits(queries.fits), order_of(recent.keys.dtype)
-        run_ranges(_find_the_rest, rows.size, GRAIN, *recent_views, *query_arrays, rows.reshape(-1))
+        recent_views = recent.keys.view, NONE_REMOVED if recent.removed is None else recent.removed.view
+        query_arrays = bits_of(queries.values), flat_fits(queries.fits)
+        run_ranges(_find_the_rest, rows.size, GRAIN, *recent_views, *query_arrays, rows.ravel())
     return rows
 
 
@@ -78,9 +85,9 @@ def _suits_a_merge(tree: TreeLayout[HostArray], queries: HostArray, fits: HostAr
 
 
 @borrowing_kernel
-def _rows_of_live(start: int, stop: int, rows: HostArray, removed: TombstoneView, answers: HostArray) -> None:
+def _rows_of_live(start: int, stop: int, rows: HostArray, removed: Packed, answers: HostArray) -> None:
     """Turns positions, or -1, into rows."""
-    tombstones, blocks, shift = removed
+    tombstones, blocks, shift = unpack(removed, TombstoneView)
     for query in range(unsigned(start), unsigned(stop)):
         prefetch(rows, answers[min(query + unsigned(INTERLEAVED), unsigned(stop) - ONE)])
         position = unsigned(max(answers[query], 0))
@@ -90,17 +97,11 @@ def _rows_of_live(start: int, stop: int, rows: HostArray, removed: TombstoneView
 
 @kernel
 def _find_the_rest(
-    start: int,
-    stop: int,
-    tree: TreeView,
-    removed: TombstoneView,
-    queries: HostArray,
-    fits: HostArray,
-    order: Order,
-    answers: HostArray,
+    start: int, stop: int, keys: Packed, removed: Packed, queries: HostArray, fits: HostArray, answers: HostArray
 ) -> None:
     """Searches a non-empty tree for the queries that have no answer yet and lie within its range."""
-    levels, rows, (tombstones, blocks, shift) = tree.levels, tree.rows, removed
+    tree, (tombstones, blocks, shift) = unpack(keys, TreeView), unpack(removed, TombstoneView)
+    levels, rows, order = tree.levels, tree.rows, (tree.offset, tree.infinity, ZERO)
     least, greatest = unsigned(levels[0]), unsigned(levels[rows.size - 1])
     # Queries are collected until they fill a batch.
     gathered, codes = np.empty(2 * INTERLEAVED, UINT64), np.empty(2 * INTERLEAVED, UINT64)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, flat, plain
 from warpwood.devices.cpu.binary_search import binary_search, lower_bound
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import code_at, local_record, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.order import Order, bits_for, bits_of, order_of
+from warpwood.devices.cpu.packing import Packed, pack, unpack
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.search_tree.layout import Candidates, Queries, Segment, Tombstones
 
@@ -25,27 +26,36 @@ NO_NUMBERS, NO_PAIRS, ALL_EXACT = (plain(np.empty(0, dtype)) for dtype in (INT64
 class TombstoneView(NamedTuple):
     """The kernels' view of `Tombstones`."""
 
-    positions: HostArray
-    blocks: HostArray
-    shift: int
+    positions: Annotated[HostArray, UINT32]
+    blocks: Annotated[HostArray, UINT32]
+    shift: Annotated[int, UINT64]
 
 
 class SegmentView(NamedTuple):
     """The kernels' view of a `Segment`."""
 
     codes: HostArray
-    rows: HostArray
-    pairs: HostArray
+    rows: Annotated[HostArray, UINT32]
+    pairs: Annotated[HostArray, UINT64]
     removed: TombstoneView
 
 
-NONE_REMOVED = TombstoneView(plain(np.empty(0, UINT32)), plain(np.zeros(2, UINT32)), HALF)
+def pack_tombstones(removed: Tombstones[HostArray] | None) -> Packed:
+    return pack(_tombstone_view(removed))
 
 
-def tombstone_view(removed: Tombstones[HostArray] | None) -> TombstoneView:
+def pack_segment(segment: Segment[HostArray]) -> Packed:
+    keys, pairs = segment.keys, NO_PAIRS if segment.pairs is None else segment.pairs.levels
+    return pack(SegmentView(keys.levels, keys.rows, pairs, _tombstone_view(segment.removed)), keys.levels.dtype)
+
+
+def _tombstone_view(removed: Tombstones[HostArray] | None) -> TombstoneView:
     if removed is None:
-        return NONE_REMOVED
-    return TombstoneView(plain(removed.positions), plain(removed.index), unsigned(removed.shift))
+        return TombstoneView(np.empty(0, UINT32), np.zeros(2, UINT32), HALF)
+    return TombstoneView(removed.positions, removed.index, removed.shift)
+
+
+NONE_REMOVED = pack_tombstones(None)
 
 
 def flat_fits(fits: HostArray | None) -> HostArray:
@@ -57,8 +67,8 @@ def count_live(
 ) -> HostArray:
     starts = np.zeros((), INT64) if starts is None else starts
     counts = np.empty(stops.shape or starts.shape, INT64)
-    given = tombstone_view(removed), _flat(starts), _flat(stops), _flat(earlier)
-    run_ranges(_count_live, counts.size, 4 * GRAIN, *given, counts.reshape(-1))
+    given = NONE_REMOVED if removed is None else removed.view, _flat(starts), _flat(stops), _flat(earlier)
+    run_ranges(_count_live, counts.size, 4 * GRAIN, *given, counts.ravel())
     return counts
 
 
@@ -73,8 +83,8 @@ def find_in_group(
 ) -> HostArray:
     rows = np.full(positions.shape, -1, INT64) if earlier is None else earlier
     query_arrays = bits_of(queries.values), flat_fits(queries.fits)
-    given = _segment_view(segment), _flat(positions), _flat(queries.groups), *query_arrays, order_of(segment.keys.dtype)
-    run_ranges(_find_in_group, positions.size, GRAIN, *given, rows.reshape(-1))
+    given = segment.view, _flat(positions), _flat(queries.groups), *query_arrays, order_of(segment.keys.dtype)
+    run_ranges(_find_in_group, positions.size, GRAIN, *given, rows.ravel())
     return rows
 
 
@@ -89,19 +99,14 @@ def neighbours(
     tree, is_first = segment.keys, best is None
     if best is None:
         best = Candidates(np.empty(positions.shape if with_keys else 0, tree.dtype), np.empty(positions.shape, INT64))
-    given = _segment_view(segment), _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
-    found = best.keys.reshape(-1).view(tree.levels.dtype), best.rows.reshape(-1)
+    given = segment.view, _flat(positions), _flat(groups), order_of(tree.dtype), before, is_first
+    found = best.keys.ravel().view(tree.levels.dtype), best.rows.ravel()
     run_ranges(_neighbours, positions.size, GRAIN, *given, *found)
     return best
 
 
-def _segment_view(segment: Segment[HostArray]) -> SegmentView:
-    pairs = NO_PAIRS if segment.pairs is None else segment.pairs.levels
-    return SegmentView(segment.keys.levels, plain(segment.keys.rows), pairs, tombstone_view(segment.removed))
-
-
 def _flat(array: HostArray | None) -> HostArray:
-    return NO_NUMBERS if array is None else plain(array.reshape(-1))
+    return NO_NUMBERS if array is None else flat(array)
 
 
 @inline
@@ -130,13 +135,13 @@ def _position_of(tombstones: HostArray, rank: int) -> int:
 def _count_live(
     start: int,
     stop: int,
-    removed: TombstoneView,
+    removed: Packed,
     starts: HostArray,
     stops: HostArray,
     earlier: HostArray,
     counts: HostArray,
 ) -> None:
-    positions, blocks, shift = removed
+    positions, blocks, shift = unpack(removed, TombstoneView)
     if starts.size == stops.size == counts.size and not (positions.size or earlier.size):  # this loop vectorizes
         for query in range(unsigned(start), unsigned(stop)):
             counts[query] = max(stops[query] - starts[query], 0)
@@ -187,7 +192,7 @@ def _entries_beside(
 def _find_in_group(
     start: int,
     stop: int,
-    segment: SegmentView,
+    packed: Packed,
     positions: HostArray,
     groups: HostArray,
     queries: HostArray,
@@ -195,6 +200,7 @@ def _find_in_group(
     order: Order,
     found: HostArray,
 ) -> None:
+    segment = unpack(packed, SegmentView)
     indices, codes, rows = local_record(INDICES).of[:], segment.codes, segment.rows
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         last = min(first + INTERLEAVED, unsigned(stop))
@@ -210,7 +216,7 @@ def _find_in_group(
 def _neighbours(
     start: int,
     stop: int,
-    segment: SegmentView,
+    packed: Packed,
     positions: HostArray,
     groups: HostArray,
     order: Order,
@@ -219,6 +225,7 @@ def _neighbours(
     best_keys: HostArray,
     best_rows: HostArray,
 ) -> None:
+    segment = unpack(packed, SegmentView)
     indices, codes, rows = local_record(INDICES).of[:], segment.codes, segment.rows
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         last = min(first + INTERLEAVED, unsigned(stop))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ def _plan(card: Card, dtype: DType, keys: int, queries: int) -> tuple[Program, i
     streamed = 0
     while keys * dtype.itemsize > 2 * card.cache_bytes * fanout**streamed:
         streamed += 1
-    top_bytes = next(size for size in TOP_BYTES if size >= entries * dtype.itemsize)
+    top_bytes = TOP_BYTES[bisect_left(TOP_BYTES, entries * dtype.itemsize)]
     return program(dtype, top_bytes, threads), blocks, Descent(queries, top_level, streamed)
 
 
