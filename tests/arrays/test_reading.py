@@ -11,7 +11,7 @@ import pytest
 
 import warpwood as ww
 from warpwood.core.strings.arrow import read_through_arrow
-from warpwood.core.strings.read import read_sequences
+from warpwood.core.strings.read import read_keys
 
 BIG = 2**53 + 1
 
@@ -194,7 +194,7 @@ def test_columns_of_objects():
     "data", ["", "ł\0oś", [""], ["\0"], ["", ""], ["", "łoś", "", "🐂", ""], ["a\0", "", "🐂"], [np.str_("a"), "bc"]]
 )
 def test_joined_strings_are_read_as_arrow_reads_them(data):
-    ours, arrows = read_sequences(data, "keys"), read_through_arrow(data, "keys")
+    ours, arrows = read_keys(data, "keys"), read_through_arrow(data, "keys")
     assert (ours.kind, ours.shape, ours.nulls) == (arrows.kind, arrows.shape, arrows.nulls)
     for own, other in ((ours.symbols, arrows.symbols), (ours.offsets, arrows.offsets)):
         np.testing.assert_array_equal(own, other, strict=True)
@@ -205,7 +205,7 @@ def test_much_text_below_a_short_title_is_not_joined():
     lines = ["🐂", *["x" * 1000] * 30_000]
     tracemalloc.start()  # it sees Python's and NumPy's memory, and not Arrow's
     try:
-        symbols, (_, peak) = read_sequences(lines, "keys").symbols, tracemalloc.get_traced_memory()
+        symbols, (_, peak) = read_keys(lines, "keys").symbols, tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert peak < 2 * symbols.size == 60_000_008

@@ -142,5 +142,5 @@ def test_overlapping_candidates_do_not_pile_up(many_threads, monkeypatch):
     monkeypatch.setattr(
         cpu_scan, "_keep_leftmost", lambda found, free: widths.append(found.shape[1]) or keep(found, free)
     )
-    assert ww.Trie(["a" * 7]).scan("a" * 9000, overlapping=False).start.tolist() == list(range(0, 8994, 7))
+    assert ww.Trie(["a" * 7]).scan(["a" * 9000], overlapping=False).start.tolist() == list(range(0, 8994, 7))
     assert max(widths) == 1000

@@ -14,9 +14,9 @@ from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.core.labels.columns import Column, Read
 from warpwood.core.labels.labels import Labels, own_copy
-from warpwood.core.strings.read import holds_strings
+from warpwood.core.strings.read import holds_strings, read_keys
 from warpwood.core.strings.sequences import Keys, to_arrow_strings
-from warpwood.core.strings.strings import Strings, read_keys
+from warpwood.core.strings.strings import Strings
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions, concatenate, exactly, item_at
 from warpwood.system.forks import fork_barrier
@@ -93,15 +93,16 @@ class Vertices:
         return read_numeric_ids(ids, name) if self.labels is None else read_ids(ids, name)
 
     def numbers(self, backend: Backend[A], columns: list[Column]) -> list[A]:
-        """Returns each column's vertex numbers, as flat int64. One pass checks that every id is a vertex."""
+        """Returns each column's vertex numbers, as flat int64. Raises ValueError unless every id is a vertex."""
         numbers = [self._look_up(backend, column) for column in columns]
-        joined = numbers[0] if len(numbers) == 1 else concatenate(backend, numbers)
-        if backend.check_range(joined, self.size - 1).first_outside is not None:
-            for column, own in zip(columns, numbers, strict=True):
-                if (index := backend.check_range(own, self.size - 1).first_outside) is not None:
-                    found = column.describe(backend, index)
-                    rule = "a vertex needs an id" if found == "null" else f"the graph {self._extent()}"
-                    raise ValueError(f"{column.name}{position(index, column.shape)} is {found}, but {rule}")
+        shares_a_check = backend.is_gpu and len(numbers) > 1  # since each check synchronizes
+        if shares_a_check and backend.check_range(concatenate(backend, numbers), self.size - 1).first_outside is None:
+            return numbers
+        for column, own in zip(columns, numbers, strict=True):
+            if (index := backend.check_range(own, self.size - 1).first_outside) is not None:
+                found = column.describe(backend, index)
+                rule = "a vertex needs an id" if found == "null" else f"the graph {self._extent()}"
+                raise ValueError(f"{column.name}{position(index, column.shape)} is {found}, but {rule}")
         return numbers
 
     def ids(self, backend: Backend[A], numbers: A) -> Any:

@@ -13,9 +13,9 @@ from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.objects import is_column
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.core.strings.keys import put_keys, quote_key
-from warpwood.core.strings.read import holds_strings
+from warpwood.core.strings.read import holds_strings, read_keys
 from warpwood.core.strings.sequences import Keys, Sequences
-from warpwood.core.strings.strings import Strings, read_keys
+from warpwood.core.strings.strings import Strings
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest, item_at
 from warpwood.devices.threads import cast, map_ranges, run_tasks
@@ -90,13 +90,13 @@ def _read_long_strings(column: object) -> Read | None:
     if strings.type not in arrow.VIEWS:
         return None
     copies = map_ranges(lambda rows: arrow.read_strings(strings[rows], kind), len(strings), PART_STRINGS)
-    return replace(_concatenate(copies), shape=(len(strings),), nulls=nulls)
+    return Sequences(kind, (len(strings),), *_concatenate(copies), nulls)
 
 
-def _concatenate(parts: list[Sequences]) -> Sequences:
-    """Concatenate strings, with a thread for each part."""
+def _concatenate(parts: list[Sequences]) -> tuple[Any, Any]:
+    """Concatenate strings, with a thread for each part. Returns their symbols and offsets."""
     if len(parts) == 1:
-        return parts[0]
+        return parts[0].symbols, parts[0].offsets
     rows, starts = np.cumsum([(0, 0), *((part.count, part.symbols.size) for part in parts)], axis=0).T
     symbols, offsets = np.empty(starts[-1], UINT8), np.zeros(rows[-1] + 1, INT64)
 
@@ -105,10 +105,10 @@ def _concatenate(parts: list[Sequences]) -> Sequences:
         np.add(np.asarray(parts[index].offsets)[1:], starts[index], out=offsets[rows[index] + 1 : rows[index + 1] + 1])
 
     run_tasks(copy, len(parts))
-    return replace(parts[0], symbols=plain(symbols), offsets=plain(offsets))
+    return plain(symbols), plain(offsets)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Column:
     name: str
     kind: str | None  # None if there are only nulls

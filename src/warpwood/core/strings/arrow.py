@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -139,7 +138,9 @@ def _read_arrow(array: pa.Array, shape: Shape, name: str) -> Sequences:
     if types.is_null(kind):
         return Sequences(None, shape, plain(np.empty(0, UINT8)), plain(np.zeros(len(array) + 1, INT64)), nulls)
     if strings := "bytes" if types.is_fixed_size_binary(kind) else string_kind(kind):
-        return replace(read_strings(array, strings), shape=shape)
+        read = read_strings(array, strings)
+        read.shape = shape
+        return read
     element = getattr(kind, "value_type", None)
     if element is None or not (types.is_integer(element) or types.is_null(element)):
         raise TypeError(f"{name} must be one column of text, bytes or lists of integers, not {kind}")

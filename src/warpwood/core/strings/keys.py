@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import BOOL, INT64, A
+from warpwood.arrays.memory import BOOL, INT64, A, GpuArray
 from warpwood.arrays.objects import pandas_index
 from warpwood.core.answers import Origin, lists_to_caller
 from warpwood.core.ragged import Ragged
@@ -20,10 +20,11 @@ SHOWN_BYTES = 60  # bytes of a string that an error message quotes
 
 
 def put_keys(backend: Backend[A], read: Sequences) -> Keys[A]:
-    symbols, nulls = backend.put(read.symbols), None if read.nulls is None else backend.put(read.nulls)
-    if read.offsets is None:
-        return Keys(symbols, None, symbols.shape[-1], read.count, nulls)
-    return Keys(symbols, backend.put(read.offsets), 0, read.count, nulls)
+    if not backend.is_gpu or type(read.symbols) is GpuArray:
+        return read
+    offsets = None if read.offsets is None else backend.put(read.offsets)
+    nulls = None if read.nulls is None else backend.put(read.nulls)
+    return Keys(backend.put(read.symbols), offsets, read.width, read.count, nulls)
 
 
 def used_symbols(backend: Backend[A], keys: Keys[A]) -> tuple[A, int]:
@@ -80,8 +81,8 @@ def keys_to_caller(backend: Backend[A], keys: Keys[A], kind: str | None, caller:
             return lists_to_caller(backend, keys.symbols, keys.offsets, caller, single=not caller.shape)
         column = lists_to_caller(backend, keys.symbols, keys.offsets, Origin()).to_arrow()
     else:
-        arrays = keys.symbols, offsets_of(backend, keys), _nulls_of(backend, keys)
-        column = to_arrow_strings(kind, *map(backend.fetch, arrays))
+        nulls = None if keys.nulls is None else backend.fetch(keys.nulls)
+        column = to_arrow_strings(kind, backend.fetch(keys.symbols), backend.fetch(offsets_of(backend, keys)), nulls)
     if in_lists:
         return frames.as_arrow_lists(column, rows._host_offsets().astype(INT64))
     if index is not None:

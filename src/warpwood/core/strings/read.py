@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+from itertools import accumulate
 from typing import Any, cast
 
 import numpy as np
 
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY, Library
-from warpwood.arrays.memory import INT32, INT64, UINT8, Array, GpuArray, plain
+from warpwood.arrays.memory import INT32, INT64, UINT8, Array, plain
 from warpwood.arrays.numbers import read_integers
 from warpwood.arrays.objects import is_column, is_null
 from warpwood.core.ragged import Ragged
-from warpwood.core.strings.sequences import Sequences
+from warpwood.core.strings.sequences import OneString, Sequences
 from warpwood.system.forks import LazyModule
 
 arrow = LazyModule("warpwood.core.strings.arrow")
@@ -20,11 +22,12 @@ arrow = LazyModule("warpwood.core.strings.arrow")
 # Up to these sizes, joining a list of text is about as fast as a first read by Arrow, which also imports pandas. The
 # characters are estimated from a sample, since counting them all would add a quarter to the time.
 JOINED_STRINGS, JOINED_CHARACTERS, SAMPLED_STRINGS = 1 << 20, 1 << 24, 64
+FEW_STRINGS = 32  # up to this many, Python adds up their lengths faster than NumPy finds their ends
 
 
 def holds_strings(data: Any) -> bool:
     """Returns whether `data` is to be read as strings rather than as numbers, going by its type or first item."""
-    if isinstance(data, str | bytes):
+    if isinstance(data, (str, bytes)):
         return True
     if isinstance(data, np.ndarray) and data.dtype != object:
         return data.dtype.kind in "UST"
@@ -37,18 +40,22 @@ def holds_strings(data: Any) -> bool:
     return isinstance(first, str | bytes)
 
 
-def read_sequences(data: Any, name: str) -> Sequences:
+def read_keys(data: Any, name: str) -> Sequences:
+    """Reads anything that a trie accepts as keys or queries."""
+    try:
+        if type(data) is str:
+            return OneString("text", data.encode())
+        if type(data) is bytes:
+            return OneString("bytes", data)
+        if type(data) is list and (text := _read_text(data)) is not None:
+            return text
+    except (TypeError, UnicodeError):
+        pass  # the general reader takes the rest, and explains errors
     library = library_of(data)
     if library is not None and library is not NUMPY:
         return _read_rows(library.read(data, name), library, data, name)
     if isinstance(data, Ragged):
         return _read_ragged(data, name)
-    if type(data) in (str, list):
-        try:
-            if (text := _read_text(data)) is not None:
-                return text
-        except (TypeError, UnicodeError):
-            pass  # the general reader takes the rest, and explains errors
     if library is None or data.dtype.kind in "OUST":
         return cast(Sequences, arrow.read_through_arrow(data, name))
     return _read_rows(read_integers(data, name).values, NUMPY, data, name)
@@ -60,31 +67,34 @@ def _read_rows(symbols: Array, library: Library, source: Any, name: str) -> Sequ
         raise TypeError(f"{name} must hold integers, not {symbols.dtype}")
     if not symbols.shape:
         raise TypeError(f"{name} is one integer, not a sequence of them")
-    on_gpu = type(symbols) is GpuArray
-    return Sequences("integer sequences", symbols.shape[:-1], symbols, None, None, library, source, on_gpu)
+    return Sequences("integer sequences", symbols.shape[:-1], symbols, None, None, library, source)
 
 
-def _read_text(data: str | list[Any]) -> Sequences | None:
-    if isinstance(data, str):
-        encoded = data.encode()
-        return Sequences("text", (), np.frombuffer(encoded, UINT8), plain(np.array([0, len(encoded)], INT64)))
+def _read_text(data: list[Any]) -> Sequences | None:
     count = len(data)
     stride = count // SAMPLED_STRINGS + 1
     if not 0 < count <= JOINED_STRINGS or stride * sum(map(str.__len__, data[::stride])) > JOINED_CHARACTERS:
         return None
-    encoded = "\0".join(data).encode()
-    symbols = np.frombuffer(encoded.replace(b"\0", b""), UINT8)
-    if len(encoded) - symbols.size >= count:  # a string contains a zero byte
-        return None
-    (marks,), offsets = (np.frombuffer(encoded, UINT8) == 0).nonzero(), np.zeros(count + 1, INT64)
-    offsets[1:-1], offsets[-1] = marks - np.arange(marks.size), symbols.size
-    return Sequences("text", (count,), symbols, plain(offsets))
+    if count <= FEW_STRINGS:
+        parts = list(map(str.encode, data))
+        content, offsets = b"".join(parts), np.array([0, *accumulate(map(len, parts))], INT64)
+    else:
+        marked = "\0".join(data).encode()
+        content = marked.replace(b"\0", b"")
+        if len(marked) - len(content) >= count:  # a string contains a zero byte
+            return None
+        (marks,), offsets = (np.frombuffer(marked, UINT8) == 0).nonzero(), np.zeros(count + 1, INT64)
+        offsets[1:-1], offsets[-1] = marks - np.arange(marks.size), len(content)
+    read = Sequences("text", (count,), np.frombuffer(content, UINT8), plain(offsets))
+    read.is_ascii = content.isascii()
+    return read
 
 
 def _read_ragged(ragged: Ragged, name: str) -> Sequences:
+    if hasattr(ragged, "_sequences"):  # a `Strings`, which has been read already
+        return cast(Sequences, copy.copy(ragged._sequences))
     symbols = read_integers(ragged._checked_values(name), f"{name}.values")
     offsets = read_integers(ragged._offsets, name).values
     if isinstance(offsets, np.ndarray) and offsets.dtype not in (INT32, INT64):
         offsets = plain(offsets.astype(INT64))
-    shape, origin = (len(ragged),), (symbols.library, ragged.values, symbols.on_gpu)
-    return Sequences("integer sequences", shape, symbols.values, offsets, None, *origin)
+    return Sequences("integer sequences", (len(ragged),), symbols.values, offsets, None, symbols.library, ragged.values)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 from typing import Any, Literal, SupportsIndex, overload
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from warpwood.arrays.hints import ArrayT, ArrowArray, Device, HostBatch, Series
 from warpwood.arrays.memory import Array, GpuArray
 from warpwood.core.ragged import Ragged
-from warpwood.core.strings.read import read_sequences
+from warpwood.core.strings.read import read_keys
 from warpwood.core.strings.sequences import Sequences, to_arrow_strings
 from warpwood.devices import choose_device, home_library, move
 from warpwood.tracing.guards import untraced_methods
@@ -71,8 +70,7 @@ class Strings(Ragged[ArrayT]):
         self._library = self._offsets_library = home_library(self._device)
         symbols, offsets = move(read.symbols, self._device), move(read.offsets, self._device)
         nulls = None if read.nulls is None else move(read.nulls, self._device)
-        on_gpu = self._device != "cpu"
-        self._sequences = Sequences(read.kind, read.shape, symbols, offsets, nulls, self._library, None, on_gpu)
+        self._sequences = Sequences(read.kind, read.shape, symbols, offsets, nulls, self._library)
         self._values, self._offsets = self._native(symbols), self._native(offsets)
         self._shape = symbols.shape
 
@@ -162,8 +160,3 @@ class Strings(Ragged[ArrayT]):
 
     def _native(self, array: Array) -> Any:
         return self._library.wrap(array, None) if isinstance(array, GpuArray) else array
-
-
-def read_keys(data: Any, name: str) -> Sequences:
-    """Reads anything that a trie accepts as keys or queries."""
-    return copy.copy(data._sequences) if isinstance(data, Strings) else read_sequences(data, name)

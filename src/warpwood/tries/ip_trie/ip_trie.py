@@ -9,14 +9,14 @@ import numpy as np
 
 from warpwood.arrays.hints import Answer, Device, Integer, Ints, Series, T
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import UINT8, UINT32, A, GpuArray, device_of, position
+from warpwood.arrays.memory import UINT8, UINT32, A, GpuArray, Shape, device_of, position
 from warpwood.arrays.numbers import read_numbers
 from warpwood.core.answers import to_caller, with_index
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
 from warpwood.core.strings.keys import put_keys, quote_key
-from warpwood.core.strings.read import holds_strings
+from warpwood.core.strings.read import holds_strings, read_keys
 from warpwood.core.strings.sequences import Keys, Sequences
-from warpwood.core.strings.strings import Strings, read_keys
+from warpwood.core.strings.strings import Strings
 from warpwood.core.structure import Structure, map_arrays
 from warpwood.devices import choose_device, open_backend, open_for
 from warpwood.devices.protocols import Backend
@@ -26,7 +26,7 @@ from warpwood.tracing.forms import Form, Given, spec_of
 from warpwood.tracing.guards import traceable
 from warpwood.tries.ip_trie import saved
 from warpwood.tries.ip_trie.kernels import ip_kernels
-from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
+from warpwood.tries.ip_trie.layout import AddressRanges
 from warpwood.tries.ip_trie.ranges import flatten
 
 Errors: TypeAlias = Literal["raise", "ignore"]
@@ -89,8 +89,10 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
             raise ValueError(f"networks must be a flat list, but its shape is {read.shape}")
         self._device, self._row_count = choose_device(device, device_of(read.symbols)), read.count
         with open_for(self._device, read) as backend:
-            parsed = map_arrays(_parse(backend, put_keys(backend, read), read, "networks"), backend.fetch)
-            layout, self._count = flatten(parsed)
+            strings = put_keys(backend, read)
+            parsed = ip_kernels(backend).parse(strings, networks=True)
+            _check_parsed(backend, parsed.families, strings, read.shape, "networks")
+            layout, self._count = flatten(map_arrays(parsed, backend.fetch))
             self._layout = map_arrays(layout, backend.put)
             backend.wait()
 
@@ -160,17 +162,19 @@ class IPTrie(Structure[AddressRanges[Any]], saved_as="IPTrie"):
         return with_index(rows, addresses)
 
     def _find(self, addresses: Any, is_strict: bool) -> Any:
-        if isinstance(addresses, Strings) or holds_strings(addresses):
+        if holds_strings(addresses) or isinstance(addresses, Strings):
             read = _read_strings(addresses, "addresses")
-            with self._backend_for(self._layout, {"addresses": read}) as backend:
-                parsed = _parse(backend, put_keys(backend, read), read, "addresses", is_strict)
-                rows = ip_kernels(backend).find(self._layout, parsed, read.shape)
+            with self._backend_of(self._layout, read, "addresses") as backend:
+                strings = put_keys(backend, read)
+                rows, families = ip_kernels(backend).find(self._layout, strings, read.shape)
+                if is_strict:
+                    _check_parsed(backend, families, strings, read.shape, "addresses")
                 return to_caller(backend, rows, read)
         batch = read_numbers(addresses, "addresses")
         values = batch.values
         if batch.typed and values.dtype.kind not in "iu":
             raise TypeError(f"addresses must hold strings or integers, not {values.dtype}")
-        with self._backend_for(self._layout, {"addresses": batch}) as backend:
+        with self._backend_of(self._layout, batch, "addresses") as backend:
             if values.dtype == UINT8 and values.ndim:
                 if values.shape[-1] != 16:
                     raise ValueError(f"addresses of uint8 must be rows of 16, but its shape is {values.shape}")
@@ -226,11 +230,9 @@ def _read_strings(data: Any, name: str) -> Sequences:
     return read
 
 
-def _parse(backend: Backend[A], strings: Keys[A], read: Sequences, name: str, is_strict: bool = True) -> Addresses[A]:
-    parsed = ip_kernels(backend).parse(strings, networks=name == "networks")
-    index = backend.check_range(parsed.families, 6).first_outside if is_strict else None
-    if index is None:
-        return parsed
+def _check_parsed(backend: Backend[A], families: A, strings: Keys[A], shape: Shape, name: str) -> None:
+    if (index := backend.check_range(families, 6).first_outside) is None:
+        return
     text = quote_key(backend, strings, index)
     expected = "a network such as 192.0.2.0/24, with no bit set past its length" if name == "networks" else "an address"
-    raise ValueError(f"{name}{position(index, read.shape)} is {text}, which is not {expected}")
+    raise ValueError(f"{name}{position(index, shape)} is {text}, which is not {expected}")

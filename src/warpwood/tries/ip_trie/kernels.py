@@ -19,7 +19,8 @@ class AddressKernels(Protocol[A]):
     def find6(self, ranges: AddressRanges[A], addresses: A) -> A:
         """Does the same for IPv6 addresses, each a row of 16 bytes."""
 
-    def find(self, ranges: AddressRanges[A], addresses: Addresses[A], shape: Shape) -> A: ...
+    def find(self, ranges: AddressRanges[A], strings: Keys[A], shape: Shape) -> tuple[A, A]:
+        """Does the same for addresses as text. It also returns their `Addresses.families`."""
 
 
 ip_kernels = KernelSet[AddressKernels[Any]](__package__, "cpu.ip", "cuda.ip.CudaAddressKernels")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from warpwood.arrays.memory import A
+from warpwood.devices.views import KeptView
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class AddressRanges(Generic[A]):
     rows4: A  # uint32, or NO_ROW
     starts6: A  # uint64 (ranges, 2): the high and the low half
     rows6: A
+
+    view = KeptView(__package__, "cpu.ip.pack_ranges")
 
     @property
     def count6(self) -> int:

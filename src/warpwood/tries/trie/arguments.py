@@ -12,8 +12,8 @@ from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT64, A, position
 from warpwood.arrays.numbers import read_count, read_numbers
 from warpwood.core.strings.keys import put_keys, used_symbols
+from warpwood.core.strings.read import read_keys
 from warpwood.core.strings.sequences import MAX_SYMBOL, Keys, Sequences
-from warpwood.core.strings.strings import read_keys
 from warpwood.devices.protocols import Backend
 from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, TrieLayout
 
@@ -38,7 +38,8 @@ def read_new_keys(keys: Any, used_rows: int, folds: bool) -> Sequences:
 
 def read_queries(layout: TrieLayout[A], queries: Any, name: str) -> Sequences:
     read = read_keys(queries, name)
-    check_kind(layout, read, name)
+    if read.kind != layout.kind:
+        check_kind(layout, read, name)
     return read
 
 
@@ -84,7 +85,9 @@ def read_most(most: Any, name: str) -> int:
 
 def put_queries(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:
     """Puts queries on the device. GPU queries go unchecked, to avoid synchronizing; a bad symbol matches nothing."""
-    return put_keys(backend, read) if read.on_gpu else put_checked(backend, read, name)
+    if read.on_gpu or (read.kind != "integer sequences" and not backend.is_gpu):
+        return read
+    return put_checked(backend, read, name)
 
 
 def put_checked(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:

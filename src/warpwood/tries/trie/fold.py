@@ -14,13 +14,13 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT8, UINT64, A, HostArray, plain
 from warpwood.core.invariants import expect
 from warpwood.core.strings.keys import take_keys
-from warpwood.core.strings.sequences import Keys
+from warpwood.core.strings.sequences import Keys, OneString
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.system.forks import on_first_use
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.kernels import text_kernels
-from warpwood.tries.trie.layout import FOLD_PAGE, FOLDED_POINTS, Folding, KeyIndex, TrieLayout
+from warpwood.tries.trie.layout import FOLD_PAGE, FOLDED_POINTS, Folded, Folding, KeyIndex, TrieLayout
 
 FOLDS = (None, "case", "accents")
 NO_MARKS = dict.fromkeys(range(0x300, 0x370))
@@ -29,7 +29,19 @@ PLAIN_LETTERS = str.maketrans("łøđħŧı", "lodhti")
 
 def fold_keys(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A], may_sync: bool = False) -> Keys[A]:
     """Returns keys or queries in the form in which the trie compares them: folded, if the trie folds."""
-    return keys if layout.folding is None else text_kernels(backend).fold(layout.folding, keys, False, may_sync).keys
+    return keys if layout.folding is None else fold_text(backend, layout, keys, False, may_sync)[0]
+
+
+def fold_text(
+    backend: Backend[A], layout: TrieLayout[A], keys: Keys[A], marks_inner: bool, may_sync: bool
+) -> tuple[Keys[A], Folded[A] | None]:
+    """Returns the same, and what `unfold` needs to map positions back; or None if no position has moved."""
+    if layout.folding is None:
+        return keys, None
+    if type(keys) is OneString and keys.is_ascii:
+        return OneString("text", keys.content.lower()), None
+    folded = text_kernels(backend).fold(layout.folding, keys, marks_inner, may_sync)
+    return folded.keys, folded
 
 
 def folding_on(backend: Backend[A], name: str) -> Folding[A]:

@@ -91,7 +91,7 @@ def find_near(
         return search.run(queries)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Search(Generic[A]):
     backend: Backend[A]
     layout: TrieLayout[A]
@@ -103,7 +103,7 @@ class _Search(Generic[A]):
         chosen = np.random.default_rng(0).integers(queries.count, size=SAMPLE)
         nulls = None if queries.nulls is None else queries.nulls[chosen]
         sample = take_keys(self.backend, queries, without_nulls(self.backend, chosen, nulls))
-        lengths = np.diff(self.run(replace(sample, nulls=nulls)).offsets)
+        lengths = np.diff(self.run(sample.with_nulls(nulls)).offsets)
         return int(np.sort(lengths)[:-LARGEST].sum() / SAMPLE * queries.count)
 
     def run(self, queries: Keys[A]) -> NearLists[A]:
@@ -117,6 +117,8 @@ class _Search(Generic[A]):
             with require_memory("the near keys", ADVICE, device, HIT_BYTES * room + ANSWER_BYTES // 2 * kept):
                 near, needed = self._try_part(sides, queries, part, room)
             hits_per_query = max(needed / len(part), hits_per_query / 2, 1)
+            if near is not None and len(part) == queries.count:
+                return near
             if near is not None:
                 parts.append(near._replace(offsets=backend.primitives.add(near.offsets[1:], kept)))
                 start, kept = part.stop, kept + near.rows.size
@@ -154,12 +156,13 @@ class _Search(Generic[A]):
             columns, total = fuzzy_kernels(backend).search(index.automaton, queries, part, tolerance, room)
             if total > room:
                 return None, total
-            hits = Hits(*(columns.reshape(-1)[column * room : column * room + total] for column in range(4)))
+            columns = columns.reshape(-1)
+            hits = Hits(*[columns[start : start + total] for start in range(0, 4 * room, room)])
             if tolerance.backward:
                 hits = hits._replace(ranks=primitives.take_rows(index.rows, hits.ranks))
             found.append(hits)
         needed = max(hits.ranks.size for hits in found)
-        hits = Hits(*concatenate_each(backend, found))
+        hits = found[0] if len(found) == 1 else Hits(*concatenate_each(backend, found))
 
         if self.tolerance.of_prefixes or self.layout.keeps_repeats:
             offsets, total = offsets_and_total(backend, primitives.minimum(hits.counts, self.k))
@@ -182,16 +185,16 @@ class _Search(Generic[A]):
         """Returns the first k entries of each of `count` queries."""
         backend, primitives, codes = self.backend, self.backend.primitives, self.layout.ranking.codes
         rows = primitives.take_rows(self.layout.index.rows, hits.ranks)
-        order = primitives.argsort(rows)
-        if codes is not None:
-            weights = primitives.take(codes, primitives.take(hits.ranks, order))
-            order = primitives.take(order, primitives.argsort(weights, reverse=True))
-        groups = primitives.pair(hits.queries, hits.distances)
-        order = primitives.take(order, primitives.argsort(primitives.take(groups, order)))
-
-        starts, lengths = _runs(backend, primitives.take(hits.queries, order), count)
-        chosen, offsets = ranges(backend, starts, primitives.minimum(lengths, self.k))
-        chosen = order if chosen.size == order.size else primitives.take(order, chosen)
+        lightness = [] if codes is None else [primitives.encode(primitives.take(codes, hits.ranks), reverse=True)]
+        groups = hits.distances if count == 1 else primitives.pair(hits.queries, hits.distances)
+        order = sort_by(backend, groups, *lightness, rows)
+        if count == 1:
+            chosen = order[: self.k]
+            offsets = primitives.arange(2, step=chosen.size)
+        else:
+            starts, lengths = _runs(backend, primitives.take(hits.queries, order), count)
+            chosen, offsets = ranges(backend, starts, primitives.minimum(lengths, self.k))
+            chosen = order if chosen.size == order.size else primitives.take(order, chosen)
         return NearLists(primitives.take(rows, chosen), primitives.take(hits.distances, chosen), offsets)
 
 

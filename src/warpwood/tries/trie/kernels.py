@@ -124,7 +124,7 @@ text_kernels = KernelSet[TextKernels[Any]](__package__, "cpu.text", "cuda.text.C
 
 class ScanKernels(Protocol[A]):
     def scan(self, index: KeyIndex[A], texts: Keys[A], options: ScanOptions[A]) -> tuple[A, A, A, A]:
-        """Returns each match's text, its start and end among all the bytes, and its key's first rank."""
+        """Returns each match's text, its start and end among all the bytes, and its key's lowest row."""
 
 
 scan_kernels = KernelSet[ScanKernels[Any]](__package__, "cpu.scan", "cuda.scan.CudaScanKernels")

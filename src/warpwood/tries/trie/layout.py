@@ -15,6 +15,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT32, UINT8, UINT32, UINT64, A, DType
 from warpwood.core.strings.sequences import Keys
+from warpwood.devices.views import KeptView
 
 MAX_ROWS = 2**31 - 1
 MAX_NODES = 2_000_000_000
@@ -53,6 +54,8 @@ class Automaton(Generic[A]):
     size: int  # the edges in use, including those that only older roots reach
     entry_count: int
 
+    view = KeptView(__package__, "cpu.edges.pack_automaton")
+
     @property
     def symbol_dtype(self) -> DType:
         return INT32 if self.labels.dtype == INTEGER_LABELS else UINT8
@@ -79,6 +82,8 @@ class KeyIndex(Generic[A]):
     has_empty_key: bool
     most_edges: int = 0  # an update rebuilds if it leaves more edges than this, or fewer entries than the next
     fewest_entries: int = 0
+
+    view = KeptView(__package__, "cpu.edges.pack_index")
 
     @property
     def row_count(self) -> int:
@@ -111,6 +116,8 @@ class Folding(Generic[A]):
     pages: A  # uint8
     entries: A  # uint64: 0 for no change; or the UTF-8, first byte lowest, | (its length + 1) << 56
 
+    view = KeptView(__package__, "cpu.text.pack_folding")
+
 
 @dataclass(frozen=True)
 class Spellings(Generic[A]):
@@ -132,6 +139,8 @@ class TrieLayout(Generic[A]):
     spellings: Spellings[A] | None  # only with folding
     first_state: int = 0  # an edge's state is this plus its index, so that no state from before an update is valid
     derived: dict[str, Any] = field(default_factory=dict)  # a cache of what calls compute from the other fields
+
+    tournament_view = KeptView(__package__, "cpu.tournament.pack_tournament")
 
     @property
     def state_bound(self) -> int:
@@ -178,7 +187,7 @@ class Merge(Generic[A]):
     changes: A  # int64: running sums of the nodes that are added or removed
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Folded(Generic[A]):
     """Text after folding, with what `unfold` needs to map positions back to the original."""
 
@@ -202,7 +211,7 @@ class Tolerance(NamedTuple):
     backward: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ScanOptions(Generic[A]):
     overlapping: bool
     word_bits: A | None  # a bit for each code point that may not touch a match

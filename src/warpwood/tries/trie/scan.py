@@ -11,7 +11,6 @@ import numpy as np
 from warpwood.arrays.hints import ArrayT
 from warpwood.arrays.limits import available_memory, require_memory
 from warpwood.arrays.memory import INT64, UINT32, A, HostArray, device_of, plain
-from warpwood.core.answers import to_caller
 from warpwood.core.strings.keys import put_keys
 from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.devices import move
@@ -19,6 +18,7 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import ranges
 from warpwood.system.forks import blocks_forks, on_first_use
 from warpwood.tries.trie.build import exact_bounds, spell_all
+from warpwood.tries.trie.fold import fold_text
 from warpwood.tries.trie.kernels import scan_kernels, text_kernels, walk_kernels
 from warpwood.tries.trie.layout import GRAM, MAX_NODES, KeyIndex, ScanOptions, TrieLayout
 
@@ -58,33 +58,31 @@ class Matches(NamedTuple, Generic[ArrayT]):
 
 def find_matches(
     backend: Backend[A], layout: TrieLayout[A], read: Sequences, overlapping: bool, whole_words: bool
-) -> Matches[Any]:
-    index, characters, device = layout.index, text_kernels(backend), device_of(layout.index.rows)
-    if index.bounds.depth > LONGEST_KEY and (depth := exact_bounds(layout).depth) > LONGEST_KEY:
-        raise ValueError(f"the trie holds a key of {depth:,} bytes; scan takes keys of up to {LONGEST_KEY:,}")
+) -> Matches[A]:
+    index, device = layout.index, device_of(layout.index.rows)
+    depth = index.bounds.depth
+    if depth > LONGEST_KEY and (exact := exact_bounds(layout).depth) > LONGEST_KEY:
+        raise ValueError(f"the trie holds a key of {exact:,} bytes; scan takes keys of up to {LONGEST_KEY:,}")
     given = put_keys(backend, read)
-    folded = None if layout.folding is None else characters.fold(layout.folding, given, True, True)
-    texts = given if folded is None else folded.keys
-    is_long = texts.symbols.size >= FILTER_BYTES + FILTER_BYTES_PER_KEY * index.automaton.entry_count
-    options = ScanOptions(
-        overlapping,
-        word_bits=_word_bits_on(device) if whole_words else None,
-        inner=None if folded is None else folded.inner,
-        starts=spell_all(backend, index.automaton, GRAM) if is_long else None,
-    )
+    texts, folded = fold_text(backend, layout, given, marks_inner=True, may_sync=True)
+    size = texts.symbol_count
+    is_long = size >= FILTER_BYTES + FILTER_BYTES_PER_KEY * index.automaton.entry_count
+    word_bits = _word_bits_on(device) if whole_words else None
+    starts = spell_all(backend, index.automaton, GRAM) if is_long else None
+    options = ScanOptions(overlapping, word_bits, None if folded is None else folded.inner, starts)
     # Matches are estimated only if the most that there could be would not fit.
-    most = MATCH_BYTES * texts.symbols.size * (min(index.bounds.depth, index.rows.size) if overlapping else 1)
+    most = MATCH_BYTES * size * (min(depth, index.rows.size) if overlapping else 1)
     expected = 0 if most <= available_memory(device, most) else _estimate_matches(backend, index, texts, options)
     with require_memory("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
-        text, start, end, rank = scan_kernels(backend).scan(index, texts, options)
+        text, start, end, row = scan_kernels(backend).scan(index, texts, options)
         if folded is not None:
-            characters.unfold(folded, text, start)
-            characters.unfold(folded, text, end)
-        characters.to_string_offsets(given, text, [start, end], read.kind == "text")
+            text_kernels(backend).unfold(folded, text, start)
+            text_kernels(backend).unfold(folded, text, end)
+        if read.shape or read.has_wide_characters:  # or else positions already count from the start of the one text
+            text_kernels(backend).to_string_offsets(given, text, [start, end], read.has_wide_characters)
         if layout.keeps_repeats:
-            text, start, end, rank = _for_each_entry(backend, index, [text, start, end], rank)
-        columns: list[Any] = [text, start, end, backend.primitives.take_rows(index.rows, rank)]
-        return Matches(*(to_caller(backend, column, read) for column in columns))
+            text, start, end, row = _for_each_entry(backend, index, [text, start, end], row)
+        return Matches(text, start, end, row)
 
 
 def check_scan(layout: TrieLayout[A], read: Sequences) -> None:
@@ -97,13 +95,15 @@ def check_scan(layout: TrieLayout[A], read: Sequences) -> None:
     read.library.check_answer(INT64)
 
 
-def _for_each_entry(backend: Backend[A], index: KeyIndex[A], columns: list[A], first_ranks: A) -> list[A]:
-    """Repeats each match for every entry of its key. Returns the columns, and then the ranks."""
+def _for_each_entry(backend: Backend[A], index: KeyIndex[A], columns: list[A], first_rows: A) -> list[A]:
+    """Repeats each match for every entry of its key. Returns the columns, and then the rows."""
+    first_ranks = backend.primitives.take_rows(index.ranks, first_rows)
     _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
     ranks, offsets = ranges(backend, first_ranks, repeats)
     with require_memory("the matches", "scan less text at a time", device_of(ranks), MATCH_BYTES * ranks.size):
+        rows = backend.primitives.take_rows(index.rows, ranks)
         sources = backend.primitives.expand(offsets, ranks.size, None)
-        return [*(backend.primitives.take(column, sources) for column in columns), ranks]
+        return [*(backend.primitives.take(column, sources) for column in columns), rows]
 
 
 @blocks_forks

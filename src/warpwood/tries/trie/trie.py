@@ -26,16 +26,17 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.memory import INT64, device_of
 from warpwood.arrays.numbers import read_count, read_integers
+from warpwood.arrays.objects import COMMON_TYPES
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.hints import AnySequences, HostSequences, OneSequence, TensorSequences
 from warpwood.core.ragged import Ragged
 from warpwood.core.rows import put_rows, read_rows
 from warpwood.core.strings.keys import copy_keys, keys_to_caller
-from warpwood.core.strings.strings import read_keys
+from warpwood.core.strings.read import read_keys
 from warpwood.core.structure import Structure
 from warpwood.core.transactions import changes
-from warpwood.devices import choose_device, open_for
+from warpwood.devices import choose_device, cpu_backend, open_for
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
@@ -44,14 +45,16 @@ from warpwood.tracing.guards import traceable, untraced
 from warpwood.tries.trie import arguments, saved, updates
 from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
-from warpwood.tries.trie.fold import FOLDS, fold_keys, folding_on
+from warpwood.tries.trie.fold import FOLDS, folding_on
 from warpwood.tries.trie.fuzzy import Similar, find_near
 from warpwood.tries.trie.kernels import text_kernels, walk_kernels
 from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
-from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths
+from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths, walk
 from warpwood.tries.trie.scan import Matches, check_scan, find_matches
 from warpwood.tries.trie.spellings import build_spellings, live_spellings
 from warpwood.tries.trie.weights import build_ranking, weights_of
+
+ROW, STATE = WalkMode.ROW, WalkMode.STATE  # looking up a member of an enum would add a twentieth to a small call
 
 
 class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
@@ -148,9 +151,9 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def __contains__(self, key: object) -> bool:
         """Return whether one key is in the trie. For many keys, `find` is far faster."""
         layout = self._layout
-        if isinstance(key, list | tuple) and not key and layout.kind in (None, "integer sequences"):
+        if layout.kind in (None, "integer sequences") and isinstance(key, list | tuple) and not key:
             return layout.index.has_empty_key
-        row = self._walk(layout, key, "key", WalkMode.ROW)
+        row = self._walk(layout, key, "key", ROW)
         if row.ndim:
             raise TypeError("`in` takes one key; pass a batch to find")
         return bool(row >= 0)
@@ -209,7 +212,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> ww.Trie(["tea", "ten", "to", "ten"]).find(["ten", "te", "to"])
         array([ 1, -1,  2])
         """
-        return self._walk(self._layout, queries, "queries", WalkMode.ROW)
+        return self._walk(self._layout, queries, "queries", ROW)
 
     @overload
     def longest_prefix(self, queries: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
@@ -275,10 +278,10 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         """
         layout = self._layout
         read = arguments.read_queries(layout, queries, "queries")
-        read.library.check_answer(INT64, read.symbols.size + 1)
-        with self._backend_for(layout, {"queries": read}) as backend:
+        read.library.check_answer(INT64, read.symbol_count + 1)
+        with self._backend_of(layout, read, "queries") as backend:
             placed = arguments.put_queries(backend, read, "queries")
-            lengths = match_lengths(backend, layout, placed, read.kind == "text", read.shape)
+            lengths = match_lengths(backend, layout, placed, read.has_wide_characters, read.shape)
             return with_index(to_caller(backend, lengths, read), queries)
 
     @overload
@@ -355,7 +358,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         """
         layout, most = self._layout, arguments.read_most(limit, "limit")
         read = arguments.read_flat_queries(layout, prefixes, "prefixes")
-        with self._backend_for(layout, {"prefixes": read}) as backend:
+        with self._backend_of(layout, read, "prefixes") as backend:
             rows, offsets = first_under(backend, layout, arguments.put_queries(backend, read, "prefixes"), most)
             return lists_to_caller(backend, rows, offsets, read, single=not read.shape)
 
@@ -410,7 +413,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         """
         layout, most = self._layout, arguments.read_most(read_count(k, "k"), "k")
         read, edits = arguments.read_flat_queries(layout, prefixes, "prefixes"), arguments.read_edits(max_distance)
-        with self._backend_for(layout, {"prefixes": read}) as backend:
+        with self._backend_of(layout, read, "prefixes") as backend:
             placed = arguments.put_queries(backend, read, "prefixes")
             if edits:
                 tolerance = Tolerance(edits, True, True, layout.kind == "text")
@@ -495,10 +498,10 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         layout, most = self._layout, arguments.read_most(k, "k")
         read = arguments.read_flat_queries(layout, queries, "queries")
         tolerance = Tolerance(arguments.read_edits(max_distance), bool(transpositions), False, layout.kind == "text")
-        with self._backend_for(layout, {"queries": read}) as backend:
+        with self._backend_of(layout, read, "queries") as backend:
             near = find_near(backend, layout, arguments.put_queries(backend, read, "queries"), tolerance, most)
-            lists = (near.rows, near.distances)
-            return Similar(*(lists_to_caller(backend, part, near.offsets, read, not read.shape) for part in lists))
+            rows = lists_to_caller(backend, near.rows, near.offsets, read, single=not read.shape)
+            return Similar(rows, lists_to_caller(backend, near.distances, near.offsets, read, single=not read.shape))
 
     @overload
     def keys_at(self, rows: Integer) -> str | bytes | NDArray[Any] | None: ...
@@ -540,7 +543,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         layout, (batch, lists) = self._layout, read_rows(rows)
         if batch.values.ndim > 1:
             raise ValueError(f"rows must be one row or a flat batch of them, but its shape is {batch.shape}")
-        with self._backend_for(layout, {"rows": batch}) as backend:
+        with self._backend_of(layout, batch, "rows") as backend:
             keys = keys_of(backend, layout, put_rows(backend, batch, layout.index.row_count).reshape(-1))
             return keys_to_caller(backend, keys, layout.kind, batch, rows if lists is None else lists)
 
@@ -586,7 +589,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         """
         layout, (batch, lists) = self._layout, read_rows(rows)
         batch.library.check_answer(layout.ranking.dtype, 2**63 if layout.ranking.codes is not None else 2)
-        with self._backend_for(layout, {"rows": batch}) as backend:
+        with self._backend_of(layout, batch, "rows") as backend:
             flat_rows = put_rows(backend, batch, layout.index.row_count).reshape(-1)
             weights = weights_of(backend, layout.ranking, backend.primitives.take_rows(layout.index.ranks, flat_rows))
             if lists is not None:
@@ -641,8 +644,11 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         layout = self._layout
         read = arguments.read_queries(layout, texts, "texts")
         check_scan(layout, read)
-        with self._backend_for(layout, {"texts": read}) as backend:
-            return find_matches(backend, layout, read, bool(overlapping), whole_words)
+        if type(texts) in COMMON_TYPES and self._device == "cpu":  # nothing to move or to wrap
+            return find_matches(cpu_backend(), layout, read, bool(overlapping), whole_words)
+        with self._backend_of(layout, read, "texts") as backend:
+            matches = find_matches(backend, layout, read, bool(overlapping), whole_words)
+            return Matches(*(to_caller(backend, column, read) for column in matches))
 
     @overload
     def walk(self, prefixes: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]
@@ -681,7 +687,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         >>> trie.rows_at(trie.walk([[4], [4, 5], [9]]))
         array([-1,  0, -1])
         """
-        return self._walk(require_integers(self._layout), prefixes, "prefixes", WalkMode.STATE)
+        return self._walk(require_integers(self._layout), prefixes, "prefixes", STATE)
 
     @overload
     def step(self, states: Integer, symbols: Integer) -> np.int64: ...
@@ -773,7 +779,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         """
         layout = require_integers(self._layout)
         given = read_states(layout, states)
-        with self._backend_for(layout, {"states": given}) as backend:
+        with self._backend_of(layout, given, "states") as backend:
             rows = walk_kernels(backend).step(layout, as_positions(backend, given.values), None)
             return with_index(to_caller(backend, rows, given), states)
 
@@ -954,7 +960,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         arguments.check_kind(layout, read, "keys")
         read.library.check_answer(INT64, layout.index.row_count + read.count)
         given = arguments.read_weights(weights, read)
-        backend = self._backend_for(layout, {"keys": read}) if given is None else open_for(self._device, read, given)
+        backend = self._backend_of(layout, read, "keys") if given is None else open_for(self._device, read, given)
         with backend:
             placed = arguments.put_checked(backend, read, "keys")
             self._layout, rows = updates.insert(backend, layout, placed, read.kind, given)
@@ -989,7 +995,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         """
         layout = self._layout
         read = arguments.read_queries(layout, arguments.in_order(keys), "keys")
-        with self._backend_for(layout, {"keys": read}) as backend:
+        with self._backend_of(layout, read, "keys") as backend:
             self._layout = updates.remove(backend, layout, arguments.put_queries(backend, read, "keys"))
             backend.wait()
         return layout.index.automaton.entry_count - len(self)
@@ -1046,11 +1052,11 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         read = read_keys(data, name)
         if read.kind != layout.kind:
             arguments.check_kind(layout, read, name)
-        read.library.check_answer(INT64, layout.state_bound if mode is WalkMode.STATE else layout.index.ranks.size + 1)
-        with self._backend_for(layout, {name: read}) as backend:
-            queries = fold_keys(backend, layout, arguments.put_queries(backend, read, name))
-            answers = walk_kernels(backend).walk(layout.index, queries, mode, read.shape, layout.first_state)
-            answers = to_caller(backend, answers, read)
+        if type(data) in COMMON_TYPES and self._device == "cpu":  # nothing to move or to wrap
+            return walk(cpu_backend(), layout, read, name, mode)
+        read.library.check_answer(INT64, layout.state_bound if mode is STATE else layout.index.ranks.size + 1)
+        with self._backend_of(layout, read, name) as backend:
+            answers = to_caller(backend, walk(backend, layout, read, name, mode), read)
         return answers if read.source is not None else with_index(answers, data)
 
     def _compact(self, backend: Backend[Any]) -> None:

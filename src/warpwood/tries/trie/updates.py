@@ -105,7 +105,7 @@ def _only_new_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
     """Returns the keys, with a null for each that already has a row."""
     primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
     is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
-    return replace(keys, nulls=backend.put(is_known))
+    return keys.with_nulls(backend.put(is_known))
 
 
 def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], sign: int) -> tuple[KeyIndex[A], A]:

@@ -2,50 +2,70 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, Shape, plain
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, Shape, flat
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.binary_search import binary_search, upper_bound
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.intrinsics import local_scratch
+from warpwood.devices.cpu.jit import FALSE, ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.packing import Packed, pack, unpack
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.ip_trie.layout import Addresses, AddressRanges
-from warpwood.tries.trie.cpu.edges import flat
+from warpwood.tries.trie.cpu.edges import flat_keys, flat_nulls
 
 GRAIN = 1 << 13
 MAPPED = unsigned(0xFFFF)  # what precedes an IPv4 address in its IPv6 form, ::ffff:a.b.c.d
 DOT, COLON, SLASH, DIGIT_0 = map(ord, ".:/0")
+INT8 = np.dtype("i1")
+BLOCK = 512  # addresses that are parsed together; they stay in the first-level cache
+PARSED = np.dtype([("halves", UINT64, (BLOCK, 2)), ("lengths", UINT8, (BLOCK,))])
+
+
+class RangesView(NamedTuple):
+    """The kernels' view of `AddressRanges`."""
+
+    index4: Annotated[HostArray, UINT32]
+    bits: int
+    starts4: Annotated[HostArray, UINT32]
+    rows4: Annotated[HostArray, UINT32]
+    starts6: Annotated[HostArray, UINT64]  # flat: the high and the low half of each
+    rows6: Annotated[HostArray, UINT32]
+
+
+def pack_ranges(ranges: AddressRanges[HostArray]) -> Packed:
+    return pack(RangesView(ranges.index, ranges.bits, ranges.starts4, ranges.rows4, flat(ranges.starts6), ranges.rows6))
 
 
 def parse(strings: Keys[HostArray], networks: bool) -> Addresses[HostArray]:
     count = strings.count
-    parsed = Addresses(np.zeros((count, 2), UINT64), np.empty(count, np.int8), np.zeros(count, UINT8))
-    run_ranges(_parse, count, GRAIN, *flat(strings), networks, parsed.halves, parsed.families, parsed.lengths)
-    if strings.nulls is not None:
-        parsed.families[strings.nulls] = 0
+    parsed = Addresses(np.empty((count, 2), UINT64), np.empty(count, INT8), np.empty(count, UINT8))
+    given = *flat_keys(strings), flat_nulls(strings), networks
+    run_ranges(_parse, count, GRAIN, *given, parsed.halves, parsed.families, parsed.lengths)
     return parsed
 
 
 def find4(ranges: AddressRanges[HostArray], addresses: HostArray, fits: HostArray | None) -> HostArray:
-    rows, given = np.empty(addresses.shape, INT64), (ranges.index, ranges.bits, ranges.starts4, ranges.rows4)
-    run_ranges(_find4, rows.size, GRAIN, *given, plain(addresses.reshape(-1)), rows.reshape(-1))
+    rows = np.empty(addresses.shape, INT64)
+    run_ranges(_find4, rows.size, GRAIN, ranges.view, flat(addresses), rows.ravel())
     return rows if fits is None else np.where(fits == 0, rows, -1)
 
 
 def find6(ranges: AddressRanges[HostArray], addresses: HostArray) -> HostArray:
-    halves = addresses.reshape(-1, 16).view(">u8").astype(UINT64)
-    return find(ranges, Addresses(halves, np.full(len(halves), 6, np.int8), np.empty(0, UINT8)), addresses.shape[:-1])
+    halves, rows = addresses.reshape(-1, 16).view(">u8").astype(UINT64), np.empty(addresses.shape[:-1], INT64)
+    run_ranges(_find, rows.size, GRAIN, ranges.view, halves, np.full(rows.size, 6, INT8), rows.ravel())
+    return rows
 
 
-def find(ranges: AddressRanges[HostArray], addresses: Addresses[HostArray], shape: Shape) -> HostArray:
-    rows = np.empty(addresses.families.size, INT64)
-    given = ranges.index, ranges.bits, ranges.starts4, ranges.rows4, ranges.starts6, ranges.rows6
-    run_ranges(_find, rows.size, GRAIN, *given, addresses.halves, addresses.families, rows)
-    return rows.reshape(shape)
+def find(ranges: AddressRanges[HostArray], strings: Keys[HostArray], shape: Shape) -> tuple[HostArray, HostArray]:
+    (text, offsets), nulls = flat_keys(strings), flat_nulls(strings)
+    rows, families = np.empty(shape, INT64), np.empty(strings.count, INT8)
+    run_ranges(_parse_and_find, rows.size, GRAIN, ranges.view, text, offsets, nulls, families, rows.ravel())
+    return rows, families
 
 
 @inline
@@ -74,7 +94,7 @@ def _shift_in(high: int, low: int, value: int, bits: int) -> tuple[int, int]:
     return high << unsigned(bits) | low >> unsigned(64 - bits), low << unsigned(bits) | unsigned(value)
 
 
-@kernel
+@borrowing_kernel
 def _parse4(text: HostArray, index: int, stop: int) -> int:
     """Returns the address, or -1."""
     address = 0
@@ -87,7 +107,7 @@ def _parse4(text: HostArray, index: int, stop: int) -> int:
     return address
 
 
-@kernel
+@borrowing_kernel
 def _parse6(text: HostArray, index: int, stop: int) -> tuple[bool, int, int]:
     """Parses IPv6. Groups shift in from the right. At "::" those so far move to the top, and the rest start anew."""
     top_high, top_low, high, low, groups, gap = ZERO, ZERO, ZERO, ZERO, 0, False
@@ -112,12 +132,13 @@ def _parse6(text: HostArray, index: int, stop: int) -> tuple[bool, int, int]:
     return (groups < 8 if gap else groups == 8), top_high | high, top_low | low
 
 
-@kernel
+@borrowing_kernel
 def _parse(
     start: int,
     stop: int,
     text: HostArray,
     offsets: HostArray,
+    nulls: HostArray,
     networks: bool,
     halves: HostArray,
     families: HostArray,
@@ -141,6 +162,8 @@ def _parse(
             is_valid &= free <= 64 or high << unsigned(128 - free) == ZERO
         halves[row, 0], halves[row, 1], lengths[row] = high, low, length
         families[row] = -1 if not is_valid else 6 if colon else 4
+        if nulls.size and nulls[row]:
+            families[row] = 0
 
 
 @inline
@@ -152,38 +175,20 @@ def _row4(index: HostArray, bits: int, starts: HostArray, rows: HostArray, addre
 
 @binary_search
 def _ranges_up_to(starts: HostArray, index: int, address: tuple[int, int]) -> Any:
-    return starts[index, 0] < address[0] or (starts[index, 0] == address[0] and starts[index, 1] <= address[1])
+    high, low = unsigned(index) * unsigned(2), unsigned(index) * unsigned(2) + ONE
+    return starts[high] < address[0] or (starts[high] == address[0] and starts[low] <= address[1])
 
 
-@kernel
-def _find4(
-    start: int,
-    stop: int,
-    index: HostArray,
-    bits: int,
-    starts: HostArray,
-    rows: HostArray,
-    addresses: HostArray,
-    found: HostArray,
-) -> None:
+@borrowing_kernel
+def _find4(start: int, stop: int, ranges: Packed, addresses: HostArray, found: HostArray) -> None:
+    index, bits, starts, rows, _, _ = unpack(ranges, RangesView)
     for query in range(unsigned(start), unsigned(stop)):
         found[query] = _row4(index, bits, starts, rows, addresses[query])
 
 
-@kernel
-def _find(
-    start: int,
-    stop: int,
-    index: HostArray,
-    bits: int,
-    starts4: HostArray,
-    rows4: HostArray,
-    starts6: HostArray,
-    rows6: HostArray,
-    halves: HostArray,
-    families: HostArray,
-    found: HostArray,
-) -> None:
+@borrowing_kernel
+def _find(start: int, stop: int, ranges: Packed, halves: HostArray, families: HostArray, found: HostArray) -> None:
+    index, bits, starts4, rows4, starts6, rows6 = unpack(ranges, RangesView)
     for query in range(start, stop):
         upper, lower = halves[query, 0], halves[query, 1]
         if families[query] != 6:
@@ -195,3 +200,23 @@ def _find(
                 continue
         low = _ranges_up_to(starts6, 1, rows6.size, (upper, lower)) - 1
         found[query] = -1 if rows6[low] == NO_ROW else rows6[low]
+
+
+@borrowing_kernel
+def _parse_and_find(
+    start: int,
+    stop: int,
+    ranges: Packed,
+    text: HostArray,
+    offsets: HostArray,
+    nulls: HostArray,
+    families: HostArray,
+    found: HostArray,
+) -> None:
+    """Parses a block of addresses before it looks any up, so that the cache misses of their searches overlap."""
+    block = local_scratch(PARSED)
+    halves, lengths = block.halves[:], block.lengths[:]
+    for first in range(start, stop, BLOCK):
+        size = min(BLOCK, stop - first)
+        _parse(signed(0), size, text, offsets[first:], nulls[first:], FALSE, halves, families[first:], lengths)
+        _find(signed(0), size, ranges, halves, families[first:], found[first:])

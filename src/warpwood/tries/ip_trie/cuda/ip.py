@@ -34,8 +34,9 @@ class CudaAddressKernels(CudaKernels):
     def find6(self, ranges: AddressRanges[GpuArray], addresses: GpuArray) -> GpuArray:
         return self._find("find6", addresses.shape[:-1], ranges, addresses)
 
-    def find(self, ranges: AddressRanges[GpuArray], addresses: Addresses[GpuArray], shape: Shape) -> GpuArray:
-        return self._find("find", shape, ranges, addresses.halves, addresses.families)
+    def find(self, ranges: AddressRanges[GpuArray], strings: Keys[GpuArray], shape: Shape) -> tuple[GpuArray, GpuArray]:
+        addresses = self.parse(strings, networks=False)
+        return self._find("find", shape, ranges, addresses.halves, addresses.families), addresses.families
 
     def _find(self, name: str, shape: Shape, *given: object) -> GpuArray:
         rows = self._stream.empty(shape, INT64)

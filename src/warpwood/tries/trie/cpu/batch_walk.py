@@ -13,7 +13,7 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cpu.hash import HALF
-from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.intrinsics import local_scratch, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, find_edges, start_search
 from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, find_byte_edge, symbol_at, symbol_bits
@@ -132,7 +132,7 @@ def _leave(block: HostArray, turn: int, walks: HostArray) -> None:
 @borrowing_kernel
 def go_down(edges: AutomatonView, symbols: HostArray, walks: HostArray, tracks_all: bool) -> None:
     """Takes each walk to its end. Its `at`, `high` and `last_key` are kept up to date only with `tracks_all`."""
-    labels, links, scratch, searches = edges.labels, edges.links, local_record(SCRATCH), local_record(SEARCHES)
+    labels, links, scratch, searches = edges.labels, edges.links, local_scratch(SCRATCH), local_scratch(SEARCHES)
     block, step, shortest = scratch.block, ZERO, ZERO
     going = _order_by_length(links, walks, block, scratch.cursors)
     while going:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import HostArray
+from warpwood.arrays.memory import HostArray, plain
 from warpwood.devices.cpu.hash import FIRST_MIX
 from warpwood.devices.cpu.intrinsics import trailing_zeros, word_at
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
@@ -20,7 +20,7 @@ from warpwood.tries.trie.layout import GRAM
 WORD_BITS = 15  # a part of 2^15 words stays in the second-level cache; a smaller one lets more through
 # The parts of the array of filters. Those from SHORTEST to LONGEST are coarse, and are named by their number of bytes.
 LENGTHS, PAIRS, FINE, SHORTEST, LONGEST = 0, 1, 2, 4, 6
-NO_FILTERS = np.empty((0, 0), np.uint64)
+NO_FILTERS = plain(np.empty((0, 0), np.uint64))
 
 
 @inline

@@ -17,7 +17,7 @@ from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
-from warpwood.tries.trie.cpu.edges import IS_KEY, children_of, flat, label_for, last_symbol_of, symbol_at
+from warpwood.tries.trie.cpu.edges import IS_KEY, children_of, flat_keys, label_for, last_symbol_of, symbol_at
 from warpwood.tries.trie.cpu.minimize import minimize
 from warpwood.tries.trie.cpu.sort import sort_keys
 from warpwood.tries.trie.layout import INTEGER_LABELS, MAX_NODES, PADDING, Automaton, KeyIndex, TrieBounds
@@ -38,7 +38,7 @@ class KeyIndexView(NamedTuple):
 
 
 def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[HostArray]:
-    symbols, offsets = flat(keys)
+    symbols, offsets = flat_keys(keys)
     # A copy costs little next to a build, and saves compiling for each dtype.
     symbols = plain(symbols if symbols.dtype == UINT8 else symbols.astype(INT32, copy=False))
     offsets = plain(offsets.astype(INT64, copy=False))

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT64, HostArray
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, kernel, signed
+from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.devices.threads import run_ranges
-from warpwood.tries.trie.cpu.tournament import NO_CODES, Tournament, beats, best_in_range, prefetch_around
+from warpwood.tries.trie.cpu.tournament import Tournament, beats, best_in_range, prefetch_around
 from warpwood.tries.trie.cpu.tournament import tournament as tournament
 from warpwood.tries.trie.layout import Spans, TrieLayout
 
@@ -27,10 +28,9 @@ TAKING_TURNS = 16  # queries whose cache misses overlap
 def best(
     layout: TrieLayout[HostArray], spans: Spans[HostArray], offsets: HostArray, total: int, as_ranks: bool
 ) -> HostArray:
-    arrays = layout.index.rows, layout.ranking.codes, layout.ranking.winners, layout.ranking.winner_codes
-    played = Tournament(*(plain(NO_CODES if array is None else array) for array in arrays))
-    found, count = np.empty(total, INT64), spans[0].size
-    run_ranges(_best, count, GRAIN * count // (total + 1) + 1, played, *map(plain, (*spans, offsets)), as_ranks, found)
+    (starts, counts), found = spans, np.empty(total, INT64)
+    grain = GRAIN * starts.size // (total + 1) + 1
+    run_ranges(write_best, starts.size, grain, layout.tournament_view, starts, counts, offsets, as_ranks, found)
     return found
 
 
@@ -73,10 +73,10 @@ def _take_best(played: Tournament, search: Any, heap: HostArray) -> Any:
 
 
 @kernel
-def _best(
+def write_best(
     start: int,
     stop: int,
-    played: Tournament,
+    packed: Packed,
     starts: HostArray,
     counts: HostArray,
     offsets: HostArray,
@@ -84,7 +84,7 @@ def _best(
     found: HostArray,
 ) -> None:
     """The queries of a block take turns, a winner each, so that their cache misses overlap."""
-    most = 0
+    played, most = unpack(packed, Tournament), 0
     for first in range(start, stop, TAKING_TURNS):
         most = max(most, offsets[min(first + TAKING_TURNS, stop)] - offsets[first])
     searches, heaps = np.empty(TAKING_TURNS, SEARCH), np.empty(most + TAKING_TURNS, RANGE)

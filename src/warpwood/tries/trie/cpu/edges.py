@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.types import uint64
 
-from warpwood.arrays.memory import HostArray, plain
+from warpwood.arrays.memory import UINT32, UINT64, HostArray, flat, plain
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.binary_search import binary_search
 from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
-from warpwood.tries.trie.layout import KEY_FLAG, Automaton
+from warpwood.devices.cpu.packing import Packed, pack
+from warpwood.tries.trie.layout import KEY_FLAG, Automaton, KeyIndex
 
 IS_KEY, SKIP = unsigned(KEY_FLAG), unsigned(KEY_FLAG - 1)
 LANES = 32  # labels of bytes that are compared at once, which is enough for nearly all nodes
+NO_NULLS = flat(np.empty(0, bool))
 
 
 class AutomatonView(NamedTuple):
     """The kernels' view of an `Automaton`."""
 
     labels: HostArray
-    links: HostArray
-    root: int
-    entry_count: int
+    links: Annotated[HostArray, UINT64]
+    root: Annotated[int, UINT64]
+    entry_count: Annotated[int, UINT64]
 
     @classmethod
     def of(cls, automaton: Automaton[HostArray]) -> AutomatonView:
@@ -35,9 +37,30 @@ class AutomatonView(NamedTuple):
         return cls(labels, links, unsigned(automaton.root), unsigned(automaton.entry_count))
 
 
-def flat(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:
-    offsets = np.arange(keys.count + 1) * keys.width if keys.offsets is None else keys.offsets
-    return plain(keys.symbols.reshape(-1)), plain(offsets)
+class IndexView(NamedTuple):
+    """The kernels' view of a `KeyIndex`."""
+
+    edges: AutomatonView
+    rows: Annotated[HostArray, UINT32]
+
+
+def pack_automaton(automaton: Automaton[HostArray]) -> Packed:
+    return pack(AutomatonView.of(automaton), automaton.labels.dtype)
+
+
+def pack_index(index: KeyIndex[HostArray]) -> Packed:
+    return pack(IndexView(AutomatonView.of(index.automaton), index.rows), index.automaton.labels.dtype)
+
+
+def flat_keys(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:
+    """Returns the symbols and the offsets."""
+    if (offsets := keys.offsets) is not None:
+        return keys.symbols, offsets
+    return flat(keys.symbols), flat(np.arange(keys.count + 1) * keys.width)
+
+
+def flat_nulls(keys: Keys[HostArray]) -> HostArray:
+    return NO_NULLS if keys.nulls is None else flat(keys.nulls)
 
 
 def last_symbol_of(automaton: Automaton[HostArray]) -> int:

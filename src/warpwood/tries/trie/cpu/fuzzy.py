@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu import levenshtein
 from warpwood.tries.trie.cpu.edges import (
@@ -24,7 +25,8 @@ from warpwood.tries.trie.cpu.edges import (
     SKIP,
     AutomatonView,
     children_of,
-    flat,
+    flat_keys,
+    flat_nulls,
     lanes_among,
     skip_or,
     symbol_at,
@@ -46,15 +48,16 @@ def search(
     automaton: Automaton[HostArray], queries: Keys[HostArray], part: range, tolerance: Tolerance, room: int
 ) -> tuple[HostArray, int]:
     hits, total = np.empty((4, room), INT64), np.zeros(1, INT64)
-    (symbols, offsets), nulls = flat(queries), np.empty(0, bool) if queries.nulls is None else queries.nulls
-    offsets, nulls = offsets[part.start : part.stop + 1], plain(nulls[part.start :])
+    (symbols, offsets), nulls = flat_keys(queries), flat_nulls(queries)
+    if len(part) < queries.count:
+        offsets, nulls = offsets[part.start : part.stop + 1], nulls[part.start :]
     query_arrays = symbols, offsets, nulls, _order_by_prefix(symbols, offsets, tolerance.backward)
-    run_ranges(_search_all, len(part), GRAIN, AutomatonView.of(automaton), *query_arrays, tolerance, hits, total)
-    return hits, int(total[0])
+    run_ranges(_search_all, len(part), GRAIN, automaton.view, *query_arrays, tuple(tolerance), hits, total)
+    return hits, total.item()
 
 
 def reverse(keys: Keys[HostArray], is_text: bool) -> HostArray:
-    symbols, offsets = flat(keys)
+    symbols, offsets = flat_keys(keys)
     turned = np.empty_like(symbols)
     run_ranges(_reverse, keys.count, 256 * GRAIN, symbols, offsets, is_text, turned)
     return turned
@@ -62,8 +65,10 @@ def reverse(keys: Keys[HostArray], is_text: bool) -> HostArray:
 
 def _order_by_prefix(symbols: HostArray, offsets: HostArray, backward: bool) -> HostArray:
     """Returns an order of the queries by their first symbols, since those that start alike visit the same nodes."""
+    if offsets.size - 1 <= GRAIN or not symbols.size:
+        return np.arange(offsets.size - 1)
     starts = np.zeros(offsets.size - 1, UINT64)
-    for step in range(SORTED_BY if symbols.size and starts.size > GRAIN else 0):
+    for step in range(SORTED_BY):
         positions = offsets[1:] - 1 - step if backward else offsets[:-1] + step
         starts = starts << BYTE | symbols.take(positions, mode="clip").astype(UINT8)
     return primitives.argsort(starts)
@@ -105,16 +110,17 @@ def _characters_of(symbols: HostArray, at: int, end: int, tolerance: Tolerance) 
 def _search_all(
     start: int,
     stop: int,
-    edges: AutomatonView,
+    automaton: Packed,
     symbols: HostArray,
     offsets: HostArray,
     nulls: HostArray,
     order: HostArray,
-    tolerance: Tolerance,
+    tolerance_fields: tuple[Any, ...],
     hits: HostArray,
     total: HostArray,
 ) -> None:
-    edges, symbols, hits, total = borrowed((edges, symbols, hits, total))
+    edges, tolerance = unpack(automaton, AutomatonView), Tolerance(*tolerance_fields)
+    symbols, hits, total = borrowed((symbols, hits, total))
     stack = np.empty(MOST_FRAMES + 1, FRAME)
     for number in order[start:stop]:
         if nulls.size and nulls[number]:

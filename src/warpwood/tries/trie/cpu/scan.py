@@ -10,14 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import BOOL, UINT32, UINT64, DType, HostArray, plain
-from warpwood.core.strings.sequences import Keys
+from warpwood.arrays.memory import UINT32, UINT64, HostArray, flat, plain
+from warpwood.core.strings.sequences import Keys, OneString
+from warpwood.devices.cpu.binary_search import upper_bound
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
-from warpwood.devices.threads import run_tasks, split, thread_count
+from warpwood.devices.cpu.packing import Packed, as_unsigned, unpack
+from warpwood.devices.threads import TASKS_PER_THREAD, map_ranges, thread_count, unwrap_error
 from warpwood.tries.trie.cpu.bloom import NO_FILTERS, make_filters, possible_starts
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, find_byte_edge, flat
+from warpwood.tries.trie.cpu.edges import (
+    IS_KEY,
+    NO_NULLS,
+    SKIP,
+    AutomatonView,
+    IndexView,
+    children_of,
+    find_byte_edge,
+    flat_keys,
+    flat_nulls,
+)
 from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 
 GRAIN = 1 << 15
@@ -28,7 +40,8 @@ WALK = np.dtype([(field, UINT64) for field in ("edge", "rank", "at", "owner")], 
 # An owner: its text, where that ends, and the first and last of its hits.
 OWNER = np.dtype([(field, UINT64) for field in ("text", "end", "head", "tail")], align=True)
 NO_HIT = ~ZERO
-TEXT, START, END, RANK = range(4)
+TEXT, START, END, ROW = range(4)
+NO_BITS = flat(np.empty(0, UINT32))
 
 
 class ScanInput(NamedTuple):
@@ -45,43 +58,40 @@ class ScanInput(NamedTuple):
 def scan(
     index: KeyIndex[HostArray], texts: Keys[HostArray], options: ScanOptions[HostArray]
 ) -> tuple[HostArray, HostArray, HostArray, HostArray]:
-    size, overlapping = texts.symbols.size, options.overlapping
-    symbols, offsets = flat(texts)
-    bytes_ = ScanInput(
-        symbols,
-        offsets,
-        nulls=_or_empty(texts.nulls, BOOL),
-        word_bits=_or_empty(options.word_bits, UINT32),
-        inner=_or_empty(options.inner, UINT32),
-        filters=NO_FILTERS if options.starts is None else make_filters(*flat(options.starts)),
-    )
-    parts, free, wave = [], 0, max(size, 1) if overlapping else WAVE * thread_count()
+    overlapping, word_bits = options.overlapping, NO_BITS if options.word_bits is None else options.word_bits
+    if type(texts) is OneString and options.starts is None and len(texts.content) < 2 * GRAIN:
+        try:
+            found = _find_in_one(index.view, texts.content, texts.offsets, word_bits, overlapping)
+        except SystemError as error:
+            raise unwrap_error(error) from None
+        return found[TEXT], found[START], found[END], found[ROW]
+    (symbols, offsets), inner = flat_keys(texts), NO_BITS if options.inner is None else options.inner
+    filters = NO_FILTERS if options.starts is None else plain(make_filters(*flat_keys(options.starts)))
+    given = index.view, symbols, offsets, flat_nulls(texts), word_bits, inner, filters, overlapping
+    parts = _find_in_waves(symbols.size, overlapping, given)
+    if len(parts) == 1:
+        return parts[0][TEXT], parts[0][START], parts[0][END], parts[0][ROW]
+    text, start, end, row = (np.concatenate([part[field] for part in parts]) for field in range(4))
+    return text, start, end, row
+
+
+def _find_in_waves(size: int, overlapping: bool, given: tuple[Any, ...]) -> list[HostArray]:
+    """Returns the matches in parts, which all threads find. `given` are the last arguments of `_find_all`."""
+    parts, free, wave = [], 0, max(size, 1) if overlapping or size <= WAVE else WAVE * thread_count()
     for first in range(0, max(size, 1), wave):
-        for part in _find_in_parts(
-            first, min(wave, size - first), AutomatonView.of(index.automaton), bytes_, overlapping
-        ):
+        for part in _find_in_parts(first, min(wave, size - first), given):
             if not overlapping:
                 kept, free = _keep_leftmost(part, free)
                 part = part[:, :kept].copy()
             parts.append(part)
-    text, start, end, rank = (np.concatenate([part[field] for part in parts]) for field in range(4))
-    return text, start, end, rank
-
-
-def _or_empty(array: HostArray | None, dtype: DType) -> HostArray:
-    return plain(np.empty(0, dtype) if array is None else array)
-
-
-def _find_in_parts(first: int, size: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> list[HostArray]:
-    bounds = [first + bound for bound in split(size, GRAIN)]
-    parts: list[Any] = [None] * (len(bounds) - 1)
-
-    def search(part: int) -> None:
-        text = int(texts.offsets[1:].searchsorted(texts.offsets.dtype.type(bounds[part]), "right"))
-        parts[part] = _find_all(bounds[part], bounds[part + 1], text, edges, texts, overlapping)
-
-    run_tasks(search, len(parts))
     return parts
+
+
+def _find_in_parts(first: int, size: int, given: tuple[Any, ...]) -> list[HostArray]:
+    def find(part: slice) -> HostArray:
+        return _find_all(first + part.start, first + part.stop, *given)
+
+    return map_ranges(find, size, GRAIN, TASKS_PER_THREAD)
 
 
 @inline
@@ -182,23 +192,38 @@ def _chain_hits(texts: ScanInput, hits: HostArray, starts: HostArray, owners: Ho
 
 
 @inline
-def _list_matches(hits: HostArray, starts: HostArray, owners: HostArray, found: HostArray, count: int) -> int:
+def _list_matches(
+    hits: HostArray, starts: HostArray, owners: HostArray, rows: HostArray, found: HostArray, count: int
+) -> int:
     for owner in range(starts.size):
         index = owners[owner].head
         while index != NO_HIT:
             found[TEXT, count], found[START, count] = owners[owner].text, starts[owner]
-            found[END, count], found[RANK, count] = hits[index].at, hits[index].rank
+            found[END, count], found[ROW, count] = hits[index].at, rows[hits[index].rank]
             count, index = count + 1, hits[index].edge
     return count
 
 
 @kernel
-def _find_all(start: int, stop: int, text: int, edges: AutomatonView, texts: ScanInput, overlapping: bool) -> HostArray:
-    """Returns the matches that start in a range, which begins in `text`, in order."""
-    texts, owners = borrowed(texts), np.empty(WINDOW, OWNER)
-    walks, hits = np.empty(WINDOW, WALK), np.empty(4 * WINDOW, WALK)
-    starts, flags = np.empty(WINDOW, np.int64), np.empty(WINDOW, np.uint8)
-    found, count = np.empty((4, WINDOW), np.int64), 0
+def _find_all(
+    start: int,
+    stop: int,
+    index: Packed,
+    symbols: HostArray,
+    offsets: HostArray,
+    nulls: HostArray,
+    word_bits: HostArray,
+    inner: HostArray,
+    filters: HostArray,
+    overlapping: bool,
+) -> HostArray:
+    """Returns the matches that start in a range, in order."""
+    (edges, rows), room = unpack(index, IndexView), min(WINDOW, stop - start)
+    texts = borrowed(ScanInput(symbols, offsets, nulls, word_bits, inner, filters))
+    owners, walks, hits = np.empty(room, OWNER), np.empty(room, WALK), np.empty(4 * room, WALK)
+    starts, flags = np.empty(room, np.int64), np.empty(room, np.uint8)
+    found, count = np.empty((4, room // 16 + 1), np.int64), 0
+    text = upper_bound(offsets, 1, offsets.size, start) - 1
     for first in range(start, stop, WINDOW):
         width = signed(possible_starts(texts.symbols, first, min(WINDOW, stop - first), texts.filters, starts, flags))
         size = _start_walks(texts, text, starts[:width], edges.root, owners, walks)
@@ -208,8 +233,18 @@ def _find_all(start: int, stop: int, text: int, edges: AutomatonView, texts: Sca
             _chain_hits(texts, hits[:hit_count], starts, owners, overlapping)
             while count + hit_count > found.shape[1]:
                 found = np.concatenate((found, found), axis=1)
-            count = _list_matches(hits, starts[:width], owners, found, count)
+            count = _list_matches(hits, starts[:width], owners, rows, found, count)
     return found[:, :count]
+
+
+@kernel
+def _find_in_one(index: Packed, text: bytes, offsets: HostArray, word_bits: HostArray, overlapping: bool) -> HostArray:
+    """Returns the matches in one short text, which it takes as Python has it."""
+    first, symbols = signed(0), as_unsigned(text)
+    found = _find_all(
+        first, symbols.size, index, symbols, offsets, NO_NULLS, word_bits, NO_BITS, NO_FILTERS, overlapping
+    )
+    return found if overlapping else found[:, : _keep_leftmost(found, first)[0]]
 
 
 @kernel

@@ -8,8 +8,9 @@ import numpy as np
 
 from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cpu.hash import HALF
-from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch
+from warpwood.devices.cpu.intrinsics import local_scratch, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.tries.trie.cpu.binary_search import INTERLEAVED, SEARCHES, search_together, start_search
 from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of
 
@@ -28,8 +29,18 @@ class SelectOutput(NamedTuple):
 
 
 @borrowing_kernel
-def descend(start: int, stop: int, edges: AutomatonView, ranks: HostArray, output: SelectOutput) -> None:
-    descents, searches = local_record(DESCENTS), local_record(SEARCHES)
+def descend(
+    start: int,
+    stop: int,
+    automaton: Packed,
+    ranks: HostArray,
+    offsets: HostArray,
+    symbols: HostArray,
+    lengths: HostArray,
+    repeats: HostArray,
+) -> None:
+    edges, output = unpack(automaton, AutomatonView), SelectOutput(offsets, symbols, lengths, repeats)
+    descents, searches = local_scratch(DESCENTS), local_scratch(SEARCHES)
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         going, depth = ZERO, 0
         for key in range(first, min(first + INTERLEAVED, unsigned(stop))):

@@ -6,62 +6,67 @@ over the chunks then map any position to its folded position or its number of ch
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
+from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, HostArray, flat
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu import primitives
-from warpwood.devices.cpu.intrinsics import borrowed, fetch_add, word_at
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.intrinsics import fetch_add, word_at
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.packing import Packed, pack, unpack
 from warpwood.devices.threads import run_ranges
-from warpwood.tries.trie.cpu.edges import flat
+from warpwood.tries.trie.cpu.edges import flat_keys
 from warpwood.tries.trie.layout import CHUNK, FOLD_PAGE, FOLDED_POINTS, Folded, Folding
 
 GRAIN = 1 << 12  # chunks, or positions
+SHORT_TEXT = 512  # bytes, up to which counting characters anew for each position beats making running sums
 BYTE, HIGH_BITS, EACH_BYTE = unsigned(8), unsigned(0x8080808080808080), unsigned(0x0101010101010101)
-NO_OWNERS, NO_BITS = plain(np.empty(0, INT64)), np.empty(0, UINT32)
+NO_OWNERS, NO_CHUNKS, NO_BITS = flat(np.empty(0, INT64)), np.empty(0, INT64), np.empty(0, UINT32)
 
 
-class TextView(NamedTuple):
-    """Bytes, with the table that folds them."""
+class FoldingView(NamedTuple):
+    """The kernels' view of a `Folding`."""
 
-    symbols: HostArray
-    pages: HostArray
-    entries: HostArray
+    pages: Annotated[HostArray, UINT8]
+    entries: Annotated[HostArray, UINT64]
+
+
+def pack_folding(folding: Folding[HostArray]) -> Packed:
+    return pack(FoldingView(folding.pages, folding.entries))
 
 
 def fold(folding: Folding[HostArray], text: Keys[HostArray], marks_inner: bool, may_sync: bool) -> Folded[HostArray]:
-    symbols, offsets = flat(text)
-    given, lengths = TextView(symbols, folding.pages, folding.entries), np.empty(symbols.size // CHUNK + 1, UINT8)
-    run_ranges(_measure_chunks, lengths.size, GRAIN, given, lengths)
-    chunk_starts = plain(primitives.offsets(lengths))
-    folded, new_offsets = np.empty(chunk_starts[-1], UINT8), np.empty(offsets.size, INT64)
+    (symbols, offsets), table = flat_keys(text), folding.view
+    lengths = np.empty(symbols.size // CHUNK + 1, UINT8)
+    run_ranges(_measure_chunks, lengths.size, GRAIN, symbols, table, lengths)
+    chunk_starts = primitives.offsets(lengths)
+    folded, new_offsets = np.empty(chunk_starts.item(-1), UINT8), np.empty(offsets.size, INT64)
     inner = np.zeros(folded.size // 32 + 1, UINT32) if marks_inner else NO_BITS
-    run_ranges(_fold_chunks, lengths.size, GRAIN, given, chunk_starts, folded, inner)
-    run_ranges(_fold_offsets, offsets.size, GRAIN, given, chunk_starts, offsets, new_offsets)
-    keys = Keys(plain(folded), plain(new_offsets), 0, text.count, text.nulls)
-    return Folded(folding, text, keys, chunk_starts, plain(inner) if marks_inner else None)
+    run_ranges(_fold_chunks, lengths.size, GRAIN, symbols, table, chunk_starts, folded, inner)
+    run_ranges(_fold_offsets, offsets.size, GRAIN, symbols, table, chunk_starts, offsets, new_offsets)
+    keys = Keys(flat(folded), flat(new_offsets), 0, text.count, text.nulls)
+    return Folded(folding, text, keys, chunk_starts, flat(inner) if marks_inner else None)
 
 
 def unfold(folded: Folded[HostArray], owners: HostArray | None, positions: HostArray) -> None:
-    (symbols, offsets), owners = flat(folded.original), NO_OWNERS if owners is None else plain(owners)
-    text = TextView(symbols, folded.folding.pages, folded.folding.entries)
-    run_ranges(_unfold, positions.size, GRAIN, text, folded.chunk_starts, offsets, owners, positions.reshape(-1))
+    (symbols, offsets), owners = flat_keys(folded.original), NO_OWNERS if owners is None else flat(owners)
+    given = symbols, folded.folding.view, folded.chunk_starts, offsets, owners
+    run_ranges(_unfold, positions.size, GRAIN, *given, positions.reshape(-1))
 
 
 def to_string_offsets(
     text: Keys[HostArray], owners: HostArray | None, positions: list[HostArray], in_characters: bool
 ) -> None:
-    symbols, offsets = flat(text)
-    if not in_characters:
-        for column in positions:
-            column -= offsets[:-1].reshape(column.shape) if owners is None else offsets[owners]
+    if not positions[0].size:
         return
-    counts = np.empty(symbols.size // CHUNK + 1, UINT8)
-    run_ranges(_count_characters, counts.size, 8 * GRAIN, symbols, counts)
-    given = symbols, plain(primitives.offsets(counts)), offsets, NO_OWNERS if owners is None else plain(owners)
+    (symbols, offsets), chunk_starts = flat_keys(text), NO_CHUNKS
+    if in_characters and symbols.size > SHORT_TEXT:
+        counts = np.empty(symbols.size // CHUNK + 1, UINT8)
+        run_ranges(_count_characters, counts.size, 8 * GRAIN, symbols, counts)
+        chunk_starts = primitives.offsets(counts)
+    given = symbols, in_characters, chunk_starts, offsets, NO_OWNERS if owners is None else flat(owners)
     for column in positions:
         run_ranges(_to_string_offsets, column.size, GRAIN, *given, column.reshape(-1))
 
@@ -113,9 +118,9 @@ def _fold_character(symbols: HostArray, pages: HostArray, entries: HostArray, at
 
 
 @inline
-def _folded_length(text: TextView, start: int, stop: int) -> int:
+def _folded_length(symbols: HostArray, table: FoldingView, start: int, stop: int) -> int:
     """Returns the folded length of the characters that start in a range."""
-    symbols, pages, entries = text
+    pages, entries = table
     at, total = _first_character(symbols, start), 0
     while at < stop:
         if _is_ascii_byte(symbols, at):
@@ -126,19 +131,26 @@ def _folded_length(text: TextView, start: int, stop: int) -> int:
     return total
 
 
-@kernel
-def _measure_chunks(start: int, stop: int, text: TextView, lengths: HostArray) -> None:
-    text = borrowed(text)
+@borrowing_kernel
+def _measure_chunks(start: int, stop: int, symbols: HostArray, folding: Packed, lengths: HostArray) -> None:
+    table = unpack(folding, FoldingView)
     for chunk in range(start, stop):
-        end = min((chunk + 1) * CHUNK, text.symbols.size)
-        lengths[chunk] = CHUNK if _is_ascii_chunk(text.symbols, chunk) else _folded_length(text, chunk * CHUNK, end)
+        end = min((chunk + 1) * CHUNK, symbols.size)
+        is_ascii = _is_ascii_chunk(symbols, chunk)
+        lengths[chunk] = CHUNK if is_ascii else _folded_length(symbols, table, chunk * CHUNK, end)
 
 
-@kernel
+@borrowing_kernel
 def _fold_chunks(
-    start: int, stop: int, text: TextView, chunk_starts: HostArray, folded: HostArray, inner: HostArray
+    start: int,
+    stop: int,
+    symbols: HostArray,
+    folding: Packed,
+    chunk_starts: HostArray,
+    folded: HostArray,
+    inner: HostArray,
 ) -> None:
-    symbols, pages, entries = borrowed(text)
+    pages, entries = unpack(folding, FoldingView)
     for chunk in range(start, stop):
         target = unsigned(chunk_starts[chunk])
         if _is_ascii_chunk(symbols, chunk):
@@ -159,30 +171,37 @@ def _fold_chunks(
                 target += ONE
 
 
-@kernel
+@borrowing_kernel
 def _fold_offsets(
-    start: int, stop: int, text: TextView, chunk_starts: HostArray, positions: HostArray, folded: HostArray
+    start: int,
+    stop: int,
+    symbols: HostArray,
+    folding: Packed,
+    chunk_starts: HostArray,
+    positions: HostArray,
+    folded: HostArray,
 ) -> None:
-    text, chunk, last, within = borrowed(text), -1, 0, 0
+    table, chunk, last, within = unpack(folding, FoldingView), -1, 0, 0
     for index in range(start, stop):
         at = signed(positions[index])
         if at // CHUNK != chunk:
             chunk, last, within = at // CHUNK, at // CHUNK * CHUNK, 0
-        within += at - last if _is_ascii_chunk(text.symbols, chunk) else _folded_length(text, last, at)
+        within += at - last if _is_ascii_chunk(symbols, chunk) else _folded_length(symbols, table, last, at)
         folded[index], last = chunk_starts[chunk] + within, at
 
 
-@kernel
+@borrowing_kernel
 def _unfold(
     start: int,
     stop: int,
-    text: TextView,
+    symbols: HostArray,
+    folding: Packed,
     chunk_starts: HostArray,
     offsets: HostArray,
     owners: HostArray,
     positions: HostArray,
 ) -> None:
-    (symbols, pages, entries), chunk = borrowed(text), 0
+    (pages, entries), chunk = unpack(folding, FoldingView), 0
     for index in range(start, stop):
         goal = positions[index]
         # Finds the last chunk that starts at or before the goal. Goals mostly rise, so it gallops from the last chunk.
@@ -225,9 +244,8 @@ def _characters_in(symbols: HostArray, start: int, stop: int) -> int:
     return count
 
 
-@kernel
+@borrowing_kernel
 def _count_characters(start: int, stop: int, symbols: HostArray, counts: HostArray) -> None:
-    symbols = borrowed(symbols)
     for chunk in range(start, stop):
         if (chunk + 1) * CHUNK > symbols.size:
             counts[chunk] = _characters_in(symbols, chunk * CHUNK, symbols.size)
@@ -245,19 +263,26 @@ def _characters_before(symbols: HostArray, chunk_starts: HostArray, at: int) -> 
     return chunk_starts[chunk] + (at % CHUNK if is_ascii else _characters_in(symbols, chunk * CHUNK, at))
 
 
-@kernel
+@borrowing_kernel
 def _to_string_offsets(
     start: int,
     stop: int,
     symbols: HostArray,
+    in_characters: bool,
     chunk_starts: HostArray,
     offsets: HostArray,
     owners: HostArray,
     positions: HostArray,
 ) -> None:
-    symbols, chunk_starts = borrowed((symbols, chunk_starts))
     for index in range(start, stop):
         owner, at = owners[index] if owners.size else index, positions[index]
-        is_within_character = offsets[owner] < at < offsets[owner + 1] and symbols[at] & 0xC0 == 0x80
-        origin = _characters_before(symbols, chunk_starts, signed(offsets[owner]))
-        positions[index] = _characters_before(symbols, chunk_starts, at) - origin - is_within_character
+        origin = signed(offsets[owner])
+        if not in_characters:
+            positions[index] = at - origin
+            continue
+        if chunk_starts.size:
+            count = _characters_before(symbols, chunk_starts, at) - _characters_before(symbols, chunk_starts, origin)
+        else:
+            count = _characters_in(symbols, origin, at)
+        is_within_character = origin < at < offsets[owner + 1] and symbols[at] & 0xC0 == 0x80
+        positions[index] = count - is_within_character

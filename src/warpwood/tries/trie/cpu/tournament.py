@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.types import uint64
 
-from warpwood.arrays.memory import UINT64, HostArray, plain
+from warpwood.arrays.memory import UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.emitter import FLAG, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.devices.cpu.packing import Packed, pack
 from warpwood.devices.threads import run_ranges
-from warpwood.tries.trie.layout import TOURNAMENT_BLOCK
+from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, TrieLayout
 
 GRAIN = 1 << 15  # blocks that are worth waking a thread for
 NOBODY = ~ZERO  # as a winner, with the code 0, it loses to every entry
@@ -26,10 +27,15 @@ PREFETCHED_LEVELS = 4  # of the tournament; those above mostly stay in the cache
 class Tournament(NamedTuple):
     """Without weights there are no codes, and each counts as 0."""
 
-    rows: HostArray
-    codes: HostArray
-    winners: HostArray
-    winner_codes: HostArray
+    rows: Annotated[HostArray, UINT32]
+    codes: Annotated[HostArray, UINT64]
+    winners: Annotated[HostArray, UINT64]
+    winner_codes: Annotated[HostArray, UINT64]
+
+
+def pack_tournament(layout: TrieLayout[HostArray]) -> Packed:
+    arrays = layout.index.rows, layout.ranking.codes, layout.ranking.winners, layout.ranking.winner_codes
+    return pack(Tournament(*(NO_CODES if array is None else array for array in arrays)))
 
 
 def tournament(rows: HostArray, codes: HostArray | None) -> tuple[HostArray, HostArray | None]:

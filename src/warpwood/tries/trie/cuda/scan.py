@@ -44,7 +44,9 @@ def scan_program(offset: DType) -> Program:
 
 
 class CudaScanKernels(CudaKernels):
-    def scan(self, index: KeyIndex[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray]) -> MatchesView:
+    def scan(
+        self, index: KeyIndex[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray]
+    ) -> tuple[GpuArray, GpuArray, GpuArray, GpuArray]:
         assert texts.offsets is not None
         stream, kernels = self._stream, scan_program(texts.offsets.dtype)
         grams = None if options.starts is None else self._index_grams(kernels, index.automaton, options.starts)
@@ -53,7 +55,7 @@ class CudaScanKernels(CudaKernels):
         offsets, total = self._add_up(self._count_matches(kernels, scan, starts, options.overlapping))
         found = MatchesView(*(stream.empty(total, INT64) for _ in MatchesView._fields))
         stream.launch_over(kernels["write_matches"], starts.size, scan, starts, starts.size, offsets, found)
-        return found
+        return found.text, found.start, found.end, CudaPrimitives(stream).take_rows(index.rows, found.rank)
 
     def _index_grams(self, kernels: Program, automaton: Automaton[GpuArray], starts: Keys[GpuArray]) -> Grams:
         stream, count, slots = self._stream, starts.count, int(SLOTS_PER_KEY * starts.count) + 1

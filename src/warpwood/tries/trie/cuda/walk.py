@@ -8,6 +8,8 @@ from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import program, program_for
 from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
+COUNT = WalkMode.COUNT
+
 
 class CudaWalkKernels(CudaKernels):
     def walk(
@@ -15,7 +17,7 @@ class CudaWalkKernels(CudaKernels):
     ) -> GpuArray:
         stream, automaton = self._stream, index.automaton
         answers, kernels = stream.empty(shape, INT64), program_for("walk", queries, automaton.labels.dtype)
-        if mode == WalkMode.COUNT:
+        if mode is COUNT:
             stream.launch_over(kernels["find_spans"], queries.count, automaton, queries, None, answers)
         else:
             given = automaton, index.rows, queries, mode, first_state
