@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,15 @@ from warpwood.devices.protocols import Backend
 from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import FLOAT32, LARGEST, MAX_DIMS, Fault, Space
 
+MISSING = int(Fault.MISSING)
 LARGEST_INTEGER = 2**53 - 1  # float64 distinguishes each integer up to this one from its neighbours
 # Words that mark a column as a latitude or a longitude, in the order in which they are tried.
 LAT_LON_WORDS = [("lats?|.*latitudes?", "(lon|lng|long)s?|.*longitudes?"), ("ys?", "xs?")]
 UNNAMED = r"(column_?|f)?\d+"  # what the frame libraries call a column that was given no name
+LENGTH_RULE = f"a KDTree takes at most {MAX_ITEMS:,} at once"
 
 
+@cache
 def arithmetic_for(*dtypes: DType) -> DType:
     return FLOAT32 if all(holds_all(dtype, FLOAT32) for dtype in dtypes) else FLOAT64
 
@@ -36,8 +40,8 @@ def column_names(data: object) -> tuple[str, ...] | None:
 
 def read_points(data: Any, name: str, spherical: bool, names: Sequence[str] | None = None) -> Batch:
     """Reads points with coordinates on the last axis, and NaN for a null. A frame's columns are matched to `names`."""
-    check_length(data, name, MAX_ITEMS, f"a KDTree takes at most {MAX_ITEMS:,} at once", axis=0)
-    if _is_row_of_a_frame(data) and (spherical or names):
+    check_length(data, name, MAX_ITEMS, LENGTH_RULE, axis=0)
+    if (spherical or names) and _is_row_of_a_frame(data):
         row = read_points({key: [value] for key, value in data.items()}, name, spherical, names)
         return Batch(row.values.reshape(-1))
     if (frame := frame_columns(data)) is None:
@@ -167,6 +171,8 @@ def are_periods(periods: HostArray, dtype: DType) -> HostArray:
 
 def read_radius(radius: object, name: str, shape: Shape) -> float | Batch:
     """Reads one radius for all queries, or one for each. A null among those becomes NaN, which finds nothing."""
+    if type(radius) is float and radius >= 0:
+        return radius
     batch = _read_coordinates(radius, name)
     if batch.shape not in ((), shape):
         raise ValueError(f"{name} has shape {batch.shape}, but must be one number, or one for each query: {shape}")
@@ -190,7 +196,7 @@ def prepare_points(backend: Backend[A], batch: Batch, space: Space[A], dtype: DT
 
 def check_faults(backend: Backend[A], faults: A, batch: Batch, name: str, dtype: DType) -> int:
     """Raises for the first point whose fault is an error. Otherwise returns how many points are missing."""
-    checked = backend.check_range(faults, Fault.MISSING)
+    checked = backend.check_range(faults, MISSING)
     if checked.first_outside is None:
         return int(checked.total)
     where = name + position(checked.first_outside, batch.shape[:-1])

@@ -306,7 +306,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         ):
             kernels = point_kernels(backend)
             found = kernels.nearest(layout.tree, kernels.locate(layout.tree, call.queries(backend)), k)
-            rows, distances = (to_caller(backend, part, call.batch) for part in found)
+            rows, distances = to_caller(backend, found[0], call.batch), to_caller(backend, found[1], call.batch)
         if autograd := call.batch.library.autograd(queries, self._refusal):
             distances = _with_gradient(self, autograd, call.batch.source[..., None, :], rows, distances)
         return Neighbours(rows, distances)
@@ -490,7 +490,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         """Returns the stored coordinates of rows that a search found, and zeros for -1."""
         layout, batch = self._layout, read_integers(rows, "rows")
         by_row = self._points_by_row()
-        with self._backend_for((layout, by_row), {"rows": batch}) as backend:
+        with self._backend_of((layout, by_row), batch, "rows") as backend:
             points = backend.primitives.take(by_row, as_positions(backend, batch.values))
             return to_caller(backend, points, batch)
 

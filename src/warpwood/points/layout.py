@@ -27,6 +27,7 @@ import numpy as np
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, A, DType, HostArray, Shape
 from warpwood.core.labels.groups import Groups
 from warpwood.devices.protocols import Memory
+from warpwood.devices.views import KeptView
 
 FLOAT32 = np.dtype("f4")
 MAX_DIMS = 16
@@ -77,6 +78,8 @@ class KDArrays(Generic[A]):
     axes: A  # uint8, by node that is no leaf: the axis of its split,
     planes: A  # and the greatest coordinate that went left; inf if all are equal, and the lowest rows went left
 
+    view = KeptView(__package__, "cpu.views.pack_tree")
+
     @classmethod
     def blank(cls, memory: Memory[A], space: Space[A], dtype: DType, count: int, starts: A) -> KDArrays[A]:
         padded, leaves = padded_count(count), 1 << height_for(count)
@@ -116,7 +119,7 @@ class PointsLayout(Generic[A]):
     by_row: dict[str, A] = field(default_factory=dict)  # "points" by row, once a gradient needs them
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Queries(Generic[A]):
     points: A  # as `prepare` returns them; their dtype is that of the arithmetic
     shape: Shape  # of the batch, without the axis of coordinates

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, INT64, HostArray, aligned_empty
+from warpwood.arrays.memory import CACHE_LINE, FLOAT64, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.points.cpu.vectors import BLOCK, insert_sorted
 
 SHORT = 96  # entries, up to which moving them all is faster than sorting
 RUN = 16  # entries that a sort puts in order by insertion, before it merges
+WAITING = np.dtype([("of", INT64, (1,))])
 
 
 class BestList(NamedTuple):
@@ -25,8 +26,9 @@ class BestList(NamedTuple):
     waiting: HostArray  # one number: the buffered entries of a long list
 
 
-def new_best_list(room: int) -> BestList:
-    return BestList(aligned_empty(room, FLOAT64), aligned_empty(room, FLOAT64), np.zeros(1, INT64))
+def new_lists(room: int) -> HostArray:
+    """Returns memory whose first half is for the keys and second for the tags. Each starts on a cache line."""
+    return aligned_empty(2 * (room + -room % (CACHE_LINE // FLOAT64.itemsize)), FLOAT64)
 
 
 def room_to_sort(count: int) -> int:

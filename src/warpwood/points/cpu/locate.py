@@ -2,49 +2,38 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import NamedTuple
-
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
+from warpwood.devices.cpu.intrinsics import local_scratch
 from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
+from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.views import GRAIN, flat, range_of
+from warpwood.points.cpu.views import GRAIN, ArraysView, flat_groups, range_of
 from warpwood.points.layout import LEAF, KDArrays, Queries
 
 TOGETHER = 32  # queries that go down side by side, so that their loads overlap
 WORTH_SORTING = 1024  # queries
-
-
-class Splits(NamedTuple):
-    axes: HostArray
-    planes: HostArray
-    starts: HostArray
-    height: int
+ENDS = np.dtype([("of", INT64, (2, TOGETHER))])
 
 
 def locate(tree: KDArrays[HostArray], queries: Queries[HostArray]) -> Queries[HostArray]:
-    homes, order = np.empty(queries.count, UINT32), np.arange(queries.count, dtype=UINT32)
-    splits = Splits(plain(tree.axes), plain(tree.planes), plain(tree.starts), tree.height)
-    inputs = plain(queries.points), flat(queries.groups, INT64)
-
-    def descend(start: int, stop: int) -> None:
-        _descend(start, stop, splits, *inputs, np.empty((2, TOGETHER), INT64), homes)
-
-    run_ranges(descend, queries.count, 16 * GRAIN)
-    if queries.count >= WORTH_SORTING:
+    points, count = plain(queries.points), len(queries.points)
+    homes, order = np.empty(count, UINT32), np.arange(count, dtype=UINT32)
+    run_ranges(_descend, count, 16 * GRAIN, tree.view, points, flat_groups(queries), homes)
+    if count >= WORTH_SORTING:
         sort_pairs(homes, order)
-    return dataclasses.replace(queries, order=order, homes=homes)
+    return Queries(
+        points, queries.shape, queries.groups, queries.radius, queries.radii, queries.later_only, order, homes
+    )
 
 
 @borrowing_kernel
-def _descend(
-    start: int, stop: int, splits: Splits, points: HostArray, groups: HostArray, ends: HostArray, homes: HostArray
-) -> None:
+def _descend(start: int, stop: int, packed: Packed, points: HostArray, groups: HostArray, homes: HostArray) -> None:
     """Writes each query's leaf to `homes`. A query stays within its group, whose end leaves are kept in `ends`."""
-    axes, planes, starts, top = splits
+    tree, ends = unpack(packed, ArraysView), local_scratch(ENDS).of[:]
+    axes, planes, starts, top = tree.axes, tree.planes, tree.starts, tree.height
     for begin in range(start, stop, TOGETHER):
         nodes = homes[begin : min(begin + TOGETHER, stop)]
         for lane in range(nodes.size):

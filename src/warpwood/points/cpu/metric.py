@@ -16,7 +16,7 @@ from warpwood.arrays.memory import FLOAT64, UINT8, DType, HostArray, plain
 from warpwood.devices.cpu.emitter import INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, SINE_TERMS, Fault, Space
+from warpwood.points.layout import ARCSINE_TERMS, EARTH_RADIUS, FLOAT32, SINE_TERMS, Fault, Space
 
 GRAIN = 1 << 15  # points
 # The ratio of each term to the one before it, from the last term to the first.
@@ -24,11 +24,12 @@ SINE_RATIOS = np.array([1 / (2 * n * (2 * n + 1)) for n in range(SINE_TERMS, 0, 
 COSINE_RATIOS = np.array([1 / (2 * n * (2 * n - 1)) for n in range(SINE_TERMS, 0, -1)])
 ARCSINE_RATIOS = np.array([(2 * n - 1) ** 2 / (2 * n * (2 * n + 1)) for n in range(ARCSINE_TERMS, 0, -1)])
 NONE, MISSING, TOO_LARGE, PAST_POLE = map(int, Fault)
+NO_PERIODS = {dtype: plain(np.empty(0, dtype)) for dtype in (FLOAT32, FLOAT64)}
 
 
 def periods_in(space: Space[HostArray], dtype: DType) -> HostArray:
     """Returns the periods in this dtype, or an empty array if no axis has one."""
-    return plain(np.asarray(() if space.periods is None else space.periods, dtype))
+    return NO_PERIODS[dtype] if space.periods is None else plain(np.asarray(space.periods, dtype))
 
 
 def prepare(values: HostArray, space: Space[HostArray], largest: float) -> tuple[HostArray, HostArray]:

@@ -10,19 +10,30 @@ query before it, which lies close by. If it finds k points within that they are 
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import CACHE_LINE, INT64, HostArray, aligned_empty
-from warpwood.devices.cpu.intrinsics import pick, prefetch, trailing_zeros
+from warpwood.devices.cpu.intrinsics import local_record, pick, prefetch, trailing_zeros
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.packing import Packed
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.best_list import SHORT, BestList, clear, finish, new_best_list, offer, room_to_sort
+from warpwood.points.cpu.best_list import SHORT, WAITING, BestList, clear, finish, new_lists, offer, room_to_sort
 from warpwood.points.cpu.flags import flags_below, flags_between, flags_up_to
-from warpwood.points.cpu.metric import bound_of, distance_of
+from warpwood.points.cpu.metric import bound_of, distance_of, periods_in
 from warpwood.points.cpu.vectors import extremes, least_sum, least_sums, twin_sums
-from warpwood.points.cpu.views import GRAIN, KDTreeView, QueriesView, end_leaves, fetch_ahead, radius_of, range_of
+from warpwood.points.cpu.views import (
+    GRAIN,
+    KDTreeView,
+    QueriesView,
+    end_leaves,
+    fetch_ahead,
+    query_fields,
+    radius_of,
+    range_of,
+    search_view,
+)
 from warpwood.points.layout import LEAF, TWIN, KDArrays, Queries
 
 SPARE_DEVIATIONS = 3.0  # of a Poisson count, by which a first try's volume is too large; fewer mean more second tries
@@ -43,21 +54,31 @@ class Answers(NamedTuple):
 def nearest(tree: KDArrays[HostArray], queries: Queries[HostArray], k: int) -> tuple[HostArray, HostArray]:
     dtype, shape, size = queries.points.dtype, (*queries.shape, k), min(k, tree.count)
     rows, distances = np.empty(shape, INT64), np.empty(shape, dtype)
-    views = KDTreeView.of(tree, dtype), QueriesView.of(queries)
+    given = tree.view, periods_in(tree.space, dtype), query_fields(queries)
 
     def search(start: int, stop: int) -> None:
-        scratch = Scratch(aligned_empty(TWIN, dtype), new_best_list(size + room_to_sort(size)))
-        _search_all(start, stop, *views, scratch, Answers(rows.reshape(-1, k), distances.reshape(-1, k)))
+        sums, lists = aligned_empty(TWIN, dtype), new_lists(size + room_to_sort(size))
+        _search_all(start, stop, *given, sums, lists, rows.reshape(-1, k), distances.reshape(-1, k))
 
     if rows.size:
-        run_ranges(search, queries.count, GRAIN // k + 1)
+        run_ranges(search, rows.size // k, GRAIN // k + 1)
     return rows, distances
 
 
 @borrowing_kernel
 def _search_all(
-    start: int, stop: int, tree: KDTreeView, queries: QueriesView, scratch: Scratch, answers: Answers
+    start: int,
+    stop: int,
+    packed: Packed,
+    periods: HostArray,
+    fields: tuple[Any, ...],
+    sums: HostArray,
+    lists: HostArray,
+    rows: HostArray,
+    distances: HostArray,
 ) -> None:
+    tree, queries, answers = search_view(packed, periods), QueriesView(*fields), Answers(rows, distances)
+    scratch = Scratch(sums, BestList(lists[: lists.size // 2], lists[lists.size // 2 :], local_record(WAITING).of[:]))
     k, dims = answers.rows.shape[1], queries.points.shape[1]
     real, best = scratch.sums.dtype.type, scratch.best
     slack = (1 + SPARE_DEVIATIONS / np.sqrt(k)) ** (2 / dims) if k > 1 else np.inf

@@ -6,19 +6,30 @@ skips a box that lies wholly within the radius, whose number of points follows f
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray, aligned_empty, plain
 from warpwood.devices.cpu.intrinsics import count_ones, trailing_zeros
 from warpwood.devices.cpu.jit import borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.packing import Packed
 from warpwood.devices.threads import run_ranges
-from warpwood.points.cpu.best_list import new_best_list, room_to_sort, sort
+from warpwood.points.cpu.best_list import new_lists, room_to_sort, sort
 from warpwood.points.cpu.flags import flags_between, flags_up_to
-from warpwood.points.cpu.metric import bound_of, distance_of
+from warpwood.points.cpu.metric import bound_of, distance_of, periods_in
 from warpwood.points.cpu.vectors import greatest_sum, least_sum, twin_sums
-from warpwood.points.cpu.views import GRAIN, KDTreeView, QueriesView, end_leaves, fetch_ahead, radius_of, range_of
+from warpwood.points.cpu.views import (
+    GRAIN,
+    KDTreeView,
+    QueriesView,
+    end_leaves,
+    fetch_ahead,
+    query_fields,
+    radius_of,
+    range_of,
+    search_view,
+)
 from warpwood.points.layout import LEAF, TWIN, KDArrays, Queries
 
 Ball: TypeAlias = tuple[HostArray, float, int]  # a query, its greatest sum, and the least row that it may find
@@ -45,7 +56,7 @@ def collect(
 
     def sort_some(start: int, stop: int) -> None:
         lists = plain(offsets[start : stop + 1])
-        keys, tags, _ = new_best_list(room_to_sort(int(np.diff(lists).max())))
+        keys, tags = new_lists(room_to_sort(int(np.diff(lists).max()))).reshape(2, -1)
         _sort_lists(lists, queries.later_only, tree.space.spherical, keys, tags, rows, distances)
 
     if total:
@@ -55,18 +66,26 @@ def collect(
 
 
 def _find(tree: KDArrays[HostArray], queries: Queries[HostArray], found: Matches) -> None:
-    views = KDTreeView.of(tree, found.sums.dtype), QueriesView.of(queries)
+    given = tree.view, periods_in(tree.space, found.sums.dtype), query_fields(queries), queries.later_only
 
     def search(start: int, stop: int) -> None:
-        _search_all(start, stop, *views, queries.later_only, aligned_empty(TWIN, found.sums.dtype), found)
+        _search_all(start, stop, *given, aligned_empty(TWIN, found.sums.dtype), tuple(found))
 
     run_ranges(search, queries.count, GRAIN // 4)
 
 
 @borrowing_kernel
 def _search_all(
-    start: int, stop: int, tree: KDTreeView, queries: QueriesView, later_only: bool, sums: HostArray, found: Matches
+    start: int,
+    stop: int,
+    packed: Packed,
+    periods: HostArray,
+    fields: tuple[Any, ...],
+    later_only: bool,
+    sums: HostArray,
+    outputs: tuple[Any, ...],
 ) -> None:
+    tree, queries, found = search_view(packed, periods), QueriesView(*fields), Matches(*outputs)
     radius, bound = np.nan, sums.dtype.type(-1)
     for slot in range(start, stop):
         fetch_ahead(queries, slot)

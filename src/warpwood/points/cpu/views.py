@@ -2,22 +2,37 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, INT64, UINT32, DType, HostArray, plain
+from warpwood.arrays.memory import FLOAT64, INT64, UINT8, UINT32, HostArray, flat, plain
 from warpwood.devices.cpu.intrinsics import leading_zeros, prefetch
 from warpwood.devices.cpu.jit import inline, signed, unsigned
-from warpwood.points.cpu.metric import periods_in
+from warpwood.devices.cpu.packing import Packed, pack, unpack
 from warpwood.points.layout import LEAF, KDArrays, Queries
 
 GRAIN = 256  # queries
 AHEAD = 8  # how many queries ahead to prefetch
+NO_GROUPS, NO_RADII = flat(np.empty(0, INT64)), flat(np.empty(0, FLOAT64))
+
+
+class ArraysView(NamedTuple):
+    """The kernels' view of `KDArrays`."""
+
+    points: HostArray
+    rows: Annotated[HostArray, UINT32]
+    boxes: HostArray
+    least_rows: Annotated[HostArray, UINT32]
+    starts: Annotated[HostArray, INT64]
+    axes: Annotated[HostArray, UINT8]
+    planes: HostArray
+    height: int
+    spherical: bool
 
 
 class KDTreeView(NamedTuple):
-    """The kernels' view of `KDArrays`, with its periods in the dtype of the arithmetic."""
+    """What a search reads of that, with the periods in the dtype of its arithmetic."""
 
     points: HostArray
     rows: HostArray
@@ -28,30 +43,37 @@ class KDTreeView(NamedTuple):
     leaves: int  # which is also the node of the first
     spherical: bool
 
-    @classmethod
-    def of(cls, tree: KDArrays[HostArray], dtype: DType) -> KDTreeView:
-        arrays = map(plain, (tree.points, tree.rows, tree.boxes, tree.least_rows, tree.starts))
-        return cls._make([*arrays, periods_in(tree.space, dtype), tree.planes.size, tree.space.spherical])
-
 
 class QueriesView(NamedTuple):
     """The kernels' view of `Queries`. An array that is None there is empty here."""
 
     points: HostArray
     groups: HostArray
-    radii: HostArray  # one for all, or one each
+    radii: HostArray  # one each, in place of `radius`
     order: HostArray
     homes: HostArray
-
-    @classmethod
-    def of(cls, queries: Queries[HostArray]) -> QueriesView:
-        radii = np.array([queries.radius], FLOAT64) if queries.radii is None else queries.radii
-        order, homes = (flat(array, UINT32) for array in (queries.order, queries.homes))
-        return cls(plain(queries.points), flat(queries.groups, INT64), flat(radii, FLOAT64), order, homes)
+    radius: float
 
 
-def flat(array: HostArray | None, dtype: DType) -> HostArray:
-    return plain(np.empty(0, dtype) if array is None else array.reshape(-1))
+def pack_tree(tree: KDArrays[HostArray]) -> Packed:
+    arrays = tree.points, tree.rows, tree.boxes, tree.least_rows, tree.starts, tree.axes, tree.planes
+    return pack(ArraysView._make([*arrays, tree.height, tree.space.spherical]), tree.dtype)
+
+
+def query_fields(queries: Queries[HostArray]) -> tuple[Any, ...]:
+    """Returns the fields of a `QueriesView`, of queries that have been located. Numba takes a plain tuple faster."""
+    radii = NO_RADII if queries.radii is None else flat(queries.radii)
+    return plain(queries.points), flat_groups(queries), radii, queries.order, queries.homes, float(queries.radius)
+
+
+def flat_groups(queries: Queries[HostArray]) -> HostArray:
+    return NO_GROUPS if queries.groups is None else flat(queries.groups)
+
+
+@inline
+def search_view(packed: Packed, periods: HostArray) -> KDTreeView:
+    points, rows, boxes, least_rows, starts, _, planes, _, spherical = unpack(packed, ArraysView)
+    return KDTreeView(points, rows, boxes, least_rows, starts, periods, planes.size, spherical)
 
 
 @inline
@@ -65,7 +87,7 @@ def range_of(starts: HostArray, points: HostArray, groups: HostArray, query: int
 
 @inline
 def radius_of(queries: QueriesView, query: int) -> float:
-    return queries.radii[min(query, queries.radii.size - 1)]
+    return queries.radii[query] if queries.radii.size else queries.radius
 
 
 @inline
