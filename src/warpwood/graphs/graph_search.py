@@ -30,6 +30,7 @@ ROUTE_BYTES = 24
 EDGE_ROW_BYTES = 96
 FEWEST_PAIRS = 256  # of one source that share a search, even if memory is short
 GROWTH = 4  # from one batch size to the next. More makes fewer batches, but relies on a smaller sample.
+GREATEST_CUTOFF = {UINT32: 2**32 - 2, UINT64: TOO_FAR, FLOAT64: sys.float_info.max}
 
 
 class GraphSearch(Generic[A]):
@@ -166,6 +167,8 @@ def list_in_batches(
     if not count:
         return backend.empty(0, INT64), backend.empty(0, INT64), backend.empty(0, FLOAT64)
     room = available_memory("cuda" if backend.is_gpu else "cpu", int(most[-1]) * vertex_bytes) // vertex_bytes
+    if most[-1] <= room // 2:
+        return search(slice(0, count))
     done = likely = 0
     while done < count:
         sure = int(np.searchsorted(most, most[done] + room // 2, side="right")) - 1 - done
@@ -189,8 +192,10 @@ def _cuts(is_first: HostArray) -> HostArray:
 def _cutoff(limit: object, graph: GraphLayout[A]) -> float:
     """Returns the greatest distance that a search records, as a value of the weights' dtype."""
     dtype = graph.weights.dtype
-    greatest: float = {UINT32: 2**32 - 2, UINT64: TOO_FAR, FLOAT64: sys.float_info.max}[dtype]
-    value = greatest if limit is None else read_number(limit, "limit")
+    greatest: float = GREATEST_CUTOFF[dtype]
+    if limit is None:
+        return greatest
+    value = read_number(limit, "limit")
     if not value >= 0:
         raise ValueError(f"limit is {value}, but cannot be negative or NaN")
     value = min(value, greatest)

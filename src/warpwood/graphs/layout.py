@@ -89,7 +89,7 @@ class Metric(Generic[A]):
     too_far: float  # sums from here on may be wrong; inf if there can be none
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class RouterJob(Generic[A]):
     """One call to a router's kernels. A distance is inf above the cutoff, or else NaN from `too_far` on."""
 

@@ -6,7 +6,7 @@ all lead to ancestors, so no queue is needed, and a label is a short array index
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,15 +95,22 @@ def _meet(view: RouterView, source: int, target: int, up: DistanceLabel, down: D
 
 @borrowing_kernel
 def trace_pairs(
-    view: RouterView,
+    view_fields: tuple[Any, ...],
     pairs: tuple[HostArray, HostArray],
-    labels: tuple[DistanceLabel, DistanceLabel],
-    chain: Chain,
+    lengths: HostArray,
+    ancestry: HostArray,
+    chain_memory: HostArray,
     edges: bool,
     listing: tuple[HostArray, HostArray, HostArray],
 ) -> tuple[int, int]:
-    """Fills a listing until its steps or the chain have no room for a route. Returns the pairs and steps written."""
-    (sources, targets), (up, down), (counts, steps, distances) = pairs, labels, listing
+    """Fills a listing until its steps or the chain have no room for a route. Returns the pairs and steps written.
+
+    The rows of `lengths` and `ancestry` are memory for two labels. Numba takes plain arrays faster than named tuples.
+    """
+    view, (sources, targets), (counts, steps, distances) = RouterView(*view_fields), pairs, listing
+    up, down = DistanceLabel(lengths[0], ancestry[0], ancestry[1]), DistanceLabel(lengths[1], ancestry[2], ancestry[3])
+    room = chain_memory.size // 4
+    chain = Chain(chain_memory[:room], chain_memory[room : 2 * room], chain_memory[2 * room :])
     total = 0
     for pair in range(sources.size):
         source, target = sources[pair], targets[pair]

@@ -7,7 +7,7 @@ import numpy as np
 from warpwood.arrays.memory import INT64, UINT32, HostArray
 from warpwood.devices.threads import run_ranges, thread_count
 from warpwood.graphs.cpu import labels, tables
-from warpwood.graphs.cpu.labels import Chain, DistanceLabel, RouterView
+from warpwood.graphs.cpu.labels import DistanceLabel, RouterView
 from warpwood.graphs.cpu.metric import customize, no_route
 from warpwood.graphs.cpu.sweep import Sweep, new_sweep, sweep_rows
 from warpwood.graphs.cpu.tables import ByRank
@@ -68,15 +68,20 @@ def between(job: RouterJob[HostArray]) -> HostArray:
 
 
 def paths(job: RouterJob[HostArray], edges: bool) -> Listing[HostArray]:
-    view, counts, distances = _view_of(job), np.empty(job.sources.size, INT64), np.empty(job.sources.size)
+    counts, distances = np.empty(job.sources.size, INT64), np.empty(job.sources.size)
+    height, given = job.hierarchy.height, tuple(_view_of(job))
 
     def trace(part: slice) -> list[HostArray]:
-        both = _new_label(job), _new_label(job)
-        pieces, room = [], FIRST_STEPS + 2 * job.hierarchy.height
+        lengths, ancestry = np.empty((2, height), job.metric.lengths.dtype), np.empty((4, height), UINT32)
+        pieces, room = [], FIRST_STEPS + 2 * height
         while part.start < part.stop:
-            chain = Chain(np.empty(room, UINT32), np.empty(room, UINT32), np.empty(2 * room, UINT32))
-            pairs, steps = (job.sources[part], job.targets[part]), np.empty(room, UINT32)
-            done, total = labels.trace_pairs(view, pairs, both, chain, edges, (counts[part], steps, distances[part]))
+            pairs, chain, steps = (
+                (job.sources[part], job.targets[part]),
+                np.empty(4 * room, UINT32),
+                np.empty(room, UINT32),
+            )
+            listing = counts[part], steps, distances[part]
+            done, total = labels.trace_pairs(given, pairs, lengths, ancestry, chain, edges, listing)
             pieces.append(steps[:total].copy())
             part, room = slice(part.start + done, part.stop), 2 * room
         return pieces
@@ -106,9 +111,10 @@ def _fill_columns(job: RouterJob[HostArray], sources: ByRank, first: int, rows: 
 
 
 def _view_of(job: RouterJob[HostArray]) -> RouterView:
-    given = vars(job.hierarchy) | vars(job.metric) | vars(job)
-    given["no_route"] = no_route(job.metric.lengths.dtype)
-    return RouterView(*(given[name] for name in RouterView._fields))
+    hierarchy, metric = job.hierarchy, job.metric
+    tree = hierarchy.order, hierarchy.depths, hierarchy.sizes
+    links = hierarchy.offsets, hierarchy.lows, hierarchy.highs, hierarchy.high_depths, metric.lengths, metric.parts
+    return RouterView._make([*tree, *links, no_route(metric.lengths.dtype), job.cutoff, metric.too_far])
 
 
 def _new_label(job: RouterJob[HostArray]) -> DistanceLabel:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from warpwood.devices.threads import far_apart, run_tasks
+from warpwood.devices.threads import far_apart, map_ranges, run_tasks
 from warpwood.graphs.layout import Report
 
 R = TypeVar("R")
@@ -14,6 +14,10 @@ S = TypeVar("S")
 
 def over_sources(count: int, step: int, report: Report, work: Callable[[slice], R]) -> list[R]:
     """Returns the results of `work` for slices of `step` sources, in order."""
+    if 0 < count <= step:
+        (result,) = map_ranges(work, count, step)
+        report(count)
+        return [result]
     order = far_apart(-(-count // step))
     results: dict[int, R] = {}
 
