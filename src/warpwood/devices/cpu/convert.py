@@ -63,7 +63,9 @@ def _rescale_times(
 
 @borrowing_kernel
 def _narrow_integers(start: int, stop: int, values: HostArray, converted: HostArray, fits: HostArray) -> None:
-    least, most = np.iinfo(converted.dtype).min, np.iinfo(converted.dtype).max
+    """Narrows to 32 bits. A kernel that uses `np.iinfo` makes Numba import SciPy when it is loaded."""
+    least = -(2**31) if converted.dtype.type(-1) < 0 else 0
+    most = least + 2**32 - 1
     for index in range(unsigned(start), unsigned(stop)):
         value = values[index]
         converted[index] = 0 if value > most else max(value, least)
@@ -72,7 +74,7 @@ def _narrow_integers(start: int, stop: int, values: HostArray, converted: HostAr
 
 @borrowing_kernel
 def _round_to_integers(start: int, stop: int, values: HostArray, converted: HostArray, fits: HostArray) -> None:
-    least = float(np.iinfo(converted.dtype).min)
+    least = float(-1 << 8 * converted.itemsize - 1)
     for index in range(unsigned(start), unsigned(stop)):
         value = np.float64(values[index])
         whole = max(np.ceil(value), least)
