@@ -35,7 +35,8 @@ def members(cls):
         function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
         is_ours = inspect.isfunction(function) and function.__module__.startswith("warpwood")
         if is_ours and (not name.startswith("_") or name in CALLED_BY_SYNTAX):
-            yield function.__qualname__, member if isinstance(member, property) else function
+            prefix = "warpwood.jax." * (cls.__module__ == "warpwood.jax")
+            yield prefix + function.__qualname__, member if isinstance(member, property) else function
 
 
 def public():

@@ -88,7 +88,8 @@ def changes(method: F, when_compiled: Callable[..., Any] | None = None) -> F:
                     turn.is_taken = True
                     answer = method(draft, *arguments, **options)
                     structure.__dict__ = after = draft.__dict__
-                    _expire_plans(before)
+                    if "_plans" in before:
+                        _expire_plans(before)
                 finally:
                     turn.is_taken = False
             return answer

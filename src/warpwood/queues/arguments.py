@@ -34,7 +34,8 @@ def read_items(items: object, shape: Shape) -> Batch | None:
     if items is None:
         return None
     batch = read_integers(items, "items")
-    check_items(batch.values, shape)
+    if batch.values.shape != shape:
+        check_items(batch.values, shape)
     return batch
 
 

@@ -20,7 +20,7 @@ from warpwood.queues.mutable import LastStream, Mutable
 class Collector(Mutable[Layout]):
     def __init__(self, layout: Layout, dtype: AnyDType | None, device: Device | None) -> None:
         self._layout = layout
-        self._dtype: DType | None = None if dtype is None else read_dtype(dtype)
+        self._dtype, self._has_dtype = FLOAT64 if dtype is None else read_dtype(dtype), dtype is not None
         self._device, self._wanted_device = choose_device(device, "cpu"), device
         open_backend(self._device)  # a GPU that cannot be used is an error now, not at the first push
         self._kind: str | None = None  # until the first batch
@@ -41,10 +41,10 @@ class Collector(Mutable[Layout]):
         >>> ww.PriorityQueue(dtype="float32").dtype
         dtype('float32')
         """
-        return FLOAT64 if self._dtype is None else self._dtype
+        return self._dtype
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self):,} entries of {self.dtype}, device={self._device!r})"
+        return f"{type(self).__name__}({len(self):,} entries of {self._dtype}, device={self._device!r})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -52,34 +52,36 @@ class Collector(Mutable[Layout]):
             self._wanted_device = self._device
 
     def _settings(self, arrivals: int) -> Content:
-        dtype = None if self._dtype is None else str(self._dtype)
+        dtype = str(self._dtype) if self._has_dtype else None
         return Content({"dtype": dtype, "kind": self._kind, "arrivals": arrivals})
 
     def _restore_settings(self, content: Content) -> int:
         """Returns the number of arrivals."""
-        has_dtype = content.settings.get("dtype") is not None
-        self._dtype, self._kind = content.dtype_and_kind() if has_dtype else (None, None)
+        self._has_dtype = content.settings.get("dtype") is not None
+        self._dtype, self._kind = content.dtype_and_kind() if self._has_dtype else (FLOAT64, None)
         self._wanted_device, self._last_stream = None, LastStream()
         return content.count("arrivals", 2**63 - 1 if self._kind else 0)
 
     def _admit(self, batch: Batch, name: str) -> bool:
         """Checks a batch's kind. Returns whether it is the first, which sets the dtype, library and device."""
+        if batch.values.dtype is self._dtype and self._kind == "numbers" and batch.nulls is None:
+            return False
         batch.refuse_nulls(name)
         if is_first := self._kind is None and batch.typed:
-            self._dtype = batch.values.dtype if self._dtype is None else self._dtype
+            self._dtype, self._has_dtype = self._dtype if self._has_dtype else batch.values.dtype, True
             self._kind = kind_of(self._dtype, batch.zoned)
             self._choose_home(self._wanted_device, batch)
             batch.library.check_answer(self._dtype, 2**63)
-        batch.conform(self._kind, self.dtype, name, type(self).__name__)
+        batch.conform(self._kind, self._dtype, name, type(self).__name__)
         return is_first
 
     def _exact(self, backend: Backend[A], values: Array, name: str) -> A:
         if not values.size:
-            return backend.empty(values.shape, self.dtype)
-        converted, place = exactly(backend, values, self.dtype)
+            return backend.empty(values.shape, self._dtype)
+        converted, place = exactly(backend, values, self._dtype)
         if place is not None:
             raise ValueError(
-                f"{name}{position(place, values.shape)} has no exact value in {self.dtype}, the dtype of this "
+                f"{name}{position(place, values.shape)} has no exact value in {self._dtype}, the dtype of this "
                 f"{type(self).__name__}; make it with a dtype= that holds every batch"
             )
         return converted

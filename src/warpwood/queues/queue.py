@@ -11,10 +11,11 @@ import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Device, Integer
+from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.memory import BOOL, INT64, MAX_ITEMS, A, DType, GpuArray, Shape, position
 from warpwood.arrays.numbers import read_dtype, read_integers
 from warpwood.core.transactions import changes, under_lock
-from warpwood.devices import open_backend, open_for
+from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
@@ -154,14 +155,14 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         """Returns a queue that has its settings, and no layout yet."""
         queue = object.__new__(cls)
         queue._dtype, queue._kind, queue._device, queue._wanted_device = dtype, "numbers", "cpu", None
-        queue._capacity, queue._shard_axis = capacity, shards
+        queue._has_dtype, queue._capacity, queue._shard_axis = True, capacity, shards
         queue._set_traits()
         return queue
 
     @property
     def _is_fixed(self) -> bool:
         """Until the dtype and the device are known, there is nothing to fix."""
-        is_known = self._has_origin or (self._dtype is not None and self._wanted_device is not None)
+        is_known = self._has_origin or (self._has_dtype and self._wanted_device is not None)
         return self._capacity is not None and is_known
 
     @abstractmethod
@@ -184,7 +185,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         self._set_traits()
 
     def _set_traits(self) -> None:
-        dtype = None if self._dtype is None else str(self._dtype)
+        dtype = str(self._dtype) if self._has_dtype else None
         device = self._device if self._has_origin or self._wanted_device is not None else None
         self._traits = None if self._capacity is None else (dtype, device, self._shard_axis)
 
@@ -194,11 +195,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         if is_first := self._admit(priorities, "priorities"):
             self._has_origin = True
             self._set_traits()
-        on_gpu = [batch for batch in (priorities, *more) if batch is not None and batch.on_gpu]
-        if on_gpu:
-            backend = open_for(self._device, *on_gpu)
-        else:
-            backend = open_backend(self._device, self._origin.library if self._origin.on_gpu else None)
+        backend = self._backend_with(priorities, *more)
         if is_first and not was_fixed:
             if backend.is_capturing() and self._capacity is not None:
                 raise TypeError(
@@ -210,9 +207,10 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         return self._in_order(backend)
 
     def _arrivals_of(self, backend: Backend[Any], priorities: Batch, items: Batch | None) -> Arrivals:
-        values, fits = self._converted(backend, priorities.values, self.dtype, "priorities")
-        most_item = 2**31 - 1 if narrows(self._origin.library) else LAST_INTEGER
-        return Arrivals(values, fits, self._as_integers(backend, items, "items"), most_item)
+        values, fits = self._converted(backend, priorities.values, self._dtype, "priorities")
+        library = self._origin.library
+        most_item = LAST_INTEGER if library is NUMPY or not narrows(library) else 2**31 - 1
+        return tuple.__new__(Arrivals, (values, fits, self._as_integers(backend, items, "items"), most_item))
 
     def _flags_of(self, backend: Backend[A], where: Batch | None, count: int) -> A | None:
         return (
@@ -228,10 +226,15 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         self._replace(backend, contents, self._kept(backend, contents, flags, last_code))
         return size - self._status.size
 
+    def _entries_to_origin(self, backend: Backend[Any], priorities: Any, items: Any) -> Entries[Any, Any]:
+        if backend.is_gpu or self._origin.library is not NUMPY:
+            priorities, items = self._to_origin(backend, priorities), self._to_origin(backend, items)
+        return tuple.__new__(Entries, (priorities, items))  # in a third of the time of `Entries()`
+
     def _records_to_origin(self, backend: Backend[Any], records: Any, shape: Shape | None = None) -> Entries[Any, Any]:
-        priorities, items = (backend.empty(shape or records.size, dtype) for dtype in (self.dtype, INT64))
+        priorities, items = (backend.empty(shape or records.size, dtype) for dtype in (self._dtype, INT64))
         record_kernels(backend).unpack(records, priorities, items)
-        return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
+        return self._entries_to_origin(backend, priorities, items)
 
     def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
         kind, at = type(self).__name__, f"[{place}] of an earlier push" if shape is None else position(place, shape)
@@ -240,7 +243,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
             return OverflowError(f"{push} was refused whole: {self._fullness(place, status)}")
         if fault == Fault.INEXACT:
             return ValueError(
-                f"priorities{at} has no exact value in {self.dtype}, the dtype of this {kind}; make it with a dtype= "
+                f"priorities{at} has no exact value in {self._dtype}, the dtype of this {kind}; make it with a dtype= "
                 "that holds every batch"
             )
         if status.culprit <= LAST_INTEGER:

@@ -28,7 +28,7 @@ from warpwood.arrays.memory import INT32, INT64, UINT8, UINT64, A, Array, DType,
 from warpwood.core.answers import Caller, Origin
 from warpwood.core.structure import map_arrays
 from warpwood.core.transactions import busy_error, changes, draft_of, under_lock
-from warpwood.devices import move, open_backend
+from warpwood.devices import cpu_backend, move, open_backend, open_for
 from warpwood.devices.cuda.runtime.alarm import Alarm
 from warpwood.devices.protocols import Backend, HeldStream
 from warpwood.queues.layout import FAULT_WORDS, Bell, Block, Fault, Status, split_fault
@@ -227,9 +227,22 @@ class Resident(Mutable[B]):
                 link.probe = backend.empty(1, UINT8).owner
         return link.probe
 
+    def _backend_with(self, *batches: Batch | None) -> Backend[Any]:
+        """Returns the back end for a change: on the stream of its GPU arrays, or else on the origin's."""
+        for batch in batches:
+            if batch is not None and batch.on_gpu:
+                return open_for(self._device, *(given for given in batches if given is not None and given.on_gpu))
+        if self._device == "cpu":
+            return cpu_backend()
+        return open_backend(self._device, self._origin.library if self._origin.on_gpu else None)
+
+    def _own_backend(self) -> Backend[Any]:
+        return self._in_order(self._backend_with())
+
     def _in_order(self, backend: Backend[A]) -> Backend[A]:
         if not self._never_waits:
-            super()._in_order(backend)
+            if backend.is_gpu:
+                super()._in_order(backend)
             if self._unfinished:
                 with backend:
                     self._undo(backend)
@@ -244,7 +257,7 @@ class Resident(Mutable[B]):
     def _begin(self, note: Any = None) -> None:
         """Comes just before the kernel that makes a change."""
         if not self._never_waits:
-            self._unfinished.append(Unfinished(self._layout, self._status, note))
+            self._unfinished.append(tuple.__new__(Unfinished, (self._layout, self._status, note)))
             self._unfinished = []
 
     def _replace(self, backend: Backend[Any], before: Contents, layout: B) -> None:
@@ -277,9 +290,13 @@ class Resident(Mutable[B]):
 
     def _read_status(self, backend: Backend[Any], shape: Shape | None = None) -> None:
         """Waits, and raises the error of a structure that has stopped, which then goes on."""
-        if backend.is_gpu and backend.is_capturing():
+        if not backend.is_gpu:
+            status = tuple.__new__(Status, self._layout.words.tolist())
+        elif backend.is_capturing():
             raise TypeError(f"this call of a {type(self).__name__} waits for the GPU, so no CUDA graph can capture it")
-        status = self._status = self._fetch_status(backend)
+        else:
+            status = self._fetch_status(backend)
+        self._status = status
         if status.is_stopped:
             self._resume(backend)
             raise self._error(*split_fault(status.fault), status, shape)
@@ -328,6 +345,8 @@ class Resident(Mutable[B]):
         """Returns int64, or on a GPU perhaps int32. Any integer that is too large comes out negative."""
         if batch is None:
             return None
+        if batch.values.dtype is INT64 and not backend.is_gpu:
+            return cast(A, batch.values)
         values = batch.values.view(INT64) if batch.values.dtype == UINT64 else batch.values
         return self._converted(backend, values, INT32 if backend.is_gpu and values.dtype == INT32 else INT64, name)[0]
 

@@ -208,7 +208,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         """
         with self._own_backend() as backend:
             self._fold(backend, wholly=True)
-            kept = self._layout or (backend.empty(0, self.dtype), backend.empty(0, INT64))
+            kept = self._layout or (backend.empty(0, self._dtype), backend.empty(0, INT64))
             return Best(*(self._to_origin(backend, copy_of(backend, part)) for part in kept))
 
     def _backend_to_take(self, batch: Batch, name: str, indices: Batch | None) -> Backend[Any]:
@@ -239,7 +239,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         self._k, self._largest = content.count("k", math.inf), content.flag("largest")
         self._numbering, self._layout = frozenset(filter(content.flag, NUMBERINGS)), ()
         if content.tensors:
-            values = content.tensor("values", self.dtype, shape=None)
+            values = content.tensor("values", self._dtype, shape=None)
             self._layout = values, content.tensor("indices", INT64, shape=values.shape)
         self._verify()
 
@@ -258,7 +258,7 @@ class TopK(Collector[tuple[Any, ...]], Generic[ArrayT], saved_as="TopK"):
         if labels is None and shifted:
             self._origin.library.check_answer(INT64, self._arrivals)
         if not self._layout or self._layout[-1].shape[-1] > 2 * width:
-            self._layout += backend.empty((*rows, 0), self.dtype), backend.empty((*rows, 0), INT64)
+            self._layout += backend.empty((*rows, 0), self._dtype), backend.empty((*rows, 0), INT64)
         self._merge_into_last(backend, new, labels, shift)
         self._fold(backend, wholly=False)
 

@@ -64,7 +64,7 @@ class SingleQueue(Queue[L, ArrayT]):
     def _push(self, priorities: Batch, items: object, where: object) -> None:
         shape, count = priorities.values.shape, priorities.values.size
         check_flat(shape)
-        own, flags = read_items(items, shape), read_where(where, shape, "entries")
+        own, flags = read_items(items, shape), None if where is None else read_where(where, shape, "entries")
         with self._backend_to_push(priorities, own, flags) as backend:
             if not count:
                 return
@@ -84,35 +84,26 @@ class SingleQueue(Queue[L, ArrayT]):
 
     def _take(self, backend: Backend[Any], k: int, bound: Bound, is_padded: bool, is_peek: bool) -> Entries[Any, Any]:
         """Unless it is padded, `k` is the number of entries that are due."""
-        if k < WORTH_CHECKING // RECORD.itemsize:
-            priorities, items = backend.empty(k, self.dtype), backend.empty(k, INT64)
-        else:
-            nbytes = k * (self.dtype.itemsize + INT64.itemsize)
-            with require_memory(f"k={k:,} entries", "ask for a smaller k", self._device, nbytes):
-                priorities, items = backend.empty(k, self.dtype), backend.empty(k, INT64)
+        if k >= WORTH_CHECKING // RECORD.itemsize:
+            nbytes = k * (self._dtype.itemsize + INT64.itemsize)
+            require_memory(f"k={k:,} entries", "ask for a smaller k", self._device, nbytes)
+        priorities, items = backend.empty(k, self._dtype), backend.empty(k, INT64)
         if k:
             if not is_peek:
                 self._begin()
             with fork_barrier():
                 self._kernels(backend).pop(self._layout, k, bound, priorities, items, is_peek)
             if not (is_peek or self._never_waits):
-                if is_padded and backend.is_gpu:
+                if is_padded or not backend.is_gpu:
                     self._read_status(backend)
-                else:
-                    self._count_popped(backend, k)
+                else:  # it need not wait
+                    self._status = self._status._replace(size=self._status.size - k, found=k)
                 self._shrink(backend)
-        return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
-
-    def _count_popped(self, backend: Backend[Any], count: int) -> None:
-        """A GPU need not be waited for."""
-        if backend.is_gpu:
-            self._status = self._status._replace(size=self._status.size - count, found=count)
-        else:
-            self._read_status(backend)
+        return self._entries_to_origin(backend, priorities, items)
 
     def _count_due(self, backend: Backend[Any], k: int, bound: Bound) -> int:
         """Returns how many entries a pop would give. It looks at few first, since what it looks at is sorted."""
-        asked, nothing = 2 * self._status.found + FIRST_LOOK, (backend.empty(0, self.dtype), backend.empty(0, INT64))
+        asked, nothing = 2 * self._status.found + FIRST_LOOK, (backend.empty(0, self._dtype), backend.empty(0, INT64))
         while True:
             with fork_barrier():
                 self._kernels(backend).pop(self._layout, min(asked, k, MAX_ITEMS), bound, *nothing, True)
@@ -135,7 +126,7 @@ class SingleQueue(Queue[L, ArrayT]):
         )
 
     def _shrink(self, backend: Backend[Any]) -> None:
-        if self._capacity is None and self._layout.room > max(SPARSEST * self._status.size, LITTLE_ROOM):
+        if LITTLE_ROOM < self._layout.room > SPARSEST * self._status.size and self._capacity is None:
             with contextlib.suppress(MemoryError):
                 self._move(backend, self._status.size)
 
@@ -143,14 +134,14 @@ class SingleQueue(Queue[L, ArrayT]):
         kept = Status(arrivals=status.arrivals, cursor=status.cursor, pops=status.pops, ceiling=status.ceiling)
         layout = self._allocated(backend, self._blank(room), kept)
         if records.size:
-            self._kernels(backend).adopt(layout, records, self.dtype)
+            self._kernels(backend).adopt(layout, records, self._dtype)
         return layout
 
     def _nothing(self, backend: Backend[Any]) -> Contents:
         return Contents(backend.empty(0, RECORD))
 
     def _contents(self, backend: Backend[Any]) -> Contents:
-        return Contents(self._kernels(backend).export(self._layout, self._status.size, 0, self.dtype))
+        return Contents(self._kernels(backend).export(self._layout, self._status.size, 0, self._dtype))
 
     def _filled(self, backend: Backend[Any], contents: Contents, status: Status) -> L:
         return self._housed(backend, contents.values, status, self._room_for(contents.values.size, backend))
@@ -162,7 +153,7 @@ class SingleQueue(Queue[L, ArrayT]):
     def _undone(self, backend: Backend[Any], step: Unfinished, now: Status) -> L:
         """What a pop took still lies beside the front, and what a push added is known by its arrival."""
         popped = max(step.before.size - now.size, 0)
-        records = self._kernels(backend).export(self._layout, now.size + popped, popped, self.dtype)
+        records = self._kernels(backend).export(self._layout, now.size + popped, popped, self._dtype)
         records = compress(
             backend, records, record_kernels(backend).keeps(records, LAST_CODE, step.before.arrivals, None)
         )
@@ -184,17 +175,17 @@ class SingleQueue(Queue[L, ArrayT]):
         return twin
 
     def _content(self) -> Content:
-        return self._queue_settings() | saved.entries_content(saved.in_order(self._layout.values), self.dtype)
+        return self._queue_settings() | saved.entries_content(saved.in_order(self._layout.values), self._dtype)
 
     def _restore_entries(self, content: Content) -> None:
-        records = saved.restore_entries(content, self.dtype)
+        records = saved.restore_entries(content, self._dtype)
         saved.verify_order(records)
         expect(self._capacity is None or records.size <= self._capacity, "the entries fit the capacity")
         self._status = self._status._replace(size=records.size, ceiling=int(records["code"][-1]) if records.size else 0)
         self._open_restored(Contents(records))
 
     def _verify(self) -> None:
-        saved.verify_entries(self._layout.values, self.dtype, self._status.arrivals)
+        saved.verify_entries(self._layout.values, self._dtype, self._status.arrivals)
         expect(self._layout.values["code"].max(initial=0) <= self._status.ceiling, "no entry is above the ceiling")
 
     def _verify_layout(self, backend: Backend[Any]) -> None:

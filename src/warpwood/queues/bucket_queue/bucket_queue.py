@@ -196,11 +196,11 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
             return answer
 
     def _blank(self, room: int) -> Buckets:
-        return Buckets(room=room, divisor=divisor_of(self._width, self.dtype))
+        return Buckets(room=room, divisor=divisor_of(self._width, self._dtype))
 
     def _fetch_status(self, backend: Backend[Any]) -> Status:
         """The counts of the window come right after the header, so one copy brings both."""
-        if not backend.is_gpu or self._never_waits:
+        if self._never_waits:
             return super()._fetch_status(backend)
         words = backend.fetch(self._layout.memory[: HEADER.itemsize + self._layout.counts.nbytes]).view(np.uint64)
         status, counts = Status(*words[: len(Status._fields)].tolist()), words[-BUCKETS:].tolist()
@@ -210,12 +210,12 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         return status
 
     def _cursor(self) -> Bucket | None:
-        return bucket_of(self._status.cursor, self._width, self.dtype) if self._status.pops else None
+        return bucket_of(self._status.cursor, self._width, self._dtype) if self._status.pops else None
 
     def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
         if fault != Fault.CURSOR:
             return super()._error(fault, place, status, shape)
-        priority = decode(status.culprit, self.dtype)
+        priority = decode(status.culprit, self._dtype)
         why = f"below bucket {self._cursor()}, the last one popped" if priority == priority else "in no bucket"
         at = f"[{place}] of an earlier push" if shape is None else position(place, shape)
         return ValueError(f"priorities{at} is {priority}, which is {why}")
@@ -232,18 +232,18 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         width, cursor = content.settings["width"], content.settings["cursor"]
         expect(bool(re.fullmatch(r"[1-9][0-9]*(/[1-9][0-9]*)?", width)), "the width is a positive fraction")
         self._width = Fraction(width)
-        expect(divisor_of(self._width, self.dtype).limbs <= MOST_LIMBS, "the width has no more digits than a number")
+        expect(divisor_of(self._width, self._dtype).limbs <= MOST_LIMBS, "the width has no more digits than a number")
         if cursor is not None:
             bucket = float(cursor) if cursor in ("inf", "-inf") else int(cursor)
-            self._status = self._status._replace(cursor=first_code(bucket, self._width, self.dtype), pops=1)
+            self._status = self._status._replace(cursor=first_code(bucket, self._width, self._dtype), pops=1)
         self._restore_entries(content)
 
     def _verify(self) -> None:
         super()._verify()
         if (codes := self._layout.values["code"]).size:
-            greatest, cursor = decode(int(codes.max()), self.dtype), self._cursor()
-            expect(not is_float(self.dtype) or greatest == greatest, "no priority is NaN")
-            lowest = bucket_of(int(codes.min()), self._width, self.dtype)
+            greatest, cursor = decode(int(codes.max()), self._dtype), self._cursor()
+            expect(not is_float(self._dtype) or greatest == greatest, "no priority is NaN")
+            lowest = bucket_of(int(codes.min()), self._width, self._dtype)
             expect(cursor is None or cursor <= lowest, "nothing is below the cursor")
 
     def _verify_layout(self, backend: Backend[Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpwood.arrays.memory import BOOL, INT64, UINT8, DType, HostArray, plain
+from warpwood.arrays.memory import BOOL, INT64, UINT8, DType, HostArray, flat, plain
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cpu.intrinsics import Record, code_at
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
@@ -30,13 +30,8 @@ class Batch(NamedTuple):
     most_item: int
 
 
-def flat(array: HostArray | None, missing: HostArray) -> HostArray:
-    """Returns a flat, read-only view; or `missing` for None."""
-    if array is None:
-        return missing
-    view = array.ravel()
-    view.setflags(False)
-    return view
+def flat_or(array: HostArray | None, missing: HostArray) -> HostArray:
+    return missing if array is None else flat(array)
 
 
 @cache
@@ -48,7 +43,8 @@ def keys_of(dtype: DType) -> tuple[DType, Order, Any]:
 def fields_of(arrivals: Arrivals) -> tuple[Any, ...]:
     priorities, fits, items, most_item = arrivals
     bits, order, _ = keys_of(priorities.dtype)
-    return flat(priorities, NO_FITS).view(bits), order, flat(fits, NO_FITS), flat(items, NO_INTEGERS), most_item
+    own_fits, own_items = NO_FITS if fits is None else flat(fits), NO_INTEGERS if items is None else flat(items)
+    return flat(priorities).view(bits), order, own_fits, own_items, most_item
 
 
 @inline

@@ -11,7 +11,7 @@ from warpwood.devices.cpu.jit import ZERO, borrowing_kernel, inline, kernel, uns
 from warpwood.devices.cpu.order import Order
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
 from warpwood.devices.threads import run_ranges, thread_count
-from warpwood.queues.cpu.batch import NO_INTEGERS, answer, flat, keys_of
+from warpwood.queues.cpu.batch import NO_INTEGERS, answer, flat_or, keys_of
 from warpwood.queues.layout import RECORD, Block
 
 GRAIN = 1 << 16  # records that are worth waking a thread for
@@ -37,7 +37,7 @@ def sort(records: HostArray) -> HostArray:
 
 def keeps(records: HostArray, last_code: int, arrivals: int, items: HostArray | None) -> HostArray:
     flags = np.empty(records.size, BOOL)
-    run_ranges(_keeps, records.size, GRAIN, records, unsigned(last_code), arrivals, flat(items, NO_INTEGERS), flags)
+    run_ranges(_keeps, records.size, GRAIN, records, unsigned(last_code), arrivals, flat_or(items, NO_INTEGERS), flags)
     return flags
 
 

@@ -213,7 +213,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
             counts = np.minimum(sizes, min(max(read_count(most_nodes, "most_nodes") // shown, 1), MAX_ITEMS))
             counts[shown:] = 0
             records = self._export(backend, counts).values
-            priorities, items = backend.empty(records.size, self.dtype), backend.empty(records.size, INT64)
+            priorities, items = backend.empty(records.size, self._dtype), backend.empty(records.size, INT64)
             record_kernels(backend).unpack(records, priorities, items)
             for shard, top in enumerate(np.split(backend.fetch(priorities), np.cumsum(counts[: shown - 1]))):
                 children = [(2 * node + 1, 2 * node + 2) for node in range(top.size)]
@@ -337,15 +337,15 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         with self._own_backend() as backend:
             if flags is not None:
                 self._bring(backend, flags)
-            shape, nbytes = self._shape(k), self._count * k * (self.dtype.itemsize + 2 * INT64.itemsize)
+            shape, nbytes = self._shape(k), self._count * k * (self._dtype.itemsize + 2 * INT64.itemsize)
             with require_memory(f"k={k:,} entries from each shard", "ask for a smaller k", self._device, nbytes):
-                priorities, items = backend.empty(shape, self.dtype), backend.empty(shape, INT64)
+                priorities, items = backend.empty(shape, self._dtype), backend.empty(shape, INT64)
             taken, trail = self._flags_of(backend, flags, self._count), self._begin_sifts(backend, items.size, False)
             if k:
                 with fork_barrier():
                     heap_kernels(backend).pop(self._layout, taken, priorities, items, trail)
             self._after_pops(backend)
-            return Entries(self._to_origin(backend, priorities), self._to_origin(backend, items))
+            return self._entries_to_origin(backend, priorities, items)
 
     @under_lock
     def smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
@@ -414,7 +414,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
             answer = self._records_to_origin(backend, records)
             trail = self._begin_sifts(backend, records.size, are_pushes=False)
             with fork_barrier():
-                heap_kernels(backend).discard(self._layout, backend.put(rooms.offsets_of(counts)), self.dtype, trail)
+                heap_kernels(backend).discard(self._layout, backend.put(rooms.offsets_of(counts)), self._dtype, trail)
             self._after_pops(backend)
             return answer
 
@@ -434,7 +434,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
     def _export(self, backend: Backend[Any], counts: HostArray) -> Contents:
         offsets = rooms.offsets_of(counts)
         placed = backend.put(offsets)
-        return Contents(heap_kernels(backend).export(self._layout, placed, int(offsets[-1]), self.dtype), placed)
+        return Contents(heap_kernels(backend).export(self._layout, placed, int(offsets[-1]), self._dtype), placed)
 
     def _smallest(self, backend: Backend[A], k: int) -> tuple[A, HostArray]:
         """Merges a few of each shard's smallest, and looks deeper into the shards that gave all they were asked for."""
@@ -444,13 +444,13 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         asked = np.minimum(most, 2 * k // sizes.size + FIRST_LOOK)
         while True:
             offsets = rooms.offsets_of(asked)
-            peeked = kernels.peek(self._layout, backend.put(offsets), int(offsets[-1]), self.dtype)
+            peeked = kernels.peek(self._layout, backend.put(offsets), int(offsets[-1]), self._dtype)
             best = record_kernels(backend).sort(peeked)[:k]
             shards = np.searchsorted(starts, backend.fetch(best)["item"], side="right") - 1
             counts = np.bincount(shards, minlength=sizes.size)
             drained = (counts == asked) & (asked < most)
             if not drained.any():
-                kernels.look_up(self._layout, best, self.dtype)
+                kernels.look_up(self._layout, best, self._dtype)
                 return best, counts
             asked = np.where(drained, np.minimum(4 * asked, most), asked)
 
@@ -475,14 +475,14 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
             raise OverflowError(f"the push was refused whole: a shard holds at most {MAX_ITEMS:,} entries")
         contents = self._export(backend, sizes)
         self._layout = self._with_shards(backend, sizes, self._status, rooms.with_spare(sizes + added))
-        heap_kernels(backend).adopt(self._layout, contents.offsets, contents.values, self.dtype, 0)
+        heap_kernels(backend).adopt(self._layout, contents.offsets, contents.values, self._dtype, 0)
 
     def _with_shards(
         self, backend: Backend[Any], sizes: HostArray, status: Status, room: HostArray | None = None
     ) -> Heaps:
         """Returns a layout whose shards have these sizes, and no entries yet."""
         blank, shards = rooms.plan(
-            self.dtype, sizes, sizes if room is None else room, self._capacity if self._is_fixed else None
+            self._dtype, sizes, sizes if room is None else room, self._capacity if self._is_fixed else None
         )
         layout = self._allocated(
             backend, blank, Status(size=int(sizes.sum()), arrivals=status.arrivals), is_zeroed=False
@@ -501,7 +501,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         layout = self._with_shards(backend, sizes, status)
         if contents.values.size:
             longest = 0 if are_heaps else int(sizes.max())
-            heap_kernels(backend).adopt(layout, contents.offsets, contents.values, self.dtype, longest)
+            heap_kernels(backend).adopt(layout, contents.offsets, contents.values, self._dtype, longest)
         return layout
 
     def _kept(self, backend: Backend[Any], contents: Contents, flags: Any, last_code: int) -> Heaps:
@@ -531,11 +531,11 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
 
     def _content(self) -> Content:
         shards = Content({"sharded": self._shard_axis is not None}, {"offsets": self._layout.offsets})
-        return self._queue_settings() | shards | saved.entries_content(self._layout.values, self.dtype)
+        return self._queue_settings() | shards | saved.entries_content(self._layout.values, self._dtype)
 
     def _restore(self, content: Content) -> None:
         self._restore_queue_settings(content)
-        records = saved.restore_entries(content, self.dtype)
+        records = saved.restore_entries(content, self._dtype)
         offsets, is_sharded = content.offsets("offsets", INT64, records.size), content.flag("sharded")
         expect(offsets.size == 2 or (is_sharded and offsets.size > 2), "a heap has its shards")
         expect(self._capacity is None or np.diff(offsets).max() <= self._capacity, "the shards fit the capacity")
@@ -545,5 +545,5 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
 
     def _verify(self) -> None:
         expect(self._layout.values.size == self._status.size, "the shards hold all the entries")
-        saved.verify_entries(self._layout.values, self.dtype, self._status.arrivals)
+        saved.verify_entries(self._layout.values, self._dtype, self._status.arrivals)
         saved.verify_heaps(self._layout.values, self._layout.offsets)

@@ -270,11 +270,11 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
     def _bound_of(self, backend: Backend[Any], bound: Batch) -> Bound:
         bound.refuse_nulls("bound")
         _check_bound(bound)
-        bound.conform(self._kind, self.dtype, "bound", "PriorityQueue")
+        bound.conform(self._kind, self._dtype, "bound", "PriorityQueue")
         self._bring(backend, bound)
         if isinstance(bound.values, GpuArray):
-            return Bound(LAST_CODE, False, *backend.convert(bound.values, self.dtype))
-        value, fit = convert(bound.values, self.dtype)
+            return Bound(LAST_CODE, False, *backend.convert(bound.values, self._dtype))
+        value, fit = convert(bound.values, self._dtype)
         code = LAST_CODE if fit == BEYOND else encode(value)[0] - int(fit == ROUNDED_UP)
         return Bound(max(code, 0), code < 0)
 

@@ -205,8 +205,7 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         _check_set(own.values, batch.values)
         if (count := own.values.size) > MAX_ITEMS:
             raise ValueError(f"rows has {count:,} entries, but a batch holds at most {MAX_ITEMS:,}")
-        on_gpu = [given for given in (own, batch) if given.on_gpu]
-        with self._in_order(open_for(self._device, *on_gpu)) if on_gpu else self._own_backend() as backend:
+        with self._in_order(self._backend_with(own, batch)) as backend:
             if not count:
                 return
             waits, kernels = self._will_wait(backend, self._origin, own, batch), sum_kernels(backend)

@@ -21,7 +21,7 @@ from warpwood.queues.cpu.batch import (
     entry_at,
     fault_word,
     fields_of,
-    flat,
+    flat_or,
     keys_of,
     pack,
     stop,
@@ -51,7 +51,7 @@ class Queue(NamedTuple):
 
 
 def push(layout: Buckets, batch: Arrivals, where: HostArray | None) -> None:
-    _push(_fields(layout, batch.priorities.dtype), fields_of(batch), flat(where, NO_FLAGS))
+    _push(_fields(layout, batch.priorities.dtype), fields_of(batch), flat_or(where, NO_FLAGS))
 
 
 def pop(layout: Buckets, k: int, bound: Bound, priorities: HostArray, items: HostArray, is_peek: bool) -> None:

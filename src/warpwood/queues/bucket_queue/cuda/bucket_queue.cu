@@ -1,7 +1,7 @@
 // A push or a pop of a bucket queue is one launch, and needs nothing from the host.
 //
-// A push is a counting pass and a scatter, with no sort. Each warp takes its own stretch of the batch, so a bucket keeps
-// the order of arrival, and one that holds a single priority needs no sort when it is popped either.
+// A push is a counting pass and a scatter, with no sort. Each warp takes its own stretch of the batch, so a bucket
+// keeps the order of arrival, and one that holds a single priority needs no sort when it is popped either.
 
 #include "buckets.cuh"
 
@@ -95,7 +95,8 @@ KERNEL push(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch
     for_each_entry([&](i64 index, const Record& record, bool is_taken, u64 bucket, u32 place) {
         if (is_taken) {
             batch.check(header, index, record);
-            const bool is_late = has_cursor && record.code < cursor.code && !cursor.shares_bucket({record.code, bucket});
+            const bool is_late =
+                has_cursor && record.code < cursor.code && !cursor.shares_bucket({record.code, bucket});
             if (is_late || (FLOAT_KEYS && record.code == GREATEST_CODE)) report(header, CURSOR_FAULT, index);
             greatest = greater(greatest, record.code);
         }
@@ -210,7 +211,9 @@ KERNEL pop(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch,
             if (queue.grid.is_leader()) queue.commit(), header->found = nearest_count;
             return;
         }
-        drain(queue, [&](i64 index) { return window.at(pages[u32(index) / u32(window.page_size)], index); }, nearest_count);
+        drain(
+            queue, [&](i64 index) { return window.at(pages[u32(index) / u32(window.page_size)], index); },
+            nearest_count);
         if (blockIdx.x == 0) {
             if (threadIdx.x == place) window.counts[place] = 0;
             for (u32 index = threadIdx.x; index < window.pages_for(nearest_count); index += THREADS) {

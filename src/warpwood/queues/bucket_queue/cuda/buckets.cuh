@@ -17,14 +17,14 @@ struct Divisor {
 // The number of the bucket that a code lies in. See width.py.
 DEVICE u64 bucket_of(u64 code, const Divisor& divisor) {
     if (!divisor.limbs) return code;
-    const bool is_negative = code < OFFSET;
+    const bool is_negative = greater<u64>(code, OFFSET) != code;
     u64 digits = is_negative ? OFFSET - code : code - OFFSET;
     i32 shift = -divisor.scale;  // of the product
     bool is_huge = false;
     if constexpr (FLOAT_KEYS) {
-        constexpr u64 UNIT = u64(INFINITY_BITS) & -u64(INFINITY_BITS);  // of the exponent
+        constexpr u64 UNIT = FLOAT_KEYS ? u64(INFINITY_BITS) & (~u64(INFINITY_BITS) + 1) : 2;  // of the exponent
         const u64 exponent = digits / UNIT;
-        is_huge = digits >= INFINITY_BITS;
+        is_huge = digits > INFINITY_BITS - 1ull;
         digits = exponent ? digits % UNIT + UNIT : digits;
         shift += greater<u64>(exponent, 1);
     }
@@ -73,7 +73,8 @@ struct Owners {
     u32 words[EACH];
 
     DEVICE explicit Owners(const Window& window) {
-        for (u32 turn = 0; turn < EACH; ++turn) words[turn] = page(turn) < window.page_count ? window.owners[page(turn)] : ~0u;
+        for (u32 turn = 0; turn < EACH; ++turn)
+            words[turn] = page(turn) < window.page_count ? window.owners[page(turn)] : ~0u;
     }
     DEVICE static u32 page(u32 turn) { return threadIdx.x * EACH + turn; }
     DEVICE bool is_used(u32 turn) const { return words[turn] && words[turn] != ~0u; }

@@ -26,7 +26,7 @@ from warpwood.queues.cpu.batch import (
     fault_of,
     fault_word,
     fields_of,
-    flat,
+    flat_or,
     keys_of,
     kind_and_place,
     stop,
@@ -76,7 +76,7 @@ def export(heaps: Heaps, offsets: HostArray, size: int, dtype: DType) -> HostArr
 def push(
     heaps: Heaps, batch: Arrivals, where: HostArray | None, into: HostArray | None, trail: HostArray | None
 ) -> None:
-    given = _fields(heaps), fields_of(batch), flat(where, NO_FLAGS), flat(into, NO_INTEGERS)
+    given = _fields(heaps), fields_of(batch), flat_or(where, NO_FLAGS), flat_or(into, NO_INTEGERS)
     size, own_trail = batch.priorities.size, NO_TRAIL if trail is None else trail
     if size < 2 * GRAIN:
         _check_and_push(*given, own_trail)
@@ -88,7 +88,7 @@ def pop(
     heaps: Heaps, where: HostArray | None, priorities: HostArray, items: HostArray, trail: HostArray | None
 ) -> None:
     bits, order, worst = keys_of(priorities.dtype)
-    given = _fields(heaps), NO_INTEGERS, flat(where, NO_FLAGS), NO_TRAIL if trail is None else trail, order, worst
+    given = _fields(heaps), NO_INTEGERS, flat_or(where, NO_FLAGS), NO_TRAIL if trail is None else trail, order, worst
     run_ranges(_pop, heaps.count, _grain(heaps, items.size), *given, priorities.ravel().view(bits), items.ravel())
 
 

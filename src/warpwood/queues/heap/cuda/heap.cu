@@ -35,7 +35,8 @@ KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into
         if (u64(part.shard) >= u64(heaps.count)) {
             report(header, SHARD_FAULT, order[part.first]);
         } else if (!where || where[part.shard]) {
-            if (heaps.shards[part.shard].size + part.count > heaps.room(part.shard)) report(header, FULL_FAULT, part.shard);
+            if (heaps.shards[part.shard].size + part.count > heaps.room(part.shard))
+                report(header, FULL_FAULT, part.shard);
             for (i64 next = part.first; next < part.first + part.count; ++next) {
                 const i64 index = order ? order[next] : next;
                 batch.check(header, index, batch.entry(index, arrivals));
@@ -45,7 +46,8 @@ KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into
     grid.sync();
     if (const u64 fault = load_fresh(&header->fault)) {
         const bool is_shard = kind_of(fault) == SHARD_FAULT;
-        if (grid.is_leader()) stop(header, heaps.bell, is_shard ? into.integer(place_of(fault)) : batch.culprit(fault, arrivals));
+        if (grid.is_leader())
+            stop(header, heaps.bell, is_shard ? into.integer(place_of(fault)) : batch.culprit(fault, arrivals));
         return;
     }
     if (grid.is_leader()) header->arrivals = arrivals + batch.size;
@@ -118,7 +120,8 @@ KERNEL peek(Heaps heaps, const i64* offsets, Node* nodes, Payload* payloads, Rec
 KERNEL look_up(Heaps heaps, Record* peeked, i64 size) {
     for (i64 index = grid_thread(); index < size; index += grid_threads()) {
         const i64 node = peeked[index].item;
-        const i64 shard = partition_point<i64>(0, heaps.count - 1, [&](i64 own) { return heaps.start(own + 1) <= node; });
+        const i64 shard =
+            partition_point<i64>(0, heaps.count - 1, [&](i64 own) { return heaps.start(own + 1) <= node; });
         peeked[index].item = heaps.open(shard).at(node - heaps.start(shard)).item;
     }
 }

@@ -1,5 +1,6 @@
 // Builds heaps from the bottom (Floyd, 1964): each node sifts down once the subtrees under it are heaps. The subtrees
-// of one level are disjoint, so a thread takes each node of a level, in every shard. An entry's slot is its first place.
+// of one level are disjoint, so a thread takes each node of a level, in every shard. An entry's slot is its first
+// place.
 
 #include "heap.cuh"
 

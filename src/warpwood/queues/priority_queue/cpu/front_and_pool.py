@@ -9,7 +9,7 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.hash import first_slot, mix
-from warpwood.devices.cpu.intrinsics import Record, local_record
+from warpwood.devices.cpu.intrinsics import Record, local_scratch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.queues.cpu.batch import store
 from warpwood.queues.cpu.records import beats, copy, sorted_copy
@@ -35,7 +35,7 @@ def _swap(records: HostArray, first: int, second: int) -> None:
 @borrowing_kernel
 def _partition(records: HostArray, start: int, stop: int, code: int, arrival: int) -> int:
     """Moves to the end of the range those that do not follow the pivot, and returns where they start."""
-    found, index, split = local_record(FOUND).places, unsigned(stop), unsigned(stop)
+    found, index, split = local_scratch(FOUND).places, unsigned(stop), unsigned(stop)
     while index > start:
         count, end = ZERO, unsigned(max(signed(index) - SCANNED, start))
         while index > end:

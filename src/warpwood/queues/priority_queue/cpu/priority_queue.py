@@ -9,7 +9,7 @@ from warpwood.devices.cpu.intrinsics import Record
 from warpwood.devices.cpu.jit import inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
 from warpwood.devices.threads import thread_count
-from warpwood.queues.cpu.batch import NO_FLAGS, Batch, answer, fields_of, flat, keys_of, pack, stop
+from warpwood.queues.cpu.batch import NO_FLAGS, Batch, answer, fields_of, flat_or, keys_of, pack, stop
 from warpwood.queues.cpu.records import FEWEST_THREADS, sort
 from warpwood.queues.layout import RECORD, Arrivals, Bound, Status
 from warpwood.queues.priority_queue.cpu.front_and_pool import absorb, refill, select
@@ -19,7 +19,7 @@ LONG_REFILL = 1 << 18  # entries
 
 
 def push(layout: FrontAndPool, batch: Arrivals, where: HostArray | None) -> None:
-    _push(layout.header, layout.pivots, layout.records, *fields_of(batch), flat(where, NO_FLAGS))
+    _push(layout.header, layout.pivots, layout.records, *fields_of(batch), flat_or(where, NO_FLAGS))
 
 
 def pop(layout: FrontAndPool, k: int, bound: Bound, priorities: HostArray, items: HostArray, is_peek: bool) -> None:

@@ -4,8 +4,8 @@
 #include "queues/cuda/batch.cuh"
 #include "queues/cuda/record_sort.cuh"
 
-constexpr u32 HELD = 4;          // records of the front that a thread moves between two barriers
-constexpr u32 SCANNED = 8;       // records of the pool that a thread has in flight
+constexpr u32 HELD = 4;           // records of the front that a thread moves between two barriers
+constexpr u32 SCANNED = 8;        // records of the pool that a thread has in flight
 constexpr u32 FEWEST_DRAWN = 16;  // samples that lie below a threshold; with fewer, refills would vary too much in size
 
 struct FrontAndPool {
@@ -73,7 +73,8 @@ struct Queue {
         before = from_lane(before, 0);
         const u32 earlier = (is_near ? near_lanes : far_lanes) & ((1u << lane_id()) - 1);
         const i64 place = i64(u32(is_near ? before >> 32 : before)) + __popc(earlier);
-        if (is_taken && place < room - pool - front) records[is_near ? room - front - 1 - place : pool + place] = record;
+        if (is_taken && place < room - pool - front)
+            records[is_near ? room - front - 1 - place : pool + place] = record;
     }
 
     // Takes in what was staged, given the tally.
@@ -128,7 +129,8 @@ struct Queue {
             first += HELD * grid_threads();
         } while (first < front);
         front += count;
-        for (i64 index = first_new; index < count; index += grid_threads()) head()[scratch.places()[index]] = run[index];
+        for (i64 index = first_new; index < count; index += grid_threads())
+            head()[scratch.places()[index]] = run[index];
     }
 
     // Gives the front at least `k` records, or all. It aims at `target`, which is at least 2k, and the scratch has room

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpwood.arrays.memory import FLOAT64, HostArray, plain
+from warpwood.arrays.memory import HostArray, flat
 from warpwood.devices.cpu.intrinsics import as_bits, as_double, fetch_max, local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.queues.cpu.batch import NO_INTEGERS, ROW, UNIFORM, WEIGHT, fault_word, flat
+from warpwood.queues.cpu.batch import NO_INTEGERS, ROW, UNIFORM, WEIGHT, fault_word, flat_or
 from warpwood.queues.layout import Status
 from warpwood.queues.sum_tree.layout import FAN, FAN_BITS, Sums
 
@@ -20,23 +20,22 @@ PARTIAL_SUMS = np.dtype(
     [("pairs", "f8", FAN // 2), ("fours", "f8", FAN // 4), ("eights", "f8", 4), ("halves", "f8", 2)]
 )
 CHANGES, FAULT, IS_STOPPED = map(Status._fields.index, ("arrivals", "fault", "is_stopped"))
-NO_REALS = plain(np.empty(0, FLOAT64))
 
 
 def assign(sums: Sums, rows: HostArray | None, weights: HostArray) -> None:
-    given = flat(rows, NO_INTEGERS), flat(weights, NO_REALS)
+    given = flat_or(rows, NO_INTEGERS), flat(weights)
     _assign(sums.words, sums.sums, sums.leasts, sums.size, sums.depth, sums.most_weight, *given)
 
 
 def sample(sums: Sums, uniforms: HostArray, may_stop: bool, rows: HostArray) -> None:
-    given = sums.words, sums.sums, sums.size, sums.depth, flat(uniforms, NO_REALS), may_stop, rows.ravel()
+    given = sums.words, sums.sums, sums.size, sums.depth, flat(uniforms), may_stop, rows.ravel()
     run_ranges(_sample, rows.size, GRAIN, *given)
 
 
 def weights_at(sums: Sums, rows: HostArray, may_stop: bool, weights: HostArray) -> None:
     leaves = sums.sums[sums.first_weight :][: sums.size]
     run_ranges(
-        _weights_at, rows.size, FAN * GRAIN, sums.words, leaves, flat(rows, NO_INTEGERS), may_stop, weights.ravel()
+        _weights_at, rows.size, FAN * GRAIN, sums.words, leaves, flat_or(rows, NO_INTEGERS), may_stop, weights.ravel()
     )
 
 

@@ -85,7 +85,8 @@ KERNEL assign(Sums tree, Numbers rows, Numbers weights, i64 count) {
         is_alone ? __syncthreads() : grid.sync();
         is_alone = tree.nodes_in(level) * GROUP <= THREADS;
         if (is_alone && blockIdx.x > 0) return;
-        add_up(tree, level, below, rows, count, is_alone ? threadIdx.x : grid.thread(), is_alone ? THREADS : grid_threads());
+        add_up(tree, level, below, rows, count, is_alone ? threadIdx.x : grid.thread(),
+               is_alone ? THREADS : grid_threads());
     }
 }
 
@@ -126,7 +127,8 @@ KERNEL sample(Sums tree, Numbers uniforms, i64 count, bool may_stop, i64* rows) 
 #pragma unroll
             for (i32 step = 2; step >= 0; --step) {
                 const bool is_right = member >> step & 1;
-                is_reached &= goes_right(mass, is_right ? other[step] : mine[step], is_right ? mine[step] : other[step]) == is_right;
+                is_reached &= goes_right(mass, is_right ? other[step] : mine[step],
+                                         is_right ? mine[step] : other[step]) == is_right;
             }
             const bool is_upper = goes_right(mass, own.first + own.second, own.third + own.fourth);
             const bool is_odd = goes_right(mass, is_upper ? own.third : own.first, is_upper ? own.fourth : own.second);
@@ -146,12 +148,15 @@ KERNEL weights_at(Sums tree, Numbers rows, i64 count, bool may_stop, Numbers wei
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
         const i64 row = rows.integer(index);
         const bool is_good = -1 <= row && row < tree.size;
-        weights.set_real(index, !is_good || is_stopped ? not_a_number() : row < 0 ? 0 : tree.sums[tree.first_weight + row]);
+        weights.set_real(index, !is_good || is_stopped ? not_a_number()
+                                : row < 0              ? 0
+                                                       : tree.sums[tree.first_weight + row]);
         if (!is_good && !is_stopped) refuse(tree, may_stop, ROW_FAULT, index);
     }
 }
 
 KERNEL root(Sums tree, bool is_least, Numbers answer) {
     const f64 least = tree.leasts[0] > 0 ? tree.leasts[0] : reinterpret<f64>(0x7ffull << 52);
-    if (threadIdx.x == 0) answer.set_real(0, tree.header->is_stopped ? not_a_number() : is_least ? least : tree.sums[0]);
+    if (threadIdx.x == 0)
+        answer.set_real(0, tree.header->is_stopped ? not_a_number() : is_least ? least : tree.sums[0]);
 }
