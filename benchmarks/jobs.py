@@ -67,6 +67,7 @@ JOBS = {
     "*:queue-replayed-*-float64": "the slower of the two",
     "*:queue-replayed-*": "so many held; a round of so many, in a CUDA graph",
     "*:queue-eager-*": "2^20 held; a round of 4,096, the slower landing",
+    "*:queue-worst-*": "2^20 held; a round of so many equal, rising or falling",
     "*:queue-looped": "the same as a step of fori_loop",
     "*:queue-heaps-*": "a pop and a push in each heap, in a CUDA graph",
     "*:queue-buckets-*": "a round of a bucket of 1,024",

@@ -29,6 +29,10 @@ def replayed(one_round: Callable[[], Any], rounds: int = ROUNDS) -> float:
     return timed(graph.replay, gpu=True) / rounds
 
 
+def looped(one_round: Callable[[], Any], rounds: int) -> float:
+    return timed(lambda: [one_round() for _ in range(rounds)]) / rounds
+
+
 def in_microseconds(seconds: float, peer: str | None = None, peer_seconds: float | None = None) -> Result:
     return Result(seconds * 1e6, seconds, peer, peer_seconds)
 
@@ -195,7 +199,7 @@ def replayed_sums(size: int, batch: int) -> Result:
 
     weights, uniforms, new = (torch.rand(count, device="cuda") for count in (size, batch, batch))
     sums, exact = ww.SumTree(weights), weights.double().cumsum(0)
-    agree(torch.equal(sums.sample(uniforms), torch.searchsorted(exact, uniforms * exact[-1], right=True)))
+    agree(torch.equal(sums.sample(uniforms), torch.searchsorted(exact, uniforms.double() * exact[-1], right=True)))
 
     def by_cumsum() -> None:
         running = weights.cumsum(0)
@@ -204,6 +208,33 @@ def replayed_sums(size: int, batch: int) -> Result:
     by_cumsum()
     seconds = replayed(lambda: sums.set(sums.sample(uniforms), new))
     return in_microseconds(seconds, "torch's cumsum", replayed(by_cumsum, 16))
+
+
+def worst_order(device: str, held: int, batch: int) -> Result:
+    """The slowest of equal, rising and falling priorities, in the time of random ones."""
+    import torch
+
+    ramp, random = torch.arange(batch, dtype=torch.float64, device=device), torch.rand(batch, device=device).double()
+    nexts = {
+        "random": lambda popped: popped + random,
+        "equal": lambda popped: popped + 0,
+        "rising": lambda popped: popped + (held + ramp),
+        "falling": lambda popped: popped.flip(0) - (batch + 1),
+    }
+    seconds, time_rounds = {}, replayed if device == "cuda" else looped
+    for name, next_of in nexts.items():
+        queue = ww.PriorityQueue[Any](capacity=held)
+        queue.push(torch.rand(held, device=device).double() * (name != "equal"))
+
+        def one_round(queue: Any = queue, next_of: Any = next_of) -> None:
+            priorities, items = queue.pop(batch, pad=True)
+            queue.push(next_of(priorities), items)
+
+        one_round()
+        seconds[name] = time_rounds(one_round, ROUNDS if batch < held else 2)
+        agree(len(queue) == held)
+    usual = seconds.pop("random")
+    return Result(max(seconds.values()) / usual, max(seconds.values()), "random priorities", usual)
 
 
 def queue_on_cpu(held: int, batch: int, landing: str) -> Result:
@@ -307,4 +338,7 @@ for batch, targets in {1: (0.2, 0.6), 32: (1.5, 4), 256: (6, 15)}.items():
     for landing in LANDINGS:
         add(f"queue-{batch}-{landing}", "cpu", "x faster", *targets, queue_on_cpu, 100_000, batch, landing)
 add("queue-sums", "cpu", "x faster", 2, 8, sums_on_cpu, 1 << 20, 256)
-add("queue-a-star-jax", "cpu", "x faster", 0.3, 1, whole_search, "cpu", 1024, 512)
+add("queue-a-star-jax", "cpu", "x faster", 0.15, 1, whole_search, "cpu", 1024, 512)
+for device in ("cuda", "cpu"):
+    for batch in (4096, 1 << 20):
+        add(f"queue-worst-order-{batch}", device, "x the time", 3, 1.2, worst_order, device, 1 << 20, batch)

@@ -1,7 +1,7 @@
 """A* across rough terrain, a batch of cells a step. The step never asks the host anything.
 
-So on a GPU, torch captures it as one CUDA graph, and JAX runs the whole search as one `while_loop`. A batch may settle a
-cell too early. That cell is queued again when a shorter way turns up, so the answer is exact.
+So on a GPU, torch captures it as one CUDA graph, and JAX runs the whole search as one `while_loop`. A batch may settle
+a cell too early. That cell is queued again when a shorter way turns up, so the answer is exact.
 """
 
 import heapq

@@ -1,8 +1,8 @@
 """Q-learning with prioritized replay on a SumTree, as one compiled step.
 
-The task is the blind cliff walk (Schaul and others, 2016): only a run of right moves earns the reward, and any wrong one
-ends the episode. Few of the remembered moves teach anything, so drawing them by their last error learns far sooner than
-drawing them evenly.
+The task is the blind cliff walk (Schaul and others, 2016): only a run of right moves earns the reward, and any wrong
+one ends the episode. Few of the remembered moves teach anything, so drawing them by their last error learns far sooner
+than drawing them evenly.
 """
 
 import numpy as np

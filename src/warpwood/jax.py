@@ -100,7 +100,7 @@ class _State:
         (answer,) = call_on_state(
             f"{owner}.{method}", _blank, (self._kind, *self._settings), self._state, False, **given
         )
-        return answer  # type: ignore[no-any-return]
+        return answer
 
     def _change(self, method: str, **given: Any) -> tuple[Self, Any]:
         name, settings = f"{self._kind.__name__}.{method}", (self._kind, *self._settings)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import warpwood as ww
-from tests.places import everywhere, host
+from tests import emulator
+from tests.places import EMULATOR, everywhere, host
 
 # The next priorities, from those just popped and a uniform for each.
 PUSHES = {
@@ -125,3 +126,19 @@ def test_memory_follows_the_entries(make):
     while len(queue):
         queue.pop(1000)
         assert queue.nbytes <= max(8 * 24 * len(queue), 2**19)
+
+
+@pytest.mark.parametrize("make", [ww.PriorityQueue, ww.BucketQueue])
+def test_the_rounds_of_a_growing_queue_are_replayed_and_still_raise_at_once(make):
+    queue, card = make(), emulator.CARD
+    queue.push(EMULATOR.put(np.arange(300) // 3))
+    for turn in range(12):
+        ordinary, fetches = card.launches - card.replayed_launches, card.fetches
+        priorities, items = queue.pop(3)
+        queue.push(priorities - -100, items)
+        assert host(items).tolist() == [3 * turn, 3 * turn + 1, 3 * turn + 2]
+    assert (card.launches - card.replayed_launches, card.fetches) == (ordinary, fetches + (make is ww.BucketQueue))
+    with pytest.raises(ValueError, match=r"items\[0\] is not"):
+        queue.push(priorities - -100, items - 99)
+    assert len(queue) == 300
+    queue.check()

@@ -81,6 +81,21 @@ CPU_CHANGES = {
 }
 
 
+def warmed_up(device):
+    """A queue on the emulator whose next pop and push are replayed."""
+    queue = ww.PriorityQueue()
+    queue.push(EMULATOR.put(X))
+    for _ in range(6):
+        queue.pop(3), queue.push(EMULATOR.put(X[:3]))
+    return queue
+
+
+REPLAYED_CHANGES = {
+    "replayed pop": (warmed_up, lambda queue: queue.pop(3)),
+    "replayed push": (warmed_up, lambda queue: queue.push(EMULATOR.put(X[:3]))),
+}
+
+
 def interrupted(call, structure, step):
     """Raises at the given one of the points where Python looks for signals: as a function starts, or a C one ends."""
     steps = itertools.count()
@@ -102,15 +117,19 @@ def interrupted(call, structure, step):
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(
     ("place", "change"),
-    [*itertools.product([CPU, EMULATOR], CHANGES), *itertools.product([CPU], CPU_CHANGES)],
+    [
+        *itertools.product([CPU, EMULATOR], CHANGES),
+        *itertools.product([CPU], CPU_CHANGES),
+        *itertools.product([EMULATOR], REPLAYED_CHANGES),
+    ],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_an_interrupt_at_any_point_undoes_the_call(place, change):
-    make, call = (CHANGES | CPU_CHANGES)[change]
+    make, call = (CHANGES | CPU_CHANGES | REPLAYED_CHANGES)[change]
     structure, twin = make(place.device), make(place.device)
     before = seen(structure)
     call(twin)
-    for step in itertools.count(0, place.size(1, 7)):
+    for step in itertools.count(0, 1 if change in REPLAYED_CHANGES else place.size(1, 7)):
         if not interrupted(call, structure, step):
             break
         assert seen(structure) == before
@@ -130,7 +149,7 @@ def test_a_heap_is_restored_node_for_node(place, size, monkeypatch):
         with pytest.raises(AlarmError):
             heap.push(random.integers(-9, 20, size=(5, size // 2 + 1)), where=[True, False, True, True, True])
     assert seen(heap) == before
-    monkeypatch.setattr(ww.Heap, "_to_origin", ring)
+    monkeypatch.setattr(ww.Heap, "_entries_to_origin", ring)
     for k in (1, size // 2, size + 9):
         with pytest.raises(AlarmError):
             heap.pop(k)
@@ -159,7 +178,7 @@ def test_a_real_alarm_in_a_long_pop_loses_nothing(shards, monkeypatch):
 
 def test_a_handler_may_read_but_not_change(monkeypatch):
     queue, heap, peeked = filled(ww.PriorityQueue()), ww.Heap(X), []
-    to_caller = ww.PriorityQueue._to_origin
+    to_caller = ww.PriorityQueue._entries_to_origin
 
     def as_a_handler(draft, *given):
         monkeypatch.undo()
@@ -168,9 +187,9 @@ def test_a_handler_may_read_but_not_change(monkeypatch):
             queue.push([1])
         return to_caller(draft, *given)
 
-    monkeypatch.setattr(ww.PriorityQueue, "_to_origin", as_a_handler)
+    monkeypatch.setattr(ww.PriorityQueue, "_entries_to_origin", as_a_handler)
     assert [queue.pop(1).priorities.tolist()] == peeked == [[0]]
-    monkeypatch.setattr(ww.Heap, "_to_origin", lambda *_: heap.check())
+    monkeypatch.setattr(ww.Heap, "_entries_to_origin", lambda *_: heap.check())
     with pytest.raises(RuntimeError, match="in the middle of a call"):
         heap.pop(3)
     monkeypatch.undo()

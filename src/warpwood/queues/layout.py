@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT64, DType, GpuArray, HostArray
 from warpwood.arrays.order import encode, is_float
+from warpwood.tracing.plans import Plans
 
 # An entry of a queue. Records order by code, then arrival, so no two of one queue are equal.
 RECORD = np.dtype([("code", "u8"), ("arrival", "i8"), ("item", "i8")], align=True)
@@ -71,17 +72,18 @@ def split_fault(word: int) -> tuple[Fault, int]:
 
 
 class Bell(NamedTuple):
-    """A word of the host's memory to which a kernel writes `number` when it stops its structure, or none."""
+    """A word of the host's memory, or none. See `Alarm`."""
 
     address: int = 0
-    number: int = 0
+    number: int = 0  # which a kernel writes there when it stops its structure
+    all_clear: int = 0  # which a priority queue's push writes as soon as it has checked its batch, unless it is 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
     """A structure's whole state in one allocation, which kernels change in place. All zeros is an empty structure.
 
-    It starts with `header`, which `words` shows as uint64. The arrays that `parts` names follow, and are attributes too.
+    It starts with `header`, which `words` shows as uint64. The arrays that `parts` names follow, as attributes.
     """
 
     memory: Any = None
@@ -94,6 +96,10 @@ class Block:
     @property
     def nbytes(self) -> int:
         return HEADER.itemsize + sum(_aligned(dtype.itemsize * count) for dtype, count in self.parts().values())
+
+    @cached_property
+    def plans(self) -> Plans:
+        return Plans()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "header" in vars(self):

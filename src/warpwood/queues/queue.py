@@ -20,10 +20,11 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
 from warpwood.queues.arguments import read_capacity
+from warpwood.queues.calls import stateful
 from warpwood.queues.collector import Collector
 from warpwood.queues.kernels import record_kernels
 from warpwood.queues.layout import RECORD, Arrivals, Fault, Status
-from warpwood.queues.resident import B, Contents, Resident, narrows, stateful
+from warpwood.queues.resident import B, Contents, Resident, narrows
 from warpwood.tracing.forms import Given, Spec
 
 P = TypeVar("P")
@@ -63,7 +64,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
 
     def __init__(self, dtype: AnyDType | None, device: Device | None, capacity: SupportsIndex | None) -> None:
         super().__init__(None, dtype, device)  # type: ignore[arg-type]
-        self._capacity, self._unfinished, self._has_origin = read_capacity(capacity), [], False
+        self._capacity, self._has_origin = read_capacity(capacity), False
 
     def __len__(self) -> int:
         """The number of entries."""
@@ -202,7 +203,6 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
                     "a CUDA graph cannot capture a queue's first push, unless it has a dtype= and a device="
                 )
             with backend:
-                self._unfinished = []
                 self._move_in(backend, self._nothing(backend))
         return self._in_order(backend)
 
@@ -263,7 +263,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         return settings | Content({"capacity": self._capacity}, version=FORMAT_WITH_CAPACITY)
 
     def _restore_queue_settings(self, content: Content) -> None:
-        self._status, self._unfinished = Status(arrivals=self._restore_settings(content)), []
+        self._status = Status(arrivals=self._restore_settings(content))
         self._capacity = content.count("capacity", MAX_ITEMS) if "capacity" in content.settings else None
         self._has_origin = self._kind is not None
 
@@ -286,6 +286,13 @@ def compress(backend: Backend[A], records: A, flags: A) -> A:
     """Returns the records whose flags are set."""
     if not isinstance(records, GpuArray):
         return np.compress(flags, records)  # type: ignore[call-overload]
-    rows = GpuArray(records.pointer, (records.size, len(RECORD)), INT64, records.device, records.stream, records)
+    rows = GpuArray(
+        records.pointer,
+        (records.size, RECORD.itemsize // INT64.itemsize),
+        INT64,
+        records.device,
+        records.stream,
+        records,
+    )
     taken: Any = backend.primitives.take(rows, backend.primitives.nonzero(flags))  # type: ignore[arg-type]
     return GpuArray(taken.pointer, taken.shape[:1], RECORD, taken.device, taken.stream, taken)  # type: ignore[return-value]

@@ -10,41 +10,33 @@ that note if the change never ended.
 
 from __future__ import annotations
 
-import functools
-import inspect
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.convert import convert
-from warpwood.arrays.libraries import library_of
-from warpwood.arrays.libraries.base import REPLAYABLE, Library, Replayable
+from warpwood.arrays.libraries.base import Library, Replayable
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT32, INT64, UINT8, UINT64, A, Array, DType, GpuArray, Shape, device_of
 from warpwood.core.answers import Caller, Origin
 from warpwood.core.structure import map_arrays
-from warpwood.core.transactions import busy_error, changes, draft_of, under_lock
+from warpwood.core.transactions import busy_error, draft_of, under_lock
 from warpwood.devices import cpu_backend, move, open_backend, open_for
 from warpwood.devices.cuda.runtime.alarm import Alarm
 from warpwood.devices.protocols import Backend, HeldStream
 from warpwood.queues.layout import FAULT_WORDS, Bell, Block, Fault, Status, split_fault
 from warpwood.queues.mutable import LastStream, Mutable
-from warpwood.tracing.dynamo import has_compiler, is_compiling
-from warpwood.tracing.forms import Given
-from warpwood.tracing.plans import Plans, call_or_replay
-from warpwood.tracing.stateful import STATEFUL, Stateful
 
-F = TypeVar("F", bound=Callable[..., Any])
 B = TypeVar("B", bound=Block)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a structure holds, with no spare room. It stands for the layout of a copy that is saved, pickled or moved."""
+    """What a structure holds, with no spare room. It is the layout of a copy that is saved, pickled or moved."""
 
     values: Any  # records, or weights
     offsets: Any = None  # of a heap's shards among them
@@ -58,12 +50,14 @@ class Unfinished(NamedTuple):
 
 @dataclass
 class Link:
-    """The host's side of a structure that never waits. Drafts share it."""
+    """The host's side of a structure on a GPU. Drafts share it."""
 
     alarm: Alarm
-    stream: HeldStream | None  # of the last call
-    plans: Plans = field(default_factory=Plans)  # for that stream
+    stream: HeldStream | None = None  # of the last call, if the structure never waits
     probe: Any = None  # an array of the origin's library, by which a replay knows that library's stream and modes
+
+    def bell(self, is_fixed: bool) -> Bell:
+        return Bell(self.alarm.address, self.alarm.number, 0 if is_fixed else self.alarm.all_clear)
 
 
 def narrows(library: Library) -> bool:
@@ -75,71 +69,14 @@ def narrows(library: Library) -> bool:
     return False
 
 
-def stateful(answer: Callable[[Given], Any], reads: bool = False, raises: bool = True) -> Callable[[F], F]:
-    """Marks a public call that a structure which never waits can replay, and that torch.compile can then record.
-
-    `answer` is as in `Stateful`. A call that `raises` reports any earlier error that the alarm has rung for.
-    """
-
-    def declare(method: F) -> F:
-        name = method.__qualname__
-
-        def in_library(structure: Resident[Any], probe: Any, *arguments: Any, **options: Any) -> Any:
-            library = library_of(probe)
-            assert library is not None
-            is_first_push = method.__name__ == "push" and not structure._has_origin
-            if not (is_first_push or (structure._origin.on_gpu and type(library) is type(structure._origin.library))):
-                structure = draft_of(structure)
-                structure._origin = Origin(library, on_gpu=True)
-            return method(structure, *arguments, **options)
-
-        def run(structure: Resident[Any], probe: Any, *arguments: Any, **options: Any) -> Any:
-            if (link := structure._link) is not None and raises and link.alarm.is_set():
-                structure._raise_if_stopped()
-            if link is None or probe is None:
-                return method(structure, *arguments, **options)
-            if not structure._has_origin:
-                return in_library(structure, probe, *arguments, **options)
-            first = arguments[0] if arguments else next(iter(options.values()), None)
-            key = name, first.shape if type(first) in REPLAYABLE else first if type(first) is int else None
-            return call_or_replay(
-                functools.partial(in_library, structure), link.plans, key, (probe, *arguments), options
-            )
-
-        @functools.wraps(method)
-        def call(structure: Resident[Any], *arguments: Any, **options: Any) -> Any:
-            if structure._link is None:
-                return method(structure, *arguments, **options)
-            return run(structure, structure._probe(), *arguments, **options)
-
-        def compiled(structure: Resident[Any], *arguments: Any, **options: Any) -> Any:
-            from warpwood.tracing.torch_state import compile_stateful
-
-            return compile_stateful(name, guard, structure, arguments, options)
-
-        def read(structure: Resident[Any], *arguments: Any, **options: Any) -> Any:
-            if has_compiler() and is_compiling():
-                return compiled(structure, *arguments, **options)
-            return locked(structure, *arguments, **options)
-
-        locked = under_lock(call)
-        read.__code__ = read.__code__.replace(co_name=method.__name__)  # as in tracing/guards.py
-        guard: Any = functools.wraps(method)(read) if reads else changes(call, compiled)
-        guard.is_guarded = True
-        STATEFUL[name] = Stateful(method, under_lock(run) if reads else changes(run), answer, inspect.signature(method))
-        return cast(F, guard)
-
-    return declare
-
-
 class Resident(Mutable[B]):
     _tracing_advice = ". torch.compile can trace a queue that has a capacity, and JAX those of warpwood.jax"
     _has_origin = True  # a queue has none until its first batch
     _never_waits = False
-    _link: Link | None = None  # the shell round a JAX array never waits, and has none
+    _link: Link | None = None  # None on the CPU, and in the shell round a JAX array
     _status = Status()  # as last read; if it never waits, that may be long ago
     # A draft shares this list, and gets a new one as it begins. So only a change that failed leaves anything in it.
-    _unfinished: list[Unfinished]
+    _unfinished: list[Unfinished] = []  # noqa: RUF012 (`_settle` replaces it before any change)
 
     @property
     @abstractmethod
@@ -167,7 +104,6 @@ class Resident(Mutable[B]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._last_stream, self._unfinished = LastStream(), []
         with open_backend(self._device) as backend:
             self._move_in(backend, cast(Contents, self._layout))
             backend.wait()
@@ -187,18 +123,17 @@ class Resident(Mutable[B]):
         return snapshot
 
     def _move_in(self, backend: Backend[Any], contents: Contents) -> None:
-        """Gives the structure its first layout on its device."""
-        self._link, self._never_waits = None, False
-        self._layout = self._filled(self._in_order(backend), contents, self._status)
-        self._settle(backend)
+        self._settle(backend, lambda: self._filled(backend, contents, self._status))
 
-    def _settle(self, backend: Backend[Any]) -> None:
-        """Comes after the first layout is made."""
-        if self._is_fixed and backend.is_gpu:
-            gpu: Any = backend
-            alarm = Alarm(gpu.card, type(self).__name__)
-            self._link, self._never_waits = Link(alarm, gpu.follow_on_gpu(None)), True
-            self._layout = replace(self._layout, bell=Bell(alarm.address, alarm.number))
+    def _settle(self, backend: Backend[Any], make_layout: Callable[[], B]) -> None:
+        """Gives the structure its first layout on its device."""
+        gpu: Any = backend
+        self._link = Link(Alarm(gpu.card, type(self).__name__)) if backend.is_gpu else None
+        self._last_stream, self._unfinished = LastStream(backend.follow(None)), []
+        self._layout = make_layout()
+        self._never_waits = self._is_fixed and backend.is_gpu
+        if self._link is not None and self._never_waits:
+            self._link.stream = gpu.follow_on_gpu(None)
             backend.wait()  # the next call may be captured in a graph, which can follow no other stream
 
     def _around(self, memory: Array, library: Library) -> Self:
@@ -212,7 +147,8 @@ class Resident(Mutable[B]):
         """Returns the layout with memory, which is all zeros but for its status. A GPU may zero only the header."""
         with require_memory(f"the {type(self).__name__}", "make it smaller", self._device, nbytes := blank.nbytes):
             memory = backend.zeros(nbytes) if is_zeroed or not backend.is_gpu else backend.empty(nbytes, UINT8)
-        layout = replace(blank, memory=memory)
+        bell = Bell() if self._link is None else self._link.bell(self._is_fixed)
+        layout = replace(blank, memory=memory, bell=bell)
         if not is_zeroed and backend.is_gpu:
             cast(Any, backend).fill(layout.header, 0)
         if any(status):
@@ -240,18 +176,22 @@ class Resident(Mutable[B]):
         return self._in_order(self._backend_with())
 
     def _in_order(self, backend: Backend[A]) -> Backend[A]:
-        if not self._never_waits:
-            if backend.is_gpu:
-                super()._in_order(backend)
-            if self._unfinished:
-                with backend:
-                    self._undo(backend)
-                self._unfinished.clear()
-        elif (link := self._link) is not None:
-            if backend.is_capturing():
-                backend.keep_for_replay(self._layout)
-            elif (stream := cast(Any, backend).follow_on_gpu(link.stream)) is not link.stream:
-                link.plans, link.stream = Plans(), stream
+        """The layout's plans are for the stream of the last call."""
+        link = self._link
+        if link is not None and link.stream is None:
+            last = self._last_stream.handle
+            super()._in_order(backend)
+            if self._last_stream.handle != last:
+                self._layout.plans.forget()
+        elif link is not None and backend.is_capturing():
+            backend.keep_for_replay(self._layout)
+        elif link is not None and (stream := cast(Any, backend).follow_on_gpu(link.stream)) is not link.stream:
+            self._layout.plans.forget()
+            link.stream = stream
+        if self._unfinished:
+            with backend:
+                self._undo(backend)
+            self._unfinished.clear()
         return backend
 
     def _begin(self, note: Any = None) -> None:

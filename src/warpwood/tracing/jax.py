@@ -28,6 +28,7 @@ from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.libraries.jax import Jax, refuse_narrowing
 from warpwood.arrays.memory import INT64, DType
 from warpwood.devices.cuda.runtime.cards import open_card
+from warpwood.devices.steps import copy_of
 from warpwood.system.forks import LazyModule, blocks_forks
 from warpwood.tracing.calls import Call, arguments_of, as_answer, parts_of, replaced, take_apart
 from warpwood.tracing.forms import Spec
@@ -45,7 +46,7 @@ class Operation:
     is_in_place: bool = False  # the first part is the first argument, changed
 
     def __repr__(self) -> str:
-        return self.call.name
+        return str(self.call.name)
 
 
 # JAX's caches of a primitive's parameters would otherwise keep structures alive. The name is private.
@@ -163,7 +164,11 @@ def _as_callback(context: Any, operation: Operation, shapes: list[Any], library:
     kind, in_place = np.ndarray if library is NUMPY else _NarrowedArgument, operation.is_in_place
 
     def run(_: Any, outputs: list[Any], *buffers: Any) -> None:
-        arrays = [np.asarray(one).view(kind) for one in (*outputs[:in_place], *buffers[in_place:])]
+        arrays = [np.asarray(one).view(kind) for one in buffers]
+        if in_place:
+            arrays[0], given = np.asarray(outputs[0]).view(kind), arrays[0]
+            if arrays[0].ctypes.data != given.ctypes.data:
+                arrays[0][...] = given
         for output, part in list(zip(outputs, operation.call.run(arrays, {}), strict=True))[in_place:]:
             np.asarray(output).reshape(-1).view(part.dtype)[:] = np.reshape(part, -1)
 
@@ -181,7 +186,14 @@ def _as_replay(context: Any, operation: Operation, shapes: list[Any], library: L
             plans, more["self"] = plans_of(call.options["self"])
         plans.sites[site.address] = site
         backend = recorder.Recorder(open_card(device), None, library.check_answer)
-        return backend.record(lambda *arrays: call.run(arrays, more), inputs, stream).plan, plans.is_current
+
+        def run(first: Any, *others: Any) -> Any:
+            """XLA may ignore the alias, as when it fuses a call with a slice. A copy onto itself is skipped."""
+            if operation.is_in_place:
+                first = copy_of(backend, backend.placeholders.read(first, "the state")).owner
+            return call.run([first, *others], more)
+
+        return backend.record(run, inputs, stream).plan, plans.is_current
 
     site = xla.Site(record_plan)
     context.module_context.add_host_callback(site)  # which XLA keeps for as long as the program may be running

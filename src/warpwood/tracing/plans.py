@@ -44,6 +44,9 @@ class Plans:
         self.is_current = np.ones(1, np.int64)  # native code reads it
         self.sites: weakref.WeakValueDictionary[int, Site] = weakref.WeakValueDictionary()  # in XLA's programs
 
+    def forget(self) -> None:
+        self.replays, self.counts = {}, {}
+
     def expire(self) -> None:
         self.is_current[0] = 0
         for reference in self.sites.valuerefs():

@@ -108,6 +108,8 @@ def _run_steps(plan: int, slots: int) -> int:
 @borrowing_kernel
 def _run_step(plan: int, step: int, words: int, parameters: int) -> int:
     action, stream = read(step, 0), read(plan, STREAM)
+    if action == COPY and read(words, 0) == read(words, 1):
+        return 0
     if action >= FILL:
         function = CU_FILL if action == FILL else CU_COPY
         return _call_driver(plan, function, (read(words, 0), read(words, 1), read(words, 2), stream))

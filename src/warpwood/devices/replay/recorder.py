@@ -208,6 +208,9 @@ class Recorder(CudaBackend):
     def uses(self, arrays: Iterable[GpuArray]) -> NoReturn:
         raise NeedsValues
 
+    def follow(self, stream: int | None) -> Any:
+        return stream
+
     def follow_on_gpu(self, last: HeldStream | None) -> HeldStream | None:
         return last
 

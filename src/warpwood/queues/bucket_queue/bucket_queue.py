@@ -20,10 +20,10 @@ from warpwood.queues.arguments import read_batch
 from warpwood.queues.bucket_queue.kernels import bucket_kernels
 from warpwood.queues.bucket_queue.layout import BUCKETS, Buckets
 from warpwood.queues.bucket_queue.width import MOST_LIMBS, Bucket, bucket_of, divisor_of, first_code
+from warpwood.queues.calls import stateful
 from warpwood.queues.layout import HEADER, Fault, Status
+from warpwood.queues.priority_queue.single_queue import NO_BOUND, SingleQueue, padded_answer, push_answer
 from warpwood.queues.queue import Entries
-from warpwood.queues.resident import stateful
-from warpwood.queues.single import NO_BOUND, SingleQueue, padded_answer, push_answer
 
 
 class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
@@ -77,7 +77,7 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
     [1000000000000000]
     """
 
-    _kernels = bucket_kernels
+    _kernels, _rings_all_clear, _growth, _sparsest = bucket_kernels, False, 1.5, 3
     # The sizes of the next buckets, last first, where the host knows them. A GPU's pops then need not wait to count.
     _upcoming: tuple[int, ...] = ()
 
@@ -141,10 +141,12 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         Traceback (most recent call last):
         ValueError: priorities[1] is 19, which is below bucket 2, the last one popped
         """
+        self._upcoming = ()
+        if where is None and self._replay_push(priorities, items):
+            return
         batch = read_batch(priorities, "priorities")
         if batch.values.dtype.kind in "mM":
             raise TypeError(f"priorities must hold numbers, not {batch.values.dtype}")
-        self._upcoming = ()
         self._push(batch, items, where)
 
     @stateful(padded_answer)
@@ -185,15 +187,22 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         if pad and k is None:
             raise ValueError("pad=True needs a k to pad to")
         most = MAX_ITEMS if k is None else read_count(k, "k")
-        with self._own_backend() as backend:
-            upcoming, count = self._upcoming, most
-            if not pad:
-                count = min(upcoming[-1], most) if upcoming else self._count_due(backend, most, NO_BOUND)
-            answer = self._take(backend, count, NO_BOUND, pad, is_peek=False)
-            if upcoming and self._upcoming is upcoming:  # or else they have been read again
-                left = upcoming[-1] - min(upcoming[-1], count)
-                self._upcoming = (*upcoming[:-1], left) if left else upcoming[:-1]
-            return answer
+        upcoming = self._upcoming
+        count = min(upcoming[-1], most) if upcoming else None
+        if count is not None and not pad and self._can_replay():
+            answer = self._replay_pop(count)
+        else:
+            with self._own_backend() as backend:
+                due = most if pad else self._count_due(backend, most, NO_BOUND) if count is None else count
+                upcoming = self._upcoming  # which counting has read
+                answer = self._take(backend, due, NO_BOUND, pad, is_peek=False)
+        if upcoming and self._upcoming is upcoming:  # or else they have been read again since
+            left = upcoming[-1] - min(upcoming[-1], most)
+            self._upcoming = (*upcoming[:-1], left) if left else upcoming[:-1]
+        return answer
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_upcoming": ()})
 
     def _blank(self, room: int) -> Buckets:
         return Buckets(room=room, divisor=divisor_of(self._width, self._dtype))

@@ -40,7 +40,7 @@ def keys_of(dtype: DType) -> tuple[DType, Order, Any]:
     return encoding_of(dtype).code, order_of(dtype), unsigned(padding_code(dtype))
 
 
-def fields_of(arrivals: Arrivals) -> tuple[Any, ...]:
+def fields_of(arrivals: Arrivals) -> tuple[HostArray, Order, HostArray, HostArray, int]:
     priorities, fits, items, most_item = arrivals
     bits, order, _ = keys_of(priorities.dtype)
     own_fits, own_items = NO_FITS if fits is None else flat(fits), NO_INTEGERS if items is None else flat(items)

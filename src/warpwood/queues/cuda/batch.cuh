@@ -20,9 +20,9 @@ struct Batch {
         return {encode(reinterpret<Bits>(priorities[index])), first + index, item};
     }
 
-    DEVICE void check(Header* header, i64 index, const Record& record) const {
-        if (fits && fits[index]) report(header, INEXACT_FAULT, index);
-        if (u64(record.item) > most_item) report(header, ITEM_FAULT, index);
+    DEVICE u64 fault_of(i64 index, const Record& record) const {
+        if (fits && fits[index]) return fault_word(INEXACT_FAULT, index);
+        return u64(record.item) > most_item ? fault_word(ITEM_FAULT, index) : 0;
     }
 
     DEVICE u64 culprit(u64 fault, i64 first) const {

@@ -22,7 +22,11 @@ struct Header {
 };
 
 struct Bell {
-    u64 address, number;
+    u64 address, number, all_clear;
+
+    DEVICE void ring(u64 word) const {
+        if (address && word) *reinterpret_cast<volatile u64*>(address) = word;
+    }
 };
 
 // Integers or real numbers of 4 or 8 bytes, which spares a launch to widen them.
@@ -44,8 +48,9 @@ struct Numbers {
 
 constexpr u64 LAST_PLACE = (1ull << PLACE_BITS) - 1;
 
-DEVICE void report(Header* header, u32 kind, i64 place) {
-    atomicMax(&header->fault, u64(kind) << PLACE_BITS | (LAST_PLACE - place));
+DEVICE u64 fault_word(u32 kind, i64 place) { return u64(kind) << PLACE_BITS | (LAST_PLACE - place); }
+DEVICE void report(Header* header, u64 fault) {
+    if (fault) atomicMax(&header->fault, fault);
 }
 DEVICE u32 kind_of(u64 fault) { return fault >> PLACE_BITS; }
 DEVICE i64 place_of(u64 fault) { return ~fault & LAST_PLACE; }
@@ -53,7 +58,7 @@ DEVICE i64 place_of(u64 fault) { return ~fault & LAST_PLACE; }
 DEVICE void stop(Header* header, Bell bell, u64 culprit = 0) {
     header->culprit = culprit;
     header->is_stopped = 1;
-    if (bell.address) *reinterpret_cast<volatile u64*>(bell.address) = bell.number;
+    bell.ring(bell.number);
 }
 
 // All the blocks of a launch, which run at once.

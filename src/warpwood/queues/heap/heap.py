@@ -22,6 +22,7 @@ from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues import saved
 from warpwood.queues.arguments import read_batch, read_items, read_where
+from warpwood.queues.calls import stateful
 from warpwood.queues.heap import rooms
 from warpwood.queues.heap.arguments import check_into, check_rows, pop_answer, push_answer, sizes_answer
 from warpwood.queues.heap.kernels import heap_kernels
@@ -29,7 +30,7 @@ from warpwood.queues.heap.layout import Heaps
 from warpwood.queues.kernels import record_kernels
 from warpwood.queues.layout import RECORD, Fault, Status
 from warpwood.queues.queue import LAST_INTEGER, Entries, Queue, compress, repeated
-from warpwood.queues.resident import Contents, Unfinished, stateful
+from warpwood.queues.resident import Contents, Unfinished
 from warpwood.system.forks import LazyModule, fork_barrier
 
 cpu_heap = LazyModule("warpwood.queues.heap.cpu.heap")
@@ -123,15 +124,19 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         with require_memory(f"the {count:,} shards", "ask for fewer shards", "cpu", 5 * INT64.itemsize * count):
             offsets = rooms.offsets_of(size // count + (np.arange(count) < size % count))
         self._has_origin = self._admit(batch, "priorities")
-        with self._in_order(open_for(self._device, *filter(None, (batch, own)))) as backend:
+        with open_for(self._device, *filter(None, (batch, own))) as backend:
             values = self._exact(backend, batch.values, "priorities")
             numbers = None if own is None else self._integers(backend, own.values, "items")
             self._origin.library.check_answer(INT64, size if own is None else 0)
             self._status = Status(size=size, arrivals=size)
-            self._layout = self._with_shards(backend, np.diff(offsets), self._status)
-            if size:
-                heap_kernels(backend).build(self._layout, backend.put(offsets), values, numbers, longest)
-            self._settle(backend)
+
+            def build() -> Heaps:
+                layout = self._with_shards(backend, np.diff(offsets), self._status)
+                if size:
+                    heap_kernels(backend).build(layout, backend.put(offsets), values, numbers, longest)
+                return layout
+
+            self._settle(backend, build)
         self._set_traits()
 
     @property

@@ -15,7 +15,7 @@ from warpwood.arrays.memory import DType, HostArray
 from warpwood.queues.layout import Block
 
 PAYLOAD = np.dtype([("arrival", "i8"), ("item", "i8")], align=True)
-# Shard s begins at s * stride + start, and has room up to the next. Of its slots, the first `used` have been handed out.
+# Shard s begins at s * stride + start, and has room up to the next. Of its slots, the first `used` were handed out.
 SHARD = np.dtype([("start", "i8"), ("size", "u4"), ("used", "u4")], align=True)
 # Rooms are multiples of this, and all heaps start one node late. So a node's four grandchildren share a sector.
 ROOM_STEP = 4

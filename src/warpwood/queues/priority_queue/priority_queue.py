@@ -16,12 +16,12 @@ from warpwood.core.transactions import changes
 from warpwood.devices.protocols import Backend
 from warpwood.files.content import Content
 from warpwood.queues.arguments import read_batch, traced
+from warpwood.queues.calls import stateful
 from warpwood.queues.layout import Bound
 from warpwood.queues.priority_queue.kernels import queue_kernels
 from warpwood.queues.priority_queue.layout import FrontAndPool
+from warpwood.queues.priority_queue.single_queue import NO_BOUND, SingleQueue, padded_answer, push_answer
 from warpwood.queues.queue import LAST_CODE, Entries
-from warpwood.queues.resident import stateful
-from warpwood.queues.single import NO_BOUND, SingleQueue, padded_answer, push_answer
 from warpwood.tracing.forms import Given
 
 
@@ -67,8 +67,8 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
 
     Notes
     -----
-    An entry takes 24 bytes. A call costs a few microseconds, so batches pay from about ten entries on the CPU. Calls from
-    several threads run one at a time, and a failed call changes nothing.
+    An entry takes 24 bytes. A call costs a few microseconds, so batches pay from about ten entries on the CPU. Calls
+    from several threads run one at a time, and a failed call changes nothing.
 
     On a GPU, a queue with a capacity cannot raise at once what only the GPU can see. It refuses that push whole and
     *stops*: it takes and gives nothing until a later call has raised the error.
@@ -85,7 +85,7 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
     Entries(priorities=array([0.25, 0.5 ]), items=array([71, 70]))
     """
 
-    _kernels = queue_kernels
+    _kernels, _rings_all_clear, _growth, _sparsest = queue_kernels, True, 2, 7
 
     def __init__(
         self, dtype: AnyDType | None = None, device: Device | None = None, capacity: SupportsIndex | None = None
@@ -135,7 +135,8 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
         >>> queue.pop(3).items
         array([ 1, 99,  2])
         """
-        self._push(read_batch(priorities, "priorities"), items, where)
+        if self._link is None or where is not None or not self._replay_push(priorities, items):
+            self._push(read_batch(priorities, "priorities"), items, where)
 
     @stateful(padded_answer, reads=True)
     def peek(self, k: SupportsIndex, *, pad: bool = False) -> Entries[ArrayT, ArrayT]:
@@ -214,6 +215,8 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
         array([], dtype=int64)
         """
         k = read_count(k, "k")
+        if self._link is not None and bound is None and not pad and self._can_replay():
+            return self._replay_pop(min(k, self._status.size))
         with self._own_backend() as backend:
             if bound is None:
                 return self._take(backend, k if pad else self._at_most(backend, k), NO_BOUND, pad, is_peek=False)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from warpwood.arrays.memory import A
+from warpwood.arrays.memory import DeviceArray
 from warpwood.devices import KernelSet
 from warpwood.queues.sum_tree.layout import Sums
+
+A = TypeVar("A", bound=DeviceArray, contravariant=True)
 
 
 class SumKernels(Protocol[A]):

@@ -35,10 +35,10 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import copy_of
 from warpwood.files.content import Content
 from warpwood.queues.arguments import check_integers, read_batch, traced
+from warpwood.queues.calls import stateful
 from warpwood.queues.layout import Fault, Status
-from warpwood.queues.mutable import LastStream
 from warpwood.queues.queue import repeated
-from warpwood.queues.resident import Contents, Resident, Unfinished, narrows, stateful
+from warpwood.queues.resident import Contents, Resident, Unfinished, narrows
 from warpwood.queues.sum_tree.kernels import sum_kernels
 from warpwood.queues.sum_tree.layout import Sums
 from warpwood.system.forks import fork_barrier
@@ -122,7 +122,6 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         batch = _read_reals(weights, "weights")
         require_flat(batch, "weights")
         self._choose_home(device, batch)
-        self._last_stream, self._unfinished = LastStream(), []
         with open_for(self._device, batch) as backend:
             self._move_in(backend, Contents(self._as_reals(backend, batch, "weights")))
             self._read_status(backend, batch.shape)
@@ -334,10 +333,6 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         dtype: DType = FLOAT32 if backend.is_gpu and batch.values.dtype == FLOAT32 else FLOAT64
         return self._converted(backend, batch.values, dtype, name)[0]
 
-    def _settle(self, backend: Backend[Any]) -> None:
-        super()._settle(backend)
-        self._traits = "float64", self._device, None
-
     def _contents(self, backend: Backend[Any]) -> Contents:
         return Contents(copy_of(backend, self._layout.sums[self._layout.first_weight :][: self._layout.size]))
 
@@ -349,6 +344,7 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
     def _move_in(self, backend: Backend[Any], contents: Contents) -> None:
         super()._move_in(backend, contents)
         self._status = Status(arrivals=1)  # making it was its first change
+        self._traits = "float64", self._device, None
 
     def _undone(self, backend: Backend[Any], step: Unfinished, now: Status) -> Sums:
         layout = replace(self._layout, memory=copy_of(backend, self._layout.memory))
@@ -368,7 +364,6 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
         return Content({}, {"weights": self._layout.values}, FORMAT)
 
     def _restore(self, content: Content) -> None:
-        self._last_stream, self._unfinished = LastStream(), []
         backend = open_backend("cpu")
         self._move_in(backend, Contents(content.tensor("weights", FLOAT64)))
         self._read_status(backend, (len(self),))

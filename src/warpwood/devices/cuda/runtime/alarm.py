@@ -1,7 +1,9 @@
-"""How a kernel tells the host, which never waits for it, that it has stopped a structure.
+"""How a kernel tells the host, without being waited for, that it has stopped a structure.
 
 Each card has a board of words in pinned memory, which is never freed. A kernel writes its structure's number to one of
 them. Structures may share a word, so a number can be overwritten; the error then waits for a call that synchronizes.
+
+A kernel may also write that it has found nothing wrong, which the host sees well before it could synchronize.
 """
 
 from __future__ import annotations
@@ -17,6 +19,8 @@ from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cuda.runtime.card import Card
 
 WORDS = 4096
+ALL_CLEAR = 1 << 63  # with the number
+LOOKS = 1000  # at the word, which take about as long as a wait for the stream would
 UNRAISED = "stopped on the GPU because a call was refused there, and is gone before the error was raised"
 
 _boards: dict[Card, HostArray] = {}
@@ -33,7 +37,8 @@ class Alarm:
             board[:] = 0
             _boards.setdefault(card, board)
         self.number, self._owner = next(_numbers), owner
-        self._word = memoryview(_boards[card][self.number % WORDS :][:1])
+        self.all_clear = ALL_CLEAR | self.number
+        self._word = _boards[card][self.number % WORDS :][:1].data
         self.address = _boards[card].ctypes.data + self.number % WORDS * UINT64.itemsize
         _living.add(self.number)
         _warn_of_orphans()
@@ -42,20 +47,29 @@ class Alarm:
         return self._word[0] == self.number
 
     def clear(self) -> None:
-        if self.is_set():
+        if self._word[0] in (self.number, self.all_clear):
             self._word[0] = 0
+
+    def sees_all_clear(self) -> bool:
+        """Watches the word for a short while. It must have been cleared before the launch."""
+        word, all_clear = self._word, self.all_clear
+        for _ in range(LOOKS):  # noqa: SIM110 (a generator would be slower to notice)
+            if word[0] == all_clear:
+                return True
+        return False
 
     def __del__(self) -> None:
         if hasattr(self, "address"):
             _living.discard(self.number)
-            if self.is_set():
-                self.clear()
+            was_set = self.is_set()
+            self.clear()
+            if was_set:
                 warnings.warn(f"a {self._owner} {UNRAISED}", RuntimeWarning, stacklevel=2)
 
 
 def _warn_of_orphans() -> None:
     for board in list(_boards.values()):
-        for word in np.flatnonzero(board):
+        for word in np.flatnonzero(board.view(np.int64) > 0):
             if int(board[word]) not in _living:
                 board[word] = 0
                 warnings.warn(f"a queue or a sum tree {UNRAISED}", RuntimeWarning, stacklevel=2)

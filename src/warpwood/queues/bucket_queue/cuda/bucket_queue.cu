@@ -7,6 +7,14 @@
 
 constexpr u32 OUTSIDE = BUCKETS;  // the place in the ring of an entry that has none
 
+// What one lane has read of the batch.
+struct Entry {
+    Record record;
+    u64 bucket;
+    u32 place;
+    bool is_taken;
+};
+
 // What a block needs in order to put entries into pages.
 struct Pages {
     u32 old_pages[BUCKETS];  // how many each bucket had
@@ -80,29 +88,29 @@ KERNEL push(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch
 
     const i64 stretch = ((batch.size - 1) / (i64(teams) * THREADS) + 1) * WARP;
     const i64 begin = (blockIdx.x * WARPS + warp_id()) * stretch, end = lesser(begin + stretch, batch.size);
-    const auto for_each_entry = [&](auto work) {
-        for (i64 first = begin; first < end; first += WARP) {
-            const i64 index = lesser(first + lane_id(), end - 1);
-            const Record record = batch.entry(index, arrivals);
-            const bool is_taken = index == first + lane_id() && (!where || where[index]);
-            const u64 bucket = bucket_of(record.code, divisor);
-            const bool is_inside = is_taken && bucket >= base && bucket - base < BUCKETS && !is_shared(bucket);
-            work(index, record, is_taken, bucket, is_inside ? bucket % BUCKETS : OUTSIDE);
-        }
+    const auto read_entry = [&](i64 first) {
+        const i64 index = lesser(first + lane_id(), end - 1);
+        const Record record = batch.entry(index, arrivals);
+        const bool is_taken = index == first + lane_id() && (!where || where[index]);
+        const u64 bucket = bucket_of(record.code, divisor);
+        const bool is_inside = is_taken && bucket >= base && bucket - base < BUCKETS && !is_shared(bucket);
+        return Entry{record, bucket, is_inside ? u32(bucket % BUCKETS) : OUTSIDE, is_taken};
     };
 
     u64 greatest = 0;
-    for_each_entry([&](i64 index, const Record& record, bool is_taken, u64 bucket, u32 place) {
+    for (i64 first = begin; first < end; first += WARP) {
+        const auto [record, bucket, place, is_taken] = read_entry(first);
         if (is_taken) {
-            batch.check(header, index, record);
+            report(header, batch.fault_of(first + lane_id(), record));
             const bool is_late =
                 has_cursor && record.code < cursor.code && !cursor.shares_bucket({record.code, bucket});
-            if (is_late || (FLOAT_KEYS && record.code == GREATEST_CODE)) report(header, CURSOR_FAULT, index);
+            if (is_late || (FLOAT_KEYS && record.code == GREATEST_CODE))
+                report(header, fault_word(CURSOR_FAULT, first + lane_id()));
             greatest = greater(greatest, record.code);
         }
         if (place != OUTSIDE) atomicAdd(own_counts + place, 1);
         queue.stage(record, is_taken && place == OUTSIDE);
-    });
+    }
     raise_ceiling(header, greatest);
     __syncthreads();
     u32 in_block = 0;
@@ -127,7 +135,8 @@ KERNEL push(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch
         const u32 old_pages = pages.old_pages[threadIdx.x], all_pages = window.pages_for(old_count + added);
         pages.first_new[threadIdx.x] = block_sum_before(all_pages - old_pages);
         __syncthreads();
-        for_each_entry([&](i64, const Record& record, bool, u64, u32 place) {
+        for (i64 first = begin; first < end; first += WARP) {
+            const auto [record, bucket, place, is_taken] = read_entry(first);
             const u32 peers = __match_any_sync(ALL_LANES, place);
             const u32 own = place == OUTSIDE ? 0 : own_counts[place] + __popc(peers & ((1u << lane_id()) - 1));
             __syncwarp();
@@ -136,7 +145,7 @@ KERNEL push(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch
                 if (peers >> lane_id() == 1) own_counts[place] = own + 1;
             }
             __syncwarp();
-        });
+        }
         if (blockIdx.x == 0 && added) {
             window.counts[threadIdx.x] = old_count + added;
             for (u32 index = old_pages; index < all_pages; ++index) {

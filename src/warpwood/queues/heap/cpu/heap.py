@@ -59,12 +59,12 @@ def build(heaps: Heaps, offsets: HostArray, priorities: HostArray, items: HostAr
     run_ranges(
         _fill, priorities.size, COPY_GRAIN, _fields(heaps), offsets, fields_of(Arrivals(priorities, None, items, 0))
     )
-    _heapify(heaps, longest)
+    _heapify(heaps, longest, heaps.payloads[:0])
 
 
 def adopt(heaps: Heaps, offsets: HostArray, records: HostArray, dtype: DType, longest: int) -> None:
     run_ranges(_adopt, records.size, COPY_GRAIN, _fields(heaps), offsets, records)
-    _heapify(heaps, longest)
+    _heapify(heaps, longest, heaps.payloads)
 
 
 def export(heaps: Heaps, offsets: HostArray, size: int, dtype: DType) -> HostArray:
@@ -124,9 +124,9 @@ def _grain(heaps: Heaps, sifts: int) -> int:
     return GRAIN * heaps.count // (sifts + 1) + 1
 
 
-def _heapify(heaps: Heaps, longest: int) -> None:
+def _heapify(heaps: Heaps, longest: int, payloads: HostArray) -> None:
     for level in reversed(range(longest.bit_length() - 1)):
-        run_ranges(_heapify_level, heaps.count << level, GRAIN, _fields(heaps), level)
+        run_ranges(_heapify_level, heaps.count << level, GRAIN, _fields(heaps), payloads, level)
 
 
 @inline
@@ -180,13 +180,13 @@ def _export(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, w
 
 
 @borrowing_kernel
-def _heapify_level(start: int, stop: int, heaps: tuple[Any, ...], level: int) -> None:
+def _heapify_level(start: int, stop: int, heaps: tuple[Any, ...], payloads: HostArray, level: int) -> None:
     table, nodes_above = Table(*heaps), (1 << level) - 1
     for index in range(start, stop):
         shard, node = index >> level, unsigned(nodes_above + (index & nodes_above))
         size = unsigned(table.shards[unsigned(shard)].size)
         if node < size >> ONE:
-            sift_down(table.nodes, table.payloads, _start(table, shard), size, node, node)
+            sift_down(table.nodes, payloads, _start(table, shard), size, node, node)
 
 
 @inline

@@ -8,10 +8,12 @@ from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 
 @inline
 def _beats(payloads: HostArray, start: int, code: int, slot: int, other_code: int, other_slot: int) -> bool:
-    """Ties are rare or come in stretches, so their branch is predicted."""
+    """Ties are rare or come in stretches, so their branch is predicted. With no payloads, slots order as arrivals."""
     if code != other_code:
         return code < other_code
-    return payloads[start + slot].arrival < payloads[start + other_slot].arrival  # type: ignore[no-any-return]
+    if not payloads.size:
+        return slot < other_slot
+    return payloads[start + slot].arrival < payloads[start + other_slot].arrival
 
 
 @inline

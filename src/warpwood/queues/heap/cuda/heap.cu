@@ -28,21 +28,24 @@ KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into
     Header* const header = heaps.header;
     Grid grid(header);
     const i64 arrivals = header->arrivals, tasks = order ? batch.size : heaps.count;
-    if (header->is_stopped) return;
+    const bool is_stopped = header->is_stopped;
+    u64 own_fault = 0;
     for (i64 task = grid.thread(); task < tasks; task += grid_threads()) {
         const Part part = part_at(task, width, into, order, batch.size);
         if (!part.count) continue;
         if (u64(part.shard) >= u64(heaps.count)) {
-            report(header, SHARD_FAULT, order[part.first]);
+            own_fault = greater(own_fault, fault_word(SHARD_FAULT, order[part.first]));
         } else if (!where || where[part.shard]) {
-            if (heaps.shards[part.shard].size + part.count > heaps.room(part.shard))
-                report(header, FULL_FAULT, part.shard);
+            const bool is_full = heaps.shards[part.shard].size + part.count > heaps.room(part.shard);
             for (i64 next = part.first; next < part.first + part.count; ++next) {
                 const i64 index = order ? order[next] : next;
-                batch.check(header, index, batch.entry(index, arrivals));
+                own_fault = greater(own_fault, batch.fault_of(index, batch.entry(index, arrivals)));
             }
+            if (is_full) own_fault = greater(own_fault, fault_word(FULL_FAULT, part.shard));
         }
     }
+    if (is_stopped) return;
+    report(header, own_fault);
     grid.sync();
     if (const u64 fault = load_fresh(&header->fault)) {
         const bool is_shard = kind_of(fault) == SHARD_FAULT;

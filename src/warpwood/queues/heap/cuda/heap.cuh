@@ -15,17 +15,32 @@ struct alignas(16) Shard {
     u32 size, used;
 };
 
-// Puts the node into the hole, or below it, and says where.
-template <class Beats>
+// Puts the node into the hole, or below it, and says where. Each turn reads LEVELS levels at once: with two, a sift
+// waits half as often, and the four grandchildren cost no more traffic than two of them would.
+template <u32 LEVELS, class Beats>
 DEVICE u32 sift_down(Node* nodes, u32 size, u32 hole, Node node, Beats beats) {
-    while (hole < size / 2) {
-        const u32 child = 2 * hole + 1;
-        const Node left = nodes[child], right = nodes[lesser(child + 1, size - 1)];
-        const bool goes_right = child + 1 < size && beats(right, left);
+    bool is_placed = false;
+    const auto descend = [&](Node left, Node right) {
+        const bool goes_right = 2 * hole + 2 < size && beats(right, left);
         const Node better = goes_right ? right : left;
-        if (!beats(better, node)) break;
-        nodes[hole] = better;
-        hole = child + goes_right;
+        is_placed = !beats(better, node);
+        if (!is_placed) {
+            nodes[hole] = better;
+            hole = 2 * hole + 1 + goes_right;
+        }
+        return goes_right;
+    };
+    while (!is_placed && hole < size / 2) {
+        const Node left = nodes[2 * hole + 1], right = nodes[lesser(2 * hole + 2, size - 1)];
+        Node below[4] = {};
+#pragma unroll
+        for (u32 next = 0; next < 4; ++next) {
+            if (LEVELS > 1 && 4ull * hole + 3 + next < size) below[next] = nodes[4 * hole + 3 + next];
+        }
+        const bool went_right = descend(left, right);
+        if (LEVELS > 1 && !is_placed && hole < size / 2) {
+            descend(went_right ? below[2] : below[0], went_right ? below[3] : below[1]);
+        }
     }
     nodes[hole] = node;
     return hole;
@@ -62,7 +77,7 @@ struct BinaryHeap {
 
     DEVICE u32 pop() {
         const Node root = nodes[0], last = nodes[--size];
-        const u32 hole = sift_down(nodes, size, 0, last, *this);
+        const u32 hole = sift_down<2>(nodes, size, 0, last, *this);
         nodes[size] = root;
         return hole;
     }

@@ -40,28 +40,35 @@ KERNEL heapify_subtrees(Heaps heaps, const i64* offsets, Batch batch, u32 level)
     __shared__ Node nodes[(1 << SUBTREE_LEVELS) - 1];
     const BinaryHeap heap = heaps.open(blockIdx.x >> level);
     const i64 first = offsets[blockIdx.x >> level], nodes_above = (1ll << level) - 1, rank = blockIdx.x & nodes_above;
-    const auto enter = [&](i64 place) { return place_entry(heap, place, batch.entry(first + place, 0)); };
-    if (threadIdx.x == 0 && rank < nodes_above) heap.nodes[rank] = enter(rank);
+    if (threadIdx.x == 0 && rank < nodes_above)
+        heap.nodes[rank] = place_entry(heap, rank, batch.entry(first + rank, 0));
 
     const Subtree subtree = {nodes_above + rank, heap.size};
     const u32 size = subtree.size();
 #pragma unroll 8
-    for (u32 node = threadIdx.x; node < size; node += THREADS) nodes[node] = enter(subtree.place_of(node));
+    for (u32 node = threadIdx.x; node < size; node += THREADS) {
+        const i64 place = subtree.place_of(node);
+        nodes[node] = {encode(reinterpret<Bits>(batch.priorities[first + place])), Code(place)};
+    }
     const auto beats = [](Node a, Node b) { return a.code < b.code || (a.code == b.code && a.slot < b.slot); };
     for (u32 width = 1u << (SUBTREE_LEVELS - 2); width > 0; width /= 2) {
         __syncthreads();
         for (u32 node = width - 1 + threadIdx.x; node < 2 * width - 1 && node < size / 2; node += THREADS) {
-            sift_down(nodes, size, node, nodes[node], beats);
+            sift_down<1>(nodes, size, node, nodes[node], beats);
         }
     }
     __syncthreads();
-    for (u32 node = threadIdx.x; node < size; node += THREADS) heap.nodes[subtree.place_of(node)] = nodes[node];
+    for (u32 node = threadIdx.x; node < size; node += THREADS) {
+        const i64 place = subtree.place_of(node), arrival = first + place;
+        heap.nodes[place] = nodes[node];
+        heap.payloads[place] = {arrival, batch.items.values ? batch.items.integer(arrival) : arrival};
+    }
 }
 
 KERNEL heapify_level(Heaps heaps, u32 level) {
     for (i64 index = grid_thread(); index < heaps.count << level; index += grid_threads()) {
         const BinaryHeap heap = heaps.open(index >> level);
         const i64 nodes_above = (1ll << level) - 1, node = nodes_above + (index & nodes_above);
-        if (node < heap.size / 2) sift_down(heap.nodes, heap.size, node, heap.nodes[node], heap);
+        if (node < heap.size / 2) sift_down<2>(heap.nodes, heap.size, node, heap.nodes[node], heap);
     }
 }

@@ -139,9 +139,9 @@ def _split(header: Record, pivots: HostArray, records: HostArray, start: int, st
 
 @kernel
 def select(header: Record, pivots: HostArray, records: HostArray, k: int) -> int:
-    """Makes the last level of the pool hold what the front lacks of `k` entries, or a few times that. Returns its start.
+    """Makes the last level of the pool hold what the front lacks of `k` entries, or a few times that.
 
-    It may then be the whole pool, or else has a pivot.
+    Returns where that level starts.
     """
     aim, taken = max(k, FEWEST), header.pool  # the entries from `taken` on will go
     while True:
@@ -149,7 +149,7 @@ def select(header: Record, pivots: HostArray, records: HostArray, k: int) -> int
         if taken - start > LONGEST_REFILL * aim:
             _split(header, pivots, records, start, taken, max((taken - start) // FAN, 3 * aim // 2))
         elif not header.levels or header.front + header.pool - start >= aim:
-            return start  # type: ignore[no-any-return]
+            return start
         else:
             taken = start
             header.levels -= 1

@@ -247,7 +247,7 @@ struct Queue {
             return true;
         }
         if (grid.is_leader()) {
-            if (!fault) report(header, FULL_FAULT, 0);
+            if (!fault) report(header, fault_word(FULL_FAULT, 0));
             stop(header, bell, fault ? batch.culprit(fault, arrivals) : 0);
             header->turn = grid.turn;
         }

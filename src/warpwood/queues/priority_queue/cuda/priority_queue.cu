@@ -21,7 +21,7 @@ KERNEL push(FrontAndPool memory, Scratch scratch, Batch batch, const bool* where
         const Record record = batch.entry(index, arrivals);
         const bool is_taken = index == first + lane_id() && (!where || where[index]);
         if (is_taken) {
-            batch.check(header, index, record);
+            report(header, batch.fault_of(index, record));
             greatest = greater(greatest, record.code);
         }
         queue.stage(record, is_taken);
@@ -29,6 +29,7 @@ KERNEL push(FrontAndPool memory, Scratch scratch, Batch batch, const bool* where
     raise_ceiling(header, greatest);
     const u64 staged = queue.grid.count();
     if (!queue.admit(batch, (staged >> 32) + u32(staged), arrivals, memory.bell)) return;
+    if (queue.grid.is_leader()) memory.bell.ring(memory.bell.all_clear);
     queue.absorb(staged);
     if (queue.grid.is_leader()) queue.commit();
 }

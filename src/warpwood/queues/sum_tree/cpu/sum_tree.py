@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import HostArray, flat
-from warpwood.devices.cpu.intrinsics import as_bits, as_double, fetch_max, local_record, pick, prefetch
+from warpwood.devices.cpu.intrinsics import Record, as_bits, as_double, fetch_max, local_record, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.queues.cpu.batch import NO_INTEGERS, ROW, UNIFORM, WEIGHT, fault_word, flat_or
@@ -68,7 +68,7 @@ def _add_pairs(numbers: HostArray, first: int, sums: HostArray, count: int) -> N
 
 
 @inline
-def _add_children(level: HostArray, node: int, partial: np.void) -> float:
+def _add_children(level: HostArray, node: int, partial: Record) -> float:
     _add_pairs(level, node * unsigned(FAN), partial.pairs, FAN // 2)
     _add_pairs(partial.pairs, ZERO, partial.fours, FAN // 4)
     _add_pairs(partial.fours, ZERO, partial.eights, 4)

@@ -58,9 +58,9 @@ KERNEL assign(Sums tree, Numbers rows, Numbers weights, i64 count) {
         const i64 row = row_at(index);
         const f64 weight = weights.real(index);
         if (row == -1) continue;
-        if (!(0 <= weight && weight <= tree.most_weight)) report(header, WEIGHT_FAULT, index);
+        if (!(0 <= weight && weight <= tree.most_weight)) report(header, fault_word(WEIGHT_FAULT, index));
         if (u64(row) >= u64(tree.size)) {
-            report(header, ROW_FAULT, index);
+            report(header, fault_word(ROW_FAULT, index));
         } else if (rows.values) {
             atomicMax(tree.claims + row, u32(index + 1));
         }
@@ -93,7 +93,7 @@ KERNEL assign(Sums tree, Numbers rows, Numbers weights, i64 count) {
 // A call that only reads has no barrier, so the answers to its good arguments may or may not be given.
 DEVICE void refuse(const Sums& tree, bool may_stop, u32 kind, i64 place) {
     if (!may_stop) return;
-    report(tree.header, kind, place);
+    report(tree.header, fault_word(kind, place));
     stop(tree.header, tree.bell);
 }
 

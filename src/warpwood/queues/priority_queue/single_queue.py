@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.hints import ArrayT
+from warpwood.arrays.libraries.base import REPLAYABLE
 from warpwood.arrays.limits import WORTH_CHECKING, require_memory
 from warpwood.arrays.memory import INT64, MAX_ITEMS, DType
 from warpwood.core.invariants import expect
@@ -19,6 +21,7 @@ from warpwood.devices.steps import copy_of
 from warpwood.files.content import Content
 from warpwood.queues import saved
 from warpwood.queues.arguments import check_flat, check_items, check_where, read_items, read_where, traced
+from warpwood.queues.calls import replay
 from warpwood.queues.kernels import Queues, record_kernels
 from warpwood.queues.layout import RECORD, Bound, Status
 from warpwood.queues.priority_queue.layout import FrontAndPool
@@ -29,9 +32,7 @@ from warpwood.tracing.forms import Given, size_of
 
 L = TypeVar("L", bound=FrontAndPool)
 NO_BOUND = Bound()
-# A queue that grows gets room for half as many again. It moves into less once it has room for SPARSEST times its
-# entries, unless that is little anyway.
-SPARSEST, LITTLE_ROOM, LEAST_ROOM = 3, 1 << 13, 64
+LEAST_ROOM, LITTLE_ROOM = 64, 1 << 13  # entries; a queue with little room never moves into less
 FIRST_LOOK = 16  # entries, beyond twice those of the last pop, up to which a pop first counts how many are due
 
 
@@ -50,6 +51,10 @@ def padded_answer(given: Given) -> Any:
 
 class SingleQueue(Queue[L, ArrayT]):
     _kernels: ClassVar[KernelSet[Queues[Any]]]
+    _rings_all_clear: ClassVar[bool]  # see `Bell`
+    # A queue that grows gets room for so many times its entries, and moves into less once it has `_sparsest` times.
+    _growth: ClassVar[float]
+    _sparsest: ClassVar[int]
 
     @abstractmethod
     def _blank(self, room: int) -> L:
@@ -60,6 +65,38 @@ class SingleQueue(Queue[L, ArrayT]):
         queue = cls._bare(dtype, capacity, None)
         queue._layout = queue._blank(capacity)
         return queue
+
+    def _replay_push(self, priorities: Any, items: object) -> bool:
+        """Pushes as if it had a capacity, if it grows on a GPU and has room. Returns whether it did."""
+        link, status = self._link, self._status
+        if type(priorities) not in REPLAYABLE or link is None or not self._can_replay():
+            return False
+        if not 0 < (count := math.prod(priorities.shape)) <= self._layout.room - status.size:
+            return False
+        link.alarm.clear()
+        self._begin()
+        replay(self, self.push.method, link.probe, (priorities, items), {})  # type: ignore[attr-defined]
+        if self._rings_all_clear and link.alarm.sees_all_clear():
+            self._status = Status(status.size + count, status.arrivals + count, *status[2:])
+        else:
+            with self._own_backend() as backend:
+                self._read_status(backend, tuple(priorities.shape))
+        return True
+
+    def _replay_pop(self, count: int) -> Entries[Any, Any]:
+        """Pops so many entries, which are known to be due, as if it had a capacity."""
+        assert self._link is not None
+        self._begin()
+        entries = replay(self, self.pop.method, self._link.probe, (count,), {"pad": True})  # type: ignore[attr-defined]
+        self._status = Status(self._status.size - count, *self._status[1:])
+        if self._is_sparse():
+            with self._own_backend() as backend:
+                self._shrink(backend)
+        return entries  # type: ignore[no-any-return]
+
+    def _can_replay(self) -> bool:
+        is_growing_on_gpu = self._link is not None and self._capacity is None and not self._never_waits
+        return is_growing_on_gpu and not self._unfinished and self._probe() is not None
 
     def _push(self, priorities: Batch, items: object, where: object) -> None:
         shape, count = priorities.values.shape, priorities.values.size
@@ -115,18 +152,27 @@ class SingleQueue(Queue[L, ArrayT]):
     def _room_for(self, size: int, backend: Backend[Any]) -> int:
         if self._capacity is not None:
             return self._capacity if self._is_fixed else 0
-        room = max(size + size // 2, LEAST_ROOM)
+        room = max(int(self._growth * size), LEAST_ROOM)
         return min(room, MAX_ITEMS) if backend.is_gpu else room
 
     def _move(self, backend: Backend[Any], size: int) -> None:
         """Moves a queue that grows into room for so many entries."""
         self._read_status(backend)
-        self._layout = self._housed(
-            backend, self._contents(backend).values, self._status, self._room_for(size, backend)
-        )
+        old, status, room = self._layout, self._status, self._room_for(size, backend)
+        if status.pool + status.front < status.size:  # buckets must be cut into other pages
+            self._layout = self._housed(backend, self._contents(backend).values, status, room)
+            return
+        new = self._allocated(backend, self._blank(room), status)
+        backend.copy(old.pivots, new.pivots)
+        backend.copy(old.records[: status.pool], new.records)
+        backend.copy(old.records[old.room - status.front :], new.records[room - status.front :])
+        self._layout = new
+
+    def _is_sparse(self) -> bool:
+        return LITTLE_ROOM < self._layout.room > self._sparsest * self._status.size and self._capacity is None
 
     def _shrink(self, backend: Backend[Any]) -> None:
-        if LITTLE_ROOM < self._layout.room > SPARSEST * self._status.size and self._capacity is None:
+        if self._is_sparse():
             with contextlib.suppress(MemoryError):
                 self._move(backend, self._status.size)
 
