@@ -166,6 +166,7 @@ def one_request(call: str) -> Result:
     else:
         router = ww.Graph(*data.new_york_roads()).prepare()
         ask, requests = router.paths, random.integers(len(router), size=(99, 2)).tolist()
+    ask(*requests[0])  # or a call that compiles would be the only one timed
     turns = cycle(requests)
     seconds = timed(lambda: ask(*next(turns)))
     return Result(seconds * 1e6, seconds)
@@ -182,5 +183,5 @@ add("small-search", "cpu", "x faster", 0.35, 1, few_searches)
 add("small-contains", "cpu", "x faster", 0.08, 0.3, one_word)
 add("small-complete", "cpu", "x faster", 0.8, 2, one_completion)
 add("small-scan", "cpu", "x faster", 0.07, 0.25, one_line)
-for call, targets in {"fuzzy": (60, 20), "address": (10, 3), "nearest": (20, 5), "paths": (150, 50)}.items():
+for call, targets in {"fuzzy": (55, 15), "address": (8, 2), "nearest": (30, 8), "paths": (120, 40)}.items():
     add(f"small-{call}", "cpu", "us", *targets, one_request, call)
