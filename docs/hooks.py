@@ -7,7 +7,7 @@ import warpwood as ww
 
 ROOT = Path(__file__).parent.parent
 TOP_PAGES = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "CONTRIBUTING.md": "contributing.md"}
-MODULES = ("warpwood.dask", "warpwood.huggingface")
+MODULES = ("warpwood.dask", "warpwood.huggingface", "warpwood.jax")
 LINK = re.compile(r"\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 
 

@@ -1,4 +1,8 @@
-"""An exact 0/1 knapsack by branch-and-bound, thousands of nodes at a time, on a PriorityQueue."""
+"""An exact 0/1 knapsack by branch-and-bound, thousands of nodes at a time, on a PriorityQueue.
+
+Batches pay when there are many nodes, as here, where values follow weights closely. A search of a thousand nodes is
+done sooner one at a time, on heapq.
+"""
 
 import numpy as np
 
@@ -44,8 +48,8 @@ def by_dynamic_programming(values: np.ndarray, weights: np.ndarray, capacity: in
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    weights = random.integers(100, 1000, 200)
-    problem = weights + random.integers(0, 100, 200), weights, int(weights.sum() // 2)
+    weights = random.integers(100, 1000, 100)
+    problem = weights + random.integers(80, 100, 100), weights, int(weights.sum() // 2)
     best = solve(*problem)
     assert best == by_dynamic_programming(*problem)
     print(f"The best load is worth {best}.")
