@@ -8,7 +8,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 
 import warpwood as ww
@@ -115,7 +114,7 @@ def test_calls_under_a_cap_on_memory(outcomes):
 def little_memory(monkeypatch):
     """A host with 1 MB free that grants every allocation, as one that overcommits does."""
     monkeypatch.setattr(limits, "WORTH_CHECKING", 0)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**6))
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=10**6))
     ww.set_threads(2)
     yield
     ww.set_threads(None)

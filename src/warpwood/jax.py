@@ -216,6 +216,11 @@ class PriorityQueue(_Queue):
         entries : Entries
             Exactly `k`, smallest first. Past the last come the dtype's greatest value, or inf, and the item -1.
 
+        Raises
+        ------
+        ValueError
+            If `k` is negative, or `bound` is not one value.
+
         Notes
         -----
         It costs what `warpwood.PriorityQueue.pop` does, and a copy unless XLA can work in place.
@@ -346,6 +351,11 @@ class Heap(_Queue):
         heaps : Heap
         entries : Entries
             Of shape ``(shards, k)``. Where there is no entry, the dtype's greatest value, or inf, and the item -1.
+
+        Raises
+        ------
+        ValueError
+            If `k` is negative, or `where` is not a bool for each shard.
 
         Notes
         -----
@@ -479,6 +489,11 @@ class SumTree(_State):
         jax.Array
             The rows. -1 stands for any other uniform, and for all if the total is 0 or the tree has stopped.
 
+        Raises
+        ------
+        TypeError
+            If the uniforms are not numbers.
+
         Notes
         -----
         It costs what `warpwood.SumTree.sample` does.
@@ -503,6 +518,11 @@ class SumTree(_State):
         -------
         jax.Array
             NaN stands for a row that does not exist, and for all if the tree has stopped.
+
+        Raises
+        ------
+        TypeError
+            If the rows are not integers.
 
         Notes
         -----

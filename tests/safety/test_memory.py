@@ -117,6 +117,7 @@ def test_a_captured_graph_keeps_what_it_reads_and_no_longer(monkeypatch):
     memory = weakref.ref(tree._layout.segments.parts[0].keys.levels.owner)
     graph = type("Graph", (), {})()
     monkeypatch.setattr(emulator.CARD.library, "stream", 7)
+    monkeypatch.setattr(emulator.CARD, "replayed", [])  # a call looks at one graph, so other tests' would delay this
     emulator.CARD.graph = graph
     tree.find(queries)
     emulator.CARD.graph = tree = None

@@ -237,10 +237,10 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         return self._entries_to_origin(backend, priorities, items)
 
     def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
-        kind, at = type(self).__name__, f"[{place}] of an earlier push" if shape is None else position(place, shape)
-        if fault == Fault.FULL:
+        if fault == Fault.FULL:  # its place is a shard
             push = "an earlier push" if shape is None else "the push"
             return OverflowError(f"{push} was refused whole: {self._fullness(place, status)}")
+        kind, at = type(self).__name__, f"[{place}] of an earlier push" if shape is None else position(place, shape)
         if fault == Fault.INEXACT:
             return ValueError(
                 f"priorities{at} has no exact value in {self._dtype}, the dtype of this {kind}; make it with a dtype= "

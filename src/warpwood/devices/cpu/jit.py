@@ -34,6 +34,9 @@ with contextlib.suppress(ImportError, AttributeError):
     FOREIGN_LOCKS.append(global_compiler_lock)
     _is_compiling = global_compiler_lock.is_locked
 
+with contextlib.suppress(ImportError):
+    import numba.core.typing.bufproto  # like `numpy.ma` above, on first seeing `bytes`
+
 try:
     from warpwood.devices.cpu.cache import attach_cache
 except (ImportError, AttributeError):
