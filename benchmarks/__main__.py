@@ -29,6 +29,7 @@ TOPICS = [
     "models",
     "small_calls",
     "points",
+    "builds",
     "routes",
     "start_up",
 ]

@@ -47,8 +47,8 @@ def _same_distances(xp: Any, ours: Any, theirs: Any) -> None:
     agree(xp.allclose(ours, theirs.reshape(ours.shape), rtol=1e-4, atol=1e-7), "the distances")
 
 
-def _pykdtree() -> Any:
-    """Its class, held to one thread."""
+def pykdtree_on_one_thread() -> Any:
+    """Its class, and the context that holds it to one thread."""
     from pykdtree.kdtree import KDTree
     from threadpoolctl import threadpool_limits
 
@@ -56,14 +56,14 @@ def _pykdtree() -> Any:
 
 
 def build_on_cpu() -> Result:
-    points, (peer, one_thread) = uniform(MILLION), _pykdtree()
+    points, (peer, one_thread) = uniform(MILLION), pykdtree_on_one_thread()
     with threads(1), one_thread:
         ww.KDTree(points).check()
         return speedup(lambda: ww.KDTree(points), {"pykdtree": lambda: peer(points)})
 
 
 def nearest_on_cpu(cloud: str, k: int) -> Result:
-    points, (peer, one_thread) = _cloud(cloud, MILLION), _pykdtree()
+    points, (peer, one_thread) = _cloud(cloud, MILLION), pykdtree_on_one_thread()
     with threads(1), one_thread:
         queries, ours, theirs = _queries_for(points, k), ww.KDTree(points), peer(points)
         _same_distances(np, ours.nearest(queries[::20], k).distances, theirs.query(queries[::20].copy(), k)[0])

@@ -1,4 +1,4 @@
-"""The rows of as-of joins, updates and the binary tree."""
+"""The rows of as-of joins and updates."""
 
 import time
 from functools import partial
@@ -8,7 +8,6 @@ import numpy as np
 import warpwood as ww
 from benchmarks.harness import Result, add, agree, timed, wait_for_gpu
 from benchmarks.on_cpu import threads
-from benchmarks.queues import against_argsort
 
 ROUNDS = 200
 
@@ -78,18 +77,8 @@ def after_updates(device: str) -> Result:
     return Result(seconds / peer_seconds, seconds, "a fresh tree", peer_seconds)
 
 
-def binary_tree() -> Result:
-    import cupy
-
-    keys = cupy.random.default_rng(0).integers(-(2**31), 2**31 - 1, 1 << 24, dtype=cupy.int32)
-    tree = ww.BinaryTree(keys)
-    agree((tree.inorder() == keys.argsort()).all() and (tree.find(keys) == ww.SearchTree(keys).find(keys)).all())
-    return against_argsort(lambda: ww.BinaryTree(keys), keys)
-
-
 add("tree-asof", "cuda", "x faster", 300, 2000, asof, "cuda", 24)
 add("tree-asof", "cpu", "x faster", 2, 4, asof, "cpu", 22)
 add("tree-inserts", "cuda", "x faster", 8, 25, inserts)
 for device in ("cpu", "cuda"):
     add("tree-find-updated", device, "x the time", 1.5, 1.1, after_updates, device)
-add("tree-binary", "cuda", "x the time", 40, 10, binary_tree)

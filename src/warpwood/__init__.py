@@ -4,7 +4,7 @@
 - Text, token sequences and addresses: `Trie`, `IPTrie`.
 - The best few, and queues: `topk`, `TopK`, `PriorityQueue`, `BucketQueue`, `Heap`; and `SumTree`, for sampling.
 - Shortest paths: `Graph`, `Router`.
-- Nearest neighbours: `KDTree`.
+- Nearest neighbours: `KDTree`; and `knn`, for clouds that change at each step.
 
 A call takes a whole batch: a NumPy, torch, CuPy or JAX array, a pandas, Polars or Arrow column, or a list. It answers
 in the same array library, or in NumPy for lists and columns; a pandas Series gives a Series wherever there is one
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from warpwood.graphs.router import Router
     from warpwood.joins.asof import join_asof
     from warpwood.points.kd_tree import KDTree, Neighbours, Pairs
+    from warpwood.points.knn import knn
     from warpwood.queues.bucket_queue.bucket_queue import BucketQueue
     from warpwood.queues.heap.heap import Heap
     from warpwood.queues.priority_queue.priority_queue import PriorityQueue
@@ -54,6 +55,7 @@ else:
     export_later("warpwood.graphs.router", "Router")
     export_later("warpwood.joins.asof", "join_asof")
     export_later("warpwood.points.kd_tree", "KDTree", "Neighbours", "Pairs")
+    export_later("warpwood.points.knn", "knn")
     export_later("warpwood.queues.bucket_queue.bucket_queue", "BucketQueue")
     export_later("warpwood.queues.queue", "Entries")
     export_later("warpwood.queues.sum_tree.sum_tree", "SumTree")
@@ -108,6 +110,7 @@ __all__ = [
     "TopK",
     "Trie",
     "join_asof",
+    "knn",
     "load",
     "set_threads",
     "take",

@@ -25,6 +25,7 @@ PROGRAMS = [
     table.program(),
     *(radix.program(dtype, radix.SMALL) for dtype in dtypes("u1", "f4", "i8")),
     radix.program(*dtypes("f8"), radix.LARGE),
+    radix.few_program(*dtypes("f8")),
     primitives.program(),
     *(primitives.keys_program(dtype) for dtype in dtypes("u1", "f8")),
 ]

@@ -25,6 +25,9 @@ def traceable_calls(device):
     def logits(size):
         return rng.standard_normal((size, 5)).astype("f4")
 
+    def clouds(size):
+        return rng.standard_normal((size, 6, 3)).astype("f4")
+
     def decoding(size):
         return logits(size), rng.choice(known, size)
 
@@ -45,6 +48,7 @@ def traceable_calls(device):
         "steps": (lambda x: trie.rows_at(trie.step(trie.walk(x[..., :1]), x[..., 1])), lambda n: [symbols(n, 2)]),
         "mask": (lambda x, at: trie.mask(x, at, eos=[3, 4], where=x[..., 0] < 1), decoding),
         "best_steps": (lambda x, at: trie.best_steps(x, at, 3, eos=4), decoding),
+        "knn": (lambda x, n: ww.knn(x, x[..., :2, :] + 1, 4, lengths=n), lambda n: [clouds(n), symbols(n) + 3]),
         "ipv4": (table.find, lambda n: [rng.integers(0, 12, n).astype("i4")]),
         "ipv6": (table.find, lambda n: [rng.integers(0, 256, (n, 16)).astype("u1")]),
     }

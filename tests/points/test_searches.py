@@ -40,6 +40,19 @@ def test_sizes_round_each_node(place, count):
 
 
 @everywhere
+@pytest.mark.parametrize(("count", "groups"), [(1024, 1), (1025, 1), (4100, 1), (5000, 3), (3000, 200)])
+def test_sizes_round_a_subtree(place, count, groups, monkeypatch):
+    monkeypatch.setattr("warpwood.points.cuda.build.SORTED_TOGETHER", 10_000)
+    by = np.random.default_rng(0).integers(0, groups, count) if groups > 1 else None
+    check = Comparison(place, uniform(count), uniform(40, seed=1), by=by, query_by=np.arange(40) % groups)
+    check.nearest(LEAF)
+    if groups == 1:  # good splits leave the leaves' boxes apart, so together they fill less than the unit cube
+        tree = check.tree.to("cpu")._layout.tree
+        boxes = tree.boxes.reshape(-1, 3, 2)[1 << tree.height :][: count // LEAF]
+        assert np.diff(boxes).prod(axis=1).sum() < 1
+
+
+@everywhere
 @pytest.mark.parametrize("shape", SHAPES)
 def test_hard_shapes(place, shape):
     points, others = (SHAPES[shape](uniform(count)) for count in (place.size(1500, 400), 50))

@@ -5,7 +5,7 @@ import numpy as np
 from tests.oracles import BFLOAT16, dtypes
 from warpwood.devices.cuda.common import radix
 from warpwood.queues.bucket_queue.cuda import bucket_queue
-from warpwood.queues.cuda import records, topk, topk_plan
+from warpwood.queues.cuda import records, topk, topk_plan, topk_ragged
 from warpwood.queues.heap.cuda import heap
 from warpwood.queues.priority_queue.cuda import priority_queue
 from warpwood.queues.sum_tree.cuda import sum_tree
@@ -23,6 +23,7 @@ PROGRAMS = [
     *(records.unpack_program(dtype) for dtype in dtypes("u1", "f8")),
     topk_plan.merge_program(*dtypes("f4")),
     topk.transpose_program(*dtypes("u2")),
+    topk_ragged.program(),
     records.program(),
     sum_tree.program(),
     *(module.program(dtype) for module in (heap, priority_queue, bucket_queue) for dtype in dtypes("u1", "f8")),

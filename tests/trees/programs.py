@@ -12,7 +12,9 @@ PROGRAMS = [
     search_tree.levels_program(*dtypes("u8")),
     *(search_tree.segments_program(dtype) for dtype in dtypes("f4", "i8")),
     search_tree.asof_program(),
-    *(binary_tree.program(dtype) for dtype in dtypes("f4", "i8")),
+    *(binary_tree.partition_program(dtype) for dtype in dtypes("f4", "i8")),
+    binary_tree.number_program(*dtypes("u8")),
+    binary_tree.find_program(*dtypes("f4")),
     windows.program(),
     *(intervals.program(np.dtype(code)) for code in ("i8", "f8")),
 ]

@@ -61,7 +61,7 @@ def test_first_pivots_raise_for_a_deep_tree(place):
 @pytest.mark.usefixtures("many_threads")
 @pytest.mark.parametrize("pattern", ["sorted", "reversed", "equal", "random"])
 def test_the_default_stays_shallow(place, pattern):
-    line = np.arange(place.size(600_001, 4096))
+    line = np.arange(place.size(600_001, 9001))
     keys = {
         "sorted": line,
         "reversed": -line,
@@ -73,3 +73,13 @@ def test_the_default_stays_shallow(place, pattern):
     np.testing.assert_array_equal(host(tree.inorder()), np.argsort(keys, kind="stable"))
     np.testing.assert_array_equal(host(tree.find(place.put(keys))), ww.SearchTree(keys).find(keys))
     assert arrays(tree) == arrays(ww.BinaryTree(keys))
+
+
+@everywhere
+@pytest.mark.parametrize("size", [2048, 2049, 7000])
+def test_first_pivots_on_both_sides_of_a_tile(place, size):
+    keys = np.random.default_rng(size).integers(0, size // 2, size)
+    keys[:3] = 0, size, 1  # pivots that leave one side empty, or nearly
+    assert arrays(ww.BinaryTree(place.put(keys), "first")) == arrays(ww.BinaryTree(keys, "first"))
+    with pytest.raises(ValueError, match='"balanced"'):
+        ww.BinaryTree(place.put(np.arange(size + 260)), "first")

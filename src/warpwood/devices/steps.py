@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT64, UINT32, UINT64, A, DeviceArray, DType, Shape, device_of
+from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT32, UINT64, A, DeviceArray, DType, Shape, device_of
 from warpwood.arrays.order import widest
 from warpwood.devices.protocols import NO_ROW, Backend, Memory
 
@@ -111,3 +111,9 @@ def as_widest(backend: Backend[A], values: DeviceArray) -> A:
 def as_positions(backend: Backend[A], integers: DeviceArray) -> A:
     """Returns the integers as int64, in which any that is too large comes out negative."""
     return backend.put(integers).view(INT64) if integers.dtype == UINT64 else backend.convert(integers, INT64)[0]
+
+
+def as_lengths(backend: Backend[A], integers: DeviceArray) -> A:
+    """Returns the integers as int64, in which any that is too large comes out as MAX_ITEMS."""
+    wide, fits = backend.convert(integers, INT64)
+    return wide if fits is None else backend.primitives.blank(wide, fits, MAX_ITEMS)

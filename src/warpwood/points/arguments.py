@@ -36,17 +36,23 @@ class SearchArguments:
 
     def queries(self, backend: Backend[A]) -> Queries[A]:
         """Puts the queries on the device. Bad coordinates raise only for host input, whose call synchronizes anyway."""
-        layout, radius = self._layout, self._radius
+        layout = self._layout
         points, faults = coordinates.prepare_points(backend, self.batch, layout.tree.space, self.dtype)
         if not self.batch.on_gpu:
             coordinates.check_faults(backend, faults, self.batch, "queries", self.dtype)
         groups = None if layout.groups is None else layout.groups.find(backend, self._labels, self.shape)
-        if isinstance(radius, float):
-            return Queries(points, self.shape, groups, radius)
-        radii = backend.convert(radius.values, FLOAT64)[0].reshape(-1)
-        if radius.shape != self.shape:  # one radius for all, which the host cannot read without synchronizing
-            radii = backend.primitives.take(radii, backend.primitives.full(math.prod(self.shape), 0, INT64))
-        return Queries(points, self.shape, groups, radii=radii)
+        return queries_within(backend, Queries(points, self.shape, groups), self._radius)
+
+
+def queries_within(backend: Backend[A], queries: Queries[A], radius: float | Batch) -> Queries[A]:
+    """Gives the queries their radius, as `read_radius` returned it."""
+    if isinstance(radius, float):
+        queries.radius = radius
+        return queries
+    queries.radii = backend.convert(radius.values, FLOAT64)[0].reshape(-1)
+    if radius.shape != queries.shape:  # one radius for all, which the host cannot read without synchronizing
+        queries.radii = backend.primitives.take(queries.radii, backend.primitives.full(queries.count, 0, INT64))
+    return queries
 
 
 def batch_shape(shape: Shape, columns: int) -> Shape:

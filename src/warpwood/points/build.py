@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from warpwood.arrays.memory import INT64, A
-from warpwood.core.structure import map_arrays
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, widened_rows, without_nulls
 from warpwood.points.kernels import point_kernels
@@ -25,12 +22,12 @@ def build_tree(
     """Builds a tree of points with no fault. `rows` rise, or are None for 0, 1, 2... Groups are below `labels`."""
     primitives = backend.primitives
     if groups is None or not groups.size:
-        starts = backend.put(np.array([0, points.shape[0]], INT64))
+        starts = primitives.arange(2, 0, points.shape[0])
     else:
         order = primitives.argsort(groups)
         points, rows = primitives.take(points, order), order if rows is None else primitives.take(rows, order)
         starts = _starts_of(backend, primitives.take(groups, order), labels)
-    tree: KDArrays[A] = map_arrays(point_kernels(backend).build(points, rows, starts, space), backend.put)
+    tree: KDArrays[A] = point_kernels(backend).build(points, rows, starts, space)
     return tree
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A
 from warpwood.devices import KernelSet
-from warpwood.points.layout import KDArrays, Queries, Space
+from warpwood.points.layout import Clouds, KDArrays, Queries, Space
 
 
 class Points(Protocol[A]):
@@ -25,6 +25,9 @@ class Points(Protocol[A]):
 
     def nearest(self, tree: KDArrays[A], queries: Queries[A], k: int) -> tuple[A, A]:
         """Returns int64 rows and distances, in the shape of the queries and then `k`."""
+
+    def nearest_in_clouds(self, clouds: Clouds[A], queries: Queries[A], k: int) -> tuple[A, A]:
+        """As `nearest`, with rows counted within each cloud. The answer is not empty, and all has one dtype."""
 
     def count(self, tree: KDArrays[A], queries: Queries[A]) -> A:
         """Returns the int64 number of points within the radius, in the shape of the queries."""

@@ -135,6 +135,16 @@ class Queries(Generic[A]):
         return math.prod(self.shape)
 
 
+@dataclass(slots=True)
+class Clouds(Generic[A]):
+    """A batch of `count` clouds of `size` points, each with an equal run of the queries."""
+
+    points: A  # as `prepare` returns them; a search may overwrite them
+    lengths: A | None  # int64: how many of each cloud's first points count
+    count: int
+    size: int
+
+
 def padded_count(count: int) -> int:
     return max(-(-count // TWIN), 1) * TWIN
 

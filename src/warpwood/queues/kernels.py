@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from warpwood.arrays.memory import A, DType, HostArray, Shape
+from warpwood.arrays.memory import A, DType, Shape
 from warpwood.devices import KernelSet
 from warpwood.queues.layout import Arrivals, Block, Bound
 
@@ -16,8 +16,8 @@ class Selection(Protocol[A]):
     def move_axis(self, items: A, source: int, target: int) -> A:
         """`numpy.moveaxis`, as a contiguous array. Both axes count from the front, and one of them is the last."""
 
-    def ragged_topk(self, items: A, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> tuple[A, A]:
-        """Returns the same for rows of unequal length. The int64 `answer_offsets` say how many to take from each."""
+    def ragged_topk(self, items: A, offsets: A, k: int, largest: bool) -> tuple[A, A, A]:
+        """Returns the same for rows of unequal length, which keep up to `k` each, and the answer's offsets."""
 
     def merge_best(
         self, old: tuple[A, A], new: tuple[A, A], labels: A | None, shift: int, shape: Shape, largest: bool

@@ -19,6 +19,7 @@ from warpwood.core.answers import lists_to_caller, to_caller
 from warpwood.core.ragged import Ragged
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
+from warpwood.devices.steps import as_lengths
 from warpwood.queues.kernels import topk_kernels
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
 from warpwood.tracing.guards import traceable
@@ -225,10 +226,7 @@ def _read_lengths(lengths: Any, items: Array, axis: int) -> Batch:
 
 
 def _put_lengths(backend: Backend[Any], lengths: Array) -> Any:
-    if lengths.dtype in (INT32, INT64):
-        return backend.put(lengths)
-    wide, fits = backend.convert(lengths, INT64)
-    return wide if fits is None else backend.primitives.blank(wide, fits, MAX_ITEMS)
+    return backend.put(lengths) if lengths.dtype in (INT32, INT64) else as_lengths(backend, lengths)
 
 
 def _values_at(autograd: Autograd, x: Any, axis: int, indices: Any, lengths: Any, largest: bool) -> Any:
@@ -254,18 +252,18 @@ def _ragged_topk(
         raise TypeError("x must hold numbers or times, not strings")
     if axis not in (1, -1):
         raise ValueError(f"axis is {axis}, but the top k of a Ragged are taken within each list, along axis -1")
-    batch, offsets = read_numbers(x._checked_values("x"), "x"), x._host_offsets().astype(INT64)
+    batch, bounds = read_numbers(x._checked_values("x"), "x"), read_integers(x._offsets, "x.offsets")
     batch.refuse_nulls("x")
-    lengths = np.diff(offsets)
-    if (longest := int(lengths.max(initial=0))) > MAX_ITEMS:
+    items, k = batch.values, min(read_count(k, "k"), MAX_ITEMS)
+    if items.size > MAX_ITEMS and (longest := int(np.diff(x._host_offsets()).max(initial=0))) > MAX_ITEMS:
         raise ValueError(f"x has a list of {longest:,} items; topk takes at most {MAX_ITEMS:,}")
-    items, kept = batch.values, np.minimum(lengths, min(read_count(k, "k"), longest))
-    answer_offsets = np.concatenate([[0], np.cumsum(kept)])
     batch.library.check_answer(INT64, items.size + 1)
     with open_backend(device_of(items), batch.library) as backend:
-        answers = topk_kernels(backend).ragged_topk(items, offsets, answer_offsets, largest)
+        offsets = backend.convert(bounds.values, INT64)[0]
+        *answers, answer_offsets = topk_kernels(backend).ragged_topk(items, offsets, k, largest)
         values, indices = (lists_to_caller(backend, answer, answer_offsets, batch) for answer in answers)
         if autograd := batch.library.autograd(x.values):
-            firsts = to_caller(backend, np.repeat(offsets[:-1], kept), batch)
+            owners = backend.primitives.expand(answer_offsets, answers[0].size, None)
+            firsts = to_caller(backend, backend.primitives.take(offsets, owners), batch)
             values._values = autograd.gather(x.values, 0, firsts + indices.values)
     return Best(values, indices)

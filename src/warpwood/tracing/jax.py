@@ -255,6 +255,9 @@ class _Autograd:
     def refusal(self, array: Any, message: str) -> Any:
         return _refusing_gradient(array.reshape(-1)[:0].sum(), message)
 
+    def cast(self, array: Any, dtype: Any) -> Any:
+        return array.astype(dtype)
+
     def gather(self, values: Any, axis: int, indices: Any) -> Any:
         return jnp.take_along_axis(values, indices, axis)
 

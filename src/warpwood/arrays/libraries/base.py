@@ -73,6 +73,9 @@ class Autograd(Protocol):
     def refusal(self, array: Any, message: str) -> Any:
         """A zero to add to an answer that depends on `array`. Asking for that gradient raises TypeError(message)."""
 
+    def cast(self, array: Any, dtype: Any) -> Any:
+        """To one of the library's own dtypes."""
+
     def gather(self, values: Any, axis: int, indices: Any) -> Any: ...
 
     def pick(self, values: Any, axis: int, indices: Any, fill: float) -> Any:

@@ -327,6 +327,9 @@ class TorchAutograd:
     def refusal(self, array: Any, message: str) -> Any:
         return _RefusingGradient.apply(array, message)
 
+    def cast(self, array: Any, dtype: Any) -> Any:
+        return array.to(dtype)
+
     def gather(self, values: Any, axis: int, indices: Any) -> Any:
         return values.gather(axis, indices)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from warpwood.arrays.memory import UINT32, HostArray, plain
+from warpwood.core.structure import map_arrays
 from warpwood.devices.cpu.backend import CpuBackend
 from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
 from warpwood.devices.protocols import NO_ROW
@@ -39,7 +40,8 @@ def build(points: HostArray, rows: HostArray | None, starts: HostArray, space: S
     _split_all(tree.height, buffers)
     _fill_leaves(tree, buffers)
     _join_boxes(tree)
-    return tree
+    read_only: KDArrays[HostArray] = map_arrays(tree, plain)
+    return read_only
 
 
 def unpack(tree: KDArrays[HostArray], row_count: int) -> HostArray:

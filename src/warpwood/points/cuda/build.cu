@@ -1,153 +1,150 @@
-// Builds the tree a level at a time, from one list of the points for each axis (Brown, 2015).
+// Builds the tree. The whole card splits the large nodes, and then a block finishes each subtree in shared memory.
 //
-// Each list is sorted once, by group and then along its axis. A node owns the same range in all of them, so its width
-// on an axis is the difference of two entries, and the list of its widest axis determines which points go right. A
-// stable partition of every list then leaves both children's ranges sorted. So each level costs the same whatever the
-// points are, every thread has work at each, and equal points stay in the order of their rows.
+// There each level sorts every node's points along its widest axis. The points of the groups that a split does not
+// divide get the least or the greatest code. Points are numbered group by group, so each group stays where it is.
 
-#include "layout.cuh"
+#include "devices/cuda/common/order.cuh"
+#include "devices/cuda/common/sort.cuh"
+#include "split_large.cuh"
 
-// The list of an axis starts at `axis * stride`, a multiple of WARP, and holds the numbers of the points.
-struct AxisLists {
-    u32* entries;
-    i64 stride;
+constexpr u32 SUBTREE = LEAF << SUBTREE_HEIGHT;  // points
+constexpr u32 RUNS = SUBTREE / WARP;
+static_assert(2 * LEAF % WARP == 0 && RUNS <= WARP, "a warp's run lies in one node, and a lane can take each run");
+
+// A subtree in shared memory.
+struct Stage {
+    Numbered entries[SUBTREE];      // a padded one has the number NO_ROW
+    Code ends[MAX_DIMS][2][RUNS];   // of each run: its greatest code, and its least with the bits flipped
+    Range divided[SUBTREE / LEAF];  // by node, numbered from 1 at the subtree's root
+    u8 axes[SUBTREE / LEAF];        // likewise
+    bool is_flat[SUBTREE / LEAF];   // its points are all equal
 };
 
-// Whether each entry goes right, as a bit; and how many do before each word of bits.
-struct Sides {
-    const u32* bits;
-    const i64* sums;
-};
+struct Subtree {
+    const KDTreeView& tree;
+    const Real* points;
+    u32 root, top, first;  // its node, height and first position
 
-KERNEL copy_column(const Real* points, i64 count, u32 dims, u32 axis, Real* column) {
-    for (i64 point = grid_thread(); point < count; point += grid_threads()) column[point] = points[point * dims + axis];
-}
+    DEVICE u32 size() const { return LEAF << top; }
+    // From a node's number within the subtree to its number in the tree.
+    DEVICE u32 node_of(u32 local, u32 height) const { return local + ((root - 1) << (top - height)); }
+    DEVICE u32 local_at(u32 index, u32 height) const { return (size() + index) / LEAF >> height; }
+    DEVICE Real coordinate(u32 point, u32 axis) const { return points[u64(point) * tree.space.dims + axis]; }
+    DEVICE Code code_of(u32 point, u32 axis) const { return encode(reinterpret<Bits>(coordinate(point, axis))); }
 
-KERNEL look_up_groups(KDTreeView tree, const u32* list, u32* groups) {
-    for (i64 index = grid_thread(); index < tree.count; index += grid_threads()) {
-        groups[index] = list_holding(tree.starts, 0, tree.group_count - 1, list[index]);
-    }
-}
-
-// Picks the axis and plane of each node of one height. Only the group that spans the node's middle is considered.
-KERNEL choose_splits(KDTreeView tree, const Real* points, AxisLists lists, u32 height) {
-    const u32 nodes = tree.leaves() >> height, dims = tree.space.dims;
-    for (i64 node = nodes + grid_thread(); node < 2 * nodes; node += grid_threads()) {
-        const i64 half = i64(LEAF / 2) << height, middle = tree.first_under(node, height) + half;
-        if (middle >= tree.count) continue;
-        const i64 group = list_holding(tree.starts, 0, tree.group_count - 1, middle);
-        const i64 first = greater(middle - half, tree.starts[group]);
-        const i64 last = lesser(middle + half, tree.starts[group + 1]) - 1;
-        const auto at = [&](u32 axis, i64 index) {
-            return points[u64(lists.entries[axis * lists.stride + index]) * dims + axis];
-        };
-        u32 widest = 0;
-        Real greatest = -1;
-        for (u32 axis = 0; axis < dims; ++axis) {
-            const Real width = at(axis, last) - at(axis, first);
-            if (width > greatest) {
-                widest = axis;
-                greatest = width;
+    DEVICE void measure_runs(Stage& stage, u32 height) const {
+        for (u32 index = threadIdx.x; index < size(); index += THREADS) {
+            const Range range = stage.divided[local_at(index, height)];
+            const bool counts = first + index >= range.first && first + index < range.last;
+            for (u32 axis = 0; axis < tree.space.dims; ++axis) {
+                const Code code = counts ? code_of(stage.entries[index].number, axis) : 0;
+                const Code greatest = warp_max(code), flipped_least = warp_max<Code>(counts ? ~code : 0);
+                if (lane_id() < 2) stage.ends[axis][lane_id()][index / WARP] = lane_id() ? flipped_least : greatest;
             }
         }
-        tree.axes[node] = widest;
-        tree.planes[node] = greatest > 0 ? at(widest, middle - 1) : infinity();
+        __syncthreads();
     }
-}
 
-DEVICE u32 split_axis(const KDTreeView& tree, u32 index, u32 height) {
-    return tree.axes[tree.leaf_at(index) >> height];
-}
-DEVICE bool is_right_of_middle(u32 index, u32 height) { return index / LEAF >> (height - 1) & 1; }
-
-// A point's mark is the last height at which it went right. So only half of these scattered writes are made.
-KERNEL mark_sides(KDTreeView tree, AxisLists lists, u32 height, u8* marks) {
-    for (i64 index = grid_thread(); index < tree.count; index += grid_threads()) {
-        if (!is_right_of_middle(index, height)) continue;
-        marks[lists.entries[split_axis(tree, index, height) * lists.stride + index]] = height;
+    // A warp takes a node.
+    DEVICE void choose_axes(Stage& stage, u32 height) const {
+        const u32 nodes = 1u << (top - height), runs = (LEAF << height) / WARP;
+        for (u32 node = warp_id(); node < nodes; node += WARPS) {
+            const u32 run = node * runs + lane_id() % runs;
+            WidestAxis widest;
+            for (u32 axis = 0; axis < tree.space.dims; ++axis) {
+                const Code high = warp_max(stage.ends[axis][0][run]), low = ~warp_max(stage.ends[axis][1][run]);
+                widest.offer(axis, reinterpret<Real>(decode(high)) - reinterpret<Real>(decode(low)));
+            }
+            if (lane_id()) continue;
+            stage.axes[nodes + node] = widest.axis;
+            stage.is_flat[nodes + node] = !(widest.width > 0);
+        }
+        __syncthreads();
     }
-}
 
-// A block takes a tile of one list, and each of its threads ITEMS entries.
-struct Tile {
-    u32 axis, first;
+    DEVICE void split(Stage& stage, u32 height) const {
+        measure_runs(stage, height);
+        choose_axes(stage, height);
+        for (u32 index = threadIdx.x; index < size(); index += THREADS) {
+            const u32 local = local_at(index, height), position = first + index;
+            const Range range = stage.divided[local];
+            Numbered& entry = stage.entries[index];
+            entry.code = position < range.first  ? 0
+                         : position < range.last ? code_of(entry.number, stage.axes[local])
+                                                 : GREATEST_CODE;
+        }
+        __syncthreads();
+        sort_in_block(stage.entries, size(), LEAF << height);
+        const u32 nodes = 1u << (top - height), local = nodes + threadIdx.x;
+        if (threadIdx.x >= nodes) return;
+        const Code last_left = stage.entries[((2 * threadIdx.x + 1) * LEAF << (height - 1)) - 1].code;
+        tree.axes[node_of(local, height)] = stage.axes[local];
+        tree.planes[node_of(local, height)] = stage.is_flat[local] ? infinity() : reinterpret<Real>(decode(last_left));
+    }
 
-    DEVICE explicit Tile(u32 dims) : axis(blockIdx.x % dims), first(blockIdx.x / dims * THREADS * ITEMS) {}
-    DEVICE u32 index(u32 item) const { return first + item * THREADS + threadIdx.x; }
+    DEVICE void fill_leaves(const Stage& stage, const i64* rows) const {
+        const u32 dims = tree.space.dims, padded = greater<u32>((tree.count + WARP - 1) / WARP, 1) * WARP;
+        for (u32 index = threadIdx.x; index < size() && u64(first) + index < padded; index += THREADS) {
+            const u32 point = stage.entries[index].number;
+            tree.rows[first + index] = point != NO_ROW && rows ? rows[point] : point;
+            for (u32 axis = 0; axis < dims; ++axis) {
+                tree.point_at(first + index, dims)[axis * LEAF] = point != NO_ROW ? coordinate(point, axis) : 0;
+            }
+        }
+    }
 };
 
-KERNEL gather_sides(KDTreeView tree, AxisLists lists, u32 height, const u8* marks, u32* bits, u8* counts) {
-    const Tile tile(tree.space.dims);
-    const i64 start = tile.axis * lists.stride;
-    u32 points[ITEMS];
-    bool sides[ITEMS];
-    for (u32 item = 0; item < ITEMS; ++item) {
-        points[item] = tile.index(item) < tree.count ? lists.entries[start + tile.index(item)] : 0;
-    }
-    for (u32 item = 0; item < ITEMS; ++item) {
-        const u32 index = tile.index(item);
-        sides[item] =
-            index < tree.count && (split_axis(tree, index, height) == tile.axis ? is_right_of_middle(index, height)
-                                                                                : marks[points[item]] == height);
-    }
-    for (u32 item = 0; item < ITEMS; ++item) {
-        const u32 word = lanes_where(sides[item]);
-        if (lane_id() || tile.index(item) >= lists.stride) continue;
-        bits[(start + tile.index(item)) / WARP] = word;
-        counts[(start + tile.index(item)) / WARP] = __popc(word);
-    }
-}
-
-KERNEL partition(KDTreeView tree, AxisLists lists, u32 height, Sides sides, u32* moved) {
-    static_assert(2 * LEAF % WARP == 0, "a node starts on a word of bits");
-    const Tile tile(tree.space.dims);
-    const u64 start = tile.axis * lists.stride, half = u64(LEAF / 2) << height;
-    u32 points[ITEMS], targets[ITEMS];
-    for (u32 item = 0; item < ITEMS; ++item) {
-        const u32 index = lesser<u32>(tile.index(item), tree.count - 1), begin = index & ~(2 * half - 1);
-        const u32 word = sides.bits[(start + index) / WARP];
-        const u32 rights = sides.sums[(start + index) / WARP] - sides.sums[(start + begin) / WARP] +
-                           __popc(word & ((1u << lane_id()) - 1));
-        points[item] = lists.entries[start + index];
-        targets[item] = word >> lane_id() & 1 ? begin + half + rights : index - rights;
-    }
-    for (u32 item = 0; item < ITEMS; ++item) {
-        if (tile.index(item) < tree.count) moved[start + targets[item]] = points[item];
-    }
-}
-
-KERNEL fill_leaves(KDTreeView tree, const Real* points, const i64* rows, AxisLists lists) {
+// Computes the boxes under `root`, which has the height `top`, from the height `bottom` up. Each comes from its node's
+// points or children. A block calls it, and a thread takes one axis of one node.
+DEVICE void fit_boxes(const KDTreeView& tree, u32 root, u32 top, u32 bottom) {
     const u32 dims = tree.space.dims;
-    for (i64 position = grid_thread(); position < lists.stride; position += grid_threads()) {
-        const bool exists = position < tree.count;
-        const u64 point = exists ? lists.entries[position] : 0;
-        tree.rows[position] = !exists ? NO_ROW : rows ? rows[point] : point;
-        for (u32 axis = 0; axis < dims; ++axis) {
-            tree.point_at(position, dims)[axis * LEAF] = exists ? points[point * dims + axis] : 0;
+    for (u32 height = bottom; height <= top; ++height) {
+        __syncthreads();
+        for (u32 side = threadIdx.x; side < dims << (top - height); side += THREADS) {
+            const u64 node = (root << (top - height)) + side / dims, axis = side % dims;
+            Real low = infinity(), high = -infinity();
+            u32 least_row = NO_ROW;
+            const u64 first = height ? 2 * node : tree.first_under(node, 0);
+#pragma unroll
+            for (u32 step = 0; step < LEAF; ++step) {
+                const u64 part = first + step;
+                if (height ? step >= 2 : part >= u64(tree.count)) continue;
+                const Real* ends =
+                    height ? tree.boxes + (part * dims + axis) * 2 : tree.point_at(part, dims) + axis * LEAF;
+                low = lesser(low, ends[0]);
+                high = greater(high, ends[height ? 1 : 0]);
+                least_row = lesser(least_row, height ? tree.least_rows[part] : tree.rows[part]);
+            }
+            tree.boxes[2 * (node * dims + axis)] = low;
+            tree.boxes[2 * (node * dims + axis) + 1] = high;
+            if (axis == 0) tree.least_rows[node] = least_row;
         }
     }
 }
 
-// Computes the boxes of one height from those of the children. A thread takes one axis of one node.
-KERNEL fit_boxes(KDTreeView tree, u32 height) {
-    const i64 nodes = tree.leaves() >> height, dims = tree.space.dims;
-    for (i64 side = nodes * dims + grid_thread(); side < 2 * nodes * dims; side += grid_threads()) {
-        const i64 node = side / dims, axis = side % dims;
-        Real low = infinity(), high = -infinity();
-        u32 least_row = NO_ROW;
-        const i64 first = height ? 2 * node : tree.first_under(node, 0);
-        const i64 last = height ? first + 2 : lesser<i64>(first + LEAF, tree.count);
-        for (i64 part = first; part < last; ++part) {
-            const Real* ends = height ? tree.boxes + (part * dims + axis) * 2 : tree.point_at(part, dims) + axis * LEAF;
-            low = lesser(low, ends[0]);
-            high = greater(high, ends[height ? 1 : 0]);
-            if (axis == 0) least_row = lesser(least_row, height ? tree.least_rows[part] : tree.rows[part]);
-        }
-        tree.boxes[2 * side] = low;
-        tree.boxes[2 * side + 1] = high;
-        if (axis == 0) tree.least_rows[node] = least_row;
+// `list` has the numbers of the points as `split_large` left them, or is null if the tree is one subtree.
+KERNEL_FITTING(BLOCKS) finish_subtrees(KDTreeView tree, const Real* points, const i64* rows, const u32* list) {
+    __shared__ Stage stage;
+    const u32 top = lesser(tree.height, SUBTREE_HEIGHT), root = (tree.leaves() >> top) + blockIdx.x;
+    const Subtree subtree = {tree, points, root, top, blockIdx.x * (LEAF << top)};
+    for (u32 index = threadIdx.x; index < subtree.size(); index += THREADS) {
+        const u32 position = subtree.first + index;
+        stage.entries[index].number = position >= tree.count ? NO_ROW : list ? list[position] : position;
     }
+    if (threadIdx.x && threadIdx.x < 1u << top) {
+        const u32 height = top + 1 - bit_length(u32(threadIdx.x)), node = subtree.node_of(threadIdx.x, height);
+        stage.divided[threadIdx.x] = divided_by(tree, node, height);
+        tree.axes[node] = tree.planes[node] = 0;
+    }
+    if (grid_thread() < 2 * tree.space.dims) tree.boxes[threadIdx.x] = 0;  // there is no node 0
+    if (grid_thread() == 0) tree.least_rows[0] = tree.axes[0] = tree.planes[0] = 0;
+    __syncthreads();
+    for (u32 height = subtree.first < tree.count ? top : 0; height > 0; --height) subtree.split(stage, height);
+    subtree.fill_leaves(stage, rows);
+    fit_boxes(tree, root, top, 0);
 }
+
+KERNEL fit_large_boxes(KDTreeView tree) { fit_boxes(tree, 1, tree.height, SUBTREE_HEIGHT + 1); }
 
 KERNEL unpack(KDTreeView tree, Real* points) {
     const u32 dims = tree.space.dims;

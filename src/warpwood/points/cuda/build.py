@@ -1,16 +1,20 @@
-"""Launches build.cu."""
+"""Launches sort_axes.cu and build.cu. It never synchronizes."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from warpwood.arrays.memory import UINT8, UINT32, GpuArray
+from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import radix
-from warpwood.devices.cuda.common.primitives import CudaPrimitives
+from warpwood.devices.cuda.common.partition import team_for
 from warpwood.devices.cuda.runtime.program import WARP
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.points.cuda.programs import build_program
+from warpwood.points.cuda.programs import BUILD_THREADS, ITEMS, SUBTREE_HEIGHT, build_program, sort_program
 from warpwood.points.layout import KDArrays, Space
+
+TILE = BUILD_THREADS * ITEMS
+SORTED_TOGETHER = 1 << 21  # entries; longer lists fill the card by themselves, and would only take more scratch
 
 # These are the kernels' structs of the same names.
 
@@ -20,50 +24,56 @@ class AxisLists(NamedTuple):
     stride: int
 
 
+class Grouping(NamedTuple):
+    lists: GpuArray
+    starts: GpuArray
+    group_count: int
+
+
 class Sides(NamedTuple):
+    marks: GpuArray
     bits: GpuArray
-    sums: GpuArray
+    barrier: GpuArray
 
 
 def build(
     stream: Stream, points: GpuArray, rows: GpuArray | None, starts: GpuArray, space: Space[GpuArray]
 ) -> KDArrays[GpuArray]:
     tree = KDArrays.blank(stream, space, points.dtype, points.shape[0], starts)
-    kernels = build_program(points.dtype)
-    for array in (tree.axes, tree.planes, tree.boxes[: 2 * space.dims], tree.least_rows[:1]):
-        stream.fill(array, 0)  # no kernel writes these: the nodes that need no split, and node 0
-    lists = _split_all(stream, tree, points, _sort_lists(stream, tree, points))
-    stream.launch_over(kernels["fill_leaves"], lists.stride, tree, points, rows, lists)
-    for height in range(tree.height + 1):
-        stream.launch_over(kernels["fit_boxes"], (tree.planes.size >> height) * space.dims, tree, height)
+    kernels, levels = build_program(points.dtype), max(tree.height - SUBTREE_HEIGHT, 0)
+    entries = _split_large(stream, tree, points, levels) if levels else None
+    stream.launch(kernels["finish_subtrees"], 1 << levels, tree, points, rows, entries)
+    if levels:
+        stream.launch(kernels["fit_large_boxes"], 1, tree)
     return tree
 
 
-def _sort_lists(stream: Stream, tree: KDArrays[GpuArray], points: GpuArray) -> AxisLists:
-    kernels, count, dims = build_program(tree.dtype), tree.count, tree.space.dims
-    lists = AxisLists(stream.empty(dims * tree.rows.size, UINT32), tree.rows.size)
-    column = stream.empty(count, tree.dtype)
-    for axis in range(dims):
-        stream.launch_over(kernels["copy_column"], count, points, count, dims, axis, column)
-        order = radix.sort(stream, column)[1]
-        if tree.group_count > 1:
-            groups = stream.empty(count, UINT32)
-            stream.launch_over(kernels["look_up_groups"], count, tree, order, groups)
-            order = radix.sort(stream, groups, order)[1]
-        stream.copy(order, lists.entries[axis * lists.stride :])
-    return lists
+def _split_large(stream: Stream, tree: KDArrays[GpuArray], points: GpuArray, levels: int) -> GpuArray:
+    """Returns the numbers of the points, subtree by subtree."""
+    kernel, stride = build_program(tree.dtype)["split_large"], -(-tree.count // TILE) * TILE
+    size = stride * tree.space.dims
+    lists, spare = AxisLists(stream.empty(size, UINT32), stride), stream.empty(size, UINT32)
+    if tree.group_count > 1:
+        _sort_lists(stream, tree, points, None, AxisLists(spare, stride))
+    _sort_lists(stream, tree, points, spare if tree.group_count > 1 else None, lists)
+    zeros = stream.filled(UINT32.itemsize + tree.count, UINT8)
+    sides = Sides(zeros[UINT32.itemsize :], stream.empty(size // WARP, UINT32), zeros[:1].view(UINT32))
+    blocks, sums = team_for(stream, kernel, size // TILE)
+    stream.launch(kernel, blocks, tree, points, lists, spare, sides, sums, together=blocks > 1)
+    return spare if levels % 2 else lists.entries
 
 
-def _split_all(stream: Stream, tree: KDArrays[GpuArray], points: GpuArray, lists: AxisLists) -> AxisLists:
-    kernels, size = build_program(tree.dtype), lists.entries.size
-    spare, marks = stream.empty(size, UINT32), stream.filled(tree.count, UINT8)
-    bits, counts = stream.empty(size // WARP, UINT32), stream.empty(size // WARP, UINT8)
-    tiles = -(-tree.count // (kernels.threads * kernels.constant("ITEMS"))) * tree.space.dims
-    for height in range(tree.height if tree.count else 0, 0, -1):
-        stream.launch_over(kernels["choose_splits"], tree.planes.size >> height, tree, points, lists, height)
-        stream.launch_over(kernels["mark_sides"], tree.count, tree, lists, height, marks)
-        stream.launch(kernels["gather_sides"], tiles, tree, lists, height, marks, bits, counts)
-        sides = Sides(bits, CudaPrimitives(stream).offsets(counts))
-        stream.launch(kernels["partition"], tiles, tree, lists, height, sides, spare)
-        lists, spare = AxisLists(spare, lists.stride), lists.entries
-    return lists
+def _sort_lists(
+    stream: Stream, tree: KDArrays[GpuArray], points: GpuArray, along_axes: GpuArray | None, lists: AxisLists
+) -> None:
+    """Sorts the points along each axis; or given lists that are so sorted, sorts those by group."""
+    count, dims, code = tree.count, tree.space.dims, encoding_of(tree.dtype).code
+    kernel = sort_program(tree.dtype, radix.tiling_for(stream.card, count))["sort_axes"]
+    together = min(max(SORTED_TOGETHER // count, 1), dims)
+    spare = radix.Columns(stream.empty(2 * together * count, code), stream.empty(2 * together * count, UINT32))
+    for axis in range(0, dims, together):
+        axes, start = min(together, dims - axis), axis * lists.stride
+        groups = None if along_axes is None else Grouping(along_axes[start:], tree.starts, tree.group_count)
+        teams = radix.teams_for(stream, kernel, axes, count, code)
+        given = points[axis:], count, dims, groups, teams, spare, lists.stride, lists.entries[start:]
+        stream.launch(kernel, axes * teams.size, *given, together=teams.size > 1)

@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, UINT32, UINT64, GpuArray
 from warpwood.devices.cuda.common import radix
+from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import WARP
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.points.cuda import programs
 from warpwood.points.cuda.build import build
 from warpwood.points.cuda.programs import FIRST_RUN, SHARED_ENTRIES, SLOTS, Variant
-from warpwood.points.layout import LEAF, KDArrays, Queries, Space
+from warpwood.points.layout import LEAF, Clouds, KDArrays, Queries, Space, padded_count
 
 WORTH_SORTING = 32  # queries for each multiprocessor
 BUSY_THREADS = 256  # on each multiprocessor; fewer queries than this are cut into parts
 TOGETHER_DIMS = 8  # from which a warp walks together, if there is a query for every two points
 SMALLEST_PART = 8 * LEAF  # points
+NO_TREE_PER_DIM = 1024  # points of a cloud, up to which testing them all is faster than building a tree
 SCRATCH_BYTES = 1 << 28  # for the buffers of a large k, unless one alone is larger
 
 # These are the kernels' structs of the same names.
@@ -69,15 +71,35 @@ class CudaPoints(CudaKernels):
         return dataclasses.replace(queries, order=order, homes=homes)
 
     def nearest(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray], k: int) -> tuple[GpuArray, GpuArray]:
-        stream, shape = self._stream, (*queries.shape, k)
-        answers = Answers(stream.empty(shape, INT64), stream.empty(shape, queries.points.dtype), k)
+        stream, answers = self._stream, self._new_answers(queries, k)
         if k > SLOTS[-1]:
             self._nearest_many(tree, queries, answers)
         elif k:
-            slots = next(slots for slots in SLOTS if slots >= k)
-            program = programs.nearest_program(_variant(tree, queries), slots, _should_walk_together(tree, queries))
+            program = programs.nearest_program(
+                _variant(tree, queries), _slots_for(k), _should_walk_together(tree, queries)
+            )
             stream.launch(program["nearest"], -(-queries.count // program.threads), tree, queries, answers)
         return answers.rows, answers.distances
+
+    def nearest_in_clouds(
+        self, clouds: Clouds[GpuArray], queries: Queries[GpuArray], k: int
+    ) -> tuple[GpuArray, GpuArray]:
+        stream, (total, dims), dtype = self._stream, clouds.points.shape, clouds.points.dtype
+        kernels, primitives = programs.clouds_program(dtype), CudaPrimitives(stream)
+        if k <= SLOTS[-1] and clouds.size <= NO_TREE_PER_DIM * dims:
+            padded, answers = padded_count(total), self._new_answers(queries, k)
+            leaves = stream.empty(padded * dims, dtype)
+            stream.launch_over(kernels["lay_out_leaves"], padded, clouds, dims, padded, leaves)
+            program = programs.brute_force_program(Variant(dtype, dtype, dims, False), _slots_for(k))
+            blocks = -(-queries.count // program.threads)
+            stream.launch(program["brute_force"], blocks, clouds, leaves, queries, answers)
+            return answers.rows, answers.distances
+        rows = stream.empty(total, INT64)
+        stream.launch_over(kernels["hide_missing"], total, clouds, dims, rows)
+        tree = build(stream, clouds.points, rows, primitives.arange(clouds.count + 1, 0, clouds.size), Space(dims))
+        firsts = primitives.arange(clouds.count + 1, 0, queries.count // clouds.count)
+        queries = dataclasses.replace(queries, groups=primitives.expand(firsts, queries.count, None))
+        return self.nearest(tree, self.locate(tree, queries), k)
 
     def count(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray]) -> GpuArray:
         counts = self._stream.filled(queries.shape, INT64)
@@ -99,6 +121,10 @@ class CudaPoints(CudaKernels):
             found, spare = spare, found
         return found
 
+    def _new_answers(self, queries: Queries[GpuArray], k: int) -> Answers:
+        shape = (*queries.shape, k)
+        return Answers(self._stream.empty(shape, INT64), self._stream.empty(shape, queries.points.dtype), k)
+
     def _nearest_many(self, tree: KDArrays[GpuArray], queries: Queries[GpuArray], answers: Answers) -> None:
         """Searches with a large k. A buffer that holds the whole tree never fills, so it need not be any larger."""
         stream, kernel = self._stream, programs.many_program(_variant(tree, queries))["nearest_many"]
@@ -115,6 +141,10 @@ class CudaPoints(CudaKernels):
         threads = BUSY_THREADS * self._stream.card.multiprocessors
         parts = max(min(threads // max(queries.count, 1), tree.count // SMALLEST_PART), 1)
         self._stream.launch(program[name], -(-queries.count * parts // program.threads), tree, queries, parts, *outputs)
+
+
+def _slots_for(k: int) -> int:
+    return next(slots for slots in SLOTS if slots >= k)
 
 
 def _variant(tree: KDArrays[GpuArray], queries: Queries[GpuArray]) -> Variant:

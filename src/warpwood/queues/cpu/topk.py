@@ -49,13 +49,14 @@ def topk(
     return values.reshape(shape), indices.reshape(shape)
 
 
-def ragged_topk(
-    items: HostArray, offsets: HostArray, answer_offsets: HostArray, largest: bool
-) -> tuple[HostArray, HostArray]:
+def ragged_topk(items: HostArray, offsets: HostArray, k: int, largest: bool) -> tuple[HostArray, HostArray, HostArray]:
+    lengths = np.diff(offsets)
+    kept = np.minimum(lengths, k)
+    answer_offsets = np.concatenate([[0], np.cumsum(kept)])
     answer = np.empty(answer_offsets[-1], items.dtype), np.empty(answer_offsets[-1], INT64)
-    jobs = np.array([offsets[:-1], answer_offsets[:-1], np.diff(offsets), np.diff(answer_offsets)], INT64)
+    jobs = np.array([offsets[:-1], answer_offsets[:-1], lengths, kept], INT64)
     select_rows(items, jobs, int(offsets[-1] - offsets[0]), largest, True, answer)
-    return answer
+    return *answer, answer_offsets
 
 
 def select_rows(

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray, HostArray, Shape, transposition
+from warpwood.arrays.memory import INT32, INT64, UINT8, UINT32, DType, GpuArray, Shape, transposition
 from warpwood.arrays.order import encoding_of
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.runtime.program import WARP, Kernel, Program
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.queues.cuda.topk_plan import (
     LARGE,
-    SHORT_K,
     VECTOR_BYTES,
     LongPlan,
     Plan,
@@ -25,11 +22,11 @@ from warpwood.queues.cuda.topk_plan import (
     plan_for,
     sort_program,
 )
+from warpwood.queues.cuda.topk_ragged import Jobs
 from warpwood.queues.layout import worst_key
 
 ITEMS_PER_TEAM_BLOCK = 1 << 14  # with fewer, waiting for the team costs more than another block saves
 LONG_RAGGED_ROW = 1 << 19  # a longer row of a Ragged gets launches of its own, and so the whole card
-LENGTH, K = 2, 3  # columns of a table of jobs
 
 Answer: TypeAlias = tuple[GpuArray, GpuArray]  # values, indices
 
@@ -136,21 +133,18 @@ class CudaSelection(CudaKernels):
         )
         return moved
 
-    def ragged_topk(self, items: GpuArray, offsets: HostArray, answer_offsets: HostArray, largest: bool) -> Answer:
-        """Rows whose lengths round up to the same power of two share launches."""
-        total = int(answer_offsets[-1])
-        values, indices = self._stream.empty(total, items.dtype), self._stream.empty(total, INT64)
-        jobs = np.stack([offsets[:-1], answer_offsets[:-1], np.diff(offsets), np.diff(answer_offsets)], axis=1)
-        is_long, is_wanted = jobs[:, LENGTH] > LONG_RAGGED_ROW, jobs[:, K] > 0
-        for first, start, length, k in jobs[is_long & is_wanted].tolist():
-            self.select(items[first:], None, 1, length, k, largest, (values[start:], indices[start:]))
-        jobs = jobs[~is_long & is_wanted]
-        _, powers = np.frexp(np.maximum(jobs[:, LENGTH], SHORT_K) - 1)
-        for power in np.flatnonzero(np.bincount(powers)):
-            alike = jobs[powers == power]
-            length, k = alike[:, LENGTH:].max(axis=0).tolist()
-            self.select(items, self._stream.put(alike), len(alike), length, k, largest, (values, indices))
-        return values, indices
+    def ragged_topk(
+        self, items: GpuArray, offsets: GpuArray, k: int, largest: bool
+    ) -> tuple[GpuArray, GpuArray, GpuArray]:
+        stream, table = self._stream, Jobs(self._stream, offsets, k)
+        values, indices = stream.empty(table.kept, items.dtype), stream.empty(table.kept, INT64)
+        for jobs, lists, longest in table.classes() if k else ():
+            if longest <= LONG_RAGGED_ROW:
+                self.select(items, jobs, lists, longest, min(k, longest), largest, (values, indices))
+                continue
+            for first, start, length, kept in stream.fetch(jobs).reshape(lists, -1).tolist():
+                self.select(items[first:], None, 1, length, kept, largest, (values[start:], indices[start:]))
+        return values, indices, table.answer_offsets
 
     def merge_best(
         self, old: Answer, new: Answer, labels: GpuArray | None, shift: int, shape: Shape, largest: bool

@@ -5,18 +5,11 @@
 #include "devices/cuda/common/radix.cuh"
 #include "topk.cuh"
 
-// As in radix.py.
-struct Teams {
-    u32* workspaces;
-    i64 workspace_words;
-    u32 size;
-};
-
 // A row has `capacity` slots in the lists, and twice as many in `spare`.
 KERNEL_FITTING(BLOCKS)
 sort_best(Rows rows, GlobalLists lists, u32 capacity, Teams teams, Columns spare, Key* values, i64* indices) {
-    const Team team = {teams.size, blockIdx.x % teams.size};
-    const i64 row = blockIdx.x / teams.size;
+    const Team team = teams.own();
+    const i64 row = teams.row();
     const Job job = rows.job(row);
     const Code flip = flip_for(rows.largest);
     const Key* items = rows.items + job.first;
@@ -34,10 +27,5 @@ sort_best(Rows rows, GlobalLists lists, u32 capacity, Teams teams, Columns spare
         values[job.answer + rank] = key_of({item.code ^ GREATEST_CODE, item.tag}, flip, items);
         indices[job.answer + rank] = item.tag;
     };
-    const auto buffer = [=](u32 side) {
-        const i64 start = (2 * row + side) * capacity;
-        return Columns{spare.codes + start, spare.tags + start};
-    };
-    Workspace* workspace = reinterpret_cast<Workspace*>(teams.workspaces + row * teams.workspace_words);
-    radix_sort(team, workspace, entries ? lists.counts[row] : job.length, source, sink, {buffer(0), buffer(1)});
+    teams.sort(entries ? lists.counts[row] : job.length, source, sink, spare, capacity);
 }

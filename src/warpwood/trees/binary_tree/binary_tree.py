@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 from typing import Any, Generic, Literal, SupportsIndex, overload
@@ -27,10 +26,9 @@ from warpwood.tracing.forms import one_each
 from warpwood.tracing.guards import traceable
 from warpwood.trees.binary_tree import saved
 from warpwood.trees.binary_tree.kernels import binary_tree_kernels
-from warpwood.trees.binary_tree.layout import BinaryLayout, Pending
+from warpwood.trees.binary_tree.layout import MOST_LEVELS, BinaryLayout
 from warpwood.trees.search_tree.segments import decode_keys
 
-MAX_LEVELS_OF_FIRST = 256
 TRIAL_KEYS = 1 << 12  # these first keys are tried alone: if they already go too deep, that saves 256 full passes
 
 
@@ -87,9 +85,9 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
         self._choose_home(device, batch)
         with open_for(self._device, batch) as backend:
             values: Any = batch.values
-            rows = backend.primitives.arange(values.size) if batch.nulls is None else np.flatnonzero(~batch.nulls)
-            values = backend.convert(values if batch.nulls is None else values[rows], widened(self._dtype))[0]
-            self._layout = _build(backend, values, backend.convert(rows, UINT32)[0], pivot)
+            rows = None if batch.nulls is None else np.flatnonzero(~batch.nulls).astype(UINT32)
+            values = backend.convert(values if rows is None else values[rows], widened(self._dtype))[0]
+            self._layout = _build(backend, values, None if rows is None else backend.put(rows), pivot)
             backend.wait()
 
     def __len__(self) -> int:
@@ -307,27 +305,14 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
             return self._to_origin(backend, widened_rows(backend, array))
 
 
-def _build(backend: Backend[A], keys: A, rows: A, pivot: str) -> BinaryLayout[A]:
+def _build(backend: Backend[A], keys: A, rows: A | None, pivot: str) -> BinaryLayout[A]:
+    build = binary_tree_kernels(backend).build
     if pivot == "balanced":
         # A seed fixes the samples, so for each seed some input makes too deep a tree. Then the next seed is tried.
         most = int(4 * math.log2(max(keys.size, 1))) + 4
-        return next(filter(None, (_grow(backend, keys, rows, seed, most) for seed in itertools.count(1))))
-    for count in (TRIAL_KEYS, keys.size) if keys.size > 16 * TRIAL_KEYS else (keys.size,):
-        tree = _grow(backend, keys[:count], rows[:count], 0, MAX_LEVELS_OF_FIRST)
-        if tree is None:
-            raise ValueError(f'with pivot="first" these keys need over {MAX_LEVELS_OF_FIRST} levels; use "balanced"')
-    assert tree is not None
+        return next(filter(None, (build(keys, rows, seed, most) for seed in itertools.count(1))))
+    is_hopeless = keys.size > 16 * TRIAL_KEYS and build(keys[:TRIAL_KEYS], None, 0, MOST_LEVELS) is None
+    tree = None if is_hopeless else build(keys, rows, 0, MOST_LEVELS)
+    if tree is None:
+        raise ValueError(f'with pivot="first" these keys need over {MOST_LEVELS} levels; use "balanced"')
     return tree
-
-
-def _grow(backend: Backend[A], keys: A, rows: A, seed: int, max_levels: int) -> BinaryLayout[A] | None:
-    count, codes = keys.size, backend.primitives.encode(keys)
-    node_rows, left, right, inorder = (backend.empty(count, UINT32) for _ in range(4))
-    tree = BinaryLayout(keys.dtype, backend.empty(count, codes.dtype), node_rows, left, right, inorder)
-    root = backend.put(np.array([0, count], INT64)), backend.put(np.zeros(1, INT64))
-    pending, levels = Pending(codes, rows, backend.primitives.full(count, 0, UINT32), *root), 0
-    while pending.codes.size:
-        if levels == max_levels:
-            return None
-        pending, levels = binary_tree_kernels(backend).split(tree, pending, seed), levels + 1
-    return dataclasses.replace(tree, levels=levels)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Generic
 
-from warpwood.arrays.memory import A, DType
+from warpwood.arrays.memory import UINT32, A, DType
+from warpwood.arrays.order import encoding_of
+from warpwood.devices.protocols import Memory
 
 PIVOT_SAMPLES = 9
+MOST_LEVELS = 256  # so a depth fits a byte
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,7 @@ class BinaryLayout(Generic[A]):
     inorder: A
     levels: int = 0
 
-
-@dataclass(frozen=True)
-class Pending(Generic[A]):
-    """The keys that are not yet nodes, in groups: one for each node of the next level, its keys in row order."""
-
-    codes: A
-    rows: A  # uint32
-    owners: A  # uint32: each key's group
-    starts: A  # int64, of each group and of the end
-    bases: A  # int64: how many keys come before each group in key order
+    @classmethod
+    def blank(cls, memory: Memory[A], dtype: DType, count: int) -> BinaryLayout[A]:
+        rows, left, right, inorder = (memory.empty(count, UINT32) for _ in range(4))
+        return cls(dtype, memory.empty(count, encoding_of(dtype).code), rows, left, right, inorder)

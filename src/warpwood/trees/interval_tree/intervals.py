@@ -21,7 +21,7 @@ from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, A, DeviceArray, device_of
 from warpwood.arrays.order import has_nan, widened, widest
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread
+from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread, without_nulls
 from warpwood.trees.interval_tree.kernels import IntervalKernels, interval_kernels
 from warpwood.trees.interval_tree.layout import IntervalIndex, IntervalLayout
 from warpwood.trees.search_tree.arguments import RangeArguments, read_closed
@@ -41,21 +41,44 @@ class NewIntervals(Generic[A]):
     rows: A | None = None  # uint32; None if they are 0, 1, 2 and so on
 
 
+# What an interval is. The index holds the first two kinds.
+BOUNDED, OPEN, EMPTY, ABSENT, INVERTED = range(5)
+
+
 def build(backend: Backend[A], new: NewIntervals[A], closed: str) -> tuple[IntervalIndex[A], int]:
     """Returns the index, and the number of intervals that have a start and a group."""
-    primitives, count = backend.primitives, new.starts.values.size
-    everything = primitives.full(count, 1, INT64)
-    has_start = zero_where(backend, everything, _missing_flags(backend, new.starts))
-    if new.groups is not None:
-        has_start = primitives.blank(has_start, primitives.is_below(new.groups, 0), 0)
-    has_end = zero_where(backend, has_start, _missing_flags(backend, new.ends))
-    _check_not_inverted(backend, new, has_end)
+    primitives, kinds = backend.primitives, _kinds_of(backend, new, closed)
+    checked = backend.check_range(kinds, ABSENT)
+    if (row := checked.first_outside) is not None:
+        start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (new.starts, new.ends))
+        raise ValueError(f"starts[{row}] is {start}, which lies above ends[{row}], {end}")
 
-    is_empty = _lie_after(backend, new.starts, new.ends, or_at=closed != "both")
-    bounded = primitives.nonzero(primitives.blank(has_end, is_empty, 0))
-    unbounded = primitives.nonzero(primitives.subtract(has_start, has_end))
-    index = _build_index(backend, new, bounded, unbounded)
-    return index, primitives.nonzero(has_start).size
+    def positions_below(kind: int) -> A | None:
+        return None if checked.largest < kind else primitives.nonzero(primitives.is_below(kinds, kind))
+
+    bounded, kept, counted = map(positions_below, (OPEN, EMPTY, ABSENT))
+    unbounded = None
+    if bounded is not None and bounded.size < (kinds if kept is None else kept).size:
+        unbounded = primitives.nonzero(
+            primitives.is_below(primitives.blank(kinds, primitives.is_below(kinds, OPEN), EMPTY), EMPTY)
+        )
+    return _build_index(backend, new, kept, bounded, unbounded), (kinds if counted is None else counted).size
+
+
+def _kinds_of(backend: Backend[A], new: NewIntervals[A], closed: str) -> A:
+    """Returns the int64 kind of each interval. Each step overrules those before it."""
+    starts, ends = new.starts, new.ends
+    no_group = None if new.groups is None else backend.primitives.is_below(new.groups, 0)
+    kinds = backend.primitives.full(starts.values.size, BOUNDED, INT64)
+    for kind, masks in (
+        (EMPTY, [] if closed == "both" else [_lie_after(backend, starts, ends, or_at=True)]),
+        (INVERTED, [_lie_after(backend, starts, ends, or_at=False)]),
+        (OPEN, _missing_flags(backend, ends)),
+        (ABSENT, [*_missing_flags(backend, starts), no_group]),
+    ):
+        for mask in masks:
+            kinds = without_nulls(backend, kinds, mask, fill=kind)
+    return kinds
 
 
 def _missing_flags(backend: Backend[A], bounds: Batch) -> list[DeviceArray | None]:
@@ -70,20 +93,14 @@ def _lie_after(backend: Backend[A], starts: Batch, ends: Batch, or_at: bool) -> 
     return kernels.lie_after(converted, fits, as_widest(backend, ends.values), or_at)
 
 
-def _check_not_inverted(backend: Backend[A], new: NewIntervals[A], has_end: A) -> None:
-    is_valid = backend.primitives.blank(has_end, _lie_after(backend, new.starts, new.ends, or_at=False), 0)
-    row = backend.check_range(backend.primitives.subtract(has_end, is_valid), 0).first_outside
-    if row is not None:
-        start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (new.starts, new.ends))
-        raise ValueError(f"starts[{row}] is {start}, which lies above ends[{row}], {end}")
+def _build_index(
+    backend: Backend[A], new: NewIntervals[A], kept: A | None, bounded: A | None, unbounded: A | None
+) -> IntervalIndex[A]:
+    """Builds the index, given the positions of its intervals, of those with an end, and of those with none.
 
-
-def _build_index(backend: Backend[A], new: NewIntervals[A], bounded: A, unbounded: A) -> IntervalIndex[A]:
-    """Builds the index, given the positions of the intervals that have an end, and of those that have none."""
+    None stands for all the intervals, but in `unbounded` for none.
+    """
     primitives, kernels = backend.primitives, tree_kernels(backend)
-
-    def keys_of(bounds: Batch, chosen: A) -> A:
-        return primitives.take(backend.convert(bounds.values, widened(bounds.values.dtype))[0], chosen)
 
     def wide(numbers: A) -> A:
         return backend.convert(numbers, INT64)[0]
@@ -91,16 +108,19 @@ def _build_index(backend: Backend[A], new: NewIntervals[A], bounded: A, unbounde
     def narrow(numbers: A) -> A:
         return backend.put(backend.convert(numbers, UINT32)[0])
 
-    kept = concatenate(backend, [bounded, unbounded])
-    kept = primitives.take(kept, primitives.argsort(kept)) if unbounded.size else kept
-    groups = None if new.groups is None else primitives.take(new.groups, kept)
-    starts = build_segment(backend, EntryColumns(keys_of(new.starts, kept), narrow(kept), groups))
-    by_start = wide(starts.keys.rows)
+    def entries_of(bounds: Batch, chosen: A | None, groups: A | None = None) -> EntryColumns[A]:
+        keys = backend.convert(bounds.values, widened(bounds.values.dtype))[0]
+        if chosen is None:
+            return EntryColumns(keys, None, groups)
+        groups = None if groups is None else primitives.take(groups, chosen)
+        return EntryColumns(primitives.take(keys, chosen), narrow(chosen), groups)
 
-    ends = Segment(kernels.build(keys_of(new.ends, bounded), narrow(bounded)))
-    by_end = concatenate(backend, [wide(ends.keys.rows), unbounded])
-    end_index_of = primitives.full(new.starts.values.size, 0, INT64)
-    primitives.scatter(primitives.arange(kept.size), by_end, end_index_of)
+    starts = build_segment(backend, entries_of(new.starts, kept, new.groups))
+    ends = build_segment(backend, entries_of(new.ends, bounded))
+    by_start, by_end = wide(starts.keys.rows), wide(ends.keys.rows)
+    by_end = by_end if unbounded is None else concatenate(backend, [by_end, unbounded])
+    end_index_of, positions = backend.empty(new.starts.values.size, INT64), primitives.arange(by_end.size)
+    primitives.scatter(positions, by_end, end_index_of)
     end_indices = end_positions = primitives.take(end_index_of, by_start)
     if new.groups is not None:
         end_groups = primitives.take(new.groups, by_end)
@@ -110,7 +130,7 @@ def _build_index(backend: Backend[A], new: NewIntervals[A], bounded: A, unbounde
 
     if new.rows is not None:
         starts = replace(starts, keys=replace(starts.keys, rows=backend.put(primitives.take(new.rows, by_start))))
-    key_indices = to_key_indices(backend, starts, primitives.arange(kept.size))
+    key_indices = to_key_indices(backend, starts, positions)
     max_ends = interval_kernels(backend).build_max_tree(narrow(primitives.take(end_positions, key_indices)))
     rows = backend.put(primitives.take(starts.keys.rows, key_indices))
     return IntervalIndex(starts, ends, narrow(end_indices), rows, max_ends)

@@ -23,6 +23,17 @@ DEVICE Bits decode(Code code) {
     return Bits(OFFSET | lesser<Code>(OFFSET - code, INFINITY_BITS));
 }
 
+// A code with a number that breaks ties, such as its position. The least is the best.
+struct alignas(2 * sizeof(Code)) Numbered {
+    u32 number;
+    Code code;
+
+    DEVICE bool beats(const Numbered& other) const {
+        if constexpr (sizeof(Code) == 4) return (u64(code) << 32 | number) < (u64(other.code) << 32 | other.number);
+        return (code < other.code) | ((code == other.code) & (number < other.number));
+    }
+};
+
 // 16 bytes of keys or codes, which one instruction loads.
 constexpr u32 VECTOR = 16 / sizeof(Bits);
 struct alignas(16) Vector {

@@ -94,3 +94,23 @@ DEVICE void radix_sort(Team team, Workspace* workspace, u32 count, Source source
         move_tiles(pass, stage, cursor, read, write);
     }
 }
+
+// A team for each of several rows, as in radix.py.
+struct Teams {
+    u32* workspaces;
+    i64 workspace_words;
+    u32 size;
+
+    DEVICE Team own() const { return {size, blockIdx.x % size}; }
+    DEVICE i64 row() const { return blockIdx.x / size; }
+
+    // Sorts this block's row, which has twice `capacity` slots in `spare`.
+    template <class Source, class Sink>
+    DEVICE void sort(u32 count, Source source, Sink sink, Columns spare, u32 capacity) const {
+        const i64 first = 2 * row() * capacity, second = first + capacity;
+        const DoubleBuffer buffers = {{spare.codes + first, spare.tags + first},
+                                      {spare.codes + second, spare.tags + second}};
+        radix_sort(own(), reinterpret_cast<Workspace*>(workspaces + row() * workspace_words), count, source, sink,
+                   buffers);
+    }
+};

@@ -1,4 +1,4 @@
-"""Launches radix.cu, and sizes the teams of any kernel that uses radix.cuh."""
+"""Launches radix.cu and sort_few.cu, and sizes the teams of any kernel that uses radix.cuh."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ DIGITS = 256
 HEADER_WORDS = 16  # of a workspace, before its tables
 GROUP_BLOCKS = 16  # a block reads the histogram of each group and of each earlier block of its own; this balances them
 MOST_OWN_TILES = 2  # in a share, for its block to move them all; taking tiles from a counter costs one more barrier
+FEW = 2048  # keys, up to which a sorting network is faster
 FEWEST_PER_BLOCK = 2048  # with fewer items, waiting for the team costs more than it saves
 
 
@@ -72,6 +73,11 @@ def program(dtype: DType, tiling: Tiling) -> Program:
     return Program("devices/cuda/common/radix.cu", **tiling.settings(dtype))
 
 
+@cache
+def few_program(dtype: DType) -> Program:
+    return Program("devices/cuda/common/sort_few.cu", **key_settings(dtype), THREADS=FEW // 2, FEW=FEW)
+
+
 def teams_for(stream: Stream, kernel: Kernel, rows: int, count: int, dtype: DType) -> Teams:
     blocks = min(stream.resident_blocks(kernel) // rows, count // FEWEST_PER_BLOCK)
     if blocks < 2:
@@ -90,10 +96,12 @@ def sort(
     count, code = keys.size, encoding_of(keys.dtype).code
     if count > MAX_ITEMS:
         raise ValueError(f"that would sort {count:,} items at once; the limit is {MAX_ITEMS:,}")
-    answer = Columns(stream.empty(count, code) if codes is None else codes, stream.empty(count, UINT32))
-    if count:
+    codes, sorted_tags = stream.empty(count, code) if codes is None else codes, stream.empty(count, UINT32)
+    if count > FEW:
         kernel = program(keys.dtype, tiling_for(stream.card, count))["sort"]
         workspace, _, blocks = teams_for(stream, kernel, 1, count, code)
-        spare = Columns(stream.empty(count, code), stream.empty(count, UINT32))
+        spare, answer = Columns(stream.empty(count, code), stream.empty(count, UINT32)), Columns(codes, sorted_tags)
         stream.launch(kernel, blocks, keys, tags, count, reverse, workspace, spare, answer, together=blocks > 1)
-    return answer
+    elif count:
+        stream.launch(few_program(keys.dtype)["sort_few"], 1, keys, tags, count, reverse, codes, sorted_tags)
+    return codes, sorted_tags

@@ -8,11 +8,12 @@
 #include "warp.cuh"
 
 // Sorts entries in shared memory, best first, with a bitonic network whose comparisons all point one way. Missing
-// entries past `count` would never move, so they are simply left out.
+// entries past `count` would never move, so they are simply left out. With `run`, a power of two, each run of so many
+// entries is sorted by itself.
 template <class T>
-DEVICE void sort_in_block(T* entries, u32 count) {
+DEVICE void sort_in_block(T* entries, u32 count, u32 run = ~0u) {
     const u32 pairs = count > 1 ? 1u << (bit_length(count - 1) - 1) : 0;
-    for (u32 half = 1; half < count; half *= 2) {
+    for (u32 half = 1; half < lesser(count, run); half *= 2) {
         for (u32 gap = half; gap > 0; gap /= 2) {
             for (u32 pair = threadIdx.x; pair < pairs; pair += THREADS) {
                 const u32 low = 2 * pair - (pair & (gap - 1));

@@ -9,6 +9,7 @@ index in a stable partition, and that of the groups' children gives every child 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,13 @@ import numpy as np
 from warpwood.arrays.convert import EXACT
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
 from warpwood.devices.cpu import primitives
+from warpwood.devices.cpu.backend import CpuBackend
 from warpwood.devices.cpu.hash import HALF, mix
 from warpwood.devices.cpu.intrinsics import prefetch
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
-from warpwood.trees.binary_tree.layout import PIVOT_SAMPLES, BinaryLayout, Pending
+from warpwood.trees.binary_tree.layout import PIVOT_SAMPLES, BinaryLayout
 
 GRAIN = 1 << 15  # keys that are worth waking a thread for
 SLOW_GRAIN = GRAIN // 8  # the same, for pivots to choose or queries to answer
@@ -29,16 +31,16 @@ INTERLEAVED = 32  # queries that descend together, so that their cache misses ov
 
 
 class PendingKeys(NamedTuple):
-    """This and `PendingGroups` are the parts of a `Pending`."""
+    """The keys that are not yet nodes, in groups: one for each node of the next level, its keys in row order."""
 
     codes: HostArray
     rows: HostArray
-    owners: HostArray
+    owners: HostArray  # each key's group
 
 
 class PendingGroups(NamedTuple):
-    starts: HostArray
-    bases: HostArray
+    starts: HostArray  # of each group and of the end
+    bases: HostArray  # how many keys come before each group in key order
 
 
 class NodesView(NamedTuple):
@@ -58,13 +60,28 @@ class Splits(NamedTuple):
     slots: HostArray  # for each group and the end: how many children the groups before it have
 
 
-def split(tree: BinaryLayout[HostArray], pending: Pending[HostArray], seed: int) -> Pending[HostArray]:
-    keys = PendingKeys(plain(pending.codes), plain(pending.rows), plain(pending.owners))
-    groups = PendingGroups(plain(pending.starts), plain(pending.bases))
+def build(keys: HostArray, rows: HostArray | None, seed: int, most_levels: int) -> BinaryLayout[HostArray] | None:
+    count, levels = keys.size, 0
+    tree = BinaryLayout.blank(CpuBackend(), keys.dtype, count)
+    rows = np.arange(count, dtype=UINT32) if rows is None else rows
+    pending = PendingKeys(primitives.encode(keys), rows, np.zeros(count, UINT32))
+    groups = PendingGroups(np.array([0, count], INT64), np.zeros(1, INT64))
+    while pending.codes.size:
+        if levels == most_levels:
+            return None
+        pending, groups = _split(tree, PendingKeys(*map(plain, pending)), PendingGroups(*map(plain, groups)), seed)
+        levels += 1
+    return replace(tree, levels=levels)
+
+
+def _split(
+    tree: BinaryLayout[HostArray], keys: PendingKeys, groups: PendingGroups, seed: int
+) -> tuple[PendingKeys, PendingGroups]:
+    """Fills in the next level."""
     count, group_count = keys.codes.size, groups.bases.size
     level = slice(tree.codes.size - count, tree.codes.size - count + group_count)
     pivots = NodesView(tree.codes[level], tree.rows[level], tree.left[level], tree.right[level])
-    run_ranges(_choose_pivots, group_count, SLOW_GRAIN, keys, groups.starts, seed, pivots)
+    run_ranges(_choose_pivots, group_count, SLOW_GRAIN, keys, groups, seed, pivots)
     splits = _plan_splits(keys, groups, pivots)
 
     left, children = count - group_count, splits.slots[-1]
@@ -72,7 +89,7 @@ def split(tree: BinaryLayout[HostArray], pending: Pending[HostArray], seed: int)
     next_groups = PendingGroups(np.full(children + 1, left), np.empty(children, INT64))
     run_ranges(_link, group_count, GRAIN, splits, groups.bases, level.stop, pivots, tree.inorder, next_groups)
     run_ranges(_partition, count, GRAIN, keys, splits, pivots.rows, moved)
-    return Pending(*moved, *next_groups)
+    return moved, next_groups
 
 
 def find(tree: BinaryLayout[HostArray], queries: HostArray, fits: HostArray | None) -> HostArray:
@@ -97,16 +114,18 @@ def _is_below(code: int, row: int, other_code: int, other_row: int) -> bool:
 
 
 @kernel
-def _choose_pivots(start: int, stop: int, keys: PendingKeys, starts: HostArray, seed: int, pivots: NodesView) -> None:
+def _choose_pivots(
+    start: int, stop: int, keys: PendingKeys, groups: PendingGroups, seed: int, pivots: NodesView
+) -> None:
     """Picks the median of one sample from each of PIVOT_SAMPLES equal parts of a group, or of a whole small one."""
-    (codes, rows, _), (pivot_codes, pivot_rows, _, _) = keys, pivots
+    (codes, rows, _), (starts, bases), (pivot_codes, pivot_rows, _, _) = keys, groups, pivots
     samples = np.empty(PIVOT_SAMPLES, np.int64)  # their indices, kept in key order by insertion sort
     for group in range(start, stop):
         first, size = starts[group], starts[group + 1] - starts[group]
         count = min(size, PIVOT_SAMPLES) if seed else 1
         stride = size // count if seed else 1
         for sample in range(count):
-            random = mix(unsigned(seed) << HALF | unsigned(first + sample)) >> HALF
+            random = mix(unsigned(seed) << HALF | unsigned(bases[group] + sample)) >> HALF
             target = first + sample * stride + signed(random * unsigned(stride) >> HALF)
             hole = sample
             while hole and _is_below(codes[target], rows[target], codes[samples[hole - 1]], rows[samples[hole - 1]]):

@@ -14,9 +14,13 @@ KERNEL lie_after(const Key* starts, const u8* fits, i64 start_step, const Key* e
     }
 }
 
-KERNEL fill_maxima(u32* nodes, i64 first, i64 last) {
-    for (i64 node = first + grid_thread(); node < last; node += grid_threads()) {
-        nodes[node] = greater(nodes[2 * node], nodes[2 * node + 1]);
+// Fills the levels above the `width` nodes of one level. A block takes the subtree over 2 THREADS of those.
+KERNEL fill_maxima(u32* nodes, u64 width) {
+    for (u32 count = lesser<u64>(width / 2, THREADS); count > 0; count /= 2) {
+        width /= 2;
+        const u64 node = width + u64(blockIdx.x) * count + threadIdx.x;
+        if (threadIdx.x < count) nodes[node] = greater(nodes[2 * node], nodes[2 * node + 1]);
+        __syncthreads();
     }
 }
 

@@ -9,13 +9,14 @@ from warpwood.arrays.memory import BOOL, INT64, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program, key_settings
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.trees.interval_tree.layout import IntervalIndex
-from warpwood.trees.search_tree.layout import rounds
+
+THREADS = 256
 
 
 @cache
 def program(dtype: DType = INT64) -> Program:
     settings = key_settings(dtype)
-    return Program("trees/interval_tree/cuda/intervals.cu", THREADS=256, **settings, EXACT=EXACT, BEYOND=BEYOND)
+    return Program("trees/interval_tree/cuda/intervals.cu", THREADS=THREADS, **settings, EXACT=EXACT, BEYOND=BEYOND)
 
 
 class CudaIntervalKernels(CudaKernels):
@@ -29,8 +30,10 @@ class CudaIntervalKernels(CudaKernels):
         stream, width = self._stream, 1 << max(leaves.size - 1, 0).bit_length()
         nodes = stream.filled(2 * width, UINT32)
         stream.copy(leaves, nodes[width:])
-        for first, last in rounds(width):
-            stream.launch_over(program()["fill_maxima"], last - first, nodes, first, last)
+        while width > 1:
+            blocks = max(width // (2 * THREADS), 1)
+            stream.launch(program()["fill_maxima"], blocks, nodes, width)
+            width = blocks
         return nodes
 
     def list_overlaps(
