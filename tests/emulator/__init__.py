@@ -313,8 +313,14 @@ class EmulatedCard(card.Card):
     def is_capturing(self, stream):
         return self.graph is not None
 
-    def mark(self, stream):
+    def mark(self, stream, old=None):
         return 1
+
+    def wait_for_mark(self, mark):
+        self.catch_up()
+
+    def drop(self, mark):
+        pass
 
     def retire(self, mark):
         return not self.busy

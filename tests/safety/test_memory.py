@@ -153,3 +153,41 @@ def test_a_replayed_graph_sees_the_structure_as_it_was():
             break
         time.sleep(0.01)
     assert memory() is None
+
+
+def test_only_another_stream_or_a_graph_waits_for_a_build(monkeypatch):
+    card, waited = emulator.CARD, []
+    card.finish_builds()
+    monkeypatch.setattr(card, "wait_for_mark", waited.append)
+    monkeypatch.setattr(card.library, "stream", 7)
+    waits = card.waits
+    tree = ww.SearchTree(keys := EMULATOR.put([2, 1]))
+    tree.find(keys)
+    assert (waited, card.waits) == ([], waits)
+    monkeypatch.setattr(card.library, "stream", 8)
+    assert host(tree.find(keys := EMULATOR.put([2, 1]))).tolist() == [0, 1]
+    tree.find(keys)
+    assert len(waited) == 1
+    tree = ww.SearchTree(keys)
+    monkeypatch.setattr(card, "graph", type("Graph", (), {})())
+    tree.find(keys)
+    assert len(waited) == 2
+
+
+@needs_gpu
+def test_a_build_that_is_still_running_is_seen_by_other_streams_and_graphs():
+    torch = pytest.importorskip("torch")
+    keys, side = torch.arange(1 << 16, device="cuda"), torch.cuda.Stream()
+    ww.SearchTree(keys.flip(0)).find(keys)
+    for shift, is_captured in enumerate((False, True), 1):
+        torch.cuda.synchronize()
+        torch.cuda._sleep(200_000_000)
+        tree, graph = ww.SearchTree(keys + shift), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(side):
+            if is_captured:
+                graph.capture_begin()
+            rows = tree.find(keys)
+            if is_captured:
+                graph.capture_end()
+                graph.replay()
+            assert torch.equal(rows, (keys - shift).clamp(min=-1))

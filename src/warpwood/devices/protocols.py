@@ -115,6 +115,9 @@ class Backend(Memory[A], Protocol[A]):
     def wait(self) -> None:
         """Returns once the work of this call is done."""
 
+    def end_build(self) -> None:
+        """Ends a call that made a layout, without waiting. The first call on another stream waits instead."""
+
     def follow(self, stream: int | None) -> int | None:
         """Orders this call after the one that returned `stream`, and gives its own. It comes before `with`."""
 

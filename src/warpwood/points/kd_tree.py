@@ -225,7 +225,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
             tree = build_tree(backend, space, placed, rows, numbers, 0 if groups is None else groups.label_count)
             names = None if spherical else coordinates.column_names(points)
             self._layout = PointsLayout(tree, groups, row_count, names)
-            backend.wait()
+            backend.end_build()
         self._traits = _traits_of(tree, periods)
         if autograd := batch.library.autograd(points):
             self._refusal = autograd.refusal(points, gradients.OF_STORED_POINTS).cpu()

@@ -37,6 +37,9 @@ class CpuBackend:
     def fetch_into(self, array: HostArray, host: HostArray) -> None:
         self.copy(array, host)
 
+    def end_build(self) -> None:
+        pass
+
     def wait(self) -> None:
         """Kernels have finished when they return."""
 

@@ -88,7 +88,7 @@ class BinaryTree(Structure[BinaryLayout[Any]], Drawable, Generic[ArrayT], saved_
             rows = None if batch.nulls is None else np.flatnonzero(~batch.nulls).astype(UINT32)
             values = backend.convert(values if rows is None else values[rows], widened(self._dtype))[0]
             self._layout = _build(backend, values, None if rows is None else backend.put(rows), pivot)
-            backend.wait()
+            backend.end_build()
 
     def __len__(self) -> int:
         """Return the number of nodes."""

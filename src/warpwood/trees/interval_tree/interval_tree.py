@@ -81,7 +81,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
         with open_for(self._device, lows, highs, *labels.values()) as backend:
             groups, numbers = Groups.empty(labels).extended(backend, labels, lows.shape) if labels else (None, None)
             index, count = intervals.build(backend, intervals.NewIntervals(lows, highs, numbers), closed)
-            backend.wait()
+            backend.end_build()
         self._layout = IntervalLayout(index, groups, lows.kind, closed, count, lows.values.size)
 
     def __len__(self) -> int:

@@ -120,7 +120,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         with open_for(self._device, batch, *labels.values()) as backend:
             groups, numbers = Groups.empty(labels).extended(backend, labels, batch.shape) if labels else (None, None)
             segment = arguments.index_batch(backend, batch, numbers, labels)
-            backend.wait()
+            backend.end_build()
         self._layout = SearchLayout(Segments((segment,)), groups, batch.values.dtype, batch.kind, batch.values.size)
 
     def __len__(self) -> int:

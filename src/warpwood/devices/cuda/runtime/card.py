@@ -52,7 +52,21 @@ class Card(ABC):
         self.held: deque[tuple[Any, list[GpuArray]]] = deque()
         self.replayed: list[tuple[Any, object]] = []  # what CUDA graphs read, each under a `mark_graph`
         self.spare_pinned: list[HostArray] = []
-        self._releasing = threading.RLock()
+        self.builds: dict[int, Any] = {}  # by stream: a mark behind its last build, which may still be running
+        self._releasing, self._marking = threading.RLock(), threading.RLock()
+
+    def note_build(self, stream: int) -> None:
+        with self._marking:
+            self.builds[stream] = self.mark(stream, self.builds.get(stream))
+
+    def finish_builds(self, ordered: int | None = None) -> None:
+        """Waits for the builds of every stream but `ordered`, whose later work comes after them anyway."""
+        with self._marking:
+            for stream, mark in list(self.builds.items()):
+                if stream != ordered:
+                    self.wait_for_mark(mark)
+                    if self.builds.pop(stream, None) is mark:
+                        self.drop(mark)
 
     def hold(self, arrays: list[GpuArray], stream: int) -> None:
         """Keeps arrays alive until the work now on `stream` is done, since their pools know nothing of that stream."""
@@ -137,8 +151,15 @@ class Card(ABC):
     def is_capturing(self, stream: int) -> bool: ...
 
     @abstractmethod
-    def mark(self, stream: int) -> Any:
-        """A mark that the stream passes when the work now on it is done."""
+    def mark(self, stream: int, old: Any = None) -> Any:
+        """A mark that the stream passes when the work now on it is done. An `old` one is moved there."""
+
+    @abstractmethod
+    def wait_for_mark(self, mark: Any) -> None:
+        """It may be called while a CUDA graph is captured."""
+
+    @abstractmethod
+    def drop(self, mark: Any) -> None: ...
 
     @abstractmethod
     def retire(self, mark: Any) -> bool:

@@ -135,7 +135,7 @@ class DriverCard(Card):
     def order(self, earlier: int, later: int) -> None:
         event = self.mark(earlier)
         _call(cu.cuStreamWaitEvent, later, event, 0)
-        _call(cu.cuEventDestroy, event)
+        self.drop(event)
 
     def copy(self, target: int, source: int, nbytes: int, stream: int) -> None:
         _call(cu.cuMemcpyDtoDAsync, target, source, nbytes, stream)
@@ -147,15 +147,25 @@ class DriverCard(Card):
         status, capture = cu.cuStreamIsCapturing(stream)
         return bool(status or capture)
 
-    def mark(self, stream: int) -> Any:
-        event = _call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    def mark(self, stream: int, old: Any = None) -> Any:
+        event = _call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING) if old is None else old
         _call(cu.cuEventRecord, event, stream)
         return event
+
+    def wait_for_mark(self, mark: Any) -> None:
+        mode = _call(cu.cuThreadExchangeStreamCaptureMode, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        try:
+            _call(cu.cuEventSynchronize, mark)
+        finally:
+            _call(cu.cuThreadExchangeStreamCaptureMode, mode)
+
+    def drop(self, mark: Any) -> None:
+        _call(cu.cuEventDestroy, mark)
 
     def retire(self, mark: Any) -> bool:
         if cu.cuEventQuery(mark)[0] == cu.CUresult.CUDA_ERROR_NOT_READY:
             return False
-        _call(cu.cuEventDestroy, mark)
+        self.drop(mark)
         return True
 
     def mark_graph(self, stream: int) -> Any:

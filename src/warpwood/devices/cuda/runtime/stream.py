@@ -45,7 +45,14 @@ class Stream:
         self._foreign: list[GpuArray] = []
 
     def __enter__(self) -> Self:
-        self.card.enter()
+        card = self.card
+        card.enter()
+        if card.builds and (len(card.builds) > 1 or self._handle not in card.builds):
+            try:
+                card.finish_builds(self._handle)
+            except BaseException:
+                card.leave()
+                raise
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -124,6 +131,12 @@ class Stream:
         self.card.wait(self._handle)
         self._foreign.clear()
 
+    def end_build(self) -> None:
+        if self._handle == PER_THREAD or self.is_capturing():  # the second is an error, which waiting raises
+            self.wait()
+        else:
+            self.card.note_build(self._handle)
+
     def follow(self, stream: int | None) -> int:
         if self.is_capturing():
             raise TypeError("only a queue with a capacity can be used while a CUDA graph is captured; this may grow")
@@ -155,6 +168,7 @@ class Stream:
 
     def keep_for_replay(self, layout: object) -> None:
         if self.is_capturing():
+            self.card.finish_builds()  # the graph may be replayed on any stream
             self.card.replayed.append((self.card.mark_graph(self._handle), layout))
 
     def copy(self, source: GpuArray, target: GpuArray) -> None:
