@@ -118,6 +118,8 @@ def points(lazy: da.Array) -> None:
     expect(assert_type(tree.nearest(torch.zeros(2, 3), limit=1).distances, Tensor), Tensor)
     expect(assert_type(tree.count(table, 1), "pd.Series[int]"), pd.Series)
     expect(assert_type(ww.KDTree(torch.zeros(2, 3), by=[0, 1]).pairs(1).first, Tensor), Tensor)
+    expect(assert_type(ww.knn(cloud, cloud, TWO).rows, Ints), np.ndarray)
+    expect(assert_type(ww.knn(torch.zeros(2, 3), torch.zeros(2, 3), lengths=1).distances, Tensor), Tensor)
     expect(assert_type(wd.map_queries(tree.nearest, lazy).rows, da.Array), da.Array)
 
 
@@ -146,6 +148,11 @@ def priorities() -> None:
 
     expect(assert_type(ww.Heap(tensor, shards=TWO).pop(where=[True, False]).items, Tensor), Tensor)
     expect(assert_type(ww.Heap([3, 1], dtype=np.float32).sizes, NDArray[Any]), np.ndarray)
+
+    fixed = ww.PriorityQueue[Tensor](torch.float32, capacity=8)
+    fixed.push(tensor, where=tensor > 0)
+    expect(assert_type(fixed.pop(TWO, pad=True).items, Tensor), Tensor)
+    expect(assert_type(ww.SumTree(tensor).sample(torch.rand(2)), Tensor), Tensor)
 
 
 def routes() -> None:

@@ -165,7 +165,8 @@ def test_only_another_stream_or_a_graph_waits_for_a_build(monkeypatch):
     tree.find(keys)
     assert (waited, card.waits) == ([], waits)
     monkeypatch.setattr(card.library, "stream", 8)
-    assert host(tree.find(keys := EMULATOR.put([2, 1]))).tolist() == [0, 1]
+    keys = EMULATOR.put([2, 1])
+    assert host(tree.find(keys)).tolist() == [0, 1]
     tree.find(keys)
     assert len(waited) == 1
     tree = ww.SearchTree(keys)
