@@ -30,7 +30,7 @@ class Status(NamedTuple):
     cursor: int = 0  # a code in the last bucket popped
     last_cursor: int = 0  # the cursor before that
     pops: int = 0  # that found something; before the first there is no cursor
-    ceiling: int = 0  # no entry has a greater code
+    ceiling: int = 0  # no entry has a greater code; in heaps, the end of the arrivals that refs have reserved
     pool: int = 0  # entries in the pool of a priority queue
     front: int = 0  # and in its front
     levels: int = 0  # pivots that part the pool

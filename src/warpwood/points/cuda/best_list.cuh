@@ -1,6 +1,6 @@
 // A thread's k best entries, for k up to SLOTS, sorted in registers.
 
-#include "walk.cuh"
+#include "search.cuh"
 
 constexpr u32 STAGED = SLOTS < 8 ? SLOTS : 8;  // entries of each query that a warp writes together
 

@@ -12,7 +12,7 @@ KERNEL brute_force(Clouds clouds, Coordinate* leaves, QueriesView queries, Answe
     const bool exists = grid_thread() < queries.count;
     const u32 query = exists ? grid_thread() : 0, cloud = query / u32(queries.count / clouds.count);
     const u32 first = cloud * clouds.size, last = exists ? first + clouds.length(cloud) : first;
-    const Probe probe(tree, queries, query, {first, last});
+    const Probe probe = probe_for(tree, queries, query, {first, last});
     BestList best(answers.k, queries.bound(tree, query));
     for (u32 begin = first / LEAF * LEAF; begin < last; begin += 2 * LEAF) {
         u32 flags = close_points(tree, probe, begin, best);

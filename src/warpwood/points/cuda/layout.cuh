@@ -2,31 +2,7 @@
 
 #include "metric.cuh"
 
-struct Range {
-    u32 first, last;  // positions; `last` is past the end
-};
-
-struct KDTreeView {
-    Space space;
-    const i64* starts;
-    Coordinate* points;
-    u32* rows;
-    Coordinate* boxes;
-    u32* least_rows;
-    u8* axes;
-    Coordinate* planes;
-    i64 count, group_count;
-    u32 height;
-
-    // The number of leaves, which is also the node of the first leaf.
-    DEVICE u32 leaves() const { return 1u << height; }
-    DEVICE u32 leaf_at(u32 position) const { return leaves() + position / LEAF; }
-    DEVICE u64 first_under(u32 node, u32 node_height) const { return u64((node << node_height) - leaves()) * LEAF; }
-    // Where a point's first coordinate lies. The others follow LEAF apart.
-    DEVICE Coordinate* point_at(u32 position, u32 dims) const {
-        return points + u64(position / LEAF) * dims * LEAF + position % LEAF;
-    }
-};
+using KDTreeView = KDTreeOf<Coordinate>;
 
 struct QueriesView {
     const Real* points;

@@ -1,29 +1,16 @@
 // Converts sums to distances, and a radius to a sum. cpu/metric.py takes the same steps, and says why they are right.
 
 #include "devices/cuda/common/warp.cuh"
+#include "tree.cuh"
 
 using RealBits = Word<sizeof(Real) == 8>;
 
 constexpr f64 PI = 3.141592653589793;
 constexpr f64 EARTH_RADIUS = EARTH_RADIUS_IN_MM / 1000.0;
-constexpr RealBits INFINITE_BITS = sizeof(Real) == 8 ? 0x7ff0000000000000 : 0x7f800000;
+constexpr RealBits INFINITE_BITS = INFINITE_BITS_OF<Real>;
 
-struct Space {
-    const f64* periods;
-    u32 dims;
-    bool spherical;
-};
-
-DEVICE Real infinity() { return reinterpret<Real>(INFINITE_BITS); }
+DEVICE Real infinity() { return infinity_of<Real>(); }
 DEVICE Real not_a_number() { return reinterpret<Real>(~RealBits(0)); }
-
-// A product that is rounded by itself, and never fused with the addition that follows.
-DEVICE f64 times(f64 first, f64 second) { return __dmul_rn(first, second); }
-#ifdef __CUDACC__
-DEVICE f32 times(f32 first, f32 second) { return __fmul_rn(first, second); }
-#else
-DEVICE f32 times(f32 first, f32 second) { return first * second; }
-#endif
 
 // 1 + r(1) x (1 + r(2) x (1 + ...)), where x is `square` and r is `ratio`.
 template <u32 TERMS, class Ratio>
@@ -56,7 +43,7 @@ DEVICE f64 arc_of(f64 chord) {
 }
 
 DEVICE Real distance_of(Real sum, bool spherical) {
-    if constexpr (SAME_TYPE<Real, f32>) return sqrtf(sum);
+    if constexpr (SAME_TYPE<Real, f32>) return square_root(sum);
     return spherical ? arc_of(sqrt(f64(sum))) : sqrt(f64(sum));
 }
 

@@ -17,7 +17,7 @@ DEVICE void scan_leaf(const KDTreeView& tree, const Probe& probe, u32 begin, Bes
 }
 
 DEVICE void search_apart(const KDTreeView& tree, const Probe& probe, u32 home, bool is_searching, BestList& best) {
-    Walk<0, false> walk(home, probe.top());
+    Walk<Probe, 0, false> walk(home, probe.top());
     for (u32 round = 1; lanes_where(is_searching); ++round) {
         if (is_searching) scan_leaf(tree, probe, walk.first_position(tree), best);
         __syncwarp();
@@ -28,7 +28,8 @@ DEVICE void search_apart(const KDTreeView& tree, const Probe& probe, u32 home, b
 
 DEVICE void search_together(const KDTreeView& tree, const Probe& probe, u32 home, bool is_searching, BestList& best) {
     const u32 start = warp_max(home);
-    Walk<0, true> walk(start, warp_max(is_searching ? bit_length((probe.low ^ start) | (probe.high ^ start)) : 0));
+    Walk<Probe, 0, true> walk(start,
+                              warp_max(is_searching ? bit_length((probe.low ^ start) | (probe.high ^ start)) : 0));
     do {
         if (is_searching && probe.meets(walk.node, 0)) scan_leaf(tree, probe, walk.first_position(tree), best);
     } while (walk.advance(tree, probe, best.worst()));
@@ -37,7 +38,7 @@ DEVICE void search_together(const KDTreeView& tree, const Probe& probe, u32 home
 KERNEL nearest(KDTreeView tree, QueriesView queries, Answers answers) {
     const bool exists = grid_thread() < queries.count;
     const u32 slot = exists ? grid_thread() : 0, query = queries.at(slot);
-    const Probe probe(tree, queries, query, queries.range(tree, query));
+    const Probe probe = probe_for(tree, queries, query, queries.range(tree, query));
     BestList best(answers.k, exists && !probe.is_empty() ? queries.bound(tree, query) : -1);
     if constexpr (WALKING_TOGETHER) {
         search_together(tree, probe, queries.homes[slot], best.worst().sum >= 0, best);

@@ -4,7 +4,7 @@
 // back to k, which sets a new worst entry. So each sort is paid for by about k new entries.
 
 #include "devices/cuda/common/sort.cuh"
-#include "walk.cuh"
+#include "search.cuh"
 
 static_assert(THREADS == WARP && 2 * LEAF == WARP, "a lane takes one point of two leaves");
 
@@ -27,7 +27,7 @@ struct Buffer {
 };
 
 DEVICE void search(const KDTreeView& tree, const Probe& probe, u32 home, Entry worst, i64 k, Buffer& buffer) {
-    Walk<1, false> walk(home, probe.top());
+    Walk<Probe, 1, false> walk(home, probe.top());
     do {
         if (u64(buffer.size) + WARP > buffer.capacity) {
             buffer.keep_best(k);
@@ -45,7 +45,7 @@ KERNEL nearest_many(KDTreeView tree, QueriesView queries, Entry* scratch, u64 ca
     __shared__ Entry shared[SHARED_ENTRIES];
     for (i64 slot = blockIdx.x; slot < queries.count; slot += gridDim.x) {
         const u32 query = queries.at(slot);
-        const Probe probe(tree, queries, query, queries.range(tree, query));
+        const Probe probe = probe_for(tree, queries, query, queries.range(tree, query));
         const Entry blank = {NO_ROW, queries.bound(tree, query)};
         Buffer buffer = {scratch ? scratch + blockIdx.x * capacity : shared, capacity, 0};
         if (!probe.is_empty() && blank.sum >= 0) search(tree, probe, queries.homes[slot], blank, answers.k, buffer);

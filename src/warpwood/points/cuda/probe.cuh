@@ -2,44 +2,47 @@
 //
 // The sum to a box takes the same steps as the sum to a point, and each step rounds monotonically. So it bounds the
 // sums of the points in the box as they are computed, and not just as they would be in exact arithmetic.
+// It is a part of refs.cuh too, so it includes nothing and takes no type from a program's settings.
 
-#include "layout.cuh"
+template <class Coordinate, class Number, u32 DIMS, bool PERIODIC>
+struct ProbeOf {
+    using Real = Number;
+    using Tree = KDTreeOf<Coordinate>;
 
-struct Extent {
-    Coordinate low, high;
-};
+    struct Extent {
+        Coordinate low, high;
+    };
 
-// Each is as aligned as its size allows, so that it comes in the widest loads.
-struct alignas(DIMS * sizeof(Extent) % 16 ? 8 : 16) Box {
-    Extent ends[DIMS];
-};
-struct alignas(16) Children {
-    Box left, right;
-};
+    // Each is as aligned as its size allows, so that it comes in the widest loads.
+    struct alignas(DIMS * sizeof(Extent) % 16 ? 8 : 16) Box {
+        Extent ends[DIMS];
+    };
+    struct alignas(16) Children {
+        Box left, right;
+    };
 
-DEVICE Box box_of(const KDTreeView& tree, u32 node) { return reinterpret_cast<const Box*>(tree.boxes)[node]; }
-DEVICE Children children_of(const KDTreeView& tree, u32 node) {
-    return reinterpret_cast<const Children*>(tree.boxes)[node];
-}
+    // What one instruction loads of a leaf.
+    static constexpr u32 PACKED = 16 / sizeof(Coordinate);
+    struct alignas(16) Packet {
+        Coordinate values[PACKED];
+    };
 
-// What one instruction loads of a leaf.
-constexpr u32 PACKED = 16 / sizeof(Coordinate);
-struct alignas(16) Packet {
-    Coordinate values[PACKED];
-};
-
-struct Probe {
     Real point[DIMS], walls[DIMS];  // a periodic axis runs from minus its wall to plus it
     Range range;
     u32 low, high;  // the nodes of the range's first and last leaf
 
-    DEVICE Probe(const KDTreeView& tree, const QueriesView& queries, u32 query, Range searched)
+    DEVICE ProbeOf(const Tree& tree, const Real* query, Range searched)
         : range(searched), low(tree.leaf_at(range.first)), high(tree.leaf_at(greater(range.last, 1u) - 1)) {
 #pragma unroll
         for (u32 axis = 0; axis < DIMS; ++axis) {
-            point[axis] = queries.points[u64(query) * DIMS + axis];
+            point[axis] = query[axis];
             walls[axis] = PERIODIC ? tree.space.periods[axis] / 2 : 0;
         }
+    }
+
+    DEVICE static Box box_of(const Tree& tree, u32 node) { return reinterpret_cast<const Box*>(tree.boxes)[node]; }
+    DEVICE static Children children_of(const Tree& tree, u32 node) {
+        return reinterpret_cast<const Children*>(tree.boxes)[node];
     }
 
     DEVICE bool is_empty() const { return range.first >= range.last; }
@@ -65,7 +68,7 @@ struct Probe {
         return plus_square(sum, axis, shorter_way(axis, fabs(value - point[axis]), fabs(value)));
     }
 
-    DEVICE Real sum_to(const KDTreeView& tree, u32 position) const {
+    DEVICE Real sum_to(const Tree& tree, u32 position) const {
         const Coordinate* values = tree.point_at(position, DIMS);
         Real sum = 0;
 #pragma unroll
@@ -73,7 +76,7 @@ struct Probe {
         return sum;
     }
 
-    DEVICE void leaf_sums(const KDTreeView& tree, u32 begin, Real (&sums)[LEAF]) const {
+    DEVICE void leaf_sums(const Tree& tree, u32 begin, Real (&sums)[LEAF]) const {
         const Packet* packets = reinterpret_cast<const Packet*>(tree.points + u64(begin) * DIMS);
 #pragma unroll
         for (u32 first = 0; first < LEAF; first += PACKED) {
@@ -109,6 +112,7 @@ struct Probe {
     }
 };
 
+template <class Real>
 DEVICE u32 flags_up_to(const Real (&sums)[LEAF], Real bound) {
     u32 flags = 0;
 #pragma unroll

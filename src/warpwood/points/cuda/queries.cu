@@ -39,21 +39,10 @@ KERNEL prepare(const Real* values, i64 count, Space space, f64 largest, Real* po
     }
 }
 
-// A query goes down by the planes, but never leaves its group.
 KERNEL locate(KDTreeView tree, QueriesView queries, u32* homes) {
     for (i64 query = grid_thread(); query < queries.count; query += grid_threads()) {
         const Range range = queries.range(tree, query);
-        if (range.first == range.last) {
-            homes[query] = tree.leaves();
-            continue;
-        }
         const Real* point = queries.points + query * tree.space.dims;
-        const u32 low = tree.leaf_at(range.first), high = tree.leaf_at(range.last - 1);
-        u32 height = bit_length(low ^ high), node = low >> height;
-        while (height--) {
-            const u32 child = 2 * node + (point[tree.axes[node]] > tree.planes[node]);
-            node = lesser(greater(child, low >> height), high >> height);
-        }
-        homes[query] = node;
+        homes[query] = range.first == range.last ? tree.leaves() : tree.home_of(point, range);
     }
 }

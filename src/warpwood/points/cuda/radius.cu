@@ -4,7 +4,7 @@
 // skips a box that lies wholly within the radius, whose number of points follows from the node's number. Where the
 // queries are too few to fill the card, each is cut into `parts` ranges of positions, with a thread for each.
 
-#include "probe.cuh"
+#include "search.cuh"
 
 template <bool COUNTING>
 struct RadiusWalk {
@@ -17,7 +17,7 @@ struct RadiusWalk {
 
     DEVICE RadiusWalk(const KDTreeView& tree, const QueriesView& queries, u32 query, Range range)
         : tree(tree),
-          probe(tree, queries, query, range),
+          probe(probe_for(tree, queries, query, range)),
           bound(queries.bound(tree, query)),
           least_row(queries.later_only ? query + 1 : 0),
           height(probe.top()),
@@ -34,7 +34,7 @@ struct RadiusWalk {
     // Goes on to a leaf that must be read, if there is one.
     DEVICE bool find_leaf() {
         while (true) {
-            const Box box = box_of(tree, node);
+            const Probe::Box box = Probe::box_of(tree, node);
             if (!probe.meets(node, height) || !(probe.box_sum(box) <= bound) || count_whole(box)) {
                 if (!step_over()) return false;
             } else if (height) {
@@ -46,7 +46,7 @@ struct RadiusWalk {
         }
     }
 
-    DEVICE bool count_whole(const Box& box) {
+    DEVICE bool count_whole(const Probe::Box& box) {
         if (!COUNTING || probe.box_sum<true>(box) > bound) return false;
         if (least_row && tree.least_rows[node] < least_row) return false;
         const u64 begin = tree.first_under(node, height), end = begin + (u64(LEAF) << height);

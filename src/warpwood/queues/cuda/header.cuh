@@ -1,33 +1,9 @@
-// The header of a structure that lives on the card, as in layout.py, and how the blocks of a launch share it.
+// How the blocks of a launch share the header of a structure that lives on the card.
 //
 // Every thread reads the header as the launch starts. So it is written back only after a barrier.
 
 #include "devices/cuda/common/team.cuh"
-
-struct Header {
-    i64 size, arrivals;
-    u64 fault;
-    i64 is_stopped;
-    u64 culprit;
-    i64 found;
-    u64 cursor, last_cursor;
-    i64 pops;
-    u64 ceiling;
-    i64 pool, front, levels;
-    u64 base;
-    i64 longest_front;  // a push that would pass it moves the front to the pool
-    u64 turn;           // which tally is next; that one is zero
-    u64 tallies[3];     // these start a line of the cache
-    u32 barrier;
-};
-
-struct Bell {
-    u64 address, number, all_clear;
-
-    DEVICE void ring(u64 word) const {
-        if (address && word) *reinterpret_cast<volatile u64*>(address) = word;
-    }
-};
+#include "state.cuh"
 
 // Integers or real numbers of 4 or 8 bytes, which spares a launch to widen them.
 struct Numbers {

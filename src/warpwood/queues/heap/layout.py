@@ -19,6 +19,10 @@ PAYLOAD = np.dtype([("arrival", "i8"), ("item", "i8")], align=True)
 SHARD = np.dtype([("start", "i8"), ("size", "u4"), ("used", "u4")], align=True)
 # Rooms are multiples of this, and all heaps start one node late. So a node's four grandchildren share a sector.
 ROOM_STEP = 4
+# A ref numbers the arrivals of shard s as s, s + count, s + 2 count and so on, from the header's count of arrivals. So
+# its threads share no counter. A shard reserves so many of those at a time, by raising the header's ceiling.
+RESERVED_ARRIVALS = 1024
+RESERVATION = np.dtype([("next", "i8"), ("end", "i8")], align=True)
 
 
 @cache

@@ -55,6 +55,9 @@ DEVICE To reinterpret(From value) {
     return result;
 }
 
+DEVICE u32 bit_length(u32 value) { return 32 - __clz(value); }
+DEVICE u32 bit_length(u64 value) { return 64 - __clzll(value); }
+
 // The hash of devices/protocols.py.
 DEVICE u64 mix(u64 value) {
     value *= 0x9e3779b97f4a7c15;

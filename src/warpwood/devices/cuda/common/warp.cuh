@@ -11,8 +11,6 @@ DEVICE i64 grid_threads() { return i64(gridDim.x) * THREADS; }
 
 DEVICE u32 lanes_where(bool vote) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE u32 lowest_lane(u32 lanes) { return __ffs(lanes) - 1; }
-DEVICE u32 bit_length(u32 value) { return 32 - __clz(value); }
-DEVICE u32 bit_length(u64 value) { return 64 - __clzll(value); }
 
 template <class T>
 DEVICE T from_lane(T value, u32 lane) {

@@ -84,7 +84,8 @@ def _with_headers(file: str, seen: set[str]) -> str:
     for number, line in enumerate((KERNELS / file).read_text(encoding="utf-8").splitlines(), 2):
         header = re.fullmatch(r'#include "(.+)"', line)
         if header:
-            path = header[1] if "/" in header[1] else posixpath.join(posixpath.dirname(file), header[1])
+            is_from_package = "/" in header[1] and not header[1].startswith("..")
+            path = header[1] if is_from_package else posixpath.normpath(f"{posixpath.dirname(file)}/{header[1]}")
             line = f'{_with_headers(path, seen)}#line {number} "{file}"'
         lines.append(line)
     return "\n".join(lines) + "\n"

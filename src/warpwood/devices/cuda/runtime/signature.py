@@ -51,7 +51,8 @@ class Variable:
     @classmethod
     def parse(cls, declaration: str) -> list[Variable]:
         """Of a declaration such as `const u32* rows` or `i64 first, last`."""
-        kind, *declarators = (word for word in re.findall(r"\*|\w+|,", declaration) if word != "const")
+        words = re.findall(r"\*|\w+|,", re.sub(r"<.*>", "", declaration))
+        kind, *declarators = (word for word in words if word != "const")
         return [cls(part.lstrip("*"), kind, "*" in part) for part in "".join(declarators).split(",")]
 
 
@@ -138,7 +139,12 @@ class Signature:
         self._values.append(ADDRESS.format(source=source, is_expected=is_expected, dtype=expected, name=name))
 
     def _add_struct(self, kind: str, source: str) -> None:
-        """Its fields come first in its definition, and end at an empty line. One has 64 bits."""
+        """Its fields come first in its definition, and end at an empty line. One has 64 bits.
+
+        `kind` may be an alias of a template, whose parameters are named as the program's types are.
+        """
+        alias = re.search(rf"^using {kind} = (\w+)<", self._source, re.MULTILINE)
+        kind = alias[1] if alias else kind
         body = re.search(rf"^struct {kind} {{\n(.*?)(\n\n|\n}};)", self._source, re.MULTILINE | re.DOTALL)
         assert body, f"{kind} is neither a known type nor a struct"
         declarations = re.sub(r"//.*", "", body[1]).split(";")[:-1]

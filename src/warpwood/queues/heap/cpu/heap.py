@@ -234,28 +234,51 @@ def _admit(heaps: tuple[Any, ...], fields: tuple[Any, ...], where: HostArray, in
     header = table.headers[0]
     if header.is_stopped or not batch.bits.size:
         return False
+    first = max(header.arrivals, signed(header.ceiling))
     if into.size:
-        fault, taken = _fault_of_scatter(table, batch, where, into, header.arrivals)
+        fault, taken = _fault_of_scatter(table, batch, where, into, first)
     else:
-        fault, taken = _fault_of_rows(table, batch, where, header.arrivals)
+        fault, taken = _fault_of_rows(table, batch, where, first)
     if fault:
         stop(header, fault, batch)
         kind, place = kind_and_place(fault)
         header.culprit = unsigned(into[place]) if kind == SHARD else header.culprit
         return False
-    header.size, header.arrivals = header.size + taken, header.arrivals + batch.bits.size
+    header.size, header.arrivals = header.size + taken, first + batch.bits.size
     return True
 
 
 @inline
-def _push_one(table: Table, batch: Batch, shard: int, index: int, first: int, trail: HostArray) -> None:
+def push_to_shard(table: Any, shard: int, code: int, arrival: int, item: int) -> int:
+    """Returns where among all the nodes the entry's ends up. So does `pop_from_shard`, of the node that it moves."""
     own, root = table.shards[unsigned(shard)], _start(table, shard)
-    code, arrival, item = entry_at(batch, index, first)
     size, used = unsigned(own.size), unsigned(own.used)
     node = push_entry(table.nodes, table.payloads, root, size, used, code, arrival, item)
     own.size, own.used = size + ONE, max(used, size + ONE)
+    return root + node
+
+
+@inline
+def least_of_shard(table: Any, shard: int) -> tuple[int, int]:
+    """Returns the code and the item of a shard's root."""
+    root = _start(table, shard)
+    return table.nodes[root].code, table.payloads[root + table.nodes[root].slot].item
+
+
+@inline
+def pop_from_shard(table: Any, shard: int) -> int:
+    own, root = table.shards[unsigned(shard)], _start(table, shard)
+    node = pop_root(table.nodes, table.payloads, root, unsigned(own.size))
+    own.size -= 1
+    return root + node
+
+
+@inline
+def _push_one(table: Table, batch: Batch, shard: int, index: int, first: int, trail: HostArray) -> None:
+    code, arrival, item = entry_at(batch, index, first)
+    node = push_to_shard(table, shard, code, arrival, item)
     if trail.size:
-        trail[unsigned(index)] = root + node
+        trail[unsigned(index)] = node
 
 
 @inline
@@ -335,22 +358,22 @@ def _pop(
 ) -> None:
     """Each shard has a row of the answer and the trail; or else, with no answer, the part that `offsets` give it."""
     table, popped = Table(*heaps), 0
-    nodes, payloads, width = table.nodes, table.payloads, items.size // (table.shards.size - 1)
+    nodes, width = table.nodes, items.size // (table.shards.size - 1)
     is_stopped, is_large = table.headers[0].is_stopped, nodes.nbytes > CACHED_BYTES
     for shard in range(start, stop):
         if is_large and (shard - start) % SCOUTED == 0:
             _scout(table, where, shard, min(shard + SCOUTED, stop))
-        own, root = table.shards[unsigned(shard)], _start(table, shard)
+        own = table.shards[unsigned(shard)]
         first, end = (offsets[shard], offsets[shard + 1]) if offsets.size else (shard * width, (shard + 1) * width)
         is_taken = not is_stopped and (not where.size or where[unsigned(shard)])
         count = min(signed(own.size), end - first) if is_taken else 0
         for index in range(unsigned(first), unsigned(first + count)):
             if width:
-                bits[index], items[index] = bits_for(nodes[root].code, order), payloads[root + nodes[root].slot].item
-            node = pop_root(nodes, payloads, root, unsigned(own.size))
-            own.size -= 1
+                code, items[index] = least_of_shard(table, shard)
+                bits[index] = bits_for(code, order)
+            node = pop_from_shard(table, shard)
             if trail.size:
-                trail[index] = root + node
+                trail[index] = node
         for index in range(first + count, end if width else 0):
             bits[index], items[index] = bits_for(worst, order), -1
         popped += count

@@ -27,7 +27,7 @@ DEVICE Part part_at(i64 task, i64 width, Numbers into, const i64* order, i64 siz
 KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into, const i64* order, i64* trail) {
     Header* const header = heaps.header;
     Grid grid(header);
-    const i64 arrivals = header->arrivals, tasks = order ? batch.size : heaps.count;
+    const i64 arrivals = heaps.next_arrival(), tasks = order ? batch.size : heaps.count;
     const bool is_stopped = header->is_stopped;
     u64 own_fault = 0;
     for (i64 task = grid.thread(); task < tasks; task += grid_threads()) {

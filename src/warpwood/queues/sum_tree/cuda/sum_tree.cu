@@ -1,26 +1,11 @@
 // A sum tree, as layout.py describes it. A group of eight lanes reads a node, four children each.
 
 #include "queues/cuda/header.cuh"
+#include "sums.cuh"
 
-constexpr u32 FAN = 1 << FAN_BITS, GROUP = FAN / 4;
+constexpr u32 GROUP = FAN / 4;
 
 DEVICE f64 not_a_number() { return reinterpret<f64>(0x7ff8ull << 48); }
-
-// A lane's four children.
-struct alignas(16) Four {
-    f64 first, second, third, fourth;
-};
-
-struct Sums {
-    Header* header;
-    f64 *sums, *leasts;
-    u32* claims;
-    i64 size, depth, first_weight;
-    f64 most_weight;
-    Bell bell;
-
-    DEVICE i64 nodes_in(u32 level) const { return (greater(size - 1, 0ll) >> FAN_BITS * level) + 1; }
-};
 
 DEVICE Four children(const f64* level, i64 node) {
     return reinterpret_cast<const Four*>(level)[node * GROUP + lane_id() % GROUP];
@@ -39,7 +24,7 @@ DEVICE void add_up(const Sums& tree, u32 level, i64 below, Numbers rows, i64 cou
         const i64 node = is_whole ? task : greater(rows.integer(task), 0ll) >> FAN_BITS * level;
         const Four sums = children(tree.sums + below, node);
         const Four leasts = level == 1 ? sums : children(tree.leasts + below, node);
-        f64 sum = (sums.first + sums.second) + (sums.third + sums.fourth);
+        f64 sum = sums.sum();
         f64 least = least_of(least_of(leasts.first, leasts.second), least_of(leasts.third, leasts.fourth));
         for (u32 distance = 1; distance < GROUP; distance *= 2) {
             sum += from_partner(sum, distance);
@@ -97,13 +82,6 @@ DEVICE void refuse(const Sums& tree, bool may_stop, u32 kind, i64 place) {
     stop(tree.header, tree.bell);
 }
 
-// One step down the binary tree. It never enters a side with no weight.
-DEVICE bool goes_right(f64& mass, f64 left, f64 right) {
-    const bool is_right = right > 0 && mass >= left;
-    if (is_right) mass -= left;
-    return is_right;
-}
-
 // Each lane follows the path toward its own four children, and the one that gets there tells the others.
 KERNEL sample(Sums tree, Numbers uniforms, i64 count, bool may_stop, i64* rows) {
     const f64 total = tree.sums[0];
@@ -112,12 +90,12 @@ KERNEL sample(Sums tree, Numbers uniforms, i64 count, bool may_stop, i64* rows) 
     for (i64 first = (Grid::thread() - lane_id()) / GROUP; first < count; first += grid_threads() / GROUP) {
         const i64 index = lesser<i64>(first + lane_id() / GROUP, count - 1);
         const f64 uniform = uniforms.real(index);
-        f64 mass = uniform == 1 ? reinterpret<f64>(0x7ffull << 52) : __dmul_rn(uniform, total);
+        f64 mass = mass_for(uniform, total);
         i64 node = 0, below = 0;
         for (u32 level = tree.depth; level > 0; --level) {
             below += FAN * tree.nodes_in(level + 1);
             const Four own = children(tree.sums + below, node);
-            f64 mine[3] = {(own.first + own.second) + (own.third + own.fourth)}, other[3];
+            f64 mine[3] = {own.sum()}, other[3];
 #pragma unroll
             for (u32 step = 0; step < 3; ++step) {
                 other[step] = from_partner(mine[step], 1 << step);
@@ -130,11 +108,10 @@ KERNEL sample(Sums tree, Numbers uniforms, i64 count, bool may_stop, i64* rows) 
                 is_reached &= goes_right(mass, is_right ? other[step] : mine[step],
                                          is_right ? mine[step] : other[step]) == is_right;
             }
-            const bool is_upper = goes_right(mass, own.first + own.second, own.third + own.fourth);
-            const bool is_odd = goes_right(mass, is_upper ? own.third : own.first, is_upper ? own.fourth : own.second);
+            const u32 child = 4 * member + own.choose(mass);
             const u32 reached = group_start + lowest_lane(lanes_where(is_reached) >> group_start);
             mass = from_lane(mass, reached);
-            node = node * FAN + from_lane(4 * member + 2 * is_upper + is_odd, reached);
+            node = node * FAN + from_lane(child, reached);
         }
         const bool is_good = 0 <= uniform && uniform <= 1;
         if (member != 0 || index != first + lane_id() / GROUP) continue;

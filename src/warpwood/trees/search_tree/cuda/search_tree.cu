@@ -150,18 +150,12 @@ search(TreeView tree, Descent descent, const Key* queries, const u8* fits, u32 m
     });
 }
 
-// Returns a code's row in the recent segment, or -1. That stays in the cache, so a plain binary search is enough.
-DEVICE i64 find_recent(const TreeView& tree, const Tombstones& removed, Code code) {
-    const u32 low = partition_point<u32>(0, tree.count, [&](u32 rank) { return __ldg(tree.levels + rank) < code; });
-    return low < tree.count && tree.levels[low] == code && !removed.holds(low) ? i64(tree.rows[low]) : -1;
-}
-
-// A removal takes all equal keys, so if the first of them has a tombstone there is none.
+// The recent segment stays in the cache, so there one thread's search is enough.
 KERNEL_FITTING(BLOCKS)
 find_updated(TreeView tree, Tombstones removed, TreeView recent, Tombstones recent_removed, Descent descent,
              const Key* queries, const u8* fits, i64* rows) {
     search_all(tree, descent, queries, fits, false, rows, [&](Landing landing) -> i64 {
         if (landing.matches(tree) && !removed.holds(landing.rank)) return tree.rows[landing.rank];
-        return landing.is_exact ? find_recent(recent, recent_removed, landing.code) : -1;
+        return landing.is_exact ? recent.find(landing.code, recent_removed) : -1;
     });
 }
