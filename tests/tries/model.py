@@ -54,6 +54,26 @@ class PlainTrie:
         self.spellings = [None if key is None or self.compared(key) in going else key for key in self.spellings]
         return before - len(self.keys)
 
+    def entry_of(self, row):
+        return row if self.keeps_repeats else self.find(self.spellings[row])
+
+    def remove_rows(self, rows):
+        going = {self.entry_of(row) for row in rows if row >= 0}
+        if not self.keeps_repeats:
+            return self.remove([self.spellings[row] for row in going])
+        for row in going:
+            self.spellings[row] = None
+            del self.keys[row]
+        return len(going)
+
+    def set_weights(self, rows, weights):
+        self.weights |= {self.entry_of(row): weight for row, weight in zip(rows, weights, strict=True) if row >= 0}
+
+    def add_weights(self, rows, weights):
+        for row, weight in zip(rows, weights, strict=True):
+            if row >= 0:
+                self.weights[self.entry_of(row)] += weight
+
     @property
     def node_count(self):
         keys = {key.encode() if isinstance(key, str) else key for key in self.keys.values()}
@@ -65,8 +85,7 @@ class PlainTrie:
         )
 
     def weight_at(self, row):
-        key = self.spellings[row]
-        return 0 if key is None else self.weights[row if self.keeps_repeats else self.find(key)]
+        return 0 if self.spellings[row] is None else self.weights[self.entry_of(row)]
 
     def longest_prefix(self, query):
         query = None if query is None else self.compared(query)

@@ -2,7 +2,7 @@
 
 from tests.oracles import dtypes
 from warpwood.tries.ip_trie.cuda import ip
-from warpwood.tries.trie.cuda import build, complete, decode, merge, programs, scan
+from warpwood.tries.trie.cuda import build, complete, decode, entries, merge, programs, scan
 
 PROGRAMS = [
     *(
@@ -13,7 +13,7 @@ PROGRAMS = [
     *(make(label) for make in (build.order_program, merge.merge_program) for label in dtypes("u2", "u8")),
     programs.program("minimize"),
     complete.ranking_program(),
-    merge.splice_program(*dtypes("u8")),
+    *map(entries.entries_program, dtypes("i8", "f8")),
     *(decode.decoding_program(*dtypes(code, "u8")) for code in ("f2", "f4")),
     scan.scan_program(*dtypes("i4")),
     ip.program(),

@@ -26,7 +26,7 @@ KINDS = {
 def test_any_run_of_updates(place, kind, repeats, tmp_path, monkeypatch):
     monkeypatch.setattr(build, "SPARE_EDGES", 60)
     key, options = KINDS[kind]
-    batches = st.lists(st.none() | key, max_size=10)
+    batches, picks = st.lists(st.none() | key, max_size=10), st.lists(st.integers(0, 99), max_size=5)
 
     class Updates(RuleBasedStateMachine):
         def __init__(self):
@@ -45,6 +45,20 @@ def test_any_run_of_updates(place, kind, repeats, tmp_path, monkeypatch):
             self.asked = keys + self.model.spellings[::step]
             assert self.trie.remove(self.asked) == self.model.remove(self.asked)
 
+        def some_rows(self, picks):
+            rows = [-1, *(row for row, key in enumerate(self.model.spellings) if key is not None)]
+            return [rows[pick % len(rows)] for pick in picks]
+
+        @rule(picks=picks)
+        def remove_rows(self, picks):
+            rows = self.some_rows(picks)
+            assert self.trie.remove_rows(rows) == self.model.remove_rows(rows)
+
+        @rule(picks=picks, call=st.sampled_from(["set_weights", "add_weights"]), unit=st.sampled_from([1, 1, -1, 0.5]))
+        def reweigh(self, picks, call, unit):
+            for either in (self.trie, self.model):
+                getattr(either, call)(self.some_rows(picks), [unit * (pick % 7) for pick in picks])
+
         @rule(saves=st.booleans())
         def copy(self, saves):
             self.trie.check()
@@ -55,6 +69,8 @@ def test_any_run_of_updates(place, kind, repeats, tmp_path, monkeypatch):
         def answers_agree(self):
             stems = [key[:end] for key in self.model.spellings if key for end in (1, 2, 9)]
             assert_same(self.trie, self.model, self.asked + stems)
+            if kind == "integers" and stems:
+                assert self.trie.rows_at(self.trie.walk(stems)).tolist() == list(map(self.model.find, stems))
 
     run_state_machine_as_test(Updates, settings=settings(max_examples=place.size(25, 3), stateful_step_count=15))
 

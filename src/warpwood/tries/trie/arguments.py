@@ -62,12 +62,17 @@ def check_kind(layout: TrieLayout[A], read: Sequences, name: str) -> None:
 def read_weights(weights: Any, keys: Sequences) -> Batch | None:
     if weights is None:
         return None
-    batch = read_numbers(weights, "weights")
-    batch.refuse_nulls("weights")
-    if batch.values.dtype.kind in "mM":
-        raise TypeError(f"weights must hold numbers, not {batch.values.dtype}")
+    batch = _read_weights(weights)
     if batch.values.shape != keys.shape:
         raise ValueError(f"weights has shape {batch.values.shape}, but keys has {keys.shape}")
+    return batch
+
+
+def read_row_weights(weights: Any, rows: Batch) -> Batch:
+    """Reads a weight for each row, or one for all."""
+    batch = _read_weights(weights)
+    if batch.values.shape not in (rows.values.shape, ()):
+        raise ValueError(f"weights has shape {batch.values.shape}, but rows has {rows.values.shape}")
     return batch
 
 
@@ -103,6 +108,14 @@ def put_checked(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:
     else:
         row = int(np.searchsorted(backend.fetch(keys.offsets), start + checked.first_outside, side="right")) - 1
     raise ValueError(f"{name}{position(row, read.shape)} holds {checked.culprit}; symbols run from 0 to 2^31 - 1")
+
+
+def _read_weights(weights: Any) -> Batch:
+    batch = read_numbers(weights, "weights")
+    batch.refuse_nulls("weights")
+    if batch.values.dtype.kind in "mM":
+        raise TypeError(f"weights must hold numbers, not {batch.values.dtype}")
+    return batch
 
 
 def _check_foldable(read: Sequences, name: str, folds: bool) -> None:

@@ -27,7 +27,7 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, concatenate_each, offsets_and_total, ranges, sort_by, without_nulls
 from warpwood.tries.trie.build import index_keys, spell_all
 from warpwood.tries.trie.fold import fold_keys
-from warpwood.tries.trie.kernels import fuzzy_kernels, ranking_kernels
+from warpwood.tries.trie.kernels import entry_kernels, fuzzy_kernels, ranking_kernels
 from warpwood.tries.trie.layout import KeyIndex, Tolerance, TrieLayout
 
 # Queries are searched in parts with about this many hits. More take more memory; fewer leave a GPU idle.
@@ -183,9 +183,10 @@ class _Search(Generic[A]):
 
     def _first_k(self, hits: Hits[A], count: int) -> NearLists[A]:
         """Returns the first k entries of each of `count` queries."""
-        backend, primitives, codes = self.backend, self.backend.primitives, self.layout.ranking.codes
-        rows = primitives.take_rows(self.layout.index.rows, hits.ranks)
-        lightness = [] if codes is None else [primitives.encode(primitives.take(codes, hits.ranks), reverse=True)]
+        backend, primitives, entries = self.backend, self.backend.primitives, entry_kernels(self.backend)
+        rows, lightness = entries.rows_at(self.layout.index, hits.ranks), []
+        if self.layout.ranking.codes is not None:
+            lightness = [primitives.encode(entries.codes_at(self.layout, hits.ranks, 0), reverse=True)]
         groups = hits.distances if count == 1 else primitives.pair(hits.queries, hits.distances)
         order = sort_by(backend, groups, *lightness, rows)
         if count == 1:

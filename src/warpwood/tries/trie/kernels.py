@@ -14,9 +14,12 @@ from warpwood.tries.trie.layout import (
     Folding,
     KeyIndex,
     Merge,
+    MergeSizes,
+    NewEntries,
     ScanOptions,
     Strided,
     Tolerance,
+    Totals,
     TrieLayout,
     WalkMode,
 )
@@ -60,27 +63,46 @@ class RankingKernels(Protocol[A]):
 ranking_kernels = KernelSet[RankingKernels[Any]](__package__, "cpu.complete", "cuda.complete.CudaRankingKernels")
 
 
+class EntryKernels(Protocol[A]):
+    """Read and change the rows and weights of entries. Ranks and rows are flat and int64."""
+
+    def rows_at(self, index: KeyIndex[A], ranks: A) -> A:
+        """A rank of -1 gets -1."""
+
+    def codes_at(self, layout: TrieLayout[A], ranks: A, fill: int) -> A:
+        """The trie must have codes. A rank of -1 gets `fill`."""
+
+    def ranks_of(self, index: KeyIndex[A], rows: A, missing: int) -> A:
+        """A row of -1 gets -1, and one with no entry gets `missing`."""
+
+    def flag_known(self, ranks: A, nulls: A | None) -> A:
+        """Returns a bool for each key: whether it has a rank, or is null."""
+
+    def total_weights(self, ranks: A, order: A, weights: A, before: A | None) -> Totals[A]:
+        """Adds each rank's weights to what it had `before`, or else takes its last. `order` sorts the ranks stably."""
+
+    def set_codes(self, layout: TrieLayout[A], ranks: A, codes: A) -> TrieLayout[A]:
+        """Takes the ranks as `Totals` has them. Like the next two, it leaves the automaton as it is."""
+
+    def insert(self, layout: TrieLayout[A], new: NewEntries[A]) -> tuple[TrieLayout[A], A]:
+        """Also returns the row of each new row's entry."""
+
+    def delete(self, layout: TrieLayout[A], ranks: A) -> TrieLayout[A]:
+        """The ranks are distinct and in order."""
+
+    def join_pieces(self, layout: TrieLayout[A]) -> TrieLayout[A]:
+        """Returns the same trie with no pieces, so that its arrays can be read as they are."""
+
+
+entry_kernels = KernelSet[EntryKernels[Any]](__package__, "cpu.entries", "cuda.entries.CudaEntryKernels")
+
+
 class MergeKernels(Protocol[A]):
-    def pair(self, old: Automaton[A], batch: KeyIndex[A], first_row: int, sign: int) -> tuple[A, A, A]:
-        """Returns three arrays: each batch edge's PAIR, whether its node is added or removed, and the old ranks.
+    def plan(self, old: Automaton[A], batch: KeyIndex[A], first_row: int, sign: int) -> tuple[Merge[A], MergeSizes]:
+        """Pairs the batch's nodes with the old ones, and reserves their edges. Its rows count from `first_row`."""
 
-        Each entry of the batch is inserted before its old rank, or removes it. The batch's rows count from `first_row`.
-        """
-
-    def rooms(self, merge: Merge[A]) -> A:
-        """Returns the int64 number of edges to reserve for each node of the batch: the greater of old and new."""
-
-    def write(self, merge: Merge[A], starts: A, target: Automaton[A]) -> None:
-        """Writes the new root at `target.root`, and each batch node `starts` edges after it. The target is zeroed."""
-
-    def splice(self, values: A, positions: A, new: A | None) -> A:
-        """Returns a copy with each of `new` inserted before the value at its position. The int64 positions are sorted.
-
-        Without `new`, it deletes the values at those positions instead, which must then be distinct.
-        """
-
-    def move_ranks(self, ranks: A, positions: A, sign: int, moved: A) -> None:
-        """Writes each uint32 rank's new value after `splice`, or NO_ROW if it was deleted, to the front of `moved`."""
+    def write(self, merge: Merge[A], target: Automaton[A]) -> None:
+        """Writes the new root at `target.root`, then the reserved edges, with zeros where unused, and the padding."""
 
 
 merge_kernels = KernelSet[MergeKernels[Any]](__package__, "cpu.merge", "cuda.merge.CudaMergeKernels")

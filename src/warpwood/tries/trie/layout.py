@@ -71,8 +71,26 @@ class TrieBounds:
 
 
 @dataclass(frozen=True)
+class Pieces(Generic[A]):
+    """The entries after some small updates on the CPU, as a piece table over the arrays that were stored before them.
+
+    The ranks are cut into pieces. Each is a run of stored entries that no update has touched, or else a single entry,
+    whose row and code are the piece's own. The pieces have a tournament of their own, as in `Ranking`.
+    """
+
+    starts: A  # uint32: the first rank of each, and then the number of entries
+    sources: A  # uint32, as many: the stored rank of its first entry, or for a new entry that of a later one
+    bests: A  # uint32: how far into it its best entry lies
+    rows: A  # uint32: of that entry
+    codes: A  # uint64: of that entry; 0 if the trie has no codes
+    winners: A
+    winner_codes: A
+    new_ranks: A  # uint32: the ranks of the rows past those that are stored, or NO_ROW
+
+
+@dataclass(frozen=True)
 class KeyIndex(Generic[A]):
-    """The keys of a trie, and their rows."""
+    """The keys of a trie, and their rows. If there are pieces, `rows`, `ranks` and the codes hold the stored ranks."""
 
     automaton: Automaton[A]
     rows: A  # uint32, by rank
@@ -82,12 +100,13 @@ class KeyIndex(Generic[A]):
     has_empty_key: bool
     most_edges: int = 0  # an update rebuilds if it leaves more edges than this, or fewer entries than the next
     fewest_entries: int = 0
+    pieces: Pieces[A] | None = None
 
     view = KeptView(__package__, "cpu.edges.pack_index")
 
     @property
     def row_count(self) -> int:
-        return int(self.ranks.size)
+        return self.ranks.size + (0 if self.pieces is None else self.pieces.new_ranks.size)
 
     @property
     def is_updated(self) -> bool:
@@ -140,7 +159,7 @@ class TrieLayout(Generic[A]):
     first_state: int = 0  # an edge's state is this plus its index, so that no state from before an update is valid
     derived: dict[str, Any] = field(default_factory=dict)  # a cache of what calls compute from the other fields
 
-    tournament_view = KeptView(__package__, "cpu.tournament.pack_tournament")
+    ranking_view = KeptView(__package__, "cpu.tournament.pack_ranking")
 
     @property
     def state_bound(self) -> int:
@@ -185,6 +204,33 @@ class Merge(Generic[A]):
     sign: int  # 1 to add, -1 to remove
     pairs: A
     changes: A  # int64: running sums of the nodes that are added or removed
+    starts: A  # int64: running sums of the edges reserved for each node, which are the greater of its old and its new
+    positions: A  # int64, by the batch's ranks: the old rank before which each entry is inserted
+
+
+class MergeSizes(NamedTuple):
+    changed_nodes: int
+    edges: int  # that are reserved
+    fanout: int  # the most of those for one node
+
+
+@dataclass(slots=True)
+class NewEntries(Generic[A]):
+    """A batch of rows that is being inserted. Its rows and its ranks count from 0."""
+
+    positions: A  # as in `Merge`
+    rows: A  # uint32, by the batch's ranks
+    ranks: A  # uint32, by the batch's rows; NO_ROW for a null, or for a key that joins an old entry
+    codes: A | None  # by the batch's ranks; None if the trie has no codes
+    known: A | None  # int64, by the batch's rows: the old rank of the entry that it joins, or -1
+
+
+class Totals(NamedTuple, Generic[A]):
+    """The new weights of the entries that a batch of weights changes."""
+
+    ranks: A  # int64, each once and in order, with -1 in between
+    weights: A
+    fault: int | None  # the first item of the batch at which a sum overflowed or became NaN
 
 
 @dataclass(slots=True)

@@ -19,7 +19,7 @@ from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.arguments import put_queries
 from warpwood.tries.trie.build import spell
 from warpwood.tries.trie.fold import fold_keys, fold_text
-from warpwood.tries.trie.kernels import ranking_kernels, text_kernels, walk_kernels
+from warpwood.tries.trie.kernels import entry_kernels, ranking_kernels, text_kernels, walk_kernels
 from warpwood.tries.trie.layout import TrieLayout, WalkMode
 from warpwood.tries.trie.spellings import spellings_at
 
@@ -42,7 +42,7 @@ def first_under(backend: Backend[A], layout: TrieLayout[A], prefixes: Keys[A], l
     """Returns the rows of the first `limit` entries under each prefix, and the offsets of those lists."""
     starts, counts = walk_kernels(backend).spans(layout.index, fold_keys(backend, layout, prefixes))
     ranks, offsets = ranges(backend, starts, backend.primitives.minimum(counts, limit))
-    return backend.primitives.take_rows(layout.index.rows, ranks), offsets
+    return entry_kernels(backend).rows_at(layout.index, ranks), offsets
 
 
 def best_under(backend: Backend[A], layout: TrieLayout[A], prefixes: Keys[A], k: int) -> tuple[A, A]:
@@ -74,7 +74,7 @@ def keys_of(backend: Backend[A], layout: TrieLayout[A], rows: A) -> Keys[A]:
             return few.keys_of(layout, rows)
         if layout.spellings is not None and (spelled := few.spellings_of(layout, rows, FEW_ITEMS)):
             return spelled
-    ranks = backend.primitives.take_rows(layout.index.ranks, rows)
+    ranks = entry_kernels(backend).ranks_of(layout.index, rows, -1)
     nulls = backend.put(backend.primitives.is_below(ranks, 0))
     if layout.spellings is None:
         return spell(backend, layout.index.automaton, ranks).with_nulls(nulls)
@@ -83,10 +83,12 @@ def keys_of(backend: Backend[A], layout: TrieLayout[A], rows: A) -> Keys[A]:
 
 def first_keys(backend: Backend[A], layout: TrieLayout[A], count: int) -> tuple[list[Any], list[int]]:
     """Returns the first distinct keys as the trie compares them, and their lowest rows, as Python objects."""
-    index, ranks = layout.index, backend.primitives.arange(min(count, layout.index.rows.size))
+    index, ranks = layout.index, backend.primitives.arange(min(count, layout.index.automaton.entry_count))
     on_host = Batch(np.empty(ranks.size))
     keys = keys_to_caller(backend, spell(backend, index.automaton, ranks), layout.kind, on_host, None)
     rows: dict[Any, tuple[Any, int]] = {}
-    for key, row in zip(keys.tolist(), backend.fetch(index.rows[:count]).tolist(), strict=True):
+    for key, row in zip(
+        keys.tolist(), backend.fetch(entry_kernels(backend).rows_at(index, ranks)).tolist(), strict=True
+    ):
         rows.setdefault(tuple(key), (key, row))
     return [key for key, _ in rows.values()], [row for _, row in rows.values()]

@@ -17,6 +17,7 @@ from warpwood.files.content import Content, lists_as_tensors
 from warpwood.system.forks import LazyModule
 from warpwood.tries.trie.build import labels_for, spell, with_rebuild_limits
 from warpwood.tries.trie.fold import FOLDS, fold_keys, restore_folding
+from warpwood.tries.trie.kernels import entry_kernels
 from warpwood.tries.trie.layout import KEY_FLAG, MAX_NODES, MAX_ROWS, PADDING, Automaton, KeyIndex, Ranking, TrieLayout
 from warpwood.tries.trie.spellings import build_spellings, spellings_by_row
 from warpwood.tries.trie.weights import ranking_of
@@ -76,7 +77,9 @@ def without_old_edges(index: KeyIndex[HostArray]) -> KeyIndex[HostArray]:
 
 
 def verify_trie(layout: TrieLayout[HostArray]) -> None:
-    index, backend = layout.index, open_backend("cpu")
+    backend = open_backend("cpu")
+    layout = entry_kernels(backend).join_pieces(layout)
+    index = layout.index
     _verify_edges(index.automaton, layout.kind)
     again = restore_trie(trie_content(layout) | Content({"minimal": True}))
     expect(np.array_equal(_skips_and_flags(index), _skips_and_flags(again.index)), "skips add up")

@@ -19,7 +19,7 @@ from warpwood.devices.steps import ranges
 from warpwood.system.forks import blocks_forks, on_first_use
 from warpwood.tries.trie.build import exact_bounds, spell_all
 from warpwood.tries.trie.fold import fold_text
-from warpwood.tries.trie.kernels import scan_kernels, text_kernels, walk_kernels
+from warpwood.tries.trie.kernels import entry_kernels, scan_kernels, text_kernels, walk_kernels
 from warpwood.tries.trie.layout import GRAM, MAX_NODES, KeyIndex, ScanOptions, TrieLayout
 
 LONGEST_KEY = 4096  # bytes; a scan costs up to this many steps for each byte of text
@@ -71,7 +71,7 @@ def find_matches(
     starts = spell_all(backend, index.automaton, GRAM) if is_long else None
     options = ScanOptions(overlapping, word_bits, None if folded is None else folded.inner, starts)
     # Matches are estimated only if the most that there could be would not fit.
-    most = MATCH_BYTES * size * (min(depth, index.rows.size) if overlapping else 1)
+    most = MATCH_BYTES * size * (min(depth, index.automaton.entry_count) if overlapping else 1)
     expected = 0 if most <= available_memory(device, most) else _estimate_matches(backend, index, texts, options)
     with require_memory("the matches in texts", "scan less text at a time", device, MATCH_BYTES * expected):
         text, start, end, row = scan_kernels(backend).scan(index, texts, options)
@@ -97,11 +97,11 @@ def check_scan(layout: TrieLayout[A], read: Sequences) -> None:
 
 def _for_each_entry(backend: Backend[A], index: KeyIndex[A], columns: list[A], first_rows: A) -> list[A]:
     """Repeats each match for every entry of its key. Returns the columns, and then the rows."""
-    first_ranks = backend.primitives.take_rows(index.ranks, first_rows)
+    first_ranks = entry_kernels(backend).ranks_of(index, first_rows, -1)
     _, repeats = walk_kernels(backend).measure(index.automaton, first_ranks, MAX_NODES)
     ranks, offsets = ranges(backend, first_ranks, repeats)
     with require_memory("the matches", "scan less text at a time", device_of(ranks), MATCH_BYTES * ranks.size):
-        rows = backend.primitives.take_rows(index.rows, ranks)
+        rows = entry_kernels(backend).rows_at(index, ranks)
         sources = backend.primitives.expand(offsets, ranks.size, None)
         return [*(backend.primitives.take(column, sources) for column in columns), rows]
 

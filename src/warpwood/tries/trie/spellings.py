@@ -9,7 +9,8 @@ from warpwood.core.strings.keys import join_keys, take_keys
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import concatenate, narrowed, offsets_and_total, widened_rows, without_nulls
-from warpwood.tries.trie.layout import KeyIndex, Spellings
+from warpwood.tries.trie.kernels import entry_kernels
+from warpwood.tries.trie.layout import KeyIndex, Spellings, TrieLayout
 
 
 def build_spellings(backend: Backend[A], keys: Keys[A], index: KeyIndex[A]) -> Spellings[A]:
@@ -20,13 +21,13 @@ def build_spellings(backend: Backend[A], keys: Keys[A], index: KeyIndex[A]) -> S
     return Spellings(labels.at(backend, backend.primitives.arange(len(labels))), narrowed(backend, numbers))
 
 
-def append_spellings(
-    backend: Backend[A], old: Spellings[A], keys: Keys[A], index: KeyIndex[A], ranks: A
-) -> Spellings[A]:
+def append_spellings(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A], ranks: A) -> Spellings[A]:
     """Adds a row for each key. `ranks` are the entries that the keys fold to: only those can be spelled the same."""
-    primitives = backend.primitives
+    primitives, old = backend.primitives, layout.spellings
+    assert old is not None
     known = primitives.arange(0)
     if ranks.size:
+        index = entry_kernels(backend).join_pieces(layout).index
         is_wanted = _flags(backend, ranks, index.automaton.entry_count)
         rows = primitives.nonzero(primitives.take(is_wanted, widened_rows(backend, index.ranks), False))
         known = primitives.nonzero(_flags(backend, primitives.take_rows(old.numbers, rows), old.texts.count))

@@ -47,12 +47,12 @@ from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
 from warpwood.tries.trie.fold import FOLDS, folding_on
 from warpwood.tries.trie.fuzzy import Similar, find_near
-from warpwood.tries.trie.kernels import text_kernels, walk_kernels
+from warpwood.tries.trie.kernels import entry_kernels, text_kernels, walk_kernels
 from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
 from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths, walk
 from warpwood.tries.trie.scan import Matches, check_scan, find_matches
 from warpwood.tries.trie.spellings import build_spellings, live_spellings
-from warpwood.tries.trie.weights import build_ranking, weights_of
+from warpwood.tries.trie.weights import build_ranking, change_weights, weights_of
 
 ROW, STATE = WalkMode.ROW, WalkMode.STATE  # looking up a member of an enum would add a twentieth to a small call
 
@@ -591,7 +591,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         batch.library.check_answer(layout.ranking.dtype, 2**63 if layout.ranking.codes is not None else 2)
         with self._backend_of(layout, batch, "rows") as backend:
             flat_rows = put_rows(backend, batch, layout.index.row_count).reshape(-1)
-            weights = weights_of(backend, layout.ranking, backend.primitives.take_rows(layout.index.ranks, flat_rows))
+            weights = weights_of(backend, layout, entry_kernels(backend).ranks_of(layout.index, flat_rows, -1))
             if lists is not None:
                 return lists_to_caller(backend, weights, lists._host_offsets().astype(INT64), batch)
             return with_index(to_caller(backend, weights.reshape(batch.shape), batch), rows)
@@ -669,7 +669,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         -------
         int64 or array of int64
             An opaque number for each prefix, or -1 if no key starts with it. A state stays valid in copies and pickles
-            of the trie, but not after an update, nor in a trie that was loaded from a file.
+            of the trie, but not once keys are inserted or removed, nor in a trie that was loaded from a file.
 
         Raises
         ------
@@ -945,8 +945,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs a few steps for each symbol of the batch, and a few plain passes over the trie's rows. Now and then it
-        also rebuilds the trie, once earlier updates have done as much work. It makes all states invalid.
+        It costs a few steps for each symbol of the batch, and on a GPU or with `fold` a plain pass over the rows. Now
+        and then it also rebuilds the trie, once earlier updates have done as much work. It makes all states invalid.
 
         Examples
         --------
@@ -1000,6 +1000,111 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
             backend.wait()
         return layout.index.automaton.entry_count - len(self)
 
+    @changes
+    def remove_rows(self, rows: Integer | AnyBatch | Ragged[Any]) -> int:
+        """Remove the entries of these rows, and no other entry with the same key. The rows are not used again.
+
+        Parameters
+        ----------
+        rows : int, array_like or Ragged
+            Of any shape, and they may repeat. -1 is skipped, and any row of a merged key stands for its entry.
+
+        Returns
+        -------
+        int
+            The number of entries removed.
+
+        Raises
+        ------
+        TypeError
+            If the rows are not integers.
+        ValueError
+            If a row was never given, or its key was removed or is null. The trie is then unchanged.
+
+        Notes
+        -----
+        It costs as much as `remove`. If it removes anything, it makes all states invalid.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> towns = ww.Trie(["Springfield", "Springfield", "Salem"], repeats="keep")
+        >>> towns.remove_rows([0]), towns.find(["Springfield"])
+        (1, array([1]))
+        """
+        layout, batch = self._layout, read_rows(rows)[0]
+        with self._backend_of(layout, batch, "rows") as backend:
+            self._layout = updates.remove_rows(backend, layout, batch)
+            backend.wait()
+        return layout.index.automaton.entry_count - len(self)
+
+    @changes
+    def set_weights(self, rows: Integer | AnyBatch | Ragged[Any], weights: Number | AnyBatch) -> None:
+        """Replace the weights of these rows' entries.
+
+        Parameters
+        ----------
+        rows : int, array_like or Ragged
+            Of any shape. -1 is skipped, and any row of a merged key stands for its entry.
+        weights : number or array_like
+            One for each row, or one for all. Of several for one entry, the last counts. A float makes all weights
+            float64.
+
+        Raises
+        ------
+        TypeError
+            If the rows are not integers, or the weights not numbers.
+        ValueError
+            If a row was never given, its key was removed or is null, a weight is null or NaN, or the shapes differ. The
+            trie is then unchanged.
+        OverflowError
+            If a weight does not fit.
+
+        Notes
+        -----
+        It costs O(log n) for each row, plus a copy of O(sqrt n) numbers on the CPU and of the weights on a GPU. The
+        trie takes no new row, and states stay valid.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["tea", "ten"], weights=[5, 9])
+        >>> words.set_weights([0], [20])
+        >>> words.complete("te", 2)
+        array([0, 1])
+        """
+        self._change_weights(rows, weights, adds=False)
+
+    @changes
+    def add_weights(self, rows: Integer | AnyBatch | Ragged[Any], weights: Number | AnyBatch) -> None:
+        """Add to the weights of these rows' entries.
+
+        Parameters
+        ----------
+        rows : int, array_like or Ragged
+            As in `set_weights`.
+        weights : number or array_like
+            One for each row, or one for all. Several for one entry are all added, in order.
+
+        Raises
+        ------
+        TypeError, ValueError, OverflowError
+            As for `set_weights`, and if a sum does not fit or is NaN. The trie is then unchanged.
+
+        Notes
+        -----
+        It costs as much as `set_weights`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> words = ww.Trie(["tea", "ten"])
+        >>> words.add_weights(words.find(["ten", "to", "ten"]), 1)
+        >>> words.weights_at([0, 1])
+        array([1, 3])
+        """
+        self._change_weights(rows, weights, adds=True)
+
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the first keys as Graphviz source, text a character at a time.
 
@@ -1048,19 +1153,28 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         with self._backend_for(layout, choice.inputs) as backend:
             return choice.mask(backend, None, floor)
 
+    def _change_weights(self, rows: Any, weights: Any, adds: bool) -> None:
+        layout, batch = self._layout, read_rows(rows)[0]
+        given = arguments.read_row_weights(weights, batch)
+        with self._backend_for(layout, {"rows": batch, "weights": given}) as backend:
+            ranks = updates.ranks_of_entries(backend, layout, batch)
+            if ranks.size:
+                self._layout = change_weights(backend, layout, ranks, given, adds)
+                backend.wait()
+
     def _walk(self, layout: TrieLayout[Any], data: Any, name: str, mode: WalkMode) -> Any:
         read = read_keys(data, name)
         if read.kind != layout.kind:
             arguments.check_kind(layout, read, name)
         if type(data) in COMMON_TYPES and self._device == "cpu":  # nothing to move or to wrap
             return walk(cpu_backend(), layout, read, name, mode)
-        read.library.check_answer(INT64, layout.state_bound if mode is STATE else layout.index.ranks.size + 1)
+        read.library.check_answer(INT64, layout.state_bound if mode is STATE else layout.index.row_count + 1)
         with self._backend_of(layout, read, name) as backend:
             answers = to_caller(backend, walk(backend, layout, read, name, mode), read)
         return answers if read.source is not None else with_index(answers, data)
 
     def _compact(self, backend: Backend[Any]) -> None:
-        layout = self._layout
+        layout = entry_kernels(backend).join_pieces(self._layout)
         self._layout = replace(layout, spellings=live_spellings(backend, layout.spellings, layout.index), derived={})
 
     def _on_host(self, compact: bool) -> Self:

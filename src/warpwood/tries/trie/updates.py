@@ -2,8 +2,8 @@
 
 The batch gets a trie of its own, and each of its nodes is paired with the old node of the same prefix. Every such node
 is then written again past the end of the automaton, with the old edges that the batch does not follow still leading
-into the old nodes. Queries therefore walk one automaton, and whoever holds the old root sees no change. The arrays by
-rank are spliced, in one pass each.
+into the old nodes. Queries therefore walk one automaton, and whoever holds the old root sees no change. The rows and
+weights, which lie by rank, are changed by the entry kernels.
 
 The replaced nodes stay behind, and the new ones are not minimized. When that has added up to the size of the trie, or
 half of the entries are gone, the automaton is built again.
@@ -11,19 +11,30 @@ half of the entries are gone, the automaton is built again.
 
 from __future__ import annotations
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import UINT32, A
+from warpwood.arrays.memory import INT64, A, position
+from warpwood.core.rows import put_rows
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import NO_ROW, Backend
-from warpwood.devices.steps import narrowed, offsets_and_total, ranges, widened_rows, without_nulls
+from warpwood.devices.steps import concatenate, item_at, narrowed, ranges
 from warpwood.tries.trie.build import index_keys, labels_for, rebuild, spell
 from warpwood.tries.trie.fold import fold_keys
-from warpwood.tries.trie.kernels import merge_kernels, walk_kernels
-from warpwood.tries.trie.layout import MAX_NODES, PADDING, Automaton, KeyIndex, Merge, TrieBounds, TrieLayout, WalkMode
+from warpwood.tries.trie.kernels import entry_kernels, merge_kernels, walk_kernels
+from warpwood.tries.trie.layout import (
+    MAX_NODES,
+    MAX_ROWS,
+    PADDING,
+    Automaton,
+    KeyIndex,
+    NewEntries,
+    TrieBounds,
+    TrieLayout,
+    WalkMode,
+)
 from warpwood.tries.trie.spellings import append_spellings, live_spellings
-from warpwood.tries.trie.weights import distinct_ranks, ranking_of, update_ranking
+from warpwood.tries.trie.weights import weigh_new_keys
 
 # A full array is copied to one with an eighth more room. In a run of updates it instead gets room for this many more
 # like the last, if that is more, but no more than half its size or than it can use before a rebuild.
@@ -36,60 +47,81 @@ def insert(
     backend: Backend[A], layout: TrieLayout[A], given: Keys[A], kind: str | None, weights: Batch | None
 ) -> tuple[TrieLayout[A], A]:
     """Returns the trie with these keys at its next rows, and the flat rows of their entries."""
-    primitives, layout = backend.primitives, _of_kind(backend, layout, kind)
-    old, keys = layout.index, fold_keys(backend, layout, given, may_sync=True)
-    known_rows = None if layout.keeps_repeats else walk_kernels(backend).walk(old, keys, WalkMode.ROW, (keys.count,))
-    new_keys = keys if known_rows is None else _only_new_keys(backend, keys, known_rows)
-    batch = index_keys(backend, new_keys, old.automaton.labels.dtype, layout.keeps_repeats, minimizes=False)
+    entries, before = entry_kernels(backend), _of_kind(backend, layout, kind)
+    keys = new_keys = fold_keys(backend, before, given, may_sync=True)
+    known = None
+    if not before.keeps_repeats:
+        known = walk_kernels(backend).walk(before.index, keys, WalkMode.KEY_RANK, (keys.count,))
+        new_keys = keys.with_nulls(entries.flag_known(known, keys.nulls))
+    batch = _index_batch(backend, before, new_keys)
 
-    ranks = backend.empty(old.row_count + keys.count, UINT32)
+    layout, codes = weigh_new_keys(backend, before, batch, keys, known, weights)
+    if layout.spellings is not None:
+        spellings = append_spellings(backend, layout, given, _entry_ranks(backend, layout, keys))
+        layout = replace(layout, spellings=spellings)
     if batch.automaton.entry_count:
-        index, positions = _merge_batch(backend, layout, batch, 1)
-        new_rows = narrowed(backend, primitives.add(widened_rows(backend, batch.rows), old.row_count))
-        index = replace(index, rows=backend.put(merge_kernels(backend).splice(old.rows, positions, new_rows)))
-        merge_kernels(backend).move_ranks(old.ranks, positions, 1, ranks)
+        layout, positions = _merge_batch(backend, layout, batch, 1)
     else:
-        index, positions = old, primitives.arange(0)
-        backend.copy(old.ranks, ranks)
-    new_ranks = primitives.add(positions, primitives.arange(positions.size))
-    batch_ranks = primitives.take(new_ranks, widened_rows(backend, batch.ranks), -1)
-    if known_rows is not None:  # a key has at most one of the two ranks, and -1 for the other
-        batch_ranks = primitives.add(primitives.add(batch_ranks, primitives.take_rows(ranks, known_rows)), 1)
-    backend.copy(narrowed(backend, batch_ranks), ranks[old.row_count :])
-    index = replace(index, ranks=backend.put(ranks))
-
-    spellings = layout.spellings
-    if spellings is not None:
-        spellings = append_spellings(backend, spellings, given, old, _entry_ranks(backend, layout, keys))
-    ranking = update_ranking(backend, layout.ranking, index, keys, weights, positions)
-    after = _finish_update(backend, layout, replace(layout, index=index, ranking=ranking, spellings=spellings))
-    return after, primitives.take_rows(index.rows, batch_ranks)
+        positions = backend.empty(0, INT64)
+    layout, rows = entries.insert(layout, NewEntries(positions, batch.rows, batch.ranks, codes, known))
+    return _finish_update(backend, before, layout), rows
 
 
 def remove(backend: Backend[A], layout: TrieLayout[A], given: Keys[A]) -> TrieLayout[A]:
-    old, kernels = layout.index, merge_kernels(backend)
     going = _entry_ranks(backend, layout, fold_keys(backend, layout, given, may_sync=True))
-    if not going.size:
-        return layout
-    keys = spell(backend, old.automaton, going)
-    batch = index_keys(backend, keys, old.automaton.labels.dtype, layout.keeps_repeats, minimizes=False)
+    return _remove_entries(backend, layout, going, whole_keys=True)
 
-    index, _ = _merge_batch(backend, layout, batch, -1)
-    ranks, codes = backend.empty(old.row_count, UINT32), layout.ranking.codes
-    kernels.move_ranks(old.ranks, going, -1, ranks)
-    index = replace(index, rows=backend.put(kernels.splice(old.rows, going, None)), ranks=backend.put(ranks))
-    codes = None if codes is None else kernels.splice(codes, going, None)
-    ranking = ranking_of(backend, index.rows, codes, layout.ranking.dtype)
-    return _finish_update(backend, layout, replace(layout, index=index, ranking=ranking))
+
+def remove_rows(backend: Backend[A], layout: TrieLayout[A], rows: Batch) -> TrieLayout[A]:
+    going = _distinct(backend, ranks_of_entries(backend, layout, rows))
+    return _remove_entries(backend, layout, going, whole_keys=not layout.keeps_repeats)
+
+
+def ranks_of_entries(backend: Backend[A], layout: TrieLayout[A], rows: Batch) -> A:
+    """Returns the flat rank of each row's entry, and -1 for -1. Raises ValueError for a row that has none."""
+    flat_rows = put_rows(backend, rows, layout.index.row_count).reshape(-1)
+    ranks: A = entry_kernels(backend).ranks_of(layout.index, flat_rows, -2)
+    if (bad := backend.check_range(ranks, MAX_ROWS, -1).first_outside) is not None:
+        row = item_at(backend, flat_rows, bad)
+        raise ValueError(f"rows{position(bad, rows.shape)} is {row}, whose key was removed or is null")
+    return ranks
+
+
+def _remove_entries(backend: Backend[A], before: TrieLayout[A], going: A, whole_keys: bool) -> TrieLayout[A]:
+    """Removes the entries at some distinct, sorted ranks. Unless `whole_keys`, others may have the same keys."""
+    if not going.size:
+        return before
+    keys = spell(backend, before.index.automaton, going)
+    batch = _index_batch(backend, before, keys)
+    layout = entry_kernels(backend).delete(_merge_batch(backend, before, batch, -1)[0], going)
+    index, walk = layout.index, walk_kernels(backend).walk
+    if not whole_keys and index.automaton.key_rows is not None:  # a key may have lost its lowest row
+        edges, rows = (walk(index, keys, mode, (keys.count,)) for mode in (WalkMode.STATE, WalkMode.ROW))
+        backend.primitives.scatter(narrowed(backend, rows), edges, index.automaton.key_rows)
+    if batch.has_empty_key:
+        rows = walk(index, spell(backend, index.automaton, backend.primitives.full(1, -1, INT64)), WalkMode.ROW, (1,))
+        layout = replace(layout, index=replace(index, has_empty_key=item_at(backend, rows, 0) >= 0))
+    return _finish_update(backend, before, layout)
+
+
+def _index_batch(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> KeyIndex[A]:
+    return index_keys(backend, keys, layout.index.automaton.labels.dtype, layout.keeps_repeats, minimizes=False)
 
 
 def _entry_ranks(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> A:
     """Returns the ranks of all the entries that have one of these folded keys, in order."""
     kernels = walk_kernels(backend)
-    firsts, _ = distinct_ranks(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
+    firsts = _distinct(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
     if not (layout.keeps_repeats and firsts.size):
         return firsts
     return ranges(backend, firsts, kernels.measure(layout.index.automaton, firsts, MAX_NODES)[1])[0]
+
+
+def _distinct(backend: Backend[A], ranks: A) -> A:
+    """Returns the distinct ranks other than -1, in order."""
+    primitives = backend.primitives
+    rising = concatenate(backend, [primitives.full(1, -1, INT64), primitives.take(ranks, primitives.argsort(ranks))])
+    return primitives.take(rising[1:], primitives.nonzero(primitives.run_starts(rising)[1:]))
 
 
 def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> TrieLayout[A]:
@@ -101,40 +133,28 @@ def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> Tr
     return replace(layout, index=replace(layout.index, automaton=automaton), kind=kind, derived={})
 
 
-def _only_new_keys(backend: Backend[A], keys: Keys[A], rows: A) -> Keys[A]:
-    """Returns the keys, with a null for each that already has a row."""
-    primitives, rows = backend.primitives, without_nulls(backend, rows, keys.nulls, 0)
-    is_known = primitives.is_below(primitives.subtract(primitives.full(keys.count, -1, rows.dtype), rows), 0)
-    return keys.with_nulls(backend.put(is_known))
-
-
-def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], sign: int) -> tuple[KeyIndex[A], A]:
-    """Returns the index with a new automaton but its old rows and ranks, and the old rank of each batch entry."""
+def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], sign: int) -> tuple[TrieLayout[A], A]:
+    """Returns the trie with a new automaton but its old rows and weights, and the positions of the `Merge`."""
     old, kernels = layout.index, merge_kernels(backend)
-    pairs, changed, positions = kernels.pair(old.automaton, batch, old.row_count, sign)
-    changes, change_count = offsets_and_total(backend, changed)
-    merge = Merge(old.automaton, batch.automaton, sign, pairs, changes)
-    rooms = kernels.rooms(merge)
-    starts, added = offsets_and_total(backend, rooms)
-    node_count = old.node_count + sign * change_count
-    if node_count > MAX_NODES or old.automaton.size + added + PADDING >= NO_ROW:
+    merge, sizes = kernels.plan(old.automaton, batch, old.row_count, sign)
+    node_count = old.node_count + sign * sizes.changed_nodes
+    if node_count > MAX_NODES or old.automaton.size + sizes.edges + PADDING >= NO_ROW:
         raise ValueError(f"that would make {node_count:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
-    automaton = _add_edges(backend, old, 1 + added, layout.derived.pop(OWNS_ROOM, False))
-    automaton = replace(automaton, entry_count=old.automaton.entry_count + sign * batch.automaton.entry_count)
-    kernels.write(merge, starts, automaton)
-    if sign < 0:
-        bounds, has_empty_key = old.bounds, old.has_empty_key and not batch.has_empty_key
-    else:
-        widest = int(backend.check_range(rooms, added).largest)
-        bounds = TrieBounds(*map(max, astuple(old.bounds), astuple(replace(batch.bounds, fanout=widest))))
-        has_empty_key = old.has_empty_key or batch.has_empty_key
+    entry_count = old.automaton.entry_count + sign * batch.automaton.entry_count
+    automaton = _add_edges(backend, old, 1 + sizes.edges, entry_count, layout.derived.pop(OWNS_ROOM, False))
+    kernels.write(merge, automaton)
+    bounds = old.bounds
+    if sign > 0:
+        depth, last_symbol = max(bounds.depth, batch.bounds.depth), max(bounds.last_symbol, batch.bounds.last_symbol)
+        bounds = TrieBounds(depth, max(bounds.fanout, sizes.fanout), last_symbol)
+    has_empty_key = old.has_empty_key or batch.has_empty_key
     index = replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key)
-    return index, positions
+    return replace(layout, index=index), merge.positions
 
 
-def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, owns_room: bool) -> Automaton[A]:
-    """Returns the automaton with `added` more edges, all zeros, the first of which is the new root."""
+def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, entry_count: int, owns_room: bool) -> Automaton[A]:
+    """Returns the automaton with `added` more edges, still to be written, the first of which is the new root."""
     old = index.automaton
     size = old.size + added
     spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size, size // 2) * owns_room)
@@ -143,17 +163,18 @@ def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, owns_room: b
         if not owns_room or array.size < size + PADDING:
             full, array = array[: old.size], backend.empty(size + spare + PADDING, array.dtype)
             backend.copy(full, array)
-        backend.copy(backend.primitives.full(added + PADDING, 0, array.dtype), array[old.size :])
         return array
 
     key_rows = None if old.key_rows is None else extend(old.key_rows)
-    return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, old.entry_count)
+    return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, entry_count)
 
 
 def _finish_update(backend: Backend[A], before: TrieLayout[A], after: TrieLayout[A]) -> TrieLayout[A]:
     """Makes `after` the version that follows `before`, and rebuilds it if that is due."""
     index, has_grown = after.index, after.index.automaton is not before.index.automaton
     if index.automaton.size > index.most_edges or index.automaton.entry_count < index.fewest_entries:
+        after = entry_kernels(backend).join_pieces(after)
+        index = after.index
         index, spellings = rebuild(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
         return replace(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
     owns_room = has_grown or before.derived.pop(OWNS_ROOM, False)

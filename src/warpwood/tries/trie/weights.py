@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import FLOAT64, INT64, UINT8, A, DeviceArray, DType
-from warpwood.arrays.order import is_float
+from warpwood.arrays.memory import FLOAT64, INT64, UINT8, A, DeviceArray, DType, position
+from warpwood.arrays.order import encoding_of, is_float
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import concatenate, copy_of, exactly, item_at, offsets_and_total, widened_rows
-from warpwood.tries.trie.kernels import merge_kernels, ranking_kernels
-from warpwood.tries.trie.layout import KeyIndex, Ranking
+from warpwood.devices.steps import exactly, item_at, offsets_and_total, widened_rows
+from warpwood.tries.trie.kernels import entry_kernels, ranking_kernels
+from warpwood.tries.trie.layout import KeyIndex, Ranking, TrieLayout
 
 
 def ranking_of(backend: Backend[A], rows: A, codes: A | None, dtype: DType) -> Ranking[A]:
@@ -21,60 +22,46 @@ def ranking_of(backend: Backend[A], rows: A, codes: A | None, dtype: DType) -> R
 
 def build_ranking(backend: Backend[A], index: KeyIndex[A], keys: Keys[A], given: Batch | None) -> Ranking[A]:
     """Returns the ranking of an index that was just built from `keys`."""
-    primitives, count, dtype = backend.primitives, index.automaton.entry_count, _dtype_for(given, INT64)
-    has_merged = count < _count_keys(backend, keys)
+    dtype, has_merged = _dtype_for(given, INT64), index.automaton.entry_count < _count_keys(backend, keys)
     if given is None and not has_merged:
         return ranking_of(backend, index.rows, None, dtype)
     weights = _put_weights(backend, given, keys.count, dtype)
-    if has_merged:
-        weights = _add_up(backend, weights, widened_rows(backend, index.ranks), index.rows, count)
-    else:
-        weights = primitives.take(weights, backend.convert(index.rows, INT64)[0])
-    return ranking_of(backend, index.rows, primitives.encode(weights), dtype)
+    return ranking_of(backend, index.rows, _entry_codes(backend, index, weights, has_merged, 0), dtype)
 
 
-def update_ranking(
-    backend: Backend[A], old: Ranking[A], index: KeyIndex[A], keys: Keys[A], given: Batch | None, positions: A
-) -> Ranking[A]:
-    """Ranks an index whose last rows are `keys`. The new ones were inserted before the old ranks `positions`."""
-    primitives, dtype = backend.primitives, _dtype_for(given, old.dtype)
-    if old.codes is None and given is None and positions.size == _count_keys(backend, keys):
-        return ranking_of(backend, index.rows, None, dtype)
-    codes = _codes_as(backend, old, index.automaton.entry_count - positions.size, dtype)
-    if positions.size:
-        zeros = primitives.encode(primitives.full(positions.size, 0, dtype))
-        codes = merge_kernels(backend).splice(codes, positions, zeros)
-    else:
-        codes = copy_of(backend, codes)
+def weigh_new_keys(
+    backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], keys: Keys[A], known: A | None, given: Batch | None
+) -> tuple[TrieLayout[A], A | None]:
+    """Adds the weights of keys that join old entries, at the ranks `known`. `batch` is the index of the other keys.
 
-    ranks = widened_rows(backend, index.ranks[index.row_count - keys.count :])
-    touched, groups = distinct_ranks(backend, ranks)
-    before = primitives.decode(primitives.take(codes, touched), dtype)
-    weights = concatenate(backend, [before, _put_weights(backend, given, keys.count, dtype)])
-    groups = concatenate(backend, [primitives.arange(touched.size), groups])
-    sums = _add_up(backend, weights, groups, primitives.take(index.rows, touched), touched.size)
-    primitives.scatter(primitives.encode(sums), touched, codes)
-    return ranking_of(backend, index.rows, codes, dtype)
+    Returns the trie, and the codes of the batch's entries if the trie has any.
+    """
+    has_merged = batch.automaton.entry_count < _count_keys(backend, keys)
+    if given is None and not has_merged and layout.ranking.codes is None:
+        return layout, None
+    layout = _with_codes(backend, layout, _dtype_for(given, layout.ranking.dtype))
+    weights = _put_weights(backend, given, keys.count, layout.ranking.dtype)
+    if has_merged and known is not None and backend.check_range(known, -1, -1).first_outside is not None:
+        layout = _reweigh(backend, layout, known, weights, adds=True)
+    return layout, _entry_codes(backend, batch, weights, has_merged, layout.index.row_count)
 
 
-def weights_of(backend: Backend[A], ranking: Ranking[A], ranks: A) -> A:
+def change_weights(backend: Backend[A], layout: TrieLayout[A], ranks: A, given: Batch, adds: bool) -> TrieLayout[A]:
+    """Sets or adds to the weights of the entries at these ranks, skipping -1. A single weight stands for all."""
+    layout = _with_codes(backend, layout, _dtype_for(given, layout.ranking.dtype))
+    weights = _put_weights(backend, given, ranks.size, layout.ranking.dtype)
+    if weights.size != ranks.size:
+        weights = backend.primitives.take(weights, backend.primitives.arange(ranks.size, step=0))
+    return _reweigh(backend, layout, ranks, weights, adds)
+
+
+def weights_of(backend: Backend[A], layout: TrieLayout[A], ranks: A) -> A:
     """Returns the weight of each flat int64 rank, or 0 for a rank of -1."""
-    primitives = backend.primitives
-    if ranking.codes is None:
+    primitives, dtype = backend.primitives, layout.ranking.dtype
+    if layout.ranking.codes is None:
         return primitives.blank(primitives.full(ranks.size, 1, INT64), primitives.is_below(ranks, 0), 0)
-    zero = item_at(backend, primitives.encode(primitives.full(1, 0, ranking.dtype)), 0)
-    return primitives.decode(primitives.take(ranking.codes, ranks, zero), ranking.dtype)
-
-
-def distinct_ranks(backend: Backend[A], ranks: A) -> tuple[A, A]:
-    """Returns the distinct ranks other than -1, in order, and the index of each rank among them, or -1."""
-    primitives = backend.primitives
-    order = primitives.argsort(ranks)
-    rising = concatenate(backend, [primitives.full(1, -1, INT64), primitives.take(ranks, order)])
-    is_new = primitives.run_starts(rising)[1:]
-    groups = backend.empty(ranks.size, INT64)
-    primitives.scatter(primitives.add(primitives.offsets(is_new.view(UINT8))[1:], -1), order, groups)
-    return primitives.take(rising[1:], primitives.nonzero(is_new)), groups
+    zero = encoding_of(dtype).offset
+    return primitives.decode(entry_kernels(backend).codes_at(layout, ranks, zero), dtype)
 
 
 def _count_keys(backend: Backend[A], keys: Keys[A]) -> int:
@@ -88,40 +75,59 @@ def _dtype_for(given: Batch | None, old: DType) -> DType:
 def _put_weights(backend: Backend[A], given: Batch | None, count: int, dtype: DType) -> A:
     if given is None:
         return backend.primitives.full(count, 1, dtype)
-    weights = _exactly(backend, given.values, dtype, "weights[{}]").reshape(-1)
+    weights = _exactly(backend, given.values, dtype, "weights{}").reshape(-1)
     if (bad := _first_nan(backend, weights)) is not None:
-        raise ValueError(f"weights[{bad}] is NaN, which has no rank; drop or fill it first")
+        raise ValueError(f"weights{position(bad, given.shape)} is NaN, which has no rank; drop or fill it first")
     return weights
 
 
-def _codes_as(backend: Backend[A], ranking: Ranking[A], count: int, dtype: DType) -> A:
-    primitives = backend.primitives
-    if ranking.codes is None:
-        return primitives.encode(primitives.full(count, 1, dtype))
-    if ranking.dtype == dtype:
-        return ranking.codes
-    weights = primitives.decode(ranking.codes, ranking.dtype)
-    return primitives.encode(_exactly(backend, weights, dtype, "one of the trie's weights"))
+def _with_codes(backend: Backend[A], layout: TrieLayout[A], dtype: DType) -> TrieLayout[A]:
+    """Returns the trie with a code for each weight, as `dtype`."""
+    if layout.ranking.codes is not None and layout.ranking.dtype == dtype:
+        return layout
+    primitives, layout = backend.primitives, entry_kernels(backend).join_pieces(layout)
+    rows, old = layout.index.rows, layout.ranking
+    if old.codes is None:
+        weights = primitives.full(rows.size, 1, dtype)
+    else:
+        weights = _exactly(backend, primitives.decode(old.codes, old.dtype), dtype, "one of the trie's weights")
+    return replace(layout, ranking=ranking_of(backend, rows, primitives.encode(weights), dtype))
+
+
+def _reweigh(backend: Backend[A], layout: TrieLayout[A], ranks: A, weights: A, adds: bool) -> TrieLayout[A]:
+    kernels, before = entry_kernels(backend), weights_of(backend, layout, ranks) if adds else None
+    totals = kernels.total_weights(ranks, backend.primitives.argsort(ranks), weights, before)
+    if totals.fault is not None:
+        raise _sum_error(item_at(backend, kernels.rows_at(layout.index, ranks), totals.fault), weights.dtype)
+    return kernels.set_codes(layout, totals.ranks, backend.primitives.encode(totals.weights))
 
 
 def _exactly(backend: Backend[A], weights: DeviceArray, dtype: DType, culprit: str) -> A:
     wide, bad = exactly(backend, weights, dtype)
     if bad is not None:
-        name = culprit.format(bad)
+        name = culprit.format(position(bad, weights.shape))
         raise OverflowError(f"{name} has no exact value in {dtype}, in which the trie adds up its weights")
     return wide
 
 
-def _add_up(backend: Backend[A], weights: A, groups: A, rows: A, count: int) -> A:
-    """Returns the sum of each of `count` groups. `rows` names their keys in errors."""
-    sums = backend.primitives.sum_groups(weights, groups)
+def _entry_codes(backend: Backend[A], index: KeyIndex[A], weights: A, has_merged: bool, first_row: int) -> A:
+    """Returns the codes of a new index, from the weights of its rows. Errors count those from `first_row`."""
+    primitives = backend.primitives
+    if not has_merged:
+        return primitives.encode(primitives.take(weights, backend.convert(index.rows, INT64)[0]))
+    sums = primitives.sum_groups(weights, widened_rows(backend, index.ranks))
     if isinstance(sums, int):
-        row = item_at(backend, rows, sums)
-        raise OverflowError(f"the weights of the key in row {row} add up to more than int64 holds")
-    if (group := _first_nan(backend, sums[:count])) is not None:
-        row = item_at(backend, rows, group)
-        raise ValueError(f"the weights of the key in row {row} add up to NaN, which has no rank")
-    return sums[:count]
+        raise _sum_error(first_row + item_at(backend, index.rows, sums), weights.dtype)
+    sums = sums[: index.rows.size]
+    if (rank := _first_nan(backend, sums)) is not None:
+        raise _sum_error(first_row + item_at(backend, index.rows, rank), weights.dtype)
+    return primitives.encode(sums)
+
+
+def _sum_error(row: int, dtype: DType) -> Exception:
+    if is_float(dtype):
+        return ValueError(f"the weights of the key in row {row} add up to NaN, which has no rank")
+    return OverflowError(f"the weights of the key in row {row} add up to more than int64 holds")
 
 
 def _first_nan(backend: Backend[A], weights: A) -> int | None:

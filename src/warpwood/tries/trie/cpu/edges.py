@@ -16,6 +16,7 @@ from warpwood.devices.cpu.emitter import FLAG, INDEX, Emitter, Value, intrinsic
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, unsigned
 from warpwood.devices.cpu.packing import Packed, pack
+from warpwood.tries.trie.cpu.pieces import PiecesView
 from warpwood.tries.trie.layout import KEY_FLAG, Automaton, KeyIndex
 
 IS_KEY, SKIP = unsigned(KEY_FLAG), unsigned(KEY_FLAG - 1)
@@ -42,6 +43,7 @@ class IndexView(NamedTuple):
 
     edges: AutomatonView
     rows: Annotated[HostArray, UINT32]
+    pieces: PiecesView
 
 
 def pack_automaton(automaton: Automaton[HostArray]) -> Packed:
@@ -49,7 +51,8 @@ def pack_automaton(automaton: Automaton[HostArray]) -> Packed:
 
 
 def pack_index(index: KeyIndex[HostArray]) -> Packed:
-    return pack(IndexView(AutomatonView.of(index.automaton), index.rows), index.automaton.labels.dtype)
+    view = IndexView(AutomatonView.of(index.automaton), index.rows, PiecesView.of(index))
+    return pack(view, index.automaton.labels.dtype)
 
 
 def flat_keys(keys: Keys[HostArray]) -> tuple[HostArray, HostArray]:

@@ -11,10 +11,10 @@ import numpy as np
 from warpwood.arrays.memory import BOOL, INT64, UINT8, HostArray, flat
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cpu.jit import FALSE, borrowing_kernel, kernel, signed
-from warpwood.devices.cpu.packing import Packed
-from warpwood.devices.protocols import NO_ROW
+from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.tries.trie.cpu.complete import write_best
-from warpwood.tries.trie.cpu.edges import flat_keys, flat_nulls
+from warpwood.tries.trie.cpu.edges import IndexView, flat_keys, flat_nulls
+from warpwood.tries.trie.cpu.pieces import NO_PIECES, rank_of
 from warpwood.tries.trie.cpu.select import descend
 from warpwood.tries.trie.cpu.walk import FIRST_RANK, NO_JUMPS, walk_queries
 from warpwood.tries.trie.layout import TrieLayout
@@ -23,9 +23,7 @@ from warpwood.tries.trie.layout import TrieLayout
 def best_under(layout: TrieLayout[HostArray], prefixes: Keys[HostArray], k: int) -> tuple[HostArray, HostArray]:
     rows, offsets = np.empty(prefixes.count * k, INT64), np.empty(prefixes.count + 1, INT64)
     symbols, bounds = flat_keys(prefixes)
-    total = _complete(
-        layout.index.view, layout.tournament_view, symbols, bounds, flat_nulls(prefixes), k, offsets, rows
-    )
+    total = _complete(layout.index.view, layout.ranking_view, symbols, bounds, flat_nulls(prefixes), k, offsets, rows)
     return rows if total == rows.size else rows[:total].copy(), offsets
 
 
@@ -33,7 +31,9 @@ def keys_of(layout: TrieLayout[HostArray], rows: HostArray) -> Keys[HostArray]:
     index, count = layout.index, rows.size
     symbols = np.empty(count * index.bounds.depth, index.automaton.symbol_dtype)
     offsets, nulls = np.empty(count + 1, INT64), np.empty(count, BOOL)
-    total = _spell(index.automaton.view, index.ranks, flat(rows), index.bounds.depth, symbols, offsets, nulls)
+    new_ranks = (index.pieces or NO_PIECES).new_ranks
+    given = index.view, index.automaton.view, index.ranks, new_ranks, flat(rows)
+    total = _spell(*given, index.bounds.depth, symbols, offsets, nulls)
     return Keys(flat(symbols[:total].copy()), flat(offsets), 0, count, flat(nulls))
 
 
@@ -41,8 +41,9 @@ def spellings_of(layout: TrieLayout[HostArray], rows: HostArray, room: int) -> K
     """Returns None if the spellings have more than `room` bytes."""
     assert layout.spellings is not None
     symbols, offsets, nulls = np.empty(room, UINT8), np.empty(rows.size + 1, INT64), np.empty(rows.size, BOOL)
-    given = layout.index.ranks, layout.spellings.numbers, *flat_keys(layout.spellings.texts), flat(rows)
-    total = _copy_spellings(*given, symbols, offsets, nulls)
+    index, spellings = layout.index, layout.spellings
+    given = index.view, index.ranks, (index.pieces or NO_PIECES).new_ranks, spellings.numbers
+    total = _copy_spellings(*given, *flat_keys(spellings.texts), flat(rows), symbols, offsets, nulls)
     return None if total > room else Keys(flat(symbols[:total].copy()), flat(offsets), 0, rows.size, flat(nulls))
 
 
@@ -70,8 +71,10 @@ def _complete(
 
 @kernel
 def _spell(
+    index: Packed,
     automaton: Packed,
     ranks_by_row: HostArray,
+    new_ranks: HostArray,
     rows: HostArray,
     depth: int,
     symbols: HostArray,
@@ -80,9 +83,10 @@ def _spell(
 ) -> int:
     """Writes each key `depth` symbols after the last, and then closes the gaps. Returns the number of symbols."""
     ranks, lengths = np.empty(rows.size, np.int64), np.empty(rows.size, np.int64)
+    pieces = unpack(index, IndexView).pieces
     for key in range(rows.size):
-        nulls[key] = rows[key] < 0 or ranks_by_row[rows[key]] == NO_ROW
-        ranks[key] = -1 if nulls[key] else ranks_by_row[rows[key]]
+        ranks[key] = -1 if rows[key] < 0 else rank_of(ranks_by_row, pieces, new_ranks, rows[key])
+        nulls[key] = ranks[key] < 0
         offsets[key], lengths[key] = key * depth, depth
     descend(signed(0), rows.size, automaton, ranks, offsets, symbols, lengths, lengths[:0])
     total = 0
@@ -97,7 +101,9 @@ def _spell(
 
 @borrowing_kernel
 def _copy_spellings(
+    index: Packed,
     ranks_by_row: HostArray,
+    new_ranks: HostArray,
     numbers: HostArray,
     texts: HostArray,
     bounds: HostArray,
@@ -108,8 +114,9 @@ def _copy_spellings(
 ) -> int:
     """Returns the number of bytes, of which it writes as many as there is room for."""
     total = offsets[0] = 0
+    pieces = unpack(index, IndexView).pieces
     for key in range(rows.size):
-        nulls[key] = rows[key] < 0 or ranks_by_row[rows[key]] == NO_ROW
+        nulls[key] = rows[key] < 0 or rank_of(ranks_by_row, pieces, new_ranks, rows[key]) < 0
         if not nulls[key]:
             start, stop = bounds[numbers[rows[key]]], bounds[numbers[rows[key]] + 1]
             for step in range(min(stop - start, symbols.size - total)):

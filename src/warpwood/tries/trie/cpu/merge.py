@@ -10,14 +10,12 @@ from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray, plain
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.primitives import offsets
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
 from warpwood.tries.trie.cpu import edges
-from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, AutomatonView, children_of, skip_or, symbol_at
-from warpwood.tries.trie.cpu.splice import move_ranks, splice
-from warpwood.tries.trie.layout import PAIR, Automaton, KeyIndex, Merge
-
-__all__ = ["move_ranks", "pair", "rooms", "splice", "write"]
+from warpwood.tries.trie.cpu.edges import SKIP, AutomatonView, children_of, skip_or, symbol_at
+from warpwood.tries.trie.layout import PADDING, PAIR, Automaton, KeyIndex, Merge, MergeSizes
 
 GRAIN = 1 << 12
 AHEAD = 8  # how many nodes ahead the old edges are prefetched
@@ -39,26 +37,25 @@ class EdgeRange(NamedTuple):
     degree: int
 
 
-def pair(
+def plan(
     old: Automaton[HostArray], batch: KeyIndex[HostArray], first_row: int, sign: int
-) -> tuple[HostArray, HostArray, HostArray]:
-    size, count = batch.automaton.size, batch.automaton.entry_count
-    found = np.zeros(size, PAIR), np.zeros(size, UINT8), np.empty(count, INT64)
-    _pair(AutomatonView.of(old), AutomatonView.of(batch.automaton), plain(batch.rows), first_row, sign, *found)
-    return found
+) -> tuple[Merge[HostArray], MergeSizes]:
+    size, views = batch.automaton.size, (AutomatonView.of(old), AutomatonView.of(batch.automaton))
+    pairs, changed = np.zeros(size, PAIR), np.zeros(size, UINT8)
+    positions, rooms = np.empty(batch.automaton.entry_count, INT64), np.empty(size, INT64)
+    _pair(*views, plain(batch.rows), first_row, sign, pairs, changed, positions)
+    changes = offsets(changed)
+    _size_rooms(*views, sign, pairs, changes, rooms)
+    merge = Merge(old, batch.automaton, sign, pairs, changes, offsets(rooms), positions)
+    return merge, MergeSizes(changes.item(size), merge.starts.item(size), int(rooms.max()))
 
 
-def rooms(merge: Merge[HostArray]) -> HostArray:
-    sizes = np.empty(merge.pairs.size, INT64)
-    old, batch = AutomatonView.of(merge.old), AutomatonView.of(merge.batch)
-    _size_rooms(old, batch, merge.sign, merge.pairs, merge.changes, sizes)
-    return sizes
-
-
-def write(merge: Merge[HostArray], starts: HostArray, target: Automaton[HostArray]) -> None:
-    key_rows = NO_KEY_ROWS if target.key_rows is None else target.key_rows
-    given = AutomatonView.of(merge.batch), merge.sign, merge.pairs, merge.changes, starts
-    run_ranges(_write, merge.pairs.size, GRAIN, *given, Target(target.labels, target.links, key_rows), target.root)
+def write(merge: Merge[HostArray], target: Automaton[HostArray]) -> None:
+    arrays = Target(target.labels, target.links, NO_KEY_ROWS if target.key_rows is None else target.key_rows)
+    for array in arrays:
+        array[target.root : target.size + PADDING] = 0
+    given = AutomatonView.of(merge.batch), merge.sign, merge.pairs, merge.changes, merge.starts
+    run_ranges(_write, merge.pairs.size, GRAIN, *given, arrays, target.root)
 
 
 @inline
@@ -105,7 +102,7 @@ def _pair(
         pair.old_own = skip_or(old_links, old_first, old_end, pair.old_count)
         pair.key_row = first_row + rows[ranks[node]]
         for entry in range(skip_or(links, first, first + degree, pair.count)):
-            positions[ranks[node] + entry] = old_ranks[node] + (unsigned(pair.old_own) if sign > 0 else entry)
+            positions[ranks[node] + entry] = old_ranks[node] + unsigned(pair.old_own)
         for edge in range(first, first + degree):
             child, symbol = pairs[edge], symbol_at(labels, edge)
             child.parent = node
@@ -139,8 +136,8 @@ def _write_own_edge(
 ) -> None:
     """Writes the edge into a node of the batch."""
     pair, link = pairs[node], batch.links[node]
-    in_batch = link & IS_KEY != ZERO
-    is_key = (pair.old_own != 0 or in_batch) if sign > 0 else (pair.old_own != 0 and not in_batch)
+    first, degree = children_of(batch.labels, batch.links, node)
+    is_key = pair.old_own + sign * signed(skip_or(batch.links, first, first + degree, pair.count)) > 0
     target.labels[at] = edges.label_for(target.labels, symbol_at(batch.labels, node), new.degree)
     target.links[at] = edges.link_for(new.first, new.degree, is_key, pair.old_skip + sign * signed(link & SKIP))
     if target.key_rows.size and is_key:

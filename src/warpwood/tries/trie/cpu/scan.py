@@ -30,6 +30,7 @@ from warpwood.tries.trie.cpu.edges import (
     flat_keys,
     flat_nulls,
 )
+from warpwood.tries.trie.cpu.pieces import row_at
 from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 
 GRAIN = 1 << 15
@@ -193,13 +194,15 @@ def _chain_hits(texts: ScanInput, hits: HostArray, starts: HostArray, owners: Ho
 
 @inline
 def _list_matches(
-    hits: HostArray, starts: HostArray, owners: HostArray, rows: HostArray, found: HostArray, count: int
+    hits: HostArray, starts: HostArray, owners: HostArray, trie: IndexView, found: HostArray, count: int
 ) -> int:
     for owner in range(starts.size):
         index = owners[owner].head
         while index != NO_HIT:
             found[TEXT, count], found[START, count] = owners[owner].text, starts[owner]
-            found[END, count], found[ROW, count] = hits[index].at, rows[hits[index].rank]
+            rank = hits[index].rank
+            found[END, count] = hits[index].at
+            found[ROW, count] = row_at(trie.rows, trie.pieces, rank) if trie.pieces.starts.size else trie.rows[rank]
             count, index = count + 1, hits[index].edge
     return count
 
@@ -218,7 +221,7 @@ def _find_all(
     overlapping: bool,
 ) -> HostArray:
     """Returns the matches that start in a range, in order."""
-    (edges, rows), room = unpack(index, IndexView), min(WINDOW, stop - start)
+    trie, room = unpack(index, IndexView), min(WINDOW, stop - start)
     texts = borrowed(ScanInput(symbols, offsets, nulls, word_bits, inner, filters))
     owners, walks, hits = np.empty(room, OWNER), np.empty(room, WALK), np.empty(4 * room, WALK)
     starts, flags = np.empty(room, np.int64), np.empty(room, np.uint8)
@@ -226,14 +229,14 @@ def _find_all(
     text = upper_bound(offsets, 1, offsets.size, start) - 1
     for first in range(start, stop, WINDOW):
         width = signed(possible_starts(texts.symbols, first, min(WINDOW, stop - first), texts.filters, starts, flags))
-        size = _start_walks(texts, text, starts[:width], edges.root, owners, walks)
+        size = _start_walks(texts, text, starts[:width], trie.edges.root, owners, walks)
         text = signed(owners[width - 1].text) if width else text
-        hits, hit_count = _walk_together(edges, texts.symbols, owners, walks[:size], hits)
+        hits, hit_count = _walk_together(trie.edges, texts.symbols, owners, walks[:size], hits)
         if hit_count:
             _chain_hits(texts, hits[:hit_count], starts, owners, overlapping)
             while count + hit_count > found.shape[1]:
                 found = np.concatenate((found, found), axis=1)
-            count = _list_matches(hits, starts[:width], owners, rows, found, count)
+            count = _list_matches(hits, starts[:width], owners, trie, found, count)
     return found[:, :count]
 
 

@@ -11,16 +11,16 @@ from numba.types import uint64
 
 from warpwood.arrays.memory import UINT32, UINT64, HostArray, plain
 from warpwood.devices.cpu.emitter import FLAG, Emitter, Value, intrinsic
-from warpwood.devices.cpu.hash import HALF
+from warpwood.devices.cpu.hash import HALF, LOW_HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.packing import Packed, pack
 from warpwood.devices.threads import run_ranges
+from warpwood.tries.trie.cpu.pieces import NO_CODES, NO_PIECES, piece_holding
 from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, TrieLayout
 
 GRAIN = 1 << 15  # blocks that are worth waking a thread for
 NOBODY = ~ZERO  # as a winner, with the code 0, it loses to every entry
-NO_CODES = np.empty(0, UINT64)
 PREFETCHED_LEVELS = 4  # of the tournament; those above mostly stay in the cache
 
 
@@ -33,9 +33,22 @@ class Tournament(NamedTuple):
     winner_codes: Annotated[HostArray, UINT64]
 
 
-def pack_tournament(layout: TrieLayout[HostArray]) -> Packed:
-    arrays = layout.index.rows, layout.ranking.codes, layout.ranking.winners, layout.ranking.winner_codes
-    return pack(Tournament(*(NO_CODES if array is None else array for array in arrays)))
+class RankingView(NamedTuple):
+    """The tournament of the stored entries, and the fields of `Pieces`, which are empty if there are none."""
+
+    stored: Tournament
+    of_pieces: Tournament
+    starts: Annotated[HostArray, UINT32]
+    sources: Annotated[HostArray, UINT32]
+    bests: Annotated[HostArray, UINT32]
+
+
+def pack_ranking(layout: TrieLayout[HostArray]) -> Packed:
+    ranking, pieces = layout.ranking, layout.index.pieces or NO_PIECES
+    arrays = layout.index.rows, ranking.codes, ranking.winners, ranking.winner_codes
+    stored = Tournament(*(NO_CODES if array is None else array for array in arrays))
+    of_pieces = Tournament(pieces.rows, pieces.codes, pieces.winners, pieces.winner_codes)
+    return pack(RankingView(stored, of_pieces, pieces.starts, pieces.sources, pieces.bests))
 
 
 def tournament(rows: HostArray, codes: HostArray | None) -> tuple[HostArray, HostArray | None]:
@@ -112,7 +125,7 @@ def _play_upward(winners: HostArray, codes: HostArray) -> None:
 
 
 @kernel
-def best_in_range(played: Tournament, start: int, stop: int) -> tuple[int, int]:
+def best_in_tournament(played: Tournament, start: int, stop: int) -> tuple[int, int]:
     rows, codes, winners, winner_codes = borrowed(played)
     if stop - start < TOURNAMENT_BLOCK:
         return _best_of(rows, codes, start, stop, (ZERO, NOBODY))
@@ -129,6 +142,39 @@ def best_in_range(played: Tournament, start: int, stop: int) -> tuple[int, int]:
         other = _better(other, winner_codes[right_node] if codes.size else ZERO, winners[right_node])
         left, right = (left + ONE) >> ONE, right >> ONE
     return _better(best, other[0], other[1])
+
+
+@borrowing_kernel
+def _best_in_piece(ranking: RankingView, piece: int, start: int, stop: int) -> tuple[int, int]:
+    """Returns the best of the ranks that lie both in a piece and in a range."""
+    first, best = signed(ranking.starts[piece]), signed(ranking.starts[piece] + ranking.bests[piece])
+    if start <= best < stop:
+        return ranking.of_pieces.codes[piece], unsigned(ranking.of_pieces.rows[piece]) << HALF | unsigned(best)
+    shift, last = signed(ranking.sources[piece]) - first, signed(ranking.starts[piece + 1])
+    code, winner = best_in_tournament(ranking.stored, max(start, first) + shift, min(stop, last) + shift)
+    return code, winner - unsigned(shift)
+
+
+@borrowing_kernel
+def _best_in_pieces(ranking: RankingView, start: int, stop: int) -> tuple[int, int]:
+    first, last = signed(piece_holding(ranking.starts, start)), signed(piece_holding(ranking.starts, stop - 1))
+    best = _best_in_piece(ranking, first, start, stop)
+    if first < last:
+        code, winner = _best_in_piece(ranking, last, start, stop)
+        best = _better(best, code, winner)
+    if first + 1 < last:
+        between = signed(best_in_tournament(ranking.of_pieces, first + 1, last)[1] & LOW_HALF)
+        code, winner = _best_in_piece(ranking, between, start, stop)
+        best = _better(best, code, winner)
+    return best
+
+
+@inline
+def best_in_range(ranking: RankingView, start: int, stop: int) -> tuple[int, int]:
+    """Returns the code of the best entry of a range of ranks, and its row << 32 | its rank."""
+    if ranking.starts.size:
+        return _best_in_pieces(ranking, start, stop)
+    return best_in_tournament(ranking.stored, start, stop)
 
 
 @inline

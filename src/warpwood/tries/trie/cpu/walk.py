@@ -25,6 +25,7 @@ from warpwood.tries.trie.cpu.edges import (
     flat_nulls,
     symbol_at,
 )
+from warpwood.tries.trie.cpu.pieces import PiecesView, row_at
 from warpwood.tries.trie.cpu.select import descend
 from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
@@ -138,11 +139,12 @@ def _tracks_all(mode: int) -> bool:
 @borrowing_kernel
 def _walk_one(index: Packed, query: bytes, mode: int) -> int:
     """Takes the query as Python has it."""
-    (edges, rows), scratch = unpack(index, IndexView), local_scratch(WALKS)
+    (edges, rows, pieces), scratch = unpack(index, IndexView), local_scratch(WALKS)
     walks, answers = scratch.of[:1], scratch.answers[:]
     _start_at_root(edges, walks[0], 0, len(query))
     go_down(edges, as_unsigned(query), walks, _tracks_all(mode))
     _answer(walks, edges.links, rows, mode, signed(0), answers, answers[:0])
+    _ranks_to_rows(rows, pieces, mode, answers)
     return int(answers[0])
 
 
@@ -160,7 +162,7 @@ def walk_queries(
     answers: HostArray,
     counts: HostArray,
 ) -> None:
-    (edges, rows), walks = unpack(index, IndexView), local_scratch(WALKS).of[:]
+    (edges, rows, pieces), walks = unpack(index, IndexView), local_scratch(WALKS).of[:]
     for first in range(unsigned(start), unsigned(stop), INTERLEAVED):
         size = min(INTERLEAVED, unsigned(stop) - first)
         for member in range(size):
@@ -177,6 +179,7 @@ def walk_queries(
                 walk = walks[member]
                 walk.at, walk.edge, walk.last_key = offsets[first + member], FALLEN, NO_KEY
         _answer(walks[:size], edges.links, rows, mode, first_state, answers[first:], counts[first:])
+        _ranks_to_rows(rows, pieces, mode, answers[first : first + size])
 
 
 @borrowing_kernel
@@ -208,8 +211,18 @@ def _answer(
         if counts.size:
             counts[member] = count
         prefetch(rows, answers[member] if gives_rows else 0)
-    for member in range(walks.size if gives_rows and rows.size else 0):
-        answers[member] = pick(answers[member] < 0, -1, signed(rows[max(answers[member], 0)]))
+
+
+@inline
+def _ranks_to_rows(rows: HostArray, pieces: PiecesView, mode: int, answers: HostArray) -> None:
+    count = answers.size if mode in (ROW, LONGEST_ROW) else 0
+    if pieces.starts.size:
+        for member in range(count):
+            if answers[member] >= 0:
+                answers[member] = row_at(rows, pieces, answers[member])
+    elif rows.size:
+        for member in range(count):
+            answers[member] = pick(answers[member] < 0, -1, signed(rows[max(answers[member], 0)]))
 
 
 @borrowing_kernel

@@ -81,17 +81,16 @@ struct Tournament {
     }
 };
 
-// Fills the nodes from `first` to `last`, whose children are done.
-KERNEL play_round(Tournament tournament, i64 first, i64 last) {
-    for (i64 index = first + grid_thread(); index < last; index += grid_threads()) tournament.play(index);
-}
-
-// The same for all rounds that are left, in one block.
-KERNEL play_out(Tournament tournament, u32 first, u32 last) {
-    for (; last > 0; last = first, first = first > 1 ? (first + 1) / 2 : 0) {
-        for (u32 index = first + threadIdx.x; index < last; index += THREADS) tournament.play(index);
+// Each block fills the nodes under one root, the roots being nodes `first_root` on, from the lowest level up. It leaves
+// out the nodes from `last` on, which are done or do not exist.
+KERNEL play_subtrees(Tournament tournament, u32 first_root, u32 last) {
+    const u64 root = first_root + blockIdx.x;
+    for (i32 depth = bit_length(last) - bit_length(first_root); depth >= 0; --depth) {
+        const u64 end = lesser<u64>((root + 1) << depth, last);
+        for (u64 index = (root << depth) + threadIdx.x; index < end; index += THREADS) tournament.play(index);
         __syncthreads();
     }
+    if (root == 1 && threadIdx.x == 0) tournament.play(0);
 }
 
 struct Range {

@@ -11,7 +11,7 @@ from warpwood.tries.trie.cuda.programs import THREADS, program
 from warpwood.tries.trie.layout import TOURNAMENT_BLOCK, Spans, TrieLayout
 
 RANGE_BYTES = 24
-LAST_ROUNDS = 16 * THREADS  # with this many nodes left, one block does all the rounds, faster than more launches
+SUBTREE_NODES = 8 * THREADS  # of a tournament, that one block fills; a power of two. More would leave the card idle
 LEVELS_AT_ONCE = 4  # tournament levels that a search reads together; more hide latency, but take registers
 FEW_RANGES = 24  # ranges that a thread scans for the best; a query that wants more keeps them in a heap
 
@@ -33,11 +33,12 @@ class CudaRankingKernels(CudaKernels):
         stream, kernels, blocks = self._stream, ranking_program(), rows.size // TOURNAMENT_BLOCK
         winner_codes = None if codes is None else stream.empty(2 * blocks, UINT64)
         played = Tournament(rows, codes, stream.empty(2 * blocks, UINT64), winner_codes, blocks)
-        first, last = blocks, 2 * blocks
-        while last > LAST_ROUNDS:
-            stream.launch_over(kernels["play_round"], last - first, played, first, last)
-            first, last = (first + 1) // 2, first
-        stream.launch(kernels["play_out"], min(blocks, 1), played, first, last)
+        last, kernel = 2 * blocks, kernels["play_subtrees"]
+        if last > SUBTREE_NODES:
+            roots = min(1 << (last // SUBTREE_NODES).bit_length(), SUBTREE_NODES)
+            stream.launch(kernel, roots, played, roots, last)
+            last = roots
+        stream.launch(kernel, min(blocks, 1), played, 1, last)
         return played.winners, winner_codes
 
     def best(

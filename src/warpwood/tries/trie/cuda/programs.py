@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import NamedTuple
 
-from warpwood.arrays.memory import INT64, UINT8, DType, GpuArray
+from warpwood.arrays.memory import INT64, UINT8, UINT32, DType, GpuArray
 from warpwood.core.strings.sequences import Keys
-from warpwood.devices.cuda.runtime.program import Program
+from warpwood.devices.cuda.runtime.program import Kernel, Program
+from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.devices.protocols import NO_ROW
 from warpwood.tries.trie import layout
 
 THREADS = 256
-SHARED = ("KEY_FLAG", "TOURNAMENT_BLOCK", "MOST_EDITS", "GRAM", "CHUNK", "FOLD_PAGE", "FOLDED_POINTS")
+SHARED = ("KEY_FLAG", "TOURNAMENT_BLOCK", "MOST_EDITS", "GRAM", "CHUNK", "FOLD_PAGE", "FOLDED_POINTS", "PADDING")
 SKETCH_BITS = 12  # a sketch of the prefixes has 2^12 registers
 # The table of a build.
 EDGE_TABLE = {
@@ -34,3 +36,16 @@ def program(
 
 def program_for(name: str, keys: Keys[GpuArray], label: DType = layout.BYTE_LABELS) -> Program:
     return program(name, label, keys.symbols.dtype, INT64 if keys.offsets is None else keys.offsets.dtype)
+
+
+class Grid(NamedTuple):
+    words: GpuArray
+
+
+def launch_together(stream: Stream, kernel: Kernel, items: int, figures: int, *arguments: object) -> list[int]:
+    """Launches a kernel whose last parameters are a `Grid` and some zeroed uint32 figures, and returns those."""
+    blocks = min(-(-items // THREADS), stream.resident_blocks(kernel))
+    words = stream.filled(figures + 1 + blocks, UINT32)
+    stream.launch(kernel, blocks, *arguments, Grid(words[figures:]), words, together=blocks > 1)
+    found: list[int] = stream.fetch(words[:figures]).tolist()
+    return found
