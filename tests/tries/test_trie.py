@@ -40,8 +40,10 @@ def test_any_keys(place, lists, data):
 
 @everywhere
 @pytest.mark.usefixtures("many_threads")
-def test_keys_that_race_for_the_same_edges(place, monkeypatch):
+@pytest.mark.parametrize("small_keys", [0, 10**5])
+def test_keys_that_race_for_the_same_edges(place, small_keys, monkeypatch):
     monkeypatch.setattr(build, "FEW_KEYS", 100)
+    monkeypatch.setattr(build, "SMALL_KEYS", small_keys)
     random, count = np.random.default_rng(0), place.size(60_000, 5_000)
     keys = ["shared" * 3 + "".join(map(str, random.integers(0, 3, length))) for length in random.integers(0, 24, count)]
     keys += [key[:end] for key, end in zip(keys, range(50), strict=False)] + ["s" * 300 + str(n) for n in range(200)]
@@ -67,8 +69,35 @@ def test_the_cpu_sorts_groups_of_every_size(spell, monkeypatch):
 @on_gpus
 def test_a_table_that_is_too_small_is_rebuilt(place, monkeypatch):
     monkeypatch.setattr(build, "_estimate_distinct", lambda ranks: 700)
+    monkeypatch.setattr(build, "SMALL_KEYS", 0)
     keys = [f"{number * 7919:x}" for number in range(3000)]
     check(place, keys, keys)
+
+
+@on_gpus
+@pytest.mark.parametrize("small_keys", [0, 10**5])
+@pytest.mark.parametrize("repeats", ["merge", "keep"])
+@pytest.mark.parametrize(("kinds", "width"), [(2, 6), (9, 5), (40, 6), (2**31, 2)])
+def test_both_builds_on_a_gpu_and_the_shortcuts_of_wide_nodes(place, small_keys, repeats, kinds, width, monkeypatch):
+    monkeypatch.setattr(build, "SMALL_KEYS", small_keys)
+    random = np.random.default_rng(0)
+    keys = [key[: random.integers(width * 2)] for key in random.integers(kinds, size=(1500, width)).tolist()]
+    held, more = [None, *keys[:1200]], keys[1200:]
+    trie, expected = ww.Trie(held, device=place.device, repeats=repeats), ww.Trie(held, repeats=repeats)
+
+    def assert_agrees(either):
+        either.check()
+        assert either.node_count == expected.node_count
+        assert either.find(keys).tolist() == either.rows_at(either.walk(keys)).tolist() == expected.find(keys).tolist()
+        assert either.count(keys).tolist() == expected.count(keys).tolist()
+        first = max(held[1:], key=len)[0]
+        assert (either.step(either.walk([[]] * 3), [first, first + 2**32, -1]) >= 0).tolist() == [True, False, False]
+
+    assert_agrees(trie)
+    assert trie.insert(more).tolist() == expected.insert(more).tolist()
+    assert_agrees(trie)
+    assert_agrees(expected.to(place.device))
+    assert_agrees(pickle.loads(pickle.dumps(trie)))
 
 
 @everywhere

@@ -29,6 +29,9 @@ class BuildKernels(Protocol[A]):
     def index(self, keys: Keys[A], labels: DType, keeps_repeats: bool, minimizes: bool) -> KeyIndex[A]:
         """Builds an index. All rows of a key get its first rank, and only that rank is sure of a row: the lowest."""
 
+    def add_shortcuts(self, index: KeyIndex[A]) -> KeyIndex[A]:
+        """For an index that has come from the host, in which no edge is left over from an older root."""
+
 
 build_kernels = KernelSet[BuildKernels[Any]](__package__, "cpu.build", "cuda.build.CudaBuildKernels")
 

@@ -45,6 +45,9 @@ class Automaton(Generic[A]):
     integers share nothing, so that an edge can stand for one prefix as a state.
 
     An update writes new nodes past `size` and gets a new root, so whoever still has the old root sees no change.
+
+    On a GPU, a binary search among hundreds of integers would take most of a walk. So there the edges of wide nodes are
+    also in a hash table of *shortcuts*, by their node's first edge and their symbol. No file or pickle holds it.
     """
 
     labels: A  # the symbol in the low half, and the child's number of edges, less one, in the high
@@ -53,6 +56,9 @@ class Automaton(Generic[A]):
     root: int  # the edge into the root, which has no symbol
     size: int  # the edges in use, including those that only older roots reach
     entry_count: int
+    shortcuts: A | None = None  # uint32: an edge, or 0
+    shortcut_slots: int = 0
+    shortcut_edges: int = 0  # nodes from this edge on were written by updates, and have no shortcuts
 
     view = KeptView(__package__, "cpu.edges.pack_automaton")
 

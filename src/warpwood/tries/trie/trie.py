@@ -47,7 +47,7 @@ from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
 from warpwood.tries.trie.fold import FOLDS, folding_on
 from warpwood.tries.trie.fuzzy import Similar, find_near
-from warpwood.tries.trie.kernels import entry_kernels, text_kernels, walk_kernels
+from warpwood.tries.trie.kernels import build_kernels, entry_kernels, text_kernels, walk_kernels
 from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
 from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths, walk
 from warpwood.tries.trie.scan import Matches, check_scan, find_matches
@@ -720,7 +720,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs a binary search of the state's edges, and never synchronizes with a GPU.
+        It costs at most a binary search of the state's edges, and never synchronizes with a GPU.
 
         Examples
         --------
@@ -1175,13 +1175,24 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
     def _compact(self, backend: Backend[Any]) -> None:
         layout = entry_kernels(backend).join_pieces(self._layout)
-        self._layout = replace(layout, spellings=live_spellings(backend, layout.spellings, layout.index), derived={})
+        automaton = replace(layout.index.automaton, shortcuts=None, shortcut_slots=0, shortcut_edges=0)
+        spellings = live_spellings(backend, layout.spellings, layout.index)
+        self._layout = replace(
+            layout, index=replace(layout.index, automaton=automaton), spellings=spellings, derived={}
+        )
 
     def _on_host(self, compact: bool) -> Self:
         snapshot = super()._on_host(compact)
         if compact and snapshot._layout.index.is_updated:
             snapshot._layout = replace(snapshot._layout, index=saved.without_old_edges(snapshot._layout.index))
         return snapshot
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._device != "cpu":
+            with self._own_backend() as backend:
+                self._layout = replace(self._layout, index=build_kernels(backend).add_shortcuts(self._layout.index))
+                backend.wait()
 
     def _content(self) -> Content:
         return saved.trie_content(self._layout)

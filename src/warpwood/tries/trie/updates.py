@@ -166,7 +166,10 @@ def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, entry_count:
         return array
 
     key_rows = None if old.key_rows is None else extend(old.key_rows)
-    return Automaton(extend(old.labels), extend(old.links), key_rows, old.size, size, entry_count)
+    labels, links = extend(old.labels), extend(old.links)
+    return replace(
+        old, labels=labels, links=links, key_rows=key_rows, root=old.size, size=size, entry_count=entry_count
+    )
 
 
 def _finish_update(backend: Backend[A], before: TrieLayout[A], after: TrieLayout[A]) -> TrieLayout[A]:

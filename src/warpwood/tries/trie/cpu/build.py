@@ -70,6 +70,11 @@ def index(keys: Keys[HostArray], labels: DType, keeps_repeats: bool, minimizes: 
     return KeyIndex(automaton, plain(rows), plain(tree.ranks), size, bounds, bool(tree.links[0] & IS_KEY))
 
 
+def add_shortcuts(index: KeyIndex[HostArray]) -> KeyIndex[HostArray]:
+    """The CPU needs none, since its binary searches overlap their cache misses."""
+    return index
+
+
 @kernel
 def _find_levels(lengths: HostArray, shared: HostArray, path: HostArray) -> None:
     """Starts the path at each depth on the edge before that depth's first."""

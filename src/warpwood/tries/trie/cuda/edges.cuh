@@ -4,13 +4,15 @@
 
 constexpr u32 SYMBOL_BITS = 4 * sizeof(Label);
 constexpr u32 SKIP = KEY_FLAG - 1;
-// A binary search narrows a node's edges down to this many, which are then compared four at a time.
-constexpr u32 SCANNED_EDGES = 8;
 
 DEVICE u32 symbol_in(Label label) { return label & ((u64(1) << SYMBOL_BITS) - 1); }
 DEVICE Label label_for(u32 symbol, u32 degree) { return symbol | u64(greater(degree, 1u) - 1) << SYMBOL_BITS; }
 DEVICE u64 link_for(u32 first, u32 degree, bool is_key, u32 skip) {
     return u64(degree ? first : 0) << 32 | (is_key ? KEY_FLAG : 0) | skip;
+}
+
+DEVICE u32 first_shortcut(u32 first, u32 symbol, u32 slots) {
+    return first_slot(mix(u64(first) << 32 | symbol), slots);
 }
 
 // What an edge says of its child, whose own edges run from `first` to `end`.
@@ -30,7 +32,8 @@ struct Automaton {
     const Label* labels;
     const u64* links;
     const u32* key_rows;
-    u32 root, size, entry_count;
+    const u32* shortcuts;
+    u32 root, size, entry_count, shortcut_slots, shortcut_edges;
 
     DEVICE u32 symbol_at(u32 edge) const { return symbol_in(__ldg(labels + edge)); }
     DEVICE u32 skip_at(u32 edge) const { return __ldg(links + edge) & SKIP; }
@@ -56,19 +59,37 @@ struct Automaton {
     DEVICE bool advance(Node& node, u64 symbol) const {
         constexpr bool BYTES = sizeof(Label) == 2;
         u32 first = node.first, left = node.degree();
+        if (!BYTES && left > SCANNED_EDGES && first < shortcut_edges) return take_shortcut(node, symbol);
         if (!BYTES && left > SCANNED_EDGES && !narrow(first, left, symbol)) return false;
         for (; left > (BYTES ? SCANNED_EDGES : 1); left -= left / 2)
             first += symbol_at(first + left / 2) <= symbol ? left / 2 : 0;
         if (!left) return false;
-        Label label;
         if constexpr (BYTES) {
+            Label label;
             if (!find_byte(first, first + left, symbol, label)) return false;
+            node = node_from(first, label, __ldg(links + first));
+            return true;
         } else {
-            label = __ldg(labels + first);
-            if (symbol_in(label) != symbol) return false;
+            return try_edge(node, first, symbol);
         }
-        node = node_from(first, label, __ldg(links + first));
+    }
+
+    // Takes `node` along this edge, if it has the symbol. Its label and its link are read together.
+    DEVICE bool try_edge(Node& node, u32 edge, u64 symbol) const {
+        const Label label = __ldg(labels + edge);
+        const u64 link = __ldg(links + edge);
+        if (symbol_in(label) != symbol) return false;
+        node = node_from(edge, label, link);
         return true;
+    }
+
+    // The edges of other nodes lie outside this one's range, so the probes pass them without reading their labels.
+    DEVICE bool take_shortcut(Node& node, u64 symbol) const {
+        for (u32 slot = first_shortcut(node.first, symbol, shortcut_slots);; slot = next_slot(slot, shortcut_slots)) {
+            const u32 edge = __ldg(shortcuts + slot);
+            if (edge == 0) return false;
+            if (edge - node.first < node.degree() && try_edge(node, edge, symbol)) return true;
+        }
     }
 
     // Narrows the range. Symbols rise by at least 1 per edge, which bounds the index: exactly, if none is missing.

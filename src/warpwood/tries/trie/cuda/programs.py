@@ -15,6 +15,12 @@ from warpwood.tries.trie import layout
 THREADS = 256
 SHARED = ("KEY_FLAG", "TOURNAMENT_BLOCK", "MOST_EDITS", "GRAM", "CHUNK", "FOLD_PAGE", "FOLDED_POINTS", "PADDING")
 SKETCH_BITS = 12  # a sketch of the prefixes has 2^12 registers
+# A binary search narrows a node's bytes down to this many, which are then compared four at a time. A node with more
+# integers than this is *wide*, and has shortcuts.
+SCANNED_EDGES = 8
+# A fuller table of edges is smaller, but every insertion probes further.
+SLOTS_PER_EDGE = 2
+LISTED = 8  # slots that a thread lists; more share each atomic add
 # The table of a build.
 EDGE_TABLE = {
     "NO_EDGE": 2**64 - 1,
@@ -22,9 +28,12 @@ EDGE_TABLE = {
     "ROOT_EDGE": (2**32 - 1) << 32,  # which holds an edge that no symbol can match
     "MAX_PROBES": 1024,  # an insertion that passes this many slots calls the table too full
     "SKETCH_BITS": SKETCH_BITS,
+    "SLOTS_PER_EDGE": SLOTS_PER_EDGE,
+    "LISTED": LISTED,
 }
 CONSTANTS: dict[str, DType | int] = {name: getattr(layout, name) for name in SHARED} | EDGE_TABLE
 CONSTANTS |= {mode.name: int(mode) for mode in layout.WalkMode} | {"THREADS": THREADS, "NO_ROW": NO_ROW}
+CONSTANTS["SCANNED_EDGES"] = SCANNED_EDGES
 
 
 @cache

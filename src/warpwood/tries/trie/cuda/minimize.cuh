@@ -1,4 +1,4 @@
-// Minimizes a trie of bytes by merging its equal subtrees, in one launch whatever its depth.
+// Minimizes a trie of bytes by merging its equal subtrees, in one step whatever its depth.
 //
 // Two subtrees are equal if their roots have the same edges, once the children have been merged, and as many entries.
 // Threads climb from the leaves, and the last child to report to a parent handles it: it looks the parent up by those
@@ -41,7 +41,7 @@ DEVICE u32 intern(const PrefixTree& tree, Node node, u64* table, u32 slots) {
 }
 
 // `is_kept` has a flag for each edge, and it and the table start as zeros.
-KERNEL find_equals(PrefixTree tree, u64* table, u32 slots, bool* is_kept) {
+DEVICE void find_equals(const PrefixTree& tree, u64* table, u32 slots, bool* is_kept) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (leaf == 0) is_kept[0] = true;
         if (__ldcg(tree.links + leaf) >> 32) continue;
@@ -58,11 +58,23 @@ KERNEL find_equals(PrefixTree tree, u64* table, u32 slots, bool* is_kept) {
     }
 }
 
-// `positions` has the running sums of `is_kept`.
-KERNEL gather_kept(PrefixTree tree, const bool* is_kept, const i64* positions, Label* labels, u64* links) {
+// The arrays of an automaton, with room for `size` edges and their padding.
+struct KeptEdges {
+    Label* labels;
+    u64* links;
+    u32* key_rows;
+    u32 size;
+};
+
+// `positions` has the running sums of `is_kept`. Without them, it keeps all edges.
+KERNEL gather_kept(Automaton tree, const bool* is_kept, const i64* positions, KeptEdges kept) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
-        if (!is_kept[edge]) continue;
-        labels[positions[edge]] = tree.labels[edge];
-        links[positions[edge]] = u64(positions[tree.links[edge] >> 32]) << 32 | u32(tree.links[edge]);
+        if (is_kept && !is_kept[edge]) continue;
+        const u64 link = tree.links[edge], at = is_kept ? positions[edge] : edge;
+        kept.labels[at] = tree.labels[edge];
+        kept.links[at] = is_kept ? u64(positions[link >> 32]) << 32 | u32(link) : link;
+        if (tree.key_rows) kept.key_rows[at] = tree.key_rows[edge];
     }
+    if (grid_thread() < PADDING) kept.labels[kept.size + grid_thread()] = 0;
+    if (grid_thread() == 0) kept.links[kept.size] = 0;
 }

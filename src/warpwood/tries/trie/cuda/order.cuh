@@ -1,5 +1,5 @@
 // The second half of a trie's build: from the table of edges to an automaton, and the ranks of the rows. It takes a
-// fixed number of launches, whatever the depth.
+// fixed number of steps, whatever the depth.
 //
 // One sort of the edges puts each node's edges side by side. Counts of entries climb from the leaves: the last child to
 // report to a parent carries its total on. Running sums of the counts then give the skips, and a key's rank is the sum
@@ -7,35 +7,11 @@
 
 #include "tree.cuh"
 
-enum Statistic { LISTED_EDGES, DEPTH, FANOUT, SYMBOLS, EMPTY_KEY };
+enum Statistic { LISTED_EDGES, DEPTH, FANOUT, SYMBOLS, EMPTY_KEY, STATISTICS };
 
 DEVICE void raise(u32* found, Statistic which, u32 value) {
     value = warp_max(value);
     if (lane_id() == 0 && value > __ldcg(found + which)) atomicMax(found + which, value);
-}
-
-// Lists the edges with their slots. A block takes LISTED slots a thread.
-KERNEL list_edges(const u64* table, i64 slots, u64* edges, u32* edge_slots, u32* found) {
-    __shared__ u32 count, start;
-    if (threadIdx.x == 0) count = 0;
-    __syncthreads();
-    const i64 first = i64(blockIdx.x) * LISTED * THREADS + threadIdx.x;
-    u64 held[LISTED];
-    u32 positions[LISTED];
-#pragma unroll
-    for (u32 own = 0; own < LISTED; ++own)
-        held[own] = first + own * THREADS < slots ? table[first + own * THREADS] : NO_EDGE;
-#pragma unroll
-    for (u32 own = 0; own < LISTED; ++own) positions[own] = warp_reserve(&count, held[own] < ROOT_EDGE);
-    __syncthreads();
-    if (threadIdx.x == 0) start = atomicAdd(found + LISTED_EDGES, count);
-    __syncthreads();
-#pragma unroll
-    for (u32 own = 0; own < LISTED; ++own) {
-        if (held[own] >= ROOT_EDGE) continue;
-        edges[start + positions[own]] = held[own];
-        edge_slots[start + positions[own]] = first + own * THREADS;
-    }
 }
 
 // The table's edges in order, which are the tree's from 1 on, and what each slot became.
@@ -48,7 +24,7 @@ struct SortedEdges {
     DEVICE u32 parent_slot(i64 edge) const { return edges[edge - 1] >> 32; }
 };
 
-KERNEL find_children(SortedEdges sorted, const u32* ends, i64 size) {
+DEVICE void find_children(const SortedEdges& sorted, const u32* ends, i64 size) {
     for (i64 edge = grid_thread(); edge < size; edge += grid_threads()) {
         sorted.edge_of[edge ? sorted.slots[edge - 1] : ROOT] = edge;
         if (edge == 0) continue;
@@ -60,7 +36,7 @@ KERNEL find_children(SortedEdges sorted, const u32* ends, i64 size) {
 }
 
 // Writes all but the skips. A node's count starts as if each child had one entry, which is right on a long key's tail.
-KERNEL write_edges(SortedEdges sorted, const u32* ends, PrefixTree tree, u32* found) {
+DEVICE void write_edges(const SortedEdges& sorted, const u32* ends, const PrefixTree& tree, u32* found) {
     u32 fanout = 0, symbol_count = 0;
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         const i64 slot = edge ? sorted.slots[edge - 1] : ROOT;
@@ -82,7 +58,7 @@ KERNEL write_edges(SortedEdges sorted, const u32* ends, PrefixTree tree, u32* fo
 // One 64-bit add subtracts a child from those that its parent waits for, and adds the child's entries beyond the first.
 // A child that finds it is the last races with no other, and writes only if it has entries to add. It reads `waiting`
 // and `count` as one word, so the two are consistent.
-KERNEL count_entries(PrefixTree tree) {
+DEVICE void count_entries(const PrefixTree& tree) {
     for (i64 leaf = grid_thread(); leaf < tree.size; leaf += grid_threads()) {
         if (tree.links[leaf] >> 32) continue;
         Rung child = tree.rungs[leaf];
@@ -103,19 +79,15 @@ KERNEL count_entries(PrefixTree tree) {
     }
 }
 
-KERNEL list_counts(PrefixTree tree, i64* counts) {
-    for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) counts[edge] = tree.rungs[edge].count;
-}
-
 DEVICE void set_skip(const PrefixTree& tree, u32 edge, u32 skip) {
     tree.rungs[edge].skip = skip;
     reinterpret_cast<u32*>(tree.links + edge)[0] |= skip;
 }
 
 // An edge skips all of its parent's entries but those under itself and its later siblings. Most edges have no sibling
-// and skip nothing, so such an edge never reads its parent, which sets the skip if there is one. This kernel also
+// and skip nothing, so such an edge never reads its parent, which sets the skip if there is one. This step also
 // resets `waiting` for the next climb.
-KERNEL write_skips(PrefixTree tree, const i64* sums) {
+DEVICE void write_skips(const PrefixTree& tree, const i64* sums) {
     for (i64 edge = grid_thread(); edge < tree.size; edge += grid_threads()) {
         const Node node = tree.node_at(edge);
         if (node.degree() > 1) tree.rungs[edge].waiting = node.degree();
@@ -133,8 +105,8 @@ KERNEL write_skips(PrefixTree tree, const i64* sums) {
 }
 
 // `rows` and `key_rows` start as NO_ROW.
-KERNEL rank_rows(PrefixTree tree, const u32* nodes, const u32* edge_of, i64 row_count, u32* ranks, u32* rows,
-                 u32* key_rows, u32* found) {
+DEVICE void rank_rows(const PrefixTree& tree, const u32* nodes, const u32* edge_of, i64 row_count, u32* ranks,
+                      u32* rows, u32* key_rows, u32* found) {
     u32 deepest = 0;
     for (i64 row = grid_thread(); row < row_count; row += grid_threads()) {
         if (nodes[row] == NO_ROW) {
@@ -144,7 +116,7 @@ KERNEL rank_rows(PrefixTree tree, const u32* nodes, const u32* edge_of, i64 row_
         const u32 key = edge_of[nodes[row]];
         u32 rank = 0, depth = 0;
         for (u32 edge = key; edge != 0; ++depth) {
-            const Rung rung = reinterpret<Rung>(__ldg(reinterpret_cast<const uint4*>(tree.rungs + edge)));
+            const Rung rung = tree.rungs[edge];
             rank += rung.skip;
             edge = rung.parent;
         }

@@ -7,36 +7,14 @@
 
 #include "keys.cuh"
 
-// Fills the HyperLogLog registers of all prefixes, from which the host sizes the table. They start as zeros.
-KERNEL sketch(Keys keys, u32* registers) {
-    constexpr u32 BUCKETS = 1 << SKETCH_BITS;
-    __shared__ u32 block_registers[BUCKETS];
-    for (u32 bucket = threadIdx.x; bucket < BUCKETS; bucket += THREADS) block_registers[bucket] = 0;
-    __syncthreads();
-    for (i64 row = grid_thread(); row < keys.count; row += grid_threads()) {
-        u64 prefix = 0;
-        for (Span key = keys.span_of(row); key.at < key.end; ++key.at) {
-            prefix = mix(prefix + u64(keys.symbols[key.at]) + 1);
-            atomicMax(block_registers + (prefix >> (64 - SKETCH_BITS)), 65 - bit_length(prefix << SKETCH_BITS));
-        }
-    }
-    __syncthreads();
-    for (u32 bucket = threadIdx.x; bucket < BUCKETS; bucket += THREADS) {
-        if (block_registers[bucket] > registers[bucket]) atomicMax(registers + bucket, block_registers[bucket]);
-    }
-}
-
-KERNEL plant_root(u64* edges) {
-    if (grid_thread() == 0) edges[ROOT] = ROOT_EDGE;
-}
-
-enum Tally { SURVIVORS, NODES, ENTRIES, TOO_FULL };
+enum Tally { SURVIVORS, NODES, ENTRIES, TOO_FULL, TALLIES };
 
 // build.py describes the fields.
 struct EdgeTable {
     u64* edges;
     u32* ends;
     u32* nodes;
+    u32* names;
     u32 slots;
     bool keeps_repeats;
 
@@ -69,6 +47,7 @@ DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const EdgeTable& ta
         u64 held = table.edges[probe.slot];
         if (held == NO_EDGE) {
             held = atomicCAS(table.edges + probe.slot, NO_EDGE, probe.edge);
+            if (held == NO_EDGE && table.names) table.names[probe.slot] = key.at + 1;
             if (held == NO_EDGE) ++new_nodes, held = probe.edge;
         }
         if (held != probe.edge) {
@@ -84,8 +63,8 @@ DEVICE u32 insert(const Symbol* symbols, Span key, u32 node, const EdgeTable& ta
 }
 
 // An unfinished key is its row << 32 | its node. Without `active`, every key that is not null starts at the root.
-KERNEL advance(Keys keys, const u64* active, i64 count, i64 depth, i64 positions, EdgeTable table, u64* survivors,
-               u32* tally) {
+DEVICE void advance_keys(const Keys& keys, const u64* active, i64 count, i64 depth, i64 positions,
+                         const EdgeTable& table, u64* survivors, u32* tally) {
     u32 new_nodes = 0, new_entries = 0;
     for (i64 index = grid_thread(); index - lane_id() < count; index += grid_threads()) {
         bool survives = false;
