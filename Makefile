@@ -6,7 +6,7 @@ GPU := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 # NVIDIA builds NVRTC for Linux and Windows only; elsewhere the tests that compile with it are skipped.
 COMPILER := $(or $(GPU),$(if $(filter Linux,$(shell uname)),nvrtc))
 comma := ,
-KERNELS := $(wildcard src/warpwood/include/*/*.cuh src/warpwood/*/cuda/*.cu* src/warpwood/*/cuda/*/*.cu* src/warpwood/*/*/cuda/*.cu* tests/emulator/*.h tests/emulator/*.cpp)
+KERNELS := $(wildcard src/warpwood/include/*/*.cuh src/warpwood/*/cuda/*.cu* src/warpwood/*/cuda/*/*.cu* src/warpwood/*/*/cuda/*.cu* tests/refs/*.cu tests/emulator/*.h tests/emulator/*.cpp)
 
 .PHONY: demo docs test test-oldest lint format
 

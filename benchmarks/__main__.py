@@ -30,12 +30,13 @@ TOPICS = [
     "small_calls",
     "points",
     "builds",
+    "refs",
     "routes",
     "start_up",
 ]
 # Those whose versions a run records.
 PACKAGES = (
-    r"cpprb|cupy.*|jax|marisa.trie|numba|numpy|pandas|polars|pyarrow|pykdtree|pyroutingkit|ruranges|scikit.learn|scipy"
+    r"cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|pyarrow|pykdtree|pyroutingkit|ruranges|scikit.learn|scipy"
     r"|symscan|torch|xtructure"
 )
 

@@ -30,6 +30,7 @@ from warpwood.tracing.guards import untraced
 
 # Type checkers read the families' names here. A running program imports each when it first asks for it.
 if TYPE_CHECKING:
+    from warpwood.devices.refs import Ref, get_include
     from warpwood.graphs.graph import Graph, Nearest, Reached, Routes
     from warpwood.graphs.router import Router
     from warpwood.joins.asof import join_asof
@@ -54,6 +55,7 @@ else:
     export_later("warpwood.graphs.graph", "Graph", "Nearest", "Reached", "Routes")
     export_later("warpwood.graphs.router", "Router")
     export_later("warpwood.joins.asof", "join_asof")
+    export_later("warpwood.devices.refs", "Ref", "get_include")
     export_later("warpwood.points.kd_tree", "KDTree", "Neighbours", "Pairs")
     export_later("warpwood.points.knn", "knn")
     export_later("warpwood.queues.bucket_queue.bucket_queue", "BucketQueue")
@@ -99,6 +101,7 @@ __all__ = [
     "PriorityQueue",
     "Ragged",
     "Reached",
+    "Ref",
     "Router",
     "Routes",
     "SearchTree",
@@ -109,6 +112,7 @@ __all__ = [
     "SumTree",
     "TopK",
     "Trie",
+    "get_include",
     "join_asof",
     "knn",
     "load",

@@ -75,6 +75,7 @@ inline unsigned __match_any_sync(unsigned, unsigned value) {
 inline void __syncwarp() { exchange(0, 5); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
+inline void __trap() { fflush(stdout), abort(); }
 inline float __fsqrt_rn(float value) { return sqrtf(value); }
 inline double __dmul_rn(double first, double second) { return first * second; }
 inline unsigned long long __umul64hi(unsigned long long first, unsigned long long second) {

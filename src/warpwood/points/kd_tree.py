@@ -35,13 +35,14 @@ from warpwood.core.labels.groups import Groups, read_by
 from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
+from warpwood.devices.refs import Ref
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
 from warpwood.points import coordinates, gradients, saved
 from warpwood.points.arguments import SearchArguments
 from warpwood.points.build import build_tree, rows_to_keep
 from warpwood.points.draw import draw
-from warpwood.points.kernels import point_kernels
+from warpwood.points.kernels import point_kernels, points_refs
 from warpwood.points.layout import KDArrays, PointsLayout, Space
 from warpwood.points.radius import list_pairs, list_within
 from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
@@ -450,6 +451,39 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
         with self._own_backend() as backend:
             first, second, distances = (self._to_origin(backend, part) for part in list_pairs(backend, layout, reach))
         return Pairs(first, second, distances if self._refusal is None else distances + self._refusal)
+
+    def ref(self) -> Ref:
+        """Return the tree as an argument of your own Numba function or CUDA kernel.
+
+        Returns
+        -------
+        Ref
+            With ``nearest(point, rows, distances)``, which fills the two arrays and returns how many points it found.
+
+        Raises
+        ------
+        ValueError
+            If the tree has groups, a periodic box or great-circle distance.
+
+        Notes
+        -----
+        It copies nothing, and waits for the GPU. In CUDA its type is ``warpwood::PointsRef<Real, dimensions>``.
+
+        Examples
+        --------
+        >>> import numba, warpwood as ww
+        >>> import numpy as np
+        >>> rows, distances = np.empty(1, np.int64), np.empty(1)
+        >>> search = numba.njit(lambda tree, rows, distances: tree.nearest((3.0, 3.0), rows, distances))
+        >>> search(ww.KDTree([[0, 0], [3, 4]]).ref(), rows, distances), rows, distances
+        (1, array([1]), array([1.]))
+        """
+        tree, space = self._layout.tree, self._layout.tree.space
+        if self._layout.groups is not None or space.periods is not None or space.spherical:
+            raise ValueError("a KDTree with groups, a periodic box or great-circle distance has no ref")
+        with self._own_backend() as backend:
+            backend.wait()
+            return points_refs(backend).ref(tree)
 
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the boxes at the top of the tree, and up to 512 of its points, on the first two axes.

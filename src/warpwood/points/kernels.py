@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A
 from warpwood.devices import KernelSet
+from warpwood.devices.refs import Ref
 from warpwood.points.layout import Clouds, KDArrays, Queries, Space
 
 
@@ -40,3 +41,10 @@ class Points(Protocol[A]):
 
 
 point_kernels = KernelSet[Points[Any]](__package__, "cpu.points", "cuda.points.CudaPoints")
+
+
+class PointsRefs(Protocol[A]):
+    def ref(self, tree: KDArrays[A]) -> Ref: ...
+
+
+points_refs = KernelSet[PointsRefs[Any]](__package__, "cpu.ref", "cuda.ref.CudaPointsRefs")

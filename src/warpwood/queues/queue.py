@@ -68,7 +68,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
 
     def __len__(self) -> int:
         """The number of entries."""
-        return self._current_size() if self._never_waits else self._status.size
+        return self._current_size() if self._never_waits or self._has_refs else self._status.size
 
     @property
     @stateful(lambda _: Spec(INT64), reads=True, raises=False)

@@ -73,6 +73,7 @@ class Resident(Mutable[B]):
     _tracing_advice = ". torch.compile can trace a queue that has a capacity, and JAX those of warpwood.jax"
     _has_origin = True  # a queue has none until its first batch
     _never_waits = False
+    _has_refs = False  # then it may change between calls, so its status is read for each, and none is undone
     _link: Link | None = None  # None on the CPU, and in the shell round a JAX array
     _status = Status()  # as last read; if it never waits, that may be long ago
     # A draft shares this list, and gets a new one as it begins. So only a change that failed leaves anything in it.
@@ -117,7 +118,7 @@ class Resident(Mutable[B]):
             if not compact:
                 snapshot._verify_layout(backend)
             snapshot._layout = map_arrays(snapshot._contents(backend), backend.fetch)
-        for name in ("_link", "_never_waits", "_last_stream", "_unfinished"):
+        for name in ("_link", "_never_waits", "_last_stream", "_unfinished", "_has_refs", "_reservations"):
             vars(snapshot).pop(name, None)
         snapshot._device = "cpu"
         return snapshot
@@ -192,11 +193,13 @@ class Resident(Mutable[B]):
             with backend:
                 self._undo(backend)
             self._unfinished.clear()
+        if self._has_refs and link is None:
+            self._read_status(backend)
         return backend
 
     def _begin(self, note: Any = None) -> None:
         """Comes just before the kernel that makes a change."""
-        if not self._never_waits:
+        if not (self._never_waits or self._has_refs):
             self._unfinished.append(tuple.__new__(Unfinished, (self._layout, self._status, note)))
             self._unfinished = []
 

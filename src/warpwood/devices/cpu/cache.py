@@ -10,13 +10,10 @@ This needs names that are private to Numba. Where one has changed, kernels are c
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import pickle
-import re
 import sys
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +24,11 @@ from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
 from warpwood.devices.cache import CacheEntry, user_folder
+from warpwood.devices.cpu.sources import source_digest
 from warpwood.devices.notice import notice
 
 # What a changed name or signature raises.
 NUMBA_HAS_CHANGED = (AttributeError, ImportError, LookupError, TypeError, ValueError, pickle.PickleError)
-OWN_IMPORT = re.compile(r"^from (warpwood[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
 
 
@@ -45,7 +42,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._sources = _source_digest(function.__module__)  # now, since the files may change while the process runs
+        self._sources = source_digest(function.__module__)  # now, since the files may change while the process runs
 
     def load_overload(self, *request: Any, **options: Any) -> Any:
         with contextlib.suppress(*NUMBA_HAS_CHANGED):
@@ -74,17 +71,3 @@ def _folders() -> list[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR") or numba.config.CACHE_DIR:
         return [Path(chosen) / "warpwood"]
     return [Path(__file__).parent / "__pycache__", user_folder()]
-
-
-@cache
-def _source_digest(module: str) -> str:
-    """Returns a hash of the module and of the warpwood modules that it imports, whose code is inlined in kernels."""
-    try:
-        source = Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
-    except OSError as error:
-        raise LookupError(f"{module} has no source") from error
-    imported = set()
-    for parent, names in OWN_IMPORT.findall(source):
-        inner = {f"{parent}.{name}" for name in re.findall(r"\w+", names)} & sys.modules.keys()
-        imported |= inner or {parent}
-    return hashlib.sha256(repr([source, *map(_source_digest, sorted(imported))]).encode()).hexdigest()

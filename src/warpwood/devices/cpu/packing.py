@@ -50,7 +50,7 @@ def _type_of(view_class: Any, item: Any) -> Any:
 def pack(view: Any, dtype: DType = UINT64) -> Packed:
     """Returns the view as one array. `dtype` is that of the view's arrays whose annotations name none."""
     kind = _type_of(view.__class__, numba.from_dtype(dtype))
-    words = _Words(np.fromiter(_words_of(view, kind), UINT64).data)
+    words = _Words(np.fromiter(words_of(view, kind), UINT64).data)
     words.view = view
     return np.frombuffer(words, dtype)
 
@@ -58,7 +58,12 @@ def pack(view: Any, dtype: DType = UINT64) -> Packed:
 @intrinsic(lambda given: _type_of(given.view_class.instance_class, given.packed.dtype))
 def unpack(emit: Emitter, packed: Value, view_class: Value) -> Value:
     """Returns the view that was packed, which must be of this class. Its arrays must not outlast the kernel."""
-    first_word, taken = emit.bitcast(packed.data, INDEX.as_pointer()), 0
+    return load_view(emit, packed.data, _type_of(emit.types.view_class.instance_class, emit.types.packed.dtype))
+
+
+def load_view(emit: Emitter, words: Value, view_type: Any) -> Value:
+    """Emits the reading of a view from the address of its words."""
+    first_word, taken = emit.bitcast(words, INDEX.as_pointer()), 0
 
     def next_word() -> Value:
         nonlocal taken
@@ -72,7 +77,7 @@ def unpack(emit: Emitter, packed: Value, view_class: Value) -> Value:
             return emit.trunc(next_word(), FLAG if kind == types.boolean else INDEX)
         return _borrowed_array(emit, kind, address=next_word(), size=next_word())
 
-    return load(_type_of(emit.types.view_class.instance_class, emit.types.packed.dtype))
+    return load(view_type)
 
 
 def _unsigned_array(given: Any) -> Any:
@@ -96,13 +101,13 @@ def _borrowed_array(emit: Emitter, kind: Any, address: Value, size: Value) -> Va
     return array._getvalue()
 
 
-def _words_of(value: Any, kind: Any) -> Iterator[int]:
+def words_of(value: Any, kind: Any) -> Iterator[int]:
     if isinstance(kind, types.BaseTuple):
         for part, part_kind in zip(value, kind, strict=True):
-            yield from _words_of(part, part_kind)
+            yield from words_of(part, part_kind)
     elif not isinstance(kind, types.Array):
         yield int(value) % 2**64
-    elif value.dtype == kind.dtype.name and value.flags.c_contiguous and value.flags.aligned:
+    elif value.dtype == as_dtype(kind.dtype) and value.flags.c_contiguous and value.flags.aligned:
         yield from (value.ctypes.data, value.size)
     else:
         raise TypeError(f"a view takes a contiguous array of {kind.dtype}, not this one of {value.dtype}")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numba import extending
 
 from warpwood.arrays.memory import CACHE_LINE, FLOAT64, INT64, HostArray, aligned_empty
 from warpwood.devices.cpu.intrinsics import pick
@@ -31,6 +32,7 @@ def new_lists(room: int) -> HostArray:
     return aligned_empty(2 * (room + -room % (CACHE_LINE // FLOAT64.itemsize)), FLOAT64)
 
 
+@extending.register_jitable  # type: ignore[untyped-decorator]
 def room_to_sort(count: int) -> int:
     return 2 * (count + RUN)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT32, HostArray, plain
 from warpwood.devices.cpu.intrinsics import local_scratch
-from warpwood.devices.cpu.jit import borrowing_kernel, unsigned
+from warpwood.devices.cpu.jit import borrowing_kernel, inline, unsigned
 from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.devices.cpu.sort import sort_pairs
 from warpwood.devices.threads import run_ranges
@@ -29,6 +29,11 @@ def locate(tree: KDArrays[HostArray], queries: Queries[HostArray]) -> Queries[Ho
     )
 
 
+@inline
+def child_toward(axes: HostArray, planes: HostArray, node: int, point: HostArray) -> int:
+    return 2 * node + (point[axes[node]] > planes[node])
+
+
 @borrowing_kernel
 def _descend(start: int, stop: int, packed: Packed, points: HostArray, groups: HostArray, homes: HostArray) -> None:
     """Writes each query's leaf to `homes`. A query stays within its group, whose end leaves are kept in `ends`."""
@@ -43,6 +48,5 @@ def _descend(start: int, stop: int, packed: Packed, points: HostArray, groups: H
             nodes[lane] = 1
         for height in range(top - 1, -1, -1):
             for lane in range(nodes.size):
-                node = nodes[lane]
-                child = 2 * node + (points[unsigned(begin + lane), axes[node]] > planes[node])
+                child = child_toward(axes, planes, nodes[lane], points[unsigned(begin + lane)])
                 nodes[lane] = min(max(child, ends[0, lane] >> height), ends[1, lane] >> height)

@@ -56,12 +56,12 @@ def nearest(tree: KDArrays[HostArray], queries: Queries[HostArray], k: int) -> t
     rows, distances = np.empty(shape, INT64), np.empty(shape, dtype)
     given = tree.view, periods_in(tree.space, dtype), query_fields(queries)
 
-    def search(start: int, stop: int) -> None:
+    def search_range(start: int, stop: int) -> None:
         sums, lists = aligned_empty(TWIN, dtype), new_lists(size + room_to_sort(size))
         _search_all(start, stop, *given, sums, lists, rows.reshape(-1, k), distances.reshape(-1, k))
 
     if rows.size:
-        run_ranges(search, rows.size // k, GRAIN // k + 1)
+        run_ranges(search_range, rows.size // k, GRAIN // k + 1)
     return rows, distances
 
 
@@ -94,13 +94,13 @@ def _search_all(
         trial = real(guess) if guess < bound else bound
         while size:
             clear(best, size, trial)
-            _search(tree, queries.points[query], first, last, signed(queries.homes[slot]), scratch, size)
+            search(tree, queries.points[query], first, last, signed(queries.homes[slot]), scratch, size)
             finish(best, size)
             if trial == bound or best.tags[size - 1] < np.inf:
                 guess = slack * best.keys[size - 1]
                 break
             trial = bound
-        _write_answer(answers, query, best, size, tree.spherical)
+        write_answer(rows[query], distances[query], best, size, tree.spherical, sums)
 
 
 @inline
@@ -112,19 +112,21 @@ def _prefetch_answer(answers: Answers, query: int) -> None:
 
 
 @inline
-def _write_answer(answers: Answers, query: int, best: BestList, size: int, spherical: bool) -> None:
-    rows, distances = answers
-    for index in range(rows.shape[1]):
+def write_answer(
+    rows: HostArray, distances: HostArray, best: BestList, size: int, spherical: bool, sums: HostArray
+) -> None:
+    """Writes one query's. The arithmetic has the dtype of `sums`."""
+    for index in range(unsigned(len(rows))):
         if index < size and best.tags[index] < np.inf:
-            rows[query, index] = signed(best.tags[index])
-            distances[query, index] = distance_of(distances.dtype.type(best.keys[index]), spherical)
+            rows[index] = signed(best.tags[index])
+            distances[index] = distance_of(sums.dtype.type(best.keys[index]), spherical)
         else:
-            rows[query, index] = -1
-            distances[query, index] = np.inf
+            rows[index] = -1
+            distances[index] = np.inf
 
 
 @inline
-def _search(tree: KDTreeView, point: HostArray, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
+def search(tree: KDTreeView, point: HostArray, first: int, last: int, home: int, scratch: Scratch, size: int) -> None:
     real, best, worst = scratch.sums.dtype.type, scratch.best, unsigned(size - 1)
     low, high, top = end_leaves(tree.leaves, first, last)
     node, height, waiting = home >> 1, 1, (1 << top) - 2

@@ -55,9 +55,13 @@ class QueriesView(NamedTuple):
     radius: float
 
 
-def pack_tree(tree: KDArrays[HostArray]) -> Packed:
+def arrays_view(tree: KDArrays[HostArray]) -> ArraysView:
     arrays = tree.points, tree.rows, tree.boxes, tree.least_rows, tree.starts, tree.axes, tree.planes
-    return pack(ArraysView._make([*arrays, tree.height, tree.space.spherical]), tree.dtype)
+    return ArraysView._make([*map(flat, arrays), tree.height, tree.space.spherical])
+
+
+def pack_tree(tree: KDArrays[HostArray]) -> Packed:
+    return pack(arrays_view(tree), tree.dtype)
 
 
 def query_fields(queries: Queries[HostArray]) -> tuple[Any, ...]:

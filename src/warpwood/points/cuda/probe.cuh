@@ -4,7 +4,7 @@
 // sums of the points in the box as they are computed, and not just as they would be in exact arithmetic.
 // It is a part of refs.cuh too, so it includes nothing and takes no type from a program's settings.
 
-template <class Coordinate, class Number, u32 DIMS, bool PERIODIC>
+template <class Coordinate, class Number, u32 AXIS_COUNT, bool PERIODIC>
 struct ProbeOf {
     using Real = Number;
     using Tree = KDTreeOf<Coordinate>;
@@ -14,8 +14,8 @@ struct ProbeOf {
     };
 
     // Each is as aligned as its size allows, so that it comes in the widest loads.
-    struct alignas(DIMS * sizeof(Extent) % 16 ? 8 : 16) Box {
-        Extent ends[DIMS];
+    struct alignas(AXIS_COUNT * sizeof(Extent) % 16 ? 8 : 16) Box {
+        Extent ends[AXIS_COUNT];
     };
     struct alignas(16) Children {
         Box left, right;
@@ -27,14 +27,14 @@ struct ProbeOf {
         Coordinate values[PACKED];
     };
 
-    Real point[DIMS], walls[DIMS];  // a periodic axis runs from minus its wall to plus it
+    Real point[AXIS_COUNT], walls[AXIS_COUNT];  // a periodic axis runs from minus its wall to plus it
     Range range;
     u32 low, high;  // the nodes of the range's first and last leaf
 
     DEVICE ProbeOf(const Tree& tree, const Real* query, Range searched)
         : range(searched), low(tree.leaf_at(range.first)), high(tree.leaf_at(greater(range.last, 1u) - 1)) {
 #pragma unroll
-        for (u32 axis = 0; axis < DIMS; ++axis) {
+        for (u32 axis = 0; axis < AXIS_COUNT; ++axis) {
             point[axis] = query[axis];
             walls[axis] = PERIODIC ? tree.space.periods[axis] / 2 : 0;
         }
@@ -69,19 +69,19 @@ struct ProbeOf {
     }
 
     DEVICE Real sum_to(const Tree& tree, u32 position) const {
-        const Coordinate* values = tree.point_at(position, DIMS);
+        const Coordinate* values = tree.point_at(position, AXIS_COUNT);
         Real sum = 0;
 #pragma unroll
-        for (u32 axis = 0; axis < DIMS; ++axis) sum = plus_axis(sum, axis, values[axis * LEAF]);
+        for (u32 axis = 0; axis < AXIS_COUNT; ++axis) sum = plus_axis(sum, axis, values[axis * LEAF]);
         return sum;
     }
 
     DEVICE void leaf_sums(const Tree& tree, u32 begin, Real (&sums)[LEAF]) const {
-        const Packet* packets = reinterpret_cast<const Packet*>(tree.points + u64(begin) * DIMS);
+        const Packet* packets = reinterpret_cast<const Packet*>(tree.points + u64(begin) * AXIS_COUNT);
 #pragma unroll
         for (u32 first = 0; first < LEAF; first += PACKED) {
 #pragma unroll
-            for (u32 axis = 0; axis < DIMS; ++axis) {
+            for (u32 axis = 0; axis < AXIS_COUNT; ++axis) {
                 const Packet packet = packets[(axis * LEAF + first) / PACKED];
 #pragma unroll
                 for (u32 index = 0; index < PACKED; ++index) {
@@ -96,7 +96,7 @@ struct ProbeOf {
     DEVICE Real box_sum(const Box& box) const {
         Real sum = 0;
 #pragma unroll
-        for (u32 axis = 0; axis < DIMS; ++axis) {
+        for (u32 axis = 0; axis < AXIS_COUNT; ++axis) {
             const Extent ends = box.ends[axis];
             const Real below = ends.low - point[axis], above = point[axis] - ends.high;
             const Real near = most(most(below, above), 0), far = most(-below, -above);

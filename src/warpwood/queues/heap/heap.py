@@ -14,19 +14,21 @@ from warpwood.arrays.hints import AnyBatch, AnyDType, ArrayT, Data, Device, Inte
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, MAX_ITEMS, UINT8, A, DType, HostArray, Shape, position
 from warpwood.arrays.numbers import read_count, read_integers
+from warpwood.arrays.order import is_float
 from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.invariants import expect
 from warpwood.core.transactions import changes, under_lock
 from warpwood.devices import open_for
 from warpwood.devices.protocols import Backend
+from warpwood.devices.refs import Ref
 from warpwood.files.content import Content
 from warpwood.queues import saved
 from warpwood.queues.arguments import read_batch, read_items, read_where
 from warpwood.queues.calls import stateful
 from warpwood.queues.heap import rooms
 from warpwood.queues.heap.arguments import check_into, check_rows, pop_answer, push_answer, sizes_answer
-from warpwood.queues.heap.kernels import heap_kernels
-from warpwood.queues.heap.layout import Heaps
+from warpwood.queues.heap.kernels import heap_kernels, heap_refs
+from warpwood.queues.heap.layout import RESERVATION, Heaps
 from warpwood.queues.kernels import record_kernels
 from warpwood.queues.layout import RECORD, Fault, Status
 from warpwood.queues.queue import LAST_INTEGER, Entries, Queue, compress, repeated
@@ -423,6 +425,44 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
             self._after_pops(backend)
             return answer
 
+    @changes
+    def ref(self) -> Ref:
+        """Return the heaps as an argument of your own Numba function or CUDA kernel, which may change them.
+
+        Returns
+        -------
+        Ref
+            With ``push(shard, priority, item)``, ``pop(shard)`` and ``size(shard)``.
+            A shard belongs to one thread at a time.
+
+        Raises
+        ------
+        ValueError
+            If the heap has no capacity or no dtype yet, or holds bools or floats of 16 bits.
+
+        Notes
+        -----
+        It waits for the GPU, and takes 16 bytes for each shard. In CUDA its type is ``warpwood::HeapRef<Priority>``.
+        From now on an interrupted call of this heap is not undone.
+
+        Examples
+        --------
+        >>> import numba, warpwood as ww
+        >>> heap = ww.Heap([15.0, 10.0], capacity=8)
+        >>> numba.njit(lambda heap: heap.pop(0))(heap.ref()), len(heap)
+        ((10.0, 1), 1)
+        """
+        if not self._is_fixed:
+            raise ValueError("only a Heap with a capacity, and with a dtype or some entries, has a ref")
+        if self._dtype.kind == "b" or (is_float(self._dtype) and self._dtype.itemsize == 2):
+            raise ValueError(f"a Heap of {self._dtype} has no ref; give it the dtype float32 or int8")
+        with self._own_backend() as backend:
+            if not self._has_refs:
+                self._reservations = backend.zeros(self._count * RESERVATION.itemsize)
+            self._read_status(backend)
+            self._has_refs = True
+            return heap_refs(backend).ref(self._layout, self._dtype, self._reservations)
+
     @classmethod
     def _with_no_memory(cls, dtype: DType, capacity: int, shards: int) -> Self:
         heap = cls._bare(dtype, capacity, shards)
@@ -431,6 +471,16 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
 
     def _shape(self, width: int) -> Shape:
         return (width,) if self._shard_axis is None else (self._count, width)
+
+    def _read_status(self, backend: Backend[Any], shape: Shape | None = None) -> None:
+        """A ref reserves arrivals in the header's ceiling, and on the CPU counts its entries only in the shards."""
+        if self._has_refs and not backend.is_gpu:
+            self._layout.header["size"] = self._layout.shards["size"].sum(dtype=INT64)
+        try:
+            super()._read_status(backend, shape)
+        finally:
+            if self._status.ceiling > self._status.arrivals:
+                self._status = self._status._replace(arrivals=self._status.ceiling)
 
     def _host_sizes(self, backend: Backend[Any]) -> HostArray:
         self._read_status(backend)

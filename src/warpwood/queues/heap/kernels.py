@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from warpwood.arrays.memory import A, DType
+from warpwood.arrays.memory import A, DeviceArray, DType
 from warpwood.devices import KernelSet
+from warpwood.devices.refs import Ref
 from warpwood.queues.heap.layout import Heaps
 from warpwood.queues.layout import Arrivals
+
+Given = TypeVar("Given", bound=DeviceArray, contravariant=True)
 
 
 class HeapKernels(Protocol[A]):
@@ -39,3 +42,11 @@ class HeapKernels(Protocol[A]):
 
 
 heap_kernels = KernelSet[HeapKernels[Any]](__package__, "cpu.heap", "cuda.heap.CudaHeaps")
+
+
+class HeapRefs(Protocol[Given]):
+    def ref(self, heaps: Heaps, dtype: DType, reservations: Given) -> Ref:
+        """`reservations` has the bytes of a `RESERVATION` for each shard."""
+
+
+heap_refs = KernelSet[HeapRefs[Any]](__package__, "cpu.ref", "cuda.ref.CudaHeapRefs")

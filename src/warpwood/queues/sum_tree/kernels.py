@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from warpwood.arrays.memory import DeviceArray
 from warpwood.devices import KernelSet
+from warpwood.devices.refs import Ref
 from warpwood.queues.sum_tree.layout import Sums
 
 A = TypeVar("A", bound=DeviceArray, contravariant=True)
@@ -26,3 +27,10 @@ class SumKernels(Protocol[A]):
 
 
 sum_kernels = KernelSet[SumKernels[Any]](__package__, "cpu.sum_tree", "cuda.sum_tree.CudaSums")
+
+
+class SumRefs(Protocol):
+    def ref(self, sums: Sums) -> Ref: ...
+
+
+sum_refs = KernelSet[SumRefs](__package__, "cpu.ref", "cuda.ref.CudaSumRefs")

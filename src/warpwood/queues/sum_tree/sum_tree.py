@@ -30,8 +30,10 @@ from warpwood.arrays.memory import FLOAT64, INT64, MAX_ITEMS, A, Array, DType, S
 from warpwood.arrays.numbers import read_integers, require_flat
 from warpwood.core.answers import to_caller, with_index
 from warpwood.core.invariants import expect
+from warpwood.core.transactions import changes
 from warpwood.devices import open_backend, open_for
 from warpwood.devices.protocols import Backend
+from warpwood.devices.refs import Ref
 from warpwood.devices.steps import copy_of
 from warpwood.files.content import Content
 from warpwood.queues.arguments import check_integers, read_batch, traced
@@ -39,7 +41,7 @@ from warpwood.queues.calls import stateful
 from warpwood.queues.layout import Fault, Status
 from warpwood.queues.queue import repeated
 from warpwood.queues.resident import Contents, Resident, Unfinished, narrows
-from warpwood.queues.sum_tree.kernels import sum_kernels
+from warpwood.queues.sum_tree.kernels import sum_kernels, sum_refs
 from warpwood.queues.sum_tree.layout import Sums
 from warpwood.system.forks import fork_barrier
 from warpwood.tracing.forms import Given, Spec, spec_of
@@ -311,6 +313,32 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
             if waits:
                 self._read_status(backend, batch.shape)
             return with_index(to_caller(backend, weights, batch), rows)
+
+    @changes
+    def ref(self) -> Ref:
+        """Return the tree as an argument of your own Numba function or CUDA kernel.
+
+        Returns
+        -------
+        Ref
+            With ``sample(u)`` and ``total()``; and on the CPU ``set(row, weight)``, which changes the tree.
+            It sees every change.
+
+        Notes
+        -----
+        It copies nothing, and waits for the GPU. In CUDA its type is ``warpwood::SumTreeRef``.
+        From now on an interrupted call of this tree is not undone.
+
+        Examples
+        --------
+        >>> import numba, warpwood as ww
+        >>> numba.njit(lambda sums: sums.sample(0.5))(ww.SumTree([1.0, 0.0, 3.0]).ref())
+        2
+        """
+        with self._own_backend() as backend:
+            self._read_status(backend)
+            self._has_refs = True
+            return sum_refs(backend).ref(self._layout)
 
     @classmethod
     def _with_no_memory(cls, size: int) -> Self:

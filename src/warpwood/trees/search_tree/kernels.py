@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from warpwood.arrays.memory import A
 from warpwood.devices import KernelSet
+from warpwood.devices.refs import Ref
 from warpwood.trees.search_tree.layout import (
     Candidates,
     DistanceRule,
@@ -85,3 +86,10 @@ class WindowKernels(Protocol[A]):
 
 
 window_kernels = KernelSet[WindowKernels[Any]](__package__, "cpu.windows", "cuda.windows.CudaWindowKernels")
+
+
+class TreeRefs(Protocol[A]):
+    def ref(self, segments: Segments[A]) -> Ref: ...
+
+
+tree_refs = KernelSet[TreeRefs[Any]](__package__, "cpu.ref", "cuda.ref.CudaTreeRefs")

@@ -39,6 +39,7 @@ from warpwood.core.structure import Structure
 from warpwood.core.transactions import changes
 from warpwood.devices import cpu_backend, open_for
 from warpwood.devices.protocols import Backend
+from warpwood.devices.refs import Ref
 from warpwood.devices.steps import exactly
 from warpwood.files.content import Content
 from warpwood.tracing.forms import one_each
@@ -54,6 +55,7 @@ from warpwood.trees.search_tree.arguments import (
     read_queries,
 )
 from warpwood.trees.search_tree.asof import AsofOptions, Direction, asof
+from warpwood.trees.search_tree.kernels import tree_refs
 from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segments
 from warpwood.trees.search_tree.segments import KeyRanges, decode_keys, look_up
 from warpwood.trees.search_tree.updates import EntryColumns
@@ -797,6 +799,36 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
     def _compact(self, backend: Backend[Any]) -> None:
         self._layout = updates.compact(backend, self._layout)
+
+    def ref(self) -> Ref:
+        """Return the tree as an argument of your own Numba function or CUDA kernel.
+
+        Returns
+        -------
+        Ref
+            With ``lower_bound(key)``, ``upper_bound(key)`` and ``find(key)``. It sees no later update.
+
+        Raises
+        ------
+        ValueError
+            If the tree has groups.
+
+        Notes
+        -----
+        It copies nothing, and waits for the GPU. In CUDA its type is ``warpwood::TreeRef<Key>``.
+
+        Examples
+        --------
+        >>> import numba, warpwood as ww
+        >>> numba.njit(lambda tree: tree.upper_bound(20))(ww.SearchTree([30, 20, 20]).ref())
+        2
+        """
+        layout = self._layout
+        if layout.groups is not None:
+            raise ValueError("a SearchTree with groups has no ref; build a tree of each group")
+        with self._own_backend() as backend:
+            backend.wait()
+            return tree_refs(backend).ref(layout.segments)
 
     def _content(self) -> Content:
         return saved.search_tree_content(self._layout)

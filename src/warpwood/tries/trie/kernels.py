@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from warpwood.arrays.memory import A, DType, Shape
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices import KernelSet
+from warpwood.devices.refs import Ref
 from warpwood.tries.trie.layout import (
     Automaton,
     Decoding,
@@ -167,3 +168,10 @@ class DecodeKernels(Protocol[A]):
 
 
 decode_kernels = KernelSet[DecodeKernels[Any]](__package__, "cpu.decode", "cuda.decode.CudaDecodeKernels")
+
+
+class TrieRefs(Protocol[A]):
+    def ref(self, layout: TrieLayout[A]) -> Ref: ...
+
+
+trie_refs = KernelSet[TrieRefs[Any]](__package__, "cpu.ref", "cuda.ref.CudaTrieRefs")

@@ -38,6 +38,7 @@ from warpwood.core.structure import Structure
 from warpwood.core.transactions import changes
 from warpwood.devices import choose_device, cpu_backend, open_for
 from warpwood.devices.protocols import Backend
+from warpwood.devices.refs import Ref
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
 from warpwood.tracing.forms import one_each
@@ -47,7 +48,7 @@ from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
 from warpwood.tries.trie.fold import FOLDS, folding_on
 from warpwood.tries.trie.fuzzy import Similar, find_near
-from warpwood.tries.trie.kernels import build_kernels, entry_kernels, text_kernels, walk_kernels
+from warpwood.tries.trie.kernels import build_kernels, entry_kernels, text_kernels, trie_refs, walk_kernels
 from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
 from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths, walk
 from warpwood.tries.trie.scan import Matches, check_scan, find_matches
@@ -1104,6 +1105,38 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         array([1, 3])
         """
         self._change_weights(rows, weights, adds=True)
+
+    def ref(self) -> Ref:
+        """Return the trie as an argument of your own Numba function or CUDA kernel.
+
+        Returns
+        -------
+        Ref
+            With ``root()``, ``step(state, symbol)`` and ``row_at(state)``. Text goes a byte of UTF-8 at a time.
+            It sees no later update.
+
+        Raises
+        ------
+        ValueError
+            If the trie folds its keys.
+
+        Notes
+        -----
+        It copies nothing, and waits for the GPU. In CUDA its type is ``warpwood::TrieRef``.
+
+        Examples
+        --------
+        >>> import numba, warpwood as ww
+        >>> find_one_byte = numba.njit(lambda trie, byte: trie.row_at(trie.step(trie.root(), byte)))
+        >>> find_one_byte(ww.Trie(["ab", "a"]).ref(), ord("a"))
+        1
+        """
+        layout = self._layout
+        if layout.folding is not None:
+            raise ValueError("a Trie that folds its keys has no ref; build one from keys that are folded already")
+        with self._own_backend() as backend:
+            backend.wait()
+            return trie_refs(backend).ref(layout)
 
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
         """Draw the first keys as Graphviz source, text a character at a time.

@@ -40,7 +40,8 @@ class Program:
         self.types = C_TYPES | {name: value for name, value in settings.items() if isinstance(value, np.dtype)}
         seen: set[str] = set()
         declarations = "".join(_declare(name, value) for name, value in settings.items())
-        self.source = _with_headers("devices/cuda/common/types.cuh", seen) + declarations + _with_headers(file, seen)
+        prelude = "".join(_with_headers(f"devices/cuda/common/{name}.cuh", seen) for name in ("kernel", "types"))
+        self.source = prelude + declarations + _with_headers(file, seen)
         signatures = re.findall(r"^KERNEL(?:_FITTING\([^)]+\))?\s+(\w+)\(([^)]*)\)", self.source, re.MULTILINE)
         self.kernels = {name: Kernel(self, name, parameters) for name, parameters in signatures}
 

@@ -24,12 +24,12 @@ CHANGES, FAULT, IS_STOPPED = map(Status._fields.index, ("arrivals", "fault", "is
 
 def assign(sums: Sums, rows: HostArray | None, weights: HostArray) -> None:
     given = flat_or(rows, NO_INTEGERS), flat(weights)
-    _assign(sums.words, sums.sums, sums.leasts, sums.size, sums.depth, sums.most_weight, *given)
+    assign_rows(sums.words, sums.sums, sums.leasts, sums.size, sums.depth, sums.most_weight, *given)
 
 
 def sample(sums: Sums, uniforms: HostArray, may_stop: bool, rows: HostArray) -> None:
     given = sums.words, sums.sums, sums.size, sums.depth, flat(uniforms), may_stop, rows.ravel()
-    run_ranges(_sample, rows.size, GRAIN, *given)
+    run_ranges(sample_rows, rows.size, GRAIN, *given)
 
 
 def weights_at(sums: Sums, rows: HostArray, may_stop: bool, weights: HostArray) -> None:
@@ -86,7 +86,7 @@ def _least_child(level: HostArray, node: int) -> float:
 
 
 @borrowing_kernel
-def _assign(
+def assign_rows(
     words: HostArray,
     sums: HostArray,
     leasts: HostArray,
@@ -132,7 +132,7 @@ def _step(sums: HostArray, pair: int, mass: float) -> tuple[int, float]:
 
 
 @borrowing_kernel
-def _sample(
+def sample_rows(
     start: int,
     stop: int,
     words: HostArray,

@@ -67,16 +67,16 @@ def search_many(tree: TreeLayout[HostArray], queries: HostArray, fits: HostArray
 
 
 def pack_tree(tree: TreeLayout[HostArray]) -> Packed:
-    return pack(_from_root(tree), tree.levels.dtype)
+    return pack(from_root(tree), tree.levels.dtype)
 
 
-def _from_root(tree: TreeLayout[HostArray]) -> TreeView:
+def from_root(tree: TreeLayout[HostArray]) -> TreeView:
     starts, (offset, infinity, _) = _starts_from_top(tree.count, tree.dtype), order_of(tree.dtype)
     return TreeView(flat(tree.levels), flat(tree.rows), offset, infinity, starts, NO_TABLE, ZERO, ZERO)
 
 
 def _through_table(tree: TreeLayout[HostArray], queries: int) -> TreeView:
-    view = _from_root(tree)
+    view = from_root(tree)
     if not tree.count:
         return view
     most = min(queries // (QUERIES_PER_ENTRY * thread_count()), MOST_ENTRIES)
@@ -191,17 +191,32 @@ def _rank_in_one_leaf(tree: TreeView, batch: Any, size: int, near: int, low: int
     return True
 
 
+@inline
+def _first_of_child(levels: HostArray, level_start: int, index: int, code: int) -> Any:
+    """Takes one step down: from an index in one level to that of a node in the next."""
+    return (index + count_below(levels, level_start + index, code)) * unsigned(NODE_BYTES // levels.itemsize)
+
+
+@inline
+def descend_one(tree: TreeView, code: int) -> Any:
+    """Returns the rank of a code, which is not above the last."""
+    index = ZERO
+    for level in range(tree.starts.size - 1):
+        index = _first_of_child(tree.levels, tree.starts[level], index, code)
+    return index + count_below(tree.levels, index, code)
+
+
 @borrowing_kernel
 def descend(tree: TreeView, codes: HostArray, ranks: HostArray) -> None:
     """Writes the rank of each code. On the way down, `ranks` holds its index in the current level."""
     levels, _, _, _, starts, table, least, shift = tree
-    size, fanout = unsigned(codes.size), unsigned(NODE_BYTES // levels.itemsize)
+    size = unsigned(codes.size)
     for member in range(size):
         ranks[member] = table[(max(codes[member], least) - least) >> shift] if table.size else 0
     for level in range(starts.size - 1):
         here, below = starts[level], starts[level + 1]
         for member in range(size):
-            index = (ranks[member] + count_below(levels, here + ranks[member], codes[member])) * fanout
+            index = _first_of_child(levels, here, ranks[member], codes[member])
             ranks[member] = index
             prefetch(levels, below + index)
     for member in range(size):

@@ -41,15 +41,15 @@ class SegmentView(NamedTuple):
 
 
 def pack_tombstones(removed: Tombstones[HostArray] | None) -> Packed:
-    return pack(_tombstone_view(removed))
+    return pack(tombstone_view(removed))
 
 
 def pack_segment(segment: Segment[HostArray]) -> Packed:
     keys, pairs = segment.keys, NO_PAIRS if segment.pairs is None else segment.pairs.levels
-    return pack(SegmentView(keys.levels, keys.rows, pairs, _tombstone_view(segment.removed)), keys.levels.dtype)
+    return pack(SegmentView(keys.levels, keys.rows, pairs, tombstone_view(segment.removed)), keys.levels.dtype)
 
 
-def _tombstone_view(removed: Tombstones[HostArray] | None) -> TombstoneView:
+def tombstone_view(removed: Tombstones[HostArray] | None) -> TombstoneView:
     if removed is None:
         return TombstoneView(np.empty(0, UINT32), np.zeros(2, UINT32), HALF)
     return TombstoneView(removed.positions, removed.index, removed.shift)
