@@ -40,6 +40,7 @@ nav:
       - tries.md
       - queues.md
       - torch-and-jax.md
+      - refs.md
       - points.md
       - graphs.md
       - files.md

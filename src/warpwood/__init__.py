@@ -5,6 +5,7 @@
 - The best few, and queues: `topk`, `TopK`, `PriorityQueue`, `BucketQueue`, `Heap`; and `SumTree`, for sampling.
 - Shortest paths: `Graph`, `Router`.
 - Nearest neighbours: `KDTree`; and `knn`, for clouds that change at each step.
+- In your own Numba function or CUDA kernel: `Ref`, `get_include`.
 
 A call takes a whole batch: a NumPy, torch, CuPy or JAX array, a pandas, Polars or Arrow column, or a list. It answers
 in the same array library, or in NumPy for lists and columns; a pandas Series gives a Series wherever there is one

@@ -118,6 +118,7 @@ def points(lazy: da.Array) -> None:
     expect(assert_type(tree.nearest(torch.zeros(2, 3), limit=1).distances, Tensor), Tensor)
     expect(assert_type(tree.count(table, 1), "pd.Series[int]"), pd.Series)
     expect(assert_type(ww.KDTree(torch.zeros(2, 3), by=[0, 1]).pairs(1).first, Tensor), Tensor)
+    expect(assert_type(tree.ref(), ww.Ref), ww.Ref)
     expect(assert_type(ww.knn(cloud, cloud, TWO).rows, Ints), np.ndarray)
     expect(assert_type(ww.knn(torch.zeros(2, 3), torch.zeros(2, 3), lengths=1).distances, Tensor), Tensor)
     expect(assert_type(wd.map_queries(tree.nearest, lazy).rows, da.Array), da.Array)
