@@ -24,6 +24,7 @@ TOPICS = [
     "trees",
     "tries",
     "words",
+    "live_tries",
     "queues",
     "queue_loops",
     "models",

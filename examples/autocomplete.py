@@ -1,4 +1,4 @@
-"""Suggests places as someone types, whatever their case, accents and typos, and takes a new place while it runs.
+"""Suggests places as someone types, whatever their case, accents and typos, and learns from their clicks.
 
 Give it a file with a name, a tab and a population on each line, such as GeoNames' places, to use that instead of the
 few below:
@@ -12,6 +12,7 @@ from pyarrow import csv
 
 import warpwood as ww
 
+CLICK = 10_000  # a click counts for as much as this many inhabitants
 FEW_PLACES = [
     ("São Paulo", 12_400_000),
     ("São Luís", 1_100_000),
@@ -29,9 +30,13 @@ def read_places(path):
     return csv.read_csv(path, *options).columns
 
 
-def suggest(places, typed):
+def best_rows(places, typed):
     """Exact beginnings come first. A longer prefix earns more typos."""
-    rows = places.complete(typed, 3, max_distance=min(len(typed) // 4, 2))
+    return places.complete(typed, 3, max_distance=min(len(typed) // 4, 2))
+
+
+def suggest(places, typed):
+    rows = best_rows(places, typed)
     return list(zip(places.keys_at(rows).to_pylist(), places.weights_at(rows).tolist(), strict=True))
 
 
@@ -43,7 +48,15 @@ def main(paths):
         print(f"{typed}: {suggest(places, typed)}")
     assert "London" in dict(suggest(places, "lnodon"))
 
-    places.insert("Zażółć Nowa", 1200)  # other threads may go on asking meanwhile
+    # People keep choosing the second Springfield, until it comes first. Other threads may go on asking meanwhile.
+    first, second = best_rows(places, "springf")[:2]
+    while best_rows(places, "springf")[0] != second:
+        places.add_weights(second, CLICK)
+    print(f"springf, after the clicks: {suggest(places, 'springf')}")
+    places.remove_rows(first)  # only that one
+    assert first not in best_rows(places, "springf")
+
+    places.insert("Zażółć Nowa", 1200)
     print(f"zazolc: {suggest(places, 'zazolc')}")
     assert suggest(places, "zazolc")[0] == ("Zażółć Nowa", 1200)
 

@@ -100,6 +100,9 @@ def tries() -> None:
     expect(assert_type(words.complete(["t"], TWO).values, Ints), np.ndarray)
     expect(assert_type(words.fuzzy(["tee"], 1).distances.values, Ints), np.ndarray)
     expect(assert_type(words.scan("a tea").start, Ints), np.ndarray)
+    words.set_weights([0], [2.5])
+    words.add_weights(words.find("ten"), 1)
+    expect(assert_type(words.remove_rows(words.complete(["te"], 1)), int), int)
     expect(assert_type(tokens.walk(tensor.reshape(1, 2)), Tensor), Tensor)
 
 

@@ -131,6 +131,16 @@ def test_a_replay_sees_every_update_and_frees_the_old_layout(place):
         assert layout() is None
 
 
+@on_gpus
+def test_a_replay_sees_a_trie_change_by_row(place):
+    trie, x = ww.Trie([[1], [1], [1]], device=place.device, repeats="keep"), place.put([[1]])
+    for row in range(3):
+        for _ in range(2):
+            assert [host(trie.find(x)).item() for _ in range(ENOUGH)] == [row] * ENOUGH
+            trie.add_weights([row], 1)
+        trie.remove_rows([row])
+
+
 def test_no_cache_grows_without_bound(monkeypatch):
     monkeypatch.setattr(plans, "MOST_SHAPES", 4)
     tree, x = ww.SearchTree([1], device=EMULATOR.device), EMULATOR.put(np.arange(40))

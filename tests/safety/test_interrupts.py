@@ -58,6 +58,8 @@ CHANGES = {
     "tree remove": (lambda device: ww.SearchTree(X, ["a"] * 40, device), lambda tree: tree.remove([1], by="a")),
     "trie insert": (lambda device: ww.Trie(["a", "b"], device=device), lambda trie: trie.insert(["b", "c"])),
     "trie remove": (lambda device: ww.Trie(["a", "b"], device=device), lambda trie: trie.remove(["b"])),
+    "trie remove_rows": (lambda device: ww.Trie(["a", "b"], device=device), lambda trie: trie.remove_rows([1])),
+    "trie add_weights": (lambda device: ww.Trie(["a", "b"], device=device), lambda trie: trie.add_weights([1], 2)),
     "heap pop": (lambda device: ww.Heap(X, shards=3, device=device), lambda heap: heap.pop(13)),
     "heap pop_smallest": (lambda device: ww.Heap(X, shards=3, device=device), lambda heap: heap.pop_smallest(9)),
     "heap push": (lambda device: filled(ww.Heap([], device=device)), lambda heap: heap.push([-1, 5, -2, 99])),

@@ -154,6 +154,16 @@ def test_a_failed_update_changes_nothing_then_or_later(place):
     assert trie.keys_at(trie.starting_with("")).tolist() == ["a", "b", "kept"]
 
 
+@everywhere
+@pytest.mark.parametrize("symbol", [-1, 2**31, 2**32 + 2])
+def test_a_symbol_out_of_range_is_named(place, symbol):
+    trie, keys = ww.Trie([[1, 2]], device=place.device), place.put([[1, 3], [1, symbol]])
+    for call in (ww.Trie, trie.insert):
+        with pytest.raises(ValueError, match=rf"keys\[1\] holds {symbol};"):
+            call(keys)
+    assert trie.insert([[1, 3]]).tolist() == [1]
+
+
 @on_hardware
 def test_readers_see_whole_updates(place):
     trie, done, seen = ww.Trie([f"{n}a" for n in range(500)], device=place.device), threading.Event(), set()

@@ -15,7 +15,7 @@ from warpwood.core.strings.keys import put_keys, used_symbols
 from warpwood.core.strings.read import read_keys
 from warpwood.core.strings.sequences import MAX_SYMBOL, Keys, Sequences
 from warpwood.devices.protocols import Backend
-from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, TrieLayout
+from warpwood.tries.trie.layout import MAX_ROWS, MOST_EDITS, KeyIndex, TrieLayout
 
 
 def in_order(keys: Any) -> Any:
@@ -93,6 +93,16 @@ def put_queries(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:
     if read.on_gpu or (read.kind != "integer sequences" and not backend.is_gpu):
         return read
     return put_checked(backend, read, name)
+
+
+def put_new_keys(backend: Backend[A], read: Sequences) -> Keys[A]:
+    """A GPU's build notes a bad symbol as it goes, which saves a pass and a wait. `check_built` must follow it."""
+    return put_keys(backend, read) if backend.is_gpu else put_checked(backend, read, "keys")
+
+
+def check_built(backend: Backend[A], read: Sequences, index: KeyIndex[A]) -> None:
+    if index.bounds.last_symbol > MAX_SYMBOL:
+        put_checked(backend, read, "keys")  # it raises, and names the key
 
 
 def put_checked(backend: Backend[A], read: Sequences, name: str) -> Keys[A]:

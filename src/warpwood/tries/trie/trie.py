@@ -98,9 +98,9 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     Notes
     -----
     Building costs a few steps for each symbol, and one sort. The trie takes 10 bytes per key, 20 with weights, and 10
-    bytes per edge; keys that end alike share their edges. Integers take 20 bytes for each distinct prefix. With `fold`,
-    the spellings are kept too. Many threads may query one trie while others update it: each sees it before an update or
-    after.
+    bytes per edge; keys that end alike share their edges. Integers take 20 bytes for each distinct prefix, and on
+    a GPU 8 more per key. With `fold`, the spellings are kept too. Many threads may query one trie while others update
+    it: each sees it before an update or after.
 
     Every method raises `TypeError` if its queries are not of the same kind as the keys: text, bytes or integer
     sequences. It raises `ValueError` if a symbol on the host is not from 0 to 2^31 - 1.
@@ -135,11 +135,12 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         given = arguments.read_weights(weights, read)
         self._device = choose_device(device, device_of(read.symbols))
         with open_for(self._device, read, *filter(None, [given])) as backend:
-            placed = as_given = arguments.put_checked(backend, read, "keys")
+            placed = as_given = arguments.put_new_keys(backend, read)
             folding = None if fold is None else folding_on(backend, fold)
             if folding is not None:
                 placed = text_kernels(backend).fold(folding, placed, False, True).keys
             index = index_keys(backend, placed, labels_for(read.kind), keeps_repeats)
+            arguments.check_built(backend, read, index)
             spellings = None if folding is None else build_spellings(backend, copy_keys(backend, as_given), index)
             ranking = build_ranking(backend, index, placed, given)
             backend.wait()
@@ -963,8 +964,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         given = arguments.read_weights(weights, read)
         backend = self._backend_of(layout, read, "keys") if given is None else open_for(self._device, read, given)
         with backend:
-            placed = arguments.put_checked(backend, read, "keys")
-            self._layout, rows = updates.insert(backend, layout, placed, read.kind, given)
+            self._layout, rows = updates.insert(backend, layout, read, given)
             answer = to_caller(backend, rows.reshape(read.shape), read)
             backend.wait()
         return with_index(answer, keys)

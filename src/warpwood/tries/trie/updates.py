@@ -16,9 +16,10 @@ from dataclasses import replace
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import INT64, A, position
 from warpwood.core.rows import put_rows
-from warpwood.core.strings.sequences import Keys
+from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.devices.protocols import NO_ROW, Backend
 from warpwood.devices.steps import concatenate, item_at, narrowed, ranges
+from warpwood.tries.trie.arguments import check_built, put_new_keys
 from warpwood.tries.trie.build import index_keys, labels_for, rebuild, spell
 from warpwood.tries.trie.fold import fold_keys
 from warpwood.tries.trie.kernels import entry_kernels, merge_kernels, walk_kernels
@@ -44,16 +45,18 @@ OWNS_ROOM = "owns_room"
 
 
 def insert(
-    backend: Backend[A], layout: TrieLayout[A], given: Keys[A], kind: str | None, weights: Batch | None
+    backend: Backend[A], layout: TrieLayout[A], read: Sequences, weights: Batch | None
 ) -> tuple[TrieLayout[A], A]:
     """Returns the trie with these keys at its next rows, and the flat rows of their entries."""
-    entries, before = entry_kernels(backend), _of_kind(backend, layout, kind)
+    entries, given = entry_kernels(backend), put_new_keys(backend, read)
+    before = _of_kind(backend, layout, read.kind)
     keys = new_keys = fold_keys(backend, before, given, may_sync=True)
     known = None
     if not before.keeps_repeats:
         known = walk_kernels(backend).walk(before.index, keys, WalkMode.KEY_RANK, (keys.count,))
         new_keys = keys.with_nulls(entries.flag_known(known, keys.nulls))
     batch = _index_batch(backend, before, new_keys)
+    check_built(backend, read, batch)
 
     layout, codes = weigh_new_keys(backend, before, batch, keys, known, weights)
     if layout.spellings is not None:

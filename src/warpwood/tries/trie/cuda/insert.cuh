@@ -30,8 +30,9 @@ struct Probe {
     u64 edge;
     u32 slot;
 
-    DEVICE void aim(u32 parent, u32 symbol, u32 slots) {
-        edge = u64(parent) << 32 | symbol;
+    // A symbol that is out of range becomes 2^31. The host sees that as the trie's last symbol, and raises.
+    DEVICE void aim(u32 parent, u64 symbol, u32 slots) {
+        edge = u64(parent) << 32 | lesser(symbol, u64(1) << 31);
         slot = first_slot(mix(edge), slots);
     }
     DEVICE void pass(u32 slots) { slot = next_slot(slot, slots); }
