@@ -10,7 +10,11 @@ class Ref:
     """A structure as an argument of your own compiled code. A structure's `ref` method makes one.
 
     On the CPU it is passed to a function under ``numba.njit``, and on a GPU by value to a CUDA kernel that includes the
-    header from `get_include`. It keeps the structure's memory alive. It holds addresses, so it cannot be pickled.
+    header from `get_include`.
+
+    Notes
+    -----
+    It copies nothing, and keeps the structure's memory alive. It holds addresses, so it cannot be pickled.
 
     Examples
     --------
