@@ -79,10 +79,12 @@ tree_kernels = KernelSet[TreeKernels[Any]](__package__, "cpu.search_tree", "cuda
 
 class WindowKernels(Protocol[A]):
     def summarise(self, leaves: Leaves[A], reduction: Reduction) -> A:
-        """Returns the words of the 2n nodes over n leaves, which are nodes n to 2n - 1. Node 0 means no value."""
+        """Returns the words of the 2n nodes over n whole blocks, which are nodes n to 2n - 1. Node 0 means no value."""
 
-    def reduce(self, nodes: A, reduction: Reduction, firsts: A, counts: A) -> tuple[A, A | None]:
-        """Returns the sum or the row for each range of leaves, and for integer sums an overflow flag for each."""
+    def reduce(self, leaves: Leaves[A], nodes: A, reduction: Reduction, firsts: A, counts: A) -> tuple[A, A | None]:
+        """Returns the uint64 bits of the sum, the row or the variance of each range. An integer sum also has its int64
+        *excess*, which is 0 if it fits: the whole sum is those bits as an int64, plus the excess times 2^64.
+        """
 
 
 window_kernels = KernelSet[WindowKernels[Any]](__package__, "cpu.windows", "cuda.windows.CudaWindowKernels")

@@ -142,33 +142,29 @@ class DistanceRule(NamedTuple):
     tolerance_low: float
 
 
-class Reduction(IntEnum):
-    """What the nodes over a caller's values hold, in 64-bit words."""
+BLOCK = 8  # values under a leaf of the tree of summaries; more make it lower, and the ends of a range longer
 
-    FLOAT_SUM = 0  # one word; the others have two
-    SIGNED_SUM = 1  # the low and the high half of 128 bits
-    UNSIGNED_SUM = 2
-    LEAST = 3  # a code and its row, or all ones for none
-    GREATEST = 4  # the same, with the code's bits flipped
+
+class Reduction(IntEnum):
+    """What the summary of some values holds, in 64-bit words."""
+
+    FLOAT_SUM = 0  # one word
+    INTEGER_SUM = 1  # the low and the high half of 128 bits
+    LEAST = 2  # a code and its row, or all ones for none
+    SPREAD = 3  # the count, one of the values, and the sums of the differences from it and of their squares
 
     @property
     def words(self) -> int:
-        return 1 if self is Reduction.FLOAT_SUM else 2
-
-    @property
-    def may_overflow(self) -> bool:
-        return self in (Reduction.SIGNED_SUM, Reduction.UNSIGNED_SUM)
+        return (1, 2, 2, 4)[self]
 
 
-@dataclass(frozen=True)
-class Leaves(Generic[A]):
-    """A caller's values, and the arrays that map a segment's positions to them."""
+class Leaves(NamedTuple, Generic[A]):
+    """Values with no nulls among them, as the kernels of a `Reduction` read them."""
 
-    words: A  # uint64, by row: the bits of each value for a sum, and else its code
-    nulls: A | None
-    rows: A  # uint32, by key index
-    key_indices: A | None  # uint32, by position; None if they equal the positions
-    has_nan: bool  # whether the greatest code is NaN or NaT
+    words: A  # uint64: codes for LEAST, and for the SPREAD of integers; else the bits of each value
+    rows: A  # int64: the row of each
+    # For LEAST, all ones if the greatest is wanted; for INTEGER_SUM, if they have a sign; for SPREAD, if they are codes.
+    mask: int
 
 
 def rounds(leaf_count: int) -> Iterator[tuple[int, int]]:

@@ -502,7 +502,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         Parameters
         ----------
         values : array_like
-            One number for each row of the tree, removed rows included. Nulls and NaN are skipped.
+            One number or duration for each row of the tree, removed rows included. Nulls, NaN and NaT are skipped.
         low, high : scalar, array_like or None
             The bounds of each range, as in `count`.
         closed : {"left", "right", "both", "neither"}, default "left"
@@ -513,14 +513,14 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Returns
         -------
-        scalar or array, of int64 or float64
-            The sum for each range, or 0 if it is empty. Integers and bools add up exactly, to int64. Floats add up in
-            float64, to the same bits on every device, and no value outside a range affects its sum.
+        scalar or array, of int64, float64 or timedelta64
+            The sum for each range, or 0 if it is empty. Integers, bools and durations add up exactly, in 64 bits.
+            Floats add up in float64, to the same bits on every device, and no value outside a range enters its sum.
 
         Raises
         ------
         TypeError
-            If `values` does not hold numbers or needs a gradient.
+            If `values` holds neither numbers nor durations, or needs a gradient.
         ValueError
             If `values` has another length, or `closed` is unknown.
         OverflowError

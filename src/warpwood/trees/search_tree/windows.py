@@ -1,24 +1,111 @@
-"""Sums and extremes of a caller's values over ranges of a search tree's keys.
+"""Sums, extremes and variances of a caller's values over ranges of a search tree's keys, or over a join's windows.
 
-The values are put in the order of the keys, as the leaves of a binary tree: node i sums up nodes 2i and 2i + 1. A range
-is covered by two nodes a level at most, all of which lie inside it. Both devices combine the same nodes in the same
-order, so float sums have the same bits.
+The values are put in the order of the keys, without their nulls, and cut into blocks. Each block's summary is a leaf of
+a binary tree, in which node i sums up nodes 2i and 2i + 1. A short range is summed up from left to right. A longer one
+has three parts: its *head*, from the end of its first block back to its start; whole blocks, which two nodes a level
+cover; and its *tail*, from the start of its last block on. All of them lie inside it, and nothing is ever subtracted.
+Both devices combine the same parts in the same order, so float answers have the same bits.
+
+A variance adds up differences from one of the range's own values, so it does not matter how far those are from zero.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic
+
+import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.libraries.base import Library
+from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, Shape, position
+from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, DType, Shape, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_widest
+from warpwood.devices.steps import as_widest, item_at
 from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
+
+ALL_ONES = 2**64 - 1
+
+
+class OrderedValues(Generic[A]):
+    """The values of some rows, in that order and without the missing ones. Calls share the summaries that they make."""
+
+    def __init__(self, backend: Backend[A], values: Batch, rows: A) -> None:
+        self._backend, self._nodes = backend, dict[tuple[Reduction, int], A]()
+        self._values = as_widest(backend, backend.primitives.take(backend.put(values.values), rows))
+        self._rows = rows
+        self._kept_before: A | None = None  # for each position; None if all are kept
+        missing = self._missing_flags(values)
+        if missing is not None and (backend.is_gpu or backend.fetch(missing).any()):
+            self._leave_out(missing)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is known that no value was missing."""
+        return self._kept_before is None
+
+    def kept(self, firsts: A, counts: A) -> tuple[A, A]:
+        """Turns ranges of the given rows into ranges of the values that were kept, as the other calls take them."""
+        if self._kept_before is None:
+            return firsts, counts
+        primitives = self._backend.primitives
+        stops, firsts = (primitives.take(self._kept_before, ends) for ends in (primitives.add(firsts, counts), firsts))
+        return firsts, primitives.subtract(stops, firsts)
+
+    def sums(self, firsts: A, counts: A) -> tuple[A, A | None]:
+        """Returns float64 sums and None; or int64 sums and their excess, as in `WindowKernels.reduce`."""
+        words, kind = self._values.view(UINT64), self._values.dtype.kind
+        if kind == "f":
+            return self._reduce(Reduction.FLOAT_SUM, words, False, firsts, counts)[0].view(FLOAT64), None
+        sums, excess = self._reduce(Reduction.INTEGER_SUM, words, kind != "u", firsts, counts)
+        return sums.view(INT64), excess
+
+    def extreme_rows(self, firsts: A, counts: A, is_greatest: bool) -> A:
+        """Returns the row of each range's least or greatest value, the lowest of ties, or -1."""
+        return self._reduce(Reduction.LEAST, self._codes, is_greatest, firsts, counts)[0].view(INT64)
+
+    def end_rows(self, firsts: A, counts: A, is_last: bool) -> A:
+        """Returns the row of each range's first or last value, or -1."""
+        primitives = self._backend.primitives
+        places = primitives.add(primitives.add(firsts, counts), -1) if is_last else firsts
+        return primitives.take(self._rows, primitives.blank(places, primitives.is_below(counts, 1)), -1)
+
+    def variances(self, firsts: A, counts: A) -> A:
+        """Returns float64 variances that divide by n - 1, and NaN below two values."""
+        are_codes = not is_float(self._values.dtype)
+        words = self._codes if are_codes else self._values.view(UINT64)
+        return self._reduce(Reduction.SPREAD, words, are_codes, firsts, counts)[0].view(FLOAT64)
+
+    @cached_property
+    def _codes(self) -> A:
+        return self._backend.primitives.encode(self._values)
+
+    def _reduce(self, reduction: Reduction, words: A, has_mask: bool, firsts: A, counts: A) -> tuple[A, A | None]:
+        kernels: WindowKernels[A] = window_kernels(self._backend)
+        leaves = Leaves(words, self._rows, ALL_ONES * has_mask)
+        if (key := (reduction, leaves.mask)) not in self._nodes:
+            self._nodes[key] = kernels.summarise(leaves, reduction)
+        return kernels.reduce(leaves, self._nodes[key], reduction, firsts, counts)
+
+    def _missing_flags(self, values: Batch) -> A | None:
+        backend, may_be_nan = self._backend, has_nan(self._values.dtype)
+        if values.nulls is None:
+            return backend.primitives.is_nan(self._values) if may_be_nan else None
+        flags = values.nulls | np.isnan(np.asarray(values.values)) if may_be_nan else values.nulls
+        return backend.primitives.take(backend.put(flags), self._rows)
+
+    def _leave_out(self, missing: A) -> None:
+        """Moves the other values to the front. The arrays keep their length, so that a GPU need not be asked for it."""
+        primitives, count = self._backend.primitives, missing.size
+        self._kept_before = primitives.subtract(primitives.arange(count + 1), primitives.offsets(missing))
+        places = primitives.blank(self._kept_before[:count], missing)
+        values, rows = primitives.full(count, 0, self._values.dtype), primitives.full(count, 0, INT64)
+        primitives.scatter(self._values, places, values)
+        primitives.scatter(self._rows, places, rows)
+        self._values, self._rows = values, rows
 
 
 def read_values(values: Any, layout: SearchLayout[A], call: str) -> Batch:
@@ -27,14 +114,16 @@ def read_values(values: Any, layout: SearchLayout[A], call: str) -> Batch:
     require_flat(batch, "values")
     if batch.values.size != layout.row_count:
         raise ValueError(f"values has {batch.values.size:,} entries, but the tree has {layout.row_count:,} rows")
-    if call == "sum" and batch.kind not in (None, "numbers"):
-        raise TypeError(f"values holds {batch.kind}, but sum takes numbers")
+    if call == "sum" and batch.kind not in (None, "numbers", "durations"):
+        raise TypeError(f"values holds {batch.kind}, but sum takes numbers or durations")
     if call == "sum" and batch.library.autograd(values):
         raise TypeError("values needs a gradient, which sum does not carry; pass values.detach()")
     return batch
 
 
 def check_answer(library: Library, values: Batch, call: str) -> None:
+    if call == "sum" and values.kind == "durations" and library is not NUMPY:
+        raise TypeError("values holds durations, which the library of the bounds cannot hold; pass NumPy's bounds")
     if call == "sum":
         library.check_answer(FLOAT64 if is_float(values.values.dtype) else INT64, 2**63)
     else:
@@ -43,18 +132,22 @@ def check_answer(library: Library, values: Batch, call: str) -> None:
 
 def reduce(backend: Backend[A], segment: Segment[A], values: Batch, spans: tuple[A, A], shape: Shape, call: str) -> A:
     """Reduces the values over ranges. `spans` has each one's first position and length; no entry may be removed."""
-    kernels: WindowKernels[A] = window_kernels(backend)
-    wide = as_widest(backend, values.values)
-    if call == "sum":
-        words = wide.view(UINT64)
-        reduction = {"f": Reduction.FLOAT_SUM, "i": Reduction.SIGNED_SUM, "u": Reduction.UNSIGNED_SUM}[wide.dtype.kind]
-    else:
-        words, reduction = backend.primitives.encode(wide), Reduction.LEAST if call == "argmin" else Reduction.GREATEST
-    nulls = None if values.nulls is None else backend.put(values.nulls)
-    key_indices = None if segment.pairs is None else segment.pairs.rows
-    nodes = kernels.summarise(Leaves(words, nulls, segment.keys.rows, key_indices, has_nan(wide.dtype)), reduction)
-    answers, overflows = kernels.reduce(nodes, reduction, *spans)
-    if overflows is not None and (first_overflow := backend.check_range(overflows, 0).first_outside) is not None:
+    primitives, rows = backend.primitives, segment.keys.rows
+    rows = rows if segment.pairs is None else primitives.take_rows(rows, backend.convert(segment.pairs.rows, INT64)[0])
+    ordered = OrderedValues(backend, values, backend.convert(rows, INT64)[0])
+    if call != "sum":
+        return ordered.extreme_rows(*ordered.kept(*spans), is_greatest=call == "argmax").reshape(shape)
+    sums, excess = ordered.sums(*ordered.kept(*spans))
+    if (first_overflow := first_overflow_of(backend, sums, excess, values.values.dtype)) is not None:
         where = position(first_overflow, shape)
         raise OverflowError(f"the sum of range{where} does not fit in int64; pass the values as floats")
-    return answers.reshape(shape)
+    return sums.reshape(shape) if values.kind != "durations" else sums.view(values.values.dtype).reshape(shape)
+
+
+def first_overflow_of(backend: Backend[A], sums: A, excess: A | None, dtype: DType) -> int | None:
+    """Returns the position of a sum that does not fit in int64, or as a duration would read as NaT; or None."""
+    first = None if excess is None else backend.check_range(excess, 0).first_outside
+    if first is None and dtype.kind == "m":
+        not_times = backend.primitives.nonzero(backend.primitives.is_nan(sums.view(dtype)))
+        return item_at(backend, not_times, 0) if not_times.size else None
+    return first
