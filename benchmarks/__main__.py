@@ -37,8 +37,8 @@ TOPICS = [
 ]
 # Those whose versions a run records.
 PACKAGES = (
-    r"cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|pyarrow|pykdtree|pyroutingkit|ruranges|scikit.learn|scipy"
-    r"|symscan|torch|xtructure"
+    r"bioframe|cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
+    r"|pyroutingkit|ruranges|scikit.learn|scipy|symscan|torch|xtructure"
 )
 
 

@@ -28,7 +28,7 @@ joined = ww.join_asof(flights, weather, left_on="sched_dep", right_on="time", by
 age = (joined.sched_dep - joined.time).dropna()
 assert age.between(pd.Timedelta(0), pd.Timedelta("2h")).all()
 
-departures = ww.SearchTree(flights.sched_dep, by=flights.origin)
-joined["hour_before"] = departures.count(flights.sched_dep - pd.Timedelta("1h"), flights.sched_dep, by=flights.origin)
+departures = {"hour_before": ("origin", "count")}
+joined = ww.join_window(joined, flights, on="sched_dep", by="origin", window="1h", closed="left", agg=departures)
 print(joined.head())
 print(f"{len(age):,} of {len(flights):,} flights have a reading, on average {age.mean().round('min')} old.")

@@ -20,15 +20,11 @@ else:
     exons = pd.DataFrame([("chr1", 100, 200), ("chr1", 500, 600), ("chr2", 100, 200)], columns=COLUMNS)
     elements = pd.DataFrame([("chr1", 150, 170), ("chr1", 190, 500), ("chr2", 0, 999)], columns=COLUMNS)
 
-tree = ww.IntervalTree(elements.start, elements.end, by=elements.chromosome)
-found = tree.overlapping(exons.start, exons.end, by=exons.chromosome)
-
-# One row for each pair that overlaps.
-exon, element = ww.take(exons, found.owners), ww.take(elements, found.values)
-shared = np.minimum(exon.end, element.end) - np.maximum(exon.start, element.start)
+# One row for each pair that overlaps, with the index of its exon.
+pairs = ww.join_overlap(exons, elements, on=("start", "end"), by="chromosome")
+shared = np.minimum(pairs.end, pairs.end_right) - np.maximum(pairs.start, pairs.start_right)
 assert (shared > 0).all()
 
-exons["elements"] = found.lengths
-exons["bases"] = np.bincount(found.owners, shared, len(exons)).astype(int)
+exons = exons.join(shared.groupby(level=0).agg(elements="count", bases="sum"))
 print(exons.nlargest(3, "bases"))
 print(f"{len(shared):,} pairs overlap.")

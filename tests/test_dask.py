@@ -156,6 +156,16 @@ def test_a_join_keeps_python_objects_and_categories_that_vary(client):
     assert joined.to_dict("list") == quotes.to_dict("list")
 
 
+def test_a_uuid_meets_its_bytes(client):
+    raw = [bytes([number]) * 16 for number in range(20)]
+    left, right = (
+        pa.table({"time": [0] * 20, "id": pa.array(raw, kind), "row": range(20)}).to_pandas(types_mapper=pd.ArrowDtype)
+        for kind in (pa.uuid(), pa.binary())
+    )
+    joined = wd.join_asof(dd.from_pandas(left, 3), dd.from_pandas(right, 2), "time", by="id").compute()
+    assert joined.sort_index().row_right.tolist() == list(range(20))
+
+
 def assert_same_join(frame, on, by):
     import dask
 

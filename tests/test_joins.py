@@ -234,12 +234,14 @@ def test_errors_name_their_cause(options, error, message):
         ww.join_asof(left, right, **options)
 
 
-def test_repeated_names_and_lazy_frames_raise(pl):
+def test_repeated_names_and_other_objects_raise(pl):
     frame = pd.DataFrame({"time": [1]})
     with pytest.raises(ValueError, match="right has several columns named 'time'"):
         ww.join_asof(frame, pd.concat([frame, frame], axis=1), "time")
-    with pytest.raises(TypeError, match="collect it first"):
-        ww.join_asof(pl.LazyFrame({"time": [1]}), frame, "time")
+    with pytest.raises(TypeError, match=r"left must be a pandas or Polars data frame.*not a dict"):
+        ww.join_asof({"time": [1]}, frame, "time")
+    with pytest.raises(TypeError, match="right is a Series, whose Arrow stream is not a table"):
+        ww.join_asof(frame, pl.Series([1]), "time")
 
 
 @pytest.mark.parametrize(

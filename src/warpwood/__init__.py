@@ -1,6 +1,7 @@
 """Joins, tries, top-k, nearest neighbours and shortest paths over whole arrays, on a GPU or on every CPU core.
 
-- Numbers and times in order: `SearchTree`, `IntervalTree`, `BinaryTree`; and `join_asof`, for data frames.
+- Numbers and times in order: `SearchTree`, `IntervalTree`, `BinaryTree`.
+- From data frames to a data frame: `join_asof`, `join_window`, `join_overlap`.
 - Text, token sequences and addresses: `Trie`, `IPTrie`.
 - The best few, and queues: `topk`, `TopK`, `PriorityQueue`, `BucketQueue`, `Heap`; and `SumTree`, for sampling.
 - Shortest paths: `Graph`, `Router`.
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from warpwood.graphs.graph import Graph, Nearest, Reached, Routes
     from warpwood.graphs.router import Router
     from warpwood.joins.asof import join_asof
+    from warpwood.joins.overlap import join_overlap
+    from warpwood.joins.window import join_window
     from warpwood.points.kd_tree import KDTree, Neighbours, Pairs
     from warpwood.points.knn import knn
     from warpwood.queues.bucket_queue.bucket_queue import BucketQueue
@@ -57,6 +60,8 @@ else:
     export_later("warpwood.graphs.router", "Router")
     export_later("warpwood.joins.asof", "join_asof")
     export_later("warpwood.devices.refs", "Ref", "get_include")
+    export_later("warpwood.joins.overlap", "join_overlap")
+    export_later("warpwood.joins.window", "join_window")
     export_later("warpwood.points.kd_tree", "KDTree", "Neighbours", "Pairs")
     export_later("warpwood.points.knn", "knn")
     export_later("warpwood.queues.bucket_queue.bucket_queue", "BucketQueue")
@@ -115,6 +120,8 @@ __all__ = [
     "Trie",
     "get_include",
     "join_asof",
+    "join_overlap",
+    "join_window",
     "knn",
     "load",
     "set_threads",

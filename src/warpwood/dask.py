@@ -414,7 +414,7 @@ def join_asof(
     matched = read_matched((on, left_on, right_on), (by, left_by, right_by))
     if not matched[0].by:
         raise ValueError("by is missing, but a join on Dask divides its work by group")
-    names = {"left_on": [matched[0].on], "right_on": [matched[1].on]}  # in lists, since a name may be a tuple
+    names = {"left_on": matched[0].on, "right_on": matched[1].on}  # in lists, since a name may be a tuple
     names |= {"left_by": matched[0].by, "right_by": matched[1].by}
     rules = {"direction": direction, "tolerance": tolerance, "allow_exact_matches": allow_exact_matches}
     return join_shuffled(left, right, matched, {**names, **rules, "suffix": suffix, "device": device and str(device)})

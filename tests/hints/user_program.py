@@ -72,6 +72,10 @@ def search_trees(sequence: Sequence[float]) -> None:
 def joins() -> None:
     expect(assert_type(ww.join_asof(frame, frame, "time", by=["symbol"]), pd.DataFrame), pd.DataFrame)
     expect(assert_type(ww.join_asof(pl.DataFrame({"time": [1]}), frame, "time"), pl.DataFrame), pl.DataFrame)
+    rolled = ww.join_window(frame, frame, "time", window=(-1, None), agg={"n": ("time", "count", 2)})
+    expect(assert_type(rolled, pd.DataFrame), pd.DataFrame)
+    lazy = pl.LazyFrame({"start": [1], "end": [2]})
+    expect(assert_type(ww.join_overlap(lazy, lazy, ("start", "end"), how="semi"), pl.DataFrame), pl.DataFrame)
     tree, spans = ww.SearchTree(array), ww.IntervalTree(array, [2, None], closed="both")
     expect(assert_type(tree.sum(array, tensor, 2, closed="right"), Tensor), Tensor)
     expect(assert_type(tree.argmax([1.5, 2.5], array, None), Ints), np.ndarray)

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import Array, DType, HostArray, Shape, plain, position
-from warpwood.arrays.order import kind_of
+from warpwood.arrays.order import has_nan, kind_of
 
 
 class Input(Protocol):
@@ -64,6 +64,12 @@ class Batch:
             raise TypeError(f"{name} holds {own}, which cannot be compared with the {owner}'s {kind}")
         elif kind_of(self.values.dtype) != kind_of(dtype):  # one side has no keys, so only the shape matters
             self.values = plain(np.zeros(self.values.shape, dtype))
+
+    def missing(self) -> HostArray | None:
+        """Returns whether each value on the host is null, NaN or NaT; or None if none is."""
+        if not has_nan(self.values.dtype) or not (nans := np.isnan(np.asarray(self.values))).any():
+            return self.nulls
+        return np.asarray(nans if self.nulls is None else nans | self.nulls)
 
     def refuse_nulls(self, name: str) -> None:
         if self.nulls is not None:

@@ -70,7 +70,7 @@ def as_arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
 
 
 def to_arrow(column: Any, name: str) -> pa.Array:
-    """Return one Arrow array with no dictionary or run-end encoding."""
+    """Return one Arrow array with no dictionary or run-end encoding. UUIDs become their bytes."""
     array = pa.repeat(column, 1) if isinstance(column, pa.Scalar) else as_arrow(column, name)
     try:
         if pa.types.is_run_end_encoded(array.type):
@@ -80,8 +80,8 @@ def to_arrow(column: Any, name: str) -> pa.Array:
         array = one_array(array)
         if pa.types.is_dictionary(array.type):
             # Arrow cannot take from views, and 32-bit offsets may not hold every row's string.
-            return array.dictionary.cast(large_type(array.dictionary.type)).take(array.indices)
-        return array
+            array = array.dictionary.cast(large_type(array.dictionary.type)).take(array.indices)
+        return array.storage if getattr(array.type, "extension_name", None) == "arrow.uuid" else array
     except (pa.ArrowInvalid, pa.ArrowTypeError, NotImplementedError) as error:
         raise TypeError(f"{name} is a kind of column that Arrow cannot read: {error}") from None
 

@@ -38,11 +38,12 @@ if TYPE_CHECKING:
     NewArrayT = typing_extensions.TypeVar("NewArrayT", default=NDArray[Any])
     FillT = typing_extensions.TypeVar("FillT", default=None)
     ArrowArray: TypeAlias = pa.Array
+    ArrowTable: TypeAlias = pa.Table
 else:
     ArrayT = TypeVar("ArrayT", covariant=True)
     NewArrayT = TypeVar("NewArrayT")
     FillT = TypeVar("FillT")
-    ArrowArray = object
+    ArrowArray = ArrowTable = object
 
 
 class TorchTensor(Protocol[T_co]):
@@ -94,6 +95,21 @@ class Table(Protocol):
 
     @property
     def shape(self) -> tuple[int, int]: ...
+
+
+class LazyFrame(Protocol[T_co]):
+    """Polars' lazy frame. `T_co` is its data frame."""
+
+    @property
+    def columns(self) -> list[Any]: ...
+
+    def collect(self) -> T_co: ...
+
+
+class ArrowStream(Protocol):
+    """Anything with Arrow's stream protocol, such as a DuckDB relation."""
+
+    def __arrow_c_stream__(self) -> object: ...
 
 
 class NumPyLike(Protocol):
@@ -157,6 +173,10 @@ HostBatch: TypeAlias = NumPyLike | ListLike | PolarsColumn | ArrowColumn
 Tensor: TypeAlias = TorchTensor[T] | JaxArray[T]
 AnyBatch: TypeAlias = HostBatch | Tensor[object] | Series[object]
 Data: TypeAlias = Tensor[T] | HostBatch | Series[object]  # what a structure that answers in `T` is built from
+
+# The sides of a join.
+FrameT = TypeVar("FrameT", bound=PandasData | Table)
+AnyFrame: TypeAlias = PandasData | Table | LazyFrame[object] | ArrowStream
 
 # Answers.
 Ints: TypeAlias = NDArray[np.int64]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ def is_null(item: Any) -> bool:
         or item is getattr(modules.get("pandas"), "NA", None)
         or item is getattr(modules.get("numpy.ma"), "masked", None)
     )
+
+
+def first_object(items: Iterable[Any]) -> Any:
+    """Returns the item that tells what a column of objects holds: its first that is no null, and no float like NaN."""
+    return next((item for item in items if not is_null(item) and not isinstance(item, float)), None)
 
 
 def read_objects(data: Any, name: str) -> Batch:

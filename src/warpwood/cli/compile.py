@@ -42,6 +42,9 @@ def _joins(random: np.random.Generator, size: int, device: str) -> None:
         frame = as_table({"on": keys, "by": symbols, "number": times, "small": times.astype("f4")})
         ww.join_asof(frame, frame, "on", by="by", direction="nearest", device=device)
         ww.join_asof(frame, frame, "on", by="number", device=device)
+        agg = {how: ("small", how) for how in ("mean", "std", "max", "last")} | {"sum": ("number", "sum")}
+        ww.join_window(frame, frame, "on", by="by", window=(None, 0), agg=agg, device=device)
+        ww.join_overlap(frame, frame, ("on", "on"), by="by", how="left", closed="both", device=device)
 
 
 def _trees(random: np.random.Generator, size: int, device: str) -> None:

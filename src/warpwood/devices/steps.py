@@ -85,6 +85,11 @@ def widened_rows(backend: Backend[A], rows: A) -> A:
     return backend.primitives.take_rows(rows, backend.primitives.arange(rows.size))
 
 
+def as_index(backend: Backend[A], rows: A) -> A:
+    """Returns uint32 rows as positions for `take` and `scatter`. The CPU's can read them as they are."""
+    return backend.convert(rows, INT64)[0] if backend.is_gpu else rows
+
+
 def without_nulls(backend: Backend[A], rows: A, nulls: DeviceArray | None, fill: int = -1) -> A:
     """Returns the int64 rows, with `fill` wherever `nulls`, if there are any, is set."""
     return rows if nulls is None else backend.primitives.blank(rows, backend.put(nulls), fill)

@@ -2,30 +2,84 @@
 
 from __future__ import annotations
 
+import decimal
+import math
 from collections.abc import Hashable
-from typing import Any, TypeVar
+from fractions import Fraction
+from typing import Any, overload
 
-from warpwood.arrays.hints import Device, Duration, Number, PandasData, Table
-from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import MAX_ITEMS
-from warpwood.arrays.numbers import read_numbers, require_flat
-from warpwood.core.labels.columns import read_group_labels
+from warpwood.arrays.hints import Answer, AnyFrame, ArrowStream, ArrowTable, Device, FrameT, LazyFrame, T
+from warpwood.arrays.numbers import read_number
 from warpwood.devices import choose_device, open_backend
-from warpwood.joins.names import Matched, Names, added_columns, read_matched
-from warpwood.system.forks import LazyModule, fork_barrier
+from warpwood.joins.names import Names, read_matched
+from warpwood.joins.sides import Sides
+from warpwood.joins.window_options import Length, exact_number
+from warpwood.system.forks import LazyModule
 from warpwood.tracing.guards import untraced
 from warpwood.trees.search_tree.asof import AsofOptions, Direction
-from warpwood.trees.search_tree.join import JoinSide, match_rows
+from warpwood.trees.search_tree.join import match_rows
 
 frames = LazyModule("warpwood.joins.frames")
 
-FrameT = TypeVar("FrameT", bound=PandasData | Table)
 
-
-@untraced
+@overload
 def join_asof(
     left: FrameT,
-    right: PandasData | Table,
+    right: AnyFrame,
+    on: Hashable | None = ...,
+    *,
+    left_on: Hashable | None = ...,
+    right_on: Hashable | None = ...,
+    by: Names | None = ...,
+    left_by: Names | None = ...,
+    right_by: Names | None = ...,
+    direction: Direction = ...,
+    tolerance: Length | None = ...,
+    allow_exact_matches: bool = ...,
+    suffix: str = ...,
+    coalesce: bool = ...,
+    device: Device | None = ...,
+) -> FrameT: ...
+@overload
+def join_asof(
+    left: LazyFrame[T],
+    right: AnyFrame,
+    on: Hashable | None = ...,
+    *,
+    left_on: Hashable | None = ...,
+    right_on: Hashable | None = ...,
+    by: Names | None = ...,
+    left_by: Names | None = ...,
+    right_by: Names | None = ...,
+    direction: Direction = ...,
+    tolerance: Length | None = ...,
+    allow_exact_matches: bool = ...,
+    suffix: str = ...,
+    coalesce: bool = ...,
+    device: Device | None = ...,
+) -> T: ...
+@overload
+def join_asof(
+    left: ArrowStream,
+    right: AnyFrame,
+    on: Hashable | None = ...,
+    *,
+    left_on: Hashable | None = ...,
+    right_on: Hashable | None = ...,
+    by: Names | None = ...,
+    left_by: Names | None = ...,
+    right_by: Names | None = ...,
+    direction: Direction = ...,
+    tolerance: Length | None = ...,
+    allow_exact_matches: bool = ...,
+    suffix: str = ...,
+    coalesce: bool = ...,
+    device: Device | None = ...,
+) -> ArrowTable: ...
+@untraced
+def join_asof(
+    left: AnyFrame,
+    right: AnyFrame,
     on: Hashable | None = None,
     *,
     left_on: Hashable | None = None,
@@ -34,18 +88,19 @@ def join_asof(
     left_by: Names | None = None,
     right_by: Names | None = None,
     direction: Direction = "backward",
-    tolerance: Number | Duration | str | None = None,
+    tolerance: Length | None = None,
     allow_exact_matches: bool = True,
     suffix: str = "_right",
+    coalesce: bool = True,
     device: Device | None = None,
-) -> FrameT:
+) -> Answer:
     """Match each row of one data frame to the latest, the next or the nearest row of another.
 
     This is the join of `pandas.merge_asof` and of Polars' ``join_asof``, but neither frame need be sorted.
 
     Parameters
     ----------
-    left, right : pandas or Polars DataFrame, or Arrow Table
+    left, right : pandas or Polars DataFrame, LazyFrame, Arrow Table or Arrow stream
         The frames, which may come from different libraries. Neither is changed.
     on : str, optional
         The column of times or numbers that both frames have. A null, NaN or NaT in it matches nothing.
@@ -65,6 +120,8 @@ def join_asof(
         If False, a row with an equal key is skipped.
     suffix : str, default "_right"
         What is added to the name of a column of `right` if `left` has that name too.
+    coalesce : bool, default True
+        If False, an `on` column that both frames have is added too, with the suffix: it is the time that matched.
     device : str or torch.device, optional
         Where the rows are matched: "cpu", the default, "cuda" or a numbered GPU. The frames stay on the host.
 
@@ -82,6 +139,10 @@ def join_asof(
         of `left` cannot hold a column of `right` without changing a value.
     ValueError
         If a column is missing, a name is repeated, `direction` is unknown, or `tolerance` is negative or unreadable.
+    OverflowError
+        If a decimal does not fit in 64 bits.
+    MemoryError
+        If the answer would not fit.
     RuntimeError
         If the GPU cannot be used.
 
@@ -103,27 +164,22 @@ def join_asof(
     2     3      A   100
     """
     matched = read_matched((on, left_on, right_on), (by, left_by, right_by))
-    columns = frames.column_names(left, "left"), frames.column_names(right, "right")
-    for side, names in zip(matched, columns, strict=True):
-        side.check(names)
-    added = added_columns(*matched, *columns, suffix, as_text=frames.frame_library(left, "left") != "pandas")
     backend = open_backend(choose_device(device, "cpu"))
-    queries, keys = _read_side(left, matched[0]), _read_side(right, matched[1])
-    queries.keys.conform(keys.keys.kind, keys.keys.values.dtype, matched[0].describe(matched[0].on), "right frame")
-    join = AsofOptions.read(direction, tolerance, allow_exact_matches, keys.keys.kind)
+    sides = Sides.collect(left, right, matched)
+    added, keys = sides.added(suffix, keeps_on=not coalesce), sides.read_keys()
+    options = AsofOptions.read(direction, _at_scale(tolerance, keys.scale), allow_exact_matches, keys.right[0].kind)
     with backend:
-        rows = match_rows(backend, queries, keys, join)
-    with fork_barrier():
-        return frames.append_columns(left, right, added, rows)  # type: ignore[no-any-return]
+        rows = match_rows(backend, keys.left[0], keys.right[0], sides.number_groups(backend), options)
+    return frames.append_taken(sides.left.frame, sides.right.frame, added, rows)
 
 
-def _read_side(frame: Any, matched: Matched) -> JoinSide:
-    name = matched.describe(matched.on)
-    check_length(frame[matched.on], name, MAX_ITEMS, f"a join takes at most {MAX_ITEMS:,} rows")
-    keys = read_numbers(frame[matched.on], name)
-    require_flat(keys, name)
-    labels = {matched.describe(by): read_group_labels(frame[by], matched.describe(by)) for by in matched.by}
-    for name, read in labels.items():
-        if read.shape != keys.shape:
-            raise TypeError(f"{name} holds tuples or lists; give each of their parts a column, and name all in by")
-    return JoinSide(keys, labels)
+def _at_scale(tolerance: Any, scale: int | None) -> Any:
+    """Return the tolerance in the last digits of decimal keys, which were read as integers."""
+    if tolerance is None or (scale is None and not isinstance(tolerance, decimal.Decimal)):
+        return tolerance
+    number = tolerance if isinstance(tolerance, decimal.Decimal) else read_number(tolerance, "tolerance")
+    if number != number or number < 0:
+        raise ValueError(f"tolerance is {tolerance}, but cannot be negative or NaN")
+    if scale is None or number == math.inf:
+        return int(number) if number < 2**64 and number == int(number) else float(number)
+    return min(math.floor(exact_number(number) * Fraction(10) ** scale), 2**64 - 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 import dask.dataframe as dd
 import numpy as np
@@ -12,6 +13,8 @@ import pandas as pd
 
 from warpwood.arrays.memory import FLOAT64, INT64, UINT64, HostArray
 from warpwood.arrays.numbers import read_numbers
+from warpwood.arrays.objects import first_object
+from warpwood.core.labels.columns import with_uuids_as_bytes
 from warpwood.core.strings.read import holds_strings
 from warpwood.devices.protocols import MIX
 from warpwood.joins.asof import join_asof
@@ -70,8 +73,8 @@ def _hashed(column: pd.Series | pd.Index, name: Hashable) -> HostArray:
     hashes: HostArray
     if isinstance(column.dtype, pd.CategoricalDtype):
         hashes = np.append(_hashed(column.cat.categories, name), np.uint64(0))[column.cat.codes]
-    elif holds_strings(column):
-        hashes = pd.util.hash_array(column.to_numpy(object))
+    elif holds_strings(column) or (column.dtype == object and isinstance(first_object(column), UUID)):
+        hashes = pd.util.hash_array(np.asarray(with_uuids_as_bytes(column.to_numpy(object), f"by[{name!r}]"), object))
     else:
         labels = np.asarray(read_numbers(column, f"by[{name!r}]").values)
         if labels.dtype.kind in "mM":

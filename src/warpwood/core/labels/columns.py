@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import INT64, UINT8, A, DType, Shape, plain
+from warpwood.arrays.memory import INT64, UINT8, A, Shape, plain
 from warpwood.arrays.numbers import read_numbers
-from warpwood.arrays.objects import is_column
+from warpwood.arrays.objects import first_object, is_column, is_null, loaded
 from warpwood.arrays.order import has_nan, is_float
+from warpwood.core.labels.layout import Chunks, Piece, code_dtype
 from warpwood.core.strings.keys import put_keys, quote_key
 from warpwood.core.strings.read import holds_strings, read_keys
 from warpwood.core.strings.sequences import Keys, Sequences
@@ -41,20 +43,19 @@ class Categorical(Batch):
 
 
 def read_group_labels(data: object, name: str) -> Read:
-    """Read numbers, times or strings. NaN and NaT count as nulls."""
+    """Read numbers, times, strings or UUIDs, which count as their bytes. NaN and NaT count as nulls."""
+    return copied(read_in_place(data, name))
+
+
+def read_in_place(data: object, name: str) -> Read | Chunks:
+    """As `read_group_labels`, but a long column of many or long strings stays in Arrow's memory."""
     if is_column(data) and (encoded := _read_categorical(data, name) or _read_long_strings(data)):
         return encoded
+    data = with_uuids_as_bytes(data, name)
     read = read_keys(data, name) if isinstance(data, Strings) or holds_strings(data) else read_numbers(data, name)
-    if isinstance(read, Batch) and not read.on_gpu and has_nan(read.values.dtype):
-        nulls = np.asarray(np.isnan(np.asarray(read.values)) | (False if read.nulls is None else read.nulls))
-        if nulls.any():
-            read.nulls, read.typed = nulls, not nulls.all()
+    if isinstance(read, Batch) and not read.on_gpu and (nulls := read.missing()) is not read.nulls:
+        read.nulls, read.typed = nulls, not np.all(nulls)
     return read
-
-
-def code_dtype(count: int) -> DType:
-    """Return the dtype of codes for `count` labels. Narrow ones save memory, but each compiles its own kernels."""
-    return np.dtype(np.int16) if count <= np.iinfo(np.int16).max else INT64
 
 
 def may_have_nulls(read: Read) -> bool:
@@ -75,22 +76,48 @@ def _read_categorical(column: object, name: str) -> Categorical | None:
 
 
 @blocks_forks
-def _read_long_strings(column: object) -> Read | None:
-    """Dictionary-encode a long column of few, short strings, or copy one of views. Returns None for any other."""
+def _read_long_strings(column: object) -> Categorical | Chunks | None:
+    """Dictionary-encode a long column of few, short strings, or leave it in place. Returns None for any other."""
     strings = columns.arrow_memory(column)
     if strings is None or not (kind := arrow.string_kind(strings.type)) or len(strings) < LONG_COLUMN:
         return None
     parts, nulls = chunks.chunks_of(strings), columns.nulls_of(strings)
-    may_encode = len(parts) * FEWEST_IN_CHUNK <= len(strings) and strings.null_count < len(strings)
-    if may_encode and (encoded := dictionary.encode(list(map(arrow.string_buffers, parts)), kind)):
+    if len(parts) * FEWEST_IN_CHUNK > len(strings) or sys.byteorder != "little":
+        return None
+    pieces = [Piece._make((*arrow.string_buffers(part), arrow.view_addresses(part))) for part in parts]
+    if strings.null_count < len(strings) and (encoded := dictionary.encode(pieces, kind)):
         codes, categories = encoded
         if nulls is not None:
             codes[nulls] = -1
         return Categorical(plain(codes), nulls=nulls, categories=categories)
-    if strings.type not in arrow.VIEWS:
-        return None
-    copies = map_ranges(lambda rows: arrow.read_strings(strings[rows], kind), len(strings), PART_STRINGS)
-    return Sequences(kind, (len(strings),), *_concatenate(copies), nulls)
+    return Chunks(kind, strings, pieces, nulls)
+
+
+def copied(read: Read | Chunks) -> Read:
+    """Return strings that lie in Arrow's memory as one run of bytes, which they may be already."""
+    if not isinstance(read, Chunks):
+        return read
+    if read.pieces[0].offsets is not None:
+        strings: Sequences = arrow.read_strings(read.column, read.kind)
+        return strings
+    copies = map_ranges(lambda rows: arrow.read_strings(read.column[rows], read.kind), read.count, PART_STRINGS)
+    return Sequences(read.kind, read.shape, *_concatenate(copies), read.nulls)
+
+
+def with_uuids_as_bytes(data: Any, name: str) -> Any:
+    """Replace Python's UUIDs, if the labels are those, with their bytes."""
+    uuid = loaded("uuid", "UUID")
+    if isinstance(data, uuid):
+        return data.bytes
+    items = columns.python_objects(data) if is_column(data) else data
+    if not (isinstance(items, list | tuple) or (isinstance(items, np.ndarray) and items.dtype == object)):
+        return data
+    if not isinstance(first_object(items), uuid):
+        return data
+    for row, item in enumerate(items):
+        if not (isinstance(item, uuid) or is_null(item) or item != item):
+            raise TypeError(f"{name}[{row}] is {item!r:.60}, but those before are UUIDs")
+    return [item.bytes if isinstance(item, uuid) else None for item in items]
 
 
 def _concatenate(parts: list[Sequences]) -> tuple[Any, Any]:
@@ -118,7 +145,10 @@ class Column:
     codes: Any = None  # If not None, `labels` holds categories, and these are the positions among them.
 
     @classmethod
-    def put(cls, backend: Backend[A], read: Read, name: str) -> Column:
+    def put(cls, backend: Backend[A], read: Read | Chunks, name: str) -> Column:
+        """`Chunks` can only be looked up, and only on the CPU."""
+        if isinstance(read, Chunks):
+            return cls(name, read.kind, read.shape, read, read.nulls)
         if isinstance(read, Sequences):
             strings = put_keys(backend, read)
             return cls(name, read.kind, read.shape, strings, strings.nulls)

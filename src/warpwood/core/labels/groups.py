@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpwood.arrays.memory import INT64, UINT32, A, Array, HostArray, Shape
+from warpwood.arrays.memory import INT64, UINT32, A, HostArray, Shape
 from warpwood.arrays.objects import frame_columns, is_column
 from warpwood.core.invariants import expect, expect_rows
-from warpwood.core.labels.columns import LONG_COLUMN, Categorical, Column, Read, code_dtype, read_group_labels
+from warpwood.core.labels.columns import LONG_COLUMN, Categorical, Column, Read, copied, read_group_labels
 from warpwood.core.labels.labels import Labels
+from warpwood.core.labels.layout import Chunks, Piece, code_dtype
 from warpwood.core.strings.sequences import Sequences
 from warpwood.core.strings.strings import Strings
 from warpwood.devices import open_backend
@@ -22,6 +25,8 @@ from warpwood.files.content import Content
 from warpwood.system.forks import LazyModule
 
 dictionary = LazyModule("warpwood.core.labels.cpu.dictionary")
+
+SideLabels: TypeAlias = Mapping[str, Read | Chunks]  # columns, by their names in errors
 
 
 def read_by(by: Any, shape: Shape | None, other: str) -> dict[str, Read]:
@@ -83,7 +88,7 @@ class Groups:
         """The most labels that any column or pairing has."""
         return max(map(len, self.columns + self.pairs))
 
-    def find(self, backend: Backend[A], by: dict[str, Read], shape: Shape) -> A:
+    def find(self, backend: Backend[A], by: SideLabels, shape: Shape) -> A:
         """Return the group of each entry, or -1."""
         columns = zip(self.columns, by.items(), strict=True)
         groups, *later = (labels.find(backend, Column.put(backend, read, name)) for labels, (name, read) in columns)
@@ -148,52 +153,71 @@ class Groups:
         return [numbers, *reversed(later)]
 
 
-def number_together(backend: Backend[Any], left: dict[str, Read], right: dict[str, Read]) -> tuple[Any, Any, int]:
-    """Number the groups of a join's two sides alike. Returns each row's group or -1, and a bound on those numbers.
+class Numbered(NamedTuple):
+    """The group of each row of a join's two sides, or -1; both are None if the join has no labels."""
 
-    On the CPU, a single column is numbered by its categories if it has any, and in the narrow dtype of codes.
+    left: Any
+    right: Any
+    bound: int  # on the numbers
+
+
+def number_together(backend: Backend[Any], left: SideLabels, right: SideLabels) -> Numbered:
+    """Number the groups of a join's two sides alike, and the same on every device.
+
+    The side with fewer labels is hashed, and the other only looked up, so its rows get -1 unless both have their group.
+    A single column is numbered by its categories if it has any, and on the CPU in the narrow dtype of codes.
     """
-    if not right:
-        return None, None, 0
-    if len(right) > 1 or backend.is_gpu:
-        return _number_by_hash(backend, left, right)
+    if len(right) != 1:
+        return _number_by_hash(backend, left, right) if right else Numbered(None, None, 0)
     ((left_name, left_read),), ((right_name, right_read),) = left.items(), right.items()
     lefts, rights = (read.categories if isinstance(read, Categorical) else read for read in (left_read, right_read))
     numbered = _number_short_strings(lefts, rights) or _number_by_hash(
         backend, {left_name: lefts}, {right_name: rights}
     )
-    left_numbers, right_numbers, count = numbered
 
-    def by_row(numbers: HostArray, read: Read) -> Array:
-        numbers = cast(numbers, code_dtype(count))
+    def by_row(numbers: Any, read: Read | Chunks) -> Any:
+        if backend.is_gpu:
+            numbers = backend.convert(numbers, INT64)[0]
+            codes = backend.convert(read.values, INT64)[0] if isinstance(read, Categorical) else None
+            return numbers if codes is None else backend.primitives.take(numbers, codes, -1)
+        numbers = cast(numbers, code_dtype(numbered.bound))
         if not isinstance(read, Categorical):
             return numbers
         is_same = read.values.dtype == numbers.dtype and np.array_equal(numbers, np.arange(numbers.size))
         return read.values if is_same else backend.primitives.take(numbers, read.values, -1)
 
-    return by_row(left_numbers, left_read), by_row(right_numbers, right_read), count
+    rights = by_row(numbered.right, right_read)
+    return Numbered(rights if left_read is right_read else by_row(numbered.left, left_read), rights, numbered.bound)
 
 
-def _number_by_hash(backend: Backend[A], left: dict[str, Read], right: dict[str, Read]) -> tuple[A, A, int]:
+def _number_by_hash(backend: Backend[A], left: SideLabels, right: SideLabels) -> Numbered:
     left_shape, right_shape = (next(iter(labels.values())).shape for labels in (left, right))
-    groups, right_numbers = Groups.empty(right).extended(backend, right, right_shape)
-    return groups.find(backend, left, left_shape), right_numbers, groups.label_count
+    # A right column of nothing but nulls may be of any type, which is so only for the side that is hashed.
+    if left_shape < right_shape and not any(read.nulls is not None and np.all(read.nulls) for read in right.values()):
+        right_numbers, left_numbers, bound = _number_by_hash(backend, right, left)
+        return Numbered(left_numbers, right_numbers, bound)
+    stored = {name: copied(read) for name, read in right.items()}
+    groups, numbers = Groups.empty(stored).extended(backend, stored, right_shape)
+    if all(map(operator.is_, left.values(), right.values())):
+        return Numbered(numbers, numbers, groups.label_count)
+    asked = {name: copied(read) if backend.is_gpu else read for name, read in left.items()}
+    return Numbered(groups.find(backend, asked, left_shape), numbers, groups.label_count)
 
 
-def _number_short_strings(left: Read, right: Read) -> tuple[HostArray, HostArray, int] | None:
+def _number_short_strings(left: Read | Chunks, right: Read | Chunks) -> Numbered | None:
     """Number few, short strings, or return None. This halves a first join's time, as no hash table is compiled."""
     if not (isinstance(left, Sequences) and isinstance(right, Sequences) and left.kind and left.kind == right.kind):
         return None
     if max(left.count, right.count) >= LONG_COLUMN:  # so long a column was tried as it was read
         return None
-    chunks: list[Any] = [(read.symbols, read.offsets) for read in (left, right)]
-    if (encoded := dictionary.encode(chunks, left.kind)) is None:
+    pieces = [Piece(read.symbols, read.offsets) for read in (left, right)]
+    if (encoded := dictionary.encode(pieces, left.kind)) is None:
         return None
     left_codes, right_codes = np.split(encoded[0], [left.count])
     for codes, read in ((left_codes, left), (right_codes, right)):
         if read.nulls is not None:
             codes[np.asarray(read.nulls)] = -1
-    return left_codes, right_codes, encoded[1].count
+    return Numbered(left_codes, right_codes, encoded[1].count)
 
 
 def _combined(

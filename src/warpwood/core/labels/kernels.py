@@ -15,7 +15,13 @@ class LabelKernels(Protocol[A]):
         """Returns None if a label needs over `most_probes` probes. With no limit, slots must outnumber labels."""
 
     def look_up(self, table: HashTable[A], queries: A | Keys[A], first: int, known: A | None) -> A:
-        """Return `first` plus the position of each query, as int64. A miss keeps its entry of `known`, or is -1."""
+        """Return `first` plus the position of each query, as int64. A miss keeps its entry of `known`, or is -1.
+
+        On the CPU, the queries may be `Chunks`, whose answers have the narrower dtype of `code_dtype`.
+        """
+
+    def take_strings(self, strings: Keys[A], rows: A) -> Keys[A]:
+        """Copy the strings in these rows, with no nulls."""
 
     def flag_firsts(self, table: HashTable[A], count: int) -> A:
         """Whether each of the `count` labels is the first of its equals."""

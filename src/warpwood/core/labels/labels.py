@@ -11,8 +11,8 @@ from warpwood.arrays.order import widest
 from warpwood.core.invariants import expect, expect_array
 from warpwood.core.labels.columns import Column
 from warpwood.core.labels.kernels import label_kernels
-from warpwood.core.labels.layout import VACANT, HashTable
-from warpwood.core.strings.keys import join_keys, take_keys
+from warpwood.core.labels.layout import VACANT, Chunks, HashTable
+from warpwood.core.strings.keys import join_keys
 from warpwood.core.strings.sequences import Keys, to_arrow_strings
 from warpwood.devices import open_backend
 from warpwood.devices.protocols import Backend
@@ -27,6 +27,7 @@ SPARE_SLOTS = 1 << 14  # so that a small table is sparse, and a probe of it seld
 # A column most often has few distinct labels. So a table that stays in the cache is tried first, until it proves full.
 TRIAL_SLOTS, TRIAL_PROBES = 1 << 16, 64
 SAMPLE = 1 << 16  # the first labels of a long column, among which most of its distinct ones tend to be
+GROWTH = 4  # while more than one in so many of those are new, a sample so many times as long is taken
 FEW = 1024  # so few labels are always rebuilt whole
 SMALLEST_BATCH = 32  # fewer new labels than this cost as much to add as this many
 
@@ -74,7 +75,12 @@ class Labels:
         if column.codes is not None:
             labels, by_category = self.extended(backend, _used_categories(backend, column))
             return labels, backend.primitives.take(by_category, column.codes, -1)
-        known = self.including(backend, column.head(SAMPLE)) if count_of(column.labels) > SAMPLE else self
+        known, sample = self, SAMPLE
+        while sample < count_of(column.labels):
+            before, known = len(known), known.including(backend, column.head(sample))
+            if GROWTH * (len(known) - before) <= sample:
+                break
+            sample *= GROWTH
         numbers = known.find(backend, column) if known.tables else None
         labels = known.including(backend, column, numbers)
         if numbers is None:
@@ -100,7 +106,7 @@ class Labels:
         new = _distinct(backend, new)
         if (count := len(self) + count_of(new)) > MAX_LABELS:
             raise ValueError(f"{column.name} makes {count:,} distinct labels; the limit is {MAX_LABELS:,}")
-        return self._with_new(backend, self.kind or column.kind, new)
+        return self._with_new(backend, self.kind or column.kind, new, count_of(column.labels))
 
     def at(self, backend: Backend[A], numbers: A) -> Any:
         """Return the labels that have these numbers, as an array or `Keys`. The set must not be empty."""
@@ -171,24 +177,25 @@ class Labels:
             raise OverflowError(f"{column.name}{where} does not fit in {dtype}, the dtype of the labels")
         return wide
 
-    def _with_new(self, backend: Backend[A], kind: str | None, new: A | Keys[A]) -> Labels:
+    def _with_new(self, backend: Backend[A], kind: str | None, new: A | Keys[A], asked: int) -> Labels:
+        """`asked` labels were read to find the new ones. If they outnumber the stored, a whole rebuild adds little."""
         if not self.tables:
             return Labels.of(backend, kind, new)
         large, *small = self.tables
         recent, size = _join(backend, [*(table.labels for table in small), new]), count_of(large.labels)
-        if size > FEW and 2 * count_of(recent) ** 2 < max(count_of(new), SMALLEST_BATCH) * size:
+        if size > max(FEW, asked) and 2 * count_of(recent) ** 2 < max(count_of(new), SMALLEST_BATCH) * size:
             return Labels(kind, (large, _hashed(backend, recent)))
         return Labels.of(backend, kind, _join(backend, [large.labels, recent]))
 
 
-def count_of(labels: A | Keys[A]) -> int:
-    return labels.count if isinstance(labels, Keys) else labels.size
+def count_of(labels: A | Keys[A] | Chunks) -> int:
+    return labels.count if isinstance(labels, Keys | Chunks) else labels.size
 
 
 def own_copy(backend: Backend[A], labels: A | Keys[A]) -> A | Keys[A]:
     """Copy a caller's labels into the form that `Labels.of` takes."""
     if isinstance(labels, Keys):
-        return take_keys(backend, labels, backend.primitives.arange(labels.count))
+        return _take(backend, labels, backend.primitives.arange(labels.count))
     return backend.put(copy_of(backend, backend.convert(labels, UINT64 if labels.dtype == UINT64 else INT64)[0]))
 
 
@@ -232,7 +239,7 @@ def _new_seed() -> int:
 
 def _take(backend: Backend[A], labels: A | Keys[A], places: A) -> A | Keys[A]:
     if isinstance(labels, Keys):
-        return take_keys(backend, labels, places)
+        return label_kernels(backend).take_strings(labels, places)
     return backend.put(backend.primitives.take(labels, places))
 
 

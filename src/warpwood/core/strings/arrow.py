@@ -36,6 +36,11 @@ def string_buffers(strings: pa.Array) -> tuple[HostArray, HostArray | None]:
     return np.frombuffer(contents[0] or b"", UINT8), np.frombuffer(bounds, width, last + 1)[first:]
 
 
+def view_addresses(strings: pa.Array) -> tuple[int, ...]:
+    """Returns the addresses of the buffers that string views point into; none for other strings."""
+    return tuple(buffer.address if buffer else 0 for buffer in strings.buffers()[2:]) if strings.type in VIEWS else ()
+
+
 def read_strings(column: pa.Array | pa.ChunkedArray, kind: Kind) -> Sequences:
     """Returns the strings as bytes and offsets. One array that is laid out like that is not copied."""
     if not len(column):  # an empty column need not have buffers

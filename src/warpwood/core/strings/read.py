@@ -12,7 +12,7 @@ from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import INT32, INT64, UINT8, Array, plain
 from warpwood.arrays.numbers import read_integers
-from warpwood.arrays.objects import is_column, is_null
+from warpwood.arrays.objects import first_object, is_column
 from warpwood.core.ragged import Ragged
 from warpwood.core.strings.sequences import OneString, Sequences
 from warpwood.system.forks import LazyModule
@@ -35,9 +35,7 @@ def holds_strings(data: Any) -> bool:
         return bool(arrow.is_string_column(data))
     if not (isinstance(data, list | tuple | np.ndarray) or is_column(data)):
         return False
-    items = data.flat if isinstance(data, np.ndarray) else data
-    first = next((item for item in items if not is_null(item) and not isinstance(item, float)), None)
-    return isinstance(first, str | bytes)
+    return isinstance(first_object(data.flat if isinstance(data, np.ndarray) else data), str | bytes)
 
 
 def read_keys(data: Any, name: str) -> Sequences:

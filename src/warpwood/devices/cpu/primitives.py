@@ -17,6 +17,7 @@ GRAIN = 1 << 16
 FEW_KEYS = 256  # up to this many, NumPy's sort is done before the radix sort has started
 FEW_POSITIONS = 32  # up to this many, Python sees that none is negative faster than a kernel starts
 AHEAD = 16  # how far a gather prefetches
+FAR_AHEAD = unsigned(128)  # the same for `take`, whose steps are so short that it needs more to cover a miss
 CACHED_BYTES = 1 << 23  # of values, up to which prefetching only adds work
 
 
@@ -189,7 +190,7 @@ def _number(start: int, stop: int, rows: HostArray) -> None:
 def _take(start: int, stop: int, values: HostArray, positions: HostArray, fill: int, taken: HostArray) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         if values.nbytes > CACHED_BYTES:
-            prefetch(values, positions[min(index + unsigned(AHEAD), unsigned(stop - 1))])
+            prefetch(values, positions[min(index + FAR_AHEAD, unsigned(stop - 1))])
         position = signed(positions[index])
         taken[index] = pick(position < 0, fill, values[unsigned(max(position, 0))])
 

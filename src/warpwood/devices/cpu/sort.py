@@ -62,13 +62,26 @@ def sort_pairs(codes: HostArray, rows: HostArray, spare: HostArray | None = None
         spare_codes[:], spare_rows[:] = codes, rows
         sort_into.py_func(spare_codes, spare_rows, codes, rows)  # type: ignore[attr-defined]
     else:
-        most = max(codes.size // (2 * thread_count()), 4 * IN_CACHE)
-        _sort_long(Pairs(codes, rows), Pairs(spare_codes, spare_rows), most)
+        _sort_long(Pairs(codes, rows), Pairs(spare_codes, spare_rows), _most_for_one_thread(codes.size))
+
+
+def sort_buckets(starts: HostArray, pairs: Pairs) -> Pairs:
+    """Returns the pairs with those from each start to the next in order. It overwrites the arrays that it is given."""
+    target = Pairs(np.empty_like(pairs.codes), np.empty_like(pairs.rows))
+    _sort_on_all_threads(starts, pairs, target, _most_for_one_thread(pairs.codes.size))
+    return target
+
+
+def _most_for_one_thread(size: int) -> int:
+    return max(size // (2 * thread_count()), 4 * IN_CACHE)
 
 
 def _sort_long(pairs: Pairs, spare: Pairs, most: int) -> None:
-    """Sorts on all threads. A bucket of more than `most` pairs is too much for one thread, and is split again."""
-    starts = _split_on_all_threads(pairs, spare)
+    _sort_on_all_threads(_split_on_all_threads(pairs, spare), spare, pairs, most)
+
+
+def _sort_on_all_threads(starts: HostArray, spare: Pairs, pairs: Pairs, most: int) -> None:
+    """Sorts each bucket of `spare` into `pairs`. One of over `most` is too much for a thread, and is split again."""
     cuts = np.searchsorted(starts, split(pairs.codes.size, GRAIN))
     sizes = np.diff(starts)
     longest = min(int(sizes.max()), most)

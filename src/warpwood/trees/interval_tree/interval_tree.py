@@ -248,8 +248,13 @@ def _read_intervals(starts: Any, ends: Any) -> tuple[Batch, Batch]:
     require_flat(lows, "starts")
     if highs.shape != lows.shape:
         raise ValueError(f"ends has shape {highs.shape}, but starts has {lows.shape}; their lengths must agree")
+    return lows, conform_ends(lows, highs, "ends", "tree")
+
+
+def conform_ends(lows: Batch, highs: Batch, name: str, owner: str) -> Batch:
+    """Returns the ends, or raises TypeError unless they are of the kind of the starts or are all open."""
     may_be_open = highs.kind != lows.kind and not highs.on_gpu and has_nan(highs.values.dtype)
     if may_be_open and np.isnan(np.asarray(highs.values)).all():
         highs = Batch(highs.values, nulls=np.ones(highs.shape, bool), typed=False)  # all are open, whatever their dtype
-    highs.conform(lows.kind, lows.values.dtype, "ends", "tree")
-    return lows, highs
+    highs.conform(lows.kind, lows.values.dtype, name, owner)
+    return highs

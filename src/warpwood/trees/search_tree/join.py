@@ -5,14 +5,13 @@ A GPU builds a tree and searches it. The CPU merges the columns, after sorting w
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import INT64, A, DeviceArray, HostArray
-from warpwood.core.labels.columns import Read
-from warpwood.core.labels.groups import number_together
+from warpwood.core.labels.groups import Numbered
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest
 from warpwood.system.forks import LazyModule
@@ -23,26 +22,19 @@ from warpwood.trees.search_tree.layout import Segments
 merge_join = LazyModule("warpwood.trees.search_tree.cpu.merge_join")
 
 
-@dataclass(frozen=True)
-class JoinSide:
-    """The keys and labels of one frame, on the host."""
-
-    keys: Batch
-    labels: dict[str, Read]
-
-
-def match_rows(backend: Backend[A], left: JoinSide, right: JoinSide, options: AsofOptions) -> HostArray:
-    """Returns the row of `right` that each row of `left` joins to, or -1."""
-    left_groups, right_groups, group_count = number_together(backend, left.labels, right.labels)
-    if not backend.is_gpu and (keys := _in_one_dtype(backend, left.keys.values, right.keys.values)):
-        left_side = merge_join.sort_side(keys[0], left.keys.nulls, left_groups, group_count)
-        right_side = merge_join.sort_side(keys[1], right.keys.nulls, right_groups, group_count)
+def match_rows(backend: Backend[A], left: Batch, right: Batch, groups: Numbered, options: AsofOptions) -> HostArray:
+    """Returns the row of the right keys that each of the left keys joins to, or -1. The keys are on the host."""
+    left_groups, right_groups, group_count = groups
+    if not backend.is_gpu and (keys := _in_one_dtype(backend, left.values, right.values)):
+        left_side = merge_join.sort_side(keys[0], left.nulls, left_groups, group_count)
+        right_side = merge_join.sort_side(keys[1], right.nulls, right_groups, group_count)
         rule = options.rule(right_side.dtype, left_side.dtype)
         return np.asarray(merge_join.join_sorted(left_side, right_side, options.modes, rule))
-    if right.labels:  # a tree takes them only as int64
-        left_groups, right_groups = (backend.convert(groups, INT64)[0] for groups in (left_groups, right_groups))
-    segment = index_batch(backend, right.keys, right_groups, right.labels)
-    return backend.fetch(asof(backend, Segments((segment,)), left.keys, left_groups, options))
+    if right_groups is not None:  # a tree takes them only as int64, and drops those of -1 along with the nulls
+        left_groups, right_groups = (backend.convert(numbers, INT64)[0] for numbers in (left_groups, right_groups))
+        right = replace(right, nulls=np.zeros(1, bool)) if right.nulls is None else right
+    segment = index_batch(backend, right, right_groups, {})
+    return backend.fetch(asof(backend, Segments((segment,)), left, left_groups, options))
 
 
 def _in_one_dtype(backend: Backend[A], left_keys: DeviceArray, right_keys: DeviceArray) -> tuple[A, A] | None:

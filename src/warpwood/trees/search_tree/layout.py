@@ -142,7 +142,7 @@ class DistanceRule(NamedTuple):
     tolerance_low: float
 
 
-BLOCK = 8  # values under a leaf of the tree of summaries; more make it lower, and the ends of a range longer
+BLOCK = 16  # values under a leaf of the tree of summaries; more make it lower, and the ends of a range longer
 
 
 class Reduction(IntEnum):
@@ -162,8 +162,8 @@ class Leaves(NamedTuple, Generic[A]):
     """Values with no nulls among them, as the kernels of a `Reduction` read them."""
 
     words: A  # uint64: codes for LEAST, and for the SPREAD of integers; else the bits of each value
-    rows: A  # int64: the row of each
-    # For LEAST, all ones if the greatest is wanted; for INTEGER_SUM, if they have a sign; for SPREAD, if they are codes.
+    rows: A  # uint32: the row of each
+    # All ones or 0. For LEAST: the greatest is wanted. For INTEGER_SUM: they have a sign. For SPREAD: they are codes.
     mask: int
 
 

@@ -19,11 +19,11 @@ import numpy as np
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, DType, Shape, position
+from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, A, DType, Shape, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_widest, item_at
+from warpwood.devices.steps import as_index, as_widest, item_at
 from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
 
@@ -31,11 +31,11 @@ ALL_ONES = 2**64 - 1
 
 
 class OrderedValues(Generic[A]):
-    """The values of some rows, in that order and without the missing ones. Calls share the summaries that they make."""
+    """The values of some uint32 rows, in that order and without the missing ones. Calls share their summaries."""
 
     def __init__(self, backend: Backend[A], values: Batch, rows: A) -> None:
         self._backend, self._nodes = backend, dict[tuple[Reduction, int], A]()
-        self._values = as_widest(backend, backend.primitives.take(backend.put(values.values), rows))
+        self._values = as_widest(backend, backend.primitives.take(backend.put(values.values), as_index(backend, rows)))
         self._rows = rows
         self._kept_before: A | None = None  # for each position; None if all are kept
         missing = self._missing_flags(values)
@@ -71,7 +71,7 @@ class OrderedValues(Generic[A]):
         """Returns the row of each range's first or last value, or -1."""
         primitives = self._backend.primitives
         places = primitives.add(primitives.add(firsts, counts), -1) if is_last else firsts
-        return primitives.take(self._rows, primitives.blank(places, primitives.is_below(counts, 1)), -1)
+        return primitives.take_rows(self._rows, primitives.blank(places, primitives.is_below(counts, 1)))
 
     def variances(self, firsts: A, counts: A) -> A:
         """Returns float64 variances that divide by n - 1, and NaN below two values."""
@@ -91,18 +91,17 @@ class OrderedValues(Generic[A]):
         return kernels.reduce(leaves, self._nodes[key], reduction, firsts, counts)
 
     def _missing_flags(self, values: Batch) -> A | None:
-        backend, may_be_nan = self._backend, has_nan(self._values.dtype)
+        backend = self._backend
         if values.nulls is None:
-            return backend.primitives.is_nan(self._values) if may_be_nan else None
-        flags = values.nulls | np.isnan(np.asarray(values.values)) if may_be_nan else values.nulls
-        return backend.primitives.take(backend.put(flags), self._rows)
+            return backend.primitives.is_nan(self._values) if has_nan(self._values.dtype) else None
+        return backend.primitives.take(backend.put(np.asarray(values.missing())), as_index(backend, self._rows))
 
     def _leave_out(self, missing: A) -> None:
         """Moves the other values to the front. The arrays keep their length, so that a GPU need not be asked for it."""
         primitives, count = self._backend.primitives, missing.size
         self._kept_before = primitives.subtract(primitives.arange(count + 1), primitives.offsets(missing))
         places = primitives.blank(self._kept_before[:count], missing)
-        values, rows = primitives.full(count, 0, self._values.dtype), primitives.full(count, 0, INT64)
+        values, rows = primitives.full(count, 0, self._values.dtype), primitives.full(count, 0, UINT32)
         primitives.scatter(self._values, places, values)
         primitives.scatter(self._rows, places, rows)
         self._values, self._rows = values, rows
@@ -132,9 +131,9 @@ def check_answer(library: Library, values: Batch, call: str) -> None:
 
 def reduce(backend: Backend[A], segment: Segment[A], values: Batch, spans: tuple[A, A], shape: Shape, call: str) -> A:
     """Reduces the values over ranges. `spans` has each one's first position and length; no entry may be removed."""
-    primitives, rows = backend.primitives, segment.keys.rows
-    rows = rows if segment.pairs is None else primitives.take_rows(rows, backend.convert(segment.pairs.rows, INT64)[0])
-    ordered = OrderedValues(backend, values, backend.convert(rows, INT64)[0])
+    rows = segment.keys.rows
+    rows = rows if segment.pairs is None else backend.primitives.take(rows, as_index(backend, segment.pairs.rows))
+    ordered = OrderedValues(backend, values, backend.put(rows))
     if call != "sum":
         return ordered.extreme_rows(*ordered.kept(*spans), is_greatest=call == "argmax").reshape(shape)
     sums, excess = ordered.sums(*ordered.kept(*spans))

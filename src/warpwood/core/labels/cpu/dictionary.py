@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT8, UINT64, HostArray, plain
+from warpwood.core.labels import layout
+from warpwood.core.labels.layout import Piece, pieces_within
 from warpwood.core.strings.sequences import Kind, Sequences
 from warpwood.devices.cpu.hash import HALF, LOW_HALF, mix
 from warpwood.devices.cpu.intrinsics import word_at
@@ -23,28 +25,11 @@ from warpwood.devices.threads import map_ranges, run_tasks
 GRAIN = 1 << 17  # strings that are worth a thread and its table
 MOST_ENTRIES = np.iinfo(np.int16).max
 SLOT_BITS = unsigned(16)  # so a table is at most half full
-VIEW_BYTES, LENGTH_BYTES, LONGEST = unsigned(16), unsigned(4), unsigned(12)
+VIEW_BYTES, LENGTH_BYTES, LONGEST = unsigned(layout.VIEW_BYTES), unsigned(4), unsigned(layout.LONGEST_INLINE)
 # By length: the bits that a string has of its first four bytes, and of its next eight. A longer one keeps none.
 MASKS = np.array([*(divmod(256**length - 1, 2**32)[::-1] for length in range(LONGEST + ONE)), (0, 0)], UINT64)
 TWO = unsigned(2)  # words in a view
 NO_OFFSETS = plain(np.empty(0, INT64))
-
-
-class Piece(NamedTuple):
-    """Strings as bytes and offsets; or with no offsets, as the bytes of their views."""
-
-    symbols: HostArray
-    offsets: HostArray | None
-
-    @property
-    def size(self) -> int:
-        return self.symbols.size // int(VIEW_BYTES) if self.offsets is None else self.offsets.size - 1
-
-    def rows(self, first: int, last: int) -> tuple[HostArray, HostArray]:
-        """Return these rows in the form that `_encode` takes."""
-        if self.offsets is None:
-            return plain(self.symbols[first * int(VIEW_BYTES) : last * int(VIEW_BYTES)]), NO_OFFSETS
-        return plain(self.symbols), plain(self.offsets[first : last + 1].astype(INT64, copy=False))
 
 
 class Dictionary(NamedTuple):
@@ -63,19 +48,17 @@ class Dictionary(NamedTuple):
         return plain(self.views[: 2 * self.size[0]].view(UINT8))
 
 
-def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Kind) -> tuple[HostArray, Sequences] | None:
+def encode(chunks: list[Piece], kind: Kind) -> tuple[HostArray, Sequences] | None:
     """Return int16 codes, and the distinct strings in order of appearance; None if those are too long or many."""
     if sys.byteorder != "little":  # the words would not be views
         return None
-    pieces = [piece for chunk in chunks for piece in _padded(Piece(*chunk))]
-    starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
-    codes = np.empty(starts[-1], np.int16)
+    pieces = [piece for chunk in chunks for piece in _padded(chunk)]
+    codes = np.empty(sum(piece.size for piece in pieces), np.int16)
 
     def encode_rows(rows: slice) -> tuple[Dictionary, HostArray] | None:
         dictionary = Dictionary.empty()
-        for piece, start in zip(pieces, starts, strict=False):
-            first, last = max(rows.start - start, 0), min(rows.stop - start, piece.size)
-            if first < last and not _encode(*piece.rows(first, last), dictionary, codes[start + first : start + last]):
+        for piece, first, last, place in pieces_within(pieces, rows):
+            if not _encode(*piece.rows(first, last), dictionary, codes[place]):
                 return None
         return dictionary, codes[rows]
 
@@ -93,7 +76,7 @@ def encode(chunks: list[tuple[HostArray, HostArray | None]], kind: Kind) -> tupl
 
 def _padded(piece: Piece) -> list[Piece]:
     """Move the strings near the end of the buffer to a padded copy, since each string is read as LONGEST bytes."""
-    symbols, offsets = piece
+    symbols, offsets, _ = piece
     if offsets is None:
         return [piece]
     last_safe = min(symbols.size - int(LONGEST), int(offsets[-1]))

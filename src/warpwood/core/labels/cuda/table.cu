@@ -7,24 +7,33 @@
 
 constexpr u64 LONG = 8;  // set in the digest of a string that is too long to be its own
 
+DEVICE u64 fold(u64 first, u64 second) { return first * second ^ __umul64hi(first, second); }
+
 // Integers have only words, and strings have none.
 struct LabelsView {
     const u64* words;
     const u8* symbols;
     const i64* offsets;
 
-    DEVICE u64 hash(i64 label, u64 seed) const {
-        if (!offsets) return mix(words[label] ^ seed);
-        const i64 end = offsets[label + 1];
-        const u64 length = end - offsets[label];
-        u64 digest = length;
-        for (i64 place = offsets[label]; place < end;) {
-            u64 word = 0;
-            for (u32 shift = 0; shift < 64 && place < end; shift += 8) word |= u64(symbols[place++]) << shift;
-            digest = length < 8 ? word << 8 | length : (mix(digest ^ seed) ^ word);
-        }
-        return mix((length < 8 ? digest : mix(digest ^ seed) | LONG) ^ seed);
+    DEVICE u64 bytes_at(i64 place, u32 count = 8) const {
+        u64 word = 0;
+        for (u32 byte = 0; byte < count; ++byte) word |= u64(symbols[place + byte]) << 8 * byte;
+        return word;
     }
+
+    DEVICE u64 word_of(i64 label, u64 seed) const {
+        if (!offsets) return words[label];
+        const i64 start = offsets[label], end = offsets[label + 1];
+        const u64 length = end - start;
+        if (length < 8) return bytes_at(start, length) << 8 | length;
+        u64 digest = (length ^ seed) * FIRST_MIX;
+        for (i64 place = start; place + 16 < end; place += 16) {
+            digest = fold(bytes_at(place) ^ seed, bytes_at(place + 8) ^ digest);
+        }
+        return fold(bytes_at(greater(start, end - 16)) ^ seed, bytes_at(end - 8) ^ digest) | LONG;
+    }
+
+    DEVICE u64 hash(i64 label, u64 seed) const { return mix(word_of(label, seed) ^ seed); }
 
     // Of strings: negative, zero or positive, as this label sorts before, with or after the other.
     DEVICE i64 compare(i64 label, const LabelsView& others, i64 other) const {

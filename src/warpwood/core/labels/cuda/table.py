@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, GpuArray
 from warpwood.core.labels.layout import VACANT, HashTable
+from warpwood.core.strings.keys import take_keys
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.backend import CudaBackend
 from warpwood.devices.cuda.runtime.program import Program
+from warpwood.devices.protocols import MIX
 
 
 class LabelsView(NamedTuple):
@@ -21,7 +23,7 @@ class LabelsView(NamedTuple):
 
 @cache
 def program() -> Program:
-    return Program("core/labels/cuda/table.cu", THREADS=256, VACANT=VACANT)
+    return Program("core/labels/cuda/table.cu", THREADS=256, VACANT=VACANT, FIRST_MIX=MIX[0])
 
 
 class CudaLabels:
@@ -45,6 +47,9 @@ class CudaLabels:
         kernel = program()["look_up"]
         self._stream.launch_over(kernel, flat.size, table, stored, flat, flat.size, first, known, numbers)
         return numbers
+
+    def take_strings(self, strings: Keys[GpuArray], rows: GpuArray) -> Keys[GpuArray]:
+        return take_keys(self._stream, strings, rows)
 
     def flag_firsts(self, table: HashTable[GpuArray], count: int) -> GpuArray:
         flags = self._stream.filled(count, BOOL)

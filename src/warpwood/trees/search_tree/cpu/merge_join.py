@@ -38,12 +38,13 @@ class SortedSide:
 
 
 def sort_side(keys: HostArray, nulls: HostArray | None, groups: HostArray | None, group_count: int) -> SortedSide:
-    """Sorts a side, dropping null, NaN and NaT keys. Equal keys stay in the order of their rows."""
+    """Sorts a side, dropping null, NaN and NaT keys, and rows of no group. Equal keys stay in the order of rows."""
     if nulls is None and not (has_nan(keys.dtype) and np.isnan(keys[-1:]).any()) and merge_ranks.is_sorted(keys):
         return SortedSide(keys.dtype, keys.size, keys, groups, group_count, None)
-    codes, rows = primitives.encode(keys), primitives.row_numbers(keys.size)
-    if nulls is not None:
-        codes, rows = codes[~nulls], rows[~nulls]
+    if groups is not None and groups.min(initial=0) < 0:
+        nulls = groups < 0 if nulls is None else nulls | (groups < 0)
+    rows = primitives.row_numbers(keys.size) if nulls is None else np.flatnonzero(~nulls).astype(UINT32)
+    codes = primitives.encode(keys if nulls is None else primitives.take(keys, rows))
     sort_pairs(codes, rows)
     count = np.searchsorted(codes, ~np.uint64(0)) if has_nan(keys.dtype) else codes.size  # NaN sorts last
     groups = None if groups is None else primitives.take(groups, rows[:count])

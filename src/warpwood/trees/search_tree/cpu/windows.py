@@ -1,7 +1,7 @@
 """Summaries of ranges on the CPU. trees/search_tree/windows.py explains the method.
 
-A thread remembers all the heads of the last range's first block, all the tails of its last block, and the summary of the
-blocks between. So ranges that come in order are swept, at a few steps each, and the tree is climbed once a block. A
+A thread remembers all the heads of the last range's first block, all the tails of its last block, and the summary of
+the blocks between. So ranges that come in order are swept, at a few steps each, and the tree is climbed once a block. A
 climb has no branch: where it takes no node on a side, it takes node 0, which changes nothing.
 """
 
@@ -23,6 +23,9 @@ from warpwood.trees.search_tree.layout import Leaves, Reduction, rounds
 
 GRAIN = 1 << 14  # nodes or ranges that are worth waking a thread for
 AHEAD = unsigned(16)  # ranges whose ends are being prefetched
+NEARBY = unsigned(512)  # positions that a sweep prefetches ahead; ranges that lie further apart are no sweep
+LINE = unsigned(8)  # words in a cache line
+PREFETCHED_LEVELS = unsigned(3)  # of a climb; those above mostly stay in the cache
 BLOCK, ALL_ONES = unsigned(layout.BLOCK), unsigned(2**64 - 1)
 ENDS = np.dtype([(name, UINT64, layout.BLOCK * Reduction.SPREAD.words) for name in ("heads", "tails")])
 
@@ -66,7 +69,7 @@ def _store(words: Any, place: int, summary: Summary) -> None:
 def _kernels_for(reduction: Reduction) -> Kernels:
     """Each reduction has its own kernels, which keep a summary in registers."""
     load, leaf, combine, extend, finish = STEPS[reduction]
-    width = unsigned(reduction.words)
+    width, reads_rows = unsigned(reduction.words), reduction is Reduction.LEAST
 
     def own_kernel(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{reduction.name}"  # which the cache goes by
@@ -97,6 +100,19 @@ def _kernels_for(reduction: Reduction) -> Kernels:
             _store(tails, place, summary)
 
     @inline
+    def prefetch_block(leaves: Leaves[HostArray], position: int) -> None:
+        prefetch(leaves.words, position)
+        if reads_rows:
+            prefetch(leaves.rows, position)
+
+    @inline
+    def prefetch_end(leaves: Leaves[HostArray], nodes: HostArray, position: int) -> None:
+        for place in (ZERO, LINE, BLOCK - ONE):
+            prefetch_block(leaves, position // BLOCK * BLOCK + place)
+        for level in range(PREFETCHED_LEVELS):
+            prefetch(nodes, ((unsigned(leaves.words.size) // BLOCK + position // BLOCK) >> level) * width)
+
+    @inline
     def climb(nodes: HostArray, low: int, high: int, mask: int) -> Summary:
         total = load(nodes, ZERO)
         while low < high:
@@ -110,6 +126,8 @@ def _kernels_for(reduction: Reduction) -> Kernels:
         blocks = unsigned(leaves.words.size) // BLOCK
         for node in range(unsigned(first + start), unsigned(first + stop)):
             if node >= blocks:
+                for place in range(ZERO, BLOCK, LINE):
+                    prefetch_block(leaves, (node - blocks) * BLOCK + place + NEARBY)
                 summary = fold(leaves, (node - blocks) * BLOCK, (node - blocks + ONE) * BLOCK)
             else:
                 child = (node + node) * width
@@ -131,15 +149,17 @@ def _kernels_for(reduction: Reduction) -> Kernels:
         head_block, tail_block, middle = ALL_ONES, ALL_ONES, load(nodes, ZERO)
         for query in range(unsigned(start), unsigned(stop)):
             first, count = unsigned(firsts[query]), unsigned(counts[query])
+            soon = min(query + AHEAD, unsigned(stop) - ONE)
+            if unsigned(firsts[soon]) - first > NEARBY:
+                prefetch_end(leaves, nodes, unsigned(firsts[soon]))
+                prefetch_end(leaves, nodes, unsigned(firsts[soon] + counts[soon]))
+            else:
+                prefetch_block(leaves, first + count + NEARBY)
             if count <= BLOCK:
                 summary = fold(leaves, first, first + count) if count else load(nodes, ZERO)
             else:
                 last = first + count - ONE
                 if first // BLOCK != head_block or last // BLOCK != tail_block:
-                    soon = min(query + AHEAD, unsigned(stop) - ONE)
-                    for end in (unsigned(firsts[soon]), unsigned(firsts[soon] + counts[soon])):
-                        prefetch(leaves.words, end)
-                        prefetch(nodes, (blocks + end // BLOCK) * width)
                     if first // BLOCK != head_block:
                         note_heads(leaves, first // BLOCK, ends.heads)
                     if last // BLOCK != tail_block:

@@ -16,7 +16,9 @@ DEVICE bool is_finite(f64 value) { return (bits_of(value) & INFINITE) != INFINIT
 DEVICE u64 bits_of_answer(f64 value) { return value != value ? QUIET_NAN : bits_of(value); }
 
 template <u32 HOW>
-constexpr u32 WORDS = HOW == FLOAT_SUM ? 1 : HOW == SPREAD ? 4 : 2;
+constexpr u32 WORDS = HOW == FLOAT_SUM ? 1
+                      : HOW == SPREAD  ? 4
+                                       : 2;
 
 template <u32 HOW>
 DEVICE Summary load(const u64* nodes, u64 node) {
@@ -68,13 +70,13 @@ DEVICE f64 variance(Summary summary) {
 
 struct Leaves {
     const u64* words;
-    const i64* rows;
+    const u32* rows;
     u64 mask;
 
     template <u32 HOW>
     DEVICE Summary at(i64 position) const {
         const u64 word = words[position];
-        if (HOW == LEAST) return {{word ^ mask, u64(rows[position])}};
+        if (HOW == LEAST) return {{word ^ mask, rows[position]}};
         if (HOW == SPREAD) return {{1, word}};
         return {{word, (0 - (word >> 63)) & mask}};
     }

@@ -1,0 +1,1 @@
+"""The kernels of a window join on the CPU."""
