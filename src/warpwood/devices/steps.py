@@ -75,6 +75,15 @@ def sort_by(backend: Backend[A], *columns: A) -> A:
     return order
 
 
+def distinct(backend: Backend[A], numbers: A) -> A:
+    """Returns the distinct int64 numbers other than -1, in order."""
+    primitives = backend.primitives
+    rising = concatenate(
+        backend, [primitives.full(1, -1, INT64), primitives.take(numbers, primitives.argsort(numbers))]
+    )
+    return primitives.take(rising[1:], primitives.nonzero(primitives.run_starts(rising)[1:]))
+
+
 def narrowed(backend: Backend[A], rows: A) -> A:
     """Returns int64 rows as uint32, with NO_ROW for -1."""
     return backend.convert(backend.primitives.blank(rows, backend.primitives.is_below(rows, 0), NO_ROW), UINT32)[0]

@@ -146,10 +146,22 @@ class Folding(Generic[A]):
 
 @dataclass(frozen=True)
 class Spellings(Generic[A]):
-    """The keys of a folded trie as they were given."""
+    """The keys of a folded trie as they were given. The arrays may have room for more."""
 
-    texts: Keys[A]  # in the order of their first rows
+    symbols: A  # the texts, in the order of their first rows
+    offsets: A  # int64
     numbers: A  # uint32, by row: which of the texts it has; a null or removed key may have NO_ROW
+    symbol_count: int
+    text_count: int
+
+    @classmethod
+    def of(cls, texts: Keys[A], numbers: A) -> Spellings[A]:
+        assert texts.offsets is not None
+        return cls(texts.symbols, texts.offsets, numbers, texts.symbols.size, texts.count)
+
+    @property
+    def texts(self) -> Keys[A]:
+        return Keys(self.symbols[: self.symbol_count], self.offsets[: self.text_count + 1], 0, self.text_count, None)
 
 
 @dataclass(frozen=True)

@@ -947,8 +947,8 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
         Notes
         -----
-        It costs a few steps for each symbol of the batch, and on a GPU or with `fold` a plain pass over the rows. Now
-        and then it also rebuilds the trie, once earlier updates have done as much work. It makes all states invalid.
+        It costs a few steps for each symbol of the batch, and on a GPU a plain pass over the rows. Now and then
+        it also rebuilds the trie, once earlier updates have done as much work. It makes all states invalid.
 
         Examples
         --------

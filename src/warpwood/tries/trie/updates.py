@@ -18,7 +18,7 @@ from warpwood.arrays.memory import INT64, A, position
 from warpwood.core.rows import put_rows
 from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.devices.protocols import NO_ROW, Backend
-from warpwood.devices.steps import concatenate, item_at, narrowed, ranges
+from warpwood.devices.steps import distinct, item_at, narrowed, ranges
 from warpwood.tries.trie.arguments import check_built, put_new_keys
 from warpwood.tries.trie.build import index_keys, labels_for, rebuild, spell
 from warpwood.tries.trie.fold import fold_keys
@@ -34,14 +34,9 @@ from warpwood.tries.trie.layout import (
     TrieLayout,
     WalkMode,
 )
+from warpwood.tries.trie.room import GROWTH, OWNS_EDGES, OWNS_SPELLINGS, with_room
 from warpwood.tries.trie.spellings import append_spellings, live_spellings
 from warpwood.tries.trie.weights import weigh_new_keys
-
-# A full array is copied to one with an eighth more room. In a run of updates it instead gets room for this many more
-# like the last, if that is more, but no more than half its size or than it can use before a rebuild.
-GROWTH = 8
-# A key of `derived`: this version owns the spare room past the last edge. The one update that pops it may append.
-OWNS_ROOM = "owns_room"
 
 
 def insert(
@@ -76,7 +71,7 @@ def remove(backend: Backend[A], layout: TrieLayout[A], given: Keys[A]) -> TrieLa
 
 
 def remove_rows(backend: Backend[A], layout: TrieLayout[A], rows: Batch) -> TrieLayout[A]:
-    going = _distinct(backend, ranks_of_entries(backend, layout, rows))
+    going = distinct(backend, ranks_of_entries(backend, layout, rows))
     return _remove_entries(backend, layout, going, whole_keys=not layout.keeps_repeats)
 
 
@@ -114,17 +109,10 @@ def _index_batch(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> K
 def _entry_ranks(backend: Backend[A], layout: TrieLayout[A], keys: Keys[A]) -> A:
     """Returns the ranks of all the entries that have one of these folded keys, in order."""
     kernels = walk_kernels(backend)
-    firsts = _distinct(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
+    firsts = distinct(backend, kernels.walk(layout.index, keys, WalkMode.KEY_RANK, (keys.count,)))
     if not (layout.keeps_repeats and firsts.size):
         return firsts
     return ranges(backend, firsts, kernels.measure(layout.index.automaton, firsts, MAX_NODES)[1])[0]
-
-
-def _distinct(backend: Backend[A], ranks: A) -> A:
-    """Returns the distinct ranks other than -1, in order."""
-    primitives = backend.primitives
-    rising = concatenate(backend, [primitives.full(1, -1, INT64), primitives.take(ranks, primitives.argsort(ranks))])
-    return primitives.take(rising[1:], primitives.nonzero(primitives.run_starts(rising)[1:]))
 
 
 def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> TrieLayout[A]:
@@ -145,7 +133,7 @@ def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A],
         raise ValueError(f"that would make {node_count:,} distinct prefixes; a Trie holds at most {MAX_NODES:,}")
 
     entry_count = old.automaton.entry_count + sign * batch.automaton.entry_count
-    automaton = _add_edges(backend, old, 1 + sizes.edges, entry_count, layout.derived.pop(OWNS_ROOM, False))
+    automaton = _add_edges(backend, old, 1 + sizes.edges, entry_count, layout.derived.pop(OWNS_EDGES, False))
     kernels.write(merge, automaton)
     bounds = old.bounds
     if sign > 0:
@@ -157,16 +145,17 @@ def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A],
 
 
 def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, entry_count: int, owns_room: bool) -> Automaton[A]:
-    """Returns the automaton with `added` more edges, still to be written, the first of which is the new root."""
+    """Returns the automaton with `added` more edges, still to be written, the first of which is the new root.
+
+    In a run of updates, a full array gets room for several more like this one, but for no more than half its size, or
+    than it can use before a rebuild.
+    """
     old = index.automaton
     size = old.size + added
     spare = max(size // GROWTH, min(GROWTH * added, index.most_edges + added - size, size // 2) * owns_room)
 
     def extend(array: A) -> A:
-        if not owns_room or array.size < size + PADDING:
-            full, array = array[: old.size], backend.empty(size + spare + PADDING, array.dtype)
-            backend.copy(full, array)
-        return array
+        return with_room(backend, array, old.size, size + PADDING, spare, owns_room)
 
     key_rows = None if old.key_rows is None else extend(old.key_rows)
     labels, links = extend(old.labels), extend(old.links)
@@ -183,5 +172,8 @@ def _finish_update(backend: Backend[A], before: TrieLayout[A], after: TrieLayout
         index = after.index
         index, spellings = rebuild(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
         return replace(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
-    owns_room = has_grown or before.derived.pop(OWNS_ROOM, False)
-    return replace(after, first_state=before.state_bound, derived={OWNS_ROOM: owns_room})
+    derived = {
+        OWNS_EDGES: has_grown or before.derived.pop(OWNS_EDGES, False),
+        OWNS_SPELLINGS: after.spellings is not before.spellings or before.derived.pop(OWNS_SPELLINGS, False),
+    }
+    return replace(after, first_state=before.state_bound, derived=derived)

@@ -42,8 +42,10 @@ def spellings_of(layout: TrieLayout[HostArray], rows: HostArray, room: int) -> K
     assert layout.spellings is not None
     symbols, offsets, nulls = np.empty(room, UINT8), np.empty(rows.size + 1, INT64), np.empty(rows.size, BOOL)
     index, spellings = layout.index, layout.spellings
-    given = index.view, index.ranks, (index.pieces or NO_PIECES).new_ranks, spellings.numbers
-    total = _copy_spellings(*given, *flat_keys(spellings.texts), flat(rows), symbols, offsets, nulls)
+    given = index.view, index.ranks, (index.pieces or NO_PIECES).new_ranks, flat(spellings.numbers)
+    total = _copy_spellings(
+        *given, flat(spellings.symbols), flat(spellings.offsets), flat(rows), symbols, offsets, nulls
+    )
     return None if total > room else Keys(flat(symbols[:total].copy()), flat(offsets), 0, rows.size, flat(nulls))
 
 
