@@ -143,7 +143,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
             arguments.check_built(backend, read, index)
             spellings = None if folding is None else build_spellings(backend, copy_keys(backend, as_given), index)
             ranking = build_ranking(backend, index, placed, given)
-            backend.wait()
+            backend.end_build()
         self._layout = TrieLayout(index, ranking, read.kind, keeps_repeats, folding, spellings)
 
     def __len__(self) -> int:
