@@ -48,3 +48,12 @@ def stable_topk(x, k, largest=True):
     with np.errstate(invalid="ignore"):
         ranks = np.unique(x.astype("f8") if x.dtype in FLOATS else x, return_inverse=True)[1].reshape(x.shape)
     return np.argsort(-ranks if largest else ranks, axis=-1, kind="stable")[..., :k]
+
+
+CLOSED = ["left", "right", "both", "neither"]
+
+
+def is_inside(key, low, high, closed):
+    return (low <= key if closed in ("left", "both") else low < key) and (
+        key <= high if closed in ("right", "both") else key < high
+    )

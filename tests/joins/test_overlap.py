@@ -9,8 +9,8 @@ import pytest
 
 import warpwood as ww
 from tests.joins.test_window import is_there
+from tests.oracles import CLOSED, is_inside
 from tests.places import everywhere
-from tests.trees.test_windows import CLOSED, is_inside
 from warpwood.joins import intervals
 
 BOUNDS = ("start", "end")
@@ -32,9 +32,9 @@ def plain_matches(own, right, closed, is_point):
     return [row for _, row in sorted(matches)]
 
 
-def random_table(random, size, shortest):
+def random_table(random, size, shortest, is_whole):
     starts, lengths = random.integers(0, 30, size), random.integers(shortest, 9, size)
-    ends = np.where(random.random(size) < 0.05, np.nan, starts + lengths / 2)
+    ends = starts + lengths if is_whole else np.where(random.random(size) < 0.05, np.nan, starts + lengths / 2)
     columns = {"start": starts, "end": ends, "g": random.integers(0, random.integers(1, 4), size)}
     return pa.table(
         {name: pa.array(column, mask=random.random(size) < 0.05) for name, column in columns.items()}
@@ -44,8 +44,8 @@ def random_table(random, size, shortest):
 
 @everywhere
 @pytest.mark.parametrize("closed", CLOSED)
-@pytest.mark.parametrize("is_point", [False, True])
-def test_against_a_plain_loop(place, closed, is_point, monkeypatch):
+@pytest.mark.parametrize(("is_point", "is_whole"), [(False, False), (False, True), (True, False), (True, True)])
+def test_against_a_plain_loop(place, closed, is_point, is_whole, monkeypatch):
     monkeypatch.setattr(intervals, "LOPSIDED", 4)
     random = np.random.default_rng(len(closed))
     for sizes, by in (
@@ -56,7 +56,7 @@ def test_against_a_plain_loop(place, closed, is_point, monkeypatch):
         ((9, 70), "g"),
         ((5, 50), None),
     ):
-        left, right = random_table(random, sizes[0], -1), random_table(random, sizes[1], 0)
+        left, right = random_table(random, sizes[0], -1, is_whole), random_table(random, sizes[1], 0, is_whole)
         lefts, rights = ([row if by else row | {"g": 0} for row in side.to_pylist()] for side in (left, right))
         matches = [plain_matches(own, rights, closed, is_point) for own in lefts]
         options = {"left_on": "start" if is_point else BOUNDS, "right_on": BOUNDS, "by": by, "closed": closed}
@@ -68,6 +68,17 @@ def test_against_a_plain_loop(place, closed, is_point, monkeypatch):
                 continue
             pairs = [(row, other) for row, own in enumerate(matches) for other in own or [None] * (how == "left")]
             assert list(zip(joined["row"].to_pylist(), joined["row_right"].to_pylist(), strict=True)) == pairs
+
+
+@pytest.mark.parametrize("dtype", ["i8", "M8[ns]"])
+@pytest.mark.parametrize("span", [(-(2**63) + 1, 2**63 - 1), (-(2**63) + 1, 9 - 2**63), (0, 2**61 - 3), (0, 2**62)])
+def test_groups_stay_apart_however_wide_they_are(dtype, span):
+    least, most = span
+    bounds = {"start": np.array([least, most] * 3).astype(dtype), "end": np.array([most] * 6).astype(dtype)}
+    left = pa.table(bounds | {"g": [0, 0, 1, 1, 2, None]})
+    right = pa.table(bounds | {"end": pa.nulls(6, left["end"].type), "g": [0, 0, 1, 1, 2, None], "row": range(6)})
+    joined = ww.join_overlap(left, right, BOUNDS, by="g", closed="both")
+    assert joined["row"].to_pylist() == [0, 1, 0, 1, 2, 3, 2, 3, 4]
 
 
 def test_the_index_and_both_bounds_are_kept(pd):

@@ -10,7 +10,6 @@ import pytest
 
 import warpwood as ww
 from tests.places import everywhere
-from tests.test_joins import payload
 from warpwood.arrays import limits
 from warpwood.core.labels import columns, labels
 from warpwood.core.labels.cpu import table
@@ -71,6 +70,8 @@ def test_duckdb_relations():
 
 def test_any_column_can_be_measured_and_counted(pd, pl, monkeypatch):
     import pyarrow.compute as pc
+
+    from tests.test_joins import payload
 
     monkeypatch.setattr(frames, "FEW_ROWS", 0)
     given, view = payload(), pa.string_view()

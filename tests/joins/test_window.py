@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 import warpwood as ww
+from tests.oracles import CLOSED, is_inside
 from tests.places import everywhere, on_gpus, on_hardware
-from tests.trees.test_windows import CLOSED, is_inside
 from warpwood.arrays import limits
 from warpwood.joins.window_options import WindowOptions
 
@@ -208,7 +208,6 @@ def test_durations_and_decimals_as_values():
     cents = [Decimal("1.10"), Decimal("1.30"), Decimal("1.50")]
     for how, expected in (("mean", 1.3), ("var", 0.04), ("std", 0.2), ("min", cents[0])):
         assert rolled([1, 2, 3], cents, how, 9)[2].as_py() == expected
-    assert ww.SearchTree([1, 2]).sum(pa.array(minutes[:2]), 0, 3) == np.timedelta64(45, "m")
 
 
 def test_each_library_gets_its_own_columns(pd, pl):

@@ -7,16 +7,10 @@ import pandas as pd
 import pytest
 
 import warpwood as ww
+from tests.oracles import CLOSED, is_inside
 from tests.places import everywhere, host, on_gpus
 
-CLOSED = ["left", "right", "both", "neither"]
 nan, inf = np.nan, np.inf
-
-
-def is_inside(key, low, high, closed):
-    return (low <= key if closed in ("left", "both") else low < key) and (
-        key <= high if closed in ("right", "both") else key < high
-    )
 
 
 @everywhere
@@ -70,6 +64,15 @@ def test_a_sum_knows_nothing_of_what_lies_outside_its_range(place):
     for values in ([2**62] * 5, [-(2**62)] * 5, np.array([2**63, 0, 0, 0, 0], "u8")):
         with pytest.raises(OverflowError, match=r"range\[1\]"):
             tree.sum(values, [4, 1], [4, 4])
+
+
+@everywhere
+def test_durations_add_up(place):
+    tree, minutes = ww.SearchTree([1, 2, 3], device=place.device), np.array([20, "NaT", 25], "m8[m]")
+    assert tree.sum(pd.Series(minutes.astype("m8[s]")), 0, 4) == np.timedelta64(45, "m")
+    np.testing.assert_array_equal(tree.sum(minutes, [2, 2], [3, 4]), np.array([0, 25], "m8[m]"))
+    with pytest.raises(OverflowError, match=r"range\[1\]"):
+        tree.sum(np.array([-(2**62)] * 3, "m8[s]"), [1, 1], [2, 3])
 
 
 @everywhere

@@ -18,6 +18,7 @@ FEW_KEYS = 256  # up to this many, NumPy's sort is done before the radix sort ha
 FEW_POSITIONS = 32  # up to this many, Python sees that none is negative faster than a kernel starts
 AHEAD = 16  # how far a gather prefetches
 FAR_AHEAD = unsigned(128)  # the same for `take`, whose steps are so short that it needs more to cover a miss
+SHORT_LIST = 4  # items
 CACHED_BYTES = 1 << 23  # of values, up to which prefetching only adds work
 
 
@@ -244,11 +245,17 @@ def _running_sum(start: int, stop: int, counts: HostArray, total: int, sums: Hos
 
 @borrowing_kernel
 def _expand(start: int, stop: int, offsets: HostArray, starts: HostArray, expanded: HostArray) -> None:
-    owner = upper_bound(offsets, 1, offsets.size, start) - 1
-    for index in range(start, stop):
-        while offsets[owner + 1] <= index:
-            owner += 1
-        expanded[index] = starts[owner] + index - offsets[owner] if starts.size else owner
+    """A list writes SHORT_LIST items even if it has fewer, and later lists write over those. That saves a branch."""
+    owner, index, step = upper_bound(offsets, 1, offsets.size, start) - 1, start, signed(starts.size > 0)
+    while index < stop:
+        base, end = starts[owner] - offsets[owner] if starts.size else owner, min(offsets[owner + 1], stop)
+        if index + SHORT_LIST <= stop:
+            for item in range(index, index + SHORT_LIST):
+                expanded[unsigned(item)] = base + item * step
+            index += SHORT_LIST
+        for item in range(index, end):
+            expanded[unsigned(item)] = base + item * step
+        owner, index = owner + 1, end
 
 
 @borrowing_kernel
