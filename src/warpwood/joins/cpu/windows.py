@@ -14,15 +14,18 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, HostArray, pl
 from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.binary_search import lower_bound, upper_bound
 from warpwood.devices.cpu.intrinsics import as_bits, as_double, code_at, pick, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.order import bits_for, bits_of, order_of
 from warpwood.devices.cpu.sort import Pairs, sort_buckets, sort_pairs
 from warpwood.devices.threads import run_ranges, run_tasks, split
 from warpwood.joins.layout import Edge, Order
+from warpwood.trees.search_tree.cpu.nodes import count_below
+from warpwood.trees.search_tree.layout import NODE_BYTES
 
 GRAIN = 1 << 15  # rows that are worth waking a thread for
-NEAR = unsigned(8)  # codes after a cursor that are all compared, since a loop that stops at the right one mispredicts
-LINE, AHEAD = unsigned(8), unsigned(512)  # codes in a cache line, and that are prefetched ahead of a cursor
+LINE = unsigned(NODE_BYTES // UINT64.itemsize)  # codes in a cache line, which are compared at once
+NEAR = LINE + LINE  # codes after a cursor that are all compared, since a loop that stops at the right one mispredicts
+AHEAD = unsigned(512)  # keys that are being prefetched
 FLOAT_ORDER, SIGN = order_of(FLOAT64), unsigned(2**63)
 
 
@@ -79,6 +82,7 @@ def _scatter(
     start: int, stop: int, bits: HostArray, key_order: Any, groups: HostArray, cursors: HostArray, target: Pairs
 ) -> None:
     for row in range(unsigned(start), unsigned(stop)):
+        prefetch(bits, row + AHEAD)
         if groups[row] >= 0:
             position = unsigned(cursors[unsigned(groups[row])])
             cursors[unsigned(groups[row])] = position + ONE
@@ -101,10 +105,8 @@ def _advance(codes: HostArray, cursor: int, end: int, code: int, edge: Edge) -> 
     bound = code - min(code, edge.shift) if edge.goes_back else code + edge.shift
     if edge.is_past_all or (bound < code and not edge.goes_back):
         return end
-    if cursor + NEAR <= unsigned(codes.size):
-        passed = ZERO
-        for ahead in range(NEAR):
-            passed += unsigned((codes[cursor + ahead] < bound) & (ahead < end - cursor))
+    if cursor + NEAR <= end:
+        passed = count_below(codes, cursor, bound) + count_below(codes, cursor + LINE, bound)
         if passed < NEAR:
             return cursor + passed
     return _gallop(codes, cursor, end, bound)

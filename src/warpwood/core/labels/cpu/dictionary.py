@@ -18,7 +18,7 @@ from warpwood.core.labels import layout
 from warpwood.core.labels.layout import Piece, pieces_within
 from warpwood.core.strings.sequences import Kind, Sequences
 from warpwood.devices.cpu.hash import HALF, LOW_HALF, mix
-from warpwood.devices.cpu.intrinsics import word_at
+from warpwood.devices.cpu.intrinsics import prefetch, word_at
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import map_ranges, run_tasks
 
@@ -28,6 +28,7 @@ SLOT_BITS = unsigned(16)  # so a table is at most half full
 VIEW_BYTES, LENGTH_BYTES, LONGEST = unsigned(layout.VIEW_BYTES), unsigned(4), unsigned(layout.LONGEST_INLINE)
 # By length: the bits that a string has of its first four bytes, and of its next eight. A longer one keeps none.
 MASKS = np.array([*(divmod(256**length - 1, 2**32)[::-1] for length in range(LONGEST + ONE)), (0, 0)], UINT64)
+AHEAD = unsigned(256)  # views that are being prefetched
 TWO = unsigned(2)  # words in a view
 NO_OFFSETS = plain(np.empty(0, INT64))
 
@@ -117,6 +118,7 @@ def _encode(symbols: HostArray, offsets: HostArray, dictionary: Dictionary, code
 def _view_of(symbols: HostArray, offsets: HostArray, row: int) -> tuple[int, int]:
     """Return a string's two words. With offsets, the symbols must go on for LONGEST bytes after its start."""
     if not offsets.size:
+        prefetch(symbols, (row + AHEAD) * VIEW_BYTES)
         return word_at(symbols, row * VIEW_BYTES), word_at(symbols, row * VIEW_BYTES + VIEW_BYTES // TWO)
     place = unsigned(offsets[row])
     length = min(unsigned(offsets[row + ONE]) - place, LONGEST + ONE)
