@@ -25,6 +25,7 @@ TOPICS = [
     "tries",
     "words",
     "live_tries",
+    "text_columns",
     "queues",
     "queue_loops",
     "models",

@@ -68,6 +68,8 @@ JOBS = {
     "cuda:trie-insert-100": "that many keys into 1 M sequences of 8 symbols",
     "*:trie-build-*0-*": "that many keys, already on the card",
     "*:trie-*-weight": "one row of the weighted places",
+    "*:trie-replace": "50,000 names in 1 M short rows",
+    "*:trie-extract": "200,000 rows cut into words by longest match",
     "*:trie-remove-row": "one row of the weighted places",
     "*:trie-insert-*": "that many keys into the weighted places",
     "*:trie-remove-1": "one key from the weighted places",

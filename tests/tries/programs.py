@@ -2,7 +2,7 @@
 
 from tests.oracles import dtypes
 from warpwood.tries.ip_trie.cuda import ip
-from warpwood.tries.trie.cuda import complete, decode, entries, merge, programs, scan
+from warpwood.tries.trie.cuda import complete, decode, entries, merge, programs, replace, scan
 
 PROGRAMS = [
     *(
@@ -16,5 +16,6 @@ PROGRAMS = [
     *map(entries.entries_program, dtypes("i8", "f8")),
     *(decode.decoding_program(*dtypes(code, "u8")) for code in ("f2", "f4")),
     scan.scan_program(*dtypes("i4")),
+    replace.replace_program(*dtypes("i4")),
     ip.program(),
 ]

@@ -35,11 +35,14 @@ def is_masked_type(kind: type) -> bool:
 
 
 def is_column(data: Any) -> bool:
-    """Whether `data` comes from pandas, Polars, Arrow or another library with Arrow's C interface."""
+    """Whether `data` comes from pandas, Polars, Arrow or another library with Arrow's C interface.
+
+    A `Ragged` has that interface too, but is read by its own arrays, which may be on a GPU.
+    """
     if type(data) in COMMON_TYPES:
         return False
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        return True
+        return not isinstance(data, loaded("warpwood.core.ragged", "Ragged"))
     return is_pandas(data) or isinstance(data, loaded("pyarrow", "Scalar"))
 
 

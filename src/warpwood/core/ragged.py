@@ -267,6 +267,12 @@ class Ragged(Generic[ArrayT]):
             items = pa.FixedSizeListArray.from_arrays(items, width)
         return pa.LargeListArray.from_arrays(self._host_offsets().astype(INT64), items)
 
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        """Arrow's array protocol, by which `pyarrow.array` and `polars.Series` take lists that are on the host."""
+        if self._device != "cpu":
+            raise TypeError(f"this {type(self).__name__} is on {self._device}; call .to_arrow() to copy it to the host")
+        return self.to_arrow().__arrow_c_array__(requested_schema)
+
     def _host_offsets(self) -> HostArray:
         return self._offsets_library.to_numpy(self._offsets)
 

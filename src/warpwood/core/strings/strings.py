@@ -70,9 +70,7 @@ class Strings(Ragged[ArrayT]):
         self._library = self._offsets_library = home_library(self._device)
         symbols, offsets = move(read.symbols, self._device), move(read.offsets, self._device)
         nulls = None if read.nulls is None else move(read.nulls, self._device)
-        self._sequences = Sequences(read.kind, read.shape, symbols, offsets, nulls, self._library)
-        self._values, self._offsets = self._native(symbols), self._native(offsets)
-        self._shape = symbols.shape
+        self._hold(Sequences(read.kind, read.shape, symbols, offsets, nulls, self._library))
 
     def __getitem__(self, index: SupportsIndex) -> str | bytes | None:  # type: ignore[override]
         """Return one string.
@@ -157,6 +155,18 @@ class Strings(Ragged[ArrayT]):
         nulls, to_numpy = self._sequences.nulls, self._library.to_numpy
         nulls = None if nulls is None else to_numpy(self._native(nulls))
         return to_arrow_strings(self._sequences.kind, to_numpy(self._values), self._host_offsets(), nulls)
+
+    def _with_content(self, symbols: Array, offsets: Array, nulls: Array | None) -> Strings[ArrayT]:
+        """Returns as many other strings of the same kind. It keeps their arrays, which are on the same device."""
+        other, old = object.__new__(Strings), self._sequences
+        other._device, other._library, other._offsets_library = self._device, self._library, self._offsets_library
+        other._hold(Sequences(old.kind, old.shape, symbols, offsets, nulls, self._library))
+        return other
+
+    def _hold(self, sequences: Sequences) -> None:
+        assert sequences.offsets is not None
+        self._sequences, self._shape = sequences, sequences.symbols.shape
+        self._values, self._offsets = self._native(sequences.symbols), self._native(sequences.offsets)
 
     def _native(self, array: Array) -> Any:
         return self._library.wrap(array, None) if isinstance(array, GpuArray) else array

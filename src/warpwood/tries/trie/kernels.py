@@ -11,6 +11,7 @@ from warpwood.devices.refs import Ref
 from warpwood.tries.trie.layout import (
     Automaton,
     Decoding,
+    Edits,
     Folded,
     Folding,
     KeyIndex,
@@ -152,8 +153,22 @@ class ScanKernels(Protocol[A]):
     def scan(self, index: KeyIndex[A], texts: Keys[A], options: ScanOptions[A]) -> tuple[A, A, A, A]:
         """Returns each match's text, its start and end among all the bytes, and its key's lowest row."""
 
+    def list_rows(self, index: KeyIndex[A], texts: Keys[A], options: ScanOptions[A], only_first: bool) -> tuple[A, A]:
+        """Returns the rows of matches that do not overlap, and their offsets by text.
+
+        With `only_first`, a text's list may end after its first match.
+        """
+
 
 scan_kernels = KernelSet[ScanKernels[Any]](__package__, "cpu.scan", "cuda.scan.CudaScanKernels")
+
+
+class ReplaceKernels(Protocol[A]):
+    def apply(self, texts: Keys[A], edits: Edits[A], size: int) -> Keys[A]:
+        """Returns the texts after the edits, which leave `size` bytes."""
+
+
+replace_kernels = KernelSet[ReplaceKernels[Any]](__package__, "cpu.replace", "cuda.replace.CudaReplaceKernels")
 
 
 class DecodeKernels(Protocol[A]):

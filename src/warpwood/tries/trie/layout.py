@@ -284,6 +284,17 @@ class ScanOptions(Generic[A]):
 
 
 @dataclass(slots=True)
+class Edits(Generic[A]):
+    """Ranges of the bytes of some texts, in order and none empty, and what replaces each. The numbers are int64."""
+
+    starts: A
+    ends: A
+    shifts: A  # running sums of the bytes that each adds, which may be negative
+    sources: A  # where its replacement starts in the next
+    replacements: A  # uint8
+
+
+@dataclass(slots=True)
 class Strided(Generic[A]):
     """Rows of logits that start `stride` items apart."""
 

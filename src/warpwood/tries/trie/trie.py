@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import replace
-from typing import Any, Literal, Self, SupportsIndex, overload
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ from warpwood.core.draw import MOST_NODES, Drawable, Drawing
 from warpwood.core.hints import AnySequences, HostSequences, OneSequence, TensorSequences
 from warpwood.core.ragged import Ragged
 from warpwood.core.rows import put_rows, read_rows
+from warpwood.core.strings.answers import strings_like
 from warpwood.core.strings.keys import copy_keys, keys_to_caller
 from warpwood.core.strings.read import read_keys
 from warpwood.core.structure import Structure
@@ -51,9 +52,13 @@ from warpwood.tries.trie.fuzzy import Similar, find_near
 from warpwood.tries.trie.kernels import build_kernels, entry_kernels, text_kernels, trie_refs, walk_kernels
 from warpwood.tries.trie.layout import Tolerance, TrieLayout, WalkMode
 from warpwood.tries.trie.queries import best_under, first_keys, first_under, keys_of, match_lengths, walk
-from warpwood.tries.trie.scan import Matches, check_scan, find_matches
+from warpwood.tries.trie.replace import read_replacements, replace_matches
+from warpwood.tries.trie.scan import Matches, find_matches, flag_matches, list_matches, read_texts
 from warpwood.tries.trie.spellings import build_spellings, live_spellings
 from warpwood.tries.trie.weights import build_ranking, change_weights, weights_of
+
+Texts = TypeVar("Texts", bound="AnyBatch | Ragged[Any]")
+Replacements: TypeAlias = str | bytes | AnyBatch | Ragged[Any]
 
 ROW, STATE = WalkMode.ROW, WalkMode.STATE  # looking up a member of an enum would add a twentieth to a small call
 
@@ -644,13 +649,153 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         Matches(text=array([0, 1]), start=array([2, 0]), end=array([6, 3]), row=array([1, 0]))
         """
         layout = self._layout
-        read = arguments.read_queries(layout, texts, "texts")
-        check_scan(layout, read)
+        read = read_texts(layout, texts, "scan")
         if type(texts) in COMMON_TYPES and self._device == "cpu":  # nothing to move or to wrap
             return find_matches(cpu_backend(), layout, read, bool(overlapping), whole_words)
         with self._backend_of(layout, read, "texts") as backend:
             matches = find_matches(backend, layout, read, bool(overlapping), whole_words)
             return Matches(*(to_caller(backend, column, read) for column in matches))
+
+    @overload
+    def occurs_in(self, texts: str | bytes, *, whole_words: bool = False) -> np.bool: ...
+    @overload
+    def occurs_in(self, texts: Ragged[T], *, whole_words: bool = False) -> T: ...
+    @overload
+    def occurs_in(self, texts: Series[T], *, whole_words: bool = False) -> Any: ...
+    @overload
+    def occurs_in(self, texts: HostBatch, *, whole_words: bool = False) -> NDArray[np.bool]: ...
+    def occurs_in(self, texts: str | bytes | AnyBatch | Ragged[Any], *, whole_words: bool = False) -> Answer:
+        """Tell whether any key occurs in each text.
+
+        Parameters
+        ----------
+        texts : str, bytes, array_like or Strings
+            One text, or a flat batch.
+        whole_words : bool, default False
+            As in `scan`.
+
+        Returns
+        -------
+        bool or array of bool
+            False for a null text.
+
+        Raises
+        ------
+        TypeError, ValueError, MemoryError
+            As for `scan`.
+
+        Notes
+        -----
+        It costs at most as much as `extract`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["art"]).occurs_in(["modern art", "a cart", None], whole_words=True)
+        array([ True, False, False])
+        """
+        layout = self._layout
+        read = read_texts(layout, texts, "occurs_in")
+        with self._backend_of(layout, read, "texts") as backend:
+            flags = flag_matches(backend, layout, read, whole_words).reshape(read.shape)
+            return with_index(to_caller(backend, flags, read), texts)
+
+    @overload
+    def extract(self, texts: str | bytes, *, whole_words: bool = False) -> Ints: ...
+    @overload
+    def extract(self, texts: Ragged[T], *, whole_words: bool = False) -> Ragged[T]: ...
+    @overload
+    def extract(self, texts: HostBatch | Series[object], *, whole_words: bool = False) -> Ragged[Ints]: ...
+    def extract(self, texts: str | bytes | AnyBatch | Ragged[Any], *, whole_words: bool = False) -> Answer:
+        """List the keys in each text: the leftmost matches, and of those that start together the longest.
+
+        Parameters
+        ----------
+        texts : str, bytes, array_like or Strings
+            One text, or a flat batch.
+        whole_words : bool, default False
+            As in `scan`.
+
+        Returns
+        -------
+        Ragged or array of int64
+            A list of rows for each text, from left to right, which is empty for a null. With ``repeats="keep"``, a
+            match lists every row of its key. A single text returns one array.
+
+        Raises
+        ------
+        TypeError, ValueError, MemoryError
+            As for `scan`.
+
+        Notes
+        -----
+        It costs at most as much as `scan`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> ww.Trie(["York", "New York"]).extract(["New York, York", "Leeds"]).tolist()
+        [[1, 0], []]
+        """
+        layout = self._layout
+        read = read_texts(layout, texts, "extract")
+        with self._backend_of(layout, read, "texts") as backend:
+            rows, offsets = list_matches(backend, layout, read, whole_words)
+            return lists_to_caller(backend, rows, offsets, read, single=not read.shape)
+
+    @overload
+    def replace(self, texts: str, replacements: Replacements, *, whole_words: bool = False) -> str: ...
+    @overload
+    def replace(self, texts: bytes, replacements: Replacements, *, whole_words: bool = False) -> bytes: ...
+    @overload
+    def replace(self, texts: tuple[T, ...], replacements: Replacements, *, whole_words: bool = False) -> list[T]: ...
+    @overload
+    def replace(self, texts: Texts, replacements: Replacements, *, whole_words: bool = False) -> Texts: ...
+    def replace(
+        self, texts: str | bytes | AnyBatch | Ragged[Any], replacements: Replacements, *, whole_words: bool = False
+    ) -> Answer:
+        """Replace the matches that `extract` finds. A replacement is not searched again.
+
+        Parameters
+        ----------
+        texts : str, bytes, array_like or Strings
+            One text, or a flat batch.
+        replacements : str, bytes, array_like or Strings
+            One for all matches, or one for each row of the trie, removed rows included. A key takes that of its lowest
+            row. A null leaves its match as it is.
+        whole_words : bool, default False
+            As in `scan`.
+
+        Returns
+        -------
+        str, bytes, list, column or Strings
+            The new texts, in the form of `texts`: a column keeps its library, name and index. A null stays a null.
+
+        Raises
+        ------
+        TypeError
+            If the keys are integers, or the keys, texts and replacements are not all text or all bytes.
+        ValueError
+            As for `scan`, and if there is not one replacement for each row.
+        MemoryError
+            If the answer would not fit.
+
+        Notes
+        -----
+        It costs as much as `scan`, plus a copy of the texts. To read many replacements only once, pass a `Strings`.
+
+        Examples
+        --------
+        >>> import warpwood as ww
+        >>> places = ww.Trie(["York", "New York"], fold="case")
+        >>> places.replace(["NEW YORK to york", None], ["YRK", "NYC"])
+        ['NYC to YRK', None]
+        """
+        layout = self._layout
+        read = read_texts(layout, texts, "replace")
+        new = read_replacements(layout, read, replacements)
+        with self._backend_for(layout, {"texts": read, "replacements": new}) as backend:
+            return strings_like(backend, replace_matches(backend, layout, read, new, whole_words), read, texts)
 
     @overload
     def walk(self, prefixes: OneSequence) -> np.int64: ...  # type: ignore[overload-overlap]

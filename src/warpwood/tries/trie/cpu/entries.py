@@ -16,6 +16,7 @@ import numpy as np
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, HostArray, flat, plain
 from warpwood.devices.cpu.binary_search import upper_bound
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
+from warpwood.devices.cpu.intrinsics import prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.protocols import NO_ROW
 from warpwood.devices.threads import run_ranges
@@ -24,6 +25,7 @@ from warpwood.tries.trie.cpu.tournament import Tournament, best_in_tournament, t
 from warpwood.tries.trie.layout import KeyIndex, NewEntries, Pieces, Ranking, Totals, TrieLayout
 
 GRAIN = 1 << 16
+AHEAD = unsigned(16)  # how far a gather prefetches
 COPIED = 1 << 18  # values that are worth waking a thread for
 PIECES_PER_ROOT = 3  # times the square root of the rows; more are joined less often, but make each update longer
 INSERT, DELETE, REWEIGH = range(3)
@@ -174,6 +176,7 @@ def _gather(
     values: HostArray,
 ) -> None:
     for item in range(unsigned(start), unsigned(stop)):
+        prefetch(stored, ranks[min(item + AHEAD, unsigned(stop - 1))])  # few entries have moved far
         if ranks[item] < 0:
             values[item] = fill
         elif starts.size:
@@ -197,6 +200,7 @@ def _find_ranks(
 ) -> None:
     pieces = PiecesView(starts, sources, piece_rows)
     for item in range(unsigned(start), unsigned(stop)):
+        prefetch(stored, rows[min(item + AHEAD, unsigned(stop - 1))])
         if rows[item] < 0:
             ranks[item] = -1
         else:

@@ -6,19 +6,22 @@ branch to mispredict. Threads take ranges of starting bytes, and read on past th
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from warpwood.arrays.memory import UINT32, UINT64, HostArray, flat, plain
+from warpwood.arrays.memory import INT64, UINT32, UINT64, HostArray, flat, plain
 from warpwood.core.strings.sequences import Keys, OneString
+from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.binary_search import upper_bound
 from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.packing import Packed, as_unsigned, unpack
 from warpwood.devices.threads import TASKS_PER_THREAD, map_ranges, thread_count, unwrap_error
+from warpwood.tries.trie.cpu import leftmost
 from warpwood.tries.trie.cpu.bloom import NO_FILTERS, make_filters, possible_starts
+from warpwood.tries.trie.cpu.boundaries import ScanInput, is_inner, may_match
 from warpwood.tries.trie.cpu.edges import (
     IS_KEY,
     NO_NULLS,
@@ -45,17 +48,6 @@ TEXT, START, END, ROW = range(4)
 NO_BITS = flat(np.empty(0, UINT32))
 
 
-class ScanInput(NamedTuple):
-    """The bytes to scan, and the arrays that rule out positions in them. Each of the last four may be empty."""
-
-    symbols: HostArray
-    offsets: HostArray
-    nulls: HostArray
-    word_bits: HostArray
-    inner: HostArray
-    filters: HostArray
-
-
 def scan(
     index: KeyIndex[HostArray], texts: Keys[HostArray], options: ScanOptions[HostArray]
 ) -> tuple[HostArray, HostArray, HostArray, HostArray]:
@@ -66,14 +58,33 @@ def scan(
         except SystemError as error:
             raise unwrap_error(error) from None
         return found[TEXT], found[START], found[END], found[ROW]
-    (symbols, offsets), inner = flat_keys(texts), NO_BITS if options.inner is None else options.inner
-    filters = NO_FILTERS if options.starts is None else plain(make_filters(*flat_keys(options.starts)))
-    given = index.view, symbols, offsets, flat_nulls(texts), word_bits, inner, filters, overlapping
-    parts = _find_in_waves(symbols.size, overlapping, given)
+    given = _scan_input(texts, options)
+    if not overlapping and leftmost.suits(given):
+        offsets, row, start, end = leftmost.find_leftmost(index.view, given, with_spans=True, only_first=False)
+        return primitives.expand(offsets, row.size, None), start, end, row
+    parts = _find_in_waves(given.symbols.size, overlapping, (index.view, *given, overlapping))
     if len(parts) == 1:
         return parts[0][TEXT], parts[0][START], parts[0][END], parts[0][ROW]
     text, start, end, row = (np.concatenate([part[field] for part in parts]) for field in range(4))
     return text, start, end, row
+
+
+def list_rows(
+    index: KeyIndex[HostArray], texts: Keys[HostArray], options: ScanOptions[HostArray], only_first: bool
+) -> tuple[HostArray, HostArray]:
+    given = _scan_input(texts, options)
+    if leftmost.suits(given):
+        offsets, rows = leftmost.find_leftmost(index.view, given, with_spans=False, only_first=only_first)
+        return rows, offsets
+    parts = _find_in_waves(given.symbols.size, False, (index.view, *given, False))
+    text, rows = (np.concatenate([part[field] for part in parts]) for field in (TEXT, ROW))
+    return rows, primitives.offsets(np.bincount(text, minlength=texts.count).astype(INT64, copy=False))
+
+
+def _scan_input(texts: Keys[HostArray], options: ScanOptions[HostArray]) -> ScanInput:
+    word_bits, inner = (NO_BITS if bits is None else bits for bits in (options.word_bits, options.inner))
+    filters = NO_FILTERS if options.starts is None else plain(make_filters(*flat_keys(options.starts)))
+    return ScanInput(*flat_keys(texts), flat_nulls(texts), word_bits, inner, filters)
 
 
 def _find_in_waves(size: int, overlapping: bool, given: tuple[Any, ...]) -> list[HostArray]:
@@ -93,38 +104,6 @@ def _find_in_parts(first: int, size: int, given: tuple[Any, ...]) -> list[HostAr
         return _find_all(first + part.start, first + part.stop, *given)
 
     return map_ranges(find, size, GRAIN, TASKS_PER_THREAD)
-
-
-@inline
-def _is_word_at(symbols: HostArray, at: int, end: int, word_bits: HostArray) -> Any:
-    """Returns whether a word character starts at `at`. Bytes that are not UTF-8 are not word characters."""
-    if at >= end:
-        return False
-    point = signed(symbols[at])
-    size = 1 if point < 0x80 else 0 if point < 0xC2 else 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-    if not size or at + size > end:
-        return False
-    point &= 0xFF >> (size + (size > 1))
-    for step in range(1, size):
-        if symbols[at + step] & 0xC0 != 0x80:
-            return False
-        point = point << 6 | symbols[at + step] & 0x3F
-    return point < 32 * word_bits.size and word_bits[point >> 5] >> (point & 31) & 1 != 0
-
-
-@kernel
-def _stands_alone(symbols: HostArray, begin: int, start: int, stop: int, end: int, word_bits: HostArray) -> bool:
-    before = start - 1
-    while before > begin and before > start - 4 and symbols[before] & 0xC0 == 0x80:
-        before -= 1
-    if start > begin and _is_word_at(symbols, before, start, word_bits):
-        return False
-    return not _is_word_at(symbols, stop, end, word_bits)
-
-
-@inline
-def _is_inner(inner: HostArray, at: int) -> bool:
-    return inner.size > 0 and inner[at >> 5] >> (at & 31) & 1 != 0
 
 
 @kernel
@@ -168,22 +147,17 @@ def _start_walks(texts: ScanInput, text: int, starts: HostArray, root: int, owne
         owners[owner].text, owners[owner].end, owners[owner].head = text, texts.offsets[text + 1], NO_HIT
         walk = walks[size]
         walk.edge, walk.rank, walk.at, walk.owner = root, ZERO, starts[owner], owner
-        size += not (texts.nulls.size and texts.nulls[text]) and not _is_inner(texts.inner, starts[owner])
+        size += not (texts.nulls.size and texts.nulls[text]) and not is_inner(texts.inner, starts[owner])
     return size
 
 
 @inline
 def _chain_hits(texts: ScanInput, hits: HostArray, starts: HostArray, owners: HostArray, overlapping: bool) -> None:
     """Chains to each owner those of its hits that count as matches; without `overlapping`, only the longest."""
-    symbols, offsets, _, word_bits, inner, _ = texts
     for index in range(hits.size):
         hit = hits[index]
         owner, start, stop = owners[hit.owner], starts[hit.owner], signed(hit.at)
-        if _is_inner(inner, stop):
-            continue
-        if word_bits.size and not _stands_alone(
-            symbols, signed(offsets[owner.text]), start, stop, signed(owner.end), word_bits
-        ):
+        if not may_match(texts, signed(texts.offsets[owner.text]), start, stop, signed(owner.end)):
             continue
         if owner.head == NO_HIT or not overlapping:
             owner.head = index

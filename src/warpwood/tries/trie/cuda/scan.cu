@@ -222,3 +222,9 @@ KERNEL write_matches(Scan scan, const i64* starts, i64 count, const i64* match_o
         });
     }
 }
+
+// Writes where each of `count` texts' matches start, and where the last end.
+KERNEL find_lists(const i64* texts, i64 match_count, i64 count, i64* offsets) {
+    for (i64 text = grid_thread(); text <= count; text += grid_threads())
+        offsets[text] = lower_bound(texts, i64(0), match_count, text);
+}

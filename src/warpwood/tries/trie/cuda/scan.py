@@ -57,6 +57,15 @@ class CudaScanKernels(CudaKernels):
         stream.launch_over(kernels["write_matches"], starts.size, scan, starts, starts.size, offsets, found)
         return found.text, found.start, found.end, CudaPrimitives(stream).take_rows(index.rows, found.rank)
 
+    def list_rows(
+        self, index: KeyIndex[GpuArray], texts: Keys[GpuArray], options: ScanOptions[GpuArray], only_first: bool
+    ) -> tuple[GpuArray, GpuArray]:
+        assert texts.offsets is not None
+        text, _, _, rows = self.scan(index, texts, options)
+        offsets, kernel = self._stream.empty(texts.count + 1, INT64), scan_program(texts.offsets.dtype)["find_lists"]
+        self._stream.launch_over(kernel, offsets.size, text, text.size, texts.count, offsets)
+        return rows, offsets
+
     def _index_grams(self, kernels: Program, automaton: Automaton[GpuArray], starts: Keys[GpuArray]) -> Grams:
         stream, count, slots = self._stream, starts.count, int(SLOTS_PER_KEY * starts.count) + 1
         bits = stream.filled(4 + (1 << FILTER_BITS) // 8, UINT8)
