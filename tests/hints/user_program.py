@@ -105,6 +105,7 @@ def tries() -> None:
     expect(assert_type(words.fuzzy(["tee"], 1).distances.values, Ints), np.ndarray)
     expect(assert_type(words.scan("a tea").start, Ints), np.ndarray)
     expect(assert_type(words.occurs_in("a tea"), np.bool), np.bool)
+    expect(assert_type(words.occurs_in(frame["symbol"]), "pd.Series[bool]"), pd.Series)
     expect(assert_type(words.extract(["a tea"], whole_words=True).values, Ints), np.ndarray)
     expect(assert_type(words.replace("a tea", ["x", None]), str), str)
     expect(assert_type(words.replace(["a tea"], "x"), list[str]), list)

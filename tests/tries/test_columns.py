@@ -12,7 +12,7 @@ import warpwood as ww
 from tests.places import everywhere, host, on_gpus
 from tests.tries.model import folded
 from tests.tries.test_scan import LETTERS, brute_force, listed
-from warpwood.tries.trie.cpu import leftmost, replace
+from warpwood.tries.trie.cpu import leftmost, replace, scan
 
 
 def assert_follows(matches, trie, texts, replacements, whole_words):
@@ -47,10 +47,10 @@ def test_any_text(place, pairs, texts, whole_words):
 @everywhere
 @pytest.mark.usefixtures("many_threads")
 @pytest.mark.parametrize("whole_words", [False, True])
-@pytest.mark.parametrize("density", [0, 2], ids=["lanes", "windows"])
+@pytest.mark.parametrize("density", [-1, 2], ids=["lanes", "windows"])
 def test_many_short_texts(place, density, whole_words, monkeypatch):
-    for name, value in {"DENSE": density, "BLOCK": 2000}.items():
-        monkeypatch.setattr(leftmost, name, value)
+    monkeypatch.setattr(scan, "DENSE_FOR_WORDS" if whole_words else "DENSE", density)
+    monkeypatch.setattr(leftmost, "BLOCK", 2000)
     monkeypatch.setattr(replace, "GRAIN", 200)
     random = np.random.default_rng(0)
 
@@ -69,9 +69,10 @@ def test_many_short_texts(place, density, whole_words, monkeypatch):
 
 
 @everywhere
-@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize("count", [1, 600])
 @pytest.mark.parametrize("whole_words", [False, True])
-def test_folded_text_keeps_what_lies_between_the_matches(place, count, whole_words):
+def test_folded_text_keeps_what_lies_between_the_matches(place, count, whole_words, monkeypatch):
+    monkeypatch.setattr(scan, "DENSE_FOR_WORDS" if whole_words else "DENSE", -1)
     keys = ["strasse", "s", "Łódź", "cafe"]
     text = "STRAẞE ß, lodz cafe\u0301 S. Cafés"
     assert folded(text, "accents") == "strasse ss, lodz cafe s. cafes"

@@ -75,6 +75,12 @@ class FloatSeries(Series[object], Protocol[T_co]):
     def rank(self) -> T_co: ...
 
 
+class BoolSeries(Series[object], Protocol[T_co]):
+    """The same, for calls that return flags. `T_co` is a Series of bools."""
+
+    def isna(self) -> T_co: ...
+
+
 class PandasFrame(Protocol[T_co]):
     """A pandas data frame. `T_co` is a Series of integers."""
 

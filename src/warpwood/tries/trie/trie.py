@@ -15,6 +15,7 @@ from warpwood.arrays.hints import (
     Answer,
     AnyBatch,
     ArrowArray,
+    BoolSeries,
     Device,
     HostBatch,
     Integer,
@@ -661,7 +662,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     @overload
     def occurs_in(self, texts: Ragged[T], *, whole_words: bool = False) -> T: ...
     @overload
-    def occurs_in(self, texts: Series[T], *, whole_words: bool = False) -> Any: ...
+    def occurs_in(self, texts: BoolSeries[T], *, whole_words: bool = False) -> T: ...
     @overload
     def occurs_in(self, texts: HostBatch, *, whole_words: bool = False) -> NDArray[np.bool]: ...
     def occurs_in(self, texts: str | bytes | AnyBatch | Ragged[Any], *, whole_words: bool = False) -> Answer:

@@ -18,7 +18,6 @@ from warpwood.devices.cpu.intrinsics import leading_zeros, local_scratch, pick, 
 from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.packing import Packed, unpack
 from warpwood.devices.threads import map_tasks
-from warpwood.tries.trie.cpu.bloom import possible_starts
 from warpwood.tries.trie.cpu.boundaries import ScanInput, is_inner, may_match
 from warpwood.tries.trie.cpu.edges import IS_KEY, SKIP, IndexView, children_of, find_byte_edge
 from warpwood.tries.trie.cpu.pieces import row_at
@@ -26,23 +25,11 @@ from warpwood.tries.trie.cpu.pieces import row_at
 LANES = 32  # at most 64
 BLOCK = 1 << 17  # bytes of text for one task; its scratch stays in the second-level cache
 LONGEST_TEXT = BLOCK // 4  # longer ones would leave most lanes idle
-# This method is the faster one if the filter lets through over this share of some pieces of this many bytes.
-DENSE, PIECES, PIECE_BYTES = 0.25, 8, 256
 ROW, START, END = range(3)
 # A lane's text and its end; its walk; the end and the rank plus 1 of that walk's longest match so far, or of none; and
 # where its next match is written.
 FIELDS = ("text", "end", "start", "at", "edge", "rank", "match_end", "match_rank", "slot")
 STATE = np.dtype([("lanes", np.dtype([(field, UINT64) for field in FIELDS], align=True), (LANES,))], align=True)
-
-
-def suits(texts: ScanInput) -> bool:
-    size = texts.symbols.size
-    if texts.offsets.size <= LANES // 2 or size < PIECES * PIECE_BYTES or np.diff(texts.offsets).max() > LONGEST_TEXT:
-        return False
-    starts, flags = np.empty(PIECE_BYTES, INT64), np.empty(PIECE_BYTES, np.uint8)
-    firsts = range(0, PIECES * (size // PIECES), size // PIECES)
-    passed = sum(possible_starts(texts.symbols, first, PIECE_BYTES, texts.filters, starts, flags) for first in firsts)
-    return bool(passed > DENSE * PIECES * PIECE_BYTES)
 
 
 def find_leftmost(index: Packed, texts: ScanInput, with_spans: bool, only_first: bool) -> list[HostArray]:

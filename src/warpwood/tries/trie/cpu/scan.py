@@ -39,6 +39,10 @@ from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 GRAIN = 1 << 15
 WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
+# The method of leftmost.py is the faster one if keys start at over this share of the bytes. That is estimated from some
+# pieces of this many bytes, if the texts have enough to pay for it.
+DENSE, PIECES, PIECE_BYTES, SAMPLED_FROM = 0.25, 8, 64, 1 << 14
+DENSE_FOR_WORDS = 0.6  # there, each key that a lane passes costs a missed branch
 # A walk from one of a window's starts, its *owner*. A *hit*, a key that a walk passed, uses `edge` to link to the next.
 WALK = np.dtype([(field, UINT64) for field in ("edge", "rank", "at", "owner")], align=True)
 # An owner: its text, where that ends, and the first and last of its hits.
@@ -59,7 +63,7 @@ def scan(
             raise unwrap_error(error) from None
         return found[TEXT], found[START], found[END], found[ROW]
     given = _scan_input(texts, options)
-    if not overlapping and leftmost.suits(given):
+    if not overlapping and _suits_lanes(index.view, given):
         offsets, row, start, end = leftmost.find_leftmost(index.view, given, with_spans=True, only_first=False)
         return primitives.expand(offsets, row.size, None), start, end, row
     parts = _find_in_waves(given.symbols.size, overlapping, (index.view, *given, overlapping))
@@ -73,7 +77,7 @@ def list_rows(
     index: KeyIndex[HostArray], texts: Keys[HostArray], options: ScanOptions[HostArray], only_first: bool
 ) -> tuple[HostArray, HostArray]:
     given = _scan_input(texts, options)
-    if leftmost.suits(given):
+    if _suits_lanes(index.view, given):
         offsets, rows = leftmost.find_leftmost(index.view, given, with_spans=False, only_first=only_first)
         return rows, offsets
     parts = _find_in_waves(given.symbols.size, False, (index.view, *given, False))
@@ -85,6 +89,15 @@ def _scan_input(texts: Keys[HostArray], options: ScanOptions[HostArray]) -> Scan
     word_bits, inner = (NO_BITS if bits is None else bits for bits in (options.word_bits, options.inner))
     filters = NO_FILTERS if options.starts is None else plain(make_filters(*flat_keys(options.starts)))
     return ScanInput(*flat_keys(texts), flat_nulls(texts), word_bits, inner, filters)
+
+
+def _suits_lanes(index: Packed, texts: ScanInput) -> bool:
+    size, offsets = texts.symbols.size, texts.offsets
+    if size < SAMPLED_FROM or offsets.size <= leftmost.LANES // 2 or np.diff(offsets).max() > leftmost.LONGEST_TEXT:
+        return False
+    given, step = (index, *texts._replace(word_bits=NO_BITS), False), size // PIECES
+    starts = sum(_find_all(first, first + PIECE_BYTES, *given).shape[1] for first in range(0, PIECES * step, step))
+    return starts > (DENSE_FOR_WORDS if texts.word_bits.size else DENSE) * PIECES * PIECE_BYTES
 
 
 def _find_in_waves(size: int, overlapping: bool, given: tuple[Any, ...]) -> list[HostArray]:
