@@ -55,13 +55,14 @@ def test_both_devices_implement_each_protocol_of_kernels(tmp_path):
         module = importlib.import_module(".".join(file.relative_to(Path(ww.__file__).parents[1]).with_suffix("").parts))
         for name, kernels in vars(module).items():
             if isinstance(kernels, KernelSet):
-                declared = get_origin(get_args(kernels.__orig_class__)[0])
-                protocol = f"{declared.__module__}.{declared.__name__}"
+                (given,) = get_args(kernels.__orig_class__)
+                declared = get_origin(given) or given
+                protocol = f"{declared.__module__}.{declared.__name__}" + "[{}]" * (declared is not given)
                 number, gpu_class = len(lines), f"{kernels.cuda_module}.{kernels.class_name}"
                 lines += [
                     f"import {declared.__module__}, {kernels.cpu_module}, {kernels.cuda_module}",
-                    f"{name}_{number}: {protocol}[HostArray] = {kernels.cpu_module}",
-                    f"def on_gpu_{number}(kernels: {gpu_class}) -> {protocol}[GpuArray]: return kernels",
+                    f"{name}_{number}: {protocol.format('HostArray')} = {kernels.cpu_module}",
+                    f"def on_gpu_{number}(kernels: {gpu_class}) -> {protocol.format('GpuArray')}: return kernels",
                 ]
     assert len(lines) > 50
     (tmp_path / "protocols.py").write_text("\n".join(lines))

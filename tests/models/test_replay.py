@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import pickle
 import subprocess
 import sys
 import threading
@@ -91,6 +92,43 @@ def test_repeated_calls_are_replayed(library, monkeypatch):
             arrays = make()
             with only_replays(monkeypatch) if turn >= ENOUGH - 1 else contextlib.nullcontext():
                 same(call(*map(put, arrays)), on_cpu(*arrays))
+
+
+@pytest.mark.parametrize("library", ["emulator", *(pytest.param(name, marks=needs_gpu) for name in ("cupy", "torch"))])
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 50), ("i8", 5000), ("u1", 1)])
+def test_a_new_tree_at_each_step_is_replayed(library, dtype, size, monkeypatch):
+    place = EMULATOR if library == "emulator" else GPU
+    put = place.put if library != "torch" else lambda array: pytest.importorskip("torch").tensor(array, device="cuda")
+    steps = []
+    for turn in range(ENOUGH + 2):
+        keys, queries = numbers(size).astype(dtype), numbers(3, 4) / 2
+        with only_replays(monkeypatch) if turn > ENOUGH else contextlib.nullcontext():
+            tree = ww.SearchTree(put(keys))
+            same(tree.searchsorted(put(queries), "right"), ww.SearchTree(keys).searchsorted(queries, "right"))
+            same(tree.find(put(queries)), ww.SearchTree(keys).find(queries))
+        steps.append((tree, ww.SearchTree(keys)))
+    for tree, expected in steps[-2:]:
+        tree.check()
+        assert (tree.nbytes, type(tree.keys)) == (steps[0][0].nbytes, type(put(keys)))
+        for _ in range(ENOUGH):
+            same(tree.find(put(queries)), expected.find(queries))
+        same(pickle.loads(pickle.dumps(tree)).find(queries), expected.find(queries))
+        tree.insert([0]), expected.insert([0])
+        same(tree.searchsorted(put(queries)), expected.searchsorted(queries))
+
+
+def test_a_new_tree_is_not_replayed_on_another_stream_or_in_a_graph(monkeypatch):
+    monkeypatch.setattr(emulator.CARD.library, "stream", 7)
+    x = EMULATOR.put(np.arange(9))
+    for _ in range(ENOUGH + 1):
+        ww.SearchTree(x).find(x)
+    tree, replayed = ww.SearchTree(x), emulator.CARD.replayed_launches
+    with monkeypatch.context() as patched:
+        patched.setattr(emulator.CARD, "graph", type("Graph", (), {})())
+        tree.find(x)
+    monkeypatch.setattr(emulator.CARD.library, "stream", 11)
+    same(tree.find(x), np.arange(9))
+    assert emulator.CARD.replayed_launches == replayed
 
 
 @on_gpus

@@ -50,7 +50,7 @@ def test_hard_shapes_and_any_lengths(place, shape):
     ("batch", "size", "count"), [((), 40, 5), ((3,), 0, 2), ((3,), 4, 0), ((0,), 4, 2), ((70,), 1, 1), ((2,), 1500, 70)]
 )
 def test_sizes(place, batch, size, count):
-    for k in (0, 1, 16):
+    for k in (0, 1, 19):
         compare(place, clouds(*batch, size, 3), clouds(*batch, count, 3, seed=1), k)
 
 

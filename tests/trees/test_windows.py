@@ -125,3 +125,21 @@ def test_many_sorted_ranges_in_groups_match_shuffled_ones(many_threads):
     asked, order = random.integers(0, 60, lows.size), random.permutation(lows.size)
     for ask in (lambda at, by: tree.count(at, at + 999, by=by), lambda at, by: tree.asof(at, "nearest", by=by)):
         np.testing.assert_array_equal(ask(lows, asked)[order], ask(lows[order], asked[order]))
+
+
+@on_gpus
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_a_range_has_one_answer_alone_among_many_and_on_a_gpu(place, is_grouped):
+    random, size = np.random.default_rng(0), 5003
+    keys, lows = random.permutation(size), random.integers(-9, size, 200)
+    highs = lows + np.append(np.arange(60), random.integers(1200, size=140))
+    floats = np.where(random.random(size) < 0.1, nan, random.normal(size=size) * 10.0 ** random.integers(9, size=size))
+    floats[:4] = inf, -inf, -0.0, inf
+    tree, by = ww.SearchTree(keys, keys % 2 if is_grouped else None), {"by": 1} if is_grouped else {}
+    for name, values in (("sum", floats), ("sum", keys), ("argmin", floats), ("argmax", keys % 7)):
+        together = getattr(tree, name)(values, lows, highs, **by)
+        alone = [getattr(tree, name)(values, low, high, **by) for low, high in zip(lows, highs, strict=True)]
+        few = getattr(tree, name)(values, lows[:40], highs[:40], **by)
+        on_gpu = getattr(tree.to(place.device), name)(values, lows, highs, **by)
+        assert together.tobytes() == np.array(alone).tobytes() == on_gpu.tobytes()
+        assert few.tobytes() == together[:40].tobytes()

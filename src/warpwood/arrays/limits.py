@@ -22,8 +22,9 @@ def check_length(data: Any, name: str, most: int, rule: str, axis: int | None = 
     if type(data) is np.ndarray and 0 < data.size <= most:
         return
     shape = data.shape if hasattr(data, "shape") else (len(data),) if isinstance(data, Sized) else ()
-    if not all(isinstance(size, int) for size in shape):  # a lazy array does not know it yet
-        return
+    for size in shape:
+        if not isinstance(size, int):  # a lazy array does not know it yet
+            return
     length = math.prod(shape) if axis is None else shape[axis] if -len(shape) <= axis < len(shape) else 0
     if length > most:
         raise ValueError(f"{name} has {length:,} entries, but {rule}")

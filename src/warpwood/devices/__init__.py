@@ -43,7 +43,9 @@ class KernelSet(Generic[K]):
 
 def choose_device(device: Any, home: str) -> str:
     """The full name of the device that the user asked for, by default `home`, where their data lives."""
-    name = home if device is None else str(device)
+    if device is None:
+        return home
+    name = str(device)
     if name == "cuda":
         return home if home != "cpu" else f"cuda:{current_index()}"
     if not re.fullmatch(r"cpu|cuda:(0|[1-9][0-9]*)", name):

@@ -21,6 +21,7 @@ from warpwood.points.kernels import point_kernels
 from warpwood.points.layout import FLOAT32, LARGEST, MAX_DIMS, Fault, Space
 
 MISSING = int(Fault.MISSING)
+FEW_FAULTS = 4096  # which are quicker to fetch than to check with a kernel
 LARGEST_INTEGER = 2**53 - 1  # float64 distinguishes each integer up to this one from its neighbours
 # Words that mark a column as a latitude or a longitude, in the order in which they are tried.
 LAT_LON_WORDS = [("lats?|.*latitudes?", "(lon|lng|long)s?|.*longitudes?"), ("ys?", "xs?")]
@@ -196,6 +197,8 @@ def prepare_points(backend: Backend[A], batch: Batch, space: Space[A], dtype: DT
 
 def check_faults(backend: Backend[A], faults: A, batch: Batch, name: str, dtype: DType) -> int:
     """Raises for the first point whose fault is an error. Otherwise returns how many points are missing."""
+    if faults.size <= FEW_FAULTS and not np.count_nonzero(backend.fetch(faults)):
+        return 0
     checked = backend.check_range(faults, MISSING)
     if checked.first_outside is None:
         return int(checked.total)

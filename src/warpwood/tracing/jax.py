@@ -184,7 +184,7 @@ def _as_replay(context: Any, operation: Operation, shapes: list[Any], library: L
         plans, more = Plans(), {}
         if "self" in call.options:
             plans, more["self"] = plans_of(call.options["self"])
-        plans.sites[site.address] = site
+        plans.add_site(site)
         backend = recorder.Recorder(open_card(device), None, library.check_answer)
 
         def run(first: Any, *others: Any) -> Any:

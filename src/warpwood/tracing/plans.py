@@ -30,6 +30,7 @@ MOST_SHAPES = 256  # with plans, for one structure or function; as many other ca
 MOST_VARIANTS = 8  # plans for one shape, which are tried in turn
 MOST_SCRATCH = 1 << 26  # bytes; a call that needs more gains nothing, and its ordinary path allocates in pieces
 PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
+IS_CURRENT = np.ones(1, np.int64)
 MOST_LISTED = 32  # integers in a list, such as `eos`
 
 
@@ -41,15 +42,19 @@ class Plans:
     def __init__(self) -> None:
         self.replays: dict[Hashable, tuple[Replay, ...]] = {}
         self.counts: dict[Hashable, int] = {}
-        self.is_current = np.ones(1, np.int64)  # native code reads it
-        self.sites: weakref.WeakValueDictionary[int, Site] = weakref.WeakValueDictionary()  # in XLA's programs
+        self.is_current = IS_CURRENT.copy()  # native code reads it
+        self.sites: dict[int, weakref.ref[Site]] = {}  # in XLA's programs, by address
+
+    def add_site(self, site: Site) -> None:
+        sites, address = self.sites, site.address
+        sites[address] = weakref.ref(site, lambda _: sites.pop(address, None))
 
     def forget(self) -> None:
         self.replays, self.counts = {}, {}
 
     def expire(self) -> None:
         self.is_current[0] = 0
-        for reference in self.sites.valuerefs():
+        for reference in self.sites.copy().values():
             if (site := reference()) is not None:
                 site.clear()
 

@@ -38,7 +38,7 @@ class Replayable(ABC):
 
     @abstractmethod
     def describe(self, array: Any) -> tuple[Any, ...] | None:
-        """Returns all that the work of a call depends on, the current stream included, but for the array's address.
+        """Returns all that the work of a call depends on, but for the address. It starts with the stream and the card.
 
         It returns None unless kernels can read the array as it is, and nothing else need be done about it.
         """

@@ -2,7 +2,9 @@
 
 #include "search.cuh"
 
-constexpr u32 STAGED = SLOTS < 8 ? SLOTS : 8;  // entries of each query that a warp writes together
+constexpr u32 STAGED = SLOTS % 8 == 0   ? 8
+                       : SLOTS % 4 == 0 ? 4
+                                        : 1;  // entries of each query that a warp writes together
 
 struct BestList {
     Entry entries[SLOTS];

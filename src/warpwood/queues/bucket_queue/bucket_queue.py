@@ -190,7 +190,7 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         upcoming = self._upcoming
         count = min(upcoming[-1], most) if upcoming else None
         if count is not None and not pad and self._can_replay():
-            answer = self._replay_pop(count)
+            answer = self._replay_pop(count, count if count == most else _rounded_up(count))
         else:
             with self._own_backend() as backend:
                 due = most if pad else self._count_due(backend, most, NO_BOUND) if count is None else count
@@ -262,3 +262,9 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         expect(status.pool + status.front + counts.sum() == status.size, "the buckets hold the other entries")
         pages = np.bincount(owners.astype(np.uint16), minlength=BUCKETS + 1)[1:]
         expect(pages == -(-counts // layout.page_size), "each bucket has the pages that it needs")
+
+
+def _rounded_up(count: int) -> int:
+    """Buckets differ in size, and a replay is for one size. So a pop is padded, by at most an eighth if it is large."""
+    step = 1 << (count - 1).bit_length() - (4 if count > 1024 else 0)
+    return -(-count // step) * step

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, GpuArray
-from warpwood.devices.cuda.common.primitives import CudaPrimitives
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
 from warpwood.queues.cuda.topk_plan import SHORT_K
 
-THREADS = 256
+THREADS, MOST_BLOCKS = 256, 1024
 CLASSES = 33  # powers of two, up to the longest list
 JOB_WORDS = 4
-CENSUS_BYTES = 8 * (3 * CLASSES + 1)
+CENSUS_BYTES = 8 * (3 * CLASSES + 1)  # of the part that the host reads
 
 
 @cache
 def program() -> Program:
-    return Program("queues/cuda/topk_jobs.cu", THREADS=THREADS, CLASSES=CLASSES, SHORTEST_CLASS=SHORT_K)
+    sizes = {"THREADS": THREADS, "MOST_BLOCKS": MOST_BLOCKS, "CLASSES": CLASSES, "SHORTEST_CLASS": SHORT_K}
+    return Program("queues/cuda/topk_jobs.cu", **sizes)
+
+
+@dataclass(slots=True)
+class Lists:
+    offsets: GpuArray
+    count: int
+    span: int
+    k: int
 
 
 class JobClass(NamedTuple):
@@ -36,13 +45,13 @@ class Jobs:
 
     def __init__(self, stream: Stream, offsets: GpuArray, k: int) -> None:
         count, kernels = offsets.size - 1, program()
-        census, kept = stream.filled(CENSUS_BYTES, UINT8), stream.empty(count, INT64)
-        stream.launch_over(kernels["take_census"], count, offsets, count, k, census, kept)
-        self.answer_offsets = CudaPrimitives(stream).offsets(kept)
-        self._table = stream.empty(JOB_WORDS * count, INT64)
-        given = offsets, self.answer_offsets, count, census, self._table
-        stream.launch(kernels["list_jobs"], -(-count // THREADS), *given)
-        self._census: list[int] = stream.fetch(census).view(INT64).tolist()
+        span = (count // (MOST_BLOCKS * THREADS) + 1) * THREADS
+        lists, blocks = Lists(offsets, count, span, k), count // span + 1
+        census = stream.filled(CENSUS_BYTES + 8 * MOST_BLOCKS, UINT8)
+        stream.launch(kernels["take_census"], blocks, lists, census)
+        self.answer_offsets, self._table = stream.empty(count + 1, INT64), stream.empty(JOB_WORDS * count, INT64)
+        stream.launch(kernels["list_jobs"], blocks, lists, census, self.answer_offsets, self._table)
+        self._census: list[int] = stream.fetch(census[:CENSUS_BYTES]).view(INT64).tolist()
         self.kept = self._census[-1]
 
     def classes(self) -> Iterator[JobClass]:

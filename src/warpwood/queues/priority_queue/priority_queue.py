@@ -216,7 +216,7 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
         """
         k = read_count(k, "k")
         if self._link is not None and bound is None and not pad and self._can_replay():
-            return self._replay_pop(min(k, self._status.size))
+            return self._replay_pop(min(k, self._status.size), k)
         with self._own_backend() as backend:
             if bound is None:
                 return self._take(backend, k if pad else self._at_most(backend, k), NO_BOUND, pad, is_peek=False)

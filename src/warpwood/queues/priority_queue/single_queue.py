@@ -83,11 +83,13 @@ class SingleQueue(Queue[L, ArrayT]):
                 self._read_status(backend, tuple(priorities.shape))
         return True
 
-    def _replay_pop(self, count: int) -> Entries[Any, Any]:
-        """Pops so many entries, which are known to be due, as if it had a capacity."""
+    def _replay_pop(self, count: int, padded: int) -> Entries[Any, Any]:
+        """Pops so many entries as if it had a capacity. They are known to be all that a pop of `padded` gives."""
         assert self._link is not None
         self._begin()
-        entries = replay(self, self.pop.method, self._link.probe, (count,), {"pad": True})  # type: ignore[attr-defined]
+        entries = replay(self, self.pop.method, self._link.probe, (padded,), {"pad": True})  # type: ignore[attr-defined]
+        if padded > count:
+            entries = tuple.__new__(Entries, (entries[0][:count], entries[1][:count]))
         self._status = Status(self._status.size - count, *self._status[1:])
         if self._is_sparse():
             with self._own_backend() as backend:

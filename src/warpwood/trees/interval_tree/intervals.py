@@ -21,13 +21,13 @@ from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT32, A, DeviceArray, device_of
 from warpwood.arrays.order import has_nan, widened, widest
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_widest, concatenate, inverse, offsets_and_total, spread, without_nulls
-from warpwood.trees.interval_tree.kernels import IntervalKernels, interval_kernels
-from warpwood.trees.interval_tree.layout import IntervalIndex, IntervalLayout
+from warpwood.devices.steps import as_widest, concatenate, offsets_and_total, spread, without_nulls
+from warpwood.trees.interval_tree.kernels import interval_kernels
+from warpwood.trees.interval_tree.layout import ABSENT, EMPTY, OPEN, IntervalIndex, IntervalLayout
 from warpwood.trees.search_tree.arguments import RangeArguments, read_closed
 from warpwood.trees.search_tree.kernels import tree_kernels
 from warpwood.trees.search_tree.layout import Queries, SearchMode, Segment
-from warpwood.trees.search_tree.segments import greatest_key, group_starts, positions_of, to_key_indices, zero_where
+from warpwood.trees.search_tree.segments import greatest_key, group_starts, positions_of, zero_where
 from warpwood.trees.search_tree.updates import EntryColumns, build_segment
 
 
@@ -41,13 +41,10 @@ class NewIntervals(Generic[A]):
     rows: A | None = None  # uint32; None if they are 0, 1, 2 and so on
 
 
-# What an interval is. The index holds the first two kinds.
-BOUNDED, OPEN, EMPTY, ABSENT, INVERTED = range(5)
-
-
 def build(backend: Backend[A], new: NewIntervals[A], closed: str) -> tuple[IntervalIndex[A], int]:
     """Returns the index, and the number of intervals that have a start and a group."""
-    primitives, kinds = backend.primitives, _kinds_of(backend, new, closed)
+    primitives, no_end = backend.primitives, _missing_flags(backend, new.ends)
+    kinds = _kinds_of(backend, new, closed, no_end)
     checked = backend.check_range(kinds, ABSENT)
     if (row := checked.first_outside) is not None:
         start, end = (backend.fetch(backend.put(side.values[row : row + 1]))[0] for side in (new.starts, new.ends))
@@ -56,26 +53,20 @@ def build(backend: Backend[A], new: NewIntervals[A], closed: str) -> tuple[Inter
     def positions_below(kind: int) -> A | None:
         return None if checked.largest < kind else primitives.nonzero(primitives.is_below(kinds, kind))
 
-    bounded, kept, counted = map(positions_below, (OPEN, EMPTY, ABSENT))
-    unbounded = None
+    kept, counted, unbounded = positions_below(EMPTY), positions_below(ABSENT), None
+    bounded = kept if all(flags is None for flags in no_end) else positions_below(OPEN)
     if bounded is not None and bounded.size < (kinds if kept is None else kept).size:
-        unbounded = primitives.nonzero(
-            primitives.is_below(primitives.blank(kinds, primitives.is_below(kinds, OPEN), EMPTY), EMPTY)
-        )
+        others = primitives.blank(kinds, primitives.is_below(kinds, OPEN), EMPTY)
+        unbounded = primitives.nonzero(primitives.is_below(others, EMPTY))
     return _build_index(backend, new, kept, bounded, unbounded), (kinds if counted is None else counted).size
 
 
-def _kinds_of(backend: Backend[A], new: NewIntervals[A], closed: str) -> A:
+def _kinds_of(backend: Backend[A], new: NewIntervals[A], closed: str, no_end: list[DeviceArray | None]) -> A:
     """Returns the int64 kind of each interval. Each step overrules those before it."""
-    starts, ends = new.starts, new.ends
+    bounds = _comparable(backend, new.starts, new.ends)
+    kinds: A = interval_kernels(backend).classify(*bounds, holds_a_point=closed == "both")
     no_group = None if new.groups is None else backend.primitives.is_below(new.groups, 0)
-    kinds = backend.primitives.full(starts.values.size, BOUNDED, INT64)
-    for kind, masks in (
-        (EMPTY, [] if closed == "both" else [_lie_after(backend, starts, ends, or_at=True)]),
-        (INVERTED, [_lie_after(backend, starts, ends, or_at=False)]),
-        (OPEN, _missing_flags(backend, ends)),
-        (ABSENT, [*_missing_flags(backend, starts), no_group]),
-    ):
+    for kind, masks in ((OPEN, no_end), (ABSENT, [*_missing_flags(backend, new.starts), no_group])):
         for mask in masks:
             kinds = without_nulls(backend, kinds, mask, fill=kind)
     return kinds
@@ -87,10 +78,9 @@ def _missing_flags(backend: Backend[A], bounds: Batch) -> list[DeviceArray | Non
     return [bounds.nulls, nans]
 
 
-def _lie_after(backend: Backend[A], starts: Batch, ends: Batch, or_at: bool) -> A:
-    converted, fits = backend.convert(starts.values, widest(ends.values.dtype))
-    kernels: IntervalKernels[A] = interval_kernels(backend)
-    return kernels.lie_after(converted, fits, as_widest(backend, ends.values), or_at)
+def _comparable(backend: Backend[A], starts: Batch, ends: Batch) -> tuple[A, A | None, A]:
+    """Returns the starts in the widest dtype of the ends, their fits, and the ends."""
+    return *backend.convert(starts.values, widest(ends.values.dtype)), as_widest(backend, ends.values)
 
 
 def _build_index(
@@ -100,7 +90,7 @@ def _build_index(
 
     None stands for all the intervals, but in `unbounded` for none.
     """
-    primitives, kernels = backend.primitives, tree_kernels(backend)
+    primitives, kernels = backend.primitives, interval_kernels(backend)
 
     def wide(numbers: A) -> A:
         return backend.convert(numbers, INT64)[0]
@@ -108,32 +98,29 @@ def _build_index(
     def narrow(numbers: A) -> A:
         return backend.put(backend.convert(numbers, UINT32)[0])
 
-    def entries_of(bounds: Batch, chosen: A | None, groups: A | None = None) -> EntryColumns[A]:
+    def keys_of(bounds: Batch, chosen: A | None) -> A:
         keys = backend.convert(bounds.values, widened(bounds.values.dtype))[0]
-        if chosen is None:
-            return EntryColumns(keys, None, groups)
-        groups = None if groups is None else primitives.take(groups, chosen)
-        return EntryColumns(primitives.take(keys, chosen), narrow(chosen), groups)
+        return keys if chosen is None else primitives.take(keys, chosen)
 
-    starts = build_segment(backend, entries_of(new.starts, kept, new.groups))
-    ends = build_segment(backend, entries_of(new.ends, bounded))
-    by_start, by_end = wide(starts.keys.rows), wide(ends.keys.rows)
-    by_end = by_end if unbounded is None else concatenate(backend, [by_end, unbounded])
-    end_index_of, positions = backend.empty(new.starts.values.size, INT64), primitives.arange(by_end.size)
-    primitives.scatter(positions, by_end, end_index_of)
-    end_indices = end_positions = primitives.take(end_index_of, by_start)
-    if new.groups is not None:
-        end_groups = primitives.take(new.groups, by_end)
-        pairs = kernels.build_pairs(end_groups)
-        ends = Segment(ends.keys, pairs, end_groups)
-        end_positions = primitives.take(inverse(backend, wide(pairs.rows)), end_indices)
+    kept_rows = None if kept is None else narrow(kept)
+    groups = new.groups if new.groups is None or kept is None else primitives.take(new.groups, kept)
+    starts = build_segment(backend, EntryColumns(keys_of(new.starts, kept), kept_rows, groups))
+    bounded_rows = kept_rows if unbounded is None or bounded is None else narrow(bounded)
+    ends = build_segment(backend, EntryColumns(keys_of(new.ends, bounded), bounded_rows, None))
+    by_end = ends.keys.rows if unbounded is None else concatenate(backend, [ends.keys.rows, narrow(unbounded)])
+    leaves = end_indices = kernels.find_rows(starts.keys.rows, by_end, new.starts.values.size)
 
     if new.rows is not None:
-        starts = replace(starts, keys=replace(starts.keys, rows=backend.put(primitives.take(new.rows, by_start))))
-    key_indices = to_key_indices(backend, starts, positions)
-    max_ends = interval_kernels(backend).build_max_tree(narrow(primitives.take(end_positions, key_indices)))
-    rows = backend.put(primitives.take(starts.keys.rows, key_indices))
-    return IntervalIndex(starts, ends, narrow(end_indices), rows, max_ends)
+        rows = backend.put(primitives.take(new.rows, wide(starts.keys.rows)))
+        starts = replace(starts, keys=replace(starts.keys, rows=rows))
+    rows = starts.keys.rows
+    if new.groups is not None and starts.pairs is not None:
+        end_groups, key_indices = primitives.take(new.groups, wide(by_end)), wide(starts.pairs.rows)
+        pairs = tree_kernels(backend).build_pairs(end_groups)
+        ends = Segment(ends.keys, pairs, end_groups)
+        leaves = kernels.find_rows(primitives.take(end_indices, key_indices), pairs.rows, pairs.count)
+        rows = backend.put(primitives.take(rows, key_indices))
+    return IntervalIndex(starts, ends, end_indices, rows, kernels.build_max_tree(leaves))
 
 
 class Overlaps(Generic[A]):
@@ -150,7 +137,8 @@ class Overlaps(Generic[A]):
 
         finds_nothing = [flags for bound in query.bounds.values() for flags in _missing_flags(backend, bound)]
         if low and high and not points:
-            finds_nothing.append(_lie_after(backend, low, high, or_at=layout.closed != "both"))
+            bounds = _comparable(backend, low, high)
+            finds_nothing.append(interval_kernels(backend).lie_after(*bounds, or_at=layout.closed != "both"))
         counts = tree_kernels(backend).count_live(None, self._min_ends, self._stops, None)
         self.counts = zero_where(backend, counts, finds_nothing)
 

@@ -16,6 +16,12 @@ class IntervalKernels(Protocol[A]):
         Both have the same 64-bit dtype. `fits` is what `Backend.convert` returned when it converted the starts to it.
         """
 
+    def classify(self, starts: A, fits: A | None, ends: A, holds_a_point: bool) -> A:
+        """Returns the int64 BOUNDED, EMPTY or INVERTED for each. `holds_a_point` says whether equal bounds do."""
+
+    def find_rows(self, rows: A, order: A, row_count: int) -> A:
+        """Returns the index in `order` of each row. All are uint32; those of `order` are distinct and in range."""
+
     def build_max_tree(self, leaves: A) -> A:
         """Builds a tree over uint32 leaves, padded with zeros to a power of two. Node i is the max of 2i, 2i + 1."""
 

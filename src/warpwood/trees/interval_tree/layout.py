@@ -9,6 +9,9 @@ from warpwood.arrays.memory import A
 from warpwood.core.labels.groups import Groups
 from warpwood.trees.search_tree.layout import Segment
 
+# What an interval is. The index holds the first two kinds.
+BOUNDED, OPEN, EMPTY, ABSENT, INVERTED = range(5)
+
 
 @dataclass(frozen=True)
 class IntervalIndex(Generic[A]):

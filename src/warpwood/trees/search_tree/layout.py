@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Generic, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple
 
 from warpwood.arrays.memory import A, DType
 from warpwood.devices.views import KeptView
@@ -117,6 +117,8 @@ class SearchLayout(Generic[A]):
     dtype: DType  # of the keys, as the user gave them
     kind: str | None  # None until there has been a key
     row_count: int
+
+    template: ClassVar[Any] = None  # the `Template` that built it; it is no field, so no copy has it
 
 
 @dataclass(slots=True)

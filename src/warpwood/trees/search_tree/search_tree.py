@@ -27,6 +27,7 @@ from warpwood.arrays.hints import (
     T,
     Tensor,
 )
+from warpwood.arrays.libraries.base import REPLAYABLE
 from warpwood.arrays.memory import INT64, A, DType, position
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.objects import COMMON_TYPES
@@ -58,6 +59,7 @@ from warpwood.trees.search_tree.asof import AsofOptions, Direction, asof
 from warpwood.trees.search_tree.kernels import tree_refs
 from warpwood.trees.search_tree.layout import Queries, SearchLayout, SearchMode, Segments
 from warpwood.trees.search_tree.segments import KeyRanges, decode_keys, look_up
+from warpwood.trees.search_tree.template import keep_template, template_for
 from warpwood.trees.search_tree.updates import EntryColumns
 
 Side: TypeAlias = Literal["left", "right"]
@@ -114,6 +116,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     """
 
     def __init__(self, keys: Data[ArrayT], by: By = None, device: Device | None = None) -> None:
+        may_replay = by is None and device is None and type(keys) in REPLAYABLE
+        if may_replay and (template := template_for(keys)):
+            self._device, self._origin, self._layout = template.device, template.origin, template.build(keys)
+            return
         arguments.check_rows(keys, 0)
         batch = read_numbers(keys, "keys")
         require_flat(batch, "keys")
@@ -124,6 +130,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
             segment = arguments.index_batch(backend, batch, numbers, labels)
             backend.end_build()
         self._layout = SearchLayout(Segments((segment,)), groups, batch.values.dtype, batch.kind, batch.values.size)
+        if may_replay and batch.on_gpu:
+            keep_template(keys, self._layout, self._device, self._origin)
 
     def __len__(self) -> int:
         """Return the number of keys, not counting nulls."""
@@ -528,8 +536,9 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) per range, however wide. After an update, it first merges the
-        tree's keys. On a GPU, a sum of integers synchronizes, to check for overflow.
+        It costs one pass over `values`, and then O(log n) per range, however wide; on the CPU, a few ranges read only
+        their own values. After an update, it first merges the tree's keys. On a GPU, a sum of integers
+        synchronizes, to check for overflow.
 
         Examples
         --------
@@ -589,8 +598,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) per range, however wide. After an update, it first merges the
-        tree's keys.
+        It costs one pass over `values`, and then O(log n) per range, however wide; on the CPU, a few ranges read only
+        their own values. After an update, it first merges the tree's keys.
 
         Examples
         --------
@@ -650,8 +659,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) per range, however wide. After an update, it first merges the
-        tree's keys.
+        It costs one pass over `values`, and then O(log n) per range, however wide; on the CPU, a few ranges read only
+        their own values. After an update, it first merges the tree's keys.
 
         Examples
         --------
@@ -771,7 +780,10 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         return len(before.segments) - len(segments)
 
     def _look_up(self, queries: Any, by: Any, mode: SearchMode) -> Any:
-        layout, batch = self._layout, read_numbers(queries, "queries")
+        layout = self._layout
+        if layout.template and by is None and layout.template.can_search(queries):
+            return layout.template.search(layout, queries, mode)
+        batch = read_numbers(queries, "queries")
         if batch.values.dtype is not layout.dtype or layout.kind != "numbers":
             batch.conform(layout.kind, layout.segments.dtype, "queries", "tree")
         has_labels = by is not None or layout.groups is not None

@@ -5,6 +5,7 @@ a binary tree, in which node i sums up nodes 2i and 2i + 1. A short range is sum
 has three parts: its *head*, from the end of its first block back to its start; whole blocks, which two nodes a level
 cover; and its *tail*, from the start of its last block on. All of them lie inside it, and nothing is ever subtracted.
 Both devices combine the same parts in the same order, so float answers have the same bits.
+A few ranges of a large tree need no such pass: the CPU gathers only their values, and adds floats in that same order.
 
 A variance adds up differences from one of the range's own values, so it does not matter how far those are from zero.
 """
@@ -24,22 +25,33 @@ from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_index, as_widest, item_at
+from warpwood.system.forks import LazyModule
 from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
 
+cpu_windows = LazyModule("warpwood.trees.search_tree.cpu.windows")
+
 ALL_ONES = 2**64 - 1
+FEW = 4  # ranges are few if the tree has so many times the keys that they have together
 
 
 class OrderedValues(Generic[A]):
-    """The values of some uint32 rows, in that order and without the missing ones. Calls share their summaries."""
+    """The values of some uint32 rows, in that order and without the missing ones. Calls share their summaries.
 
-    def __init__(self, backend: Backend[A], values: Batch, rows: A) -> None:
+    With `only_sums`, a missing value stays in its place as a zero.
+    """
+
+    def __init__(self, backend: Backend[A], values: Batch, rows: A, only_sums: bool = False) -> None:
         self._backend, self._nodes = backend, dict[tuple[Reduction, int], A]()
         self._values = as_widest(backend, backend.primitives.take(backend.put(values.values), as_index(backend, rows)))
         self._rows = rows
         self._kept_before: A | None = None  # for each position; None if all are kept
         missing = self._missing_flags(values)
-        if missing is not None and (backend.is_gpu or backend.fetch(missing).any()):
+        if missing is None or not (backend.is_gpu or backend.fetch(missing).any()):
+            return
+        if only_sums:
+            self._values = backend.primitives.blank(self._values.view(INT64), missing, 0).view(self._values.dtype)
+        else:
             self._leave_out(missing)
 
     @property
@@ -62,6 +74,11 @@ class OrderedValues(Generic[A]):
             return self._reduce(Reduction.FLOAT_SUM, words, False, firsts, counts)[0].view(FLOAT64), None
         sums, excess = self._reduce(Reduction.INTEGER_SUM, words, kind != "u", firsts, counts)
         return sums.view(INT64), excess
+
+    def float_sums_as_in_tree(self, offsets: A, firsts: A, key_count: int) -> A:
+        """The values are those of some ranges, end to end. Each sum has the bits that it has among all the keys."""
+        sums: A = cpu_windows.add_as_in_tree(self._values, offsets, firsts, key_count)
+        return sums
 
     def extreme_rows(self, firsts: A, counts: A, is_greatest: bool) -> A:
         """Returns the row of each range's least or greatest value, the lowest of ties, or -1."""
@@ -131,12 +148,22 @@ def check_answer(library: Library, values: Batch, call: str) -> None:
 
 def reduce(backend: Backend[A], segment: Segment[A], values: Batch, spans: tuple[A, A], shape: Shape, call: str) -> A:
     """Reduces the values over ranges. `spans` has each one's first position and length; no entry may be removed."""
-    rows = segment.keys.rows
-    rows = rows if segment.pairs is None else backend.primitives.take(rows, as_index(backend, segment.pairs.rows))
-    ordered = OrderedValues(backend, values, backend.put(rows))
+    primitives, (firsts, counts), key_count = backend.primitives, spans, segment.keys.count
+    rows, by_group = segment.keys.rows, None if segment.pairs is None else segment.pairs.rows
+    are_few = not backend.is_gpu and FEW * (total := int(backend.fetch(counts).sum())) < key_count
+    if are_few:
+        offsets = primitives.offsets(counts)
+        positions = primitives.expand(offsets, total, firsts)
+        rows = primitives.take(rows, positions if by_group is None else primitives.take(by_group, positions))
+        spans = offsets[:-1], counts
+    elif by_group is not None:
+        rows = primitives.take(rows, as_index(backend, by_group))
+    ordered = OrderedValues(backend, values, backend.put(rows), only_sums=call == "sum")
     if call != "sum":
         return ordered.extreme_rows(*ordered.kept(*spans), is_greatest=call == "argmax").reshape(shape)
-    sums, excess = ordered.sums(*ordered.kept(*spans))
+    if are_few and is_float(values.values.dtype):
+        return ordered.float_sums_as_in_tree(offsets, firsts, key_count).reshape(shape)
+    sums, excess = ordered.sums(*spans)
     if (first_overflow := first_overflow_of(backend, sums, excess, values.values.dtype)) is not None:
         where = position(first_overflow, shape)
         raise OverflowError(f"the sum of range{where} does not fit in int64; pass the values as floats")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from warpwood.arrays.limits import require_memory
+from warpwood.arrays.limits import check_length, require_memory
 from warpwood.arrays.memory import A, device_of
 from warpwood.core.strings.keys import offsets_of, put_keys
 from warpwood.core.strings.read import read_keys
@@ -12,12 +12,15 @@ from warpwood.core.strings.sequences import Keys, Sequences
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import offsets_and_total
 from warpwood.tries.trie.kernels import replace_kernels
-from warpwood.tries.trie.layout import Edits, TrieLayout
+from warpwood.tries.trie.layout import MAX_ROWS, Edits, TrieLayout
 from warpwood.tries.trie.scan import find_spans
 
 
 def read_replacements(layout: TrieLayout[A], texts: Sequences, replacements: Any) -> Sequences:
-    read, kind, count = read_keys(replacements, "replacements"), layout.kind or texts.kind, layout.index.row_count
+    kind, count = layout.kind or texts.kind, layout.index.row_count
+    if not isinstance(replacements, str | bytes | bytearray | memoryview):
+        check_length(replacements, "replacements", MAX_ROWS, f"the trie has {count:,} rows")
+    read = read_keys(replacements, "replacements")
     if read.kind == "integer sequences" or (kind and read.kind and read.kind != kind):
         raise TypeError(f"replacements holds {read.kind}, but must hold {kind or 'text or bytes'}")
     if read.shape not in ((), (count,)):

@@ -1112,7 +1112,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         with backend:
             self._layout, rows = updates.insert(backend, layout, read, given)
             answer = to_caller(backend, rows.reshape(read.shape), read)
-            backend.wait()
+            backend.end_build()
         return with_index(answer, keys)
 
     @changes

@@ -60,9 +60,10 @@ DEVICE T warp_running_sum(T value) {
 }
 
 // The sum of the values of the threads before this one. Two calls need a barrier between them.
-DEVICE u32 block_sum_before(u32 value) {
-    __shared__ u32 warp_totals[WARPS];
-    const u32 running = warp_running_sum(value);
+template <class T = u32>
+DEVICE T block_sum_before(decltype(T()) value) {
+    __shared__ T warp_totals[WARPS];
+    const T running = warp_running_sum(value);
     if (lane_id() == WARP - 1) warp_totals[warp_id()] = running;
     __syncthreads();
     return running - value + warp_sum(lane_id() < warp_id() ? warp_totals[lane_id()] : 0);

@@ -15,8 +15,8 @@ from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.devices.protocols import NO_ROW
 from warpwood.trees.binary_tree.layout import MOST_LEVELS, PIVOT_SAMPLES, BinaryLayout
 
-THREADS, BLOCKS = 512, 2
-ITEMS = 4  # keys that a thread keeps in flight; more hide more latency, but take registers
+THREADS, BLOCKS = 256, 4
+ITEMS = 8  # keys that a thread keeps in flight; more hide more latency, but take registers
 TILE_BYTES, SUBTREE_BYTES, PROGRESS_BYTES = 16, 12, 4 * (MOST_LEVELS + 4)
 
 

@@ -187,10 +187,16 @@ struct Groups {
     u32 starts[ITEMS], ends[ITEMS];
     u32 ranks[ITEMS];  // of a sample among those of its group
 
+    u32 subtree_size;
+
+    // Whether any lane of this warp has a position there.
+    DEVICE bool has_item(u32 item) const { return index_in_tile(item) - lane_id() < subtree_size; }
+
     DEVICE bool pick_samples(const Build& build, u32 first, Stage& stage) const {
         bool has_any = false;
 #pragma unroll
         for (u32 item = 0; item < ITEMS; ++item) {
+            if (!has_item(item)) break;
             const u32 start = starts[item], size = ends[item] - start, sample = index_in_tile(item) - start;
             has_any |= size > 0;
             if (sample >= build.sample_count(size)) continue;
@@ -202,6 +208,7 @@ struct Groups {
     DEVICE void pick_pivots(const Build& build, Stage& stage) {
 #pragma unroll
         for (u32 item = 0; item < ITEMS; ++item) {
+            if (!has_item(item)) break;
             const u32 start = starts[item], count = build.sample_count(ends[item] - start);
             if (index_in_tile(item) - start >= count) continue;
             const u32 key = stage.samples[index_in_tile(item)];
@@ -220,6 +227,7 @@ struct Groups {
         u32 keys[ITEMS];
 #pragma unroll
         for (u32 item = 0; item < ITEMS; ++item) {
+            if (!has_item(item)) break;
             keys[item] = stage.order[index_in_tile(item)];
             stage.lefts.set(item,
                             ends[item] > starts[item] && stage.is_key_below(keys[item], stage.pivots[starts[item]]));
@@ -227,6 +235,7 @@ struct Groups {
         stage.lefts.add_up();
 #pragma unroll
         for (u32 item = 0; item < ITEMS; ++item) {
+            if (!has_item(item)) break;
             const u32 position = index_in_tile(item), key = keys[item], start = starts[item], size = ends[item] - start;
             if (!size) continue;
             if (build.sample_count(size) == size) {
@@ -256,6 +265,7 @@ KERNEL_FITTING(BLOCKS) finish_subtrees(Build build) {
         const Keys from = build.keys_at(subtree.depth);
         const u32 first = subtree.start, size = subtree.end - first;
         Groups groups;
+        groups.subtree_size = size;
 #pragma unroll
         for (u32 item = 0; item < ITEMS; ++item) {
             const u32 position = index_in_tile(item);

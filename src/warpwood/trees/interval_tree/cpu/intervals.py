@@ -6,9 +6,10 @@ import numpy as np
 
 from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import BOOL, INT64, UINT32, HostArray, plain
+from warpwood.devices.cpu import primitives
 from warpwood.devices.cpu.jit import ONE, borrowing_kernel, inline, unsigned
 from warpwood.devices.threads import run_ranges
-from warpwood.trees.interval_tree.layout import IntervalIndex
+from warpwood.trees.interval_tree.layout import BOUNDED, EMPTY, INVERTED, IntervalIndex
 from warpwood.trees.search_tree.layout import rounds
 
 GRAIN = 1 << 14  # rows of an answer that are worth waking a thread for
@@ -21,6 +22,20 @@ def lie_after(starts: HostArray, fits: HostArray | None, ends: HostArray, or_at:
         fits = fits.reshape(-1)
         is_after = np.where(fits == EXACT, is_after, ~(starts <= ends) | (fits == BEYOND))
     return is_after.astype(BOOL, copy=False)
+
+
+def classify(starts: HostArray, fits: HostArray | None, ends: HostArray, holds_a_point: bool) -> HostArray:
+    kinds = np.full(starts.size, BOUNDED, INT64)
+    if not holds_a_point:
+        kinds[lie_after(starts, fits, ends, or_at=True)] = EMPTY
+    kinds[lie_after(starts, fits, ends, or_at=False)] = INVERTED
+    return kinds
+
+
+def find_rows(rows: HostArray, order: HostArray, row_count: int) -> HostArray:
+    indices = np.empty(row_count, UINT32)
+    primitives.scatter(np.arange(order.size, dtype=UINT32), order.astype(INT64), indices)
+    return plain(primitives.take(indices, rows.astype(INT64)))
 
 
 def build_max_tree(leaves: HostArray) -> HostArray:

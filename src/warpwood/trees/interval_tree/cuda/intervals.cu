@@ -3,15 +3,36 @@
 #include "devices/cuda/common/order.cuh"
 #include "devices/cuda/common/warp.cuh"
 
-// A step of 0 broadcasts one bound to all queries. A start that was rounded up lies just before its new value.
+// A start that was rounded up lies just before its new value.
+DEVICE bool lies_after(Key start_key, u32 fit, Key end_key, bool or_at) {
+    const Code start = encode(reinterpret<Bits>(start_key)), end = encode(reinterpret<Bits>(end_key));
+    return fit == BEYOND || start > end || (or_at && fit == EXACT && start == end);
+}
+
+// A step of 0 broadcasts one bound to all queries.
 KERNEL lie_after(const Key* starts, const u8* fits, i64 start_step, const Key* ends, i64 end_step, bool or_at,
                  i64 count, bool* flags) {
     for (i64 index = grid_thread(); index < count; index += grid_threads()) {
-        const Code start = encode(reinterpret<Bits>(starts[index * start_step]));
-        const Code end = encode(reinterpret<Bits>(ends[index * end_step]));
-        const u32 fit = fits ? fits[index * start_step] : EXACT;
-        flags[index] = fit == BEYOND || start > end || (or_at && fit == EXACT && start == end);
+        const i64 own = index * start_step;
+        flags[index] = lies_after(starts[own], fits ? fits[own] : EXACT, ends[index * end_step], or_at);
     }
+}
+
+KERNEL classify(const Key* starts, const u8* fits, const Key* ends, bool holds_a_point, i64 count, i64* kinds) {
+    for (i64 index = grid_thread(); index < count; index += grid_threads()) {
+        const auto is_after = [&](bool or_at) {
+            return lies_after(starts[index], fits ? fits[index] : EXACT, ends[index], or_at);
+        };
+        kinds[index] = is_after(false) ? INVERTED : is_after(!holds_a_point) ? EMPTY : BOUNDED;
+    }
+}
+
+KERNEL invert(const u32* order, i64 count, u32* indices) {
+    for (i64 index = grid_thread(); index < count; index += grid_threads()) indices[order[index]] = index;
+}
+
+KERNEL look_up(const u32* indices, const u32* rows, i64 count, u32* found) {
+    for (i64 index = grid_thread(); index < count; index += grid_threads()) found[index] = indices[rows[index]];
 }
 
 // Fills the levels above the `width` nodes of one level. A block takes the subtree over 2 THREADS of those.

@@ -8,14 +8,14 @@ from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import BOOL, INT64, UINT32, DType, GpuArray
 from warpwood.devices.cuda.runtime.program import Program, key_settings
 from warpwood.devices.cuda.runtime.stream import CudaKernels
-from warpwood.trees.interval_tree.layout import IntervalIndex
+from warpwood.trees.interval_tree.layout import BOUNDED, EMPTY, INVERTED, IntervalIndex
 
 THREADS = 256
 
 
 @cache
 def program(dtype: DType = INT64) -> Program:
-    settings = key_settings(dtype)
+    settings = key_settings(dtype) | {"BOUNDED": BOUNDED, "EMPTY": EMPTY, "INVERTED": INVERTED}
     return Program("trees/interval_tree/cuda/intervals.cu", THREADS=THREADS, **settings, EXACT=EXACT, BEYOND=BEYOND)
 
 
@@ -25,6 +25,17 @@ class CudaIntervalKernels(CudaKernels):
         given = starts, fits, int(starts.size > 1), ends, int(ends.size > 1), or_at
         self._stream.launch_over(program(ends.dtype)["lie_after"], flags.size, *given, flags.size, flags)
         return flags
+
+    def classify(self, starts: GpuArray, fits: GpuArray | None, ends: GpuArray, holds_a_point: bool) -> GpuArray:
+        kinds, kernel = self._stream.empty(starts.size, INT64), program(ends.dtype)["classify"]
+        self._stream.launch_over(kernel, kinds.size, starts, fits, ends, holds_a_point, kinds.size, kinds)
+        return kinds
+
+    def find_rows(self, rows: GpuArray, order: GpuArray, row_count: int) -> GpuArray:
+        indices, found = self._stream.empty(row_count, UINT32), self._stream.empty(rows.size, UINT32)
+        self._stream.launch_over(program()["invert"], order.size, order, order.size, indices)
+        self._stream.launch_over(program()["look_up"], rows.size, indices, rows, rows.size, found)
+        return found
 
     def build_max_tree(self, leaves: GpuArray) -> GpuArray:
         stream, width = self._stream, 1 << max(leaves.size - 1, 0).bit_length()

@@ -15,7 +15,7 @@ import numpy as np
 
 from warpwood.arrays.memory import INT64, UINT64, HostArray, plain
 from warpwood.devices.cpu.intrinsics import local_scratch, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.threads import run_ranges
 from warpwood.trees.search_tree import layout
 from warpwood.trees.search_tree.cpu.summaries import STEPS, Summary
@@ -53,6 +53,48 @@ def reduce(
     given = _for_kernels(leaves), nodes, plain(firsts), plain(counts)
     run_ranges(_kernels_for(reduction).reduce, counts.size, GRAIN, *given, answers, excess)
     return answers, excess if has_excess else None
+
+
+def add_as_in_tree(values: HostArray, offsets: HostArray, firsts: HostArray, key_count: int) -> HostArray:
+    """Sums each list of float64 values as `reduce` would if the list lay from its first on."""
+    sums = np.empty(firsts.size)
+    _add_as_in_tree(values.copy(), plain(offsets), plain(firsts), key_count // layout.BLOCK, sums)
+    return sums
+
+
+@inline
+def _add_up(values: HostArray, first: int, stop: int, step: int) -> float:
+    total = 0.0
+    for position in range(first, stop, step):
+        total += values[position]
+    return total
+
+
+@kernel
+def _add_as_in_tree(values: HostArray, offsets: HostArray, firsts: HostArray, blocks: int, sums: HostArray) -> None:
+    """The nodes that lie within a range are made a level at a time, over its first values."""
+    block = layout.BLOCK
+    for query in range(sums.size):
+        start, stop, first = offsets[query], offsets[query + 1], firsts[query]
+        if stop - start <= block:
+            total = _add_up(values, start, stop, 1)
+        else:
+            low, high = blocks + first // block + 1, blocks + (first + stop - start - 1) // block
+            inner, middle = start + block - first % block, 0.0
+            head, tail = (
+                _add_up(values, inner - 1, start - 1, -1),
+                _add_up(values, inner + (high - low) * block, stop, 1),
+            )
+            for node in range(high - low):
+                values[start + node] = _add_up(values, inner + node * block, inner + (node + 1) * block, 1)
+            while low < high:
+                left = values[start] if low & 1 else 0.0
+                middle += left + (values[start + high - low - 1] if high & 1 else 0.0)
+                child, low, high = start + (low & 1), (low + 1) >> 1, high >> 1
+                for node in range(high - low):
+                    values[start + node] = values[child + 2 * node] + values[child + 2 * node + 1]
+            total = head + middle + tail
+        sums[query] = np.nan if np.isnan(total) else total
 
 
 def _for_kernels(leaves: Leaves[HostArray]) -> Leaves[HostArray]:
