@@ -10,6 +10,7 @@ import tempfile
 
 import numpy as np
 import psutil
+import pyarrow as pa
 
 import warpwood as ww
 
@@ -39,6 +40,8 @@ def make_structures():
         "queue": ww.PriorityQueue(),
         "best": ww.TopK(2),
         "spans": ww.IntervalTree(np.zeros(N), np.ones(N)),
+        "sums": ww.SumTree(np.ones(9)),
+        "frame": pa.table({"start": np.zeros(N, int), "end": np.ones(N, int)}),
         "cloud": ww.KDTree(np.random.default_rng(0).random((N, 2))),
     }
     made["router"] = made["line"].prepare()
@@ -47,7 +50,8 @@ def make_structures():
     return made
 
 
-def answers(tree, trie, nested, tokens, line, heap, queue, best, spans, cloud, router):
+def answers(tree, trie, nested, tokens, line, heap, queue, best, spans, cloud, router, sums, frame):
+    few = frame.slice(0, 2)
     parts = (
         tree.in_range(5, 9),
         trie.complete("00001", 2),
@@ -63,6 +67,10 @@ def answers(tree, trie, nested, tokens, line, heap, queue, best, spans, cloud, r
         cloud.within([[0, 0]], 0.01).rows,
         router.distances([0], [5]),
         router.paths(3, 6).routes,
+        sums.sample([0.5]),
+        np.asarray(ww.join_overlap(few, few, ("start", "end"))["end"]),
+        np.asarray(ww.join_window(few, few, "end", window=9, agg={"n": ("end", "sum")})["n"]),
+        np.asarray(nested.replace(["ab"], "c")),
     )
     return [part.tolist() for part in parts]
 

@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import warpwood as ww
@@ -118,12 +119,22 @@ def line(size):
     return ww.Graph(np.arange(size - 1), np.arange(1, size))
 
 
+def same_rows(size):
+    return pa.table({"t": np.zeros(size, int), "end": np.ones(size, int)})
+
+
+SPREAD = {"spread": ("end", "std")}
 JOBS = {
     "sorted keys": lambda size: ww.SearchTree(np.arange(size)),
     "equal keys": lambda size: ww.BinaryTree(np.zeros(size)),
     "equal keys removed": lambda size: ww.SearchTree(np.zeros(size)).remove(np.zeros(size)),
     "one deep key": lambda size: ww.Trie(["a" * size]).keys_at([0]),
     "one key repeated": lambda size: ww.Trie(["abc"] * size),
+    "windows that hold every row": lambda size: ww.join_window(*[same_rows(size)] * 2, "t", window=1, agg=SPREAD),
+    "overlaps that are only counted": lambda size: ww.join_overlap(*[same_rows(size)] * 2, ("t", "end"), how="anti"),
+    "one long text replaced": lambda size: ww.Trie(["ab"]).replace("abc" * size, "x"),
+    "equal points": lambda size: ww.knn(np.zeros((size, 2)), np.zeros((size, 2)), 3),
+    "weights": lambda size: ww.SumTree(np.ones(size)).sample(np.zeros(size)),
     "a route along a line": lambda size: line(size).paths(0, size - 1),
     "small areas of a line": lambda size: line(size).within(np.arange(size), 3),
 }

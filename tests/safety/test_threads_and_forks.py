@@ -139,6 +139,8 @@ graph = ww.Graph.from_labels(["a"], ["b"])
 graph.paths("a", "b"), graph.within("a", 1)
 graph.prepare().paths("a", "b"), ww.IntervalTree([1], [2]).containing(1), tree.argmax([1] * 3, 0, 9, by="a")
 ww.KDTree([[0, 0]], metric="great-circle").within([[0, 0]], 1), trie.fuzzy(["te"]), ww.Trie(["a"], fold="case")
+ww.SumTree([1]).sample([0.5]), ww.knn([[0, 0]], [[1, 1]]), ww.Heap([1], capacity=2).ref(), trie.add_weights([0], 1)
+trie.replace(["tea"], "x"), trie.extract("tea"), trie.occurs_in(["t"]), trie.remove_rows([0])
 graph.save({str(tmp_path / "saved")!r}), ww.load({str(tmp_path / "saved")!r})
 assert not exposed, exposed
 """
@@ -155,11 +157,18 @@ points = np.random.default_rng(0).random((20_000, 2))
 frame = pa.table({"on": numbers, "by": numbers % 9, "row": numbers})
 cloud, spans = ww.KDTree(points), ww.IntervalTree(numbers, numbers + 3)
 router = ww.Graph(np.arange(999), np.arange(1, 1000), directed=False).prepare()
+periods, sums = pa.table({"on": numbers, "end": numbers + 2}), ww.SumTree(numbers)
+digits, texts = ww.Trie(["1", "12", "345"]), pa.array(numbers).cast("string")
 calls = [
     lambda: cloud.nearest(points, 2).rows,
     lambda: spans.containing(numbers).values,
     lambda: router.distances(np.arange(200)),
     lambda: ww.join_asof(frame, frame, "on", by="by")["row_right"].to_numpy(),
+    lambda: ww.join_window(frame, frame, "on", by="by", window=99, agg={"n": ("row", "sum")})["n"].to_numpy(),
+    lambda: ww.join_overlap(frame, periods, left_on="on", right_on=("on", "end"))["end"].to_numpy(),
+    lambda: ww.knn(points.reshape(20, -1, 2), points.reshape(20, -1, 2), 2).rows,
+    lambda: digits.extract(texts).values,
+    lambda: sums.sample(points),
 ]
 expected, wrong = [call() for call in calls], []
 is_right = lambda: all(np.array_equal(call(), answer) for call, answer in zip(calls, expected))

@@ -1,7 +1,7 @@
 """One small structure of each kind, and questions that use all of it.
 
-version1/ and version2/ hold them as those formats saved them. Those files never change: every later version must open
-them.
+version1/, version2/ and version3/ hold them as those formats saved them. Those files never change: every later version
+must open them.
 """
 
 import numpy as np
@@ -123,6 +123,36 @@ SPECIMENS |= {
         ),
     ),
 }
+
+
+def with_capacity(queue):
+    queue.push([3, 1, 3, 25, 14], items=[9, 8, 7, 6, 5])
+    queue.pop(1)
+    return queue
+
+
+def ask_with_capacity(queue):
+    queue.push([14, 3])
+    return (*queue.pop(9), np.array(queue.capacity))
+
+
+IN_VERSION_2 = list(SPECIMENS)
+SPECIMENS |= {
+    "fixed_queue": (
+        lambda device: with_capacity(ww.PriorityQueue(dtype="f4", device=device, capacity=6)),
+        ask_with_capacity,
+    ),
+    "fixed_buckets": (
+        lambda device: with_capacity(ww.BucketQueue(10, dtype="i8", device=device, capacity=6)),
+        ask_with_capacity,
+    ),
+    "fixed_heap": (lambda device: with_capacity(ww.Heap([], dtype="i2", device=device, capacity=6)), ask_with_capacity),
+    "sum_tree": (
+        lambda device: ww.SumTree(np.arange(40) % 7 / 10, device),
+        lambda sums: (sums.sample([0, 0.3, 1]), sums.weights_at([8, 39]), sums.total),
+    ),
+}
+IN_VERSION_3 = ["kd_tree", *SPECIMENS.keys() - IN_VERSION_2]
 
 
 def answers(name, structure):

@@ -19,14 +19,17 @@ import warpwood as ww
 from tests import emulator
 from tests.places import everywhere
 from tests.storage.larger_specimens import LARGER, digest
-from tests.storage.specimens import IN_VERSION_1, SPECIMENS, answers
+from tests.storage.specimens import IN_VERSION_1, IN_VERSION_2, IN_VERSION_3, SPECIMENS, answers
 from warpwood.files import container
 from warpwood.files.content import Content
 
-VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{version}" for version in (1, 2))
-NEEDS_VERSION_3 = ["kd_tree"]
-EXPECTED = json.loads((VERSION_2 / "answers.json").read_text(encoding="utf-8"))
-EXPECTED |= json.loads((VERSION_1 / "answers.json").read_text(encoding="utf-8"))
+VERSION_1, VERSION_2, VERSION_3 = (Path(__file__).parent / f"version{version}" for version in (1, 2, 3))
+FROZEN = {VERSION_3: IN_VERSION_3, VERSION_2: IN_VERSION_2, VERSION_1: IN_VERSION_1}
+EXPECTED = {
+    name: answer
+    for folder in FROZEN
+    for name, answer in json.loads((folder / "answers.json").read_text(encoding="utf-8")).items()
+}
 
 
 @everywhere
@@ -35,14 +38,14 @@ def test_files_move_between_devices_and_versions(place, name, tmp_path):
     structure, path = SPECIMENS[name][0](place.device), tmp_path / "saved"
     structure.check()
     structure.save(path)
-    frozen = [folder / f"{name}.ww" for folder in (VERSION_2, VERSION_1)[: 1 + (name in IN_VERSION_1)]]
+    frozen = [folder / f"{name}.ww" for folder, names in FROZEN.items() if name in names]
     for loaded in (ww.load(path), *(ww.load(file, place.device) for file in (path, *frozen)), structure):
         assert (type(loaded), len(loaded)) == (type(structure), len(ww.load(path)))
         assert answers(name, loaded) == EXPECTED[name]
         loaded.check()
     assert (ww.load(path).device, ww.load(path, place.device).device) == ("cpu", place.device)
     with safe_open(path, "np") as file:
-        assert file.metadata()["warpwood"] == ("3" if name in NEEDS_VERSION_3 else "2")
+        assert file.metadata()["warpwood"] == ("3" if name in IN_VERSION_3 else "2")
 
 
 EMPTY = {
@@ -87,7 +90,8 @@ def test_larger_files_of_version_1_open_whole(place, name, tmp_path):
     migrated.check()
     migrated.save(tmp_path / "again")
     LARGER[name][0]().save(tmp_path / "new")
-    for structure in (migrated, ww.load(tmp_path / "again"), ww.load(tmp_path / "new")):
+    rebuilt = [] if name == "binary_tree" else [ww.load(tmp_path / "new")]  # a balanced build may pick other pivots
+    for structure in (migrated, ww.load(tmp_path / "again"), *rebuilt):
         assert digest(name, structure) == expected
 
 
@@ -222,7 +226,8 @@ def damaged_tensors(tensors):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
-    ("name", "version"), [*((name, 1) for name in IN_VERSION_1), *((name, 2) for name in SPECIMENS)]
+    ("name", "version"),
+    [*((name, 1) for name in IN_VERSION_1), *((name, 2 + (name in IN_VERSION_3)) for name in SPECIMENS)],
 )
 def test_unsound_content_never_reaches_a_kernel(name, version, tmp_path, monkeypatch):
     """With a sound checksum. Whatever is let through is then used on the emulator, which faults on a stray access."""
