@@ -5,15 +5,11 @@ import dataclasses
 import fnmatch
 import importlib
 import json
-import os
-import platform
-import re
 import sys
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import ROWS, Row
+from benchmarks.harness import ROWS, Row, describe_machine
 from benchmarks.report import HEADING, as_line
 
 # The modules that add the rows, in the order of the tables.
@@ -36,25 +32,6 @@ TOPICS = [
     "routes",
     "start_up",
 ]
-# Those whose versions a run records.
-PACKAGES = (
-    r"bioframe|cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
-    r"|pyroutingkit|ruranges|scikit.learn|scipy|symscan|torch|xtructure"
-)
-
-
-def describe_machine(device: str) -> dict[str, object]:
-    cpu_info = Path("/proc/cpuinfo")
-    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
-    cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
-    installed = {package.name: package.version for package in metadata.distributions()}
-    versions = {name: version for name, version in sorted(installed.items()) if re.fullmatch(PACKAGES, name)}
-    machine = {"cpu": cpu, "cores": os.cpu_count(), "python": platform.python_version(), "packages": versions}
-    if device == "cuda":
-        import torch
-
-        machine["gpu"] = torch.cuda.get_device_name()
-    return machine
 
 
 def measure(row: Row) -> dict[str, Any]:

@@ -1,9 +1,14 @@
 """What a row is, and how a call is timed."""
 
+import os
+import platform
+import re
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 SAMPLE_SECONDS = 0.003
@@ -11,6 +16,11 @@ TOTAL_SECONDS = 0.25
 FEWEST_SAMPLES, MOST_SAMPLES = 5, 31
 SLOW_SECONDS = 2.5
 ROUNDS = 9
+# The packages whose versions a run records.
+PACKAGES = (
+    r"bioframe|cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
+    r"|pyroutingkit|ruranges|scikit.learn|scipy|symscan|torch|xtructure"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,20 @@ ROWS: list[Row] = []
 
 def add(name: str, kind: str, unit: str, must: float, aim: float, measure: Callable[..., Result], *given: Any) -> None:
     ROWS.append(Row(name, kind, unit, must, aim, lambda: measure(*given)))
+
+
+def describe_machine(device: str) -> dict[str, object]:
+    cpu_info = Path("/proc/cpuinfo")
+    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
+    cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+    installed = {package.name: package.version for package in metadata.distributions()}
+    versions = {name: version for name, version in sorted(installed.items()) if re.fullmatch(PACKAGES, name)}
+    machine = {"cpu": cpu, "cores": os.cpu_count(), "python": platform.python_version(), "packages": versions}
+    if device == "cuda":
+        import torch
+
+        machine["gpu"] = torch.cuda.get_device_name()
+    return machine
 
 
 def wait_for_gpu() -> None:

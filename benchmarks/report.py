@@ -8,6 +8,7 @@ from typing import Any
 from benchmarks.jobs import job_of
 
 RESULTS, DOCS = Path(__file__).parent / "results", Path(__file__).parent.parent / "docs"
+TIMES = "\N{MULTIPLICATION SIGN}"
 COLUMNS = ["Row", "Job", "Time", "Peer", "Figure", "Must; aim", "Meets"]
 HEADING = f"| {' | '.join(COLUMNS)} |\n" + "|---" * len(COLUMNS) + "|"
 TABLE = re.compile(r"(<!-- from benchmarks/results/(\S+)\.json -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -34,6 +35,16 @@ def as_line(record: dict[str, Any], device: str) -> str:
     peer = f"{record['peer']}: {show_time(record['peer_seconds'])}" if record["peer"] else ""
     cells = [record["name"], job_of(record["name"], device), show_time(record["seconds"]), peer, figure]
     return f"| {' | '.join([*cells, '{must:g}; {aim:g}'.format(**record), record['meets']])} |"
+
+
+def show_ratio(record: dict[str, Any]) -> str:
+    ratio = record["peer_seconds"] / record["seconds"]
+    return show_number(ratio if ratio >= 1 else 1 / ratio) + f"{TIMES} {'faster' if ratio >= 1 else 'slower'}"
+
+
+def sweep_line(record: dict[str, Any]) -> str:
+    cells = [record["name"], record["interface"], f"{record['size']:,}", show_time(record["seconds"])]
+    return f"| {' | '.join(cells)} | {record['peer']}: {show_time(record['peer_seconds'])} | {show_ratio(record)} |"
 
 
 def as_table(name: str) -> str:

@@ -1,52 +1,15 @@
 """`help()` of any public call gives its parameters, answer, errors, cost and an example. Doctests run the examples."""
 
-import importlib
-import importlib.util
 import inspect
 import re
 import typing
 
 import pytest
 
-import warpwood as ww
+from benchmarks.sweep.calls import public_calls
 
-EXTRAS = {
-    "warpwood.jax": "jax",
-    "warpwood.dask": "dask",
-    "warpwood.huggingface": "transformers",
-}  # and the package that each needs
-CALLED_BY_SYNTAX = ("__getitem__", "__call__")
 ORDER = ["Parameters", "Attributes", "Returns", "Raises", "See Also", "Notes", "Examples"]
-
-
-def exports():
-    yield from ((name, getattr(ww, name)) for name in ww.__all__)
-    for module, package in EXTRAS.items():
-        if importlib.util.find_spec(package):
-            for name, value in vars(importlib.import_module(module)).items():
-                if not name.startswith("_") and getattr(value, "__module__", None) == module:
-                    yield f"{module}.{name}", value
-
-
-def members(cls):
-    """The public methods and properties that a class has from warpwood."""
-    for name in dir(cls):
-        member = inspect.getattr_static(cls, name)
-        function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-        is_ours = inspect.isfunction(function) and function.__module__.startswith("warpwood")
-        if is_ours and (not name.startswith("_") or name in CALLED_BY_SYNTAX):
-            prefix = "warpwood.jax." * (cls.__module__ == "warpwood.jax")
-            yield prefix + function.__qualname__, member if isinstance(member, property) else function
-
-
-def public():
-    found = dict(exports())
-    for cls in list(filter(inspect.isclass, found.values())):
-        found.update(members(cls))
-    return found
-
-
-PUBLIC = public()
+PUBLIC = public_calls()
 
 
 def sections_of(docstring):

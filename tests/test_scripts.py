@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks import report
+from benchmarks.sweep import entries
+from benchmarks.sweep.calls import public_calls
 
 ROOT = Path(__file__).parent.parent
 
@@ -29,3 +31,17 @@ def test_examples_run_and_check_themselves(example, tmp_path):
         pytest.skip("downloads a model; set CI=true")
     result = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert (result.returncode, bool(result.stdout)) == (0, True), result.stderr
+
+
+def test_the_sweep_has_an_entry_for_each_public_call():
+    listed = " ".join([entries.NO_WORK, entries.DRAWINGS, *entries.ROWS_OF_THEIR_OWN.values()]).split()
+    assert {*listed, *(call for entry in entries.all_entries() for call in entry.calls)} == set(public_calls())
+
+
+def test_the_sweep_checks_and_times_a_call(tmp_path):
+    options = ["SearchTree.find", "--sizes", "5", "--held", "99", "--out", tmp_path / "run.json"]
+    assert b"| SearchTree.find |" in subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.sweep", *options], cwd=ROOT
+    )
+    rows = json.loads((tmp_path / "run.json").read_text())["sweep"]
+    assert [row["interface"] for row in rows] == ["numpy", "torch", "pandas"]

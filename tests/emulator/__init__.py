@@ -115,7 +115,7 @@ class EmulatedLibrary(Library, Replayable):
 
     def describe(self, array):
         content = array.content
-        return (self.stream, array.shape, array.dtype) if content.flags.c_contiguous else None
+        return (self.stream, INDEX, array.shape, array.dtype) if content.flags.c_contiguous else None
 
     def address_of(self, array):
         return array.content.ctypes.data
