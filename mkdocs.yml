@@ -32,17 +32,22 @@ plugins:
             show_source: false
 nav:
   - Home: index.md
-  - Tutorial: tutorial.md
-  - Topics:
+  - Basics:
+      - Tutorial: tutorial.md
+      - glossary.md
       - arrays.md
-      - joins.md
+  - Structures:
       - trees.md
       - tries.md
       - queues.md
-      - torch-and-jax.md
-      - refs.md
+      - joins.md
       - points.md
       - graphs.md
+  - Loops and models:
+      - loops.md
+      - torch-and-jax.md
+      - refs.md
+  - Files and tools:
       - files.md
       - tables.md
       - command-line.md
