@@ -89,6 +89,10 @@ class EmulatedLibrary(Library, Replayable):
         array = array if array.content.flags.c_contiguous else array.copy()
         return GpuArray(array.content.ctypes.data, array.shape, array.dtype, INDEX, self.stream, array)
 
+    def rows_apart(self, array):
+        found = NUMPY.rows_apart(array.content)
+        return found and (EmulatedArray(found[0]), found[1])
+
     def writable(self, array):
         read = self.read(array, "out")
         return read if isinstance(read, GpuArray) and read.owner is array else None

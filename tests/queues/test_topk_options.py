@@ -5,7 +5,7 @@ import pytest
 
 import warpwood as ww
 from tests.oracles import BFLOAT16, NUMBERS, awkward, stable_topk
-from tests.places import CPU, GPU, everywhere, host, needs_gpu, on, on_gpus
+from tests.places import CPU, EMULATOR, GPU, everywhere, host, needs_gpu, on, on_gpus
 from tests.queues.test_topk import PATTERNS, make
 from warpwood.queues.cpu import axes
 from warpwood.queues.cuda.topk_plan import GOLDEN, UNSORTED_LEAST_K, UNSORTED_LONGEST, UNSORTED_THREADS
@@ -121,3 +121,21 @@ def test_a_large_array_along_an_inner_axis(axis):
 def test_bad_options_name_their_cause(x, options, error, message):
     with pytest.raises(error, match=message):
         ww.topk(x, 1, **options)
+
+
+@pytest.mark.parametrize(
+    "library", ["numpy", "torch", "emulator", *(pytest.param(name, marks=needs_gpu) for name in ("cupy", "cuda"))]
+)
+@pytest.mark.parametrize(("length", "gap", "k"), [(64, 1, 2), (64, 64, 2), (1001, 7, 300), (70_000, 3, 20)])
+def test_the_rows_of_a_slice_are_read_where_they_lie(library, length, gap, k):
+    whole = np.random.default_rng(0).integers(0, 99, (2, 3, gap + length)).astype("f4")
+    whole[..., :gap], lengths = 99, np.array([[length, 1, 5], [0, length - 1, 9]])
+    if library in ("torch", "cuda"):
+        placed = pytest.importorskip("torch").tensor(whole, device="cpu" if library == "torch" else "cuda")
+    else:
+        placed = {"numpy": CPU, "emulator": EMULATOR, "cupy": GPU}[library].put(whole)
+    for options in ({}, {"lengths": lengths}, {"sorted": False}):
+        found, expected = ww.topk(placed[..., gap:], k, **options), ww.topk(whole[..., gap:].copy(), k, **options)
+        for part, other in zip(found, expected, strict=True):
+            order = np.sort if "sorted" in options else np.asarray
+            assert np.array_equal(order(host(part.cpu() if library == "cuda" else part)), order(other))

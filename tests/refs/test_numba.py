@@ -97,3 +97,10 @@ def test_the_wrong_ref_fails_clearly():
             pickle.dumps(ref)
     with pytest.raises(TypeError, match="cannot be copied or pickled"):
         copy.copy(ref)
+
+
+def test_a_heap_that_has_had_no_batch_has_a_ref():
+    heap = ww.Heap([], capacity=4, dtype="f4")
+    assert numba.njit(lambda ref: ref.push(0, np.float32(2), 7))(heap.ref())
+    heap.push([1.0], [8])
+    assert heap.pop(2).items.tolist() == [8, 7]

@@ -33,7 +33,7 @@ def numpy_dtype(column: Any) -> DType | None:
 
 def python_objects(column: Any) -> HostArray | None:
     """Return the items of a column of Python objects, or None for any other column."""
-    if is_pandas(column) and str(column.dtype) == "object":
+    if is_pandas(column) and column.dtype.kind == "O" and str(column.dtype) == "object":
         return np.asarray(column.to_numpy())
     if is_polars(column) and str(column.dtype) == "Object":
         return np.fromiter(column.to_list(), object, len(column))

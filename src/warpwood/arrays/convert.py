@@ -40,6 +40,8 @@ def convert(values: HostArray, target: DType) -> tuple[HostArray, HostArray | No
         return values, None
     if values.dtype.kind in "biu" and holds_all(values.dtype, target):  # unlike a NaN, these raise no warning
         return values.astype(target), None
+    if not values.ndim and values.dtype is INT64 and target.char in "fd" and abs(int(values)) <= 2**24:
+        return values.astype(target), None  # such as a bound or a filler of 0
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         if holds_all(values.dtype, target):
             return values.astype(target), None

@@ -10,8 +10,19 @@ from warpwood.queues.layout import Arrivals, Block, Bound
 
 
 class Selection(Protocol[A]):
-    def topk(self, items: A, k: int, largest: bool, in_order: bool = True, lengths: A | None = None) -> tuple[A, A]:
-        """Returns values and int64 indices along the last axis. `lengths` has any int32 or int64 for each row."""
+    def topk(
+        self,
+        items: A,
+        k: int,
+        largest: bool,
+        in_order: bool = True,
+        lengths: A | None = None,
+        apart: tuple[Shape, int] | None = None,
+    ) -> tuple[A, A]:
+        """Returns values and int64 indices along the last axis. `lengths` has any int32 or int64 for each row.
+
+        With `apart`, the items are flat, and hold rows of that shape which start so many items apart.
+        """
 
     def move_axis(self, items: A, source: int, target: int) -> A:
         """`numpy.moveaxis`, as a contiguous array. Both axes count from the front, and one of them is the last."""

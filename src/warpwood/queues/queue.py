@@ -223,6 +223,8 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
         """Drops the entries above a code, or with one of the sorted items. The status has just been read."""
         contents, size = self._contents(backend), self._status.size
         flags = record_kernels(backend).keeps(contents.values, last_code, LAST_INTEGER, items)
+        if not backend.is_gpu and flags.all():
+            return 0
         self._replace(backend, contents, self._kept(backend, contents, flags, last_code))
         return size - self._status.size
 
@@ -285,7 +287,7 @@ def repeated(backend: Backend[A], values: A, count: int) -> A:
 def compress(backend: Backend[A], records: A, flags: A) -> A:
     """Returns the records whose flags are set."""
     if not isinstance(records, GpuArray):
-        return np.compress(flags, records)  # type: ignore[call-overload]
+        return np.compress(flags, records.view(f"V{RECORD.itemsize}")).view(RECORD)  # type: ignore[call-overload]
     rows = GpuArray(
         records.pointer,
         (records.size, RECORD.itemsize // INT64.itemsize),

@@ -185,29 +185,30 @@ def topk(
     elif autograd := library.autograd(x):
         indices = topk(autograd.constant(x), k, axis, largest, sorted, lengths=lengths).indices
         return Best(_values_at(autograd, x, axis, indices, lengths, largest), indices)
-    batch = read_numbers(x, "x")  # before `k`, since reading a traced one would pin it to the example's value
+    apart = library.rows_apart(x) if axis == -1 else None  # as in a slice, which then needs no copy
+    batch = read_numbers(apart[0] if apart else x, "x")  # before `k`: reading a traced one would pin it to its example
     k = k if type(k) is int else read_count(k, "k", None)
-    items, shape = batch.values, batch.values.shape
+    items, shape = batch.values, tuple(x.shape) if apart else batch.values.shape
     if batch.nulls is not None or not -len(shape) <= axis < len(shape) or not 0 <= k <= shape[axis] <= MAX_ITEMS:
-        _refuse(batch, k, axis)
+        _refuse(batch, shape, k, axis)
     library.check_answer(INT64, shape[axis])
 
     axis, last = axis % len(shape), len(shape) - 1
-    cuts = [] if lengths is None else [_read_lengths(lengths, items, axis)]
+    cuts = [] if lengths is None else [_read_lengths(lengths, items, shape[:axis] + shape[axis + 1 :])]
     with open_for(device_of(items), batch, *cuts) if cuts else open_backend(device_of(items), library) as backend:
         kernels, placed = topk_kernels(backend), _put_lengths(backend, cuts[0].values) if cuts else None
         rows = items if axis == last else kernels.move_axis(items, axis, last)
-        values, indices = kernels.topk(rows, k, bool(largest), bool(sorted), placed)
+        values, indices = kernels.topk(rows, k, bool(largest), bool(sorted), placed, apart and (shape, apart[1]))
         if axis != last:
             values, indices = kernels.move_axis(values, last, axis), kernels.move_axis(indices, last, axis)
         return Best(library.wrap(values, x), library.wrap(indices, x))
 
 
-def _refuse(batch: Batch, k: int, axis: int) -> NoReturn:
+def _refuse(batch: Batch, shape: Shape, k: int, axis: int) -> NoReturn:
     batch.refuse_nulls("x")
-    _check_axis(batch.shape, axis)
-    _check_k(k, batch.shape[axis], axis)
-    raise ValueError(f"x has {batch.shape[axis]:,} items along axis {axis}; topk takes at most {MAX_ITEMS:,}")
+    _check_axis(shape, axis)
+    _check_k(k, shape[axis], axis)
+    raise ValueError(f"x has {shape[axis]:,} items along axis {axis}; topk takes at most {MAX_ITEMS:,}")
 
 
 def _read_axis(axis: Any, dim: Any) -> int:
@@ -216,8 +217,8 @@ def _read_axis(axis: Any, dim: Any) -> int:
     return read_count(axis, "axis", None) if dim is None else read_count(dim, "dim", None)
 
 
-def _read_lengths(lengths: Any, items: Array, axis: int) -> Batch:
-    cut, rows = read_integers(lengths, "lengths"), items.shape[:axis] + items.shape[axis + 1 :]
+def _read_lengths(lengths: Any, items: Array, rows: Shape) -> Batch:
+    cut = read_integers(lengths, "lengths")
     if cut.shape != rows:
         raise ValueError(f"lengths has shape {cut.shape}, but needs {rows}: an integer for each row of x")
     if cut.on_gpu and device_of(cut.values) != device_of(items):

@@ -266,6 +266,8 @@ class Torch(Library, Replayable):
         return offsets.long().diff()
 
     def owners(self, offsets: Any, size: int) -> Any:
+        if offsets.is_cpu:
+            return torch.from_numpy(super().owners(self.to_numpy(offsets), size))
         after = torch.searchsorted(offsets.long(), torch.arange(size, device=offsets.device), right=True)
         return torch.where(after < len(offsets), after - 1, -1)
 

@@ -191,6 +191,8 @@ def _take_numpy(values: HostArray, places: HostArray, fill: object) -> Any:
             if values.dtype != object and (filler := np.array(fill)).dtype.kind != values.dtype.kind.replace("T", "U"):
                 raise TypeError(f"fill is {fill!r:.60}, which an array of {values.dtype} cannot hold")
             taken, misses = np.where(misses, filler, taken), np.zeros((), bool)
+    if fill is not None and not np.ma.is_masked(values):
+        return np.asarray(taken)[()]
     nulls = np.broadcast_to(misses & (fill is None), np.shape(taken))
     if np.ma.is_masked(values):
         nulls = nulls | take_numbers(np.ma.getmaskarray(values), places, False)

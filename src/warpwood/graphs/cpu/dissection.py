@@ -21,6 +21,7 @@ from warpwood.graphs.cpu.metis import metis_order
 MOST_PEELED_DEGREE = 3
 WORTH_PEELING = 16  # rounds continue while they remove at least one vertex in this many
 REGIONS = 4096  # the vertices of a coarsened graph. More would detect milder problems, but take longer.
+TINY = 64  # vertices, for which any order is quicker than starting METIS's process
 METIS_BYTES = 64  # for each vertex and each entry of a graph, roughly
 UNDECIDED, PEELED, KEPT = range(3)
 NO_REGION = 2**32 - 1
@@ -54,6 +55,8 @@ def nested_dissection(graph: Adjacency) -> HostArray:
 
 
 def _metis(graph: Adjacency) -> HostArray:
+    if graph.size <= TINY:
+        return np.argsort(np.diff(graph.offsets), kind="stable")
     nbytes = METIS_BYTES * (graph.size + graph.neighbours.size)
     with require_memory("ordering the graph", "search the Graph instead", "cpu", nbytes):
         return metis_order(graph.offsets, graph.neighbours)

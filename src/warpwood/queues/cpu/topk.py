@@ -33,11 +33,17 @@ AHEAD = 32  # how far the gathering of values prefetches
 
 
 def topk(
-    items: HostArray, k: int, largest: bool, in_order: bool = True, lengths: HostArray | None = None
+    items: HostArray,
+    k: int,
+    largest: bool,
+    in_order: bool = True,
+    lengths: HostArray | None = None,
+    apart: tuple[Shape, int] | None = None,
 ) -> tuple[HostArray, HostArray]:
-    shape, length = (*items.shape[:-1], k), items.shape[-1]
+    given, stride = apart or (items.shape, items.shape[-1])
+    shape, length = (*given[:-1], k), given[-1]
     rows = math.prod(shape[:-1]) if k else 0
-    jobs = _even_jobs(rows, length, k)
+    jobs = _even_jobs(rows, stride, length, k)
     if lengths is None or not rows:
         values, indices, total = np.empty(rows * k, items.dtype), np.empty(rows * k, INT64), rows * length
     else:
@@ -115,10 +121,10 @@ def _in_parts(row: HostArray, k: int, order: Order, in_order: bool) -> HostArray
 
 
 @kernel
-def _even_jobs(rows: int, length: int, k: int) -> HostArray:
+def _even_jobs(rows: int, stride: int, length: int, k: int) -> HostArray:
     jobs = np.empty((4, rows), np.int64)
     for row in range(rows):
-        jobs[FIRST, row], jobs[ANSWER, row], jobs[LENGTH, row], jobs[K, row] = row * length, row * k, length, k
+        jobs[FIRST, row], jobs[ANSWER, row], jobs[LENGTH, row], jobs[K, row] = row * stride, row * k, length, k
     return jobs
 
 

@@ -122,6 +122,7 @@ struct Rows {
     const Key* items;
     const i64* jobs;
     Lengths lengths;
+    i64 stride;  // from the start of one row to the next, if there are no jobs
     u32 length, k;
     bool largest;
 
@@ -131,7 +132,7 @@ struct Rows {
             return {numbers[0], numbers[1], u32(numbers[2]), u32(numbers[3])};
         }
         const u32 counted = lengths.cut(row, length);
-        return {row * length, row * k, counted, lesser(k, counted)};
+        return {row * stride, row * k, counted, lesser(k, counted)};
     }
 
     // Pads the answer of a row that `lengths` left with fewer than k items. `threads` threads share the work.

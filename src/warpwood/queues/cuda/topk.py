@@ -53,6 +53,7 @@ class Rows:
     jobs: GpuArray | None
     lengths: Lengths | None
     count: int
+    stride: int
     length: int
     k: int
     largest: bool
@@ -89,7 +90,7 @@ class Naming:
 def _plan(rows: Rows, in_order: bool, multiprocessors: int, skew: int) -> Plan:
     """`skew` is the number of bytes by which the items start past a whole vector."""
     dtype, ragged, is_cut = rows.items.dtype, rows.jobs is not None, rows.lengths is not None
-    aligned = not ragged and not (skew | rows.length * dtype.itemsize) % VECTOR_BYTES
+    aligned = not ragged and not (skew | (rows.stride | rows.length) * dtype.itemsize) % VECTOR_BYTES
     return plan_for(dtype, rows.count, rows.length, rows.k, multiprocessors, aligned, ragged, in_order, is_cut)
 
 
@@ -111,16 +112,23 @@ def transpose_program(bits: DType) -> Program:
 
 class CudaSelection(CudaKernels):
     def topk(
-        self, items: GpuArray, k: int, largest: bool, in_order: bool = True, lengths: GpuArray | None = None
+        self,
+        items: GpuArray,
+        k: int,
+        largest: bool,
+        in_order: bool = True,
+        lengths: GpuArray | None = None,
+        apart: tuple[Shape, int] | None = None,
     ) -> Answer:
-        dtype, shape = items.dtype, (*items.shape[:-1], k)
+        given, stride = apart or (items.shape, items.shape[-1])
+        dtype, shape = items.dtype, (*given[:-1], k)
         answer = values, _ = self._stream.empty(shape, dtype), self._stream.empty(shape, INT64)
         if values.size:
             cut = None
             if lengths is not None:
                 filler = worst_key(dtype, largest).view(encoding_of(dtype).code).item()
                 cut = Lengths(lengths, filler, lengths.dtype != INT32)
-            self._select(Rows(items, None, cut, values.size // k, items.shape[-1], k, largest), in_order, answer)
+            self._select(Rows(items, None, cut, values.size // k, stride, given[-1], k, largest), in_order, answer)
         return answer
 
     def move_axis(self, items: GpuArray, source: int, target: int) -> GpuArray:
@@ -163,7 +171,7 @@ class CudaSelection(CudaKernels):
         self, items: GpuArray, jobs: GpuArray | None, rows: int, length: int, k: int, largest: bool, answer: Answer
     ) -> None:
         """With `jobs`, the table of topk.cuh, `length` and `k` are the largest of any row."""
-        self._select(Rows(items, jobs, None, rows, length, k, largest), True, answer)
+        self._select(Rows(items, jobs, None, rows, length, length, k, largest), True, answer)
 
     def _select(self, rows: Rows, in_order: bool, answer: Answer) -> None:
         plan = _plan(rows, in_order, self._stream.card.multiprocessors, rows.items.pointer % VECTOR_BYTES)
@@ -182,7 +190,7 @@ class CudaSelection(CudaKernels):
     def _build_pyramid(self, kernel: Kernel, plan: LongPlan, rows: Rows) -> GpuArray:
         below, lengths = rows.items, rows.lengths
         maxima = self._stream.empty((rows.count * plan.pyramid.stride,), below.dtype)
-        for level in plan.levels:
+        for level in (plan.levels[0]._replace(stride_below=rows.stride), *plan.levels[1:]):
             above = maxima[level.start :] if level.start else maxima
             tiles = rows.count * level.tiles_per_row
             blocks = -(-tiles * WARP // kernel.program.threads)

@@ -452,8 +452,11 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         >>> numba.njit(lambda heap: heap.pop(0))(heap.ref()), len(heap)
         ((10.0, 1), 1)
         """
-        if not self._is_fixed:
+        if self._capacity is None or not self._has_dtype:
             raise ValueError("only a Heap with a capacity, and with a dtype or some entries, has a ref")
+        if not self._is_fixed:  # no batch has chosen its device yet
+            self._wanted_device = self._device
+            self._start_empty()
         if self._dtype.kind == "b" or (is_float(self._dtype) and self._dtype.itemsize == 2):
             raise ValueError(f"a Heap of {self._dtype} has no ref; give it the dtype float32 or int8")
         with self._own_backend() as backend:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpwood.arrays.memory import DType, HostArray
+from warpwood.arrays.memory import UINT8, DType, HostArray
 from warpwood.devices.cpu.intrinsics import Record
 from warpwood.devices.cpu.jit import inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
@@ -35,12 +35,18 @@ def export(layout: FrontAndPool, size: int, popped: int, dtype: DType) -> HostAr
     """Any further room is left for a bucket queue."""
     status, records = Status(*layout.words.tolist()), np.empty(size, RECORD)
     front = layout.records[layout.room - status.front - popped :]
-    records[: status.pool], records[status.pool :][: front.size] = layout.records[: status.pool], front
+    copy_records(layout.records[: status.pool], records)
+    copy_records(front, records[status.pool :])
     return records
 
 
+def copy_records(source: HostArray, target: HostArray) -> None:
+    """As bytes, since NumPy would copy a field at a time."""
+    target[: source.size].view(UINT8)[:] = source.view(UINT8)
+
+
 def adopt(layout: FrontAndPool, records: HostArray, dtype: DType) -> None:
-    layout.records[: records.size] = records
+    copy_records(records, layout.records)
     layout.header["size"] = layout.header["pool"] = records.size
 
 
