@@ -40,8 +40,16 @@ def _blank(kind: Any, *settings: Hashable) -> Resident[Any]:
     return kind._with_no_memory(*settings)  # type: ignore[no-any-return]
 
 
-def _array(value: Any) -> jax.Array | None:
-    return None if value is None else jnp.asarray(value)
+def _array(value: Any, name: str) -> jax.Array | None:
+    """Without x64, JAX would wrap NumPy's 64-bit integers round."""
+    if value is None:
+        return None
+    for part in jax.tree.leaves(value):
+        if isinstance(part, np.ndarray | np.generic) and part.dtype.kind in "iu":
+            wrapped = np.extract(part.astype(jax.dtypes.canonicalize_dtype(part.dtype)) != part, part)
+            if wrapped.size:
+                raise OverflowError(f'{name} holds {wrapped[0]:,}, too much for 32 bits; turn on "jax_enable_x64"')
+    return jnp.asarray(value)
 
 
 def _priority_dtype(dtype: DTypeLike) -> DType:
@@ -198,7 +206,12 @@ class PriorityQueue(_Queue):
         >>> int(wj.PriorityQueue(8).push([3.0, 1.0], where=[True, False]).size)
         1
         """
-        return self._change("push", priorities=_array(priorities), items=_array(items), where=_array(where))[0]
+        return self._change(
+            "push",
+            priorities=_array(priorities, "priorities"),
+            items=_array(items, "items"),
+            where=_array(where, "where"),
+        )[0]
 
     def pop(self, k: SupportsIndex, *, bound: ArrayLike | None = None) -> tuple[Self, Entries[jax.Array, jax.Array]]:
         """Return the queue without its `k` smallest entries, and those.
@@ -232,7 +245,7 @@ class PriorityQueue(_Queue):
         >>> priorities.tolist(), items.tolist()
         ([1.0, 3.0, inf], [1, 0, -1])
         """
-        return self._change("pop", k=read_count(k, "k"), bound=_array(bound), pad=True)
+        return self._change("pop", k=read_count(k, "k"), bound=_array(bound, "bound"), pad=True)
 
 
 class Heap(_Queue):
@@ -334,7 +347,7 @@ class Heap(_Queue):
         [1, 0]
         """
         given = {"priorities": priorities, "items": items, "where": where, "into": into}
-        return self._change("push", **{name: _array(value) for name, value in given.items()})[0]
+        return self._change("push", **{name: _array(value, name) for name, value in given.items()})[0]
 
     def pop(self, k: SupportsIndex = 1, where: Values | None = None) -> tuple[Self, Entries[jax.Array, jax.Array]]:
         """Return the heaps without the `k` smallest entries of each shard, and those.
@@ -367,7 +380,7 @@ class Heap(_Queue):
         >>> wj.Heap(2, 8).push([4.0], into=[1]).pop()[1].items.tolist()
         [[-1], [0]]
         """
-        return self._change("pop", k=read_count(k, "k"), where=_array(where))
+        return self._change("pop", k=read_count(k, "k"), where=_array(where, "where"))
 
 
 class SumTree(_State):
@@ -397,7 +410,7 @@ class SumTree(_State):
     _kind = sum_tree.SumTree
 
     def __init__(self, weights: Values) -> None:
-        given = jnp.asarray(weights)
+        given = jnp.asarray(_array(weights, "weights"))
         if given.ndim != 1:
             raise ValueError(f"weights must have one dimension, but its shape is {given.shape}")
         self._start_empty(given.size)
@@ -474,7 +487,7 @@ class SumTree(_State):
         >>> float(wj.SumTree([1.0, 3.0]).set([0], [5.0]).total)
         8.0
         """
-        return self._change("set", rows=_array(rows), weights=_array(weights))[0]
+        return self._change("set", rows=_array(rows, "rows"), weights=_array(weights, "weights"))[0]
 
     def sample(self, uniforms: Values) -> jax.Array:
         """Find the row whose share of the total holds each uniform.
@@ -504,7 +517,7 @@ class SumTree(_State):
         >>> wj.SumTree([1.0, 0.0, 3.0]).sample([0.1, 0.25]).tolist()
         [0, 2]
         """
-        return self._read("SumTree", "sample", uniforms=_array(uniforms))
+        return self._read("SumTree", "sample", uniforms=_array(uniforms, "uniforms"))
 
     def weights_at(self, rows: Values) -> jax.Array:
         """Return the weights of some rows.
@@ -534,4 +547,4 @@ class SumTree(_State):
         >>> wj.SumTree([1.0, 0.0, 3.0]).weights_at([2, -1]).tolist()
         [3.0, 0.0]
         """
-        return self._read("SumTree", "weights_at", rows=_array(rows))
+        return self._read("SumTree", "weights_at", rows=_array(rows, "rows"))

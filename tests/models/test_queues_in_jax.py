@@ -126,3 +126,12 @@ def test_arrival_numbers_that_int32_cannot_hold_are_refused():
 def test_bad_arguments_are_refused_while_tracing(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_integers_that_jax_would_wrap_round_are_refused():
+    with pytest.raises(OverflowError, match="items holds 1,099,511,627,776"):
+        wj.PriorityQueue(4).push([1.0], np.array([2**40]))
+    with pytest.raises(OverflowError, match="priorities holds"):
+        wj.Heap(1, 4, "int32").push([[np.int64(2**32 + 1), 5]])
+    with pytest.raises(OverflowError, match="rows holds"):
+        wj.SumTree([1.0, 1.0]).set(np.array([2**32]), [9.0])
