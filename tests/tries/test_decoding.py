@@ -7,7 +7,7 @@ from numpy import inf
 import warpwood as ww
 from tests import emulator
 from tests.oracles import FLOATS
-from tests.places import EMULATOR, everywhere, host, needs_gpu
+from tests.places import EMULATOR, everywhere, host, needs_gpu, on_gpus
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 5), max_size=3), max_size=20)
 
@@ -163,3 +163,21 @@ def test_made_up_states_read_no_logit_past_the_row(place, width):
     states = np.arange(trie._layout.first_state, root + 3)
     steps = trie.best_steps(place.put(np.zeros((states.size, width), "f4")), place.put(states), 1)
     assert set(host(steps.symbols).ravel()) <= {-1, *range(width)}
+
+
+@on_gpus
+def test_full_nodes_wide_nodes_and_tails_on_a_gpu(place):
+    random = np.random.default_rng(0)
+    keys = np.column_stack([np.arange(900) % 20, random.integers(20, size=(900, 5))])
+    trie, expected = ww.Trie(keys, device=place.device), ww.Trie(keys)
+    for _ in range(2):
+        queries = np.where(random.random(keys.shape) < 0.1, random.integers(23, size=keys.shape), keys)
+        states = trie.walk(queries[:, :0])
+        for depth in range(1, 7):
+            states = trie.step(states, queries[:, depth - 1])
+            assert states.tolist() == trie.walk(queries[:, :depth]).tolist()
+            assert (states >= 0).tolist() == (expected.walk(queries[:, :depth]) >= 0).tolist()
+        assert trie.rows_at(states).tolist() == trie.find(queries).tolist() == expected.find(queries).tolist()
+        for one in (trie, expected):
+            one.insert(keys[:9] + 2), one.remove(keys[9:20])
+        keys = np.concatenate([keys, keys[:9] + 2])

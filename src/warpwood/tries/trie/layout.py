@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Generic, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,7 @@ CHUNK = 32  # bytes of text that are folded, or whose characters are counted, to
 FOLDED_POINTS, FOLD_PAGE = 0x20000, 128  # no later code point folds
 FOLD_GROWTH = 3  # the most bytes that one byte can fold to
 
+L = TypeVar("L", bound="Automaton[Any] | KeyIndex[Any] | TrieLayout[Any]")
 Spans: TypeAlias = tuple[A, A]  # ranges of ranks: the first rank of each, and its number of entries
 
 
@@ -47,7 +48,8 @@ class Automaton(Generic[A]):
     An update writes new nodes past `size` and gets a new root, so whoever still has the old root sees no change.
 
     On a GPU, a binary search among hundreds of integers would take most of a walk. So there the edges of wide nodes are
-    also in a hash table of *shortcuts*, by their node's first edge and their symbol. No file or pickle holds it.
+    also in a hash table of *shortcuts*, by their node's first edge and their symbol. After the table comes a bit for
+    each edge of a *tail*: its child has one edge, which is the next. No file or pickle holds either.
     """
 
     labels: A  # the symbol in the low half, and the child's number of edges, less one, in the high
@@ -59,6 +61,7 @@ class Automaton(Generic[A]):
     shortcuts: A | None = None  # uint32: an edge, or 0
     shortcut_slots: int = 0
     shortcut_edges: int = 0  # nodes from this edge on were written by updates, and have no shortcuts
+    full_degree: int = 0  # a node with so many edges has every symbol, and so needs no shortcuts
 
     view = KeptView(__package__, "cpu.edges.pack_automaton")
 
@@ -182,6 +185,13 @@ class TrieLayout(Generic[A]):
     @property
     def state_bound(self) -> int:
         return self.first_state + self.index.automaton.size
+
+
+def updated(layout: L, **changes: object) -> L:
+    """`dataclasses.replace` in a quarter of the time. A small update makes seven such copies."""
+    copy, old = object.__new__(type(layout)), vars(layout)
+    vars(copy).update({name: old[name] for name in layout.__dataclass_fields__}, **changes)
+    return copy
 
 
 class WalkMode(IntEnum):

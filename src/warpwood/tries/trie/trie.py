@@ -1354,7 +1354,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
 
     def _compact(self, backend: Backend[Any]) -> None:
         layout = entry_kernels(backend).join_pieces(self._layout)
-        automaton = replace(layout.index.automaton, shortcuts=None, shortcut_slots=0, shortcut_edges=0)
+        automaton = replace(layout.index.automaton, shortcuts=None, shortcut_slots=0, shortcut_edges=0, full_degree=0)
         spellings = live_spellings(backend, layout.spellings, layout.index)
         self._layout = replace(
             layout, index=replace(layout.index, automaton=automaton), spellings=spellings, derived={}

@@ -11,8 +11,6 @@ half of the entries are gone, the automaton is built again.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.memory import INT64, A, position
 from warpwood.core.rows import put_rows
@@ -33,6 +31,7 @@ from warpwood.tries.trie.layout import (
     TrieBounds,
     TrieLayout,
     WalkMode,
+    updated,
 )
 from warpwood.tries.trie.room import GROWTH, OWNS_EDGES, OWNS_SPELLINGS, with_room
 from warpwood.tries.trie.spellings import append_spellings, live_spellings
@@ -56,7 +55,7 @@ def insert(
     layout, codes = weigh_new_keys(backend, before, batch, keys, known, weights)
     if layout.spellings is not None:
         spellings = append_spellings(backend, layout, given, _entry_ranks(backend, layout, keys))
-        layout = replace(layout, spellings=spellings)
+        layout = updated(layout, spellings=spellings)
     if batch.automaton.entry_count:
         layout, positions = _merge_batch(backend, layout, batch, 1)
     else:
@@ -98,7 +97,7 @@ def _remove_entries(backend: Backend[A], before: TrieLayout[A], going: A, whole_
         backend.primitives.scatter(narrowed(backend, rows), edges, index.automaton.key_rows)
     if batch.has_empty_key:
         rows = walk(index, spell(backend, index.automaton, backend.primitives.full(1, -1, INT64)), WalkMode.ROW, (1,))
-        layout = replace(layout, index=replace(index, has_empty_key=item_at(backend, rows, 0) >= 0))
+        layout = updated(layout, index=updated(index, has_empty_key=item_at(backend, rows, 0) >= 0))
     return _finish_update(backend, before, layout)
 
 
@@ -121,7 +120,7 @@ def _of_kind(backend: Backend[A], layout: TrieLayout[A], kind: str | None) -> Tr
         return layout
     no_keys = spell(backend, layout.index.automaton, backend.primitives.arange(0))
     automaton = index_keys(backend, no_keys, labels_for(kind), False).automaton
-    return replace(layout, index=replace(layout.index, automaton=automaton), kind=kind, derived={})
+    return updated(layout, index=updated(layout.index, automaton=automaton), kind=kind, derived={})
 
 
 def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A], sign: int) -> tuple[TrieLayout[A], A]:
@@ -140,8 +139,8 @@ def _merge_batch(backend: Backend[A], layout: TrieLayout[A], batch: KeyIndex[A],
         depth, last_symbol = max(bounds.depth, batch.bounds.depth), max(bounds.last_symbol, batch.bounds.last_symbol)
         bounds = TrieBounds(depth, max(bounds.fanout, sizes.fanout), last_symbol)
     has_empty_key = old.has_empty_key or batch.has_empty_key
-    index = replace(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key)
-    return replace(layout, index=index), merge.positions
+    index = updated(old, automaton=automaton, node_count=node_count, bounds=bounds, has_empty_key=has_empty_key)
+    return updated(layout, index=index), merge.positions
 
 
 def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, entry_count: int, owns_room: bool) -> Automaton[A]:
@@ -159,7 +158,7 @@ def _add_edges(backend: Backend[A], index: KeyIndex[A], added: int, entry_count:
 
     key_rows = None if old.key_rows is None else extend(old.key_rows)
     labels, links = extend(old.labels), extend(old.links)
-    return replace(
+    return updated(
         old, labels=labels, links=links, key_rows=key_rows, root=old.size, size=size, entry_count=entry_count
     )
 
@@ -171,9 +170,9 @@ def _finish_update(backend: Backend[A], before: TrieLayout[A], after: TrieLayout
         after = entry_kernels(backend).join_pieces(after)
         index = after.index
         index, spellings = rebuild(backend, index, after.keeps_repeats), live_spellings(backend, after.spellings, index)
-        return replace(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
+        return updated(after, index=index, spellings=spellings, first_state=before.state_bound, derived={})
     derived = {
         OWNS_EDGES: has_grown or before.derived.pop(OWNS_EDGES, False),
         OWNS_SPELLINGS: after.spellings is not before.spellings or before.derived.pop(OWNS_SPELLINGS, False),
     }
-    return replace(after, first_state=before.state_bound, derived=derived)
+    return updated(after, first_state=before.state_bound, derived=derived)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -73,6 +74,16 @@ class Stream:
         array = self._memory.allocate((*shape, dtype.itemsize), UINT8, self.card.index, self._handle)
         array.shape, array.size, array.dtype = shape, array.size // dtype.itemsize, dtype
         return array
+
+    def empties(self, *specs: tuple[int, DType]) -> list[GpuArray]:
+        """Returns flat arrays of those sizes and dtypes, for the cost of one allocation, which they keep together."""
+        starts = [0, *accumulate(-(-size * dtype.itemsize // 16) * 16 for size, dtype in specs)]
+        whole = self.empty(starts.pop(), UINT8)
+        place = whole.device, whole.stream, whole
+        return [
+            GpuArray(whole.pointer + at, (size,), dtype, *place)
+            for at, (size, dtype) in zip(starts, specs, strict=True)
+        ]
 
     def filled(self, shape: Shape | int, dtype: DType, byte: int = 0) -> GpuArray:
         array = self.empty(shape, dtype)

@@ -33,7 +33,7 @@ struct AutomatonOf {
     const u64* links;
     const u32* key_rows;
     const u32* shortcuts;
-    u32 root, size, entry_count, shortcut_slots, shortcut_edges;
+    u32 root, size, entry_count, shortcut_slots, shortcut_edges, full_degree;
 
     DEVICE u32 symbol_at(u32 edge) const { return symbol_in(__ldg(labels + edge)); }
     DEVICE u32 skip_at(u32 edge) const { return __ldg(links + edge) & SKIP; }
@@ -83,13 +83,25 @@ struct AutomatonOf {
         return true;
     }
 
-    // The edges of other nodes lie outside this one's range, so the probes pass them without reading their labels.
+    // The edges of other nodes lie outside this one's range, so the probes pass them without reading their labels. The
+    // threads of a warp end their probes first, and then wait for their labels together.
     DEVICE bool take_shortcut(Node& node, u64 symbol) const {
-        for (u32 slot = first_shortcut(node.first, symbol, shortcut_slots);; slot = next_slot(slot, shortcut_slots)) {
-            const u32 edge = __ldg(shortcuts + slot);
+        const u32 first = node.first, degree = node.degree();
+        if (degree == full_degree) return symbol < degree && try_edge(node, first + symbol, symbol);
+        for (u32 slot = first_shortcut(first, symbol, shortcut_slots);; slot = next_slot(slot, shortcut_slots)) {
+            u32 edge = __ldg(shortcuts + slot);
+            while (edge && edge - first >= degree) edge = __ldg(shortcuts + (slot = next_slot(slot, shortcut_slots)));
             if (edge == 0) return false;
-            if (edge - node.first < node.degree() && try_edge(node, edge, symbol)) return true;
+            if (try_edge(node, edge, symbol)) return true;
         }
+    }
+
+    // Returns the edge that follows this one with a symbol, or 0. Along a tail it reads no link.
+    DEVICE u32 next_edge(u32 edge, u64 symbol) const {
+        if (edge < shortcut_edges && __ldg(shortcuts + shortcut_slots + edge / 32) >> edge % 32 & 1)
+            return symbol_at(edge + 1) == symbol ? edge + 1 : 0;
+        Node node = node_at(edge);
+        return advance(node, symbol) ? node.edge : 0;
     }
 
     // Narrows the range. Symbols rise by at least 1 per edge, which bounds the index: exactly, if none is missing.

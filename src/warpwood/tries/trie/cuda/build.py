@@ -11,7 +11,7 @@ from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, UINT64, DType, Gp
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
-from warpwood.devices.cuda.runtime.program import Program
+from warpwood.devices.cuda.runtime.program import WARP, Program
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.devices.steps import concatenate
 from warpwood.tries.trie.cuda.programs import (
@@ -99,9 +99,10 @@ class CudaBuildKernels(CudaKernels):
         if automaton.key_rows is None or min(index.bounds.fanout, count) <= SCANNED_EDGES:
             return index
         kernels, slots = program("shortcuts", INTEGER_LABELS), SHORTCUTS_PER_ENTRY * count
-        table, tally = stream.filled(slots, UINT32), stream.filled(1, UINT64)
+        table, tally = stream.filled(slots + -(-automaton.size // WARP), UINT32), stream.filled(1, UINT64)
         wide_nodes = stream.empty(count // SCANNED_EDGES, UINT64)
-        stream.launch_over(kernels["list_wide_nodes"], automaton.size, automaton, tally, wide_nodes)
+        automaton = replace(automaton, full_degree=index.bounds.last_symbol + 1)
+        stream.launch_over(kernels["list_wide_nodes"], automaton.size, automaton, tally, wide_nodes, table[slots:])
         stream.launch_over(kernels["add_shortcuts"], count, automaton, tally, wide_nodes, table, slots)
         automaton = replace(automaton, shortcuts=table, shortcut_slots=slots, shortcut_edges=automaton.size)
         return replace(index, automaton=automaton)
@@ -112,17 +113,21 @@ class CudaBuildKernels(CudaKernels):
         """Returns None if so many edges collide in the table that an insertion gives up."""
         stream, kernels, room = self._stream, program_for("small_build", keys, labels), keys.symbols.size + 1
         merges_nodes = minimizes and labels != INTEGER_LABELS
+        by_key, scratch_bytes = (keys.count, UINT32), (SCRATCH_BYTES * room + 4 * keys.count) // 16 * 16 + 32
+        edge_labels, links, key_rows, scratch, *by_keys = stream.empties(
+            (room + PADDING, labels), (room + 1, UINT64), (room, UINT32), (scratch_bytes, UINT8), by_key, by_key
+        )
+        rows, ranks = (stream.empty(*by_key), stream.empty(*by_key)) if minimizes else by_keys  # these would stay
         trie = SmallTrie(
-            stream.empty(room + PADDING, labels),
-            stream.empty(room + 1, UINT64),
-            key_rows=stream.empty(room, UINT32) if labels == INTEGER_LABELS else None,
-            rows=stream.empty(keys.count, UINT32),
-            ranks=stream.empty(keys.count, UINT32),
+            edge_labels,
+            links,
+            key_rows=key_rows if labels == INTEGER_LABELS else None,
+            rows=rows,
+            ranks=ranks,
             room=room,
             is_kept=stream.empty(room, BOOL) if merges_nodes else None,
             positions=stream.empty(room + 1, INT64) if merges_nodes else None,
         )
-        scratch = stream.empty((SCRATCH_BYTES * room + 4 * keys.count) // 16 * 16 + 32, UINT8)
         items, given = max(SLOTS_PER_EDGE * room, keys.count), (keys, keeps_repeats, trie, scratch)
         _, edges, entry_count, too_full, *found, kept = launch_together(
             stream, kernels["build_small"], items, SMALL_FIGURES, *given

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from warpwood.arrays.memory import BOOL, INT64, UINT32, UINT64, DType, GpuArray
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
@@ -10,7 +10,7 @@ from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.complete import CudaRankingKernels
 from warpwood.tries.trie.cuda.programs import program
-from warpwood.tries.trie.layout import KeyIndex, NewEntries, Ranking, Totals, TrieLayout
+from warpwood.tries.trie.layout import KeyIndex, NewEntries, Ranking, Totals, TrieLayout, updated
 
 
 @dataclass(slots=True)
@@ -93,10 +93,10 @@ class CudaEntryKernels(CudaKernels):
         codes = None if old.codes is None else stream.empty(count, UINT64)
         spliced = Entries(stream.empty(count, UINT32), codes, stream.empty(row_count, UINT32), count, row_count)
         stream.launch_over(entries_program()["splice_entries"], row_count, splice, old, new, spliced, found)
-        return self._ranked(layout, replace(index, rows=spliced.rows, ranks=spliced.ranks), codes)
+        return self._ranked(layout, updated(index, rows=spliced.rows, ranks=spliced.ranks), codes)
 
     def _ranked(
         self, layout: TrieLayout[GpuArray], index: KeyIndex[GpuArray], codes: GpuArray | None
     ) -> TrieLayout[GpuArray]:
         winners = CudaRankingKernels(self._stream).tournament(index.rows, codes)
-        return replace(layout, index=index, ranking=Ranking(codes, layout.ranking.dtype, *winners))
+        return updated(layout, index=index, ranking=Ranking(codes, layout.ranking.dtype, *winners))

@@ -18,11 +18,10 @@ class CudaMergeKernels(CudaKernels):
         self, old: Automaton[GpuArray], batch: KeyIndex[GpuArray], first_row: int, sign: int
     ) -> tuple[Merge[GpuArray], MergeSizes]:
         stream, size, kernel = self._stream, batch.automaton.size, merge_program(old.labels.dtype)["plan_merge"]
-        sums, positions = stream.empty(2 * (size + 1), INT64), stream.empty(batch.automaton.entry_count, INT64)
-        merge = Merge(
-            old, batch.automaton, sign, stream.empty(size, PAIR), sums[: size + 1], sums[size + 1 :], positions
-        )
-        given = merge, batch.rows, first_row, stream.empty(size, UINT8)
+        sums, positions = (size + 1, INT64), (batch.automaton.entry_count, INT64)
+        *arrays, flags = stream.empties((size, PAIR), sums, sums, positions, (size, UINT8))
+        merge = Merge(old, batch.automaton, sign, *arrays)
+        given = merge, batch.rows, first_row, flags
         return merge, MergeSizes(*launch_together(stream, kernel, size, len(MergeSizes._fields), *given))
 
     def write(self, merge: Merge[GpuArray], target: Automaton[GpuArray]) -> None:

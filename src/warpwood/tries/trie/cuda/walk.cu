@@ -27,12 +27,22 @@ DEVICE Walk follow(const Automaton& automaton, const Keys& queries, i64 query) {
     return walk;
 }
 
-// For every `WalkMode` but COUNT and FIRST_RANK.
-KERNEL walk(Automaton automaton, const u32* rows, Keys queries, u32 mode, i64 first_state, i64* answers) {
+KERNEL find_states(Automaton automaton, Keys prefixes, i64 first_state, i64* states) {
+    for (i64 query = grid_thread(); query < prefixes.count; query += grid_threads()) {
+        u32 edge = automaton.root;
+        bool is_on_trie = !prefixes.is_null(query);
+        for (Span rest = prefixes.span_of(query); is_on_trie && rest.at < rest.end; ++rest.at)
+            is_on_trie = edge = automaton.next_edge(edge, prefixes.symbols[rest.at]);
+        states[query] = is_on_trie ? first_state + edge : -1;
+    }
+}
+
+// For every `WalkMode` but STATE, COUNT and FIRST_RANK.
+KERNEL walk(Automaton automaton, const u32* rows, Keys queries, u32 mode, i64* answers) {
     for (i64 query = grid_thread(); query < queries.count; query += grid_threads()) {
         const Walk walk = follow<false>(automaton, queries, query);
-        if (mode == END || mode == STATE) {
-            answers[query] = mode == END ? walk.rest.at : walk.has_arrived() ? first_state + walk.node.edge : -1;
+        if (mode == END) {
+            answers[query] = walk.rest.at;
             continue;
         }
         const u32 rank = mode == LONGEST_ROW || (walk.has_arrived() && walk.node.is_key) ? walk.last_key : NO_ROW;
@@ -53,10 +63,11 @@ KERNEL step(Automaton automaton, i64 first_state, const i64* states, const i64* 
     for (i64 query = grid_thread(); query < count; query += grid_threads()) {
         const u64 edge = u64(states[query]) - first_state;
         i64 answer = -1;
-        if (edge < automaton.size) {
-            Node node = automaton.node_at(edge);
-            if (!symbols && node.is_key) answer = automaton.key_rows[edge];
-            if (symbols && automaton.advance(node, symbols[query])) answer = first_state + node.edge;
+        if (edge < automaton.size && symbols) {
+            const u32 next = automaton.next_edge(edge, symbols[query]);
+            if (next) answer = first_state + next;
+        } else if (edge < automaton.size && automaton.node_at(edge).is_key) {
+            answer = automaton.key_rows[edge];
         }
         answers[query] = answer;
     }

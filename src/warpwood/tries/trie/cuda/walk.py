@@ -8,7 +8,7 @@ from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.tries.trie.cuda.programs import program, program_for
 from warpwood.tries.trie.layout import Automaton, KeyIndex, TrieLayout, WalkMode
 
-COUNT = WalkMode.COUNT
+COUNT, STATE = WalkMode.COUNT, WalkMode.STATE
 
 
 class CudaWalkKernels(CudaKernels):
@@ -19,9 +19,10 @@ class CudaWalkKernels(CudaKernels):
         answers, kernels = stream.empty(shape, INT64), program_for("walk", queries, automaton.labels.dtype)
         if mode is COUNT:
             stream.launch_over(kernels["find_spans"], queries.count, automaton, queries, None, answers)
+        elif mode is STATE:
+            stream.launch_over(kernels["find_states"], queries.count, automaton, queries, first_state, answers)
         else:
-            given = automaton, index.rows, queries, mode, first_state
-            stream.launch_over(kernels["walk"], queries.count, *given, answers)
+            stream.launch_over(kernels["walk"], queries.count, automaton, index.rows, queries, mode, answers)
         return answers
 
     def spans(self, index: KeyIndex[GpuArray], prefixes: Keys[GpuArray]) -> tuple[GpuArray, GpuArray]:
