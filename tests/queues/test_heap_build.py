@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import warpwood as ww
-from tests.places import everywhere, host
+from tests.places import everywhere, host, on_gpus
 
 
 @everywhere
@@ -22,3 +22,11 @@ def test_the_layout_is_that_of_heapq(place, dtype, size, shards):
         heapq.heapify(entries)
         assert layouts[shard, : rows.size].tolist() == [priority for priority, _ in entries]
         assert popped[shard].tolist() == [item for _, item in sorted(entries)[:40]]
+
+
+@on_gpus
+def test_a_gpu_sorts_for_many_of_the_smallest_of_few_shards(place):
+    priorities = np.random.default_rng(0).integers(50, size=700)
+    heap = ww.Heap(place.put(priorities), shards=2)
+    for k in (300, 999):
+        assert host(heap.smallest(k).items).tolist() == priorities.argsort(kind="stable")[:k].tolist()

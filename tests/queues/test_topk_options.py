@@ -139,3 +139,12 @@ def test_the_rows_of_a_slice_are_read_where_they_lie(library, length, gap, k):
         for part, other in zip(found, expected, strict=True):
             order = np.sort if "sorted" in options else np.asarray
             assert np.array_equal(order(host(part.cpu() if library == "cuda" else part)), order(other))
+
+
+@on_gpus
+def test_many_offsets_are_checked_on_their_gpu(place):
+    offsets, values = np.arange(20_000, dtype="i4"), place.put(np.zeros(19_999))
+    assert len(ww.Ragged(values, place.put(offsets))) == 19_999
+    for bad, message in ((20_000, "outside"), (-1, "outside"), (5, "below")):
+        with pytest.raises(ValueError, match=rf"offsets\[19999\] is {bad}, {message}"):
+            ww.Ragged(values, place.put(np.append(offsets[:-1], bad)))

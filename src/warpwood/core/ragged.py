@@ -15,8 +15,11 @@ from warpwood.arrays.libraries.base import NUMPY, Library
 from warpwood.arrays.memory import INT64, HostArray, device_of, plain
 from warpwood.arrays.numbers import read_integers, read_numbers, require_flat
 from warpwood.arrays.order import is_bfloat16
+from warpwood.devices import open_backend
 from warpwood.system.forks import blocks_forks
 from warpwood.tracing.guards import untraced_methods
+
+MANY_LISTS = 1 << 14  # whose offsets are quicker to check on their GPU than to fetch
 
 
 @untraced_methods
@@ -75,7 +78,16 @@ class Ragged(Generic[ArrayT]):
         self._shape = items.shape
         # Kernels trust these offsets, so nobody else may get a way to write to them.
         self._offsets: Any = bounds.library.copy(bounds.values if bounds.library is NUMPY else offsets)
-        _check_offsets(self._host_offsets(), items.values.size)
+        if bounds.values.size <= MANY_LISTS or not bounds.on_gpu or not self._are_sound_on_gpu(items.values.size):
+            _check_offsets(self._host_offsets(), items.values.size)
+
+    def _are_sound_on_gpu(self, size: int) -> bool:
+        with open_backend(self._device, self._offsets_library) as backend:
+            offsets, fits = backend.convert(read_integers(self._offsets, "offsets").values, INT64)
+            lengths = backend.primitives.subtract(offsets[1:], offsets[: offsets.size - 1])
+            return fits is None and all(
+                backend.check_range(one, size).first_outside is None for one in (offsets, lengths)
+            )
 
     @classmethod
     def _of_answer(cls, values: Any, offsets: Any, library: Library, device: str) -> Ragged[Any]:

@@ -25,6 +25,8 @@ from warpwood.queues.layout import HEADER, Fault, Status
 from warpwood.queues.priority_queue.single_queue import NO_BOUND, SingleQueue, padded_answer, push_answer
 from warpwood.queues.queue import Entries
 
+MOST_PADDED = 1 << 14  # entries, up to which a pop is padded to a power of two so that it can be replayed
+
 
 class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
     """A queue that pops its whole lowest bucket at once, for priorities that never fall below the last bucket popped.
@@ -189,8 +191,9 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         most = MAX_ITEMS if k is None else read_count(k, "k")
         upcoming = self._upcoming
         count = min(upcoming[-1], most) if upcoming else None
-        if count is not None and not pad and self._can_replay():
-            answer = self._replay_pop(count, count if count == most else _rounded_up(count))
+        if count is not None and (count <= MOST_PADDED or count == most) and not pad and self._can_replay():
+            # Buckets differ in size, and a replay is for one size.
+            answer = self._replay_pop(count, count if count == most else 1 << (count - 1).bit_length())
         else:
             with self._own_backend() as backend:
                 due = most if pad else self._count_due(backend, most, NO_BOUND) if count is None else count
@@ -262,9 +265,3 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
         expect(status.pool + status.front + counts.sum() == status.size, "the buckets hold the other entries")
         pages = np.bincount(owners.astype(np.uint16), minlength=BUCKETS + 1)[1:]
         expect(pages == -(-counts // layout.page_size), "each bucket has the pages that it needs")
-
-
-def _rounded_up(count: int) -> int:
-    """Buckets differ in size, and a replay is for one size. So a pop is padded, by at most an eighth if it is large."""
-    step = 1 << (count - 1).bit_length() - (4 if count > 1024 else 0)
-    return -(-count // step) * step

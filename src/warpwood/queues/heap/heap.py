@@ -40,6 +40,7 @@ cpu_heap = LazyModule("warpwood.queues.heap.cpu.heap")
 SPARSEST = 5  # heaps that fill less of their memory than one part in this many are moved into less
 MOST_SHARDS_DRAWN = 4
 FIRST_LOOK = 8  # `smallest` first takes this many from each shard, beyond twice its even share
+SORTED_PER_STEP = 1 << 13  # entries that a GPU sorts in about the time that it takes one more from a shard
 
 
 class NoRoomError(Exception):
@@ -373,7 +374,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         Notes
         -----
         Each of s shards offers about ``2 * k / s + 8`` entries, which are then sorted. A shard that holds more of the
-        answer is asked again.
+        answer is asked again. If the shards are few for that `k`, a GPU sorts all the entries instead.
 
         Examples
         --------
@@ -384,8 +385,15 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         >>> heaps.sizes
         array([3, 3])
         """
+        k = read_count(k, "k")
         with self._own_backend() as backend:
-            return self._records_to_origin(backend, self._smallest(backend, read_count(k, "k"))[0])
+            self._read_status(backend)
+            size = self._status.size
+            if backend.is_gpu and min(k, size) // self._count > FIRST_LOOK + size // SORTED_PER_STEP:
+                return self._records_to_origin(
+                    backend, record_kernels(backend).sort(self._contents(backend).values)[:k]
+                )
+            return self._records_to_origin(backend, self._smallest(backend, k)[0])
 
     @changes
     def pop_smallest(self, k: SupportsIndex) -> Entries[ArrayT, ArrayT]:
