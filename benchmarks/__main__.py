@@ -1,4 +1,7 @@
-"""Runs benchmark rows beside their peers, after checking the answers, and keeps the figures as JSON."""
+"""Runs benchmark rows beside their peers, after checking the answers, and keeps the figures as JSON.
+
+A row's must is the least that we accept, and its aim is where tuning heads.
+"""
 
 import argparse
 import dataclasses
@@ -10,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import ROWS, Row, describe_machine
-from benchmarks.report import HEADING, as_line
+from benchmarks.report import COLUMNS, cells_of, heading, line, show_number
 
 # The modules that add the rows, in the order of the tables.
 TOPICS = [
@@ -65,14 +68,15 @@ def main() -> int:
     machine, records = describe_machine(options.device), []
     path = options.out or Path("benchmark-results", f"{options.device}.json")
     path.parent.mkdir(parents=True, exist_ok=True)
-    print(machine, HEADING, sep="\n")
+    print(machine, heading(*COLUMNS, "Figure; must; aim", "Meets"), sep="\n")
     for row in rows:
         try:
             records.append(measure(row))
         except Exception as error:
             print(f"{row.name} failed: {error!r}", file=sys.stderr, flush=True)
             continue
-        print(as_line(records[-1], row.kind), flush=True)
+        targets = "; ".join(map(show_number, (records[-1]["figure"], row.must, row.aim)))
+        print(line(*cells_of(records[-1], row.kind), f"{targets} {row.unit}", records[-1]["meets"]), flush=True)
         path.write_text(json.dumps({"machine": machine, "rows": records}, indent=1) + "\n")
     return int(len(records) < len(rows))
 

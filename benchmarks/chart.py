@@ -8,15 +8,20 @@ from matplotlib.figure import Figure
 ON_GPU = {
     "searchsorted-2^24-int32": "searchsorted, 2^24 keys",
     "tree-build": "build a tree of 2^26 keys",
+    "queue-eager-fixed": "priority queue, 4,096 of 2^20",
+    "queue-looped": "the same, in a JAX loop",
+    "queue-heaps-4096x1024": "a step of 4,096 heaps",
+    "queue-sums-2^24-4096": "sum tree, 4,096 of 2^24",
     "topk-1x268435456-k100": "topk, 100 of 2^28",
     "topk-256x131072-k50": "topk, 256 x 131,072, k = 50",
     "kdtree-build": "build a k-d tree of 10 M",
     "kdtree-nearest-16": "16 neighbours of 10 M points",
+    "knn-32x1024": "knn, 32 clouds of 1,024",
 }
 ON_CPU = {
     "join-sorted-strings": "as-of join, sorted",
     "join-shuffled-strings": "as-of join, shuffled",
-    "window-sum": "rolling sum",
+    "join-window-features": "12 rolling features",
     "topk": "topk, 100 of 2^26",
     "priority-queue": "priority queue",
     "trie-build-words": "build a trie of 4.3 M words",
@@ -29,7 +34,7 @@ ON_CPU = {
 
 
 def draw(gpu_run: dict[str, Any], cpu_run: dict[str, Any], out: Path) -> None:
-    figure = Figure(figsize=(9, 7), layout="constrained")
+    figure = Figure(figsize=(9, 8.5), layout="constrained")
     panels = figure.subplots(2, sharex=True, height_ratios=[len(ON_GPU), len(ON_CPU)])
     _draw_panel(panels[0], gpu_run, ON_GPU, f"Both on an {gpu_run['machine']['gpu']}", "#2b7a4b")
     _draw_panel(panels[1], cpu_run, ON_CPU, "Both on one CPU thread", "#46689b")

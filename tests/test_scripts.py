@@ -21,7 +21,10 @@ def test_benchmarks_print_a_table_and_write_json(tmp_path):
 
 def test_the_tables_of_the_manual_are_those_of_the_kept_runs():
     page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
-    assert "| topk |" in page
+    for path in report.RESULTS.glob("*.json"):
+        assert [
+            row["name"] for row in report.read_run(path.stem).get("rows", []) if f"| {row['name']} |" not in page
+        ] == []
     assert report.with_tables(page) == page
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import warpwood as ww
 from benchmarks.harness import agree, describe_machine, wait_for_gpu
-from benchmarks.report import sweep_line
+from benchmarks.report import speedup_of, sweep_line
 from benchmarks.sweep.entries import Entry, Given, Job, all_entries, on_host
 
 SIZES, HELD = [1 << 6, 1 << 13, 1 << 20], 1 << 20
@@ -105,7 +105,7 @@ def main() -> int:
                 print(f"{entry.name}, {given.interface}, {given.size} failed: {error!r}", file=sys.stderr, flush=True)
         rows = ",\n".join(map(json.dumps, records))
         path.write_text(f'{{"machine": {json.dumps(machine)},\n"sweep": [\n{rows}\n]}}\n')
-    worst = sorted(records, key=lambda record: record["peer_seconds"] / record["seconds"])[:10]
+    worst = sorted(records, key=speedup_of)[:10]
     print("", "The worst:", *map(sweep_line, worst), sep="\n")
     return int(failures > 0)
 
