@@ -181,6 +181,14 @@ def test_lists_on_the_host_go_straight_into_arrow_and_polars():
     assert pl.Series(ww.Strings(["a", None])).to_list() == ["a", None]
 
 
+@pytest.mark.parametrize("lists", [[[0, 1], [], [1]], [[0], [1], [0]], [[0, 1], [1, 0], [1, 1]], [[], [], []], [[1]]])
+def test_a_pandas_column_gets_a_list_or_a_string_for_each_row(lists):
+    texts = ["".join("ab"[row] for row in rows) for rows in lists]
+    frame = pd.DataFrame({"text": texts}, index=range(len(texts), 0, -1))
+    frame = frame.assign(rows=ww.Trie(["a", "b"]).extract(frame.text), copied=ww.Strings(texts))
+    assert ([rows.tolist() for rows in frame.rows], frame.copied.tolist()) == (lists, texts)
+
+
 @on_gpus
 def test_lists_on_a_gpu_are_not_copied_unasked(place):
     with pytest.raises(TypeError, match=r"call \.to_arrow\(\)"):

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, Generic, SupportsIndex
 
@@ -213,6 +214,10 @@ class Ragged(Generic[ArrayT]):
         index %= len(self)
         start, stop = self._offsets_library.to_numpy(self._offsets[index : index + 2]).tolist()
         return self._values[start:stop]
+
+    def __iter__(self) -> Iterator[ArrayT]:
+        """Each list in turn, as a slice of `values`. So a pandas column that is given a `Ragged` gets a list a row."""
+        return (self._values[start:stop] for start, stop in pairwise(self._host_offsets().tolist()))
 
     def __repr__(self) -> str:
         return f"Ragged({len(self):,} lists of {self._values.dtype}, device={self._device!r})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from typing import Any, Literal, SupportsIndex, overload
 
 from numpy.typing import NDArray
@@ -107,6 +108,10 @@ class Strings(Ragged[ArrayT]):
             if self._library.to_numpy(self._native(nulls)[index : index + 1])[0]:
                 return None
         return content.decode() if self._sequences.kind == "text" else content
+
+    def __iter__(self) -> Iterator[str | bytes | None]:  # type: ignore[override]
+        """Return each string in turn. They are all copied to the host first."""
+        return iter(self.tolist())
 
     def __repr__(self) -> str:
         return f"Strings({len(self):,} of {self._sequences.kind or 'text'}, device={self._device!r})"
