@@ -125,6 +125,43 @@ def test_uuids_in_any_form(pd, pl):
         ww.SearchTree([1, 1], by=[ids[0], "a"])
 
 
+@pytest.mark.parametrize(
+    ("left", "right", "message"),
+    [
+        ([uuid.UUID(int=1)], ["a"], r"left\['id'\] holds bytes or UUIDs, but right\['id'\] holds text"),
+        (["a"], [uuid.UUID(int=1)] * 2, r"left\['id'\] holds text, but right\['id'\] holds bytes or UUIDs"),
+        ([1], ["a"], r"left\['id'\] holds numbers, but right\['id'\] holds text"),
+        ([Decimal(1)], ["a"], r"right\['id'\] cannot be compared with decimals"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [None, "category"])
+def test_labels_that_cannot_be_compared_are_named(left, right, message, dtype, pd):
+    with pytest.raises(TypeError, match=message):
+        ww.join_asof(
+            *(pd.DataFrame({"t": 0, "id": pd.Series(ids, dtype=dtype)}) for ids in (left, right)), "t", by="id"
+        )
+
+
+def test_labels_that_arrow_cannot_read_are_named(pl):
+    frame = pl.DataFrame({"t": [0], "id": pl.Series([1], dtype=pl.Int128)})
+    with pytest.raises(TypeError, match=r"left\['id'\] is a kind of column that Arrow cannot read"):
+        ww.join_asof(frame, frame, "t", by="id")
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_labels_that_are_all_null_may_have_any_type(size):
+    nulls, numbers = pa.nulls(size, pa.string()), pa.array([1, 2])
+    for left, right in ((nulls, numbers), (numbers, nulls)):
+        left, right = (pa.table({"t": [0] * len(ids), "id": ids}) for ids in (left, right))
+        assert ww.join_asof(left, right, "t", by="id", coalesce=False)["t_right"].null_count == len(left)
+
+
+def test_decimal_intervals_whose_ends_are_all_nan_are_open(pd):
+    bands = pd.DataFrame({"low": [Decimal("1.5"), Decimal(3)], "high": np.nan})
+    joined = ww.join_overlap(pd.DataFrame({"price": [Decimal(2)]}), bands, left_on="price", right_on=("low", "high"))
+    assert joined.low.tolist() == [Decimal("1.5")]
+
+
 @pytest.mark.parametrize("kind", ["decimal32", "decimal64", "decimal128", "decimal256"])
 def test_decimals_as_labels_and_keys(kind, pd, pl):
     if not hasattr(pa, kind):

@@ -59,10 +59,15 @@ def _read_digits(array: pa.Array, name: str) -> Batch:
 
 
 def _read_integers(column: Any, name: str) -> Batch:
-    batch = read_numbers(column, name)
-    if batch.typed and batch.values.dtype.kind not in "biu":
-        raise TypeError(f"{name} holds {batch.values.dtype}, which cannot be compared with decimals; cast one of them")
-    return batch
+    try:
+        batch = read_numbers(column, name)
+    except TypeError as error:
+        raise TypeError(f"{name} cannot be compared with decimals: {error}") from None
+    if not batch.typed or batch.values.dtype.kind in "biu":
+        return batch
+    if (missing := batch.missing()) is not None and missing.all():  # pandas reads an empty column as floats
+        return Batch(plain(np.zeros(batch.shape, INT64)), nulls=missing, typed=False)
+    raise TypeError(f"{name} holds {batch.values.dtype}, which cannot be compared with decimals; cast one of them")
 
 
 def _rescaled(batch: Batch, factor: int, name: str, scale: int) -> HostArray:

@@ -6,11 +6,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from warpwood.arrays.batch import Batch
 from warpwood.arrays.limits import check_length
-from warpwood.arrays.memory import MAX_ITEMS
+from warpwood.arrays.memory import INT64, MAX_ITEMS, plain
 from warpwood.arrays.numbers import read_numbers, require_flat
-from warpwood.core.labels.columns import read_in_place
+from warpwood.core.labels.columns import Categorical, read_in_place
 from warpwood.core.labels.groups import Numbered, number_together
 from warpwood.devices.protocols import Backend
 from warpwood.joins.names import Matched, added_columns
@@ -99,8 +101,26 @@ class Sides:
 
 
 def _read_labels(columns: list[tuple[str, Any]]) -> list[Any]:
+    """Read a column of `by` from each frame, or the one that both share, and check that they can be compared."""
     labels, _ = decimals.read_decimals(columns) or ([read_in_place(data, name) for name, data in columns], None)
     for (name, data), read in zip(columns, labels, strict=True):
         if read.shape != (len(data),):
             raise TypeError(f"{name} holds tuples or lists; give each of their parts a column, and name all in by")
+    labels = [_untyped_if_all_null(read) for read in labels]
+    left_kind, right_kind = _kind_of(labels[0]), _kind_of(labels[-1])
+    if left_kind and right_kind and left_kind != right_kind:
+        (left_name, _), (right_name, _) = columns
+        raise TypeError(f"{left_name} holds {left_kind}, but {right_name} holds {right_kind}; cast both to one type")
     return labels
+
+
+def _untyped_if_all_null(labels: Any) -> Any:
+    """A column with no values can be compared with any other, whatever type its library gave it."""
+    if labels.shape == (0,) or (labels.nulls is not None and labels.nulls.all()):
+        return Batch(plain(np.zeros(labels.shape, INT64)), nulls=labels.nulls, typed=False)
+    return labels
+
+
+def _kind_of(labels: Any) -> str | None:
+    kind = (labels.categories if isinstance(labels, Categorical) else labels).kind
+    return "bytes or UUIDs" if kind == "bytes" else kind

@@ -192,8 +192,7 @@ def number_together(backend: Backend[Any], left: SideLabels, right: SideLabels) 
 
 def _number_by_hash(backend: Backend[A], left: SideLabels, right: SideLabels) -> Numbered:
     left_shape, right_shape = (next(iter(labels.values())).shape for labels in (left, right))
-    # A right column of nothing but nulls may be of any type, which is so only for the side that is hashed.
-    if left_shape < right_shape and not any(read.nulls is not None and np.all(read.nulls) for read in right.values()):
+    if left_shape < right_shape:
         right_numbers, left_numbers, bound = _number_by_hash(backend, right, left)
         return Numbered(left_numbers, right_numbers, bound)
     stored = {name: copied(read) for name, read in right.items()}

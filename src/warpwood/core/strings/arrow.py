@@ -57,7 +57,10 @@ def is_string_column(column: Any) -> bool:
     if isinstance(getattr(column, "dtype", None), np.dtype):
         return False
     can_slice = hasattr(column, "__getitem__") and not isinstance(column, pa.Scalar)
-    kind = to_arrow(column[:1] if can_slice else column, "the column").type
+    try:
+        kind = to_arrow(column[:1] if can_slice else column, "the column").type
+    except TypeError:  # the reader of numbers raises it again, with the column's name
+        return False
     return bool(string_kind(kind) or pa.types.is_fixed_size_binary(kind))
 
 
