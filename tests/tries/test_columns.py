@@ -189,6 +189,21 @@ def test_a_pandas_column_gets_a_list_or_a_string_for_each_row(lists):
     assert ([rows.tolist() for rows in frame.rows], frame.copied.tolist()) == (lists, texts)
 
 
+def test_a_pandas_column_with_no_text_at_all():
+    trie, texts = ww.Trie(["a"]), pd.Series([np.nan, np.nan], index=[4, 2])  # as read_csv returns an empty column
+    assert (trie.occurs_in(texts).tolist(), trie.extract(texts).tolist()) == ([False, False], [[], []])
+    assert trie.replace(texts, "b").isna().to_dict() == {4: True, 2: True}
+    with pytest.raises(TypeError, match="texts must be one column of text"):
+        trie.occurs_in(pd.Series([np.nan, 1.0]))
+
+
+def test_a_dropped_accent_belongs_to_the_character_before_it():
+    assert ww.Trie(["a"], fold="accents").occurs_in([" \u0301a", "e\u0301a"], whole_words=True).tolist() == [
+        True,
+        False,
+    ]
+
+
 @on_gpus
 def test_lists_on_a_gpu_are_not_copied_unasked(place):
     with pytest.raises(TypeError, match=r"call \.to_arrow\(\)"):

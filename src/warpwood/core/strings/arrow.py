@@ -143,7 +143,8 @@ def _check_symbols(items: list[Any], shape: Shape, name: str) -> None:
 
 def _read_arrow(array: pa.Array, shape: Shape, name: str) -> Sequences:
     kind, types, nulls = array.type, pa.types, nulls_of(array)
-    if types.is_null(kind):
+    # pandas gives the dtype float64 to a column of text that has no values.
+    if types.is_null(kind) or (types.is_floating(kind) and array.null_count == len(array)):
         return Sequences(None, shape, plain(np.empty(0, UINT8)), plain(np.zeros(len(array) + 1, INT64)), nulls)
     if strings := "bytes" if types.is_fixed_size_binary(kind) else string_kind(kind):
         read = read_strings(array, strings)
