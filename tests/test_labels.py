@@ -70,7 +70,7 @@ def test_times_are_labels_in_any_unit(place, tmp_path):
     tree.save(tmp_path / "tree")
     for one in (tree, ww.load(tmp_path / "tree", place.device)):
         assert one.find([1] * 4, by=np.array([48, 49, 72, "NaT"], "M8[h]")).tolist() == [1, -1, 3, -1]
-    with pytest.raises(TypeError, match="by holds integers, but the labels are naive times"):
+    with pytest.raises(TypeError, match="by holds integers, but the stored labels are naive times"):
         tree.find(1, by=2)
 
 

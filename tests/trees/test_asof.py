@@ -163,7 +163,7 @@ PLAIN, GROUPED, TIMES = ww.SearchTree([1]), ww.SearchTree([1], by=["a"]), ww.Sea
         (lambda: PLAIN.asof([1], by=[0]), TypeError, "by was given"),
         (lambda: GROUPED.find([1]), TypeError, "by is missing"),
         (lambda: GROUPED.asof([1, 2], by=["a"]), ValueError, "lengths must agree"),
-        (lambda: GROUPED.asof([1], by=[0]), TypeError, "by holds integers, but the labels are text"),
+        (lambda: GROUPED.asof([1], by=[0]), TypeError, "by holds integers, but the stored labels are text"),
         (lambda: GROUPED.asof([1], by={"a": [0], "b": [0]}), ValueError, "2 columns"),
         (lambda: GROUPED.searchsorted([1], by=[None]), ValueError, "null"),
         (lambda: ww.SearchTree([1], by=[0.5j]), TypeError, "by must hold"),

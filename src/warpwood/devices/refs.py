@@ -26,7 +26,7 @@ class Ref:
     __slots__ = ()
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
-        raise TypeError("a ref holds addresses, so it cannot be copied or pickled; send the structure, and call ref()")
+        raise TypeError("a ref holds pointers and cannot be copied or pickled; pickle its structure, then call ref()")
 
     if TYPE_CHECKING:  # each kind has its own methods, which are for compiled code
 

@@ -220,4 +220,4 @@ def _in_one_dtype(sides: Sides, keys: JoinKeys) -> tuple[Batch, Batch]:
             converted.append(replace(batch, values=values, nulls=nulls))
         else:
             return converted[0], converted[1]
-    raise ValueError(f"{errors[0]}, which the other frame's keys need; cast both to one dtype")
+    raise ValueError(f"{errors[0]}, in which the keys of the two frames are compared; cast both to one dtype")

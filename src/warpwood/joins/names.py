@@ -24,7 +24,7 @@ class Matched:
         if repeated := [name for name, count in Counter(columns).items() if count > 1]:
             raise ValueError(f"{self.side} has several columns named {repeated[0]!r}; rename or drop all but one")
         if len(set(self.by)) < len(self.by):
-            raise ValueError(f"by names a column of {self.side} twice: {self.by}")
+            raise ValueError(f"by lists the same column of {self.side} twice: {self.by}")
         self.require(self.on + self.by, columns)
 
     def require(self, names: Columns, columns: Columns) -> None:
@@ -57,7 +57,7 @@ def check_new_names(left_columns: Columns, names: Columns, as_text: bool) -> Col
     """Return the names of `agg` as the answer has them. Polars and Arrow need them `as_text`."""
     names = [str(name) if as_text else name for name in names]
     if repeated := [name for name, count in Counter(left_columns + names).items() if count > 1]:
-        raise ValueError(f"agg would give the answer two columns {repeated[0]!r}; choose another name")
+        raise ValueError(f"the result would have two columns named {repeated[0]!r}; use another name in agg")
     return names
 
 
@@ -70,7 +70,7 @@ def added_columns(left_columns: Columns, kept: Columns, suffix: str, as_text: bo
     added |= {name: _with_suffix(new_name, suffix) for name, new_name in added.items() if new_name in names}
     for name, new_name in added.items():
         if new_name in names:
-            raise ValueError(f"right[{name!r}] would give the answer two columns {new_name!r}; pass another suffix")
+            raise ValueError(f"cannot add right[{name!r}] as {new_name!r}, which is in use; pass another suffix")
         names.add(new_name)
     return added
 
@@ -83,7 +83,7 @@ def _with_suffix(name: Hashable, suffix: str) -> Hashable:
 def _with_labels(left_on: Columns, right_on: Columns, by: tuple[Names, Names, Names]) -> tuple[Matched, Matched]:
     left_by, right_by = _for_each_side("by", *by)
     if len(left_by) != len(right_by):
-        raise ValueError(f"left_by names {len(left_by)} columns, but right_by names {len(right_by)}")
+        raise ValueError(f"left_by has {len(left_by)} columns, but right_by has {len(right_by)}")
     return Matched("left", left_on, left_by), Matched("right", right_on, right_by)
 
 

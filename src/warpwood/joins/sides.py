@@ -105,7 +105,7 @@ def _read_labels(columns: list[tuple[str, Any]]) -> list[Any]:
     labels, _ = decimals.read_decimals(columns) or ([read_in_place(data, name) for name, data in columns], None)
     for (name, data), read in zip(columns, labels, strict=True):
         if read.shape != (len(data),):
-            raise TypeError(f"{name} holds tuples or lists; give each of their parts a column, and name all in by")
+            raise TypeError(f"{name} holds tuples or lists; split them into columns, and list those in by")
     labels = [_untyped_if_all_null(read) for read in labels]
     left_kind, right_kind = _kind_of(labels[0]), _kind_of(labels[-1])
     if left_kind and right_kind and left_kind != right_kind:

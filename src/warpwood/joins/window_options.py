@@ -85,8 +85,8 @@ class WindowOptions:
             raise TypeError(f"{name} counts months or years, which have no fixed length; cast the times to days")
         for own, aggregate in self.aggregates.items():
             if aggregate.window.is_time not in (None, dtype.kind in "mM"):
-                holds, needs = ("numbers", "numbers") if aggregate.window.is_time else ("times", "lengths of time")
-                raise TypeError(f"{name} holds {holds}, so the window of agg[{own!r}] must be given in {needs}")
+                holds, needs = ("numbers", "a number") if aggregate.window.is_time else ("times", "a duration")
+                raise TypeError(f"{name} holds {holds}, so the window of agg[{own!r}] must be {needs}")
 
 
 def exact_number(number: Any) -> Offset:
@@ -101,10 +101,10 @@ def _read_aggregate(entry: Any, name: str, common: Window | None) -> Aggregate:
         raise TypeError(f"{name} must be (column, function) or (column, function, window), not {entry!r:.60}")
     column, function, *own = entry
     if not isinstance(function, str) or function not in FUNCTIONS:
-        raise ValueError(f"{name} has the unknown function {function!r:.60}; they are {', '.join(FUNCTIONS)}")
+        raise ValueError(f"{name} has the unknown function {function!r:.60}; use one of {', '.join(FUNCTIONS)}")
     window = _read_window(own[0], f"the window of {name}") if own and own[0] is not None else common
     if window is None:
-        raise ValueError(f"window is None, and {name} has none of its own")
+        raise ValueError(f"window is None, so {name} must be (column, function, window)")
     return Aggregate(column, function, window)  # type: ignore[arg-type]
 
 
@@ -134,7 +134,7 @@ def _read_offset(given: Any, name: str) -> tuple[Offset, bool | None]:
     elif not isinstance(given, int | decimal.Decimal):
         value = np.asarray(read_scalar(given, name).values)[()]
     if value != value:
-        raise ValueError(f"{name} is {given}, which is no length")
+        raise ValueError(f"{name} is {given}, but cannot be NaN or NaT")
     if isinstance(value, np.datetime64) or (isinstance(value, np.timedelta64) and is_calendar(value.dtype)):
         raise TypeError(f"{name} must be a number or a fixed length of time, not {given!r:.60}")
     if isinstance(value, np.timedelta64):

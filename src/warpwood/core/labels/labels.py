@@ -56,7 +56,7 @@ class Labels:
         if column.codes is not None:
             return backend.primitives.take(self.find(backend, replace(column, codes=None)), column.codes, -1)
         if column.kind and self.kind and column.kind != self.kind and {column.kind, self.kind} != set(NUMBERS):
-            raise TypeError(f"{column.name} holds {column.kind}, but the labels are {self.kind}")
+            raise TypeError(f"{column.name} holds {column.kind}, but the stored labels are {self.kind}")
         if not self.tables or column.kind is None:
             return backend.primitives.full(count_of(column.labels), -1, INT64)
         queries, misfits = column.labels, None

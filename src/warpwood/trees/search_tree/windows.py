@@ -139,7 +139,7 @@ def read_values(values: Any, layout: SearchLayout[A], call: str) -> Batch:
 
 def check_answer(library: Library, values: Batch, call: str) -> None:
     if call == "sum" and values.kind == "durations" and library is not NUMPY:
-        raise TypeError("values holds durations, which the library of the bounds cannot hold; pass NumPy's bounds")
+        raise TypeError("sums of durations can only be returned in NumPy; pass low and high as NumPy arrays")
     if call == "sum":
         library.check_answer(FLOAT64 if is_float(values.values.dtype) else INT64, 2**63)
     else:

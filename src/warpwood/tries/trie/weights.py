@@ -77,7 +77,7 @@ def _put_weights(backend: Backend[A], given: Batch | None, count: int, dtype: DT
         return backend.primitives.full(count, 1, dtype)
     weights = _exactly(backend, given.values, dtype, "weights{}").reshape(-1)
     if (bad := _first_nan(backend, weights)) is not None:
-        raise ValueError(f"weights{position(bad, given.shape)} is NaN, which has no rank; drop or fill it first")
+        raise ValueError(f"weights{position(bad, given.shape)} is NaN, which cannot be ordered; drop or fill it first")
     return weights
 
 
@@ -126,7 +126,7 @@ def _entry_codes(backend: Backend[A], index: KeyIndex[A], weights: A, has_merged
 
 def _sum_error(row: int, dtype: DType) -> Exception:
     if is_float(dtype):
-        return ValueError(f"the weights of the key in row {row} add up to NaN, which has no rank")
+        return ValueError(f"the weights of the key in row {row} add up to NaN, which cannot be ordered")
     return OverflowError(f"the weights of the key in row {row} add up to more than int64 holds")
 
 
