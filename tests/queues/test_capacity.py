@@ -143,7 +143,7 @@ def test_a_queue_that_is_dropped_with_its_error_warns(place, make):
     queue = with_two(make, place)
     queue.push(place.put(np.zeros(3, "f4")))
     assert host(queue.size) == -1
-    with pytest.warns(RuntimeWarning, match="gone before the error was raised"):  # noqa: PT031
+    with pytest.warns(RuntimeWarning, match="deleted before the error was raised"):  # noqa: PT031
         del queue
         gc.collect()
 
@@ -156,7 +156,7 @@ def test_an_error_that_comes_after_the_queue_is_gone_warns_too(monkeypatch):
         del queue
         gc.collect()
     emulator.CARD.catch_up()
-    with pytest.warns(RuntimeWarning, match="gone before the error was raised"):
+    with pytest.warns(RuntimeWarning, match="deleted before the error was raised"):
         with_two(ww.PriorityQueue, EMULATOR)
 
 

@@ -238,8 +238,8 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
 
     def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
         if fault == Fault.FULL:  # its place is a shard
-            push = "an earlier push" if shape is None else "the push"
-            return OverflowError(f"{push} was refused whole: {self._fullness(place, status)}")
+            outcome = "an earlier push was refused whole" if shape is None else "nothing was pushed"
+            return OverflowError(f"{outcome}: {self._fullness(place, status)}")
         kind, at = type(self).__name__, f"[{place}] of an earlier push" if shape is None else position(place, shape)
         if fault == Fault.INEXACT:
             return ValueError(
@@ -248,7 +248,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
             )
         if status.culprit <= LAST_INTEGER:
             return OverflowError(
-                f'items{at} is {status.culprit:,}, too much for JAX\'s int32; turn on "jax_enable_x64"'
+                f'items{at} is {status.culprit:,}, too large for JAX\'s int32; turn on "jax_enable_x64"'
             )
         return ValueError(f"items{at} is not from 0 to 2^63 - 1")
 

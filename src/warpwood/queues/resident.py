@@ -281,7 +281,7 @@ class Resident(Mutable[B]):
                 full = backend.primitives.full
                 return full((), value, dtype), full((), fit, UINT8) if fit else None
             if backend.is_capturing():
-                raise TypeError(f"{name} is on the host, from where a CUDA graph cannot copy it; pass a GPU array")
+                raise TypeError(f"{name} is on the host, where a CUDA graph cannot read it; pass a GPU array")
         return backend.convert(values, dtype)
 
     def _as_integers(self, backend: Backend[A], batch: Batch | None, name: str) -> A | None:

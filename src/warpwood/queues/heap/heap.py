@@ -527,7 +527,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
     def _make_room(self, backend: Backend[Any], added: HostArray | int) -> None:
         sizes = self._host_sizes(backend)
         if (sizes + added).max() > MAX_ITEMS:
-            raise OverflowError(f"the push was refused whole: a shard holds at most {MAX_ITEMS:,} entries")
+            raise OverflowError(f"nothing was pushed: a shard holds at most {MAX_ITEMS:,} entries")
         contents = self._export(backend, sizes)
         self._layout = self._with_shards(backend, sizes, self._status, rooms.with_spare(sizes + added))
         heap_kernels(backend).adopt(self._layout, contents.offsets, contents.values, self._dtype, 0)

@@ -111,7 +111,7 @@ class SingleQueue(Queue[L, ArrayT]):
             if self._capacity is None and self._status.size + count > self._layout.room:
                 self._move(backend, self._status.size + count)
             elif flags is None and count > self._layout.room and self._link is not None:
-                raise OverflowError(f"the push of {count:,} entries was refused: the capacity is {self._capacity:,}")
+                raise OverflowError(f"cannot push {count:,} entries: the capacity is {self._capacity:,}")
             batch, taken = self._arrivals_of(backend, priorities, own), self._flags_of(backend, flags, count)
             self._begin()
             with fork_barrier():

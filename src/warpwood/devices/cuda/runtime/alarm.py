@@ -21,7 +21,7 @@ from warpwood.devices.cuda.runtime.card import Card
 WORDS = 4096
 ALL_CLEAR = 1 << 63  # with the number
 LOOKS = 1000  # at the word, which take about as long as a wait for the stream would
-UNRAISED = "stopped on the GPU because a call was refused there, and is gone before the error was raised"
+UNRAISED = "had an error on the GPU, but was deleted before the error was raised"
 
 _boards: dict[Card, HostArray] = {}
 _numbers = itertools.count(1)

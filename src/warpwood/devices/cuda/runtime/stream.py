@@ -139,7 +139,7 @@ class Stream:
 
     def follow(self, stream: int | None) -> int:
         if self.is_capturing():
-            raise TypeError("only a queue with a capacity can be used while a CUDA graph is captured; this may grow")
+            raise TypeError("only a queue with a capacity can be captured in a CUDA graph, since others may grow")
         if stream is not None and (stream != self._handle or stream == PER_THREAD):
             with self:
                 self.card.wait_for_all()  # the other stream may be gone by now
