@@ -15,6 +15,7 @@ from typing import Any, Generic
 import numpy as np
 
 from warpwood.arrays.batch import Batch
+from warpwood.arrays.convert import NAT
 from warpwood.arrays.memory import FLOAT64, INT64, UINT8, A, DType, HostArray, plain
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import widest
@@ -131,7 +132,8 @@ class Functions(Generic[A]):
     def __init__(self, join: OrderedJoin[A], values: Values, ordered: OrderedValues[A], window: Window) -> None:
         self._join, self._values, self._ordered, self._window = join, values, ordered, window
         self._ranges = ordered.kept(*join.ranges(window))
-        self._dtype, self._has_given_sums = values.batch.values.dtype, False
+        self._dtype = values.batch.values.dtype
+        self._has_returned_sums = False
 
     def column(self, function: str) -> Any:
         sides = self._join.sides
@@ -152,10 +154,11 @@ class Functions(Generic[A]):
 
     @cached_property
     def _sums(self) -> tuple[HostArray, HostArray | None]:
-        """With the excess of integers, unless all of that is 0."""
+        """The sums, and for integers how many times 2^64 each is off by; None if none has overflowed."""
         sums, excess = self._ordered.sums(*self._ranges)
-        has_excess = excess is not None and self._join.backend.check_range(excess, 0).first_outside is not None
-        return self._join.by_row(sums, 0), self._join.by_row(excess, 0) if excess is not None and has_excess else None
+        if excess is None or self._join.backend.check_range(excess, 0).first_outside is None:
+            return self._join.by_row(sums, 0), None
+        return self._join.by_row(sums, 0), self._join.by_row(excess, 0)
 
     @cached_property
     def _variances(self) -> HostArray:
@@ -168,7 +171,9 @@ class Functions(Generic[A]):
         if (row := first_overflow_of(cpu_backend(), sums, excess, self._dtype)) is not None:
             name = self._join.sides.right.matched.describe(self._values.name)
             raise OverflowError(f"the sum of {name} for row {row} of left does not fit in 64 bits; cast it to floats")
-        sums, self._has_given_sums = sums.copy() if self._has_given_sums else sums, True  # no two columns share memory
+        if self._has_returned_sums:
+            sums = sums.copy()  # so that no two columns share memory
+        self._has_returned_sums = True
         return sums.view(self._dtype) if self._dtype.kind == "m" else sums
 
     def _mean(self) -> HostArray:
@@ -198,7 +203,7 @@ def _as_durations(reals: HostArray, dtype: DType) -> HostArray:
     if dtype.kind != "m":
         return reals
     ticks = np.rint(np.clip(np.nan_to_num(reals), -LONGEST, LONGEST)).astype(INT64)
-    return np.where(np.isnan(reals), np.iinfo(INT64).min, ticks).view(dtype)
+    return np.where(np.isnan(reals), NAT, ticks).view(dtype)
 
 
 def _in_one_dtype(sides: Sides, keys: JoinKeys) -> tuple[Batch, Batch]:
