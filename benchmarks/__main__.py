@@ -35,10 +35,11 @@ TOPICS = [
     "refs",
     "routes",
     "start_up",
+    "clusters",
 ]
 # Those whose versions a run records.
 PACKAGES = (
-    r"bioframe|cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
+    r"bioframe|cpprb|cupy.*|dask|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
     r"|pyroutingkit|ruranges|scikit.learn|scipy|symscan|torch|xtructure"
 )
 

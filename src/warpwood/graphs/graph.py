@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from warpwood.arrays.hints import AnyBatch, ArrayT, Data, Device, Floats, Ints, Label, NewArrayT, Number, Series, T
 from warpwood.arrays.limits import check_length, require_memory
-from warpwood.arrays.memory import A, device_of
+from warpwood.arrays.memory import FLOAT64, A, device_of
 from warpwood.arrays.numbers import read_count
 from warpwood.core.answers import Origin, lists_to_caller, to_caller
 from warpwood.core.hints import AnySequences, HostSequences, TensorSequences
@@ -30,6 +30,7 @@ from warpwood.graphs.network import D, Network, Routes, check_sources
 from warpwood.graphs.router import Router
 from warpwood.graphs.vertices import Vertices, as_integers, put_ids, read_ids, read_numeric_ids
 from warpwood.system.forks import LazyModule
+from warpwood.tracing.forms import Form, Given, ListOf, per_query
 
 formats = LazyModule("warpwood.graphs.formats")
 
@@ -78,6 +79,10 @@ class Nearest(NamedTuple, Generic[T, D]):
 
     rows: T
     distances: D
+
+
+def _within_form(given: Given) -> Form:
+    return Form({"sources": 0}, Reached(ListOf(given.self._layout[1].dtype), ListOf(FLOAT64)))
 
 
 class Graph(Network[ArrayT], saved_as="Graph"):
@@ -449,6 +454,7 @@ class Graph(Network[ArrayT], saved_as="Graph"):
     def within(
         self, sources: HostSequences | Series[object], limit: Number, *, progress: bool = False
     ) -> Reached[Ragged[NDArray[Any]], Ragged[Floats]]: ...
+    @per_query(_within_form)
     def within(self, sources: Label | AnySequences, limit: Number, *, progress: bool = False) -> Reached[Any, Any]:
         """List the vertices that lie within a distance of each source.
 

@@ -27,6 +27,7 @@ from warpwood.graphs.build import read_weights, replace_weights
 from warpwood.graphs.graph_search import GraphSearch
 from warpwood.graphs.layout import GraphLayout
 from warpwood.graphs.vertices import Vertices, put_ids
+from warpwood.tracing.forms import Form, Given, ListOf, Spec, one_each, per_query
 
 D = TypeVar("D")
 
@@ -51,6 +52,15 @@ class Routes(NamedTuple, Generic[T, D]):
 
     routes: T
     distances: D
+
+
+def _distances_form(given: Given) -> Form:
+    return Form({"sources": 0}, Spec(FLOAT64, given.self.distances([], given.targets).shape[1:]))
+
+
+def _paths_form(given: Given) -> Form:
+    steps = ListOf(INT64 if given.edges else given.self._layout[1].dtype)
+    return Form({"sources": 0, "targets": 0}, Routes(steps, Spec(FLOAT64)))
 
 
 class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Generic[ArrayT]):
@@ -98,6 +108,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
     def positions(self, ids: TensorSequences[T] | Series[T]) -> T: ...
     @overload
     def positions(self, ids: HostSequences) -> Ints: ...
+    @per_query(one_each("ids"))
     def positions(self, ids: Label | AnySequences) -> Answer:
         """Find the position of each id in `vertices`, which is its column in the answer of `distances`.
 
@@ -167,6 +178,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         *,
         progress: bool = False,
     ) -> Floats: ...
+    @per_query(_distances_form)
     def distances(
         self,
         sources: Label | AnySequences,
@@ -242,6 +254,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         *,
         progress: bool = False,
     ) -> Floats: ...
+    @per_query(one_each("sources", "targets", answer=Spec(FLOAT64)))
     def between(
         self, sources: Label | AnySequences, targets: Label | AnySequences, *, progress: bool = False
     ) -> Answer:
@@ -308,6 +321,7 @@ class Network(Structure[tuple[GraphLayout[Any], Vertices, *tuple[Any, ...]]], Ge
         edges: bool = False,
         progress: bool = False,
     ) -> Routes[Ragged[NDArray[Any]], Floats]: ...
+    @per_query(_paths_form)
     def paths(
         self,
         sources: Label | AnySequences,

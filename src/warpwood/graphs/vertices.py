@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpwood.arrays.batch import Batch
-from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, plain, position
+from warpwood.arrays.memory import FLOAT64, INT64, UINT64, A, DType, plain, position
 from warpwood.arrays.numbers import read_numbers
 from warpwood.arrays.order import is_float
 from warpwood.core.labels.columns import Column, Read
@@ -20,6 +20,7 @@ from warpwood.core.strings.strings import Strings
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_positions, concatenate, exactly, item_at
 from warpwood.system.forks import fork_barrier
+from warpwood.tracing.forms import STRINGS
 
 
 def read_ids(ids: object, name: str) -> Read:
@@ -88,6 +89,13 @@ class Vertices:
             tails, heads = heads, tails
         labels = Labels().including(backend, tails).including(backend, heads).in_order(backend)
         return cls(len(labels), labels=labels)
+
+    @property
+    def dtype(self) -> DType:
+        """That of the ids, as a form declares it."""
+        if self.labels is None or not self.labels.tables:
+            return INT64
+        return STRINGS[self.labels.kind] if self.labels.kind in STRINGS else self.labels.tables[0].labels.dtype
 
     def read(self, ids: object, name: str) -> Read:
         return read_numeric_ids(ids, name) if self.labels is None else read_ids(ids, name)

@@ -19,6 +19,7 @@ from warpwood.core.labels.groups import Numbered
 from warpwood.devices import cpu_backend
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_widest
+from warpwood.joins.names import Matched
 from warpwood.joins.sides import Sides
 from warpwood.trees.interval_tree.interval_tree import conform_ends
 from warpwood.trees.interval_tree.intervals import NewIntervals, Overlaps, build
@@ -42,12 +43,19 @@ class Queries(RangeArguments):
         return self._numbers
 
 
-def find_overlaps(backend: Backend[A], sides: Sides, closed: str) -> Overlaps[A]:
-    keys, (start_name, end_name) = sides.read_keys(), map(sides.right.matched.describe, sides.right.matched.on)
-    starts, ends = keys.right[0], conform_ends(keys.right[0], keys.right[1], end_name, "right frame")
+def read_right_bounds(keys: list[Batch], matched: Matched) -> tuple[Batch, Batch]:
+    """Return the starts and the ends of the right frame, or raise ValueError if an interval ends before it starts."""
+    start_name, end_name = map(matched.describe, matched.on)
+    starts, ends = keys[0], conform_ends(keys[0], keys[1], end_name, "right frame")
     if (is_inverted := _are_inverted(starts, ends)).any():
         row = np.argmax(is_inverted)
         raise ValueError(f"{start_name}[{row}] lies above {end_name}[{row}]; an interval cannot end before it starts")
+    return starts, ends
+
+
+def find_overlaps(backend: Backend[A], sides: Sides, closed: str) -> Overlaps[A]:
+    keys = sides.read_keys()
+    starts, ends = read_right_bounds(keys.right, sides.right.matched)
     lefts, rights, groups = keys.left, [starts, ends], sides.number_groups(backend)
     if not backend.is_gpu and groups.right is not None and (lined_up := _on_one_line(lefts, rights, groups)):
         (lefts, rights), groups = lined_up, Numbered(None, None, 0)

@@ -80,9 +80,7 @@ class Sides:
 
     def read_keys(self) -> JoinKeys:
         columns = [side.named(name) for side in (self.left, self.right) for name in side.matched.on]
-        batches, scale = decimals.read_decimals(columns) or ([read_numbers(data, name) for name, data in columns], None)
-        for (name, _), batch in zip(columns, batches, strict=True):
-            require_flat(batch, name)
+        batches, scale = read_key_columns(columns)
         count = len(self.left.matched.on)
         for (name, _), batch in zip(columns[:count], batches, strict=False):
             batch.conform(batches[count].kind, batches[count].values.dtype, name, "right frame")
@@ -96,6 +94,14 @@ class Sides:
             labels = _read_labels([left] if is_one_column else [left, right])
             lefts[left[0]], rights[right[0]] = labels[0], labels[-1]
         return number_together(backend, lefts, rights)
+
+
+def read_key_columns(columns: list[tuple[str, Any]]) -> tuple[list[Batch], int | None]:
+    """Read named columns of keys. Also returns their common scale, if any of them holds decimals."""
+    batches, scale = decimals.read_decimals(columns) or ([read_numbers(data, name) for name, data in columns], None)
+    for (name, _), batch in zip(columns, batches, strict=True):
+        require_flat(batch, name)
+    return batches, scale
 
 
 def _read_labels(columns: list[tuple[str, Any]]) -> list[Any]:

@@ -110,13 +110,13 @@ def _read_aggregate(entry: Any, name: str, common: Window | None) -> Aggregate:
 
 def _read_window(window: Any, name: str) -> Window:
     if not isinstance(window, tuple | list):
-        length, is_time = _read_offset(window, name)
+        length, is_time = read_offset(window, name)
         read = Window(-length, Fraction(0), is_time)
     elif len(window) != 2:
         raise ValueError(f"{name} must be one length, or a start and an end, not {window!r:.60}")
     else:
-        low, low_is_time = (-math.inf, None) if window[0] is None else _read_offset(window[0], name)
-        high, high_is_time = (math.inf, None) if window[1] is None else _read_offset(window[1], name)
+        low, low_is_time = (-math.inf, None) if window[0] is None else read_offset(window[0], name)
+        high, high_is_time = (math.inf, None) if window[1] is None else read_offset(window[1], name)
         if {low_is_time, high_is_time} == {True, False}:
             raise TypeError(f"{name} is {window!r:.60}, which mixes a number with a length of time")
         read = Window(low, high, high_is_time if low_is_time is None else low_is_time)
@@ -125,7 +125,7 @@ def _read_window(window: Any, name: str) -> Window:
     return read
 
 
-def _read_offset(given: Any, name: str) -> tuple[Offset, bool | None]:
+def read_offset(given: Any, name: str) -> tuple[Offset, bool | None]:
     """Also returns whether it is a length of time."""
     value: Any = given
     if isinstance(given, str):

@@ -26,7 +26,7 @@ from warpwood.arrays.hints import (
 )
 from warpwood.arrays.libraries.base import Autograd, Traced
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import FLOAT64, INT64, A, Array, HostArray
+from warpwood.arrays.memory import FLOAT64, INT64, A, Array, DType, HostArray
 from warpwood.arrays.numbers import read_count, read_integers, read_number
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
 from warpwood.core.draw import MOST_NODES, Drawable
@@ -45,7 +45,7 @@ from warpwood.points.draw import draw
 from warpwood.points.kernels import point_kernels, points_refs
 from warpwood.points.layout import KDArrays, PointsLayout, Space
 from warpwood.points.radius import list_pairs, list_within
-from warpwood.tracing.forms import Form, Given, Spec, size_of, spec_of
+from warpwood.tracing.forms import Form, Given, ListOf, Spec, per_query, size_of, spec_of
 from warpwood.tracing.guards import traceable
 
 D = TypeVar("D")
@@ -107,8 +107,7 @@ def _traits_of(tree: KDArrays[A], periods: HostArray | None) -> tuple[str, int, 
 
 
 def _nearest_form(given: Given) -> Form:
-    row, (stored, *_) = (size_of(given.k, "k"),), given.traits
-    dtype = coordinates.arithmetic_for(np.dtype(stored), spec_of(given.queries, "queries").dtype)
+    row, dtype = (size_of(given.k, "k"),), _distance_dtype(given)
 
     def differentiable(autograd: Autograd, real: Given, search: Callable[..., Any]) -> Any:
         rows, distances = search()
@@ -116,6 +115,14 @@ def _nearest_form(given: Given) -> Form:
 
     answer = Neighbours(Spec(INT64, row), Spec(dtype, row))
     return Form({"queries": 1, "limit": 0, "by": 0}, answer, differentiable=differentiable)
+
+
+def _within_form(given: Given) -> Form:
+    return Form({"queries": 1, "radius": 0, "by": 0}, Neighbours(ListOf(INT64), ListOf(_distance_dtype(given))))
+
+
+def _distance_dtype(given: Given) -> DType:
+    return coordinates.arithmetic_for(np.dtype(given.traits[0]), spec_of(given.queries, "queries").dtype)
 
 
 def _points_form(given: Given) -> Form:
@@ -318,6 +325,7 @@ class KDTree(Structure[PointsLayout[Any]], Drawable, Generic[ArrayT], saved_as="
     def within(
         self, queries: HostPoints | PandasFrame[object], radius: Radius, *, by: By = None
     ) -> Neighbours[Ragged[Ints], Ragged[Distances]]: ...
+    @per_query(_within_form)
     def within(self, queries: object, radius: Radius, *, by: By = None) -> Answer:
         """Find all the points within a radius of each query.
 

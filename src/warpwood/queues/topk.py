@@ -15,6 +15,7 @@ from warpwood.arrays.libraries.base import NUMPY, Autograd
 from warpwood.arrays.limits import check_length
 from warpwood.arrays.memory import INT32, INT64, MAX_ITEMS, Array, Shape, device_of
 from warpwood.arrays.numbers import read_count, read_integers, read_numbers
+from warpwood.arrays.objects import loaded
 from warpwood.core.answers import lists_to_caller, to_caller
 from warpwood.core.ragged import Ragged
 from warpwood.devices import open_backend, open_for
@@ -126,6 +127,7 @@ def topk(
     ----------
     x : array_like or Ragged
         Numbers or times, with no nulls. NaN and NaT rank above all else. A `Ragged` is searched within each list.
+        A torch ``DTensor`` gives two more, which are replicated along `axis`; every rank must make the call.
     k : int
         How many to give, from 0 to the length of the axis. The lists of a `Ragged` may be shorter, and then stay short.
     axis : int, default -1
@@ -160,7 +162,8 @@ def topk(
     Notes
     -----
     It runs where `x` lives, and for an array never waits for a GPU. For a small `k` it costs little more than reading
-    `x` once, whatever the order of `x`. It can be compiled, exported and transformed by torch, and by JAX.
+    `x` once, whatever the order of `x`. It can be compiled, exported and transformed by torch, and by JAX. Along a
+    sharded axis of a ``DTensor``, the ranks exchange only their own best `k`.
 
     Examples
     --------
@@ -182,6 +185,8 @@ def topk(
         return _ragged_topk(x, k, axis, bool(largest))
     if (library := library_of(x) or NUMPY) is NUMPY:  # a GPU refuses a copy that is too large by itself
         check_length(x, "x", MAX_ITEMS, f"topk takes at most {MAX_ITEMS:,} along its axis", axis)
+    elif isinstance(x, loaded("torch.distributed.tensor", "DTensor")):
+        return _sharded_topk(x, read_count(k, "k", None), axis, largest, sorted, lengths)
     elif autograd := library.autograd(x):
         indices = topk(autograd.constant(x), k, axis, largest, sorted, lengths=lengths).indices
         return Best(_values_at(autograd, x, axis, indices, lengths, largest), indices)
@@ -243,6 +248,24 @@ def _check_axis(shape: Shape, axis: int) -> None:
 def _check_k(k: int, length: int, axis: int) -> None:
     if not 0 <= k <= length:
         raise ValueError(f"k is {k}, but must be from 0 to {length}, the length of x along axis {axis}")
+
+
+def _sharded_topk(x: Any, k: int, axis: int, largest: bool, is_sorted: bool, lengths: Any) -> Best[Any, Any]:
+    """Each rank selects its own best. All ranks then select among those, in order of index so that ties stay right."""
+    from warpwood.arrays.libraries.dtensor import Shards
+
+    _check_axis(tuple(x.shape), axis)
+    _check_k(k, x.shape[axis], axis)
+    shards = Shards(x, axis % x.ndim)
+    if not shards.is_cut:
+        return Best(
+            *map(shards.wrap, topk(shards.own, k, axis, largest, is_sorted, lengths=shards.own_lengths(lengths)))
+        )
+    own = topk(shards.own, min(k, shards.own.shape[axis]), axis, largest, False, lengths=shards.own_lengths(lengths))
+    values, indices, counts = shards.exchange(*own, k)
+    best = topk(values, k, axis, largest, is_sorted, lengths=counts)
+    indices = indices.gather(axis, best.indices.clamp(min=0)).masked_fill(best.indices < 0, -1)
+    return Best(shards.wrap(best.values), shards.wrap(indices))
 
 
 def _ragged_topk(

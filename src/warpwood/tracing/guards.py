@@ -15,7 +15,7 @@ from warpwood.arrays.libraries.base import REPLAYABLE, Traced
 from warpwood.system.forks import LazyModule
 from warpwood.tracing.calls import DECLARED, Declared
 from warpwood.tracing.dynamo import has_compiler, is_compiling
-from warpwood.tracing.forms import Form, Given
+from warpwood.tracing.forms import Form, Given, per_query
 from warpwood.tracing.plans import Plans, call_or_replay
 from warpwood.tracing.tickets import Ticketed
 
@@ -51,7 +51,7 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
                 library = error.library
             return RECORDERS[library].record(name, DECLARED[name].bind(arguments, options))
 
-        return _standing_for(function, call)
+        return per_query(form)(_standing_for(function, call))
 
     return declare
 

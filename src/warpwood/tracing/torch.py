@@ -129,7 +129,7 @@ def _record_in_graph(name: str, traits: Any, refusal: Any, arguments: tuple[Any,
 def count_tensors(value: Any) -> float:
     """Below zero if the value holds anything that a graph cannot."""
     if isinstance(value, torch.Tensor):
-        return 1
+        return float("-inf") if hasattr(value, "device_mesh") else 1  # a DTensor
     if isinstance(value, (list, tuple, dict)):
         return sum([count_tensors(item) for item in (value.values() if isinstance(value, dict) else value)])
     return 0 if value is None or isinstance(value, (int, float, str)) else float("-inf")

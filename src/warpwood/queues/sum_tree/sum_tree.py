@@ -44,7 +44,7 @@ from warpwood.queues.resident import Contents, Resident, Unfinished, narrows
 from warpwood.queues.sum_tree.kernels import sum_kernels, sum_refs
 from warpwood.queues.sum_tree.layout import Sums
 from warpwood.system.forks import fork_barrier
-from warpwood.tracing.forms import Given, Spec, spec_of
+from warpwood.tracing.forms import Given, Spec, one_each, per_query, spec_of
 
 T = TypeVar("T")
 FLOAT32 = np.dtype("f4")
@@ -227,6 +227,7 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
     def sample(self, uniforms: Tensor[T] | Series[T]) -> T: ...
     @overload
     def sample(self, uniforms: HostBatch) -> Ints: ...
+    @per_query(one_each("uniforms"))
     @stateful(lambda given: Spec(INT64, spec_of(given.uniforms, "uniforms").shape), reads=True)
     def sample(self, uniforms: Number | AnyBatch) -> Answer:
         """Find the row whose share of the total holds each uniform.
@@ -273,6 +274,7 @@ class SumTree(Resident[Sums], Generic[ArrayT], saved_as="SumTree"):
     def weights_at(self, rows: Tensor[T] | FloatSeries[T]) -> T: ...
     @overload
     def weights_at(self, rows: HostBatch) -> Floats: ...
+    @per_query(one_each("rows", answer=Spec(FLOAT64)))
     @stateful(_weights_answer, reads=True)
     def weights_at(self, rows: Integer | AnyBatch) -> Answer:
         """Return the weights of some rows.

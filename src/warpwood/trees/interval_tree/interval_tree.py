@@ -19,7 +19,7 @@ from warpwood.core.ragged import Ragged
 from warpwood.core.structure import Structure
 from warpwood.devices import open_for
 from warpwood.files.content import Content
-from warpwood.tracing.forms import one_each
+from warpwood.tracing.forms import one_each, per_query, rows_for_each
 from warpwood.tracing.guards import traceable
 from warpwood.trees.interval_tree import intervals, saved
 from warpwood.trees.interval_tree.layout import IntervalLayout
@@ -101,6 +101,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     def overlapping(self, starts: Scalar | HostColumn, ends: Tensor[T], *, by: By = None) -> Ragged[T]: ...
     @overload
     def overlapping(self, starts: Scalar | HostColumn, ends: Scalar | HostColumn, *, by: By = None) -> Ragged[Ints]: ...
+    @per_query(rows_for_each("starts", "ends", "by"))
     def overlapping(self, starts: Bound, ends: Bound, *, by: By = None) -> Answer:
         """List the intervals that overlap each query.
 
@@ -143,6 +144,7 @@ class IntervalTree(Structure[IntervalLayout[Any]], saved_as="IntervalTree"):
     def containing(self, points: Tensor[T], *, by: By = None) -> Ragged[T]: ...
     @overload
     def containing(self, points: Scalar | HostColumn, *, by: By = None) -> Ragged[Ints]: ...
+    @per_query(rows_for_each("points", "by"))
     def containing(self, points: Scalar | AnyBatch, *, by: By = None) -> Answer:
         """List the intervals that hold each point.
 

@@ -42,7 +42,7 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.refs import Ref
 from warpwood.devices.steps import exactly
 from warpwood.files.content import Content
-from warpwood.tracing.forms import one_each
+from warpwood.tracing.forms import one_each, per_query, rows_for_each
 from warpwood.tracing.guards import traceable
 from warpwood.trees.search_tree import arguments, saved, updates, windows
 from warpwood.trees.search_tree.arguments import (
@@ -429,6 +429,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     def in_range(
         self, low: Scalar | HostColumn, high: Scalar | HostColumn, *, closed: Closed = "left", by: By = None
     ) -> Ragged[Ints]: ...
+    @per_query(rows_for_each("low", "high", "by"))
     def in_range(self, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """List the keys from `low` up to `high`.
 
@@ -496,6 +497,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     def sum(
         self, values: HostColumn, low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> Ints | Floats: ...
+    @per_query(windows.sum_form)
     def sum(self, values: AnyBatch, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Add up the values of the keys in each range, such as the volume traded in each trade's last hour.
 
@@ -560,6 +562,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     def argmin(
         self, values: HostColumn, low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> Ints: ...
+    @per_query(one_each("low", "high", "by"))
     def argmin(self, values: AnyBatch, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Find the row with the least value among the keys in each range.
 
@@ -621,6 +624,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
     def argmax(
         self, values: HostColumn, low: HostBound, high: HostBound, *, closed: Closed = "left", by: By = None
     ) -> Ints: ...
+    @per_query(one_each("low", "high", "by"))
     def argmax(self, values: AnyBatch, low: Bound, high: Bound, *, closed: Closed = "left", by: By = None) -> Answer:
         """Find the row with the greatest value among the keys in each range.
 

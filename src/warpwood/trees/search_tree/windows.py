@@ -24,6 +24,7 @@ from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_index, as_widest, item_at
+from warpwood.tracing.forms import Form, Given, Spec
 from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
 
@@ -118,6 +119,12 @@ def read_values(values: Any, layout: SearchLayout[A], call: str) -> Batch:
     if call == "sum" and batch.library.autograd(values):
         raise TypeError("values needs a gradient, which sum does not carry; pass values.detach()")
     return batch
+
+
+def sum_form(given: Given) -> Form:
+    dtype = read_values(given.values, given.self._layout, "sum").values.dtype
+    answer = Spec(dtype if dtype.kind == "m" else FLOAT64 if is_float(dtype) else INT64)
+    return Form({"low": 0, "high": 0, "by": 0}, answer)
 
 
 def check_answer(library: Library, values: Batch, call: str) -> None:

@@ -25,7 +25,7 @@ from warpwood.arrays.hints import (
     T,
     Tensor,
 )
-from warpwood.arrays.memory import INT64, device_of
+from warpwood.arrays.memory import BOOL, INT64, device_of
 from warpwood.arrays.numbers import read_count, read_integers
 from warpwood.arrays.objects import COMMON_TYPES
 from warpwood.core.answers import lists_to_caller, to_caller, with_index
@@ -43,7 +43,7 @@ from warpwood.devices.protocols import Backend
 from warpwood.devices.refs import Ref
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
-from warpwood.tracing.forms import one_each
+from warpwood.tracing.forms import STRINGS, Form, Given, ListOf, Spec, one_each, per_query, rows_for_each
 from warpwood.tracing.guards import traceable, untraced
 from warpwood.tries.trie import arguments, saved, updates
 from warpwood.tries.trie.build import index_keys, labels_for
@@ -62,6 +62,21 @@ Texts = TypeVar("Texts", bound="AnyBatch | Ragged[Any]")
 Replacements: TypeAlias = str | bytes | AnyBatch | Ragged[Any]
 
 ROW, STATE = WalkMode.ROW, WalkMode.STATE  # looking up a member of an enum would add a twentieth to a small call
+
+
+def _keys_form(given: Given) -> Form:
+    layout = given.self._layout
+    if layout.kind == "integer sequences":
+        return Form({"rows": 0}, ListOf(layout.index.automaton.symbol_dtype))
+    return Form({"rows": 0}, Spec(STRINGS[layout.kind or "text"]))
+
+
+def _weights_form(given: Given) -> Form:
+    return Form({"rows": 0}, Spec(given.self._layout.ranking.dtype))
+
+
+def _replace_form(given: Given) -> Form:
+    return Form({"texts": 1}, Spec(STRINGS.get(given.self._layout.kind, STRINGS["text"])))
 
 
 class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
@@ -332,6 +347,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def starting_with(
         self, prefixes: HostSequences | Series[object], limit: SupportsIndex | None = None
     ) -> Ragged[Ints]: ...
+    @per_query(rows_for_each("prefixes", axes=1))
     def starting_with(self, prefixes: OneSequence | AnySequences, limit: SupportsIndex | None = None) -> Answer:
         """List the entries that start with each prefix, in the order of their keys.
 
@@ -380,6 +396,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def complete(
         self, prefixes: HostSequences | Series[object], k: SupportsIndex, *, max_distance: SupportsIndex = 0
     ) -> Ragged[Ints]: ...
+    @per_query(rows_for_each("prefixes", axes=1))
     def complete(
         self, prefixes: OneSequence | AnySequences, k: SupportsIndex, *, max_distance: SupportsIndex = 0
     ) -> Answer:
@@ -454,6 +471,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         k: SupportsIndex | None = None,
         transpositions: bool = True,
     ) -> Similar[Ragged[Ints]]: ...
+    @per_query(one_each("queries", axes=1, answer=Similar(ListOf(INT64), ListOf(INT64))))
     def fuzzy(
         self,
         queries: OneSequence | AnySequences,
@@ -515,6 +533,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def keys_at(self, rows: Integer) -> str | bytes | NDArray[Any] | None: ...
     @overload
     def keys_at(self, rows: AnyBatch | Ragged[Any]) -> ArrowArray: ...
+    @per_query(_keys_form)
     def keys_at(self, rows: Integer | AnyBatch | Ragged[Any]) -> Answer:
         """Return the keys of these rows, as they were spelled.
 
@@ -563,6 +582,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def weights_at(self, rows: Tensor[T] | Series[T]) -> T: ...
     @overload
     def weights_at(self, rows: HostBatch) -> NDArray[Any]: ...
+    @per_query(_weights_form)
     def weights_at(self, rows: Integer | AnyBatch | Ragged[Any]) -> Answer:
         """Return the weights of these rows' entries.
 
@@ -665,6 +685,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def occurs_in(self, texts: BoolSeries[T], *, whole_words: bool = False) -> T: ...
     @overload
     def occurs_in(self, texts: HostBatch, *, whole_words: bool = False) -> NDArray[np.bool]: ...
+    @per_query(one_each("texts", axes=1, answer=Spec(BOOL)))
     def occurs_in(self, texts: str | bytes | AnyBatch | Ragged[Any], *, whole_words: bool = False) -> Answer:
         """Tell whether any key occurs in each text.
 
@@ -707,6 +728,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def extract(self, texts: Ragged[T], *, whole_words: bool = False) -> Ragged[T]: ...
     @overload
     def extract(self, texts: HostBatch | Series[object], *, whole_words: bool = False) -> Ragged[Ints]: ...
+    @per_query(rows_for_each("texts", axes=1))
     def extract(self, texts: str | bytes | AnyBatch | Ragged[Any], *, whole_words: bool = False) -> Answer:
         """List the keys in each text: the leftmost matches, and of those that start together the longest.
 
@@ -752,6 +774,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
     def replace(self, texts: tuple[T, ...], replacements: Replacements, *, whole_words: bool = False) -> list[T]: ...
     @overload
     def replace(self, texts: Texts, replacements: Replacements, *, whole_words: bool = False) -> Texts: ...
+    @per_query(_replace_form)
     def replace(
         self, texts: str | bytes | AnyBatch | Ragged[Any], replacements: Replacements, *, whole_words: bool = False
     ) -> Answer:
