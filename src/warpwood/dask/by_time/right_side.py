@@ -26,10 +26,9 @@ class RightSide:
         self._pieces = [piece._replace(rows=tasks.add("right", piece.rows)) for piece in pieces]
         self._lows, self._highs = np.array([piece.span for piece in pieces]).reshape(-1, 2).T
         self._lows_from = np.minimum.accumulate(self._lows[::-1])[::-1]  # the least of each piece and the later ones
-        self._earlier = _Carries(tasks, self._pieces, reach, is_backward=True)
-        # With rows carried both ways, no join could start until every piece was in memory. So one way reads them again.
-        is_read_again = reach.back and reach.ahead
-        self._later = _Carries(tasks, pieces if is_read_again else self._pieces, reach, is_backward=False)
+        # With rows carried both ways, no join could start until every piece was in memory. So those read them again.
+        carried = pieces if reach.back and reach.ahead else self._pieces
+        self._earlier, self._later = (_Carries(tasks, carried, reach, is_backward) for is_backward in (True, False))
 
     def starts_in(self, span: Span) -> HostArray:
         """Return the distinct times within the span, but for its start, at which a piece starts."""
@@ -73,7 +72,7 @@ class RightSide:
 class _Carries:
     """The rows that are needed of the earliest pieces by all later times, or of the latest by all earlier times.
 
-    They are merged as in a Fenwick tree. In a plain chain, each link would wait for a worker that is busy with a join.
+    They are merged in a tree, since in a chain each link would wait for a worker that is busy with a join.
     """
 
     def __init__(self, tasks: Tasks, pieces: list[Piece], reach: Reach, is_backward: bool) -> None:
@@ -88,19 +87,32 @@ class _Carries:
         return int(np.searchsorted(self._edges, self._sign * time))
 
     def of_first(self, count: int) -> Source:
-        return self._of_range(0, count)
+        start, stop = 0, self._edges.size
+        while stop != count:  # down to the largest node that ends there
+            middle = _middle(start, stop)
+            start, stop = (start, middle) if count <= middle else (middle, stop)
+        if start and (0, count) not in self._made:
+            self._merge(0, count, self.of_first(start), self._of_node(start, count))
+        return self._of_node(0, count)
 
-    def _of_range(self, start: int, stop: int) -> Source:
+    def _of_node(self, start: int, stop: int) -> Source:
         if (start, stop) not in self._made:
-            if (size := stop - start) == 1:
-                parts = [self._pieces[self.order[start]].rows]
+            if stop - start == 1:
+                self._merge(start, stop, self._pieces[self.order[start]].rows)
             else:
-                middle = stop - (size & -size if size & (size - 1) else size // 2)
-                parts = [self._of_range(start, middle), self._of_range(middle, stop)]
-            edge = math.nextafter(self._edges[stop - 1], math.inf)
-            core = Span(edge, math.inf) if self._sign > 0 else Span(-math.inf, -edge)
-            self._made[start, stop] = self._tasks.add("carry", step(self._reach.needed, step(combine, *parts), core))
+                middle = _middle(start, stop)
+                self._merge(start, stop, self._of_node(start, middle), self._of_node(middle, stop))
         return self._made[start, stop]
+
+    def _merge(self, start: int, stop: int, *parts: Source) -> None:
+        edge = math.nextafter(self._edges[stop - 1], math.inf)
+        core = Span(edge, math.inf) if self._sign > 0 else Span(-math.inf, -edge)
+        self._made[start, stop] = self._tasks.add("carry", step(self._reach.needed, step(combine, *parts), core))
+
+
+def _middle(start: int, stop: int) -> int:
+    """Dask starts on the larger of two branches. So it reads the pieces in order, and none has to wait in memory."""
+    return stop - max((stop - start) // 3, 1)
 
 
 def _without_ties(piece: Piece, reach: Reach) -> Piece:
