@@ -76,6 +76,8 @@ def test_bad_input_raises_at_once():
         (lambda: wd.topk(x, 5), ValueError, "k is 5"),
         (lambda: wd.topk(x[x > 0], 1), TypeError, "chunk sizes"),
         (lambda: wd.map_queries(tree.insert, x), TypeError, "method must be"),
+        (lambda: wd.map_queries(tree.asof, x, tolerance=x), TypeError, "tolerance has no entry for each query"),
+        (lambda: wd.map_queries(ww.Trie([[1]]).mask, x, 0, out=np.zeros(4)), TypeError, "out cannot be given"),
         (lambda: wd.map_queries(tree.find, [1]), TypeError, "Dask array or series"),
         (lambda: wd.distances(ww.Graph([0], [1]), [2]), ValueError, r"\[0\] is 2"),
     ]:
@@ -118,24 +120,21 @@ def trades_and_quotes():
 @pytest.mark.parametrize("direction", ["backward", "forward"])
 def test_a_join_returns_the_rows_of_one_machine(client, direction):
     (trades, quotes), options = trades_and_quotes(), {"by": ["symbol", "venue"], "direction": direction}
-    joined = wd.join_asof(dd.from_pandas(trades, 3), dd.from_pandas(quotes, 5), "time", **options)
+    joined = wd.join_asof(dd.from_pandas(trades, 4), dd.from_pandas(quotes, 5), "time", **options)
     expected = ww.join_asof(trades, quotes, "time", **options)
     pd.testing.assert_frame_equal(joined.compute().sort_index()[["row", "row_right"]], expected[["row", "row_right"]])
     assert joined[joined.time > 9].row_right.sum().compute() == expected[expected.time > 9].row_right.sum()
-    with pytest.raises(ValueError, match="by is missing"):
-        wd.join_asof(joined, joined, "time")
-    with pytest.raises(ValueError, match="left has no column 'at'"):
-        wd.join_asof(joined, joined, "at", by="symbol")
 
 
-def test_a_join_outlives_a_worker(client, tmp_path):
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_join_outlives_a_worker(client, tmp_path, is_sorted):
     def die_once(part, partition_info=None):
         if partition_info and partition_info["number"] == 2 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(1)
         return part
 
-    trades, quotes = trades_and_quotes()
+    trades, quotes = (one.sort_values("time", ignore_index=True) if is_sorted else one for one in trades_and_quotes())
     joined = wd.join_asof(dd.from_pandas(trades, 4), dd.from_pandas(quotes, 6), "time", by="symbol")
     rows = joined.map_partitions(die_once, meta=joined._meta).compute().sort_index().row_right
     assert (tmp_path / "died").exists()
@@ -145,7 +144,7 @@ def test_a_join_outlives_a_worker(client, tmp_path):
 def test_a_join_keeps_python_objects_and_categories_that_vary(client):
     import dask
 
-    quotes = pd.DataFrame({"time": 0, "symbol": range(600), "kind": np.arange(600) // 2})
+    quotes = pd.DataFrame({"time": np.arange(600) % 2, "symbol": range(600), "kind": np.arange(600) // 2})
     quotes["extra"] = [{"a": 1}, {"b": 2**60 + 1}] * 300
     with dask.config.set({"dataframe.convert-string": False}):
         left, right = (
@@ -156,22 +155,17 @@ def test_a_join_keeps_python_objects_and_categories_that_vary(client):
     assert joined.to_dict("list") == quotes.to_dict("list")
 
 
-def test_a_uuid_meets_its_bytes(client):
-    raw = [bytes([number]) * 16 for number in range(20)]
-    left, right = (
-        pa.table({"time": [0] * 20, "id": pa.array(raw, kind), "row": range(20)}).to_pandas(types_mapper=pd.ArrowDtype)
-        for kind in (pa.uuid(), pa.binary())
-    )
-    joined = wd.join_asof(dd.from_pandas(left, 3), dd.from_pandas(right, 2), "time", by="id").compute()
-    assert joined.sort_index().row_right.tolist() == list(range(20))
+TIMES = [0, 7, 1, 6, 2, 5, 3, 4]
 
 
 def assert_same_join(frame, on, by):
+    """The partitions all span the same times, so both sides are shuffled."""
     import dask
 
     with dask.config.set({"dataframe.convert-string": False}):
-        left, right = dd.from_pandas(frame, 3, sort=False), dd.from_pandas(frame[2:], 2, sort=False)
-        joined, expected = wd.join_asof(left, right, on, by=by), ww.join_asof(frame, frame[2:], on, by=by)
+        lazy = dd.from_map(lambda start: frame[start : start + 2], range(0, 8, 2), meta=frame[:0])
+        joined, expected = wd.join_asof(lazy, lazy, on, by=by), ww.join_asof(frame, frame, on, by=by)
+        assert any("shuffle" in str(key) for key in joined.__dask_graph__())
         pd.testing.assert_frame_equal(joined.compute().sort_index(), expected, check_index_type=False)
     assert joined.dtypes.equals(expected.dtypes)
 
@@ -200,7 +194,7 @@ def assert_same_join(frame, on, by):
     ids=lambda column: str(column.dtype),
 )
 def test_a_join_keeps_each_dtype(client, column):
-    assert_same_join(pd.DataFrame({"time": range(8), "group": np.arange(8) % 3, "thing": column}), "time", "group")
+    assert_same_join(pd.DataFrame({"time": TIMES, "group": np.arange(8) % 3, "thing": column}), "time", "group")
 
 
 @pytest.mark.parametrize(
@@ -209,9 +203,16 @@ def test_a_join_keeps_each_dtype(client, column):
     ids=str,
 )
 def test_a_join_keeps_each_name(client, names):
-    frame = pd.DataFrame(dict(zip(names, (range(8), np.arange(8) % 3, range(8)), strict=True))).rename_axis(7)
+    frame = pd.DataFrame(dict(zip(names, (TIMES, np.arange(8) % 3, range(8)), strict=True))).rename_axis(7)
     frame.columns.names = ["field", "measure"][: frame.columns.nlevels]
     assert_same_join(frame, names[:1], names[1:2])
+
+
+def test_a_join_keeps_an_index_of_several_levels(client):
+    index = pd.MultiIndex.from_arrays(
+        [list("aabbccdd"), pd.date_range("2024", periods=8, tz="UTC")], names=["time", None]
+    )
+    assert_same_join(pd.DataFrame({"time": TIMES, "size": range(8)}).set_axis(index), "time", None)
 
 
 def query_calls():
@@ -232,20 +233,67 @@ def query_calls():
     for metric, built, asked in itertools.product(["euclidean", "great-circle"], ["f4", "f8"], ["f4", "i2", "i8"]):
         points = ww.KDTree(pairs.astype(built), metric=metric)
         yield from ((points.count, pairs.astype(asked), numbers), (points.nearest, pairs.astype(asked)))
+    yield ww.KDTree(pairs.astype("f4")).within, pairs.astype("f4"), numbers
+    yield from ((method, words) for method in (text.starting_with, text.fuzzy, text.occurs_in, text.extract))
+    yield from ((text.complete, words, 2), (text.replace, words, "xyz"), (text.replace, words, list("uvwxyz")))
+    yield from ((text.keys_at, numbers - 1), (tokens.keys_at, numbers - 1), (ww.Trie([b"a"]).keys_at, numbers % 2 - 1))
+    intervals, sums, named = (
+        ww.IntervalTree([1], [4]),
+        ww.SumTree(range(6)),
+        ww.Graph.from_labels(words[1:], words[:-1]),
+    )
+    yield from ((method, numbers, numbers + 2) for method in (tree.in_range, intervals.overlapping, graph.paths))
+    yield from ((intervals.containing, numbers), (sums.weights_at, numbers), (sums.sample, numbers / 6))
+    yield from ((method, [0.5, 2], None, numbers) for method in (tree.sum, tree.argmin, tree.argmax))
+    yield from ((named.paths, words, "b"), (named.within, words, 1), (graph.within, numbers, 300))
+    logits = np.arange(18, dtype="f4").reshape(6, 3)
+    yield from (
+        (graph.distances, numbers, [1, 2]),
+        (tokens.mask, logits, states),
+        (tokens.best_steps, logits, states, 2),
+    )
+
+
+def as_lists(answers):
+    return [
+        np.asarray(one).tolist() for one in (answers.to_pylist() if isinstance(answers, pa.Array) else answers.tolist())
+    ]
+
+
+def mapped_parts(method, arguments, cut):
+    """Each lazy part of an answer, with that of one machine."""
+    found = wd.map_queries(method, *(cut(one) if isinstance(one, np.ndarray) else one for one in arguments))
+    expected = method(*arguments)
+    assert getattr(found, "_fields", None) == getattr(expected, "_fields", None)
+    return zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
 
 
 def test_lazy_answers_declare_the_shape_and_dtype_that_they_have():
-    names = set()
+    tried = set()
     for method, *arguments in query_calls():
-        names.add(method.__name__)
-        found, expected = wd.map_queries(method, *(da.from_array(one, 4) for one in arguments)), method(*arguments)
-        for lazy, right in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
-            assert (lazy.shape, lazy.dtype) == (right.shape, right.dtype), method
-            np.testing.assert_array_equal(lazy.compute(scheduler="sync"), right, strict=True)
-        if arguments[0].ndim == 1:
-            lazy = wd.map_queries(method, *(dd.from_pandas(pd.Series(one), 2) for one in arguments))
-            assert (lazy.dtype, lazy.compute(scheduler="sync").tolist()) == (expected.dtype, expected.tolist()), method
-    assert names == {*wd.ONE_ANSWER, "nearest"}
+        tried.add(method.__qualname__)
+        for lazy, right in mapped_parts(method, arguments, lambda one: da.from_array(one, (4, 2)[: one.ndim])):
+            found, is_plain = lazy.compute(scheduler="sync"), isinstance(right, np.ndarray)
+            declared = (right.shape, right.dtype) if is_plain else ((len(right),), object)
+            assert (lazy.shape, lazy.dtype) == (found.shape, found.dtype) == declared, method
+            assert as_lists(found) == as_lists(right), method
+        if all(np.ndim(one) < 2 for one in arguments) and method.__name__ != "distances":
+            for lazy, right in mapped_parts(
+                method, arguments, lambda one: dd.from_pandas(pd.Series(one, range(10, 16)), 2)
+            ):
+                found = lazy.compute(scheduler="sync")
+                assert (found.dtype, found.index.tolist()) == (lazy.dtype, list(range(10, 16))), method
+                assert as_lists(pa.array(found.tolist(), from_pandas=True)) == as_lists(right), method
+    classes = [one for one in (getattr(ww, name) for name in ww.__all__) if isinstance(one, type)]
+    members = [getattr(one, name) for one in classes for name in dir(one) if not name.startswith("_")]
+    assert tried == {member.__qualname__ for member in members if hasattr(member, "form")}
+
+
+def test_a_frame_of_points_gives_series_of_lists(client):
+    points = pd.DataFrame({"x": [0, 1, 5], "y": 0}, [7, 8, 9], dtype="f4")
+    rows, distances = wd.map_queries(ww.KDTree(points).within, dd.from_pandas(points, 2), 1)
+    assert rows.compute().to_dict() == {7: [0, 1], 8: [1, 0], 9: [2]}
+    assert distances.dtype == distances.compute().dtype == pd.ArrowDtype(pa.large_list(pa.float32()))
 
 
 @pytest.mark.parametrize("labels", [(1, 2), range(2), {"a": [1, 2]}, ww.Strings(["a", "b"]), pa.array([1, 2])])

@@ -24,7 +24,7 @@ def exports():
     for module, package in EXTRAS.items():
         if importlib.util.find_spec(package):
             for name, value in vars(importlib.import_module(module)).items():
-                if not name.startswith("_") and getattr(value, "__module__", None) == module:
+                if not name.startswith("_") and f"{getattr(value, '__module__', None)}.".startswith(f"{module}."):
                     yield f"{module}.{name}", value
 
 

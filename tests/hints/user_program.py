@@ -208,6 +208,12 @@ def clusters(lazy_array: da.Array, lazy_series: dd.Series) -> None:
     expect(assert_type(wd.topk(lazy_array, TWO).indices, da.Array), da.Array)
     expect(assert_type(wd.map_queries(tree.find, lazy_array, device=CPU), da.Array), da.Array)
     expect(assert_type(wd.map_queries(tree.find, lazy_series), dd.Series), dd.Series)
+    lazy_frame = dd.from_pandas(pd.DataFrame({"t": [1, 2], "end": [3, 4]}), 1)
+    expect(assert_type(wd.join_asof(lazy_frame, lazy_frame, "t"), dd.DataFrame), dd.DataFrame)
+    counts = wd.join_window(lazy_frame, lazy_frame, "t", window=1, agg={"n": ("t", "count")})
+    expect(assert_type(counts, dd.DataFrame), dd.DataFrame)
+    spans = pl.DataFrame({"t": [0], "end": [2]})
+    expect(assert_type(wd.join_overlap(lazy_frame, spans, ("t", "end")), dd.DataFrame), dd.DataFrame)
     expect(assert_type(wd.distances(ww.Graph([0], [1]), lazy_array), da.Array), da.Array)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from warpwood.arrays.arrow_objects import CONVERSION_ERRORS
 from warpwood.arrays.chunks import one_array
 from warpwood.arrays.columns import arrow_memory, as_arrow, is_polars, to_arrow, unnamed
-from warpwood.arrays.memory import HostArray, plain
+from warpwood.arrays.memory import DType, HostArray, plain
 from warpwood.arrays.objects import frame_columns
 
 VIEW_BYTES = 16  # of a string view. Polars holds strings so, and its rows share the bytes of long ones.
@@ -25,6 +25,14 @@ def as_arrow_lists(values: Any, offsets: HostArray) -> pa.LargeListArray:
         fields = {str(name): convert_column(column, "pyarrow", f"values[{name!r}]") for name, column in columns.items()}
         values = pa.StructArray.from_arrays(list(map(one_array, fields.values())), list(fields))
     return pa.LargeListArray.from_arrays(offsets, one_array(values))
+
+
+def as_pandas_lists(lists: Any, item: DType) -> Any:
+    """Return Arrow's lists, or a sequence of arrays, as one of pandas' arrays. Items of "U" or "S" have any length."""
+    strings = {"U": pa.large_string(), "S": pa.large_binary()}
+    kind = pa.large_list(strings[item.kind] if item.kind in strings else pa.from_numpy_dtype(item))
+    lists = lists.cast(kind) if isinstance(lists, pa.Array) else pa.array(lists, kind)
+    return sys.modules["pandas"].arrays.ArrowExtensionArray(lists)
 
 
 def as_series(column: pa.Array, index: Any) -> Any:

@@ -6,8 +6,8 @@ import sys
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
+from warpwood.arrays.frames import as_pandas_lists
 from warpwood.arrays.memory import DType, HostArray, Shape
 from warpwood.core.ragged import Ragged
 from warpwood.tracing.forms import STRINGS, ListOf, Spec
@@ -32,22 +32,16 @@ def as_array(answers: Any) -> HostArray:
     if isinstance(answers, Ragged):
         lists = np.split(answers.values, answers.offsets)[1:-1]
         return np.fromiter(lists, object, len(lists))
-    return np.asarray(answers.to_numpy(zero_copy_only=False) if isinstance(answers, pa.Array) else answers)
+    return np.asarray(answers)
 
 
 def as_series(answers: Any, part: Part, index: Any) -> Any:
     """A series holds lists in Arrow."""
     pandas = sys.modules["pandas"]
     if isinstance(part, ListOf):
-        lists = answers.to_arrow() if isinstance(answers, Ragged) else pa.array(answers, _list_type(part))
-        answers = pandas.arrays.ArrowExtensionArray(lists.cast(_list_type(part)))
+        answers = as_pandas_lists(answers.to_arrow() if isinstance(answers, Ragged) else answers, part.dtype)
     return answers if isinstance(answers, pandas.Series) else pandas.Series(answers, index, copy=False)
 
 
 def empty_series(part: Part, index: Any) -> Any:
     return as_series([] if isinstance(part, ListOf) else np.empty(0, part.dtype), part, index)
-
-
-def _list_type(part: ListOf) -> pa.DataType:
-    strings = {STRINGS["text"]: pa.large_string(), STRINGS["bytes"]: pa.large_binary()}
-    return pa.large_list(strings[part.dtype] if part.dtype in strings else pa.from_numpy_dtype(part.dtype))

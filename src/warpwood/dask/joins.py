@@ -103,7 +103,7 @@ def join_asof(
         return join.to_frame_in_memory(left, right)
     from warpwood.dask.by_time import Reach, join_by_time
 
-    meta = join.check(left, right._meta)
+    meta = join.check(left, right)
     return join_by_time(join, (left, right), matched[0], Reach.of_asof(matched[1], direction, tolerance), meta)
 
 
@@ -188,7 +188,7 @@ def join_window(
         return join.to_frame_in_memory(left, right)
     from warpwood.dask.by_time import Reach, join_by_time, with_columns
 
-    meta = join.check(left, right._meta)
+    meta = join.check(left, right)
     right = with_columns(right, [*matched[1].on, *matched[1].by, *(one.column for one in options.aggregates.values())])
     return join_by_time(join, (left, right), matched[0], Reach.of_window(matched[1], options.reach), meta)
 
@@ -269,7 +269,7 @@ def join_overlap(
         return join.to_frame_in_memory(left, right)
     from warpwood.dask.by_time import Reach, join_by_time
 
-    meta = join.check(left, right._meta)
+    meta = join.check(left, right)
     return join_by_time(join, (left, right), matched[0], Reach(matched[1]), meta)
 
 
@@ -287,7 +287,7 @@ class _Join:
 
     def check(self, left: dd.DataFrame, right: Any) -> Any:
         """Join no left rows, which raises for a bad option or column. Returns the columns of the answer."""
-        return self._on(None, left._meta, right)
+        return self._on(None, left._meta, right._meta if _are_both_lazy(left, right) else right)
 
     def to_frame_in_memory(self, left: dd.DataFrame, right: Any) -> dd.DataFrame:
         right = frames.collect(right, "right")

@@ -198,7 +198,7 @@ def topk(
     library.check_answer(INT64, shape[axis])
 
     axis, last = axis % len(shape), len(shape) - 1
-    cuts = [] if lengths is None else [_read_lengths(lengths, items, axis)]
+    cuts = [] if lengths is None else [_read_lengths(lengths, shape, device_of(items), axis)]
     with open_for(device_of(items), batch, *cuts) if cuts else open_backend(device_of(items), library) as backend:
         kernels, placed = topk_kernels(backend), _put_lengths(backend, cuts[0].values) if cuts else None
         rows = items if axis == last else kernels.move_axis(items, axis, last)
@@ -221,12 +221,12 @@ def _read_axis(axis: Any, dim: Any) -> int:
     return read_count(axis, "axis", None) if dim is None else read_count(dim, "dim", None)
 
 
-def _read_lengths(lengths: Any, items: Array, axis: int) -> Batch:
-    cut, rows = read_integers(lengths, "lengths"), items.shape[:axis] + items.shape[axis + 1 :]
+def _read_lengths(lengths: Any, shape: Shape, device: str, axis: int) -> Batch:
+    cut, rows = read_integers(lengths, "lengths"), shape[:axis] + shape[axis + 1 :]
     if cut.shape != rows:
         raise ValueError(f"lengths has shape {cut.shape}, but needs {rows}: an integer for each row of x")
-    if cut.on_gpu and device_of(cut.values) != device_of(items):
-        raise ValueError(f"lengths is on {device_of(cut.values)}, but x is on {device_of(items)}")
+    if cut.on_gpu and device_of(cut.values) != device:
+        raise ValueError(f"lengths is on {device_of(cut.values)}, but x is on {device}")
     return cut
 
 
@@ -252,17 +252,19 @@ def _check_k(k: int, length: int, axis: int) -> None:
 
 def _sharded_topk(x: Any, k: int, axis: int, largest: bool, is_sorted: bool, lengths: Any) -> Best[Any, Any]:
     """Each rank selects its own best. All ranks then select among those, in order of index so that ties stay right."""
-    from warpwood.arrays.libraries.dtensor import Shards
+    from warpwood.arrays.libraries.dtensor import Shards, in_full
 
-    _check_axis(tuple(x.shape), axis)
-    _check_k(k, x.shape[axis], axis)
-    shards = Shards(x, axis % x.ndim)
+    _check_axis(shape := tuple(x.shape), axis)
+    _check_k(k, shape[axis], axis)
+    axis %= len(shape)
+    shards = Shards(x, axis)
+    if lengths is not None:
+        cut = _read_lengths(in_full(lengths), shape, str(x.device), axis)
+        lengths = shards.own_lengths(cut.source if cut.on_gpu else cut.values)
     if not shards.is_cut:
-        return Best(
-            *map(shards.wrap, topk(shards.own, k, axis, largest, is_sorted, lengths=shards.own_lengths(lengths)))
-        )
-    own = topk(shards.own, min(k, shards.own.shape[axis]), axis, largest, False, lengths=shards.own_lengths(lengths))
-    values, indices, counts = shards.exchange(*own, k)
+        return Best(*map(shards.wrap, topk(shards.own, k, axis, largest, is_sorted, lengths=lengths)))
+    own = topk(shards.own, min(k, shards.own.shape[axis]), axis, largest, sorted=False, lengths=lengths)
+    values, indices, counts = shards.exchange(own.values, own.indices, k)
     best = topk(values, k, axis, largest, is_sorted, lengths=counts)
     indices = indices.gather(axis, best.indices.clamp(min=0)).masked_fill(best.indices < 0, -1)
     return Best(shards.wrap(best.values), shards.wrap(indices))

@@ -17,7 +17,8 @@ from warpwood.arrays.memory import INT64, DType, Shape
 Given: TypeAlias = SimpleNamespace
 F = TypeVar("F", bound=Callable[..., Any])
 
-STRINGS = {"text": np.dtype(str), "bytes": np.dtype(bytes)}  # the dtypes that stand for strings of any length
+# The dtypes that stand for strings of any length.
+STRINGS: dict[str | None, DType] = {"text": np.dtype(str), "bytes": np.dtype(bytes)}
 
 
 @dataclass(frozen=True)

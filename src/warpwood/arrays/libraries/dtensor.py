@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 
-from warpwood.arrays.numbers import read_integers
-
 
 class Shards:
     """A DTensor, and an axis along which each row is to be searched."""
@@ -24,18 +22,12 @@ class Shards:
         self._indices = self._own_indices(axis)
 
     def own_lengths(self, lengths: Any) -> Any:
-        """Given the lengths of the whole rows, or None, return how many of this rank's items count in its rows."""
-        if lengths is None:
-            return None
-        lengths = lengths.full_tensor() if isinstance(lengths, DTensor) else lengths
-        read, others = read_integers(lengths, "lengths"), [axis for axis in range(self._x.ndim) if axis != self._axis]
-        if read.shape != (rows := tuple(self._x.shape[axis] for axis in others)):
-            raise ValueError(f"lengths has shape {read.shape}, but needs {rows}: an integer for each row of x")
-        if not isinstance(lengths, torch.Tensor):
-            lengths = torch.tensor(read.library.to_numpy(lengths if read.on_gpu else read.values))
-        is_unsigned = read.values.dtype.kind == "u"
-        lengths = lengths.to(self.own.device, torch.int64)
-        lengths = lengths.masked_fill(lengths < 0, self._x.shape[self._axis]) if is_unsigned else lengths  # it wrapped
+        """Given an array with the lengths of all the whole rows, return how many of this rank's items count in each."""
+        lengths = torch.asarray(lengths, device=self.own.device, copy=True)
+        is_unsigned, lengths = not lengths.dtype.is_signed, lengths.long()
+        if is_unsigned:  # what has wrapped round lies past the end
+            lengths = lengths.masked_fill(lengths < 0, self._x.shape[self._axis])
+        others = [axis for axis in range(self._x.ndim) if axis != self._axis]
         for place, axis in enumerate(others):
             lengths = lengths.index_select(place, self._own_indices(axis))
         return torch.searchsorted(self._indices, lengths.contiguous())
@@ -82,6 +74,11 @@ class Shards:
                 f"{len(indices)}; the shards of a DTensor must be those of torch.chunk"
             )
         return indices
+
+
+def in_full(value: Any) -> Any:
+    """Return a DTensor as a plain tensor on every rank, and anything else as it is."""
+    return value.full_tensor() if isinstance(value, DTensor) else value
 
 
 def _axis_of(placement: Any, ndim: int) -> int | None:

@@ -87,7 +87,7 @@ class _Groups:
         keys, side = np.asarray(read_keys(rows.frame, matched)[0][0].values), Side.of(rows.frame, matched)
         _, numbers, bound = Sides(side, side).number_groups(cpu_backend())
         self.keys = keys.view(INT64) if keys.dtype.kind in "mM" else keys
-        self._numbers = np.zeros(keys.size, INT64) if numbers is None else numbers
+        self._numbers: HostArray = np.zeros(keys.size, INT64) if numbers is None else numbers
         self._count, self._positions = max(bound, 1), rows.positions
 
     def outermost(self, flags: HostArray, extreme: np.ufunc) -> HostArray:

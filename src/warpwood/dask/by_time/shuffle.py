@@ -36,7 +36,7 @@ class Cuts:
         places = _places(_bucket_of(sample.hashes, buckets), sample.times)
         order = np.argsort(places)
         places, totals = places[order], np.append(0, np.cumsum(sample.weights[order]))
-        shares = [
+        shares: list[Any] = [
             np.linspace(start, stop, max(round((stop - start) / each), 1) + 1)[1:-1] if stop > start else []
             for start, stop in pairwise(totals[np.searchsorted(places.real, np.arange(buckets + 1))])
         ]
