@@ -203,12 +203,11 @@ def files(path: Path) -> None:
     expect(assert_type(loaded.find(tensor), Tensor), Tensor)
 
 
-def clusters(lazy_array: da.Array, lazy_series: dd.Series) -> None:
+def clusters(lazy_array: da.Array, lazy_series: dd.Series, lazy_frame: dd.DataFrame) -> None:
     tree = ww.SearchTree(array)
     expect(assert_type(wd.topk(lazy_array, TWO).indices, da.Array), da.Array)
     expect(assert_type(wd.map_queries(tree.find, lazy_array, device=CPU), da.Array), da.Array)
     expect(assert_type(wd.map_queries(tree.find, lazy_series), dd.Series), dd.Series)
-    lazy_frame = dd.from_pandas(pd.DataFrame({"t": [1, 2], "end": [3, 4]}), 1)
     expect(assert_type(wd.join_asof(lazy_frame, lazy_frame, "t"), dd.DataFrame), dd.DataFrame)
     counts = wd.join_window(lazy_frame, lazy_frame, "t", window=1, agg={"n": ("t", "count")})
     expect(assert_type(counts, dd.DataFrame), dd.DataFrame)
@@ -238,7 +237,8 @@ def main() -> None:
     routes()
     with tempfile.TemporaryDirectory() as folder:
         files(Path(folder, "tree.ww"))
-    clusters(da.from_array(array), dd.from_pandas(frame["time"]))  # type: ignore[no-untyped-call]
+    lazy_frame = dd.from_pandas(pd.DataFrame({"t": [1, 2], "end": [3, 4]}))  # type: ignore[no-untyped-call]
+    clusters(da.from_array(array), dd.from_pandas(frame["time"]), lazy_frame)  # type: ignore[no-untyped-call]
 
 
 if __name__ == "__main__":

@@ -83,9 +83,9 @@ def join_asof(
 
     Notes
     -----
-    With two Dask frames, the call itself reads their keys and the labels of `right`, to cut the work by time. A frame
-    whose partitions are in order of time is then read once, and any other is shuffled. One row for each group is
-    carried from partition to partition; if that is too many, both frames are shuffled by group too.
+    With two Dask frames, the call itself reads their keys, to cut the work by time. A frame is shuffled unless its
+    partitions are in order of time. One row for each group is carried from partition to partition; if those are too
+    many, both frames are shuffled by group too.
 
     Examples
     --------
@@ -164,8 +164,8 @@ def join_window(
 
     Notes
     -----
-    With two Dask frames, the call itself reads their keys, to cut the work by time. A frame whose partitions are in
-    order of time is then read once, and any other is shuffled. Each task gets the rows within reach of its windows; if
+    With two Dask frames, the call itself reads their keys, to cut the work by time. A frame is shuffled unless its
+    partitions are in order of time. Each task gets the rows within reach of its windows; if
     a window spans many partitions, both frames are shuffled by group too.
 
     Examples

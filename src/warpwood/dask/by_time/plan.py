@@ -14,12 +14,13 @@ from warpwood.dask.by_time.reach import Reach
 from warpwood.dask.by_time.right_side import RightSide
 from warpwood.dask.by_time.rows import Rows, Span, combine
 from warpwood.dask.by_time.shuffle import Cuts, shuffled
-from warpwood.dask.by_time.survey import Piece, Survey, survey
+from warpwood.dask.by_time.survey import Piece, Request, Survey, survey
 from warpwood.dask.by_time.tasks import Tasks, step
 from warpwood.joins.names import Matched
 
 FEW = 3  # right pieces that one task may hold. To allow more would spare some shuffles, and take more memory.
 FEW_ROWS = 1 << 18  # so many may always be carried, however small the partitions are
+LABEL_STRIDE = 8  # groups are first counted in one of so many partitions, since labels cost as much to read as keys
 
 Join = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
 
@@ -28,10 +29,16 @@ def join_by_time(
     join: Join, frames: tuple[dd.DataFrame, dd.DataFrame], left_matched: Matched, reach: Reach, meta: pd.DataFrame
 ) -> dd.DataFrame:
     """`join` is the call for one machine, and `meta` its answer with no rows."""
-    left, right = survey((frames[0], left_matched, False), (frames[1], reach.right, reach.is_asof))
+    left_frame, right_frame = frames
+    left, right = survey(
+        Request(left_frame, left_matched, None),
+        Request(right_frame, reach.right, LABEL_STRIDE if reach.is_asof else None),
+    )
     _check_kinds(left, right)
     if len(reach.right.on) == 2:
         reach = reach.with_intervals(left.longest, right.longest)
+    if _count_buckets(right, reach) > 1:  # that may be an overestimate, and buckets need a sample of every partition
+        left, right = survey(Request(left_frame, left_matched, 1), Request(right_frame, reach.right, 1))
     tasks = Tasks()
     left_pieces, right_pieces = _cut(left, right, _count_buckets(right, reach), tasks)
     sides = {
@@ -68,8 +75,6 @@ def _count_buckets(right: Survey, reach: Reach) -> int:
 
 def _cut(left: Survey, right: Survey, buckets: int, tasks: Tasks) -> list[list[Piece]]:
     """Return the pieces of both sides, in the order of their buckets, and add what they depend on to `tasks`."""
-    if buckets > 1:
-        left, right = survey(*((side.frame, side.matched, True) for side in (left, right)))
     moves_left = buckets > 1 or (left.depth > FEW and len(right.sizes) > FEW)
     moves_right = buckets > 1 or right.depth > FEW
     moved = [side for side, moves in ((left, moves_left), (right, moves_right)) if moves]

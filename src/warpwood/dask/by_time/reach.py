@@ -103,7 +103,7 @@ class _Groups:
 
 
 def _as_float(offset: Offset) -> float:
-    if abs(offset) <= sys.float_info.max:
+    if -sys.float_info.max <= offset <= sys.float_info.max:
         return float(offset)
     return math.inf if offset > 0 else -math.inf
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from warpwood.arrays.memory import UINT64, HostArray
+from warpwood.arrays.memory import HostArray
 from warpwood.dask.by_time.labels import hash_groups
 from warpwood.dask.by_time.rows import NO_TIME, Rows, Span, read_keys
 from warpwood.dask.by_time.tasks import Source, Tasks, are_steps, step
@@ -51,7 +52,13 @@ class Summary(NamedTuple):
     extent: Extent
     kind: str | None  # of the keys
     sample: Sample
-    least_hashes: HostArray  # of distinct groups
+    least_hashes: HostArray | None  # of distinct groups, if the labels were read
+
+
+class Request(NamedTuple):
+    frame: dd.DataFrame
+    matched: Matched
+    label_stride: int | None  # the labels are read in one of so many partitions, or in none
 
 
 class Piece(NamedTuple):
@@ -98,9 +105,13 @@ class Survey:
         return int((np.arange(1, lows.size + 1) - np.searchsorted(highs, lows, "right")).max(initial=0))
 
     def group_count(self) -> float:
-        """Estimate it from how close together the least hashes lie."""
-        least = _least(np.concatenate([summary.least_hashes for summary in self.summaries]))
-        return least.size if least.size < LEAST_HASHES else (least.size - 1) * 2.0**64 / float(least[-1])
+        """Estimate it from how close together the least hashes lie. Rows whose labels were not read add their share."""
+        read = [(one.least_hashes, one.extent.size) for one in self.summaries if one.least_hashes is not None]
+        if not (rows := sum(size for _, size in read)):
+            return sum(self.sizes)
+        least = _least(np.concatenate([hashes for hashes, _ in read]))
+        count = least.size if least.size < LEAST_HASHES else (least.size - 1) * 2.0**64 / float(least[-1])
+        return count * sum(self.sizes) / rows
 
     def most_rows_in(self, length: float) -> float:
         """Estimate the most rows that any span of this length has."""
@@ -119,22 +130,29 @@ class Survey:
         ]
 
 
-def survey(*sides: tuple[dd.DataFrame, Matched, bool]) -> list[Survey]:
-    """Survey some frames at once. Each comes with its columns, and with whether to read its labels too."""
-    work, started = Tasks(), []
-    for frame, matched, reads_labels in sides:
+def survey(*requests: Request) -> list[Survey]:
+    """Survey some frames at once."""
+    work, surveys, results = Tasks(), [], []
+    for frame, matched, label_stride in requests:
         tasks = Tasks()
         partitions = tasks.partitions(frame)
         work.update(tasks)
-        read = matched if reads_labels else Matched(matched.side, matched.on, [])
-        sampled = min(max(SAMPLED_IN_ALL // len(partitions), FEWEST_SAMPLED), MOST_SAMPLED)
-        results = [
-            work.add("survey", step(_summarize, source, number, read, sampled))
-            for number, source in enumerate(_cheapest(frame, read, partitions))
-        ]
-        started.append((frame, matched, tasks, partitions, results))
-    summaries = iter(work.compute([result for *_, results in started for result in results]))
-    return [Survey(*start[:4], [next(summaries) for _ in start[4]]) for start in started]
+        surveys.append(Survey(frame, matched, tasks, partitions, []))
+        results += [work.add("survey", one) for one in _steps(surveys[-1], label_stride)]
+    summaries = iter(work.compute(results))
+    return [replace(one, summaries=[next(summaries) for _ in one.partitions]) for one in surveys]
+
+
+def _steps(side: Survey, label_stride: int | None) -> Iterator[Source]:
+    sampled = min(max(SAMPLED_IN_ALL // len(side.partitions), FEWEST_SAMPLED), MOST_SAMPLED)
+    without_labels = replace(side.matched, by=[])
+    keys = _cheapest(side, without_labels)
+    keys_and_labels = _cheapest(side, side.matched) if label_stride else keys
+    for number in range(len(side.partitions)):
+        if label_stride and number % label_stride == 0:
+            yield step(_summarize, keys_and_labels[number], number, side.matched, sampled)
+        else:
+            yield step(_summarize, keys[number], number, without_labels, sampled)
 
 
 def with_columns(frame: dd.DataFrame, names: Columns) -> dd.DataFrame:
@@ -143,15 +161,15 @@ def with_columns(frame: dd.DataFrame, names: Columns) -> dd.DataFrame:
     return frame[[name for name in frame.columns if name in names]] if is_plain else frame
 
 
-def _cheapest(frame: dd.DataFrame, read: Matched, partitions: list[Source]) -> list[Source]:
+def _cheapest(side: Survey, read: Matched) -> list[Source]:
     """Return the partitions with only the columns to be read, if they are sure to have the same rows then.
 
     They are not after a step that looks at all the partitions: with fewer columns, Dask's sort may cut elsewhere.
     """
-    if not are_steps(partitions):
-        return partitions
-    narrow = Tasks().partitions(with_columns(frame, read.on + read.by))
-    return narrow if are_steps(narrow) and len(narrow) == len(partitions) else partitions
+    if not are_steps(side.partitions):
+        return side.partitions
+    narrow = Tasks().partitions(with_columns(side.frame, read.on + read.by))
+    return narrow if are_steps(narrow) and len(narrow) == len(side.partitions) else side.partitions
 
 
 def _summarize(part: pd.DataFrame, number: int, matched: Matched, sampled: int) -> Summary:
@@ -162,7 +180,7 @@ def _summarize(part: pd.DataFrame, number: int, matched: Matched, sampled: int) 
     chosen = timed if timed.size <= sampled else np.random.default_rng(number).choice(timed, sampled)
     hashes = hash_groups(part, matched)
     sample = Sample(rows.times[chosen], hashes[chosen], np.full(chosen.size, timed.size / max(chosen.size, 1)))
-    least = _least(hashes) if matched.by else np.zeros(1, UINT64)
+    least = _least(hashes) if matched.by else None
     return Summary(Extent.of(rows), keys[0].kind if timed.size else None, sample, least)
 
 
