@@ -34,6 +34,7 @@ TOPICS = [
     "refs",
     "routes",
     "start_up",
+    "clusters",
 ]
 
 

@@ -18,7 +18,7 @@ SLOW_SECONDS = 2.5
 ROUNDS = 9
 # The packages whose versions a run records.
 PACKAGES = (
-    r"bioframe|cpprb|cupy.*|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
+    r"bioframe|cpprb|cupy.*|dask|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
     r"|pyroutingkit|ruranges|scikit.learn|scipy|symscan|torch|xtructure"
 )
 

@@ -17,7 +17,8 @@ NO_WORK = """Best Entries Matches Nearest Neighbours Pairs Reached Routes Simila
 DRAWINGS = "BinaryTree.to_dot Heap.to_dot KDTree.to_dot Trie.to_dot"  # of a few dozen nodes
 ROWS_OF_THEIR_OWN = {
     "ref-*": "SearchTree.ref KDTree.ref Heap.ref SumTree.ref Trie.ref",
-    "*dask*": "warpwood.dask.topk warpwood.dask.map_queries warpwood.dask.distances warpwood.dask.join_asof",
+    "cluster-*": "warpwood.dask.join_asof warpwood.dask.join_window warpwood.dask.join_overlap",
+    "*-dask": "warpwood.dask.topk warpwood.dask.map_queries warpwood.dask.distances",
 }
 
 
