@@ -96,7 +96,7 @@ class _State:
         >>> import warpwood.jax as wj
         >>> wj.PriorityQueue(1).push([1.0, 2.0]).check()
         Traceback (most recent call last):
-        OverflowError: an earlier push was refused whole: the PriorityQueue has 0 entries, and a capacity of 1
+        OverflowError: an earlier push did not fit, and added nothing: the PriorityQueue has 0 entries, ...
         """
         _blank(self._kind, *self._settings)._around(np.array(self._state), NUMPY).check()
 

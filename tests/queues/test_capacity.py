@@ -83,7 +83,7 @@ def test_one_full_shard_refuses_the_push_for_all(place):
 @pytest.mark.parametrize(
     ("priorities", "items", "error", "message"),
     [
-        ([5.0, 6, 7], [0, 1, 2], OverflowError, "an earlier push was refused whole"),
+        ([5.0, 6, 7], [0, 1, 2], OverflowError, "an earlier push did not fit"),
         ([5.0, 6], [0, -1], ValueError, r"items\[1\] of an earlier push"),
         ([5.0, 0.1], [0, 1], ValueError, r"priorities\[1\] of an earlier push has no exact value"),
     ],

@@ -123,17 +123,17 @@ def test_an_out_that_overlaps_the_logits_is_refused(place):
 def test_a_captured_graph_keeps_what_it_reads_and_no_longer(monkeypatch):
     tree, queries = ww.SearchTree([1, 2], device=EMULATOR.device), EMULATOR.put([1])
     memory = weakref.ref(tree._layout.segments.parts[0].keys.levels.owner)
-    graph = type("Graph", (), {})()
+    graph, other = type("Graph", (), {})(), ww.SearchTree([3], device=EMULATOR.device)
     monkeypatch.setattr(emulator.CARD.library, "stream", 7)
     monkeypatch.setattr(emulator.CARD, "replayed", [])  # a call looks at one graph, so other tests' would delay this
     emulator.CARD.graph = graph
     tree.find(queries)
     emulator.CARD.graph = tree = None
-    ww.topk(queries, 1)
+    other.find([1])  # a call that is not replayed lets go of what graphs no longer need
     assert memory() is not None
     del graph
     gc.collect()
-    ww.topk(queries, 1)
+    other.find([1])
     assert memory() is None
 
 

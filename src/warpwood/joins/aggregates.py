@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Generic
 
 import numpy as np
@@ -27,6 +26,7 @@ from warpwood.joins.kernels import JoinKernels, join_kernels
 from warpwood.joins.layout import Order
 from warpwood.joins.sides import JoinKeys, Sides
 from warpwood.joins.window_options import Aggregate, Window, WindowOptions
+from warpwood.system.cached import cached_property
 from warpwood.system.forks import LazyModule
 from warpwood.trees.search_tree.windows import OrderedValues, first_overflow_of
 

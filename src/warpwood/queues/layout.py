@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import UINT8, UINT64, DType, GpuArray, HostArray
 from warpwood.arrays.order import encode, is_float
+from warpwood.system.cached import cached_property
 from warpwood.tracing.plans import Plans
 
 # An entry of a queue. Records order by code, then arrival, so no two of one queue are equal.

@@ -240,7 +240,7 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
 
     def _error(self, fault: Fault, place: int, status: Status, shape: Shape | None) -> Exception:
         if fault == Fault.FULL:  # its place is a shard
-            outcome = "an earlier push was refused whole" if shape is None else "nothing was pushed"
+            outcome = "an earlier push did not fit, and added nothing" if shape is None else "nothing was pushed"
             return OverflowError(f"{outcome}: {self._fullness(place, status)}")
         kind, at = type(self).__name__, f"[{place}] of an earlier push" if shape is None else position(place, shape)
         if fault == Fault.INEXACT:

@@ -6,12 +6,12 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpwood.arrays.memory import Shape
+from warpwood.system.cached import cached_property
 from warpwood.tracing.forms import Form, Given, Spec
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from warpwood.arrays.order import has_nan, is_ordered
 from warpwood.core.take.numbers import MANY_ROWS, take_numbers
 from warpwood.devices import open_backend
 from warpwood.devices.threads import map_ranges
+from warpwood.system.cached import cached_property
 
 SPARSE = 8  # a column that is this many times as long as the rows is not worth a pass to prepare it
 

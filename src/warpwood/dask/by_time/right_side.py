@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from warpwood.dask.by_time.reach import Reach
 from warpwood.dask.by_time.rows import Rows, Span, combine
 from warpwood.dask.by_time.survey import Piece
 from warpwood.dask.by_time.tasks import Source, Tasks, step
+from warpwood.system.cached import cached_property
 
 NEAR_PIECES = 2  # If no more than these lie within reach on one side of a core, no rows are carried from the others.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import dask.dataframe as dd
@@ -17,6 +16,7 @@ from warpwood.dask.by_time.rows import NO_TIME, Rows, Span, read_keys
 from warpwood.dask.by_time.tasks import Source, Tasks, are_steps, step
 from warpwood.joins.intervals import read_right_bounds
 from warpwood.joins.names import Columns, Matched
+from warpwood.system.cached import cached_property
 
 ROW_BITS = 40  # of a position; the partition's number stands above them
 # Rows that are sampled. More make the pieces of a shuffle more even, and take more of the client's memory.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from warpwood.arrays.memory import HostArray
+from warpwood.system.cached import cached_property
 
 ArrowArray: TypeAlias = pa.Array
 TEXT = pa.large_string()

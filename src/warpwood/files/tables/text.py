@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from warpwood.files.tables.column import SAMPLE, TEXT, Column
 from warpwood.files.tables.streams import not_utf8, open_input
 from warpwood.files.tables.table import Table
+from warpwood.system.cached import cached_property
 
 PARQUET = rb"PAR1[^ -~]"
 

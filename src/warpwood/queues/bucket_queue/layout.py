@@ -7,12 +7,12 @@ priority queue holds the entries that fall outside the window, and the bucket th
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from warpwood.arrays.memory import INT64, UINT32, DType
 from warpwood.queues.bucket_queue.width import Divisor
 from warpwood.queues.layout import RECORD
 from warpwood.queues.priority_queue.layout import FrontAndPool
+from warpwood.system.cached import cached_property
 
 BUCKETS = 512
 FULL_PAGES = 1024  # that hold a full queue; each bucket may have one more, which is partly filled

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
 
 from warpwood.arrays.memory import FLOAT64, UINT32, DType
 from warpwood.queues.layout import Block
+from warpwood.system.cached import cached_property
 
 FAN_BITS = 5
 FAN = 1 << FAN_BITS

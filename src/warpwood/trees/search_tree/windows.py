@@ -12,7 +12,6 @@ A variance adds up differences from one of the range's own values, so it does no
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, Generic
 
 import numpy as np
@@ -25,6 +24,7 @@ from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
 from warpwood.devices.steps import as_index, as_widest, item_at
+from warpwood.system.cached import cached_property
 from warpwood.system.forks import LazyModule
 from warpwood.tracing.forms import Form, Given, Spec
 from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels

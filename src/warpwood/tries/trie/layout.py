@@ -48,8 +48,7 @@ class Automaton(Generic[A]):
     An update writes new nodes past `size` and gets a new root, so whoever still has the old root sees no change.
 
     On a GPU, a binary search among hundreds of integers would take most of a walk. So there the edges of wide nodes are
-    also in a hash table of *shortcuts*, by their node's first edge and their symbol. After the table comes a bit for
-    each edge of a *tail*: its child has one edge, which is the next. No file or pickle holds either.
+    also in a hash table of *shortcuts*, by their node's first edge and their symbol. No file or pickle holds it.
     """
 
     labels: A  # the symbol in the low half, and the child's number of edges, less one, in the high

@@ -14,11 +14,11 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 from warpwood.arrays.memory import UINT8, DType, GpuArray
+from warpwood.system.cached import cached_property
 
 # The struct module lays these out as C does. A count of zero only aligns.
 POINTER, ALIGN = "Q", "0Q"

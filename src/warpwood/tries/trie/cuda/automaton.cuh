@@ -96,10 +96,11 @@ struct AutomatonOf {
         }
     }
 
-    // Returns the edge that follows this one with a symbol, or 0. Along a tail it reads no link.
+    // Returns the edge that follows this one with a symbol, or 0. Most nodes have one edge, so it tries the first
+    // before it reads how many there are.
     DEVICE u32 next_edge(u32 edge, u64 symbol) const {
-        if (edge < shortcut_edges && __ldg(shortcuts + shortcut_slots + edge / 32) >> edge % 32 & 1)
-            return symbol_at(edge + 1) == symbol ? edge + 1 : 0;
+        const u32 first = __ldg(links + edge) >> 32;
+        if (!first || symbol_at(first) == symbol) return first;
         Node node = node_at(edge);
         return advance(node, symbol) ? node.edge : 0;
     }

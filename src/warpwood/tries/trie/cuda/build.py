@@ -11,7 +11,7 @@ from warpwood.arrays.memory import BOOL, INT64, UINT8, UINT32, UINT64, DType, Gp
 from warpwood.core.strings.sequences import Keys
 from warpwood.devices.cuda.common import radix
 from warpwood.devices.cuda.common.primitives import CudaPrimitives
-from warpwood.devices.cuda.runtime.program import WARP, Program
+from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.devices.steps import concatenate
 from warpwood.tries.trie.cuda.programs import (
@@ -99,10 +99,10 @@ class CudaBuildKernels(CudaKernels):
         if automaton.key_rows is None or min(index.bounds.fanout, count) <= SCANNED_EDGES:
             return index
         kernels, slots = program("shortcuts", INTEGER_LABELS), SHORTCUTS_PER_ENTRY * count
-        table, tally = stream.filled(slots + -(-automaton.size // WARP), UINT32), stream.filled(1, UINT64)
+        table, tally = stream.filled(slots, UINT32), stream.filled(1, UINT64)
         wide_nodes = stream.empty(count // SCANNED_EDGES, UINT64)
         automaton = replace(automaton, full_degree=index.bounds.last_symbol + 1)
-        stream.launch_over(kernels["list_wide_nodes"], automaton.size, automaton, tally, wide_nodes, table[slots:])
+        stream.launch_over(kernels["list_wide_nodes"], automaton.size, automaton, tally, wide_nodes)
         stream.launch_over(kernels["add_shortcuts"], count, automaton, tally, wide_nodes, table, slots)
         automaton = replace(automaton, shortcuts=table, shortcut_slots=slots, shortcut_edges=automaton.size)
         return replace(index, automaton=automaton)

@@ -1,16 +1,15 @@
 // Fills an automaton's table of shortcuts, which layout.py describes. The wide nodes are listed first, so that each of
-// their edges gets a thread of its own however wide a node is. The same pass marks the tails.
+// their edges gets a thread of its own however wide a node is.
 
 #include "edges.cuh"
 
 // One atomic add gives a node both its place in the list and the number of edges before it, so the two rise together.
 // `tally` is nodes << 32 | edges, and starts as zero. A listed node is its edges before << 32 | its first edge.
-KERNEL list_wide_nodes(Automaton automaton, u64* tally, u64* nodes, u32* tails) {
-    for (i64 edge = grid_thread(); edge - lane_id() < automaton.size; edge += grid_threads()) {
-        const Node node = edge < automaton.size ? automaton.node_at(edge) : Node{};
-        const u32 in_tails = __ballot_sync(ALL_LANES, node.first == edge + 1 && node.degree() == 1);
-        if (lane_id() == 0) tails[edge / WARP] = in_tails;
-        if (node.degree() <= SCANNED_EDGES || node.degree() == automaton.full_degree) continue;
+KERNEL list_wide_nodes(Automaton automaton, u64* tally, u64* nodes) {
+    for (i64 edge = grid_thread(); edge < automaton.size; edge += grid_threads()) {
+        if (automaton.labels[edge] >> SYMBOL_BITS < SCANNED_EDGES) continue;
+        const Node node = automaton.node_at(edge);
+        if (node.degree() == automaton.full_degree) continue;
         const u64 before = atomicAdd(tally, u64(1) << 32 | node.degree());
         nodes[before >> 32] = before << 32 | node.first;
     }
