@@ -1,6 +1,7 @@
 """On a real cluster of worker processes."""
 
 import decimal
+import gc
 import itertools
 import os
 import time
@@ -139,6 +140,17 @@ def test_a_join_outlives_a_worker(client, tmp_path, is_sorted):
     rows = joined.map_partitions(die_once, meta=joined._meta).compute().sort_index().row_right
     assert (tmp_path / "died").exists()
     pd.testing.assert_series_equal(rows, ww.join_asof(trades, quotes, "time", by="symbol").row_right)
+
+
+def test_a_join_keeps_the_futures_of_its_frames(client):
+    parts = [pd.DataFrame({"time": [time]}) for time in range(3)]
+    futures = client.scatter(parts, hash=False)
+    keys = [future.key for future in futures]
+    total = wd.join_asof(dd.from_delayed(futures), dd.from_pandas(parts[0], 1), "time").time.sum()
+    del futures
+    gc.collect()
+    assert all(client.who_has().get(key) for key in keys)
+    assert total.compute() == 3
 
 
 def test_a_join_keeps_python_objects_and_categories_that_vary(client):

@@ -39,7 +39,7 @@ def join_by_time(
         reach = reach.with_intervals(left.longest, right.longest)
     if _count_buckets(right, reach) > 1:  # that may be an overestimate, and buckets need a sample of every partition
         left, right = survey(Request(left_frame, left_matched, 1), Request(right_frame, reach.right, 1))
-    tasks = Tasks()
+    tasks = Tasks(frames)
     left_pieces, right_pieces = _cut(left, right, _count_buckets(right, reach), tasks)
     sides = {
         bucket: RightSide(tasks, list(pieces), reach)

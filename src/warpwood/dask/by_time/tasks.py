@@ -22,9 +22,14 @@ def step(function: Callable[..., object], *arguments: object) -> Source:
 
 
 class Tasks(UserDict[Hashable, Any]):
-    def __init__(self) -> None:
+    def __init__(self, inputs: tuple[dd.DataFrame, ...] = ()) -> None:
+        """`inputs` are kept alive, since a frame's graph may name futures that only the frame holds."""
         super().__init__()
-        self._token = uuid.uuid4().hex
+        self._token, self._inputs = uuid.uuid4().hex, inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The scheduler needs only the tasks."""
+        return self.__dict__ | {"_inputs": ()}
 
     def __dask_tokenize__(self) -> str:
         """Dask would otherwise hash every task, with any data in it."""
