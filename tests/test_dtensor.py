@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -60,6 +61,7 @@ def check_answers(mesh):
         check(torch.randint(3, (9,)).to(dtype), mesh, [Shard(0)], 6, 0)
     check(torch.rand(2, 9), mesh, [Replicate()], 3, -1)
     check(torch.rand(2, 9), mesh, [Shard(1)], 3, -1, lengths=[2, 7])
+    check(torch.rand(9), mesh, [Shard(0)], 3, -1, lengths=torch.tensor(7))
     for shape in ((1, RANKS), (RANKS, 1)):
         grid = init_device_mesh("cpu", shape)
         for placements in ([Shard(0), Shard(1)], [Shard(1), Shard(1)]):
@@ -105,6 +107,7 @@ if __name__ == "__main__":
     store = torch.distributed.FileStore(sys.argv[2], RANKS)
     torch.distributed.init_process_group("gloo", store=store, rank=int(sys.argv[1]), world_size=RANKS)
     torch.manual_seed(0)
+    warnings.filterwarnings("error", "The given NumPy array is not writable")
     line = init_device_mesh("cpu", (RANKS,))
     for checks in (check_answers, check_what_is_sent, check_errors):
         checks(line)

@@ -261,7 +261,7 @@ def _sharded_topk(x: Any, k: int, axis: int, largest: bool, is_sorted: bool, len
     shards = Shards(x, axis)
     if lengths is not None:
         cut = _read_lengths(in_full(lengths), shape, str(x.device), axis)
-        lengths = shards.own_lengths(cut.source if cut.on_gpu else cut.values)
+        lengths = shards.own_lengths(cut.source if cut.on_gpu else np.array(cut.values))  # torch warns if read-only
     if not shards.is_cut:
         return Best(*map(shards.wrap, topk(shards.own, k, axis, largest, is_sorted, lengths=lengths)))
     own = topk(shards.own, min(k, shards.own.shape[axis]), axis, largest, sorted=False, lengths=lengths)
