@@ -5,7 +5,8 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -72,6 +73,15 @@ def wait_for_gpu() -> None:
     import cupy
 
     cupy.cuda.runtime.deviceSynchronize()
+
+
+@contextmanager
+def captured() -> Iterator[Any]:
+    """Captures a CUDA graph. In torch's default mode, the thread with which JAX polls its streams could spoil it."""
+    import torch
+
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+        yield graph
 
 
 def timed(call: Callable[[], Any], gpu: bool = False) -> float:

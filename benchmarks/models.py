@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import warpwood as ww
-from benchmarks.harness import Result, add, agree, speedup, speedup_in_turns, timed, wait_for_gpu
+from benchmarks.harness import Result, add, agree, captured, speedup, speedup_in_turns, timed, wait_for_gpu
 from benchmarks.on_cpu import threads
 from benchmarks.on_gpu import topk_input
 
@@ -20,10 +20,8 @@ SYMBOLS, BEAMS = 2048, 70
 
 def replayed(call: Callable[..., Any], inputs: Sequence[Any]) -> float:
     """The time of a call inside a CUDA graph, which takes the inputs in turn."""
-    import torch
-
     call(inputs[0])
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with captured() as graph:
         for x in islice(cycle(inputs), CALLS_PER_GRAPH):
             call(x)
     return timed(graph.replay, gpu=True) / CALLS_PER_GRAPH

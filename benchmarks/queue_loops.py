@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import warpwood as ww
-from benchmarks.harness import Result, add, agree, speedup, speedup_in_turns, timed
+from benchmarks.harness import Result, add, agree, captured, speedup, speedup_in_turns, timed
 from benchmarks.on_cpu import threads
 from benchmarks.small_calls import jax_on_gpu
 
@@ -21,9 +21,7 @@ LANDINGS = ("far", "near")
 
 
 def replayed(one_round: Callable[[], Any], rounds: int = ROUNDS) -> float:
-    import torch
-
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with captured() as graph:
         for _ in range(rounds):
             one_round()
     return timed(graph.replay, gpu=True) / rounds

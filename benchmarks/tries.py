@@ -8,7 +8,7 @@ import numpy as np
 
 import warpwood as ww
 from benchmarks import data
-from benchmarks.harness import Result, add, agree, speedup, timed
+from benchmarks.harness import Result, add, agree, captured, speedup, timed
 from benchmarks.on_cpu import threads
 
 
@@ -117,18 +117,14 @@ def decoding() -> Result:
     )
     trie, times = ww.Trie(keys), []
     for depth in range(8):
-        states, symbols, graph = (
-            trie.walk(keys[:140, : max(depth - 1, 0)]),
-            keys[:140, max(depth - 1, 0)].long(),
-            torch.cuda.CUDAGraph(),
-        )
+        states, symbols = trie.walk(keys[:140, : max(depth - 1, 0)]), keys[:140, max(depth - 1, 0)].long()
 
         def advance(states: Any = states, symbols: Any = symbols, depth: int = depth) -> Any:
             stepped = trie.step(states, symbols)
             return trie.best_steps(logits, stepped if depth else states, 70)
 
         advance()
-        with torch.cuda.graph(graph):
+        with captured() as graph:
             _, best = advance()
         graph.replay()
         legal = keys[(keys[:, :depth] == keys[0, :depth]).all(1), depth].unique().long()

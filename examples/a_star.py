@@ -54,7 +54,7 @@ def search_in_torch(costs: torch.Tensor, estimates: torch.Tensor, side: int, bat
 
     if costs.is_cuda:
         step()
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
             for _ in range(STEPS_PER_GRAPH):
                 goes_on = step()
         graph.replay()
