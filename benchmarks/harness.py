@@ -17,6 +17,7 @@ TOTAL_SECONDS = 0.25
 FEWEST_SAMPLES, MOST_SAMPLES = 5, 31
 SLOW_SECONDS = 2.5
 ROUNDS = 9
+WARM_CALLS = 3
 # The packages whose versions a run records.
 PACKAGES = (
     r"bioframe|cpprb|cupy.*|dask|jax|marisa.trie|numba|numba.kdtree|numpy|pandas|polars|polars.bio|pyarrow|pykdtree"
@@ -104,6 +105,8 @@ def timed(call: Callable[[], Any], gpu: bool = False) -> float:
     if (first := sample(1)) > SLOW_SECONDS and not gpu:
         return first
     once = sample(1)
+    if gpu and once < TOTAL_SECONDS:  # one of the first few calls is recorded for replay, and so is slow
+        once = min(sample(1) for _ in range(WARM_CALLS))
     calls = max(int(SAMPLE_SECONDS / once), 1)
     samples = min(max(int(TOTAL_SECONDS / (calls * once)), FEWEST_SAMPLES), MOST_SAMPLES)
     return statistics.median(sample(calls) for _ in range(samples))

@@ -105,7 +105,8 @@ def sweep_table(names: list[str]) -> list[str]:
         return ", ".join(f"**{one:.2g}**" if one < 1 else show_number(round(one, 1)) for one in by_size.values())
 
     rows = (line(call, plain_ways[call], *(cell(runs.get(name, {})) for name in names)) for call, runs in calls.items())
-    return [heading("Call", "Plain way", "One CPU thread", "GPU"), *rows]
+    devices = ("GPU" if "gpu" in read_run(name)["machine"] else "One CPU thread" for name in names)
+    return [heading("Call", "Plain way", *devices), *rows]
 
 
 def with_tables(page: str) -> str:

@@ -115,11 +115,12 @@ def decoding() -> Result:
         torch.randint(0, 2048, (20_000_000, 8), dtype=torch.int32, device="cuda"),
         torch.randn(140, 2048, device="cuda"),
     )
-    trie, times = ww.Trie(keys), []
-    for depth in range(8):
+    trie = ww.Trie(keys)
+
+    def time_at(depth: int) -> float:
         states, symbols = trie.walk(keys[:140, : max(depth - 1, 0)]), keys[:140, max(depth - 1, 0)].long()
 
-        def advance(states: Any = states, symbols: Any = symbols, depth: int = depth) -> Any:
+        def advance() -> Any:
             stepped = trie.step(states, symbols)
             return trie.best_steps(logits, stepped if depth else states, 70)
 
@@ -130,8 +131,10 @@ def decoding() -> Result:
         legal = keys[(keys[:, :depth] == keys[0, :depth]).all(1), depth].unique().long()
         expected = legal[logits[0, legal].sort(descending=True, stable=True).indices[:70]]
         agree(torch.equal(best[0, : len(expected)], expected) and (best[0, len(expected) :] == -1).all())
-        times.append(timed(graph.replay, gpu=True))
-    return Result(max(times) * 1e6, max(times))
+        return timed(graph.replay, gpu=True)
+
+    seconds = max(map(time_at, range(8)))
+    return Result(seconds * 1e6, seconds)
 
 
 add("trie-complete", "cuda", "ms", 10, 1, complete, "cuda")
