@@ -136,6 +136,13 @@ def test_a_long_text_with_keys_of_any_least_length(place, shortest):
     assert listed(matches) == brute_force(keys, texts, True, False)
 
 
+@pytest.mark.parametrize("overlapping", [True, False])
+def test_stretches_with_few_matches_between_those_with_many(overlapping):
+    keys = ["a", "aab", "abcde"]
+    texts = ["." * 5000 + "abcde" + "." * 3190 + "a" * 3071, "aab" * 3000 + "." * 9000, "." * 4000 + "abcde"]
+    assert listed(ww.Trie(keys).scan(texts, overlapping)) == brute_force(keys, texts, overlapping, False)
+
+
 def test_overlapping_candidates_do_not_pile_up(many_threads, monkeypatch):
     widths, keep = [], cpu_scan._keep_leftmost
     monkeypatch.setattr(cpu_scan, "WAVE", 125)

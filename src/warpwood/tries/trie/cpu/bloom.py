@@ -20,6 +20,7 @@ from warpwood.tries.trie.layout import GRAM
 WORD_BITS = 15  # a part of 2^15 words stays in the second-level cache; a smaller one lets more through
 # The parts of the array of filters. Those from SHORTEST to LONGEST are coarse, and are named by their number of bytes.
 LENGTHS, PAIRS, FINE, SHORTEST, LONGEST = 0, 1, 2, 4, 6
+TWO_BYTES = unsigned(0xFFFF)  # part PAIRS is no hash, but has a byte for each value of these
 NO_FILTERS = plain(np.empty((0, 0), np.uint64))
 
 
@@ -44,6 +45,7 @@ def _bit_of(hashed: int, which: int) -> Any:
 def make_filters(symbols: HostArray, offsets: HostArray) -> HostArray:
     """Builds the filters from the keys' grams. The first word of part LENGTHS has a bit for each length of gram."""
     filters = np.zeros((LONGEST + 1, 1 << WORD_BITS), np.uint64)
+    pairs = filters[PAIRS].view(np.uint8)
     for key in range(offsets.size - 1):
         gram, length = ZERO, offsets[key + 1] - offsets[key]
         for byte in range(length):
@@ -55,8 +57,7 @@ def make_filters(symbols: HostArray, offsets: HostArray) -> HostArray:
             hashed = _hash(gram, part)
             filters[part, _word_of(hashed)] |= ONE << _bit_of(hashed, 1)
         for second in range(256 if length == 1 else 1 if length < SHORTEST else 0):
-            hashed = _hash(gram | unsigned(second << 8), 2)
-            filters[PAIRS, _word_of(hashed)] |= ONE << _bit_of(hashed, 1)
+            pairs[(gram | unsigned(second << 8)) & TWO_BYTES] = 1
     return filters
 
 
@@ -69,18 +70,19 @@ def _is_flagged(filters: HostArray, part: int, hashed: int) -> Any:
 def possible_starts(
     symbols: HostArray, first: int, width: int, filters: HostArray, passed: HostArray, flags: HostArray
 ) -> Any:
-    """Lists the positions in a window where a key might start, and counts them. `flags` is as long as `passed`."""
+    """Lists the positions in a window where a key might start, and counts them. `flags` is scratch of that width."""
     start, kept = unsigned(first), ZERO
     tested = unsigned(max(min(width, symbols.size - first - GRAM + 1), 0) if filters.size else 0)
     if tested:
         lengths, count = filters[LENGTHS, 0], ZERO
         part = trailing_zeros(lengths >> unsigned(SHORTEST) << unsigned(SHORTEST) | ONE << unsigned(LONGEST))
-        for at in range(tested):
-            flags[at] = _is_flagged(filters, part, _hash(word_at(symbols, start + at), part))
-        for at in range(tested if trailing_zeros(lengths) < SHORTEST else ZERO):
-            flags[at] |= _is_flagged(filters, PAIRS, _hash(word_at(symbols, start + at), 2))
-        for at in range(tested):
-            passed[count], count = start + at, count + unsigned(flags[at])
+        has_short_keys, pairs = trailing_zeros(lengths) < SHORTEST, filters[PAIRS].view(np.uint8)
+        for at in range(start, start + tested):
+            text = word_at(symbols, at)
+            flag = _is_flagged(filters, part, _hash(text, part))
+            if has_short_keys:
+                flag |= pairs[text & TWO_BYTES]
+            passed[count], count = at, count + flag
 
         flags[:count] = 0
         while lengths:

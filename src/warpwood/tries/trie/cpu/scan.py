@@ -39,6 +39,7 @@ from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 GRAIN = 1 << 15
 WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
+FEWEST_WALKS = 3072  # a window with fewer is widened, so that its longest walks still overlap their cache misses
 # The method of leftmost.py is the faster one if keys start at over this share of the bytes. That is estimated from some
 # pieces of this many bytes, if the texts have enough to pay for it.
 DENSE, PIECES, PIECE_BYTES, SAMPLED_FROM = 0.25, 8, 64, 1 << 14
@@ -208,14 +209,17 @@ def _find_all(
     overlapping: bool,
 ) -> HostArray:
     """Returns the matches that start in a range, in order."""
-    trie, room = unpack(index, IndexView), min(WINDOW, stop - start)
+    trie, room = unpack(index, IndexView), min(FEWEST_WALKS + WINDOW, stop - start)
     texts = borrowed(ScanInput(symbols, offsets, nulls, word_bits, inner, filters))
     owners, walks, hits = np.empty(room, OWNER), np.empty(room, WALK), np.empty(4 * room, WALK)
     starts, flags = np.empty(room, np.int64), np.empty(room, np.uint8)
-    found, count = np.empty((4, room // 16 + 1), np.int64), 0
-    text = upper_bound(offsets, 1, offsets.size, start) - 1
+    found, count = np.empty((4, room // 2 + 1), np.int64), 0
+    text, width = upper_bound(offsets, 1, offsets.size, start) - 1, 0
     for first in range(start, stop, WINDOW):
-        width = signed(possible_starts(texts.symbols, first, min(WINDOW, stop - first), texts.filters, starts, flags))
+        length = min(WINDOW, stop - first)
+        width += signed(possible_starts(texts.symbols, first, length, texts.filters, starts[width:], flags))
+        if width < FEWEST_WALKS and first + length < stop:
+            continue
         size = _start_walks(texts, text, starts[:width], trie.edges.root, owners, walks)
         text = signed(owners[width - 1].text) if width else text
         hits, hit_count = _walk_together(trie.edges, texts.symbols, owners, walks[:size], hits)
@@ -224,6 +228,7 @@ def _find_all(
             while count + hit_count > found.shape[1]:
                 found = np.concatenate((found, found), axis=1)
             count = _list_matches(hits, starts[:width], owners, trie, found, count)
+        width = 0
     return found[:, :count]
 
 
