@@ -37,7 +37,7 @@ from warpwood.tries.trie.cpu.pieces import row_at
 from warpwood.tries.trie.layout import KeyIndex, ScanOptions
 
 GRAIN = 1 << 15
-WAVE = 1 << 18  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
+WAVE = 1 << 19  # bytes for each thread, after which overlapping candidates are dropped, so that they never pile up
 WINDOW = 4096  # bytes whose walks advance together; their state stays in the cache
 FEWEST_WALKS = 3072  # a window with fewer is widened, so that its longest walks still overlap their cache misses
 # The method of leftmost.py is the faster one if keys start at over this share of the bytes. That is estimated from some
