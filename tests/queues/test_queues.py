@@ -391,3 +391,11 @@ def test_a_pickle_holds_no_spare_room(place, make):
     copied = pickle.dumps(queue)
     assert len(copied) < 2000
     assert (pickle.loads(copied).capacity, pickle.loads(copied).nbytes) == (10_000, queue.nbytes)
+
+
+@pytest.mark.parametrize("listed", [[5, 7, 7], [-3, 0, 9], [0, 2**63 - 1], [2**63 - 2, 2**63 - 1], [-(2**63)], [11]])
+def test_removing_items_that_are_close_together_or_far_apart(listed):
+    items, queue = [*range(10), 2**63 - 1], ww.PriorityQueue()
+    queue.push(np.arange(len(items)), items)
+    left = [item for item in items if item not in listed]
+    assert (queue.remove(listed), queue.pop(99).items.tolist()) == (len(items) - len(left), left)

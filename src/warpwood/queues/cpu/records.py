@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from warpwood.arrays.memory import BOOL, UINT32, UINT64, HostArray
+from warpwood.arrays.memory import BOOL, UINT32, UINT64, HostArray, flat
 from warpwood.devices.cpu.binary_search import lower_bound
 from warpwood.devices.cpu.intrinsics import Record
 from warpwood.devices.cpu.jit import ZERO, borrowing_kernel, inline, kernel, unsigned
 from warpwood.devices.cpu.order import Order
 from warpwood.devices.cpu.sort import sort_into, sort_pairs
 from warpwood.devices.threads import run_ranges, thread_count
-from warpwood.queues.cpu.batch import NO_INTEGERS, answer, flat_or, keys_of
+from warpwood.queues.cpu.batch import NO_FLAGS, NO_INTEGERS, answer, flat_or, keys_of
 from warpwood.queues.layout import RECORD, Block
 
 GRAIN = 1 << 16  # records that are worth waking a thread for
 FEWEST_THREADS = 4  # that share a sort, which is twice the work of one thread's
+TABLE_BYTES = 8  # for each record, up to which items are looked up in a table, and not searched for
 FEW = 16  # records, up to which an insertion sort beats a radix sort
 
 
@@ -36,9 +37,19 @@ def sort(records: HostArray) -> HostArray:
 
 
 def keeps(records: HostArray, last_code: int, arrivals: int, items: HostArray | None) -> HostArray:
-    flags = np.empty(records.size, BOOL)
-    run_ranges(_keeps, records.size, GRAIN, records, unsigned(last_code), arrivals, flat_or(items, NO_INTEGERS), flags)
+    flags, listed = np.empty(records.size, BOOL), flat_or(items, NO_INTEGERS)
+    table = _table_of(listed, TABLE_BYTES * records.size)
+    run_ranges(_keeps, records.size, GRAIN, records, unsigned(last_code), arrivals, listed, table, flags)
     return flags
+
+
+def _table_of(items: HostArray, most_bytes: int) -> HostArray:
+    """Returns a flag for each integer from the first sorted item to just past the last, unless those are too many."""
+    if not items.size or (span := int(items[-1]) - int(items[0])) >= most_bytes:
+        return NO_FLAGS
+    table = np.zeros(span + 2, BOOL)
+    table[items - items[0]] = True
+    return flat(table)
 
 
 def sizes(block: Block, shards: HostArray | None, sizes: HostArray) -> None:
@@ -110,10 +121,20 @@ def _unpack(start: int, stop: int, records: HostArray, order: Order, bits: HostA
 
 @borrowing_kernel
 def _keeps(
-    start: int, stop: int, records: HostArray, last_code: int, arrivals: int, items: HostArray, flags: HostArray
+    start: int,
+    stop: int,
+    records: HostArray,
+    last_code: int,
+    arrivals: int,
+    items: HostArray,
+    table: HostArray,
+    flags: HostArray,
 ) -> None:
     for index in range(unsigned(start), unsigned(stop)):
         record = records[index]
-        place = lower_bound(items, 0, items.size, record.item)
-        is_listed = place < items.size and items[place] == record.item
-        flags[index] = record.code <= last_code and record.arrival < arrivals and not is_listed
+        if table.size:
+            is_listed = table[min(unsigned(record.item) - unsigned(items[0]), unsigned(table.size - 1))]
+        else:
+            place = lower_bound(items, 0, items.size, record.item)
+            is_listed = place < items.size and items[place] == record.item
+        flags[index] = (record.code <= last_code) & (record.arrival < arrivals) & (not is_listed)
