@@ -15,7 +15,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from warpwood.arrays.libraries import tracing_library
-from warpwood.devices.threads import unwrap_error
 from warpwood.system.forks import in_child
 from warpwood.tracing.dynamo import has_compiler, is_compiling
 from warpwood.tracing.guards import untraced
@@ -93,15 +92,13 @@ def changes(method: F, when_compiled: Callable[..., Any] | None = None) -> F:
                 finally:
                     turn.is_taken = False
             return answer
-        except BaseException as error:
+        except BaseException:
             # Python looks for signals as it releases a lock, and the caller would then never get the answer.
             with turn.lock:
                 if structure.__dict__ is after:
                     _expire_plans(before)
                     structure.__dict__ = before
                     _expire_plans(after)
-            if (cause := unwrap_error(error)) is not error:
-                raise cause from None
             raise
 
     # It guards itself: in a wrapper, an interrupt could come after the change was made, and would not undo it.

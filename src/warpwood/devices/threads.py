@@ -169,21 +169,11 @@ def _wanted_threads() -> int:
 def run_tasks(task: Callable[[int], object], count: int, most_threads: int | None = None) -> None:
     """Runs task(0) to task(count - 1), in any order."""
     helpers = min(thread_count(), count, most_threads or count) - 1 if count > 1 else 0
-    try:
-        if helpers:
-            _pool.run(_Job(task, count, helpers))
-        else:
-            for index in range(count):
-                task(index)
-    except SystemError as error:
-        raise unwrap_error(error) from None
-
-
-def unwrap_error(error: BaseException) -> BaseException:
-    """Returns what a signal handler raised while Numba was returning an array, which Numba wraps in SystemError."""
-    while isinstance(error, SystemError) and error.__cause__ is not None:
-        error = error.__cause__
-    return error
+    if helpers:
+        _pool.run(_Job(task, count, helpers))
+    else:
+        for index in range(count):
+            task(index)
 
 
 def split(size: int, grain: int, per_thread: int = TASKS_PER_THREAD) -> list[int]:
@@ -211,10 +201,7 @@ def far_apart(count: int) -> list[int]:
 def run_ranges(kernel: Callable[..., object], size: int, grain: int, *arguments: object) -> None:
     """Runs kernel(start, stop, *arguments) over ranges that cover `size` items."""
     if size < 2 * grain:  # a small call skips the pool
-        try:
-            kernel(0, size, *arguments)
-        except SystemError as error:
-            raise unwrap_error(error) from None
+        kernel(0, size, *arguments)
         return
     bounds = split(size, grain)
     order = far_apart(len(bounds) - 1)
@@ -231,10 +218,7 @@ def map_tasks(task: Callable[[int], T], count: int) -> list[T]:
 def map_ranges(function: Callable[[slice], T], size: int, grain: int, per_thread: int = 1) -> list[T]:
     """Cuts `size` items into ranges, by default one for each thread, and returns the result for each, in order."""
     if size < 2 * grain:  # a small call skips the pool
-        try:
-            return [function(slice(0, size))]
-        except SystemError as error:
-            raise unwrap_error(error) from None
+        return [function(slice(0, size))]
     bounds = split(size, grain, per_thread)
     return map_tasks(lambda part: function(slice(bounds[part], bounds[part + 1])), len(bounds) - 1)
 

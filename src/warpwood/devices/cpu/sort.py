@@ -102,8 +102,8 @@ def _split_on_all_threads(pairs: Pairs, target: Pairs) -> HostArray:
     size = pairs.codes.size
     parts = [pairs.part(slice(*ends)) for ends in pairwise(split(size, GRAIN, per_thread=1))]
     extremes = np.array(map_tasks(lambda part: _extremes(parts[part].codes), len(parts)), UINT64)
-    digit, buckets = _choose_digit(pairs.codes, extremes.min(), extremes.max(), DIGIT_BITS)
-    digit = Digit(unsigned(digit.base), unsigned(digit.shift), digit.is_logarithmic)  # they came back as plain ints
+    base, shift, is_logarithmic, buckets = _choose_digit(pairs.codes, extremes.min(), extremes.max(), DIGIT_BITS)
+    digit = Digit(unsigned(base), unsigned(shift), is_logarithmic)  # they came back as plain ints
     counts = np.zeros((len(parts), buckets), UINT32)
     run_tasks(lambda part: _histogram(parts[part].codes, digit, counts[part]), len(parts))
     # An exclusive prefix sum, by bucket and then by part.
@@ -175,7 +175,8 @@ def _count_buckets(codes: HostArray, counts: HostArray) -> tuple[Digit, int]:
     """Chooses a digit and makes its histogram. Returns the digit and the number of buckets."""
     least, greatest = _extremes(codes)
     bits = DIGIT_BITS if codes.size > IN_CACHE else min(bit_length(codes.size) - 1, IN_CACHE_DIGIT_BITS)
-    digit, buckets = _choose_digit(codes, least, greatest, bits)
+    base, shift, is_logarithmic, buckets = _choose_digit(codes, least, greatest, bits)
+    digit = Digit(base, shift, is_logarithmic)
     counts[:buckets] = 0
     _histogram(codes, digit, counts)
     return digit, buckets
@@ -187,8 +188,8 @@ def bit_length(value: int) -> int:
 
 
 @borrowing_kernel
-def _choose_digit(codes: HostArray, least: int, greatest: int, bits: int) -> tuple[Digit, int]:
-    """Returns a digit that separates `least` from `greatest`, and the number of buckets, at most 2^bits + 1."""
+def _choose_digit(codes: HostArray, least: int, greatest: int, bits: int) -> tuple[int, int, bool, int]:
+    """Returns the fields of a `Digit` that separates `least` from `greatest`, and its buckets, at most 2^bits + 1."""
     shift = unsigned(max(bit_length(greatest - least) - bits, 0))
     fifth = codes.size // 5
     sampled = unsigned(max(codes[fifth], codes[2 * fifth], codes[3 * fifth], codes[4 * fifth]))
@@ -196,7 +197,7 @@ def _choose_digit(codes: HostArray, least: int, greatest: int, bits: int) -> tup
         digit = Digit(least, unsigned(bit_length(_logarithm(greatest - least)) - bits), True)
     else:
         digit = Digit(least >> shift << shift, shift, False)
-    return digit, _bucket_of(greatest, digit) + ONE
+    return digit.base, digit.shift, digit.is_logarithmic, _bucket_of(greatest, digit) + ONE
 
 
 @inline

@@ -54,8 +54,14 @@ def distances(graph: HostGraph, job: HostJob, targets: HostArray | None, answer:
 
 
 def within(graph: HostGraph, job: HostJob) -> Listing[HostArray]:
-    parts = _over_sources(graph, job, lambda part, searcher: searches.list_reached(searcher, job.sources[part]))
-    return _concatenate(parts)
+    counts = np.empty(job.sources.size, INT64)
+
+    def list_reached(part: slice, searcher: Searcher) -> HostArray:
+        return searches.list_reached(searcher, job.sources[part], counts[part])
+
+    parts = _over_sources(graph, job, list_reached)
+    vertices, bits = (np.concatenate([part[field::2] for part in parts]) for field in range(2))
+    return counts, vertices, bits.view(FLOAT64)
 
 
 def nearest(graph: HostGraph, job: HostJob) -> tuple[HostArray, HostArray]:
@@ -76,10 +82,13 @@ def between(graph: HostGraph, job: HostJob, offsets: HostArray, targets: HostArr
 
 
 def paths(graph: HostGraph, job: HostJob, offsets: HostArray, targets: HostArray) -> Listing[HostArray]:
-    def trace(part: slice, searcher: Searcher) -> Listing[HostArray]:
-        return searches.trace_paths(searcher, job.sources[part], offsets[part.start : part.stop + 1], targets)
+    counts, found = np.empty(targets.size, INT64), np.empty(targets.size)
 
-    return _concatenate(_over_sources(graph, job, trace))
+    def trace(part: slice, searcher: Searcher) -> HostArray:
+        own_offsets = offsets[part.start : part.stop + 1]
+        return searches.trace_paths(searcher, job.sources[part], own_offsets, targets, counts, found)
+
+    return counts, np.concatenate(_over_sources(graph, job, trace)), found
 
 
 def _over_sources(graph: HostGraph, job: HostJob, work: Callable[[slice, Searcher], R]) -> list[R]:
@@ -99,11 +108,6 @@ def _new_searcher(graph: HostGraph, job: HostJob) -> Searcher:
     state = np.array([(cutoff, inverse_width, FIRST_NARROWING, capacity, 0)], THREAD_STATE)
     tables = SearchTables(np.zeros(graph.size, bits), np.empty(graph.size + 1, UINT32), state)
     return (graph.offsets, graph.heads, graph.weights), tuple(tables), np.zeros(graph.size, UINT64)
-
-
-def _concatenate(parts: list[Listing[HostArray]]) -> Listing[HostArray]:
-    first, second, third = map(np.concatenate, zip(*parts, strict=True))
-    return first, second, third
 
 
 @kernel

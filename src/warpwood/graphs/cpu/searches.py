@@ -11,6 +11,7 @@ import numpy as np
 
 from warpwood.arrays.memory import HostArray
 from warpwood.devices.cpu.hash import HALF, LOW_HALF
+from warpwood.devices.cpu.intrinsics import as_bits
 from warpwood.devices.cpu.jit import ONE, inline, kernel, signed, unsigned
 from warpwood.graphs.cpu.distances import GraphView, SearchTables, clear, settle
 from warpwood.graphs.cpu.lengths import add, answer_at, length_at
@@ -58,23 +59,20 @@ def _with_room(array: HostArray, size: int) -> HostArray:
 
 
 @kernel
-def list_reached(searcher: Searcher, sources: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """Returns how many vertices each source reaches, those vertices, and their distances."""
+def list_reached(searcher: Searcher, sources: HostArray, counts: HostArray) -> HostArray:
+    """Writes how many vertices each source reaches. Returns those vertices, each followed by its distance's bits."""
     graph, tables, _ = _parts_of(searcher)
     (best, listed, state), like = tables, graph.weights.dtype.type(0)
-    counts = np.empty(sources.size, np.int64)
-    vertices, distances = np.empty(0, np.int64), np.empty(0)
-    total = 0
+    reached, total = np.empty(0, np.int64), 0
     for row in range(sources.size):
         settle(graph, sources[row : row + 1], sources[:0], tables)
         counts[row] = state[0].reached
-        vertices = _with_room(vertices, total + counts[row])
-        distances = _with_room(distances, total + counts[row])
+        reached = _with_room(reached, total + 2 * counts[row])
         for vertex in listed[: counts[row]]:
-            vertices[total], distances[total] = vertex, answer_at(best, vertex, like)
-            total += 1
+            reached[total], reached[total + 1] = vertex, as_bits(answer_at(best, vertex, like))
+            total += 2
         clear(tables)
-    return counts, vertices[:total], distances[:total]
+    return reached[:total]
 
 
 @inline
@@ -110,14 +108,17 @@ def find_nearest(searcher: Searcher, sources: HostArray, rows: HostArray, distan
 
 @kernel
 def trace_paths(
-    searcher: Searcher, sources: HostArray, target_offsets: HostArray, targets: HostArray
-) -> tuple[HostArray, HostArray, HostArray]:
-    """Returns the number of vertices on each target's route, those vertices, and each target's distance."""
+    searcher: Searcher,
+    sources: HostArray,
+    target_offsets: HostArray,
+    targets: HostArray,
+    counts: HostArray,
+    distances: HostArray,
+) -> HostArray:
+    """Writes the number of vertices on each target's route, and its distance. Returns those vertices."""
     graph, tables, routes = _parts_of(searcher)
     best, like = tables.best, graph.weights.dtype.type(0)
-    pairs = target_offsets[-1] - target_offsets[0]
-    counts, distances, vertices = np.empty(pairs, np.int64), np.empty(pairs), np.empty(0, np.int64)
-    pair, total = 0, 0
+    vertices, pair, total = np.empty(0, np.int64), target_offsets[0], 0
     for row in range(sources.size):
         own_targets = targets[target_offsets[row] : target_offsets[row + 1]]
         settle(graph, sources[row : row + 1], own_targets, tables)
@@ -135,7 +136,7 @@ def trace_paths(
         for vertex in visited:
             routes[vertex] = 0
         clear(tables)
-    return counts, vertices[:total], distances
+    return vertices[:total]
 
 
 @inline

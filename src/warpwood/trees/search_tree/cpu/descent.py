@@ -19,7 +19,7 @@ import numpy as np
 from warpwood.arrays.convert import BEYOND, EXACT
 from warpwood.arrays.memory import INT64, UINT32, UINT64, DType, HostArray, flat
 from warpwood.devices.cpu.intrinsics import code_at, local_scratch, prefetch
-from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, kernel, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.order import bits_of, order_of
 from warpwood.devices.cpu.packing import Packed, as_unsigned, pack, unpack
 from warpwood.devices.cpu.sort import bit_length
@@ -80,8 +80,10 @@ def _through_table(tree: TreeLayout[HostArray], queries: int) -> TreeView:
     if not tree.count:
         return view
     most = min(queries // (QUERIES_PER_ENTRY * thread_count()), MOST_ENTRIES)
-    level, table, least, shift = _make_table(view.levels, view.starts, tree.count, most)
-    return view._replace(starts=view.starts[level:], table=flat(table), least=unsigned(least), shift=unsigned(shift))
+    room = np.empty(2 * most, UINT32)
+    level, entries, least, shift = _make_table(view.levels, view.starts, tree.count, room)
+    table = flat(room[:entries])
+    return view._replace(starts=view.starts[level:], table=table, least=unsigned(least), shift=unsigned(shift))
 
 
 @lru_cache
@@ -89,17 +91,21 @@ def _starts_from_top(count: int, dtype: DType) -> HostArray:
     return flat(np.array(level_starts(count, dtype)[-2::-1], UINT64))
 
 
-@kernel
-def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> tuple[int, HostArray, int, int]:
-    """Picks a level of at most `most` codes, and tabulates where to count from in it, by (code - least) >> shift."""
+@borrowing_kernel
+def _make_table(levels: HostArray, starts: HostArray, count: int, room: HostArray) -> tuple[int, int, int, int]:
+    """Picks a level, and writes to `room` where to count from in it, by (code - least) >> shift.
+
+    A table has up to two entries for each code. Returns the level, the number of entries, `least` and `shift`.
+    """
     fanout, last = unsigned(NODE_BYTES // levels.itemsize), unsigned(levels[count - 1])
     for level in range(starts.size - 1, 0, -1):
         codes = levels[starts[level] : starts[level - 1]]
-        if codes.size > most:
+        if 2 * codes.size > room.size:
             continue
         least = unsigned(codes[0])
         shift = unsigned(max(bit_length(last - least) - bit_length(codes.size), 0))
-        table = np.zeros(((last - least) >> shift) + ONE, np.uint32)
+        table = room[: ((last - least) >> shift) + ONE]
+        table[:] = 0
         for code in codes:
             if code < last:  # no query is above the others
                 table[(unsigned(code) - least) >> shift] += ONE
@@ -110,8 +116,8 @@ def _make_table(levels: HostArray, starts: HostArray, count: int, most: int) -> 
             before += size
             fullest = max(fullest, size)
         if fullest <= fanout or not shift:
-            return level, table, least, shift
-    return 0, np.zeros(0, np.uint32), ZERO, ZERO
+            return level, table.size, least, shift
+    return 0, 0, ZERO, ZERO
 
 
 @borrowing_kernel

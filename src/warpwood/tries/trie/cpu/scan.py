@@ -18,7 +18,7 @@ from warpwood.devices.cpu.hash import HALF
 from warpwood.devices.cpu.intrinsics import borrowed, pick, prefetch
 from warpwood.devices.cpu.jit import ONE, ZERO, inline, kernel, signed, unsigned
 from warpwood.devices.cpu.packing import Packed, as_unsigned, unpack
-from warpwood.devices.threads import TASKS_PER_THREAD, map_ranges, thread_count, unwrap_error
+from warpwood.devices.threads import TASKS_PER_THREAD, map_ranges, thread_count
 from warpwood.tries.trie.cpu import leftmost
 from warpwood.tries.trie.cpu.bloom import NO_FILTERS, make_filters, possible_starts
 from warpwood.tries.trie.cpu.boundaries import ScanInput, is_inner, may_match
@@ -58,10 +58,7 @@ def scan(
 ) -> tuple[HostArray, HostArray, HostArray, HostArray]:
     overlapping, word_bits = options.overlapping, NO_BITS if options.word_bits is None else options.word_bits
     if type(texts) is OneString and options.starts is None and len(texts.content) < 2 * GRAIN:
-        try:
-            found = _find_in_one(index.view, texts.content, texts.offsets, word_bits, overlapping)
-        except SystemError as error:
-            raise unwrap_error(error) from None
+        found = _find_in_one(index.view, texts.content, texts.offsets, word_bits, overlapping)
         return found[TEXT], found[START], found[END], found[ROW]
     given = _scan_input(texts, options)
     if not overlapping and _suits_lanes(index.view, given):
