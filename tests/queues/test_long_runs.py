@@ -8,7 +8,7 @@ import pytest
 
 import warpwood as ww
 from tests import emulator
-from tests.places import EMULATOR, everywhere, host
+from tests.places import EMULATOR, everywhere, host, on_gpus
 
 # The next priorities, from those just popped and a uniform for each.
 PUSHES = {
@@ -137,8 +137,23 @@ def test_the_rounds_of_a_growing_queue_are_replayed_and_still_raise_at_once(make
         priorities, items = queue.pop(3)
         queue.push(priorities - -100, items)
         assert host(items).tolist() == [3 * turn, 3 * turn + 1, 3 * turn + 2]
-    assert (card.launches - card.replayed_launches, card.fetches) == (ordinary, fetches + (make is ww.BucketQueue))
+    assert (card.launches - card.replayed_launches, card.fetches) == (ordinary, fetches)
     with pytest.raises(ValueError, match=r"items\[0\] is not"):
         queue.push(priorities - -100, items - 99)
     assert len(queue) == 300
+    queue.check()
+
+
+@on_gpus
+@pytest.mark.parametrize("reach", [3, 400, 900], ids=["near", "round the ring", "past the ring"])
+def test_a_push_tells_the_host_the_size_of_the_next_bucket(place, reach):
+    random, queue, plain = np.random.default_rng(reach), ww.BucketQueue(), ww.BucketQueue()
+    lowest = 0
+    for _ in range(40):
+        priorities = lowest + random.integers(reach, size=16)
+        queue.push(place.put(priorities)), plain.push(priorities)
+        for k in random.choice([None, None, 2], random.integers(4)):
+            expected = plain.pop(k)
+            assert host(queue.pop(k).items).tolist() == expected.items.tolist()
+            lowest = int(expected.priorities.max(initial=lowest))
     queue.check()

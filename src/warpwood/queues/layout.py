@@ -77,7 +77,8 @@ class Bell(NamedTuple):
 
     address: int = 0
     number: int = 0  # which a kernel writes there when it stops its structure
-    all_clear: int = 0  # which a priority queue's push writes as soon as it has checked its batch, unless it is 0
+    # Unless it is 0, a push writes it as soon as it has checked its batch. A bucket queue adds the size of its next pop.
+    all_clear: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

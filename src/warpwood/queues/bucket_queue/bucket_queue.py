@@ -79,9 +79,7 @@ class BucketQueue(SingleQueue[Buckets, ArrayT], saved_as="BucketQueue"):
     [1000000000000000]
     """
 
-    _kernels, _rings_all_clear, _growth, _sparsest = bucket_kernels, False, 1.5, 3
-    # The sizes of the next buckets, last first, where the host knows them. A GPU's pops then need not wait to count.
-    _upcoming: tuple[int, ...] = ()
+    _kernels, _growth, _sparsest = bucket_kernels, 1.5, 3
 
     def __init__(
         self,

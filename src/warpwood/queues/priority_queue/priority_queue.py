@@ -85,7 +85,7 @@ class PriorityQueue(SingleQueue[FrontAndPool, ArrayT], saved_as="PriorityQueue")
     Entries(priorities=array([0.25, 0.5 ]), items=array([71, 70]))
     """
 
-    _kernels, _rings_all_clear, _growth, _sparsest = queue_kernels, True, 2, 7
+    _kernels, _growth, _sparsest = queue_kernels, 2, 7
 
     def __init__(
         self, dtype: AnyDType | None = None, device: Device | None = None, capacity: SupportsIndex | None = None

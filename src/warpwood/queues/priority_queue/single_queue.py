@@ -51,10 +51,11 @@ def padded_answer(given: Given) -> Any:
 
 class SingleQueue(Queue[L, ArrayT]):
     _kernels: ClassVar[KernelSet[Queues[Any]]]
-    _rings_all_clear: ClassVar[bool]  # see `Bell`
     # A queue that grows gets room for so many times its entries, and moves into less once it has `_sparsest` times.
     _growth: ClassVar[float]
     _sparsest: ClassVar[int]
+    # The sizes of the next buckets, last first, where the host knows them. A GPU's pops then need not wait to count.
+    _upcoming: tuple[int, ...] = ()
 
     @abstractmethod
     def _blank(self, room: int) -> L:
@@ -76,8 +77,9 @@ class SingleQueue(Queue[L, ArrayT]):
         link.alarm.clear()
         self._begin()
         replay(self, self.push.method, link.probe, (priorities, items), {})  # type: ignore[attr-defined]
-        if self._rings_all_clear and link.alarm.sees_all_clear():
+        if (lowest := link.alarm.watch_for_all_clear()) is not None:
             self._status = Status(status.size + count, status.arrivals + count, *status[2:])
+            self._upcoming = (lowest,) if lowest else ()
         else:
             with self._own_backend() as backend:
                 self._read_status(backend, tuple(priorities.shape))

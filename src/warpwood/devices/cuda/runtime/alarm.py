@@ -3,7 +3,8 @@
 Each card has a board of words in pinned memory, which is never freed. A kernel writes its structure's number to one of
 them. Structures may share a word, so a number can be overwritten; the error then waits for a call that synchronizes.
 
-A kernel may also write that it has found nothing wrong, which the host sees well before it could synchronize.
+A kernel may also write that it has found nothing wrong, which the host sees well before it could synchronize. That
+*all-clear* can carry a count in its low 32 bits.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from warpwood.arrays.memory import UINT64, HostArray
 from warpwood.devices.cuda.runtime.card import Card
 
 WORDS = 4096
-ALL_CLEAR = 1 << 63  # with the number
+ALL_CLEAR, COUNTS = 1 << 63, 1 << 32  # the bits between these hold the low bits of the number
 LOOKS = 1000  # at the word, which take about as long as a wait for the stream would
 UNRAISED = "had an error on the GPU, but was deleted before the error was raised"
 
@@ -37,7 +38,7 @@ class Alarm:
             board[:] = 0
             _boards.setdefault(card, board)
         self.number, self._owner = next(_numbers), owner
-        self.all_clear = ALL_CLEAR | self.number
+        self.all_clear = ALL_CLEAR | self.number * COUNTS % ALL_CLEAR
         self._word = _boards[card][self.number % WORDS :][:1].data
         self.address = _boards[card].ctypes.data + self.number % WORDS * UINT64.itemsize
         _living.add(self.number)
@@ -47,16 +48,16 @@ class Alarm:
         return self._word[0] == self.number
 
     def clear(self) -> None:
-        if self._word[0] in (self.number, self.all_clear):
+        if (seen := self._word[0]) == self.number or seen ^ self.all_clear < COUNTS:
             self._word[0] = 0
 
-    def sees_all_clear(self) -> bool:
-        """Watches the word for a short while. It must have been cleared before the launch."""
+    def watch_for_all_clear(self) -> int | None:
+        """Returns its count, or None if none comes soon. The word must have been cleared before the launch."""
         word, all_clear = self._word, self.all_clear
-        for _ in range(LOOKS):  # noqa: SIM110 (a generator would be slower to notice)
-            if word[0] == all_clear:
-                return True
-        return False
+        for _ in range(LOOKS):
+            if (count := word[0] ^ all_clear) < COUNTS:
+                return count
+        return None
 
     def __del__(self) -> None:
         if hasattr(self, "address"):

@@ -52,6 +52,17 @@ DEVICE u64 block_total(u64 value) {
     return warp_sum(lane_id() < WARPS ? totals[lane_id()] : 0);
 }
 
+// How far from the base the first bucket lies that holds something, or OUTSIDE. `count` is that of this thread's
+// bucket.
+DEVICE u32 nearest_bucket(u64 base, u32 count) {
+    __shared__ u32 nearest;
+    if (threadIdx.x == 0) nearest = OUTSIDE;
+    __syncthreads();
+    if (count) atomicMin(&nearest, u32((threadIdx.x - base) % BUCKETS));
+    __syncthreads();
+    return nearest;
+}
+
 // The window starts at the cursor. Before there is one, it starts at the least bucket of the batch that first fills it.
 DEVICE u64 choose_base(Queue& queue, const Divisor& divisor, const Batch& batch, const bool* where, Member cursor) {
     const Header& header = *queue.grid.header;
@@ -126,6 +137,11 @@ KERNEL push(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch
         position += block < blockIdx.x ? count : 0;
     }
     if (!queue.admit(batch, block_total(added) + (staged >> 32) + u32(staged), arrivals, memory.bell)) return;
+    if (blockIdx.x == 0 && memory.bell.all_clear && !batch.records) {
+        const u32 lowest = (base + nearest_bucket(base, old_count + added)) % BUCKETS;
+        const bool is_all_in_window = !(queue.pool | queue.front | staged);
+        if (threadIdx.x == lowest) memory.bell.ring(memory.bell.all_clear + (is_all_in_window ? old_count + added : 0));
+    }
     if (blockIdx.x < teams) {
         for (u32 warp = 0; warp < WARPS; ++warp) {  // counts become positions
             u32& count = warp_counts[warp * BUCKETS + threadIdx.x];
@@ -190,20 +206,16 @@ DEVICE void drain(Queue& queue, Load load, i64 count) {
 
 KERNEL pop(FrontAndPool memory, Window window, Divisor divisor, Scratch scratch, i64 k, i64 target, Answer answer,
            bool is_peek) {
-    __shared__ u32 nearest, nearest_count;  // of the buckets in the window that hold something, counted from the base
+    __shared__ u32 nearest_count;
     __shared__ u16 pages[FULL_PAGES];
     Header* const header = memory.header;
     Queue queue(memory, scratch);
     const Owners owners(window);
     const u64 base = header->base;
-    const u32 own_count = window.counts[threadIdx.x], own_distance = (threadIdx.x - base) % BUCKETS;
+    const u32 own_count = window.counts[threadIdx.x];
     if (header->is_stopped) return pad_all(answer);
-    if (threadIdx.x == 0) nearest = OUTSIDE;
-    __syncthreads();
-    if (own_count) atomicMin(&nearest, own_distance);
-    __syncthreads();
-    const u32 place = (base + nearest) % BUCKETS;
-    if (own_distance == nearest) nearest_count = own_count;
+    const u32 nearest = nearest_bucket(base, own_count), place = (base + nearest) % BUCKETS;
+    if (threadIdx.x == place) nearest_count = own_count;
     for (u32 turn = 0; turn < Owners::EACH; ++turn) {
         const u32 owner = owners.words[turn];
         if (owners.is_used(turn) && place_in_ring(owner) == place) pages[index_in_bucket(owner)] = Owners::page(turn);
