@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import networkx
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,3 +119,17 @@ def test_whole_floats_are_ids(place):
             each.distances(place.put([inf]))
         with pytest.raises(ValueError, match=r"targets\[0\] is nan, but a vertex needs an id"):
             each.distances(5, place.put([np.nan]))
+
+
+@on_gpus
+def test_a_graph_moves_to_another_device_however_it_was_made(place, tmp_path):
+    (path := tmp_path / "edges.csv").write_text("source,target,weight\n0,1,5\n1,2,3\n")
+    edges = [0, 1], [1, 2], [5, 3]
+    plain, labelled = ww.Graph(*edges), ww.Graph.from_labels(*edges)
+    others = [ww.Graph.read(path), ww.Graph.from_scipy(to_scipy(*map(np.array, edges)))]
+    others.append(ww.Graph.from_networkx(networkx.DiGraph([(0, 1, {"weight": 5}), (1, 2, {"weight": 3})])))
+    for graph in (plain, labelled, *others):
+        router = graph.prepare()
+        for made in (graph, graph.reverse().reverse(), graph.with_weights([5, 3]), router, router.with_weights([5, 3])):
+            moved = made.to(place.device)
+            assert (moved.device, host(moved.distances(0)).tolist()) == (place.device, [0, 5, 8])

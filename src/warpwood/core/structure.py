@@ -135,7 +135,7 @@ class Structure(Guarded, ABC, Generic[Layout]):
             return self
         moved = object.__new__(type(self))
         moved.__setstate__(self.__getstate__() | {"_device": device})
-        moved._refusal = self._refusal
+        moved._refusal = getattr(self, "_refusal", None)  # a graph that no `__init__` made lacks the slot
         return moved
 
     def check(self) -> None:
