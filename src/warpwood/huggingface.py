@@ -158,12 +158,11 @@ def _continues(last: _Generation, prompts: Any, written: Any, states: Any) -> bo
     """Returns whether the tokens past `prompt_length` were generated under this processor, and are not prompt."""
     if prompts.device != last.prompts.device or not prompts.equal(last.prompts):
         return False
-    strays = written[states < 0]
-    if not len(strays):
+    if not states.numel() or int(states.min()) >= 0:
         return True
     # A row leaves the trie once it has ended, or if it is a beam with no legal token left. It was seen a step before.
     if written.shape[-1] != last.written.shape[-1] + 1:
         return False
     if written[..., :-1].equal(last.written):
         return True
-    return bool((strays[:, None, :-1] == last.written).all(-1).any(-1).all())
+    return bool((written[states < 0][:, None, :-1] == last.written).all(-1).any(-1).all())

@@ -37,6 +37,10 @@ class Status(NamedTuple):
     levels: int = 0  # pivots that part the pool
     base: int = 0  # the first bucket of the window
 
+    def after(self, added: int, arrived: int) -> Status:
+        """Returns what the host knows of the status after a change that it has not waited for."""
+        return tuple.__new__(Status, (self[0] + added, self[1] + arrived, *self[2:]))
+
 
 STATUS_WORDS = len(Status._fields)
 FAULT_WORDS = slice(Status._fields.index("fault"), Status._fields.index("culprit"))  # zeroing them resumes

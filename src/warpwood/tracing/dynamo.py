@@ -13,6 +13,14 @@ def has_compiler() -> bool:
 has_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]  # torch.compiler.assume_constant_result
 
 
+def is_being_read() -> bool:
+    """Whether torch.compile is reading this code. It checks in Python, at every call, that the ways by which a function
+    reaches a module lead to the same one. So all the code that it reads asks here."""
+    import torch
+
+    return torch.compiler.is_dynamo_compiling()
+
+
 def is_compiling() -> bool:
     """Whether torch.compile is reading this code, or is running it and would read the functions that it calls."""
     import torch

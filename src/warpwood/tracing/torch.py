@@ -31,7 +31,7 @@ from warpwood.tracing.calls import (
     replaced,
     take_apart,
 )
-from warpwood.tracing.dynamo import is_compiling
+from warpwood.tracing.dynamo import is_being_read, is_compiling
 from warpwood.tracing.forms import Spec
 from warpwood.tracing.plans import Plans, call_or_replay
 from warpwood.tracing.tickets import STRUCTURES, issue_tickets
@@ -49,7 +49,7 @@ def compile_call(
     name: str, is_method: bool, guard: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     """torch.compile reads this function, so it does little. It runs `_record_in_graph` without reading it."""
-    if not torch.compiler.is_dynamo_compiling():
+    if not is_being_read():
         return outside_the_graph(guard, arguments, options)
     arguments, options = _with_plain_k(name, arguments, options)
     rest = arguments[1:] if is_method else arguments

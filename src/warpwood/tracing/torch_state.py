@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from warpwood.tracing.calls import parts_of
-from warpwood.tracing.dynamo import is_compiling
+from warpwood.tracing.dynamo import is_being_read, is_compiling
 from warpwood.tracing.forms import Given, Spec
 from warpwood.tracing.stateful import STATEFUL
 from warpwood.tracing.tickets import STRUCTURES
@@ -32,7 +32,7 @@ def compile_stateful(
     """torch.compile reads this function, so it does little. It runs `_record` without reading it."""
     traits = structure._traits
     waits = traits is None or (_has_parameter(name, "pad") and not options.get("pad"))
-    if waits or not torch.compiler.is_dynamo_compiling() or count_tensors([arguments, options]) < 0:
+    if waits or not is_being_read() or count_tensors([arguments, options]) < 0:
         return outside_the_graph(guard, (structure, *arguments), options)
     if traits[0] is None or traits[1] is None:
         first = (arguments[0] if arguments else options.get("priorities")) if name.endswith(".push") else None

@@ -23,7 +23,7 @@ namespace detail {
 #include "../../devices/cuda/common/types.cuh"
 
 // A hash of this header and all that it includes, which a test keeps current. A ref of another version is refused.
-constexpr u32 REFS_VERSION = 0x4181d89d;
+constexpr u32 REFS_VERSION = 0xec73573e;
 // These are settings of the batch kernels too. A test compares them.
 constexpr u32 NO_ROW = 0xffffffff, LEAF = 16, KEY_FLAG = 0x80000000, SCANNED_EDGES = 8, FAN_BITS = 5;
 constexpr u32 RESERVED_ARRIVALS = 1024, REF_WORDS = 24;

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 from warpwood.arrays.memory import INT64, UINT8, GpuArray
@@ -56,7 +57,7 @@ class Jobs:
 
     def classes(self) -> Iterator[JobClass]:
         first = 0
-        for lists, longest in zip(self._census[:CLASSES], self._census[CLASSES:], strict=False):
-            if lists:
-                yield JobClass(self._table[JOB_WORDS * first : JOB_WORDS * (first + lists)], lists, longest)
-                first += lists
+        for power in compress(range(CLASSES), self._census):
+            lists, longest = self._census[power], self._census[CLASSES + power]
+            yield JobClass(self._table[JOB_WORDS * first : JOB_WORDS * (first + lists)], lists, longest)
+            first += lists

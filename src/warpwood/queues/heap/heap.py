@@ -159,9 +159,7 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         array([3, 2])
         """
         with self._own_backend() as backend:
-            sizes = backend.empty(self._count, INT64)
-            record_kernels(backend).sizes(self._layout, self._layout.shards, sizes)
-            return self._to_origin(backend, sizes)
+            return self._to_origin(backend, self._sizes(backend))
 
     @property
     @under_lock
@@ -180,9 +178,11 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         array([ 5,  8, 15, 10, 25, 20, 30, 12])
         """
         with self._own_backend() as backend:
-            width = int(self._host_sizes(backend).max())
-            rows = self._export(backend, np.full(self._count, width))
-            return self._records_to_origin(backend, rows.values, self._shape(width))[0]
+            self._read_status(backend)
+            width = int(backend.check_range(self._sizes(backend), MAX_ITEMS).largest)
+            offsets = backend.primitives.arange(self._count + 1, step=width)
+            rows = heap_kernels(backend).export(self._layout, offsets, self._count * width, self._dtype)
+            return self._records_to_origin(backend, rows, self._shape(width))[0]
 
     @under_lock
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:
@@ -492,6 +492,11 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         finally:
             if self._status.ceiling > self._status.arrivals:
                 self._status = self._status._replace(arrivals=self._status.ceiling)
+
+    def _sizes(self, backend: Backend[A]) -> A:
+        sizes = backend.empty(self._count, INT64)
+        record_kernels(backend).sizes(self._layout, self._layout.shards, sizes)
+        return sizes
 
     def _host_sizes(self, backend: Backend[Any]) -> HostArray:
         self._read_status(backend)

@@ -78,7 +78,7 @@ class SingleQueue(Queue[L, ArrayT]):
         self._begin()
         replay(self, self.push.method, link.probe, (priorities, items), {})  # type: ignore[attr-defined]
         if (lowest := link.alarm.watch_for_all_clear()) is not None:
-            self._status = Status(status.size + count, status.arrivals + count, *status[2:])
+            self._status = status.after(count, count)
             self._upcoming = (lowest,) if lowest else ()
         else:
             with self._own_backend() as backend:
@@ -92,7 +92,7 @@ class SingleQueue(Queue[L, ArrayT]):
         entries = replay(self, self.pop.method, self._link.probe, (padded,), {"pad": True})  # type: ignore[attr-defined]
         if padded > count:
             entries = tuple.__new__(Entries, (entries[0][:count], entries[1][:count]))
-        self._status = Status(self._status.size - count, *self._status[1:])
+        self._status = self._status.after(-count, 0)
         if self._is_sparse():
             with self._own_backend() as backend:
                 self._shrink(backend)
@@ -138,7 +138,7 @@ class SingleQueue(Queue[L, ArrayT]):
                 if is_padded or not backend.is_gpu:
                     self._read_status(backend)
                 else:  # it need not wait
-                    self._status = self._status._replace(size=self._status.size - k, found=k)
+                    self._status = self._status.after(-k, 0)
                 self._shrink(backend)
         return self._entries_to_origin(backend, priorities, items)
 

@@ -739,7 +739,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
             after = SearchLayout(segments, groups, dtype, before.kind or batch.kind, before.row_count + count)
             self._layout = updates.prune_labels_if_due(backend, before, after)
             answer = to_caller(backend, rows.reshape(batch.shape), batch)
-            backend.wait()
+            backend.end_build()
         return with_index(answer, keys)
 
     @changes

@@ -63,48 +63,62 @@ KERNEL run_starts(const i64* numbers, i64 count, bool* flags) {
     }
 }
 
-// `offsets` are the running sums of flags.
-KERNEL list_flagged(const i64* offsets, i64 count, i64* positions) {
-    for (i64 index = grid_thread(); index < count; index += grid_threads()) {
-        if (offsets[index + 1] > offsets[index]) positions[offsets[index]] = index;
-    }
-}
-
 // Running sums take two passes. Each warp adds up its own span of the counts; then each adds up the totals of the spans
 // before its own, which are few, and goes through its span again.
-DEVICE i64 count_at(const void* counts, bool narrow, i64 index) {
-    return narrow ? static_cast<const u8*>(counts)[index] : static_cast<const i64*>(counts)[index];
-}
+struct Spans {
+    const void* counts;
+    bool are_bytes;  // or else int64
+    i64 size, length;
+    i64* totals;
 
-KERNEL sum_spans(const void* counts, bool narrow, i64 count, i64 span, i64* totals) {
-    const i64 warp = grid_thread() / WARP, end = lesser(count, (warp + 1) * span);
-    i64 total = 0;
-#pragma unroll 4
-    for (i64 index = warp * span + lane_id(); index < end; index += WARP) total += count_at(counts, narrow, index);
-    total = warp_sum(total);
-    if (lane_id() == 0) totals[warp] = total;
-}
+    DEVICE static i64 own() { return grid_thread() / WARP; }
+    DEVICE i64 end() const { return lesser(size, (own() + 1) * length); }
+    DEVICE i64 count(i64 index) const {
+        return are_bytes ? static_cast<const u8*>(counts)[index] : static_cast<const i64*>(counts)[index];
+    }
 
-KERNEL running_sums(const void* counts, bool narrow, i64 count, i64 span, const i64* totals, i64* offsets) {
-    constexpr u32 LOADS = 4;
-    const i64 warp = grid_thread() / WARP, end = lesser(count, (warp + 1) * span);
-    i64 before = 0;
-    for (i64 earlier = lane_id(); earlier < warp; earlier += WARP) before += totals[earlier];
-    before = warp_sum(before);
-    if (grid_thread() == 0) offsets[0] = 0;
-    for (i64 first = warp * span + lane_id(); first - lane_id() < end; first += LOADS * WARP) {
-        i64 loaded[LOADS];
+    // The second pass. It calls visit(index, count, sum), where the sum includes that count.
+    template <class Visit>
+    DEVICE void run_through(Visit visit) const {
+        constexpr u32 LOADS = 4;
+        const i64 stop = end();
+        i64 before = 0;
+        for (i64 earlier = lane_id(); earlier < own(); earlier += WARP) before += totals[earlier];
+        before = warp_sum(before);
+        for (i64 first = own() * length + lane_id(); first - lane_id() < stop; first += LOADS * WARP) {
+            i64 loaded[LOADS];
 #pragma unroll
-        for (u32 load = 0; load < LOADS; ++load) {
-            loaded[load] = first + load * WARP < end ? count_at(counts, narrow, first + load * WARP) : 0;
-        }
+            for (u32 load = 0; load < LOADS; ++load) {
+                loaded[load] = first + load * WARP < stop ? count(first + load * WARP) : 0;
+            }
 #pragma unroll
-        for (u32 load = 0; load < LOADS; ++load) {
-            const i64 through = before + warp_running_sum(loaded[load]);
-            if (first + load * WARP < end) offsets[first + load * WARP + 1] = through;
-            before = from_lane(through, WARP - 1);
+            for (u32 load = 0; load < LOADS; ++load) {
+                const i64 through = before + warp_running_sum(loaded[load]);
+                if (first + load * WARP < stop) visit(first + load * WARP, loaded[load], through);
+                before = from_lane(through, WARP - 1);
+            }
         }
     }
+};
+
+KERNEL sum_spans(Spans spans) {
+    const i64 end = spans.end();
+    i64 total = 0;
+#pragma unroll 4
+    for (i64 index = spans.own() * spans.length + lane_id(); index < end; index += WARP) total += spans.count(index);
+    total = warp_sum(total);
+    if (lane_id() == 0) spans.totals[spans.own()] = total;
+}
+
+KERNEL running_sums(Spans spans, i64* offsets) {
+    if (grid_thread() == 0) offsets[0] = 0;
+    spans.run_through([=](i64 index, i64, i64 sum) { offsets[index + 1] = sum; });
+}
+
+KERNEL list_flagged(Spans flags, i64* positions) {
+    flags.run_through([=](i64 index, i64 flag, i64 sum) {
+        if (flag) positions[sum - flag] = index;
+    });
 }
 
 KERNEL expand(const i64* offsets, i64 lists, const i64* starts, i64 total, i64* expanded) {

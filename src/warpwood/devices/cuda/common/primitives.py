@@ -26,6 +26,14 @@ class Operand(NamedTuple):
     constant: int
 
 
+class Spans(NamedTuple):
+    counts: GpuArray
+    are_bytes: bool
+    size: int
+    length: int
+    totals: GpuArray
+
+
 @cache
 def program() -> Program:
     return Program("devices/cuda/common/primitives.cu", THREADS=THREADS, NO_ROW=NO_ROW)
@@ -59,7 +67,7 @@ class CudaPrimitives(CudaKernels):
         taken = self._stream.empty(positions.shape + values.shape[1:], values.dtype)
         bits = encoding_of(values.dtype).code
         given = values.view(bits), math.prod(values.shape[1:]), positions, taken.size
-        filler = int(np.array(fill, values.dtype).view(bits))
+        filler = 0 if type(fill) is int and not fill else int(np.array(fill, values.dtype).view(bits))
         self._stream.launch_over(keys_program(bits)["take"], taken.size, *given, filler, taken.view(bits))
         return taken
 
@@ -111,18 +119,14 @@ class CudaPrimitives(CudaKernels):
         return flags
 
     def nonzero(self, flags: GpuArray) -> GpuArray:
-        stream, offsets = self._stream, self.offsets(flags)
-        positions = stream.empty(int(stream.fetch(offsets[flags.size :])[0]), INT64)
-        stream.launch_over(program()["list_flagged"], flags.size, offsets, flags.size, positions)
+        blocks, spans = self._sum_spans(flags)
+        positions = self._stream.empty(int(self._stream.fetch(spans.totals).sum()), INT64)
+        self._stream.launch(program()["list_flagged"], blocks, spans, positions)
         return positions
 
     def offsets(self, counts: GpuArray) -> GpuArray:
-        stream, count, warps = self._stream, counts.size, THREADS // WARP
-        blocks = min(count // (warps * SHORTEST_SPAN) + 1, SPAN_BLOCKS_PER_MULTIPROCESSOR * stream.card.multiprocessors)
-        given = counts, counts.dtype.itemsize == 1, count, -(-count // (blocks * warps * WARP)) * WARP
-        totals, offsets = stream.empty(blocks * warps, INT64), stream.empty(count + 1, INT64)
-        stream.launch(program()["sum_spans"], blocks, *given, totals)
-        stream.launch(program()["running_sums"], blocks, *given, totals, offsets)
+        (blocks, spans), offsets = self._sum_spans(counts), self._stream.empty(counts.size + 1, INT64)
+        self._stream.launch(program()["running_sums"], blocks, spans, offsets)
         return offsets
 
     def expand(self, offsets: GpuArray, total: int, starts: GpuArray | None) -> GpuArray:
@@ -137,6 +141,15 @@ class CudaPrimitives(CudaKernels):
         stream.launch_over(program()["sum_groups"], count, *given, sums, overflowed)
         group = int(stream.fetch(overflowed)[0]) - 1
         return sums if group < 0 else group
+
+    def _sum_spans(self, counts: GpuArray) -> tuple[int, Spans]:
+        """Returns the number of blocks too."""
+        stream, count, warps = self._stream, counts.size, THREADS // WARP
+        blocks = min(count // (warps * SHORTEST_SPAN) + 1, SPAN_BLOCKS_PER_MULTIPROCESSOR * stream.card.multiprocessors)
+        length, totals = -(-count // (blocks * warps * WARP)) * WARP, stream.empty(blocks * warps, INT64)
+        spans = Spans(counts, counts.dtype.itemsize == 1, count, length, totals)
+        stream.launch(program()["sum_spans"], blocks, spans)
+        return blocks, spans
 
     def _elementwise(self, kernel: str, firsts: GpuArray, second: GpuArray | int, dtype: DType) -> GpuArray:
         operand = Operand(second, int(second.size > 1), 0) if isinstance(second, GpuArray) else Operand(None, 0, second)

@@ -67,13 +67,29 @@ struct BinaryHeapOf {
         const Node node = {decltype(Node::code)(record.code), size == used ? used++ : nodes[size].slot};
         payloads[node.slot] = {record.arrival, record.item};
         u32 hole = size++;
-        for (; hole > 0; hole = (hole - 1) / 2) {
-            const Node parent = nodes[(hole - 1) / 2];
-            if (!(*this)(node, parent)) break;
-            nodes[hole] = parent;
+        if (rise<1>(node, hole)) {  // most go no further
+            while (rise<4>(node, hole)) continue;
         }
         nodes[hole] = node;
         return hole;
+    }
+
+    // Moves the hole up past those of its next LEVELS ancestors that the node beats, which it reads all at once.
+    // Returns whether it beats them all.
+    template <u32 LEVELS>
+    DEVICE bool rise(Node node, u32& hole) {
+        Node above[LEVELS] = {};
+#pragma unroll
+        for (u32 level = 0; level < LEVELS; ++level) {
+            if (const u32 place = (hole + 1) >> (level + 1)) above[level] = nodes[place - 1];
+        }
+#pragma unroll
+        for (u32 level = 0; level < LEVELS; ++level) {
+            if (hole == 0 || !(*this)(node, above[level])) return false;
+            nodes[hole] = above[level];
+            hole = (hole - 1) / 2;
+        }
+        return true;
     }
 
     DEVICE u32 pop() {

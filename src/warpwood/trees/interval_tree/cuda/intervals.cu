@@ -35,8 +35,15 @@ KERNEL look_up(const u32* indices, const u32* rows, i64 count, u32* found) {
     for (i64 index = grid_thread(); index < count; index += grid_threads()) found[index] = indices[rows[index]];
 }
 
-// Fills the levels above the `width` nodes of one level. A block takes the subtree over 2 THREADS of those.
-KERNEL fill_maxima(u32* nodes, u64 width) {
+// Fills the level of `width` nodes with the values and then zeros, and the levels above. A block takes the subtree over
+// 2 THREADS of those nodes.
+KERNEL fill_maxima(const u32* values, u64 size, u64 width, u32* nodes) {
+    if (grid_thread() == 0) nodes[0] = 0;
+    for (u32 turn = 0; turn < 2; ++turn) {
+        const u64 index = (2ull * blockIdx.x + turn) * THREADS + threadIdx.x;
+        if (index < width) nodes[width + index] = index < size ? values[index] : 0;
+    }
+    __syncthreads();
     for (u32 count = lesser<u64>(width / 2, THREADS); count > 0; count /= 2) {
         width /= 2;
         const u64 node = width + u64(blockIdx.x) * count + threadIdx.x;

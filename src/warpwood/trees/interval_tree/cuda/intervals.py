@@ -39,13 +39,13 @@ class CudaIntervalKernels(CudaKernels):
 
     def build_max_tree(self, leaves: GpuArray) -> GpuArray:
         stream, width = self._stream, 1 << max(leaves.size - 1, 0).bit_length()
-        nodes = stream.filled(2 * width, UINT32)
-        stream.copy(leaves, nodes[width:])
-        while width > 1:
+        nodes, below = stream.empty(2 * width, UINT32), leaves
+        while True:
             blocks = max(width // (2 * THREADS), 1)
-            stream.launch(program()["fill_maxima"], blocks, nodes, width)
-            width = blocks
-        return nodes
+            stream.launch(program()["fill_maxima"], blocks, below, below.size, width, nodes)
+            if blocks == 1:
+                return nodes
+            width, below = blocks, nodes[blocks : 2 * blocks]
 
     def list_overlaps(
         self, index: IntervalIndex[GpuArray], stops: GpuArray, min_ends: GpuArray, offsets: GpuArray, total: int
