@@ -336,6 +336,16 @@ def test_inductor_masks_in_place_and_takes_any_k(place):
         assert buffer[0].tolist() == [-np.inf, 1, 2, -np.inf, 4]
 
 
+@on_hardware
+def test_inductors_code_passes_by_the_dispatcher(place):
+    pytest.importorskip("torch._inductor.codegen.custom_extern_kernel_codegen")
+    from torch._inductor.utils import run_and_get_code
+
+    tree, x = ww.SearchTree([1.0, 3.0], device=place.device), torch.tensor([2.0, 4.0, 0.0], device=place.device)
+    ranks, (code,) = run_and_get_code(torch.compile(lambda x: tree.searchsorted(ww.topk(x, 2).values)), x)
+    assert (ranks.tolist(), code.count(".default.direct(")) == ([2, 1], 2)
+
+
 @needs_gpu
 def test_cuda_graphs_replay_topk_and_see_updates():
     tree = ww.SearchTree(torch.tensor([0.0], device="cuda"))

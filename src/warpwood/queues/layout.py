@@ -81,7 +81,7 @@ class Bell(NamedTuple):
 
     address: int = 0
     number: int = 0  # which a kernel writes there when it stops its structure
-    # Unless it is 0, a push writes it as soon as it has checked its batch. A bucket queue adds the size of its next pop.
+    # Unless it is 0, a push writes it once it has checked its batch. A bucket queue adds the size of its next pop.
     all_clear: int = 0
 
 

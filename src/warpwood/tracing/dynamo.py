@@ -18,7 +18,7 @@ def is_being_read() -> bool:
     reaches a module lead to the same one. So all the code that it reads asks here."""
     import torch
 
-    return torch.compiler.is_dynamo_compiling()
+    return bool(torch.compiler.is_dynamo_compiling())
 
 
 def is_compiling() -> bool:

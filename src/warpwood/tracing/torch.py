@@ -33,6 +33,7 @@ from warpwood.tracing.calls import (
 )
 from warpwood.tracing.dynamo import is_being_read, is_compiling
 from warpwood.tracing.forms import Spec
+from warpwood.tracing.inductor import call_directly
 from warpwood.tracing.plans import Plans, call_or_replay
 from warpwood.tracing.tickets import STRUCTURES, issue_tickets
 
@@ -198,7 +199,11 @@ def _parse(text: str) -> tuple[list[str], Call]:
 
 def _run(arrays: list[Any], numbers: list[int], text: str, ticket: Any = None) -> list[Any]:
     if is_compiling():  # after a graph break, torch.compile would read the code of the operator too
-        return outside_the_graph(_run, (arrays, numbers, text, ticket), {})  # type: ignore[no-any-return]
+        return outside_the_graph(_run_now, (arrays, numbers, text, ticket), {})  # type: ignore[no-any-return]
+    return _run_now(arrays, numbers, text, ticket)
+
+
+def _run_now(arrays: list[Any], numbers: list[int], text: str, ticket: Any = None) -> list[Any]:
     plans: Plans | None
     if ticket is None:
         plans, arguments = _plans, arrays + numbers
@@ -265,4 +270,5 @@ for _name, (_schema, _tags) in OPERATORS.items():
     _operator = getattr(torch.ops.warpwood, _name).default
     torch.library.register_fake(_operator, _shapes, lib=_library)
     torch.library.register_vmap(_operator, partial(_batched, _operator), lib=_library)
+    call_directly(_operator, _run_now)
 issue_tickets(_make_ticket)

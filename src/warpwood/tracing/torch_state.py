@@ -18,6 +18,7 @@ import torch
 from warpwood.tracing.calls import parts_of
 from warpwood.tracing.dynamo import is_being_read, is_compiling
 from warpwood.tracing.forms import Given, Spec
+from warpwood.tracing.inductor import call_directly
 from warpwood.tracing.stateful import STATEFUL
 from warpwood.tracing.tickets import STRUCTURES
 from warpwood.tracing.torch import READS_STATE, as_json, count_tensors, describe, outside_the_graph
@@ -76,7 +77,11 @@ def _probe_on(device: str) -> Any:
 
 def _run(ticket: Any, arrays: list[Any], numbers: list[int], text: str) -> Any:
     if is_compiling():  # after a graph break, torch.compile would read the code of the operator too
-        return outside_the_graph(_run, (ticket, arrays, numbers, text), {})
+        return outside_the_graph(_run_now, (ticket, arrays, numbers, text), {})
+    return _run_now(ticket, arrays, numbers, text)
+
+
+def _run_now(ticket: Any, arrays: list[Any], numbers: list[int], text: str) -> Any:
     name, fixed, array_names, number_names, (_, device, _) = _parse(text)
     if (structure := STRUCTURES.get(ticket.item())) is None:
         raise ReferenceError(f"the structure of this graph's {name} is gone; keep it for as long as the graph")
@@ -106,4 +111,6 @@ _library = torch.library.Library("warpwood", "FRAGMENT")
 for _name, _returns in OPERATORS.items():
     _library.define(f"{_name}{PARAMETERS} -> {_returns}", tags=(torch.Tag.pt2_compliant_tag, *READS_STATE))
     _library.impl(_name, _run, "CompositeExplicitAutograd")
-    torch.library.register_fake(getattr(torch.ops.warpwood, _name).default, _shapes, lib=_library)
+    _operator = getattr(torch.ops.warpwood, _name).default
+    torch.library.register_fake(_operator, _shapes, lib=_library)
+    call_directly(_operator, _run_now)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from warpwood.arrays.memory import INT64, UINT8, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import Stream
-from warpwood.queues.cuda.topk_plan import SHORT_K
+from warpwood.queues.cuda.topk_plan import SHORT_K, SHORT_ROW, VECTOR_BYTES
 
 THREADS, MOST_BLOCKS = 256, 1024
 CLASSES = 33  # powers of two, up to the longest list
 JOB_WORDS = 4
+ITEMS_PER_LAUNCH = 1 << 22  # of short lists, that a GPU gets through while the host makes one launch
 CENSUS_BYTES = 8 * (3 * CLASSES + 1)  # of the part that the host reads
 
 
@@ -34,7 +35,7 @@ class Lists:
 
 
 class JobClass(NamedTuple):
-    """Lists whose lengths round up to the same power of two."""
+    """Lists that one launch takes."""
 
     jobs: GpuArray
     lists: int
@@ -53,11 +54,20 @@ class Jobs:
         self.answer_offsets, self._table = stream.empty(count + 1, INT64), stream.empty(JOB_WORDS * count, INT64)
         stream.launch(kernels["list_jobs"], blocks, lists, census, self.answer_offsets, self._table)
         self._census: list[int] = stream.fetch(census[:CENSUS_BYTES]).view(INT64).tolist()
-        self.kept = self._census[-1]
+        self.kept, self._k = self._census[-1], k
 
     def classes(self) -> Iterator[JobClass]:
-        first = 0
+        """Short lists join the next class, where padding them costs less than a launch of their own."""
+        first = lists = longest = 0
         for power in compress(range(CLASSES), self._census):
-            lists, longest = self._census[power], self._census[CLASSES + power]
-            yield JobClass(self._table[JOB_WORDS * first : JOB_WORDS * (first + lists)], lists, longest)
-            first += lists
+            longer = self._census[CLASSES + power]
+            is_short = longer + VECTOR_BYTES <= SHORT_ROW and self._k <= SHORT_K
+            if lists and not (is_short and lists * (longer - longest) <= ITEMS_PER_LAUNCH):
+                yield self._class(first, lists, longest)
+                first, lists = first + lists, 0
+            lists, longest = lists + self._census[power], longer
+        if lists:
+            yield self._class(first, lists, longest)
+
+    def _class(self, first: int, lists: int, longest: int) -> JobClass:
+        return JobClass(self._table[JOB_WORDS * first : JOB_WORDS * (first + lists)], lists, longest)

@@ -102,11 +102,10 @@ class KeyRanges(Generic[A]):
             self._bounds.append((starts, positions_of(backend, segment, high, high_mode)))
 
     def counts(self) -> A:
-        if self._bounds[0][0] is None and self._segments.is_compact:
-            return zero_where(self._backend, self._bounds[0][1], self._nulls)
         counts = None
         for segment, (starts, stops) in zip(self._segments.parts, self._bounds, strict=True):
-            counts = self._kernels.count_live(segment.removed, starts, stops, counts)
+            is_plain = counts is None and starts is None and segment.removed is None
+            counts = stops if is_plain else self._kernels.count_live(segment.removed, starts, stops, counts)
         assert counts is not None
         return zero_where(self._backend, counts, self._nulls)
 

@@ -44,14 +44,15 @@ def build_segment(backend: Backend[A], entries: EntryColumns[A]) -> Segment[A]:
 
 
 def merge_segments(backend: Backend[A], segments: Segments[A], *more: EntryColumns[A]) -> Segment[A]:
-    """Returns one segment with all the live entries, and those of `more`, whose keys must be codes."""
+    """Returns one segment with all the live entries, and those of `more`. With groups, their keys must be codes."""
     if segments.is_compact and not more:
         return segments.parts[0]
     return _segment_of(backend, [*(_live_entries(backend, part) for part in segments.parts), *more], segments.dtype)
 
 
 def insert_entries(backend: Backend[A], segments: Segments[A], new: EntryColumns[A]) -> Segments[A]:
-    new = replace(new, keys=backend.primitives.encode(new.keys))
+    if new.groups is not None:  # or else they are sorted on their own, which encodes them
+        new = replace(new, keys=backend.primitives.encode(new.keys))
     large, *small = segments.parts
     upkeep = segments.upkeep + sum(part.live_count for part in small) + new.keys.size
     if upkeep > large.live_count:

@@ -23,20 +23,25 @@ DEVICE Part part_at(i64 task, i64 width, Numbers into, const i64* order, i64 siz
     return {shard, task, end - task};
 }
 
-// All is checked before anything changes. The shards then go last to first, which finds the end of a pop still cached.
+// All is checked before anything changes. A thread then takes its shards last to first: it still has the last one open,
+// and the next are still cached.
 KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into, const i64* order, i64* trail) {
     Header* const header = heaps.header;
     Grid grid(header);
     const i64 arrivals = heaps.next_arrival(), tasks = order ? batch.size : heaps.count;
     const bool is_stopped = header->is_stopped;
     u64 own_fault = 0;
-    for (i64 task = grid.thread(); task < tasks; task += grid_threads()) {
-        const Part part = part_at(task, width, into, order, batch.size);
+    i64 task = grid.thread();
+    Part part = {};
+    BinaryHeap heap = {};
+    for (; task < tasks; task += grid_threads()) {
+        part = part_at(task, width, into, order, batch.size);
         if (!part.count) continue;
         if (u64(part.shard) >= u64(heaps.count)) {
             own_fault = greater(own_fault, fault_word(SHARD_FAULT, order[part.first]));
         } else if (!where || where[part.shard]) {
-            const bool is_full = heaps.shards[part.shard].size + part.count > heaps.room(part.shard);
+            heap = heaps.open(part.shard);
+            const bool is_full = heap.size + part.count > heaps.room(part.shard);
             for (i64 next = part.first; next < part.first + part.count; ++next) {
                 const i64 index = order ? order[next] : next;
                 own_fault = greater(own_fault, batch.fault_of(index, batch.entry(index, arrivals)));
@@ -55,10 +60,10 @@ KERNEL push(Heaps heaps, Batch batch, i64 width, const bool* where, Numbers into
     }
     if (grid.is_leader()) header->arrivals = arrivals + batch.size;
     i64 pushed = 0;
-    for (i64 task = tasks - 1 - grid.thread(); task >= 0; task -= grid_threads()) {
-        const Part part = part_at(task, width, into, order, batch.size);
+    for (bool is_open = true; (task -= grid_threads()) >= 0; is_open = false) {
+        if (!is_open) part = part_at(task, width, into, order, batch.size);
         if (!part.count || (where && !where[part.shard])) continue;
-        BinaryHeap heap = heaps.open(part.shard);
+        if (!is_open) heap = heaps.open(part.shard);
         for (i64 next = part.first; next < part.first + part.count; ++next) {
             const i64 index = order ? order[next] : next;
             const u32 node = heap.push(batch.entry(index, arrivals));

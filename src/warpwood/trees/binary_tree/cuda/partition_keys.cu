@@ -86,11 +86,14 @@ DEVICE u32 choose_pivot(const Build& build, const Bits* codes, u32 start, u32 si
     return from_lane(position, lowest_lane(lanes_where(rank == count / 2)));
 }
 
-// Loads a tile, flags the keys that go left of the pivot, and returns their number.
-DEVICE u32 compare(const Bits* from, u32 first, u32 end, u32 pivot, Code (&codes)[ITEMS], TileFlags& lefts) {
-    const Code pivot_code = from[pivot];
+template <class Stored, class Item>
+DEVICE void load_tile(const Stored* from, u32 first, u32 end, Item (&items)[ITEMS]) {
 #pragma unroll
-    for (u32 item = 0; item < ITEMS; ++item) codes[item] = from[lesser(first + index_in_tile(item), end - 1)];
+    for (u32 item = 0; item < ITEMS; ++item) items[item] = from[lesser(first + index_in_tile(item), end - 1)];
+}
+
+// Flags the keys of a tile that go left of the pivot, and returns their number.
+DEVICE u32 compare(const Code (&codes)[ITEMS], u32 first, u32 end, u32 pivot, Code pivot_code, TileFlags& lefts) {
 #pragma unroll
     for (u32 item = 0; item < ITEMS; ++item) {
         const u32 position = first + index_in_tile(item);
@@ -107,14 +110,16 @@ DEVICE u32 target_of(u32 position, u32 start, bool goes_left, bool is_after_pivo
 DEVICE void move_tile(const Build& build, const TileSums& sums, u32 depth, u32 number, u32 tiles, TileFlags& flags) {
     const Keys from = build.keys_at(depth), to = build.keys_at(depth + 1);
     const Tile tile = build.tiles_at(depth)[number];
-    const u32 first = tile.start + (number - tile.first_tile) * TILE, earlier = sums.before(tile.first_tile, tiles);
-    const u32 lefts = sums.before(tile.first_tile + tiles_for(tile.end - tile.start), tiles) - earlier;
-    const u32 before_tile = sums.before(number, tiles) - earlier, middle = tile.start + lefts;
+    const u32 first = tile.start + (number - tile.first_tile) * TILE;
+    const Code pivot_code = from.codes[tile.pivot];
     Code codes[ITEMS];
     u32 rows[ITEMS];
-#pragma unroll
-    for (u32 item = 0; item < ITEMS; ++item) rows[item] = from.rows[lesser(first + index_in_tile(item), tile.end - 1)];
-    compare(from.codes, first, tile.end, tile.pivot, codes, flags);
+    load_tile(from.codes, first, tile.end, codes);
+    load_tile(from.rows, first, tile.end, rows);
+    const u32 earlier = sums.before(tile.first_tile, tiles);
+    const u32 lefts = sums.before(tile.first_tile + tiles_for(tile.end - tile.start), tiles) - earlier;
+    const u32 before_tile = sums.before(number, tiles) - earlier, middle = tile.start + lefts;
+    compare(codes, first, tile.end, tile.pivot, pivot_code, flags);
 #pragma unroll
     for (u32 item = 0; item < ITEMS; ++item) {
         const u32 index = index_in_tile(item), position = first + index;
@@ -148,12 +153,16 @@ KERNEL_FITTING(BLOCKS) split_large(const Key* keys, const u32* rows, u32 count, 
         const u32 tiles = load_fresh(build.progress->tiles + depth);
         if (!tiles) return;
         const Bits* from = build.keys_at(depth).codes;
+        u32 pivot = count;  // the last tile's, which serves its whole group
+        Code pivot_code = 0;
         sums.count_tiles(tiles, [&](u32 number) {
             Tile* tile = build.tiles_at(depth) + number;
-            const u32 start = tile->start, end = tile->end, pivot = choose_pivot(build, from, start, end - start);
-            if (threadIdx.x == 0) tile->pivot = pivot;
+            const u32 start = tile->start, end = tile->end, first = start + (number - tile->first_tile) * TILE;
             Code codes[ITEMS];
-            return compare(from, start + (number - tile->first_tile) * TILE, end, pivot, codes, flags);
+            load_tile(from, first, end, codes);
+            if (pivot < start || pivot >= end) pivot_code = from[pivot = choose_pivot(build, from, start, end - start)];
+            if (threadIdx.x == 0) tile->pivot = pivot;
+            return compare(codes, first, end, pivot, pivot_code, flags);
         });
         team.sync(&build.progress->barrier);
         sums.add_up();
