@@ -219,8 +219,8 @@ def test_a_tangle_raises_before_it_is_ordered(shape, monkeypatch):
         "random": lambda: np.random.default_rng(0).integers(0, 50_000, (2, 150_000)),
         "dense": lambda: np.triu_indices(1600),
     }[shape]()
-    sizes, metis = [], dissection._metis
-    monkeypatch.setattr(dissection, "_metis", lambda graph: sizes.append(graph.size) or metis(graph))
+    sizes, order = [], dissection._order_core
+    monkeypatch.setattr(dissection, "_order_core", lambda graph, metis: sizes.append(graph.size) or order(graph, metis))
     with pytest.raises(ValueError, match=r"too many shortcuts.*search the Graph itself"):
         ww.Graph(*edges).prepare()
     assert max(sizes, default=0) <= dissection.REGIONS
@@ -255,7 +255,7 @@ def test_threads_that_prepare_at_once_get_the_same_router():
 def test_loading_needs_no_ordering_and_checks_the_order(tmp_path, monkeypatch):
     path, router = str(tmp_path / "router.ww"), ww.Graph(*town(12)).prepare()
     router.save(path)
-    monkeypatch.delattr(dissection, "metis_order")
+    monkeypatch.delattr(dissection.Metis, "order")
     np.testing.assert_array_equal(ww.load(path).distances([3]), router.distances([3]))
     _, content = read_file(path)
     order, rows = content.tensors["order"], content.tensors["rows"]

@@ -88,9 +88,9 @@ def test_repeated_calls_are_replayed(library, monkeypatch):
     place = EMULATOR if library == "emulator" else GPU
     put = place.put if library != "torch" else lambda array: pytest.importorskip("torch").tensor(array, device="cuda")
     for (call, make), (on_cpu, _) in zip(calls_on(place.device), calls_on("cpu"), strict=True):
-        for turn in range(ENOUGH + 1):
+        for turn in range(ENOUGH + 2):  # a library's very first array only loads its adapter
             arrays = make()
-            with only_replays(monkeypatch) if turn >= ENOUGH - 1 else contextlib.nullcontext():
+            with only_replays(monkeypatch) if turn >= ENOUGH else contextlib.nullcontext():
                 same(call(*map(put, arrays)), on_cpu(*arrays))
 
 

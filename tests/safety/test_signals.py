@@ -9,6 +9,7 @@ import pytest
 
 import warpwood as ww
 from tests.graphs.networks import grid
+from warpwood.graphs.cpu import metis
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -59,13 +60,13 @@ def test_an_interrupted_prepare_leaves_no_process(monkeypatch):
     import psutil
 
     ww.Graph(*grid(9)).prepare()
-    before, communicate = psutil.Process().children(), subprocess.Popen.communicate
+    before, start = psutil.Process().children(), metis.Metis.start
 
-    def interrupted(*given, **options):
+    def interrupted(process):
+        start(process)
         signal.setitimer(signal.ITIMER_REAL, 0.001)
-        return communicate(*given, **options)
 
-    monkeypatch.setattr(subprocess.Popen, "communicate", interrupted)
+    monkeypatch.setattr(metis.Metis, "start", interrupted)
     handler = signal.signal(signal.SIGALRM, lambda *_: sys.exit())
     try:
         with pytest.raises(SystemExit):
@@ -73,6 +74,15 @@ def test_an_interrupted_prepare_leaves_no_process(monkeypatch):
     finally:
         signal.signal(signal.SIGALRM, handler)
     assert psutil.Process().children() == before
+
+
+@pytest.mark.parametrize(
+    ("program", "reason"), [("1 / 0", "ZeroDivisionError"), ("import os; os._exit(7)", "status 7")]
+)
+def test_prepare_says_why_metis_ended(program, reason, monkeypatch):
+    monkeypatch.setattr(metis, "PROGRAM", program)
+    with pytest.raises(RuntimeError, match=f"METIS could not order the graph: .*{reason}"):
+        ww.Graph(*grid(100)).prepare()
 
 
 def test_only_prepare_needs_pymetis(tmp_path, monkeypatch):

@@ -28,10 +28,9 @@ def hierarchy_of(
     report(1)
     if order is None:
         metis.require_metis()
-        dissection.check_suitable(graph)
-        report(1)
-        order = dissection.nested_dissection(graph)
-        report(STEPS - 4)
+        with metis.Metis() as process:
+            order = dissection.nested_dissection(graph, process)
+        report(STEPS - 3)
     built: Hierarchy[HostArray] = hierarchy.build(graph, elimination.eliminate(graph, order), offsets, heads)
     report(1)
     return built

@@ -9,13 +9,15 @@ graph is first tried in a coarsened form, which quickly shows if it has no small
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from warpwood.arrays.limits import require_memory
 from warpwood.arrays.memory import INT64, UINT8, UINT32, HostArray
 from warpwood.devices.cpu.jit import kernel
 from warpwood.graphs.cpu.elimination import Adjacency, adjacency_from_edges, budget, eliminate, unsuitable_error
-from warpwood.graphs.cpu.metis import metis_order
+from warpwood.graphs.cpu.metis import Metis
 
 # Eliminating a vertex of this degree adds no more edges than it removes, and makes no cut larger.
 MOST_PEELED_DEGREE = 3
@@ -27,17 +29,30 @@ UNDECIDED, PEELED, KEPT = range(3)
 NO_REGION = 2**32 - 1
 
 
-def check_suitable(graph: Adjacency) -> None:
-    """Raises ValueError if the graph is too hard to cut. Coarsening never makes that harder, so it is a safe test."""
+class Peeled(NamedTuple):
+    rounds: list[HostArray]  # the vertices that each took off
+    vertices: HostArray  # those that are left
+    core: Adjacency  # and their graph
+
+
+def nested_dissection(graph: Adjacency, metis: Metis) -> HostArray:
+    """Returns the vertices in elimination order, or raises ValueError if the graph is too hard to cut."""
     _check_sparse(graph)
-    if graph.size > 2 * REGIONS and graph.neighbours.size > 4 * REGIONS:
-        coarse = _coarsen(graph)
-        _check_sparse(coarse)
-        eliminate(coarse, nested_dissection(coarse))
+    if graph.size <= 2 * REGIONS or graph.neighbours.size <= 4 * REGIONS:
+        return _order(_peel(graph), metis)
+    metis.start()
+    peeled, coarse = _peel(graph), _coarsen(graph)
+    _check_sparse(coarse)
+    eliminate(coarse, _order(_peel(coarse), metis))  # coarsening never makes cuts harder, so it is a safe test
+    return _order(peeled, metis)
 
 
-def nested_dissection(graph: Adjacency) -> HostArray:
-    """Returns the vertices in elimination order."""
+def _order(peeled: Peeled, metis: Metis) -> HostArray:
+    rounds, vertices, core = peeled
+    return np.concatenate([*rounds, vertices[_order_core(core, metis)] if vertices.size else vertices])
+
+
+def _peel(graph: Adjacency) -> Peeled:
     vertices, rounds = np.arange(graph.size, dtype=UINT32), []
     while vertices.size:
         states = np.full(graph.size, UNDECIDED, UINT8)
@@ -51,15 +66,15 @@ def nested_dissection(graph: Adjacency) -> HostArray:
         rounds.append(peeled)
         vertices = vertices[is_kept]
         graph = adjacency_from_edges(tails[:count], heads[:count], vertices.size)
-    return np.concatenate([*rounds, vertices[_metis(graph)] if vertices.size else vertices])
+    return Peeled(rounds, vertices, graph)
 
 
-def _metis(graph: Adjacency) -> HostArray:
+def _order_core(graph: Adjacency, metis: Metis) -> HostArray:
     if graph.size <= TINY:
         return np.argsort(np.diff(graph.offsets), kind="stable")
     nbytes = METIS_BYTES * (graph.size + graph.neighbours.size)
     with require_memory("ordering the graph", "search the Graph instead", "cpu", nbytes):
-        return metis_order(graph.offsets, graph.neighbours)
+        return metis.order(graph.offsets, graph.neighbours)
 
 
 def _check_sparse(graph: Adjacency) -> None:

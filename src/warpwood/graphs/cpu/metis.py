@@ -6,31 +6,37 @@ signal would be lost, or crash another thread. In a child process it can also be
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import subprocess
 import sys
+from typing import Any, Self
 
 import numpy as np
 
 from warpwood.arrays.memory import INT64, HostArray
 from warpwood.system.forks import fork_barrier
 
-# The child reads the number of offsets, the offsets and the neighbours, as int64, and writes the order. It blocks
-# signals, since a scheduler sends them to every process of a job. METIS may print, so stdout is redirected.
+# For each graph, the child reads two lengths, the offsets and the neighbours, as int64, and writes the order. It blocks
+# signals, since a scheduler sends them to every process of a job. What METIS prints is discarded.
 PROGRAM = """
 import os, signal, sys
 if hasattr(signal, "pthread_sigmask"):
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-answer = os.fdopen(os.dup(1), "wb")
-os.dup2(2, 1)
+answer, sys.stderr, nowhere = os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(2), "w"), os.open(os.devnull, os.O_WRONLY)
+os.dup2(nowhere, 1), os.dup2(nowhere, 2)
 sys.path[:] = sys.argv[1:]
 import array, pymetis
-words = memoryview(sys.stdin.buffer.read()).cast("q")
-order, _ = pymetis.nested_dissection(pymetis.CSRAdjacency(words[1 : words[0] + 1], words[words[0] + 1 :]))
-answer.write(array.array("q", order))
-answer.close()
+def read(count):
+    return array.array("q", sys.stdin.buffer.read(8 * count))  # pymetis would copy a memoryview item by item
+while lengths := read(2):
+    order, _ = pymetis.nested_dissection(pymetis.CSRAdjacency(*map(read, lengths)))
+    answer.write(array.array("q", order))
+    answer.flush()
 """
+# METIS allocates and frees at every level. A new process would hand that memory back to the system each time.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 24), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
 
 
 def require_metis() -> None:
@@ -41,12 +47,34 @@ def require_metis() -> None:
         )
 
 
-def metis_order(offsets: HostArray, neighbours: HostArray) -> HostArray:
-    request = np.concatenate([[offsets.size], offsets, neighbours], dtype=INT64)
-    command = [sys.executable, "-I", "-S", "-c", PROGRAM, *map(os.fspath, sys.path)]
-    with fork_barrier():  # a forked child would hold the pipe open, and METIS would never see its end
-        done = subprocess.run(command, input=request.data.cast("B"), capture_output=True, start_new_session=True)
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise RuntimeError(f"METIS could not order the graph: {reason}")
-    return np.frombuffer(done.stdout, INT64)
+class Metis:
+    """One child process, for all the graphs that are ordered within a `with` block."""
+
+    _child: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._child is not None:
+            with contextlib.suppress(OSError), self._child:
+                self._child.kill()
+
+    def start(self) -> None:
+        """Starting takes as long as ordering a town, so a caller with other work to do may ask for it early."""
+        if self._child is None:
+            command = [sys.executable, "-I", "-S", "-c", PROGRAM, *map(os.fspath, sys.path)]
+            pipes: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+            with fork_barrier():  # a forked process would hold the child's ends of the pipes open
+                self._child = subprocess.Popen(command, env=KEEP_MEMORY | os.environ, start_new_session=True, **pipes)
+
+    def order(self, offsets: HostArray, neighbours: HostArray) -> HostArray:
+        self.start()
+        child, order = self._child, np.empty(offsets.size - 1, INT64)
+        with contextlib.suppress(OSError):  # if the child has ended, it is asked why
+            child.stdin.write(np.concatenate([[offsets.size, neighbours.size], offsets, neighbours], dtype=INT64))
+            child.stdin.flush()
+        if child.stdout.readinto(order) < order.nbytes:
+            reason = child.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise RuntimeError(f"METIS could not order the graph: {reason or f'exit status {child.wait()}'}")
+        return order
