@@ -20,12 +20,16 @@ def read_rows(rows: object) -> tuple[Batch, Ragged | None]:
     return read_integers(lists.values, "rows.values"), lists
 
 
-def put_rows(backend: Backend[A], rows: Batch, count: int) -> A:
-    """Returns the rows as int64 on the device. Raises ValueError unless each is -1 or below `count`."""
+def put_rows(backend: Backend[A], rows: Batch, count: int, no_misses: str | None = None) -> A:
+    """Returns the rows as int64 on the device. Raises ValueError unless each is -1 or below `count`.
+
+    `no_misses` refuses -1 too, and says why.
+    """
     wide, index = exactly(backend, rows.values, INT64)
     if index is None:
-        index = backend.check_range(wide, count - 1, least=-1).first_outside
+        index = backend.check_range(wide, count - 1, least=0 if no_misses else -1).first_outside
     if index is not None:
         row = item_at(backend, backend.put(rows.values), index)
-        raise ValueError(f"rows{position(index, rows.shape)} is {row}, but must be -1 or one of the {count:,} rows")
+        why = no_misses if row == -1 else f"but must be -1 or one of the {count:,} rows"
+        raise ValueError(f"rows{position(index, rows.shape)} is {row}, {why}")
     return wide

@@ -149,9 +149,8 @@ def _take_on_device(values: Batch, wanted: Batch, lists: Ragged | None, fill: An
     library, device = values.library, device_of(values.values)
     filler = _filler(fill, values.values.dtype)
     with open_for(device, values, wanted) as backend:
-        places = put_rows(backend, wanted, values.shape[0])
-        if fill is None and (miss := backend.check_range(places, math.inf).first_outside) is not None:
-            raise ValueError(f"rows{position(miss, places.shape)} is -1, and this library has no nulls; pass fill=")
+        no_misses = "and this library has no nulls; pass fill=" if fill is None else None
+        places = put_rows(backend, wanted, values.shape[0], no_misses)
         if autograd := library.autograd(values.source, fill):
             # The caller may change the rows before the backward pass reads them.
             own_rows = to_caller(backend, copy_of(backend, places), values)

@@ -113,12 +113,17 @@ DEVICE Summary summary_of(Leaves leaves, const u64* nodes, i64 blocks, i64 first
     return combine<HOW>(combine<HOW>(head, middle, leaves.mask), tail, leaves.mask);
 }
 
-KERNEL fill_nodes(Leaves leaves, u64* nodes, u32 how, i64 blocks, i64 first, i64 last) {
-    for (i64 node = first + grid_thread(); node < last; node += grid_threads()) {
-        if (how == FLOAT_SUM) fill<FLOAT_SUM>(leaves, nodes, blocks, node);
-        if (how == INTEGER_SUM) fill<INTEGER_SUM>(leaves, nodes, blocks, node);
-        if (how == LEAST) fill<LEAST>(leaves, nodes, blocks, node);
-        if (how == SPREAD) fill<SPREAD>(leaves, nodes, blocks, node);
+// A block fills the nodes before `end` in the subtree under one node of the level that starts at `roots`, bottom up.
+KERNEL fill_subtrees(Leaves leaves, u64* nodes, u32 how, i64 blocks, i64 roots, i64 end) {
+    for (i32 depth = bit_length(u64(end - 1)) - bit_length(u64(roots)); depth >= 0; --depth) {
+        const i64 first = (roots + blockIdx.x) << depth, last = lesser(first + (1ll << depth), end);
+        for (i64 node = first + threadIdx.x; node < last; node += THREADS) {
+            if (how == FLOAT_SUM) fill<FLOAT_SUM>(leaves, nodes, blocks, node);
+            if (how == INTEGER_SUM) fill<INTEGER_SUM>(leaves, nodes, blocks, node);
+            if (how == LEAST) fill<LEAST>(leaves, nodes, blocks, node);
+            if (how == SPREAD) fill<SPREAD>(leaves, nodes, blocks, node);
+        }
+        __syncthreads();
     }
 }
 

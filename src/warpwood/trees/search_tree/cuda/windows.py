@@ -7,7 +7,9 @@ from functools import cache
 from warpwood.arrays.memory import INT64, UINT64, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import CudaKernels
-from warpwood.trees.search_tree.layout import BLOCK, Leaves, Reduction, rounds
+from warpwood.trees.search_tree.layout import BLOCK, Leaves, Reduction
+
+SUBTREE_NODES = 1024  # about as many as a block fills
 
 
 @cache
@@ -21,8 +23,11 @@ class CudaWindowKernels(CudaKernels):
         stream, blocks = self._stream, leaves.words.size // BLOCK
         nodes = stream.empty(max(2 * blocks, 1) * reduction.words, UINT64)
         stream.fill(nodes[: reduction.words], 0xFF if reduction is Reduction.LEAST else 0)
-        for first, last in ((blocks, 2 * blocks), *rounds(blocks)):
-            stream.launch_over(program()["fill_nodes"], last - first, leaves, nodes, reduction, blocks, first, last)
+        end = 2 * blocks
+        while end > 1:
+            roots = 1 << (end // SUBTREE_NODES).bit_length()
+            stream.launch(program()["fill_subtrees"], roots, leaves, nodes, reduction, blocks, roots, end)
+            end = roots
         return nodes
 
     def reduce(
