@@ -86,7 +86,7 @@ def test_extremes_of_the_greatest_integers_and_of_times(place):
 @on_gpus
 def test_float_sums_have_the_same_bits_on_every_device(place):
     random = np.random.default_rng(0)
-    keys, values = random.integers(0, 999, 3001), random.normal(size=3001) * 10.0 ** random.integers(-9, 9, 3001)
+    keys, values = random.integers(0, 999, 9001), random.normal(size=9001) * 10.0 ** random.integers(-9, 9, 9001)
     values[:2], lows = [inf, -inf], random.integers(-9, 999, 500)
     tree = ww.SearchTree(keys, by=keys % 1)
     tree.remove([5], by=0)
