@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import warpwood as ww
+from tests import emulator
 from tests.places import CPU, EMULATOR, everywhere
 from warpwood.devices import threads
 from warpwood.queues.heap.cpu import heap as cpu_heap
@@ -215,3 +216,25 @@ def test_no_task_runs_on_after_an_interrupt():
     with pytest.raises(KeyboardInterrupt):
         threads.run_tasks(task, 100)
     assert running == []
+
+
+@pytest.mark.parametrize("make", [ww.PriorityQueue, ww.BucketQueue])
+def test_an_abandoned_push_cannot_give_the_next_its_all_clear(make, monkeypatch):
+    queue, card, launch = make(), emulator.CARD, emulator.CARD.launch
+    queue.push(EMULATOR.put([5, 6]))
+
+    def interrupted(function, *arguments):
+        if not queue._unfinished:  # it is still moving to more room
+            return launch(function, *arguments)
+        card._submit(lambda: None, put_off=True)  # the GPU has not got to it yet
+        launch(function, *arguments)
+        raise AlarmError
+
+    with monkeypatch.context() as patched:
+        patched.setattr(card, "launch", interrupted)
+        with pytest.raises(AlarmError):
+            queue.push(EMULATOR.put(np.full(100, 5)))
+    assert card._put_off
+    size = queue.size
+    assert not card._put_off
+    assert (size.get(), len(queue.pop(1).items)) == (2, 1)

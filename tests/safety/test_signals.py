@@ -56,7 +56,8 @@ def test_sigterm_during_prepare_reaches_its_handler():
     assert output_of(SIGTERM_IN_METIS) == ("True 2", "")
 
 
-def test_an_interrupted_prepare_leaves_no_process(monkeypatch):
+@pytest.mark.parametrize("error", [SystemExit, TimeoutError])
+def test_an_interrupted_prepare_leaves_no_process(error, monkeypatch):
     import psutil
 
     ww.Graph(*grid(9)).prepare()
@@ -66,10 +67,13 @@ def test_an_interrupted_prepare_leaves_no_process(monkeypatch):
         start(process)
         signal.setitimer(signal.ITIMER_REAL, 0.001)
 
+    def give_up(*_):
+        raise error
+
     monkeypatch.setattr(metis.Metis, "start", interrupted)
-    handler = signal.signal(signal.SIGALRM, lambda *_: sys.exit())
+    handler = signal.signal(signal.SIGALRM, give_up)
     try:
-        with pytest.raises(SystemExit):
+        with pytest.raises(error):
             ww.Graph(*grid(60)).prepare()
     finally:
         signal.signal(signal.SIGALRM, handler)

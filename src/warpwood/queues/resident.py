@@ -215,16 +215,16 @@ class Resident(Mutable[B]):
     def _undo(self, backend: Backend[Any]) -> None:
         """It ends in one copy, so it may itself be cut short."""
         step, layout = self._unfinished[-1], self._layout
-        if step.layout is layout:  # or else the change was to a layout that only its draft had
-            now = Status(*backend.fetch(layout.words).tolist())
-            if (now.size, now.arrivals) != (step.before.size, step.before.arrivals):
-                is_copy = isinstance(step.note, Contents)
-                restored = (
-                    self._filled(backend, step.note, step.before) if is_copy else self._undone(backend, step, now)
-                )
-                backend.copy(restored.memory, layout.memory)
-            elif now.is_stopped:
-                self._resume(backend)
+        if step.layout is not layout:  # only the draft had that one, but its kernel may yet write to the shared alarm
+            backend.wait()
+            return
+        now = Status(*backend.fetch(layout.words).tolist())
+        if (now.size, now.arrivals) != (step.before.size, step.before.arrivals):
+            is_copy = isinstance(step.note, Contents)
+            restored = self._filled(backend, step.note, step.before) if is_copy else self._undone(backend, step, now)
+            backend.copy(restored.memory, layout.memory)
+        elif now.is_stopped:
+            self._resume(backend)
 
     def _for_signal_handler(self) -> Self:
         if self._unfinished or self._never_waits:

@@ -7,10 +7,12 @@ signal would be lost, or crash another thread. In a child process it can also be
 from __future__ import annotations
 
 import contextlib
+import errno
 import importlib.util
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +49,16 @@ def require_metis() -> None:
         )
 
 
+@contextlib.contextmanager
+def _unless_closed() -> Iterator[None]:
+    """Ignores a write to a pipe that the child has closed. Other errors pass, such as an alarm's `TimeoutError`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is what Windows reports
+            raise
+
+
 class Metis:
     """One child process, for all the graphs that are ordered within a `with` block."""
 
@@ -57,7 +69,7 @@ class Metis:
 
     def __exit__(self, *error: object) -> None:
         if self._child is not None:
-            with contextlib.suppress(OSError), self._child:
+            with _unless_closed(), self._child:
                 self._child.kill()
 
     def start(self) -> None:
@@ -71,7 +83,7 @@ class Metis:
     def order(self, offsets: HostArray, neighbours: HostArray) -> HostArray:
         self.start()
         child, order = self._child, np.empty(offsets.size - 1, INT64)
-        with contextlib.suppress(OSError):  # if the child has ended, it is asked why
+        with _unless_closed():  # if the child has ended, it is asked why
             child.stdin.write(np.concatenate([[offsets.size, neighbours.size], offsets, neighbours], dtype=INT64))
             child.stdin.flush()
         if child.stdout.readinto(order) < order.nbytes:
