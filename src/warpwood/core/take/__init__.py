@@ -28,7 +28,7 @@ from warpwood.arrays.hints import (
 from warpwood.arrays.libraries import library_of
 from warpwood.arrays.libraries.base import NUMPY
 from warpwood.arrays.limits import require_memory
-from warpwood.arrays.memory import INT64, DType, HostArray, device_of, position
+from warpwood.arrays.memory import INT64, DType, HostArray, device_of
 from warpwood.arrays.numbers import read_numbers, read_scalar
 from warpwood.arrays.objects import is_column, is_null, pandas_index
 from warpwood.arrays.order import is_float, is_ordered, kind_of
