@@ -38,6 +38,7 @@ JOBS = {
     "cpu:tree-asof": "2^22 shuffled queries, 2^20 keys, 1,000 groups, with the build",
     "cuda:tree-asof": "2^24 shuffled queries, 2^22 keys, 1,000 groups, with the build",
     "*:tree-inserts": "2^16 keys into 2^26, then a query",
+    "*:tree-sum-few": "64 ranges of about 1,000 among 2^26 keys",
     "*:tree-find-updated": "2^20 queries after one insert and one remove",
     "*:build-binary-*": "a BinaryTree of so many int32",
     "*:build-search-*": "a SearchTree of so many float32, and 100,000 searches",

@@ -1,4 +1,4 @@
-"""The rows of as-of joins and updates."""
+"""The rows of as-of joins, updates and sums."""
 
 import time
 from functools import partial
@@ -77,8 +77,28 @@ def after_updates(device: str) -> Result:
     return Result(seconds / peer_seconds, seconds, "a fresh tree", peer_seconds)
 
 
+def few_sums() -> Result:
+    """The peer pads each range to the longest, and gathers them into one array."""
+    import torch
+
+    torch.manual_seed(0)
+    keys, values = torch.rand(2, 1 << 26, dtype=torch.float64, device="cuda")
+    tree, (ordered, order), lows = ww.SearchTree(keys), keys.sort(), keys[:64].clone()
+    highs = lows + 1000 / len(keys)
+
+    def by_torch() -> torch.Tensor:
+        firsts, stops = torch.searchsorted(ordered, lows), torch.searchsorted(ordered, highs)
+        ranks = firsts[:, None] + torch.arange(int((stops - firsts).max()), device="cuda")
+        return torch.where(ranks < stops[:, None], values[order[ranks.clip(max=len(keys) - 1)]], 0).sum(1)
+
+    agree(torch.allclose(tree.sum(values, lows, highs), by_torch()))
+    seconds, peer_seconds = timed(partial(tree.sum, values, lows, highs), gpu=True), timed(by_torch, gpu=True)
+    return Result(peer_seconds / seconds, seconds, "torch", peer_seconds)
+
+
 add("tree-asof", "cuda", "x faster", 300, 2000, asof, "cuda", 24)
 add("tree-asof", "cpu", "x faster", 2, 4, asof, "cpu", 22)
 add("tree-inserts", "cuda", "x faster", 8, 25, inserts)
+add("tree-sum-few", "cuda", "x faster", 0.3, 1, few_sums)
 for device in ("cpu", "cuda"):
     add("tree-find-updated", device, "x the time", 1.5, 1.1, after_updates, device)

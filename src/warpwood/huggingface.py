@@ -124,8 +124,9 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         device = str(logits.device) if _runs_on(logits.device) else "cpu"
         trie = self._trie = self._trie.to(device)
         tokens = tokens.to(device)
-        states: Any = trie.walk(tokens[..., self._prompt_length :])
-        self._check_prompt(tokens, states)
+        written = tokens[..., self._prompt_length :].clone()
+        states: Any = trie.walk(written)
+        self._check_prompt(tokens, written, states)
         if device != str(logits.device):
             banned = trie.mask(states.new_zeros(logits.shape, dtype=logits.dtype), states, self._eos).isinf()
             return logits.clamp(min=LAST_RESORT).masked_fill(banned.to(logits.device), -math.inf)
@@ -133,10 +134,9 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             return trie.mask(logits.clamp(min=LAST_RESORT), states, self._eos)
         return trie._mask_with_floor(logits, states, self._eos, LAST_RESORT)
 
-    def _check_prompt(self, tokens: Any, states: Any) -> None:
+    def _check_prompt(self, tokens: Any, written: Any, states: Any) -> None:
         """Raises ValueError unless the tokens begin a generation or continue this thread's last. Then records them."""
-        prompts, written = tokens[..., : self._prompt_length], tokens[..., self._prompt_length :]
-        thread = threading.get_ident()
+        prompts, thread = tokens[..., : self._prompt_length], threading.get_ident()
         if tokens.shape[-1] == self._prompt_length:
             last = _Generation(prompts.clone(), written)
         elif (begun := self._generations.get(thread)) is not None and _continues(begun, prompts, written, states):
@@ -146,7 +146,7 @@ class TrieLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
                 f"prompt_length is {self._prompt_length}, but the prompt has {tokens.shape[-1]} tokens; make a "
                 "processor for each width of prompt"
             )
-        self._generations[thread] = last._replace(written=written.clone())
+        self._generations[thread] = _Generation(last.prompts, written)
 
 
 def _runs_on(device: Any) -> bool:

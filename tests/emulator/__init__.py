@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpwood.arrays import libraries
-from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, Library, Replayable
+from warpwood.arrays.libraries.base import NUMPY, REPLAYABLE, Library, Replayable, row_span
 from warpwood.arrays.memory import GpuArray
 from warpwood.devices.cuda.runtime import card, cards
 from warpwood.devices.cuda.runtime.program import Kernel
@@ -119,7 +119,8 @@ class EmulatedLibrary(Library, Replayable):
 
     def describe(self, array):
         content = array.content
-        return (self.stream, INDEX, array.shape, array.dtype) if content.flags.c_contiguous else None
+        span = () if content.flags.c_contiguous else row_span(content.shape, content.strides, content.itemsize)
+        return None if span is None else (self.stream, INDEX, array.shape, array.dtype, span)
 
     def address_of(self, array):
         return array.content.ctypes.data

@@ -8,6 +8,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -68,6 +69,29 @@ def calls_on(device):
     ]
 
 
+def eager_calls_on(device):
+    """The same, of calls that JAX does not trace, or on slices, which it does not have."""
+    tree, trie = ww.SearchTree(np.arange(60) % 41, device=device), ww.Trie([[0], [0, 1], [2, 1]], device=device)
+
+    def mask_in_place(x, at):
+        last = x[:, -1]
+        assert trie.mask(last, trie.walk(at), out=last) is last
+        return x
+
+    return [
+        (lambda x, low: tree.sum(x, low, 30), lambda: [numbers(60), numbers(7)]),
+        (lambda x: tree.sum(x, 3, None), lambda: [numbers(60)]),
+        (tree.argmin, lambda: [np.where(symbols(60), numbers(60), np.nan), symbols(7), numbers(7)]),
+        (tree.argmax, lambda: [symbols(60), symbols(7), numbers(7)]),
+        (lambda x: ww.topk(x[:, -1], 2), lambda: [numbers(5, 2, 9)]),
+        (lambda x: ww.topk(x[:, 1:], 50), lambda: [numbers(2, 10_000)]),
+        (lambda x, at: trie.best_steps(x[:, 0], trie.walk(at), 2), lambda: [numbers(7, 3, 5), symbols(7, 1)]),
+        (lambda x, at: trie.mask(x[:, :4], trie.walk(at)), lambda: [numbers(7, 5), symbols(7, 1)]),
+        (mask_in_place, lambda: [numbers(7, 2, 5), symbols(7, 1)]),
+        (lambda x, at: trie._mask_with_floor(x, trie.walk(at), [3], -9.0), lambda: [-numbers(7, 5), symbols(7, 1)]),
+    ]
+
+
 def same(found, expected):
     assert type(found) is type(expected) or not isinstance(expected, tuple)
     for part, other in zip(
@@ -83,22 +107,52 @@ def only_replays(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("library", ["emulator", *(pytest.param(name, marks=needs_gpu) for name in ("cupy", "torch"))])
-def test_repeated_calls_are_replayed(library, monkeypatch):
-    place = EMULATOR if library == "emulator" else GPU
-    put = place.put if library != "torch" else lambda array: pytest.importorskip("torch").tensor(array, device="cuda")
-    for (call, make), (on_cpu, _) in zip(calls_on(place.device), calls_on("cpu"), strict=True):
+@pytest.fixture(params=["emulator", *(pytest.param(name, marks=needs_gpu) for name in ("cupy", "torch"))])
+def library(request):
+    """A place, and a function that makes its arrays."""
+    place = EMULATOR if request.param == "emulator" else GPU
+    if request.param == "torch":
+        return place, partial(pytest.importorskip("torch").tensor, device="cuda")
+    return place, place.put
+
+
+@pytest.mark.parametrize("calls", [calls_on, eager_calls_on])
+def test_repeated_calls_are_replayed(library, calls, monkeypatch):
+    place, put = library
+    for (call, make), (on_cpu, _) in zip(calls(place.device), calls("cpu"), strict=True):
         for turn in range(ENOUGH + 2):  # a library's very first array only loads its adapter
             arrays = make()
             with only_replays(monkeypatch) if turn >= ENOUGH else contextlib.nullcontext():
                 same(call(*map(put, arrays)), on_cpu(*arrays))
 
 
-@pytest.mark.parametrize("library", ["emulator", *(pytest.param(name, marks=needs_gpu) for name in ("cupy", "torch"))])
+def test_views_of_one_shape_each_get_their_own_answer(library):
+    place, put = library
+    tree, queue = ww.SearchTree(np.arange(40), device=place.device), ww.Heap(numbers(3, 0), None, None, capacity=999)
+    queue, expected = queue.to(place.device), queue
+    for _ in range(ENOUGH + 2):
+        wide = numbers(6, 16)
+        for part in (np.s_[:3, :8], np.s_[::2, :8], np.s_[3:, 1:9], np.s_[:3, ::2]):
+            for view in (put(wide)[part], put(wide[part].copy())):
+                same(ww.topk(view, 3), ww.topk(wide[part], 3))
+                same(ww.topk(view, 2, axis=0), ww.topk(wide[part], 2, axis=0))
+                same(tree.find(view), wide[part].astype(int))
+                queue.push(view), expected.push(wide[part])
+    same(queue.pop(500), expected.pop(500))
+
+
+def test_sums_that_must_wait_stay_right(library):
+    place, put = library
+    trees = [ww.SearchTree(np.arange(30), device=device) for device in (place.device, "cpu")]
+    for change in (lambda tree: None, lambda tree: tree.insert([4]), lambda tree: tree.remove([5])):
+        change(trees[0]), change(trees[1])
+        for values in [make(trees[1]._layout.row_count) for make in (numbers, symbols) for _ in range(ENOUGH + 1)]:
+            same(trees[0].sum(put(values), put(np.arange(3)), 9), trees[1].sum(values, np.arange(3), 9))
+
+
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 50), ("i8", 5000), ("u1", 1)])
 def test_a_new_tree_at_each_step_is_replayed(library, dtype, size, monkeypatch):
-    place = EMULATOR if library == "emulator" else GPU
-    put = place.put if library != "torch" else lambda array: pytest.importorskip("torch").tensor(array, device="cuda")
+    place, put = library
     steps = []
     for turn in range(ENOUGH + 2):
         keys, queries = numbers(size).astype(dtype), numbers(3, 4) / 2

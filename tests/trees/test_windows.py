@@ -9,6 +9,8 @@ import pytest
 import warpwood as ww
 from tests.oracles import CLOSED, is_inside
 from tests.places import everywhere, host, on_gpus
+from warpwood.trees.search_tree import windows
+from warpwood.trees.search_tree.cuda.windows import CudaWindowKernels
 
 nan, inf = np.nan, np.inf
 
@@ -129,7 +131,7 @@ def test_many_sorted_ranges_in_groups_match_shuffled_ones(many_threads):
 
 @on_gpus
 @pytest.mark.parametrize("is_grouped", [False, True])
-def test_a_range_has_one_answer_alone_among_many_and_on_a_gpu(place, is_grouped):
+def test_a_range_has_one_answer_alone_among_many_and_on_a_gpu(place, is_grouped, monkeypatch):
     random, size = np.random.default_rng(0), 5003
     keys, lows = random.permutation(size), random.integers(-9, size, 200)
     highs = lows + np.append(np.arange(60), random.integers(1200, size=140))
@@ -143,3 +145,19 @@ def test_a_range_has_one_answer_alone_among_many_and_on_a_gpu(place, is_grouped)
         on_gpu = getattr(tree.to(place.device), name)(values, lows, highs, **by)
         assert together.tobytes() == np.array(alone).tobytes() == on_gpu.tobytes()
         assert few.tobytes() == together[:40].tobytes()
+        with monkeypatch.context() as patched:
+            patched.setattr(windows, "LARGE_ON_GPU", 0), patched.setattr(windows, "FEW_ON_GPU", 0)
+            gathered = getattr(tree.to(place.device), name)(values, lows[::3], highs[::3], **by)
+        assert gathered.tobytes() == together[::3].tobytes()
+
+
+@on_gpus
+def test_a_few_ranges_of_a_large_tree_read_only_their_values(place, monkeypatch):
+    size = place.size(windows.LARGE_ON_GPU + 5, 20_011)
+    monkeypatch.setattr(windows, "LARGE_ON_GPU", size - 5)
+    monkeypatch.setattr(windows, "FEW_ON_GPU", 2)
+    monkeypatch.setattr(CudaWindowKernels, "summarise", None)
+    random, tree = np.random.default_rng(0), ww.SearchTree(np.arange(size))
+    values, moved = random.normal(size=size).astype("f4"), tree.to(place.device)
+    for lows, highs in (([3, 7, size - 40], [size // 3, 7, size]), ([5], [5]), (np.zeros(0, int), 9), (1, 99)):
+        assert moved.sum(values, lows, highs).tobytes() == tree.sum(values, lows, highs).tobytes()

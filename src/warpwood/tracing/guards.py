@@ -56,6 +56,20 @@ def traceable(form: Callable[[Given], Form]) -> Callable[[F], F]:
     return declare
 
 
+def replayed(method: F) -> F:
+    """Replays a method that tracers do not record, once it has been repeated on a GPU with arguments for which it does
+    not wait. Its first argument, by position, is an array."""
+    name = method.__qualname__
+
+    @functools.wraps(method)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if type(arguments[1]) in REPLAYABLE:
+            return call_or_replay(method, None, name, arguments, options)
+        return method(*arguments, **options)
+
+    return cast(F, call)
+
+
 def untraced(function: F) -> F:
     """Makes torch.compile break its graph at a function, and run it as it is."""
 

@@ -20,6 +20,7 @@ from warpwood.system.forks import LazyModule, blocks_forks
 
 if TYPE_CHECKING:
     from warpwood.devices.replay.eager import Replay
+    from warpwood.devices.replay.recorder import ArraySpec
     from warpwood.devices.replay.xla import Site
 
 eager, recorder = LazyModule("warpwood.devices.replay.eager"), LazyModule("warpwood.devices.replay.recorder")
@@ -135,6 +136,14 @@ def _record_if_repeated(
         plans.replays[key] = (replay, *plans.replays.get(key, ()))
 
 
+def _read(array: Any) -> tuple[GpuArray, ArraySpec]:
+    library = REPLAYABLE[type(array)]
+    flat, stride = library.rows_apart(array) or (array, 0)
+    read = library.read(flat, "an array")
+    span = (read.size, stride) if stride else None
+    return read, recorder.ArraySpec(tuple(array.shape), read.dtype, read.pointer & 15, span)
+
+
 @blocks_forks
 def _record(
     function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any], skipped: int
@@ -143,7 +152,7 @@ def _record(
     values = (*arguments, *options.values())
     arrays = [value for value in values if type(value) in REPLAYABLE]
     library, identities = REPLAYABLE[type(arrays[0])], list(map(id, arrays))
-    reads: list[GpuArray] = [REPLAYABLE[type(array)].read(array, "an array") for array in arrays]
+    reads, specs = zip(*map(_read, arrays), strict=True)
     card, stream, recording = open_card(reads[0].device), reads[0].stream, None
     with card.entered():
         if card.is_capturing(stream):
@@ -155,7 +164,6 @@ def _record(
 
     is_one_stream = stream != PER_THREAD and all(REPLAYABLE[type(array)] is library for array in arrays)
     if is_one_stream and all(read.device == card.index for read in reads):
-        specs = [recorder.ArraySpec(read.shape, read.dtype, read.pointer & 15) for read in reads]
         with contextlib.suppress(TypeError, ValueError, OverflowError, MemoryError):
             made = recorder.Recorder(card, library, library.check_answer).record(call, specs, stream)
             # Only an array that is changed in place is sure not to overlap an input in part.

@@ -40,7 +40,7 @@ class Replayable(ABC):
     def describe(self, array: Any) -> tuple[Any, ...] | None:
         """Returns all that the work of a call depends on, but for the address. It starts with the stream and the card.
 
-        It returns None unless kernels can read the array as it is, and nothing else need be done about it.
+        It returns None unless kernels can read the array as it is, or by `rows_apart`, and nothing else need be done.
         """
 
     def matcher(self, array: Any) -> Callable[[Any], bool]:

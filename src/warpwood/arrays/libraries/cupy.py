@@ -64,9 +64,10 @@ class CuPy(Library, Replayable):
     def describe(self, array: Any) -> tuple[Any, ...] | None:
         memory = array.data
         device, address = memory.device_id, memory.ptr
-        if not array.flags.c_contiguous or address % array.itemsize or device != cupy.cuda.runtime.getDevice():
+        span = () if array.flags.c_contiguous else row_span(array.shape, array.strides, array.itemsize)
+        if span is None or address % array.itemsize or device != cupy.cuda.runtime.getDevice():
             return None
-        return cupy.cuda.get_current_stream(device).ptr, device, array.shape, array.dtype
+        return cupy.cuda.get_current_stream(device).ptr, device, array.shape, array.dtype, span
 
     def address_of(self, array: Any) -> int:
         return array.data.ptr  # type: ignore[no-any-return]

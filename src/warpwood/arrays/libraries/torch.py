@@ -218,9 +218,9 @@ class Torch(Library, Replayable):
         if (array.requires_grad and torch.is_grad_enabled()) or not (_has_one_gpu() or _current_gpu() == device):
             return None
         try:
-            address = array.data_ptr()
-            if address and array.is_contiguous() and not array.is_neg():
-                return _current_stream(device), device, array.shape, array.dtype
+            if array.data_ptr() and not array.is_neg():
+                span = () if array.is_contiguous() else row_span(array.shape, array.stride(), 1)
+                return None if span is None else (_current_stream(device), device, array.shape, array.dtype, span)
         except RuntimeError:  # it is sparse or nested, or vmap has wrapped it
             pass
         return None

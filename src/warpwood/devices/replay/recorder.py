@@ -36,6 +36,7 @@ class ArraySpec(NamedTuple):
     shape: Shape
     dtype: DType
     skew: int = 0  # bytes by which it starts past a multiple of 16, which decides how kernels load it
+    span: tuple[int, int] | None = None  # for a view whose rows have gaps, the two sizes of `Library.rows_apart`
 
 
 @dataclass
@@ -65,6 +66,7 @@ class Placeholder:
     shape: Shape
     dtype: DType
     lifetime: Lifetime
+    span: tuple[int, int] | None = None
 
     @property
     def ndim(self) -> int:
@@ -87,7 +89,12 @@ class Placeholders(Library, threading.local):
     recorder: Recorder
 
     def read(self, array: Placeholder, name: str) -> Array:
+        if array.span is not None:  # only its own library can copy it
+            raise NeedsValues
         return GpuArray(array.pointer, array.shape, array.dtype, self.recorder.card.index, NO_STREAM, array)
+
+    def rows_apart(self, array: Placeholder) -> tuple[Placeholder, int] | None:
+        return array.span and (array.reshape(array.span[:1]), array.span[1])
 
     def writable(self, array: Placeholder) -> Array | None:
         return self.read(array, "out")
@@ -167,7 +174,7 @@ class Recorder(CudaBackend):
             raise MemoryError(f"an array of {buffer.nbytes:,} bytes does not fit on a GPU")
         pointer = FIRST_ADDRESS + (len(self._buffers) << OFFSET_BITS) + spec.skew
         self._buffers.append(buffer)
-        return Placeholder(pointer, spec.shape, spec.dtype, Lifetime(buffer, self._steps))
+        return Placeholder(pointer, spec.shape, spec.dtype, Lifetime(buffer, self._steps), spec.span)
 
     def __exit__(self, *error: object) -> None:
         self.card.leave()

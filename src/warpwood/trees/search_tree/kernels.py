@@ -86,6 +86,9 @@ class WindowKernels(Protocol[A]):
         *excess*, which is 0 if it fits: the whole sum is those bits as an int64, plus the excess times 2^64.
         """
 
+    def add_as_in_tree(self, values: A, offsets: A, firsts: A, key_count: int) -> A:
+        """Sums each list of float64 values as `reduce` would if the list lay from its first on. It overwrites them."""
+
 
 window_kernels = KernelSet[WindowKernels[Any]](__package__, "cpu.windows", "cuda.windows.CudaWindowKernels")
 

@@ -44,7 +44,7 @@ from warpwood.devices.refs import Ref
 from warpwood.devices.steps import exactly
 from warpwood.files.content import Content
 from warpwood.tracing.forms import one_each, per_query, rows_for_each
-from warpwood.tracing.guards import traceable
+from warpwood.tracing.guards import replayed, traceable
 from warpwood.trees.search_tree import arguments, saved, updates, windows
 from warpwood.trees.search_tree.arguments import (
     Bound,
@@ -538,9 +538,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) per range, however wide; on the CPU, a few ranges read only
-        their own values. After an update, it first merges the tree's keys. On a GPU, a sum of integers
-        synchronizes, to check for overflow.
+        It costs one pass over `values`, and then O(log n) per range, however wide; a few ranges of a large tree read
+        only their own values. After an update, it first merges the tree's keys. On a GPU, it may synchronize.
 
         Examples
         --------
@@ -549,7 +548,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         >>> times.sum([1, 2, 4, 8], [10, 25], 40, closed="both")
         array([15, 12])
         """
-        return self._over_ranges("sum", values, low, high, closed, by)
+        return self._over_ranges(values, "sum", low, high, closed, by)
 
     @overload
     def argmin(  # type: ignore[overload-overlap]
@@ -601,8 +600,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) per range, however wide; on the CPU, a few ranges read only
-        their own values. After an update, it first merges the tree's keys.
+        It costs one pass over `values`, and then O(log n) per range, however wide; a few ranges of a large tree read
+        only their own values. After an update, it first merges the tree's keys. On a GPU, it may synchronize.
 
         Examples
         --------
@@ -611,7 +610,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         >>> times.argmin([5, 3, 9, 3], [10, 25, 50], None)
         array([ 1,  3, -1])
         """
-        return self._over_ranges("argmin", values, low, high, closed, by)
+        return self._over_ranges(values, "argmin", low, high, closed, by)
 
     @overload
     def argmax(  # type: ignore[overload-overlap]
@@ -663,8 +662,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
 
         Notes
         -----
-        It costs one pass over `values`, and then O(log n) per range, however wide; on the CPU, a few ranges read only
-        their own values. After an update, it first merges the tree's keys.
+        It costs one pass over `values`, and then O(log n) per range, however wide; a few ranges of a large tree read
+        only their own values. After an update, it first merges the tree's keys. On a GPU, it may synchronize.
 
         Examples
         --------
@@ -673,7 +672,7 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
         >>> times.argmax([5, 3, 9, 3], [10, 25, 50], None)
         array([ 2,  2, -1])
         """
-        return self._over_ranges("argmax", values, low, high, closed, by)
+        return self._over_ranges(values, "argmax", low, high, closed, by)
 
     @overload
     def insert(self, keys: Scalar, *, by: By = None) -> np.int64: ...
@@ -802,7 +801,8 @@ class SearchTree(Structure[SearchLayout[Any]], Generic[ArrayT], saved_as="Search
             answers = to_caller(backend, look_up(backend, layout, batch, labels, mode), batch)
         return answers if batch.source is not None else with_index(answers, queries)
 
-    def _over_ranges(self, call: str, values: Any, low: Any, high: Any, closed: str, by: Any) -> Any:
+    @replayed
+    def _over_ranges(self, values: Any, call: str, low: Any, high: Any, closed: str, by: Any) -> Any:
         layout = self._layout
         query, batch = KeyRangeArguments(layout, low, high, by, closed), windows.read_values(values, layout, call)
         caller = query.caller(batch)

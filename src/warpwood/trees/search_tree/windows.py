@@ -5,7 +5,7 @@ a binary tree, in which node i sums up nodes 2i and 2i + 1. A short range is sum
 has three parts: its *head*, from the end of its first block back to its start; whole blocks, which two nodes a level
 cover; and its *tail*, from the start of its last block on. All of them lie inside it, and nothing is ever subtracted.
 Both devices combine the same parts in the same order, so float answers have the same bits.
-A few ranges of a large tree need no such pass: the CPU gathers only their values, and adds floats in that same order.
+A few ranges of a large tree need no such pass: only their values are gathered, and floats add up in that order.
 
 A variance adds up differences from one of the range's own values, so it does not matter how far those are from zero.
 """
@@ -23,17 +23,16 @@ from warpwood.arrays.memory import FLOAT64, INT64, UINT32, UINT64, A, DType, Sha
 from warpwood.arrays.numbers import read_numbers, require_flat
 from warpwood.arrays.order import has_nan, is_float
 from warpwood.devices.protocols import Backend
-from warpwood.devices.steps import as_index, as_widest, item_at
+from warpwood.devices.steps import as_index, as_widest, item_at, offsets_and_total
 from warpwood.system.cached import cached_property
-from warpwood.system.forks import LazyModule
 from warpwood.tracing.forms import Form, Given, Spec
 from warpwood.trees.search_tree.kernels import WindowKernels, window_kernels
 from warpwood.trees.search_tree.layout import Leaves, Reduction, SearchLayout, Segment
 
-cpu_windows = LazyModule("warpwood.trees.search_tree.cpu.windows")
-
 ALL_ONES = 2**64 - 1
-FEW = 4  # ranges are few if the tree has so many times the keys that they have together
+# Ranges are few if the tree has so many times the keys that they have together. On a GPU one block takes a whole range.
+FEW, FEW_ON_GPU = 4, 64
+LARGE_ON_GPU = 1 << 22  # keys; a pass over fewer costs less than the wait to learn whether the ranges are few
 
 
 class OrderedValues(Generic[A]):
@@ -78,8 +77,8 @@ class OrderedValues(Generic[A]):
 
     def float_sums_as_in_tree(self, offsets: A, firsts: A, key_count: int) -> A:
         """The values are those of some ranges, end to end. Each sum has the bits that it has among all the keys."""
-        sums: A = cpu_windows.add_as_in_tree(self._values, offsets, firsts, key_count)
-        return sums
+        kernels: WindowKernels[A] = window_kernels(self._backend)
+        return kernels.add_as_in_tree(self._values, offsets, firsts, key_count)
 
     def extreme_rows(self, firsts: A, counts: A, is_greatest: bool) -> A:
         """Returns the row of each range's least or greatest value, the lowest of ties, or -1."""
@@ -157,24 +156,31 @@ def reduce(backend: Backend[A], segment: Segment[A], values: Batch, spans: tuple
     """Reduces the values over ranges. `spans` has each one's first position and length; no entry may be removed."""
     primitives, (firsts, counts), key_count = backend.primitives, spans, segment.keys.count
     rows, by_group = segment.keys.rows, None if segment.pairs is None else segment.pairs.rows
-    are_few = not backend.is_gpu and FEW * (total := int(backend.fetch(counts).sum())) < key_count
-    if are_few:
-        offsets = primitives.offsets(counts)
-        positions = primitives.expand(offsets, total, firsts)
-        rows = primitives.take(rows, positions if by_group is None else primitives.take(by_group, positions))
-        spans = offsets[:-1], counts
+    if few := _if_few(backend, counts, key_count):
+        positions = primitives.expand(*few, firsts)
+        if by_group is not None:
+            positions = as_index(backend, primitives.take(by_group, positions))
+        rows, spans = primitives.take(rows, positions), (few[0][: counts.size], counts)
     elif by_group is not None:
         rows = primitives.take(rows, as_index(backend, by_group))
     ordered = OrderedValues(backend, values, backend.put(rows), only_sums=call == "sum")
     if call != "sum":
         return ordered.extreme_rows(*ordered.kept(*spans), is_greatest=call == "argmax").reshape(shape)
-    if are_few and is_float(values.values.dtype):
-        return ordered.float_sums_as_in_tree(offsets, firsts, key_count).reshape(shape)
+    if few and is_float(values.values.dtype):
+        return ordered.float_sums_as_in_tree(few[0], firsts, key_count).reshape(shape)
     sums, excess = ordered.sums(*spans)
     if (first_overflow := first_overflow_of(backend, sums, excess, values.values.dtype)) is not None:
         where = position(first_overflow, shape)
         raise OverflowError(f"the sum of range{where} does not fit in int64; pass the values as floats")
     return sums.reshape(shape) if values.kind != "durations" else sums.view(values.values.dtype).reshape(shape)
+
+
+def _if_few(backend: Backend[A], counts: A, key_count: int) -> tuple[A, int] | None:
+    """Returns the offsets and the total of the ranges' lengths, if it is quicker to gather only their values."""
+    if backend.is_gpu and (key_count < max(LARGE_ON_GPU, FEW_ON_GPU * counts.size) or backend.is_capturing()):
+        return None
+    offsets, total = offsets_and_total(backend, counts)
+    return (offsets, total) if (FEW_ON_GPU if backend.is_gpu else FEW) * total < key_count else None
 
 
 def first_overflow_of(backend: Backend[A], sums: A, excess: A | None, dtype: DType) -> int | None:

@@ -44,7 +44,7 @@ from warpwood.devices.refs import Ref
 from warpwood.devices.steps import as_positions
 from warpwood.files.content import Content
 from warpwood.tracing.forms import STRINGS, Form, Given, ListOf, Spec, one_each, per_query, rows_for_each
-from warpwood.tracing.guards import traceable, untraced
+from warpwood.tracing.guards import replayed, traceable
 from warpwood.tries.trie import arguments, saved, updates
 from warpwood.tries.trie.build import index_keys, labels_for
 from warpwood.tries.trie.decode import NextSymbols, Steps, best_steps_form, mask_form, read_states, require_integers
@@ -1347,7 +1347,7 @@ class Trie(Structure[TrieLayout[Any]], Drawable, saved_as="Trie"):
         )
         return drawing.source()
 
-    @untraced
+    @replayed
     def _mask_with_floor(self, logits: Any, states: Any, eos: Any, floor: float) -> Any:
         """Like `mask`, but also clamps the legal logits to a negative `floor`. None may have a gradient."""
         layout = self._layout

@@ -56,9 +56,8 @@ def reduce(
 
 
 def add_as_in_tree(values: HostArray, offsets: HostArray, firsts: HostArray, key_count: int) -> HostArray:
-    """Sums each list of float64 values as `reduce` would if the list lay from its first on."""
     sums = np.empty(firsts.size)
-    _add_as_in_tree(values.copy(), plain(offsets), plain(firsts), key_count // layout.BLOCK, sums)
+    _add_as_in_tree(values, plain(offsets), plain(firsts), key_count // layout.BLOCK, sums)
     return sums
 
 

@@ -145,3 +145,38 @@ KERNEL reduce(Leaves leaves, const u64* nodes, u32 how, i64 blocks, const i64* f
         }
     }
 }
+
+DEVICE f64 add_up(const f64* values, i64 first, i64 count, i64 step) {
+    f64 total = 0;
+    for (i64 done = 0; done < count; ++done) total += values[first + done * step];
+    return total;
+}
+
+// A block takes one range. It makes the nodes that lie within it a level at a time, each over its own first value.
+KERNEL add_as_in_tree(f64* values, const i64* offsets, const i64* firsts, i64 blocks, f64* sums) {
+    const i64 start = offsets[blockIdx.x], count = offsets[blockIdx.x + 1] - start, first = firsts[blockIdx.x];
+    const i64 last = first + count - 1, head_count = BLOCK - first % BLOCK, tail_count = last % BLOCK + 1;
+    if (count <= BLOCK) {
+        if (threadIdx.x == 0) sums[blockIdx.x] = real(bits_of_answer(add_up(values, start, count, 1)));
+        return;
+    }
+    i64 low = blocks + first / BLOCK + 1, high = blocks + last / BLOCK;
+    f64 *level = values + start + head_count, middle = 0;
+    for (i64 node = threadIdx.x; node < high - low; node += THREADS) {
+        level[node * BLOCK] = add_up(level, node * BLOCK, BLOCK, 1);
+    }
+    for (i64 gap = BLOCK; low < high; gap *= 2) {
+        __syncthreads();
+        middle += (low & 1 ? level[0] : 0.0) + (high & 1 ? level[(high - low - 1) * gap] : 0.0);
+        level += (low & 1) * gap;
+        low = (low + 1) / 2, high /= 2;
+        for (i64 node = threadIdx.x; node < high - low; node += THREADS) {
+            level[2 * node * gap] += level[(2 * node + 1) * gap];
+        }
+    }
+    if (threadIdx.x == 0) {
+        const f64 head = add_up(values, start + head_count - 1, head_count, -1);
+        const f64 tail = add_up(values, start + count - tail_count, tail_count, 1);
+        sums[blockIdx.x] = real(bits_of_answer(head + middle + tail));
+    }
+}

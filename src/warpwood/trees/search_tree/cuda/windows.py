@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from warpwood.arrays.memory import INT64, UINT64, GpuArray
+from warpwood.arrays.memory import FLOAT64, INT64, UINT64, GpuArray
 from warpwood.devices.cuda.runtime.program import Program
 from warpwood.devices.cuda.runtime.stream import CudaKernels
 from warpwood.trees.search_tree.layout import BLOCK, Leaves, Reduction
@@ -39,3 +39,8 @@ class CudaWindowKernels(CudaKernels):
         tree = leaves, nodes, reduction, leaves.words.size // BLOCK
         stream.launch_over(program()["reduce"], count, *tree, firsts, counts, count, answers, excess)
         return answers, excess
+
+    def add_as_in_tree(self, values: GpuArray, offsets: GpuArray, firsts: GpuArray, key_count: int) -> GpuArray:
+        sums = self._stream.empty(firsts.size, FLOAT64)
+        self._stream.launch(program()["add_as_in_tree"], sums.size, values, offsets, firsts, key_count // BLOCK, sums)
+        return sums
