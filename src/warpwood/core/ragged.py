@@ -282,7 +282,7 @@ class Ragged(Generic[ArrayT]):
         items = pa.array(values.reshape(-1))
         for width in reversed(values.shape[1:]):
             items = pa.FixedSizeListArray.from_arrays(items, width)
-        return pa.LargeListArray.from_arrays(self._host_offsets().astype(INT64), items)
+        return pa.LargeListArray.from_arrays(plain(self._host_offsets().astype(INT64, copy=False)), items)
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         """Arrow's array protocol, by which `pyarrow.array` and `polars.Series` take lists that are on the host."""
