@@ -152,7 +152,7 @@ def test_sums_that_must_wait_stay_right(library):
 
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 50), ("i8", 5000), ("u1", 1)])
 def test_a_new_tree_at_each_step_is_replayed(library, dtype, size, monkeypatch):
-    place, put = library
+    put = library[1]
     steps = []
     for turn in range(ENOUGH + 2):
         keys, queries = numbers(size).astype(dtype), numbers(3, 4) / 2

@@ -24,6 +24,19 @@ def test_the_layout_is_that_of_heapq(place, dtype, size, shards):
         assert popped[shard].tolist() == [item for _, item in sorted(entries)[:40]]
 
 
+@everywhere
+@pytest.mark.parametrize("dtype", ["?", "i2", "f8"])
+@pytest.mark.parametrize(("size", "shards"), [(0, 3), (2, 3), (20, 3), (150_001, 5000)])
+def test_short_shards_are_heaps_and_end_in_padding(place, dtype, size, shards, many_threads):
+    priorities = np.random.default_rng(size).integers(-9, 9, size).astype(dtype)
+    layouts = host(ww.Heap(place.put(priorities), shards=shards).priorities).tolist()
+    padding = {"?": True, "i2": 2**15 - 1, "f8": np.inf}[dtype]
+    for layout, part in zip(layouts, np.array_split(priorities, shards), strict=True):
+        entries = list(zip(part.tolist(), range(part.size), strict=True))
+        heapq.heapify(entries)
+        assert layout == [priority for priority, _ in entries] + [padding] * (-(-size // shards) - part.size)
+
+
 @on_gpus
 def test_a_gpu_sorts_for_many_of_the_smallest_of_few_shards(place):
     priorities = np.random.default_rng(0).integers(50, size=700)

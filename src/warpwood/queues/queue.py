@@ -233,8 +233,8 @@ class Queue(Collector[B], Resident[B], Generic[B, ArrayT]):
             priorities, items = self._to_origin(backend, priorities), self._to_origin(backend, items)
         return tuple.__new__(Entries, (priorities, items))  # in a third of the time of `Entries()`
 
-    def _records_to_origin(self, backend: Backend[Any], records: Any, shape: Shape | None = None) -> Entries[Any, Any]:
-        priorities, items = (backend.empty(shape or records.size, dtype) for dtype in (self._dtype, INT64))
+    def _records_to_origin(self, backend: Backend[Any], records: Any) -> Entries[Any, Any]:
+        priorities, items = (backend.empty(records.size, dtype) for dtype in (self._dtype, INT64))
         record_kernels(backend).unpack(records, priorities, items)
         return self._entries_to_origin(backend, priorities, items)
 

@@ -180,9 +180,9 @@ class Heap(Queue[Heaps, ArrayT], Drawable, saved_as="Heap"):
         with self._own_backend() as backend:
             self._read_status(backend)
             width = int(backend.check_range(self._sizes(backend), MAX_ITEMS).largest)
-            offsets = backend.primitives.arange(self._count + 1, step=width)
-            rows = heap_kernels(backend).export(self._layout, offsets, self._count * width, self._dtype)
-            return self._records_to_origin(backend, rows, self._shape(width))[0]
+            rows = backend.empty(self._shape(width), self._dtype)
+            heap_kernels(backend).list_priorities(self._layout, rows)
+            return self._to_origin(backend, rows)
 
     @under_lock
     def to_dot(self, most_nodes: SupportsIndex = MOST_NODES) -> str:

@@ -23,7 +23,10 @@ class HeapKernels(Protocol[A]):
         """The same of records. With a `longest` of 0 they are taken to be heaps already."""
 
     def export(self, heaps: Heaps, offsets: A, size: int, dtype: DType) -> A:
-        """The first records of each shard. Past its end they have the worst priority, and the item -1."""
+        """The first records of each shard."""
+
+    def list_priorities(self, heaps: Heaps, rows: A) -> None:
+        """Fills a row for each shard. Past its end comes the worst priority."""
 
     def push(self, heaps: Heaps, batch: Arrivals, where: A | None, into: A | None, trail: A | None) -> None:
         """Without `into`, the batch has a row for each shard. A push that is refused stops the heaps."""

@@ -69,8 +69,13 @@ def adopt(heaps: Heaps, offsets: HostArray, records: HostArray, dtype: DType, lo
 
 def export(heaps: Heaps, offsets: HostArray, size: int, dtype: DType) -> HostArray:
     records = np.empty(size, RECORD)
-    run_ranges(_export, size, COPY_GRAIN, _fields(heaps), offsets, keys_of(dtype)[2], records)
+    run_ranges(_export, size, COPY_GRAIN, _fields(heaps), offsets, records)
     return records
+
+
+def list_priorities(heaps: Heaps, rows: HostArray) -> None:
+    bits, order, worst = keys_of(rows.dtype)
+    run_ranges(_list_priorities, rows.size, COPY_GRAIN, _fields(heaps), order, worst, rows.ravel().view(bits))
 
 
 def push(
@@ -166,17 +171,25 @@ def _adopt(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, re
 
 
 @borrowing_kernel
-def _export(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, worst: int, records: HostArray) -> None:
+def _export(start: int, stop: int, heaps: tuple[Any, ...], offsets: HostArray, records: HostArray) -> None:
     table = Table(*heaps)
     for shard in range(_shard_holding(offsets, start), _shard_holding(offsets, stop - 1) + 1):
         root, first = _start(table, shard), offsets[shard]
         for index in range(max(first, start), min(offsets[shard + 1], stop)):
-            if index - first < table.shards[shard].size:
-                node = table.nodes[root + unsigned(index - first)]
-                payload = table.payloads[root + node.slot]
-                store(records[unsigned(index)], node.code, payload.arrival, payload.item)
-            else:
-                store(records[unsigned(index)], worst, -1, -1)
+            node = table.nodes[root + unsigned(index - first)]
+            payload = table.payloads[root + node.slot]
+            store(records[unsigned(index)], node.code, payload.arrival, payload.item)
+
+
+@borrowing_kernel
+def _list_priorities(start: int, stop: int, heaps: tuple[Any, ...], order: Order, worst: int, bits: HostArray) -> None:
+    table = Table(*heaps)
+    width = max(bits.size // (table.shards.size - 1), 1)
+    for shard in range(start // width, (stop - 1) // width + 1):
+        root, first, size = _start(table, shard), shard * width, table.shards[unsigned(shard)].size
+        for node in range(max(start - first, 0), min(stop - first, width)):
+            code = unsigned(table.nodes[root + unsigned(node)].code) if node < size else worst
+            bits[unsigned(first + node)] = bits_for(code, order)
 
 
 @borrowing_kernel

@@ -98,9 +98,16 @@ KERNEL pop(Heaps heaps, i64 width, const i64* offsets, const bool* where, Answer
 
 KERNEL export_records(Heaps heaps, const i64* offsets, i64 size, Record* records) {
     for (i64 index = grid_thread(); index < size; index += grid_threads()) {
-        const i64 shard = list_holding(offsets, 0, heaps.count - 1, index), node = index - offsets[shard];
-        const BinaryHeap heap = heaps.open(shard);
-        records[index] = node < heap.size ? heap.at(node) : Record{PADDING_CODE, -1, -1};
+        const i64 shard = list_holding(offsets, 0, heaps.count - 1, index);
+        records[index] = heaps.open(shard).at(index - offsets[shard]);
+    }
+}
+
+KERNEL list_priorities(Heaps heaps, i64 width, Key* rows) {
+    for (i64 index = grid_thread(); index < heaps.count * width; index += grid_threads()) {
+        const BinaryHeap heap = heaps.open(index / width);
+        const i64 node = index % width;
+        rows[index] = reinterpret<Key>(decode(node < heap.size ? heap.nodes[node].code : PADDING_CODE));
     }
 }
 

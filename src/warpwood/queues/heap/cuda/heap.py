@@ -24,6 +24,7 @@ from warpwood.queues.layout import RECORD, Arrivals
 THREADS = 128
 SUBTREE_LEVELS = 11  # that a block heapifies in shared memory; more spare a launch each, but double that memory
 FEWEST_LEVELS = 8  # a lower heap does not keep a block busy
+FEW_SHARDS = 1 << 12  # up to which idle threads cost less than a launch for each level
 
 
 def _settings(dtype: DType) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class CudaHeaps(CudaKernels):
     ) -> None:
         batch, levels = batch_of(Arrivals(priorities, None, items, 0)), longest.bit_length()
         kernels, top_levels = build_program(priorities.dtype), max(levels - SUBTREE_LEVELS, 0)
-        if levels < FEWEST_LEVELS:
+        if levels < FEWEST_LEVELS and heaps.count > FEW_SHARDS:
             self._fill(kernels, heaps, offsets, batch, longest)
         else:
             self._stream.launch(
@@ -61,6 +62,9 @@ class CudaHeaps(CudaKernels):
         records = self._stream.empty(size, RECORD)
         self._stream.launch_over(program(dtype)["export_records"], size, heaps, offsets, size, records)
         return records
+
+    def list_priorities(self, heaps: Heaps, rows: GpuArray) -> None:
+        self._stream.launch_over(program(rows.dtype)["list_priorities"], rows.size, heaps, rows.shape[-1], rows)
 
     def push(
         self, heaps: Heaps, batch: Arrivals, where: GpuArray | None, into: GpuArray | None, trail: GpuArray | None
