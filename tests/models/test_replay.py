@@ -84,7 +84,7 @@ def eager_calls_on(device):
         (tree.argmin, lambda: [np.where(symbols(60), numbers(60), np.nan), symbols(7), numbers(7)]),
         (tree.argmax, lambda: [symbols(60), symbols(7), numbers(7)]),
         (lambda x: ww.topk(x[:, -1], 2), lambda: [numbers(5, 2, 9)]),
-        (lambda x: ww.topk(x[:, 1:], 50), lambda: [numbers(2, 10_000)]),
+        (lambda x: ww.topk(x[:, 1:], 50, 1), lambda: [numbers(2, 10_000)]),
         (lambda x, at: trie.best_steps(x[:, 0], trie.walk(at), 2), lambda: [numbers(7, 3, 5), symbols(7, 1)]),
         (lambda x, at: trie.mask(x[:, :4], trie.walk(at)), lambda: [numbers(7, 5), symbols(7, 1)]),
         (mask_in_place, lambda: [numbers(7, 2, 5), symbols(7, 1)]),
@@ -139,6 +139,16 @@ def test_views_of_one_shape_each_get_their_own_answer(library):
                 same(tree.find(view), wide[part].astype(int))
                 queue.push(view), expected.push(wide[part])
     same(queue.pop(500), expected.pop(500))
+
+
+def test_sums_between_many_scalars_leave_room_for_other_plans(monkeypatch):
+    tree, values, lows = ww.SearchTree([1, 2], device=EMULATOR.device), EMULATOR.put([5.0, 7.0]), EMULATOR.put([0, 2])
+    for low in range(plans.MOST_VARIANTS):
+        for _ in range(ENOUGH):
+            tree.sum(values, low, 9)
+    for turn in range(ENOUGH + 1):
+        with only_replays(monkeypatch) if turn == ENOUGH else contextlib.nullcontext():
+            same(tree.sum(values, lows, 9), np.array([12, 7]))
 
 
 def test_sums_that_must_wait_stay_right(library):

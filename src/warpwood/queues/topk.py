@@ -190,7 +190,8 @@ def topk(
     elif autograd := library.autograd(x):
         indices = topk(autograd.constant(x), k, axis, largest, sorted, lengths=lengths).indices
         return Best(_values_at(autograd, x, axis, indices, lengths, largest), indices)
-    apart = library.rows_apart(x) if axis == -1 else None  # as in a slice, which then needs no copy
+    is_last = axis == -1 or axis + 1 == getattr(x, "ndim", None)
+    apart = library.rows_apart(x) if is_last else None  # as in a slice, which then needs no copy
     batch = read_numbers(apart[0] if apart else x, "x")  # before `k`: reading a traced one would pin it to its example
     k = k if type(k) is int else read_count(k, "k", None)
     items, shape = batch.values, tuple(x.shape) if apart else batch.values.shape

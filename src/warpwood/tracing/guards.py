@@ -7,7 +7,7 @@ torch.compile reads Python's bytecode instead, and must be turned aside before i
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -64,10 +64,17 @@ def replayed(method: F) -> F:
     @functools.wraps(method)
     def call(*arguments: Any, **options: Any) -> Any:
         if type(arguments[1]) in REPLAYABLE:
-            return call_or_replay(method, None, name, arguments, options)
+            return call_or_replay(method, None, (name, *map(_outline, arguments[2:])), arguments, options)
         return method(*arguments, **options)
 
     return cast(F, call)
+
+
+def _outline(argument: Any) -> Hashable:
+    """Tells apart the plans of calls whose first array always has one shape."""
+    kind = type(argument)
+    is_array = kind in REPLAYABLE and REPLAYABLE[kind].is_on_gpu(argument)
+    return cast(Hashable, argument.shape if is_array else argument if kind is str else None)
 
 
 def untraced(function: F) -> F:
