@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -17,6 +18,13 @@ settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_collections():
+    """torch, JAX and Numba leave millions of objects, and each full collection would take seconds to look at them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

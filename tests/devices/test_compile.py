@@ -41,7 +41,9 @@ def test_no_file_is_left_out():
 
 @pytest.mark.parametrize("architecture", [75, 90])
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.file)
-def test_compiles(program, architecture):
+def test_compiles(program, architecture, monkeypatch):
+    if architecture == 90 and compiler.nvrtc.nvrtcVersion()[1] >= 13:  # tests on a card cover its optimised code
+        monkeypatch.setitem(compiler.OPTIONS, "ofast_compile", "max")
     binary = compiler.compile_binary(program, architecture)
     assert program.kernels
     assert all(f".text.{name}".encode() in binary for name in program.kernels)
