@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from warpwood.arrays.memory import HostArray, flat
-from warpwood.devices.cpu.jit import ONE, ZERO, inline, signed, unsigned
+from warpwood.devices.cpu.jit import ONE, ZERO, borrowing_kernel, inline, signed, unsigned
 from warpwood.devices.cpu.ref import CpuRef, view_of
 from warpwood.devices.cpu.scalars import as_key, code_of, no_keys
 from warpwood.devices.refs import Ref
@@ -49,13 +49,13 @@ def _position(tree: TreeView, code: int, to_the_right: bool) -> Any:
     return descend_one(tree, code + unsigned(to_the_right))
 
 
-@inline
+@borrowing_kernel  # not inlined, so that all methods and dtypes share what takes longest to compile
 def _rank_in(part: Part, code: int, to_the_right: bool) -> Any:
     (positions, blocks, shift), position = part.removed, _position(part.tree, code, to_the_right)
     return position - removed_before(positions, blocks, shift, position) if positions.size and position else position
 
 
-@inline
+@borrowing_kernel
 def _row_in(part: Part, code: int) -> int:
     (tree, (positions, blocks, shift)), position = part, _position(part.tree, code, False)
     if position == tree.rows.size or tree.levels[position] != code:
