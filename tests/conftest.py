@@ -10,6 +10,11 @@ from benchmarks import data
 
 # JAX would otherwise take most of a GPU for itself, in every test process.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Inductor would spend seconds compiling probes of the CPU's vector instructions, for a few tiny kernels.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
+
+# Compilers make many objects that last. At Python's own threshold, looking for cycles takes over a minute in all.
+gc.set_threshold(100_000)
 
 # A shell starts a job in the background with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

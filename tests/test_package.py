@@ -39,10 +39,9 @@ def test_a_read_only_wheel_runs_in_several_processes_at_once(tmp_path):
     pip("install", "--no-compile", "--target", site, wheel)
     for package in (site / "warpwood").rglob("__init__.py"):
         package.with_name("__pycache__").touch()  # a file in the folder's place stops even root from writing there
-    (tmp_path / "edges").write_text("1 2 5\n")
-    command = site / "bin" / "warpwood", "paths", "edges", "--from", "1", "--to", "2", "--device", "cpu"
+    command = "-c", "import warpwood as ww; print(ww.SearchTree([5, 2]).find([2]))"
     for process in [start(site, tmp_path / "cache", *command) for _ in range(2)]:
-        assert (process.communicate()[0].splitlines()[1:], process.returncode) == (["1,2,5"], 0)
+        assert (process.communicate()[0], process.returncode) == ("[1]\n", 0)
     assert list((tmp_path / "cache").rglob("*.bin"))
     nowhere = start(site, wheel / "cache", "-c", "import warpwood as ww; print(ww.__file__, ww.topk([1, 2], 1)[1])")
     assert nowhere.communicate()[0] == f"{site / 'warpwood' / '__init__.py'} [1]\n"

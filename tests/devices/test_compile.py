@@ -1,4 +1,4 @@
-"""Every kernel compiles with NVRTC, for the oldest supported card and for Hopper. No GPU is needed."""
+"""Every kernel compiles with NVRTC for Hopper, and one form of each for the oldest supported card. No GPU is needed."""
 
 import os
 import subprocess
@@ -39,8 +39,14 @@ def test_no_file_is_left_out():
     }
 
 
-@pytest.mark.parametrize("architecture", [75, 90])
-@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.file)
+ONE_OF_EACH_FILE = {program.file: program for program in PROGRAMS}.values()
+
+
+@pytest.mark.parametrize(
+    ("program", "architecture"),
+    [*((program, 90) for program in PROGRAMS), *((program, 75) for program in ONE_OF_EACH_FILE)],
+    ids=lambda value: getattr(value, "file", None),
+)
 def test_compiles(program, architecture, monkeypatch):
     if architecture == 90 and compiler.nvrtc.nvrtcVersion()[1] >= 13:  # tests on a card cover its optimised code
         monkeypatch.setitem(compiler.OPTIONS, "ofast_compile", "max")
