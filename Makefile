@@ -17,8 +17,9 @@ demo: .venv/installed-demo
 docs: .venv/installed-docs
 	$(BIN)/mkdocs build --strict
 
+# The tests start many processes, and without cached bytecode each would compile the package again.
 test: .venv/installed-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
 # A quick part of the tests, on the lowest version of each dependency that pyproject.toml allows.
 OLDEST_TESTS := README.md docs tests/arrays tests/storage/test_files.py tests/devices/test_cache.py \
